@@ -1,0 +1,105 @@
+//! What is wrong with an object, and where.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{Name, ObjectRef};
+
+/// A finding about a field of an object. It knows nothing of files, so it serves clusters too.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Diagnostic {
+    pub object: ObjectRef,
+    pub field: FieldPath,
+    /// Line and column inside the field's text, counted in characters from 1.
+    pub within: Option<(u32, u32)>,
+    pub severity: Severity,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn new(
+        severity: Severity,
+        object: ObjectRef,
+        field: FieldPath,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { object, field, within: None, severity, message: message.into(), help: None }
+    }
+}
+
+/// One line, for logs and Events.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.object)?;
+        match self.within {
+            Some((line, column)) => write!(f, "{}, line {line}, column {column}: ", self.field)?,
+            None if self.field.steps().is_empty() => {}
+            None => write!(f, "{}: ", self.field)?,
+        }
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Nothing is wrong, but the behaviour differs from what upstream does.
+    Note,
+    Warning,
+    Error,
+}
+
+/// The way from an object's root to one of its fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FieldPath(Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Step {
+    Field(Name),
+    Index(usize),
+}
+
+impl FieldPath {
+    pub fn root(name: impl Into<Name>) -> Self {
+        Self::default().field(name)
+    }
+
+    pub fn annotation(name: impl Into<Name>) -> Self {
+        Self::root("metadata").field("annotations").field(name)
+    }
+
+    #[must_use]
+    pub fn field(mut self, name: impl Into<Name>) -> Self {
+        self.0.push(Step::Field(name.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn index(mut self, index: usize) -> Self {
+        self.0.push(Step::Index(index));
+        self
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        &self.0
+    }
+}
+
+impl fmt::Display for FieldPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                Step::Index(index) => write!(f, "[{index}]")?,
+                Step::Field(name) if !name.chars().all(|c| c.is_ascii_alphanumeric()) => {
+                    write!(f, "[{}]", name.escape_debug())?;
+                }
+                Step::Field(name) if position == 0 => f.write_str(name)?,
+                Step::Field(name) => write!(f, ".{name}")?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! Services and the addresses behind them.
+
+use std::{fmt, net::IpAddr};
+
+use crate::{Key, Name};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Service {
+    pub key: Key,
+    pub ports: Box<[ServicePort]>,
+    /// Set for a Service of type ExternalName.
+    pub external_name: Option<Name>,
+    pub cluster_ip: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServicePort {
+    /// Empty when the port has no name.
+    pub name: Name,
+    pub port: u16,
+    /// Defaults to `port`.
+    pub target: PortRef,
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PortRef {
+    Number(u16),
+    Name(Name),
+}
+
+impl fmt::Display for PortRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+/// The ready addresses of one EndpointSlice or Endpoints object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EndpointSet {
+    pub key: Key,
+    /// The Service in the same namespace that these addresses belong to.
+    pub service: Name,
+    pub ports: Box<[EndpointPort]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EndpointPort {
+    /// The name of the Service's port; empty when it has none.
+    pub name: Name,
+    pub port: u16,
+    pub protocol: Protocol,
+    pub ready: Box<[IpAddr]>,
+}
