@@ -1,0 +1,124 @@
+//! Parsers for the kinds of value that annotations and ConfigMap keys hold.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use http::{HeaderName, HeaderValue};
+use lodesman_objects::{Name, Severity};
+
+use crate::pattern::{Case, Pattern};
+
+#[derive(Debug)]
+pub(crate) struct Invalid {
+    pub severity: Severity,
+    pub message: String,
+}
+
+impl From<String> for Invalid {
+    fn from(message: String) -> Self {
+        Self { severity: Severity::Error, message }
+    }
+}
+
+fn expected(what: &str, text: &str) -> Invalid {
+    format!("expected {what}, found {text:?}").into()
+}
+
+/// The spellings are Go's.
+pub(crate) fn boolean(text: &str) -> Result<bool, Invalid> {
+    match text {
+        "true" | "True" | "TRUE" | "t" | "T" | "1" => Ok(true),
+        "false" | "False" | "FALSE" | "f" | "F" | "0" => Ok(false),
+        _ => Err(expected("\"true\" or \"false\"", text)),
+    }
+}
+
+pub(crate) fn number(text: &str, range: RangeInclusive<u32>) -> Result<u32, Invalid> {
+    text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| match range.end() {
+        &u32::MAX => expected("a whole number", text),
+        end => expected(&format!("a whole number from {} to {end}", range.start()), text),
+    })
+}
+
+pub(crate) fn count(text: &str) -> Result<u32, Invalid> {
+    number(text, 0..=u32::MAX)
+}
+
+pub(crate) fn seconds(text: &str) -> Result<Duration, Invalid> {
+    let refusal = || expected("a number of seconds, without a unit", text);
+    match count(text) {
+        Ok(seconds) => Ok(Duration::from_secs(seconds.into())),
+        // ingress-nginx admits such a value and ignores it, so many charts ship one.
+        Err(_) if count(text.trim_end_matches(['s', 'm', 'h'])).is_ok() => {
+            Err(Invalid { severity: Severity::Warning, ..refusal() })
+        }
+        Err(_) => Err(refusal()),
+    }
+}
+
+/// A number of bytes, where 0 means no limit.
+pub(crate) fn size_limit(text: &str) -> Result<Option<u64>, Invalid> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = match text[digits.len()..].to_ascii_lowercase().as_str() {
+        "" => Some(1),
+        "k" => Some(1 << 10),
+        "m" => Some(1 << 20),
+        "g" => Some(1 << 30),
+        _ => None,
+    };
+    match unit.and_then(|unit| digits.parse::<u64>().ok()?.checked_mul(unit)) {
+        Some(bytes) => Ok((bytes > 0).then_some(bytes)),
+        None => Err(expected("a size such as 512k, 8m or 1g", text)),
+    }
+}
+
+pub(crate) fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Invalid> {
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    found.map(|(_, choice)| *choice).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        expected(&format!("one of {}", names.join(", ")), text)
+    })
+}
+
+pub(crate) fn header_name(text: &str) -> Result<HeaderName, Invalid> {
+    crate::request::header_name(text).ok_or_else(|| expected("a header's name", text))
+}
+
+pub(crate) fn header_value(text: &str) -> Result<HeaderValue, Invalid> {
+    HeaderValue::from_bytes(text.as_bytes()).map_err(|_| expected("one line of text", text))
+}
+
+pub(crate) fn token(text: &str) -> Result<Name, Invalid> {
+    let is_token = HeaderName::try_from(text).is_ok();
+    is_token.then(|| text.into()).ok_or_else(|| expected("a name without spaces", text))
+}
+
+pub(crate) fn service_name(text: &str) -> Result<Name, Invalid> {
+    let is_label = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    is_label.then(|| text.into()).ok_or_else(|| expected("a Service of this namespace", text))
+}
+
+pub(crate) fn pattern(text: &str) -> Result<Pattern, Invalid> {
+    Pattern::new(text, Case::Sensitive)
+        .map_err(|cause| format!("the regular expression is invalid: {cause}").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_have_binary_units_and_zero_is_unlimited() {
+        for (text, bytes) in [("0", None), ("0m", None), ("10", Some(10)), ("2K", Some(2048))] {
+            assert_eq!(size_limit(text).unwrap(), bytes);
+        }
+        for text in ["m", "1.5m", "8mb", "-1", "99999999999999g", "é"] {
+            assert!(size_limit(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_timeout_with_a_unit_is_only_a_warning() {
+        assert_eq!(seconds("3600s").unwrap_err().severity, Severity::Warning);
+        assert_eq!(seconds("soon").unwrap_err().severity, Severity::Error);
+    }
+}

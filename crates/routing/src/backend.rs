@@ -1,0 +1,125 @@
+//! A Service's port and the endpoints behind it.
+
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use arc_swap::ArcSwap;
+use lodesman_objects::{Key, Name, PortRef};
+
+/// Endpoints sit in a cell that routes share, so that pod churn recompiles nothing.
+#[derive(Debug)]
+pub struct Backend {
+    pub service: Key,
+    pub port: PortRef,
+    /// `NAMESPACE-SERVICE-PORT`, as logs and metrics spell it.
+    pub name: Name,
+    endpoints: ArcSwap<Vec<Endpoint>>,
+    turn: AtomicUsize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Endpoint {
+    Address(SocketAddr),
+    /// An ExternalName, which the proxy resolves.
+    Name(Name, u16),
+}
+
+impl Backend {
+    pub(crate) fn new(service: Key, port: PortRef, endpoints: Vec<Endpoint>) -> Self {
+        let name = format!("{}-{}-{port}", service.namespace, service.name).into();
+        let endpoints = ArcSwap::from_pointee(endpoints);
+        Self { service, port, name, endpoints, turn: AtomicUsize::new(0) }
+    }
+
+    pub fn endpoints(&self) -> Arc<Vec<Endpoint>> {
+        self.endpoints.load_full()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.endpoints.load().is_empty()
+    }
+
+    /// The next endpoint in turn, passing over those that were `tried` while there are others.
+    pub fn next_endpoint(&self, tried: impl Fn(&Endpoint) -> bool) -> Option<Endpoint> {
+        let endpoints = self.endpoints.load();
+        let start = match endpoints.len() {
+            0 | 1 => 0,
+            count => self.turn.fetch_add(1, Ordering::Relaxed) % count,
+        };
+        let (before, from) = endpoints.split_at(start);
+        from.iter().chain(before).find(|endpoint| !tried(endpoint)).or(from.first()).cloned()
+    }
+
+    pub(crate) fn set_endpoints(&self, endpoints: Vec<Endpoint>) {
+        self.endpoints.store(Arc::new(endpoints));
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Address(address) => address.fmt(f),
+            Self::Name(host, port) => write!(f, "{host}:{port}"),
+        }
+    }
+}
+
+/// Keeps an Ingress's author from pointing the proxy at itself or at cloud metadata.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AddressGuard {
+    pub allows_loopback: bool,
+}
+
+impl AddressGuard {
+    /// Why the address may not be dialled, if it may not.
+    pub fn refusal(self, address: IpAddr) -> Option<&'static str> {
+        const AWS_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+        let address = address.to_canonical();
+        let is_link_local = match address {
+            IpAddr::V4(address) => address.is_link_local(),
+            IpAddr::V6(address) => address.is_unicast_link_local() || address == AWS_METADATA,
+        };
+        if is_link_local {
+            return Some("link-local and metadata addresses are never dialled");
+        }
+        let is_this_host = address.is_loopback() || address.is_unspecified();
+        (is_this_host && !self.allows_loopback)
+            .then_some("loopback addresses are dialled only when serving from files")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn link_local_is_never_allowed_and_loopback_only_from_files() {
+        let allowed = |allows_loopback, text: &str| {
+            AddressGuard { allows_loopback }.refusal(text.parse().unwrap()).is_none()
+        };
+        for text in ["169.254.169.254", "::ffff:169.254.0.1", "fe80::1", "fd00:ec2::254"] {
+            assert!(!allowed(true, text), "{text}");
+        }
+        for text in ["127.0.0.2", "::1", "::ffff:127.0.0.1", "0.0.0.0", "::"] {
+            assert!(allowed(true, text) && !allowed(false, text), "{text}");
+        }
+        assert!(allowed(false, "192.0.2.1"));
+    }
+
+    #[test]
+    fn a_retry_goes_to_an_untried_endpoint_while_there_is_one() {
+        let endpoints: Vec<_> = (1..=3).map(|port| Endpoint::Name("a".into(), port)).collect();
+        let backend = Backend::new(Key::new("ns", "a"), PortRef::Number(80), endpoints.clone());
+        let turns: Vec<_> = (0..3).filter_map(|_| backend.next_endpoint(|_| false)).collect();
+        assert_eq!(turns, endpoints);
+        let untried = backend.next_endpoint(|endpoint| endpoints[..2].contains(endpoint));
+        assert_eq!(untried.as_ref(), Some(&endpoints[2]));
+        assert!(backend.next_endpoint(|_| true).is_some());
+    }
+}

@@ -1,0 +1,181 @@
+//! Why a request goes where it does.
+
+use std::sync::Arc;
+
+use lodesman_objects::{Key, Name};
+use serde::Serialize;
+
+use crate::{
+    Action, Dealer, RequestHead, Route, RouteTable, decide,
+    decide::{Located, locate},
+    table::Host,
+};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub route: Option<ExplainedRoute>,
+    /// The other routes of the host, and those of hosts that match less well.
+    pub candidates: Vec<Candidate>,
+    /// The release rule that decided, as `service: header("name", "value")`.
+    pub rule: Option<String>,
+    /// Every Service of the route; empty when the request never reaches a draw.
+    pub shares: Vec<Share>,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExplainedRoute {
+    pub ingress: Option<Key>,
+    /// Empty for a rule without a host.
+    pub host: Name,
+    pub path: Name,
+    /// How the path is matched: `Exact`, `Prefix`, `Regex`, or `Default` for what no rule takes.
+    pub path_type: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Candidate {
+    #[serde(flatten)]
+    pub route: ExplainedRoute,
+    /// Why it lost.
+    pub reason: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Share {
+    pub service: Key,
+    pub port: String,
+    /// Of requests like this one.
+    pub percent: f64,
+    pub endpoints: Vec<String>,
+    /// Why the share is 0, or why the Service stands in.
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub enum Outcome {
+    /// `target` is the path and query that the backend gets.
+    Forward {
+        target: String,
+        protocol: String,
+    },
+    Reply {
+        status: u16,
+        location: Option<String>,
+        reason: String,
+    },
+}
+
+pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
+    let action = decide(table, request, &mut Dealer::new(0)).action;
+    let found = locate(table, request).ok();
+    let reaches_draw = match &action {
+        Action::Forward(_) => true,
+        Action::Reply(reply) => reply.status == http::StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let open = found.as_ref().filter(|found| {
+        reaches_draw && found.host.closed_by.is_none() && found.route.policy.closed_by.is_none()
+    });
+    let (rule, shares) = open.and_then(|found| shares(found.route, request)).unwrap_or_default();
+    Explanation {
+        route: found.as_ref().map(|found| describe(found.host, found.route)),
+        candidates: found.as_ref().map(|found| candidates(table, found)).unwrap_or_default(),
+        rule,
+        shares,
+        outcome: match action {
+            Action::Forward(forward) => Outcome::Forward {
+                target: forward.target.unwrap_or_else(|| request.target().into()),
+                protocol: format!("{:?}", forward.protocol).to_uppercase(),
+            },
+            Action::Reply(reply) => Outcome::Reply {
+                status: reply.status.as_u16(),
+                location: reply.location,
+                reason: reply.reason.into(),
+            },
+        },
+    }
+}
+
+fn describe(host: &Host, route: &Route) -> ExplainedRoute {
+    let path_type = match route {
+        Route { is_implicit: true, .. } => "Default",
+        Route { is_exact: true, pattern: None, .. } => "Exact",
+        _ if host.paths.is_regex() => "Regex",
+        _ => "Prefix",
+    };
+    let Route { ingress, host, path, .. } = route.clone();
+    ExplainedRoute { ingress, host, path, path_type }
+}
+
+fn candidates(table: &RouteTable, found: &Located) -> Vec<Candidate> {
+    let Located { host, route: winner, .. } = found;
+    let mut candidates = Vec::new();
+    let mut add = |host, route: &Route, reason: String| {
+        candidates.push(Candidate { route: describe(host, route), reason });
+    };
+    let rules = |host: &Host| -> Vec<_> {
+        host.paths
+            .routes()
+            .iter()
+            .cloned()
+            .enumerate()
+            .filter(|(_, route)| !route.is_implicit)
+            .collect()
+    };
+    for (index, route) in rules(host).iter().filter(|(_, route)| !Arc::ptr_eq(route, winner)) {
+        let reason = match describe(host, winner).path_type {
+            _ if !host.paths.could_serve(*index, &found.path) => "the path does not match".into(),
+            "Exact" => "an Exact path wins".into(),
+            "Prefix" => format!("{} is a longer prefix", winner.path),
+            _ => format!("{} is tried first: expressions go by length, longest first", winner.path),
+        };
+        add(host, route, reason);
+    }
+    for route in &host.shadowed {
+        add(host, route, "an older Ingress has the same path".into());
+    }
+    for other in table.hosts_for(&found.name).skip(1) {
+        for (_, route) in rules(other) {
+            add(other, &route, format!("the host {} is more specific", winner.host));
+        }
+    }
+    candidates
+}
+
+fn shares(route: &Route, request: &RequestHead) -> Option<(Option<String>, Vec<Share>)> {
+    let release = &route.release;
+    let (rule, draw) = release.draw_for(request).ok()?;
+    let weights = release.live_weights(draw);
+    let total: u64 = weights.iter().sum();
+    let in_play = route.members().take(weights.len() + usize::from(total == 0));
+    let shares = in_play.enumerate().map(|(index, member)| {
+        let backend = &member.backend;
+        let conditions: Vec<_> = (release.rules().iter().filter(|rule| rule.owner == index))
+            .map(|rule| rule.condition.to_string())
+            .collect();
+        let (percent, note) = match weights.get(index) {
+            _ if !backend.is_ready() => (0.0, Some("it has no ready endpoint".into())),
+            None => (100.0, Some("it stands in, as the `default-backend`".into())),
+            Some(0) if rule.is_none() && !conditions.is_empty() => {
+                (0.0, Some(format!("none of its rules matches: {}", conditions.join(", "))))
+            }
+            Some(0) => (0.0, Some("it has no weight in this draw".into())),
+            Some(&weight) => (weight as f64 * 100.0 / total as f64, None),
+        };
+        let endpoints = backend.endpoints().iter().map(ToString::to_string).collect();
+        Share {
+            service: backend.service.clone(),
+            port: backend.port.to_string(),
+            percent,
+            endpoints,
+            note,
+        }
+    });
+    let rule = rule.map(|rule| {
+        format!("{}: {}", release.members[rule.owner].backend.service.name, rule.condition)
+    });
+    Some((rule, shares.collect()))
+}

@@ -1,0 +1,33 @@
+//! What the command line decides about routing.
+
+use lodesman_objects::Key;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Objects come from files: an Ingress needs no class, and a backend may be on loopback.
+    pub from_files: bool,
+    pub controller_class: String,
+    pub ingress_class: String,
+    pub ingress_class_by_name: bool,
+    pub watch_ingress_without_class: bool,
+    pub annotations_prefix: String,
+    pub configmap: Option<Key>,
+    pub default_ssl_certificate: Option<Key>,
+    pub default_backend_service: Option<Key>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            from_files: false,
+            controller_class: "k8s.io/ingress-nginx".into(),
+            ingress_class: "nginx".into(),
+            ingress_class_by_name: false,
+            watch_ingress_without_class: false,
+            annotations_prefix: "nginx.ingress.kubernetes.io".into(),
+            configmap: None,
+            default_ssl_certificate: None,
+            default_backend_service: None,
+        }
+    }
+}

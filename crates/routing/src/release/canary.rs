@@ -1,0 +1,105 @@
+//! The form with a second Ingress: `canary-*`.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue};
+use lodesman_objects::Name;
+
+use super::{
+    Draw, Member, Release, Rule,
+    condition::{Condition, Source, Test},
+    gcd,
+};
+use crate::{Backend, pattern::Pattern};
+
+/// Totals with no common multiple below this are rounded to it.
+const FINEST_SCALE: u64 = 1 << 32;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Canary {
+    pub enabled: bool,
+    /// One of its annotations is broken, so it must not be released.
+    pub is_withheld: bool,
+    pub header: Option<HeaderName>,
+    pub header_value: Option<HeaderValue>,
+    pub header_pattern: Option<Pattern>,
+    pub cookie: Option<Name>,
+    pub weight: u32,
+    pub total: u32,
+}
+
+impl Release {
+    /// `canaries` come oldest first.
+    pub fn with_canaries(
+        route: u64,
+        primary: &Member,
+        canaries: &[(&Canary, Arc<Backend>)],
+    ) -> Self {
+        let label = &primary.service_label;
+        let others = canaries
+            .iter()
+            .map(|(_, backend)| Member::labelled(route, backend.clone(), false, label.clone()));
+        let members: Box<[_]> = [primary.clone()].into_iter().chain(others).collect();
+
+        let mut rules = Vec::new();
+        for step in [Canary::header_verdicts, Canary::cookie_verdicts] {
+            for (owner, (canary, _)) in (1..).zip(canaries) {
+                rules.extend(step(canary).into_iter().map(|(condition, selects)| {
+                    let then = Draw::only(&members, if selects { owner } else { 0 });
+                    Rule { owner, condition, then }
+                }));
+            }
+        }
+        let weights = weights(canaries);
+        Self {
+            otherwise: Draw::new(&members, |member| weights[member]),
+            members,
+            rules: rules.into(),
+        }
+    }
+}
+
+/// A condition, and whether it selects the canary or the primary.
+type Verdict = (Condition, bool);
+
+impl Canary {
+    pub fn has_selectors(&self) -> bool {
+        self.header.is_some() || self.cookie.is_some() || self.weight > 0
+    }
+
+    fn header_verdicts(&self) -> Vec<Verdict> {
+        let Some(source) = self.header.clone().map(Source::Header) else { return Vec::new() };
+        let test = match (&self.header_value, &self.header_pattern) {
+            (Some(value), _) => Test::Equals(value.as_bytes().into()),
+            (None, Some(pattern)) => Test::Contains(pattern.clone()),
+            (None, None) => return always_or_never(&source),
+        };
+        vec![(Condition { source, test, missing_is_empty: false }, true)]
+    }
+
+    fn cookie_verdicts(&self) -> Vec<Verdict> {
+        self.cookie.clone().map(|name| always_or_never(&Source::Cookie(name))).unwrap_or_default()
+    }
+}
+
+fn always_or_never(source: &Source) -> Vec<Verdict> {
+    let verdict = |value: &[u8], selects| {
+        let test = Test::Equals(value.into());
+        (Condition { source: source.clone(), test, missing_is_empty: false }, selects)
+    };
+    vec![verdict(b"always", true), verdict(b"never", false)]
+}
+
+/// The primary's weight, then each canary's, over a common total.
+fn weights(canaries: &[(&Canary, Arc<Backend>)]) -> Vec<u64> {
+    let totals = canaries.iter().map(|(canary, _)| u64::from(canary.total.max(1)));
+    let scale = totals.clone().fold(1, |scale, total| {
+        (scale / gcd(scale, total)).saturating_mul(total).min(FINEST_SCALE)
+    });
+    let shares = canaries
+        .iter()
+        .zip(totals)
+        .map(|((canary, _), total)| u64::from(canary.weight).min(total) * scale / total);
+    let rest = scale.saturating_sub(shares.clone().sum());
+    [rest].into_iter().chain(shares).collect()
+}

@@ -1,0 +1,82 @@
+//! A test of one header, cookie or query parameter.
+
+use std::{borrow::Cow, fmt};
+
+use http::HeaderName;
+use lodesman_objects::Name;
+
+use crate::{
+    RequestHead,
+    pattern::{Pattern, StepLimit},
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Condition {
+    pub source: Source,
+    pub test: Test,
+    /// `service-match` reads a missing value as empty; to a canary it is a miss.
+    pub missing_is_empty: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    Cookie(Name),
+    Header(HeaderName),
+    Query(Name),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Test {
+    Equals(Box<[u8]>),
+    Contains(Pattern),
+}
+
+impl Condition {
+    pub fn holds(&self, request: &RequestHead) -> Result<bool, StepLimit> {
+        let value = self.source.read(request);
+        if value.is_none() && !self.missing_is_empty {
+            return Ok(false);
+        }
+        let value = value.as_deref().unwrap_or_default();
+        match &self.test {
+            Test::Equals(expected) => Ok(**expected == *value),
+            Test::Contains(pattern) => pattern.is_match(value),
+        }
+    }
+}
+
+impl Source {
+    fn read<'r>(&self, request: &RequestHead<'r>) -> Option<Cow<'r, [u8]>> {
+        match self {
+            Self::Cookie(name) => request.cookie(name).map(Cow::Borrowed),
+            Self::Header(name) => request.header(name),
+            Self::Query(name) => request.parameter(name).map(Cow::Borrowed),
+        }
+    }
+
+    /// Between Services, the lowest wins.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Cookie(_) => 0,
+            Self::Header(_) => 1,
+            Self::Query(_) => 2,
+        }
+    }
+}
+
+/// In the grammar of `service-match`.
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"");
+        let (kind, name) = match &self.source {
+            Source::Cookie(name) => ("cookie", &**name),
+            Source::Header(name) => ("header", name.as_str()),
+            Source::Query(name) => ("query", &**name),
+        };
+        write!(f, "{kind}(\"{}\", ", quoted(name))?;
+        match &self.test {
+            Test::Equals(value) => write!(f, "\"{}\")", quoted(&String::from_utf8_lossy(value))),
+            Test::Contains(pattern) => write!(f, "/{pattern}/)"),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! How a route's requests are shared between versions.
+//!
+//! Both forms, `service-*` and `canary-*`, compile to one shape: rules that are asked in order,
+//! each leading to a draw, and a draw for the requests that no rule matches.
+
+mod canary;
+mod condition;
+mod deck;
+pub(crate) mod grammar;
+mod group;
+
+use std::{hash::BuildHasher, sync::Arc};
+
+pub(crate) use canary::Canary;
+use condition::Condition;
+pub use deck::Dealer;
+pub(crate) use group::{MatchMode, Rules};
+use lodesman_objects::Name;
+use smallvec::SmallVec;
+
+use crate::{Backend, RequestHead, pattern::StepLimit};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Release {
+    pub members: Box<[Member]>,
+    rules: Box<[Rule]>,
+    otherwise: Draw,
+}
+
+/// One version that a route can choose.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub backend: Arc<Backend>,
+    pub is_stable: bool,
+    /// The metrics' `service` label: for a `canary-*` Ingress it names the primary's Service.
+    pub service_label: Name,
+    /// Stands for this member of this route, and stays the same when the route is compiled again.
+    pub id: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    /// The member that the rule was written for. While it is not ready, the rule does not match.
+    pub owner: usize,
+    pub condition: Condition,
+    then: Draw,
+}
+
+/// A weight for each member.
+#[derive(Clone, Debug)]
+pub(crate) struct Draw {
+    /// Names the deck, so that it outlives a recompilation that leaves the draw as it was.
+    id: u64,
+    weights: Box<[u64]>,
+}
+
+pub(crate) type Weights = SmallVec<[u64; 4]>;
+
+impl Release {
+    /// All requests to one backend, or to none.
+    pub fn single(route: u64, backend: Option<Arc<Backend>>) -> Self {
+        let members: Box<[_]> =
+            backend.map(|backend| Member::new(route, backend, true)).into_iter().collect();
+        Self { otherwise: Draw::only(&members, 0), members, rules: Box::default() }
+    }
+
+    /// The rule that decides for this request, if any, and the draw that follows.
+    pub fn draw_for(&self, request: &RequestHead) -> Result<(Option<&Rule>, &Draw), StepLimit> {
+        for rule in &self.rules {
+            if rule.condition.holds(request)? && self.members[rule.owner].backend.is_ready() {
+                return Ok((Some(rule), &rule.then));
+            }
+        }
+        Ok((None, &self.otherwise))
+    }
+
+    /// The draw's weights, with 0 for members that have no ready endpoint.
+    pub fn live_weights(&self, draw: &Draw) -> Weights {
+        let members = self.members.iter().zip(&draw.weights);
+        members
+            .map(
+                |(member, &weight)| {
+                    if weight > 0 && member.backend.is_ready() { weight } else { 0 }
+                },
+            )
+            .collect()
+    }
+
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    fn draws(&self) -> impl Iterator<Item = &Draw> {
+        self.rules.iter().map(|rule| &rule.then).chain([&self.otherwise])
+    }
+}
+
+impl Member {
+    pub(crate) fn new(route: u64, backend: Arc<Backend>, is_stable: bool) -> Self {
+        let service_label = backend.service.name.clone();
+        Self::labelled(route, backend, is_stable, service_label)
+    }
+
+    fn labelled(route: u64, backend: Arc<Backend>, is_stable: bool, service_label: Name) -> Self {
+        let id = identity((route, &backend.service, &backend.port, is_stable, &service_label));
+        Self { backend, is_stable, service_label, id }
+    }
+}
+
+impl Draw {
+    fn new(members: &[Member], weight: impl Fn(usize) -> u64) -> Self {
+        let weights: Box<[u64]> = (0..members.len()).map(weight).collect();
+        let ids: Vec<_> = members.iter().map(|member| member.id).collect();
+        Self { id: identity((ids, &weights)), weights }
+    }
+
+    fn only(members: &[Member], chosen: usize) -> Self {
+        Self::new(members, |member| u64::from(member == chosen))
+    }
+}
+
+/// A hash that stands for `value` for the life of the process, and that no author can aim at.
+pub(crate) fn identity(value: impl std::hash::Hash) -> u64 {
+    static HASHER: std::sync::LazyLock<std::hash::RandomState> =
+        std::sync::LazyLock::new(Default::default);
+    HASHER.hash_one(value)
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

@@ -1,0 +1,162 @@
+//! The parts of a request that routing reads.
+
+use std::{borrow::Cow, net::IpAddr};
+
+use http::{HeaderMap, HeaderName, Method, Uri, header};
+
+#[derive(Clone, Copy, Debug)]
+pub struct RequestHead<'r> {
+    pub method: &'r Method,
+    /// In origin form, or absolute as in HTTP/2.
+    pub uri: &'r Uri,
+    pub headers: &'r HeaderMap,
+    /// The request came over TLS.
+    pub secure: bool,
+    pub client: IpAddr,
+    pub request_id: &'r [u8],
+}
+
+impl<'r> RequestHead<'r> {
+    /// The host and port as the client wrote them. The target beats `Host` (RFC 9112, 3.2.2).
+    pub fn authority(&self) -> &'r [u8] {
+        match self.uri.authority() {
+            Some(authority) => authority.as_str().as_bytes(),
+            None => self.headers.get(header::HOST).map_or(b"", |host| host.as_bytes()),
+        }
+    }
+
+    /// The host in lower case, without port or final dot; `None` if it is malformed.
+    pub fn host(&self) -> Option<Cow<'r, str>> {
+        let authority = std::str::from_utf8(self.authority()).ok()?;
+        let (host, port) = authority.split_at(host_length(authority.as_bytes())?);
+        let port_is_valid = match port.as_bytes() {
+            [] => true,
+            [b':', digits @ ..] => digits.iter().all(u8::is_ascii_digit),
+            _ => false,
+        };
+        if !port_is_valid {
+            return None;
+        }
+        let host = host.strip_suffix('.').unwrap_or(host);
+        Some(match host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            true => Cow::Owned(host.to_ascii_lowercase()),
+            false => Cow::Borrowed(host),
+        })
+    }
+
+    /// The path and query as the client wrote them.
+    pub fn target(&self) -> &'r str {
+        self.uri.path_and_query().map_or("/", |target| target.as_str())
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.secure { "https" } else { "http" }
+    }
+
+    /// Every line of a header, joined with `, `.
+    pub fn header(&self, name: &HeaderName) -> Option<Cow<'r, [u8]>> {
+        if name == header::HOST {
+            return Some(Cow::Borrowed(self.authority()));
+        }
+        let separator = if name == header::COOKIE { b"; " } else { b", " };
+        let mut lines = self.headers.get_all(name).into_iter();
+        let mut value = Cow::Borrowed(lines.next()?.as_bytes());
+        for line in lines {
+            value.to_mut().extend_from_slice(separator);
+            value.to_mut().extend_from_slice(line.as_bytes());
+        }
+        Some(value)
+    }
+
+    /// The first cookie of this name, in any case, over all `Cookie` lines.
+    pub fn cookie(&self, name: &str) -> Option<&'r [u8]> {
+        let lines = self.headers.get_all(header::COOKIE).into_iter();
+        lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).find_map(|pair| {
+            let (key, value) = split_pair(pair)?;
+            key.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| value.trim_ascii())
+        })
+    }
+
+    /// The first query parameter of this name, in any case, not decoded.
+    pub fn parameter(&self, name: &str) -> Option<&'r [u8]> {
+        self.uri.query()?.split('&').find_map(|pair| {
+            let (key, value) = split_pair(pair.as_bytes())?;
+            key.eq_ignore_ascii_case(name.as_bytes()).then_some(value)
+        })
+    }
+}
+
+/// A header's name as a rule or variable spells it, where `_` stands for `-`.
+pub(crate) fn header_name(name: &str) -> Option<HeaderName> {
+    HeaderName::try_from(name.replace('_', "-")).ok()
+}
+
+fn split_pair(pair: &[u8]) -> Option<(&[u8], &[u8])> {
+    let equals = pair.iter().position(|&byte| byte == b'=')?;
+    Some((&pair[..equals], &pair[equals + 1..]))
+}
+
+/// Where the host ends. Anything that a backend could read as another host is refused.
+fn host_length(authority: &[u8]) -> Option<usize> {
+    if let [b'[', rest @ ..] = authority {
+        let length = rest.iter().position(|&byte| byte == b']')?;
+        let valid = |byte: &u8| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.');
+        return rest[..length].iter().all(valid).then_some(length + 2);
+    }
+    let mut previous = b'.';
+    for (index, &byte) in authority.iter().enumerate() {
+        match byte {
+            b':' if index > 0 => return Some(index),
+            b'.' if previous != b'.' => {}
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'~' | b'*' => {}
+            _ => return None,
+        }
+        previous = byte;
+    }
+    Some(authority.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with<T>(target: &str, lines: &[(&str, &str)], read: impl Fn(RequestHead) -> T) -> T {
+        let headers =
+            lines.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        read(RequestHead {
+            method: &Method::GET,
+            uri: &target.parse().unwrap(),
+            headers: &headers.collect(),
+            secure: false,
+            client: [127, 0, 0, 1].into(),
+            request_id: b"",
+        })
+    }
+
+    #[test]
+    fn a_host_loses_its_case_port_and_final_dot() {
+        let host = |text| with("/", &[("host", text)], |head| head.host().map(Cow::into_owned));
+        assert_eq!(host("App.Example.com.:8080").as_deref(), Some("app.example.com"));
+        assert_eq!(host("[::1]:80").as_deref(), Some("[::1]"));
+        for malformed in ["a..b", "a/b", "a b", "user@a", "a:80@b", ".a", ":80", "[::1", "a%2eb"] {
+            assert_eq!(host(malformed), None, "{malformed}");
+        }
+    }
+
+    #[test]
+    fn the_first_cookie_or_parameter_of_a_name_counts() {
+        let cookies = [("cookie", "xid=0; flag"), ("cookie", "a=1;ID = 2; id=3")];
+        with("/?faq=0&Q=a%20b&q=c", &cookies, |head| {
+            assert_eq!(head.cookie("id"), Some(&b"2"[..]));
+            assert_eq!(head.cookie("flag"), None);
+            assert_eq!(head.parameter("q"), Some(&b"a%20b"[..]));
+        });
+    }
+
+    #[test]
+    fn repeated_headers_are_joined() {
+        with("/", &[("x-a", "1"), ("x-a", "2")], |head| {
+            assert_eq!(head.header(&header_name("X_A").unwrap()).as_deref(), Some(&b"1, 2"[..]));
+        });
+    }
+}

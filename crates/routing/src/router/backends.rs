@@ -1,0 +1,143 @@
+//! Joins Services to their endpoints, and keeps each backend's cell current.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::{Arc, Weak},
+};
+
+use foldhash::HashMap;
+use lodesman_objects::{Key, Kind, PortRef, Protocol, Service, ServicePort};
+
+use super::store::Store;
+use crate::{AddressGuard, Backend, Endpoint};
+
+pub(super) struct Backends {
+    guard: AddressGuard,
+    /// By Service. A cell lives as long as a route holds it.
+    cells: HashMap<Key, Vec<Weak<Backend>>>,
+}
+
+impl Backends {
+    pub fn new(guard: AddressGuard) -> Self {
+        Self { guard, cells: HashMap::default() }
+    }
+
+    pub fn get(&mut self, store: &Store, service: &Key, port: &PortRef) -> Arc<Backend> {
+        let cells = self.cells.entry(service.clone()).or_insert_with(|| Vec::with_capacity(1));
+        cells.retain(|cell| cell.strong_count() > 0);
+        cells.iter().filter_map(Weak::upgrade).find(|cell| cell.port == *port).unwrap_or_else(
+            || {
+                let endpoints = resolve(store, service, port, self.guard).unwrap_or_default();
+                let cell = Arc::new(Backend::new(service.clone(), port.clone(), endpoints));
+                cells.push(Arc::downgrade(&cell));
+                cell
+            },
+        )
+    }
+
+    /// What keeps the backend from ever having an endpoint, if anything.
+    pub fn fault(&self, store: &Store, backend: &Backend) -> Option<String> {
+        resolve(store, &backend.service, &backend.port, self.guard).err()
+    }
+
+    /// Brings a Service's cells up to date.
+    ///
+    /// When routes change in the same batch, a cell that would turn empty is left to the table
+    /// that still serves, and `true` asks for its routes to be compiled again. So moving traffic
+    /// off a Service and deleting it, in one edit, fails no request.
+    pub fn refresh(&mut self, store: &Store, service: &Key, routes_change: bool) -> bool {
+        let Some(cells) = self.cells.get_mut(service) else { return false };
+        let mut is_replaced = false;
+        cells.retain(|cell| {
+            let Some(cell) = cell.upgrade() else { return false };
+            let endpoints = resolve(store, service, &cell.port, self.guard).unwrap_or_default();
+            if routes_change && endpoints.is_empty() && cell.is_ready() {
+                is_replaced = true;
+                return false;
+            }
+            cell.set_endpoints(endpoints);
+            true
+        });
+        is_replaced
+    }
+
+    pub fn forget(&mut self, service: &Key) {
+        self.cells.remove(service);
+    }
+}
+
+/// The port that a reference to a whole Service stands for.
+pub(super) fn first_port(store: &Store, service: &Key) -> PortRef {
+    let first = store.services.get(service).and_then(|service| service.ports.first());
+    PortRef::Number(first.map_or(80, |port| port.port))
+}
+
+fn resolve(
+    store: &Store,
+    key: &Key,
+    port: &PortRef,
+    guard: AddressGuard,
+) -> Result<Vec<Endpoint>, String> {
+    let service = store.services.get(key).ok_or_else(|| format!("there is no Service {key}"))?;
+    let declared = service_port(service, port);
+    let no_port = || format!("the Service {key} has no TCP port {port}");
+    if let Some(host) = &service.external_name {
+        let number = match (declared, port) {
+            (Some(ServicePort { target: PortRef::Number(number), .. }), _)
+            | (Some(ServicePort { port: number, .. }), _)
+            | (None, PortRef::Number(number)) => *number,
+            (None, PortRef::Name(_)) => return Err(no_port()),
+        };
+        return external(host, number, guard)
+            .map(|endpoint| vec![endpoint])
+            .map_err(|cause| format!("the Service {key} points to {host}, but {cause}"));
+    }
+
+    let declared = declared.ok_or_else(no_port)?;
+    let sets = store.endpoints.get(key).map_or(&[][..], Vec::as_slice);
+    // A dump of a cluster has both kinds, and the slices are the ones that are complete.
+    let has_slices = sets.iter().any(|(kind, _)| *kind == Kind::EndpointSlice);
+    let ports = sets
+        .iter()
+        .filter(|(kind, _)| !has_slices || *kind == Kind::EndpointSlice)
+        .flat_map(|(_, set)| &set.ports)
+        .filter(|port| port.protocol == Protocol::Tcp)
+        .filter(|port| {
+            port.name == declared.name
+                || service.ports.len() == 1 && (port.name.is_empty() || declared.name.is_empty())
+        });
+    let (allowed, refused): (Vec<_>, Vec<_>) = ports
+        .flat_map(|port| port.ready.iter().map(|&address| SocketAddr::new(address, port.port)))
+        .partition(|address| guard.refusal(address.ip()).is_none());
+    if let (None, Some(address)) = (allowed.first(), refused.first()) {
+        let cause = guard.refusal(address.ip()).unwrap_or_default();
+        return Err(format!("the Service {key} has the endpoint {address}, but {cause}"));
+    }
+    let mut endpoints: Vec<_> = allowed.into_iter().map(Endpoint::Address).collect();
+    endpoints.sort_unstable();
+    endpoints.dedup();
+    Ok(endpoints)
+}
+
+/// Like ingress-nginx, this also finds a port by its target.
+fn service_port<'s>(service: &'s Service, wanted: &PortRef) -> Option<&'s ServicePort> {
+    let mut ports = service.ports.iter().filter(|port| port.protocol == Protocol::Tcp);
+    let by_own_name = ports.clone().find(|port| match wanted {
+        PortRef::Number(number) => port.port == *number,
+        PortRef::Name(name) => port.name == *name,
+    });
+    by_own_name.or_else(|| ports.find(|port| port.target == *wanted))
+}
+
+fn external(host: &str, port: u16, guard: AddressGuard) -> Result<Endpoint, &'static str> {
+    let address = host.parse::<IpAddr>().ok();
+    let is_localhost = host.trim_end_matches('.').eq_ignore_ascii_case("localhost");
+    let known = address.or(is_localhost.then_some([127, 0, 0, 1].into()));
+    if let Some(cause) = known.and_then(|address| guard.refusal(address)) {
+        return Err(cause);
+    }
+    Ok(match address {
+        Some(address) => Endpoint::Address(SocketAddr::new(address, port)),
+        None => Endpoint::Name(host.into(), port),
+    })
+}

@@ -1,0 +1,162 @@
+//! Merges what several Ingresses claim of one host.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use foldhash::HashMap;
+use lodesman_objects::{Diagnostic, FieldPath, Kind, Name, ObjectRef, Severity};
+
+use super::ingress::{Compiled, HostClaim};
+use crate::{
+    Backend, Route, Settings,
+    release::{Canary, Release},
+    table::{Host, HostTls, Paths},
+};
+
+pub(super) struct Merger<'a> {
+    pub name: &'a Name,
+    pub settings: &'a Settings,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+type Claim<'a> = (&'a Compiled, &'a HostClaim);
+
+impl Merger<'_> {
+    /// `unclaimed` is given for the catch-all host, which exists with or without an Ingress.
+    pub fn merge(
+        &mut self,
+        ingresses: &[&Compiled],
+        unclaimed: Option<&Arc<Route>>,
+    ) -> Option<Host> {
+        let mut claims: Vec<Claim> =
+            ingresses.iter().filter_map(|&each| Some((each, each.claim(self.name)?))).collect();
+        // One that is not stored yet is the youngest. The tie-break is ingress-nginx's.
+        claims.sort_by_cached_key(|(ingress, _)| {
+            let object = &ingress.object;
+            (object.created.is_none(), object.created, Reverse(object.key.to_string()))
+        });
+        let (canaries, primaries): (Vec<_>, Vec<_>) =
+            claims.into_iter().partition(|(ingress, _)| ingress.policy.canary.enabled);
+
+        let (mut routes, shadowed) = self.routes(&primaries, unclaimed);
+        self.attach_canaries(&canaries, &mut routes);
+        if routes.is_empty() {
+            return None;
+        }
+        let tls =
+            primaries.iter().map(|(_, claim)| &claim.tls).find(|tls| !matches!(tls, HostTls::None));
+        Some(Host {
+            tls: tls.cloned().unwrap_or(HostTls::None),
+            closed_by: primaries
+                .iter()
+                .find_map(|(ingress, _)| ingress.policy.host_closed_by.clone()),
+            has_guards: routes.iter().any(|route| route.policy.is_guarded()),
+            shadowed: shadowed.into(),
+            paths: Paths::new(routes),
+        })
+    }
+
+    /// The routes that serve, and those that lost their path.
+    fn routes(
+        &mut self,
+        claims: &[Claim],
+        unclaimed: Option<&Arc<Route>>,
+    ) -> (Vec<Arc<Route>>, Vec<Arc<Route>>) {
+        let (mut routes, mut shadowed) = (Vec::new(), Vec::new());
+        let mut owners: HashMap<(&str, bool), &Arc<Route>> = HashMap::default();
+        let implicit = claims.iter().find_map(|(_, claim)| claim.implicit.as_ref());
+        // As in ingress-nginx, an Ingress without rules beats a rule for `/` without a host.
+        if let Some(route) = implicit.filter(|_| self.name.is_empty()) {
+            owners.insert(("/", false), route);
+            routes.push(route.clone());
+        }
+        for (ingress, claim) in claims {
+            for (route, place) in &claim.routes {
+                let owner = *owners.entry((&route.path, route.is_exact)).or_insert(route);
+                if Arc::ptr_eq(owner, route) {
+                    routes.push(route.clone());
+                    continue;
+                }
+                shadowed.push(route.clone());
+                let owner = owner.ingress.as_ref().map(ToString::to_string).unwrap_or_default();
+                let message = format!("the Ingress {owner} already serves this host and path");
+                self.report(Severity::Error, ingress, place.field().field("path"), message).help =
+                    Some("the older Ingress wins, and of two of one age the later name".into());
+            }
+        }
+        if !owners.contains_key(&("/", false)) {
+            routes.extend(implicit.or(unclaimed).cloned());
+        }
+        (routes, shadowed)
+    }
+
+    fn attach_canaries(&mut self, claims: &[Claim], routes: &mut [Arc<Route>]) {
+        let mut attached: HashMap<usize, Vec<(&Canary, Arc<Backend>)>> = HashMap::default();
+        for (ingress, claim) in claims.iter().filter(|(each, _)| !each.policy.canary.is_withheld) {
+            let rules = claim.routes.iter().map(|(route, place)| (route, place.field()));
+            let catch_all = claim.implicit.as_ref().filter(|_| self.name.is_empty());
+            let catch_all =
+                catch_all.map(|route| (route, FieldPath::root("spec").field("defaultBackend")));
+            for (canary, field) in rules.chain(catch_all) {
+                let Some(member) = canary.release.members.first() else { continue };
+                match self.primary_of(canary, routes) {
+                    Err(message) => {
+                        self.report(Severity::Warning, ingress, field, message);
+                    }
+                    // Rollout tools copy all of the primary's paths, not only the released one.
+                    Ok(index)
+                        if routes[index]
+                            .members()
+                            .take(1)
+                            .any(|each| Arc::ptr_eq(&each.backend, &member.backend)) => {}
+                    Ok(index) => {
+                        attached
+                            .entry(index)
+                            .or_default()
+                            .push((&ingress.policy.canary, member.backend.clone()));
+                    }
+                }
+            }
+        }
+        for (index, canaries) in attached {
+            let route = Arc::make_mut(&mut routes[index]);
+            if let Some(primary) = route.release.members.first() {
+                route.release = Release::with_canaries(route.id, primary, &canaries);
+            }
+        }
+    }
+
+    fn primary_of(&self, canary: &Route, routes: &[Arc<Route>]) -> Result<usize, String> {
+        let found = routes.iter().enumerate().find_map(|(index, route)| {
+            let fits = (&route.path, route.is_exact) == (&canary.path, canary.is_exact);
+            Some((index, route.ingress.as_ref().filter(|_| fits && !route.is_default_backend)?))
+        });
+        let (index, primary) = found.ok_or(
+            "this canary serves nothing: no other Ingress has the same host, path and path type",
+        )?;
+        let is_neighbour =
+            canary.ingress.as_ref().is_some_and(|key| key.namespace == primary.namespace);
+        if !is_neighbour && !self.settings.allow_cross_namespace_resources {
+            return Err(format!(
+                "this canary serves nothing: {primary} is in another namespace, and \
+                 `allow-cross-namespace-resources` is off"
+            ));
+        }
+        if routes[index].release.members.len() > 1 {
+            return Err(format!(
+                "this canary serves nothing: `service-match` and `service-weight` of {primary} decide"
+            ));
+        }
+        Ok(index)
+    }
+
+    fn report(
+        &mut self,
+        severity: Severity,
+        ingress: &Compiled,
+        field: FieldPath,
+        message: String,
+    ) -> &mut Diagnostic {
+        let object = ObjectRef::new(Kind::Ingress, ingress.object.key.clone());
+        self.diagnostics.push_mut(Diagnostic::new(severity, object, field, message))
+    }
+}

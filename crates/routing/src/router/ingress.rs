@@ -1,0 +1,373 @@
+//! Compiles one Ingress, by itself, into the routes that it claims.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use lodesman_objects::{self as objects, FieldPath, Ingress, Key, Kind, Name, ObjectRef, PathType};
+
+use super::{
+    backends::{Backends, first_port},
+    certificates::Certificates,
+    store::Store,
+};
+use crate::{
+    Backend, Member, Options, Policy, Route, Settings,
+    annotations::{self, AcceptedValues},
+    release::{Release, Rules},
+    report::Report,
+    table::{HostTls, PathPattern},
+};
+
+pub(super) struct Compiled {
+    pub object: Arc<Ingress>,
+    pub policy: Arc<Policy>,
+    /// Sorted by name.
+    pub hosts: Vec<HostClaim>,
+    /// The objects whose changes call for compiling it again.
+    pub needs: Vec<ObjectRef>,
+    memory: Memory,
+}
+
+/// What an Ingress asks of one host.
+pub(super) struct HostClaim {
+    pub name: Name,
+    pub routes: Vec<(Arc<Route>, Place)>,
+    /// Takes what no rule does, if this Ingress is the host's oldest.
+    pub implicit: Option<Arc<Route>>,
+    pub tls: HostTls,
+}
+
+/// The indexes of a rule and of a path in it.
+#[derive(Clone, Copy)]
+pub(super) struct Place(usize, usize);
+
+/// What stays in force from earlier versions while this one is broken.
+#[derive(Clone, Default)]
+struct Memory {
+    values: AcceptedValues,
+    /// The last policy with good release rules, and the Services that they were written for.
+    release: Option<(Arc<Policy>, Arc<[Name]>)>,
+}
+
+pub(super) struct Compiler<'a> {
+    pub options: &'a Options,
+    pub settings: &'a Settings,
+    pub store: &'a Store,
+    pub backends: &'a mut Backends,
+    pub certificates: &'a mut Certificates,
+    pub report: Report,
+    pub needs: Vec<ObjectRef>,
+}
+
+/// The backends of one host, path and path type.
+struct Group<'i> {
+    host: &'i Name,
+    path: &'i Name,
+    is_exact: bool,
+    place: Place,
+    backends: Vec<Arc<Backend>>,
+}
+
+impl Compiler<'_> {
+    pub fn compile(&mut self, ingress: &Arc<Ingress>, earlier: Option<&Compiled>) -> Compiled {
+        // An Ingress that was deleted and made again starts afresh.
+        let earlier = earlier.filter(|earlier| earlier.object.uid == ingress.uid);
+        let mut memory = earlier.map(|earlier| earlier.memory.clone()).unwrap_or_default();
+        let (prefix, defaults) = (&self.options.annotations_prefix, self.settings.policy.clone());
+        let (policy, values) =
+            annotations::read(ingress, prefix, defaults, &memory.values, &mut self.report);
+        let policy = Arc::new(policy);
+        memory.values = values;
+        self.check_canary(&policy);
+
+        let groups = self.groups(ingress, &policy);
+        let releases = self.releases(ingress, &policy, &groups, &mut memory);
+        let mut hosts = self.hosts(ingress, &policy);
+        let positions: HashMap<Name, usize> =
+            hosts.iter().enumerate().map(|(index, host)| (host.name.clone(), index)).collect();
+        for (group, release) in groups.iter().zip(releases) {
+            let route = Route {
+                release,
+                ..self.route(ingress, &policy, group.host, group.path, group.is_exact)
+            };
+            if let (Some(route), Some(&host)) =
+                (self.with_pattern(route, group.place), positions.get(group.host))
+            {
+                hosts[host].routes.push((Arc::new(route), group.place));
+            }
+        }
+        self.needs.sort_unstable();
+        self.needs.dedup();
+        Compiled { object: ingress.clone(), policy, hosts, needs: self.needs.to_vec(), memory }
+    }
+
+    fn check_canary(&mut self, policy: &Policy) {
+        let field =
+            |name| FieldPath::annotation(format!("{}/{name}", self.options.annotations_prefix));
+        let canary = &policy.canary;
+        if !canary.enabled && canary.has_selectors() {
+            self.report.warn(
+                field("canary"),
+                "`canary-*` annotations have no effect without `canary: \"true\"`",
+            );
+        }
+        if canary.header.is_none()
+            && (canary.header_value.is_some() || canary.header_pattern.is_some())
+        {
+            self.report.warn(
+                field("canary"),
+                "a header's value or pattern has no effect without `canary-by-header`",
+            );
+        }
+        if canary.enabled && !policy.rules.is_empty() {
+            self.report.warn(
+                field("canary"),
+                "`service-match` and `service-weight` have no effect on a canary Ingress",
+            );
+        }
+    }
+
+    fn groups<'i>(&mut self, ingress: &'i Ingress, policy: &Policy) -> Vec<Group<'i>> {
+        let mut groups: Vec<Group> = Vec::new();
+        let mut positions = HashMap::default();
+        for (rule_index, rule) in ingress.rules.iter().enumerate() {
+            for (path_index, path) in rule.paths.iter().enumerate() {
+                let place = Place(rule_index, path_index);
+                let field = place.field().field("backend");
+                let Some(backend) = &path.backend else {
+                    self.report
+                        .warn(field, "only a Service can be a backend, so this path is skipped");
+                    continue;
+                };
+                let backend = self.backend(ingress, backend, field);
+                let (host, is_exact, path) =
+                    (&rule.host, path.path_type == PathType::Exact, &path.path);
+                let position = *positions.entry((host, path, is_exact)).or_insert_with(|| {
+                    groups.push(Group { host, path, is_exact, place, backends: Vec::new() });
+                    groups.len() - 1
+                });
+                let members = &mut groups[position].backends;
+                if members.iter().any(|member| Arc::ptr_eq(member, &backend)) {
+                    self.report.warn(place.field(), "this repeats an earlier path and its backend");
+                    continue;
+                }
+                if !members.is_empty() && policy.rules.is_empty() {
+                    self.report
+                        .warn(place.field(), "this repeats an earlier path, which wins")
+                        .help =
+                        Some("to share a path, add `service-weight` or `service-match`".into());
+                }
+                members.push(backend);
+            }
+        }
+        groups
+    }
+
+    fn releases(
+        &mut self,
+        ingress: &Ingress,
+        policy: &Arc<Policy>,
+        groups: &[Group],
+        memory: &mut Memory,
+    ) -> Vec<Release> {
+        let mut services: Vec<_> = groups
+            .iter()
+            .flat_map(|group| &group.backends)
+            .map(|each| each.service.name.clone())
+            .collect();
+        services.sort_unstable();
+        services.dedup();
+        let last_good = memory.release.clone().filter(|_| policy.rules.is_broken());
+        let effect = match last_good {
+            Some(_) => "the last good rules stay in force",
+            None => "until it is mended, this entry releases nothing",
+        };
+        let is_shared = groups.iter().any(|group| group.backends.len() > 1);
+        let prefix = &self.options.annotations_prefix;
+        policy.rules.report(prefix, &services, is_shared.then_some(effect), &mut self.report);
+
+        let release = |group: &Group| {
+            let id = Route::id(Some(&ingress.key), group.host, group.path, group.is_exact);
+            let apply = |rules: &Rules, backends: &[Arc<Backend>]| match rules.is_empty() {
+                true => Release::single(id, backends.first().cloned()),
+                false => rules.release(id, backends, &services),
+            };
+            // A Service that came with the broken edit waits for good rules of its own.
+            let kept = last_good.as_ref().and_then(|(good, known)| {
+                let backends =
+                    group.backends.iter().filter(|each| known.contains(&each.service.name));
+                let backends: Vec<_> = backends.cloned().collect();
+                (!backends.is_empty()).then(|| apply(&good.rules, &backends))
+            });
+            kept.unwrap_or_else(|| apply(&policy.rules, &group.backends))
+        };
+        let releases = groups.iter().map(release).collect();
+        if !policy.rules.is_broken() {
+            memory.release = Some((policy.clone(), services.into()));
+        }
+        releases
+    }
+
+    fn hosts(&mut self, ingress: &Ingress, policy: &Arc<Policy>) -> Vec<HostClaim> {
+        let field = FieldPath::root("spec").field("defaultBackend");
+        let own =
+            ingress.default_backend.as_ref().map(|backend| self.backend(ingress, backend, field));
+        let mut names: Vec<Name> = ingress.rules.iter().map(|rule| rule.host.clone()).collect();
+        if names.is_empty() && own.is_some() {
+            names.push("".into());
+        }
+        names.sort_unstable();
+        names.dedup();
+        let claim = |name: Name| {
+            // Only an Ingress without rules gives its default backend to the whole cluster.
+            let implicit = (!name.is_empty() || ingress.rules.is_empty()).then(|| {
+                let mut route = self.route(ingress, policy, &name, &"/".into(), false);
+                route.release =
+                    Release::single(route.id, own.clone().or_else(|| self.default_backend()));
+                route.is_implicit = true;
+                route.is_default_backend = own.is_none();
+                Arc::new(route)
+            });
+            HostClaim { tls: self.tls(ingress, &name), name, routes: Vec::new(), implicit }
+        };
+        names.into_iter().map(claim).collect()
+    }
+
+    /// The route that serves when no Ingress claims the catch-all host.
+    pub fn unclaimed_route(&mut self) -> Route {
+        let policy = Arc::new(self.settings.policy.clone());
+        let route = Route::new(None, "".into(), "/".into(), false, policy);
+        let release = Release::single(route.id, self.default_backend());
+        Route { release, is_implicit: true, is_default_backend: true, ..route }
+    }
+
+    fn route(
+        &mut self,
+        ingress: &Ingress,
+        policy: &Arc<Policy>,
+        host: &Name,
+        path: &Name,
+        is_exact: bool,
+    ) -> Route {
+        let route = Route::new(
+            Some(ingress.key.clone()),
+            host.clone(),
+            path.clone(),
+            is_exact,
+            policy.clone(),
+        );
+        let fallback = policy.default_backend.clone().map(|name| {
+            let service = ingress.key.sibling(name);
+            let backend =
+                objects::Backend { port: first_port(self.store, &service), service: service.name };
+            let field = FieldPath::annotation(format!(
+                "{}/default-backend",
+                self.options.annotations_prefix
+            ));
+            Member::new(route.id, self.backend(ingress, &backend, field), true)
+        });
+        Route { fallback, ..route }
+    }
+
+    /// `None` drops a route whose path is a broken expression.
+    fn with_pattern(&mut self, mut route: Route, place: Place) -> Option<Route> {
+        if !route.policy.use_regex && route.rewrite().is_none() {
+            return Some(route);
+        }
+        let field = place.field().field("path");
+        match PathPattern::new(&route.path) {
+            Ok(pattern) => {
+                let highest = route.rewrite().and_then(|rewrite| rewrite.highest_capture());
+                if let Some(group) = highest.filter(|group| *group > pattern.groups()) {
+                    let message = format!(
+                        "`rewrite-target` uses ${group}, which is always empty for this path"
+                    );
+                    self.report.warn(field, message);
+                }
+                route.pattern = Some(pattern);
+            }
+            Err(cause) => {
+                let error = self
+                    .report
+                    .error(field, format!("this regular expression is invalid: {cause}"));
+                if !route.policy.is_guarded() {
+                    error.help = Some("the path is not served".into());
+                    return None;
+                }
+                // Dropping it would hand guarded requests to a neighbour without the guard.
+                error.help =
+                    Some("the path is guarded, so all that it could match answers 503".into());
+                Arc::make_mut(&mut route.policy).closed_by = Some("use-regex".into());
+                route.pattern = Some(PathPattern::start_of(&route.path));
+            }
+        }
+        Some(route)
+    }
+
+    fn backend(
+        &mut self,
+        ingress: &Ingress,
+        backend: &objects::Backend,
+        field: FieldPath,
+    ) -> Arc<Backend> {
+        let service = ingress.key.sibling(backend.service.clone());
+        let backend = self.backends.get(self.store, &service, &backend.port);
+        let fault = self.backends.fault(self.store, &backend);
+        if let Some(fault) = fault {
+            self.report.warn(field, fault).help = Some("no request is sent to it".into());
+        }
+        self.needs.push(ObjectRef::new(Kind::Service, service));
+        backend
+    }
+
+    fn default_backend(&mut self) -> Option<Arc<Backend>> {
+        let service = self.options.default_backend_service.as_ref()?;
+        self.needs.push(ObjectRef::new(Kind::Service, service.clone()));
+        Some(self.backends.get(self.store, service, &first_port(self.store, service)))
+    }
+
+    /// The entry that lists the host decides; else the first whose certificate covers it.
+    fn tls(&mut self, ingress: &Ingress, host: &Name) -> HostTls {
+        if ingress.tls.is_empty() || host.is_empty() {
+            return HostTls::None;
+        }
+        let listed = ingress.tls.iter().position(|entry| entry.hosts.contains(host));
+        for index in listed.map_or(0..ingress.tls.len(), |index| index..index + 1) {
+            let Some(name) = &ingress.tls[index].secret else { continue };
+            let secret: Key = ingress.key.sibling(name.clone());
+            let loaded = self.certificates.get(self.store, &secret);
+            let field = FieldPath::root("spec").field("tls").index(index).field("secretName");
+            if let Some(fault) = &loaded.fault {
+                self.report.warn(field.clone(), fault).help = Some(loaded.effect());
+            }
+            self.needs.push(ObjectRef::new(Kind::Secret, secret));
+            match loaded.certificate {
+                Some(certificate) if certificate.covers(host) => return HostTls::Own(certificate),
+                Some(_) if listed.is_some() => {
+                    self.report
+                        .warn(field, format!("this certificate does not cover {host}"))
+                        .help = Some("the default certificate is served".into());
+                }
+                _ => {}
+            }
+        }
+        HostTls::Default
+    }
+}
+
+impl Place {
+    pub fn field(self) -> FieldPath {
+        FieldPath::root("spec")
+            .field("rules")
+            .index(self.0)
+            .field("http")
+            .field("paths")
+            .index(self.1)
+    }
+}
+
+impl Compiled {
+    pub fn claim(&self, host: &Name) -> Option<&HostClaim> {
+        self.hosts.get(self.hosts.binary_search_by(|claim| claim.name.cmp(host)).ok()?)
+    }
+}

@@ -1,0 +1,257 @@
+//! Folds changes into the route table, compiling only what they touch.
+
+mod backends;
+mod certificates;
+mod class;
+mod findings;
+mod host;
+mod index;
+mod ingress;
+mod store;
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use lodesman_objects::{Change, ConfigMap, Diagnostic, FieldPath, Key, Kind, Name, ObjectRef};
+
+use self::{
+    backends::Backends,
+    certificates::Certificates,
+    findings::{Findings, Step},
+    host::Merger,
+    index::Index,
+    ingress::{Compiled, Compiler},
+    store::Store,
+};
+use crate::{AddressGuard, Options, Route, RouteTable, Settings, report::Report};
+
+pub struct Router {
+    options: Options,
+    store: Store,
+    backends: Backends,
+    certificates: Certificates,
+    /// The values of the ConfigMap that are in force.
+    accepted_settings: Option<ConfigMap>,
+    /// The Ingresses of our class.
+    served: HashMap<Key, Compiled>,
+    by_host: Index<Name>,
+    by_need: Index<ObjectRef>,
+    unclaimed: Option<Arc<Route>>,
+    findings: Findings,
+    table: Arc<RouteTable>,
+}
+
+/// What a batch of changes leaves to do.
+#[derive(Default)]
+struct Stale {
+    settings: bool,
+    defaults: bool,
+    ingresses: HashSet<Key>,
+    services: HashSet<Key>,
+    hosts: HashSet<Name>,
+    /// Objects that an Ingress may have stopped needing.
+    released: Vec<ObjectRef>,
+}
+
+impl Router {
+    pub fn new(options: Options) -> Self {
+        let guard = AddressGuard { allows_loopback: options.from_files };
+        Self {
+            options,
+            store: Store::default(),
+            backends: Backends::new(guard),
+            certificates: Certificates::default(),
+            accepted_settings: None,
+            served: HashMap::default(),
+            by_host: Index::default(),
+            by_need: Index::default(),
+            unclaimed: None,
+            findings: Findings::default(),
+            table: Arc::new(RouteTable::empty(guard)),
+        }
+    }
+
+    /// Applies a batch as one step, and returns the diagnostics that it newly raises.
+    pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> Vec<Diagnostic> {
+        let mut stale = Stale { settings: self.unclaimed.is_none(), ..Stale::default() };
+        for change in changes {
+            for object in self.store.apply(change) {
+                self.mark(object, &mut stale);
+            }
+        }
+        if stale.settings {
+            self.read_settings();
+            stale.defaults = true;
+            stale.ingresses.extend(self.store.ingresses.keys().cloned());
+        }
+        self.refresh_backends(&mut stale);
+        if stale.defaults {
+            self.compile_defaults();
+            stale.hosts.insert("".into());
+        }
+        for key in std::mem::take(&mut stale.ingresses) {
+            self.compile_ingress(key, &mut stale);
+        }
+        for name in &stale.hosts {
+            self.merge_host(name);
+        }
+        for object in &stale.released {
+            self.release(object);
+        }
+        self.findings.take_fresh()
+    }
+
+    /// The same `Arc` comes back until a route, a certificate or a setting changes.
+    pub fn table(&self) -> Arc<RouteTable> {
+        self.table.clone()
+    }
+
+    /// All that are in force, by object and field.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.findings.all()
+    }
+
+    fn mark(&self, object: ObjectRef, stale: &mut Stale) {
+        match object.kind {
+            Kind::Ingress => drop(stale.ingresses.insert(object.key)),
+            Kind::IngressClass => stale.ingresses.extend(self.store.ingresses.keys().cloned()),
+            Kind::Endpoints => drop(stale.services.insert(object.key)),
+            Kind::ConfigMap if self.options.configmap.as_ref() == Some(&object.key) => {
+                stale.settings = true
+            }
+            kind => {
+                self.mark_users(&object, stale);
+                stale.services.extend((kind == Kind::Service).then_some(object.key));
+            }
+        }
+    }
+
+    fn mark_users(&self, object: &ObjectRef, stale: &mut Stale) {
+        stale.ingresses.extend(self.by_need.get(object).cloned());
+        stale.defaults |= self.is_named_by_flag(object);
+    }
+
+    fn is_named_by_flag(&self, object: &ObjectRef) -> bool {
+        let named = match object.kind {
+            Kind::Service => &self.options.default_backend_service,
+            Kind::Secret => &self.options.default_ssl_certificate,
+            Kind::ConfigMap => &self.options.configmap,
+            _ => return false,
+        };
+        named.as_ref() == Some(&object.key)
+    }
+
+    fn refresh_backends(&mut self, stale: &mut Stale) {
+        let routes_change = !stale.ingresses.is_empty();
+        for service in std::mem::take(&mut stale.services) {
+            if self.backends.refresh(&self.store, &service, routes_change) {
+                self.mark_users(&ObjectRef::new(Kind::Service, service), stale);
+            }
+        }
+    }
+
+    fn read_settings(&mut self) {
+        let Some(key) = &self.options.configmap else { return };
+        let mut report = Report::new(Kind::ConfigMap, key);
+        let earlier = self.accepted_settings.take();
+        let settings = match self.store.config_maps.get(key) {
+            Some(map) => {
+                let (settings, accepted) = Settings::read(map, earlier.as_ref(), &mut report);
+                self.accepted_settings = Some(accepted);
+                settings
+            }
+            None => {
+                report
+                    .warn(FieldPath::default(), "--configmap names it, but it does not exist")
+                    .help = Some("the default settings apply".into());
+                Settings::standard()
+            }
+        };
+        Arc::make_mut(&mut self.table).settings = Arc::new(settings);
+        self.findings.replace(Step::Settings, report.diagnostics);
+    }
+
+    /// The default backend and certificate, which flags name.
+    fn compile_defaults(&mut self) {
+        let route = self.compiler(&Key::new("", "")).unclaimed_route();
+        let mut diagnostics = Vec::new();
+        if let Some(backend) = route.members().next().map(|member| &member.backend)
+            && let Some(fault) = self.backends.fault(&self.store, backend)
+        {
+            let mut report = Report::new(Kind::Service, &backend.service);
+            report.warn(FieldPath::default(), format!("--default-backend-service: {fault}"));
+            diagnostics.append(&mut report.diagnostics);
+        }
+        if let Some(key) = &self.options.default_ssl_certificate {
+            let loaded = self.certificates.get(&self.store, key);
+            if let Some(fault) = &loaded.fault {
+                let mut report = Report::new(Kind::Secret, key);
+                report.warn(FieldPath::default(), format!("--default-ssl-certificate: {fault}"));
+                diagnostics.append(&mut report.diagnostics);
+            }
+            Arc::make_mut(&mut self.table).default_certificate = loaded.certificate;
+        }
+        self.unclaimed = Some(Arc::new(route));
+        self.findings.replace(Step::Defaults, diagnostics);
+    }
+
+    fn compile_ingress(&mut self, key: Key, stale: &mut Stale) {
+        let earlier = self.served.remove(&key);
+        if let Some(earlier) = &earlier {
+            earlier.hosts.iter().for_each(|host| self.by_host.remove(&host.name, &key));
+            earlier.needs.iter().for_each(|object| self.by_need.remove(object, &key));
+            stale.hosts.extend(earlier.hosts.iter().map(|host| host.name.clone()));
+            stale.released.extend(earlier.needs.iter().cloned());
+        }
+        let mut report = Report::new(Kind::Ingress, &key);
+        if let Some(ingress) = self.store.ingresses.get(&key).cloned() {
+            match class::check(&ingress, &self.store, &self.options) {
+                Ok(()) => {
+                    let mut compiler = self.compiler(&key);
+                    let compiled = compiler.compile(&ingress, earlier.as_ref());
+                    report = compiler.report;
+                    compiled.hosts.iter().for_each(|host| self.by_host.insert(&host.name, &key));
+                    compiled.needs.iter().for_each(|object| self.by_need.insert(object, &key));
+                    stale.hosts.extend(compiled.hosts.iter().map(|host| host.name.clone()));
+                    self.served.insert(key.clone(), compiled);
+                }
+                // In a cluster, other controllers' Ingresses are no news.
+                Err((field, cause)) if self.options.from_files => {
+                    report.warn(field, format!("this Ingress is not served: {cause}"));
+                }
+                Err(_) => {}
+            }
+        }
+        self.findings.replace(Step::Ingress(key), report.diagnostics);
+    }
+
+    fn merge_host(&mut self, name: &Name) {
+        let ingresses: Vec<_> =
+            self.by_host.get(name).filter_map(|key| self.served.get(key)).collect();
+        let mut merger = Merger { name, settings: &self.table.settings, diagnostics: Vec::new() };
+        let host = merger.merge(&ingresses, self.unclaimed.as_ref().filter(|_| name.is_empty()));
+        self.findings.replace(Step::Host(name.clone()), merger.diagnostics);
+        Arc::make_mut(&mut self.table).set_host(name, host.map(Arc::new));
+    }
+
+    fn release(&mut self, object: &ObjectRef) {
+        match object.kind {
+            _ if self.by_need.contains(object) || self.is_named_by_flag(object) => {}
+            Kind::Service => self.backends.forget(&object.key),
+            Kind::Secret => self.certificates.forget(&object.key),
+            _ => {}
+        }
+    }
+
+    fn compiler(&mut self, ingress: &Key) -> Compiler<'_> {
+        Compiler {
+            options: &self.options,
+            settings: &self.table.settings,
+            store: &self.store,
+            backends: &mut self.backends,
+            certificates: &mut self.certificates,
+            report: Report::new(Kind::Ingress, ingress),
+            needs: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The immutable snapshot that requests are routed by.
+
+mod paths;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use lodesman_objects::{Key, Name};
+pub(crate) use paths::{PathPattern, Paths};
+
+use crate::{
+    AddressGuard, Certificate, Member, Policy, Settings,
+    release::{Release, identity},
+};
+
+#[derive(Clone, Debug)]
+pub struct RouteTable {
+    /// Keyed by the rule's host.
+    pub(crate) exact: HashMap<Name, Arc<Host>>,
+    /// Keyed by what follows `*.`.
+    pub(crate) wildcards: HashMap<Name, Arc<Host>>,
+    pub(crate) catch_all: Arc<Host>,
+    pub(crate) default_certificate: Option<Arc<Certificate>>,
+    pub settings: Arc<Settings>,
+    pub address_guard: AddressGuard,
+}
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub paths: Paths,
+    /// Routes that lost their path to an older Ingress.
+    pub shadowed: Box<[Arc<Route>]>,
+    pub tls: HostTls,
+    pub closed_by: Option<Name>,
+    pub has_guards: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum HostTls {
+    None,
+    /// There is a `tls` section, but no certificate in it that fits.
+    Default,
+    Own(Arc<Certificate>),
+}
+
+/// One host, path and path type, and where its requests go.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// `None` for the catch-all that no Ingress claims.
+    pub ingress: Option<Key>,
+    /// Empty for a rule without a host.
+    pub host: Name,
+    pub path: Name,
+    pub policy: Arc<Policy>,
+    /// Stands for the Ingress, host, path and path type.
+    pub id: u64,
+    /// The `default-backend` annotation's Service.
+    pub(crate) fallback: Option<Member>,
+    pub(crate) is_exact: bool,
+    /// No rule names it: it takes what the host's rules leave.
+    pub(crate) is_implicit: bool,
+    /// It leads to the controller's default backend, which speaks plain HTTP.
+    pub(crate) is_default_backend: bool,
+    /// Set when its own Ingress makes the path a regular expression.
+    pub(crate) pattern: Option<PathPattern>,
+    pub(crate) release: Release,
+}
+
+impl RouteTable {
+    /// Answers every request with 404.
+    pub fn empty(address_guard: AddressGuard) -> Self {
+        let catch_all = Host {
+            paths: Paths::new(Vec::new()),
+            shadowed: Box::default(),
+            tls: HostTls::None,
+            closed_by: None,
+            has_guards: false,
+        };
+        Self {
+            exact: HashMap::default(),
+            wildcards: HashMap::default(),
+            catch_all: Arc::new(catch_all),
+            default_certificate: None,
+            settings: Arc::new(Settings::standard()),
+            address_guard,
+        }
+    }
+
+    /// The certificate for an SNI name; `None` asks for the generated one.
+    pub fn certificate(&self, server_name: Option<&str>) -> Option<&Arc<Certificate>> {
+        let name = server_name.map(|name| name.trim_end_matches('.').to_ascii_lowercase());
+        match name.and_then(|name| self.tls(&name)) {
+            Some(HostTls::Own(certificate)) => Some(certificate),
+            _ => self.default_certificate.as_ref(),
+        }
+    }
+
+    /// Each certificate in use, with its rule's host; the default one has the host `_`.
+    pub fn certificates(&self) -> impl Iterator<Item = (&str, &Certificate)> {
+        let own = self.hosts().filter_map(|host| match &host.tls {
+            HostTls::Own(certificate) => {
+                Some((&*host.paths.routes().first()?.host, &**certificate))
+            }
+            _ => None,
+        });
+        own.chain(self.default_certificate.as_deref().map(|certificate| ("_", certificate)))
+    }
+
+    pub fn routes(&self) -> impl Iterator<Item = &Arc<Route>> {
+        self.hosts().flat_map(|host| host.paths.routes())
+    }
+
+    /// The hosts that match a name, best first. Only the first is ever asked for a route.
+    pub(crate) fn hosts_for<'t>(&'t self, name: &str) -> impl Iterator<Item = &'t Host> {
+        let hosts = [self.exact.get(name), self.wildcard(name), Some(&self.catch_all)];
+        hosts.into_iter().flatten().map(|host| &**host)
+    }
+
+    pub(crate) fn host(&self, name: &str) -> &Host {
+        self.exact.get(name).or_else(|| self.wildcard(name)).unwrap_or(&self.catch_all)
+    }
+
+    /// As in ingress-nginx, a host without a `tls` section takes a wildcard host's.
+    pub(crate) fn tls(&self, name: &str) -> Option<&HostTls> {
+        let hosts = [self.exact.get(name), self.wildcard(name)];
+        hosts.into_iter().flatten().map(|host| &host.tls).find(|tls| !matches!(tls, HostTls::None))
+    }
+
+    pub(crate) fn set_host(&mut self, name: &Name, host: Option<Arc<Host>>) {
+        let (hosts, key) = match name.strip_prefix("*.") {
+            Some(parent) => (&mut self.wildcards, parent.into()),
+            None => (&mut self.exact, name.clone()),
+        };
+        match host {
+            Some(host) if name.is_empty() => self.catch_all = host,
+            Some(host) => drop(hosts.insert(key, host)),
+            None => drop(hosts.remove(&key)),
+        }
+    }
+
+    fn wildcard(&self, name: &str) -> Option<&Arc<Host>> {
+        self.wildcards.get(name.split_once('.')?.1)
+    }
+
+    fn hosts(&self) -> impl Iterator<Item = &Arc<Host>> {
+        self.exact.values().chain(self.wildcards.values()).chain([&self.catch_all])
+    }
+}
+
+impl Route {
+    /// A route that leads nowhere yet.
+    pub(crate) fn new(
+        ingress: Option<Key>,
+        host: Name,
+        path: Name,
+        is_exact: bool,
+        policy: Arc<Policy>,
+    ) -> Self {
+        let id = Self::id(ingress.as_ref(), &host, &path, is_exact);
+        Self {
+            ingress,
+            host,
+            path,
+            policy,
+            id,
+            fallback: None,
+            is_exact,
+            is_implicit: false,
+            is_default_backend: false,
+            pattern: None,
+            release: Release::single(id, None),
+        }
+    }
+
+    pub(crate) fn id(ingress: Option<&Key>, host: &str, path: &str, is_exact: bool) -> u64 {
+        identity((ingress, host, path, is_exact))
+    }
+
+    /// Everything that the route can send a request to.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.release.members.iter().chain(&self.fallback)
+    }
+
+    /// The member that [`Forward::member`](crate::Forward::member) stands for.
+    pub fn member(&self, index: usize) -> Option<&Member> {
+        self.release.members.get(index).or(self.fallback.as_ref())
+    }
+
+    pub(crate) fn rewrite(&self) -> Option<&crate::rewrite::Rewrite> {
+        // The catch-all backend of an Ingress without rules has no path to rewrite.
+        let applies = !(self.is_implicit && self.host.is_empty());
+        self.policy.rewrite.as_ref().filter(|rewrite| applies && *rewrite.text != *self.path)
+    }
+}
