@@ -1,1 +1,43 @@
-//! .
+//! Servers, clients and tools that the tests and benchmarks share.
+//!
+//! A typical test starts a [`Backend`], starts [`Lodesman`] with an [`Ingress`] that leads to it,
+//! sends a [`Request`] and looks at the [`Reply`]. Everything listens on loopback, stops when it
+//! is dropped, and gives up after [`DEADLINE`].
+
+// A helper that cannot do its job fails the test on the spot, which keeps tests free of `?`.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+pub mod body;
+pub mod cases;
+pub mod grpc;
+pub mod tools;
+
+mod backend;
+mod client;
+mod load;
+mod lodesman;
+mod manifest;
+mod message;
+mod metrics;
+mod port;
+mod process;
+mod tls;
+mod wait;
+mod websocket;
+mod wire;
+mod wrk;
+
+pub use backend::{Accepted, Backend, BackendBuilder, Echo, Unreachable};
+pub use client::{Client, Protocol};
+pub use load::{Load, LoadReport};
+pub use lodesman::{Lodesman, LodesmanBuilder};
+pub use manifest::{ConfigMap, HOST, Ingress, Manifest, Secret, Service};
+pub use message::{Received, Reply, Request};
+pub use metrics::Metrics;
+pub use port::Port;
+pub use process::Process;
+pub use tls::Certificate;
+pub use wait::{DEADLINE, eventually, eventually_equals, within_deadline};
+pub use websocket::WebSocket;
+pub use wire::Wire;
+pub use wrk::{Wrk, WrkReport};
