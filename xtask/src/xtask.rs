@@ -1,1 +1,50 @@
-fn main() {}
+//! The project's chores, run as `cargo xtask`.
+
+mod bench;
+mod cargo;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+use lodesman_testkit::tools;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask", about = "Tests and benchmarks")]
+enum Task {
+    /// Installs what the tests need, then runs them all
+    #[command(disable_help_flag = true)]
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Measures Lodesman beside its peers
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        // clap drops a leading `--`, which `cargo test` needs to see.
+        Task::Test { .. } => test(std::env::args_os().skip(2)),
+        Task::Bench(benchmark) => benchmark.run(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn test(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
+    for tool in tools::NEEDED_BY_TESTS {
+        tool.path()?;
+    }
+    let status =
+        cargo::command().args(["test", "--workspace", "--locked"]).args(arguments).status()?;
+    anyhow::ensure!(status.success(), "cargo test failed");
+    Ok(())
+}

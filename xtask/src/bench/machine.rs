@@ -1,0 +1,78 @@
+//! Cores and CPU time, from Linux's `/proc`.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Context;
+use lodesman_testkit::{Process, tools};
+
+#[derive(Clone, Copy)]
+pub struct Core(u32);
+
+impl Core {
+    /// Two of the cores that this process may use. Run under `taskset` to choose them, and avoid
+    /// two threads of one physical core.
+    pub fn two() -> anyhow::Result<(Self, Self)> {
+        let allowed = field("/proc/self/status", "Cpus_allowed_list")?;
+        let cores = allowed.split([',', '-']).map(str::parse).collect::<Result<Vec<u32>, _>>()?;
+        match cores[..] {
+            [first, second, ..] => Ok((Self(first), Self(second))),
+            _ => anyhow::bail!("the benchmark needs two cores"),
+        }
+    }
+
+    /// A command whose every thread stays on this core.
+    pub fn command(self, program: &Path) -> anyhow::Result<Command> {
+        let mut command = tools::TASKSET.command()?;
+        command.args(["--cpu-list", &self.0.to_string()]).arg(program);
+        Ok(command)
+    }
+}
+
+/// The CPU time of each thread of a process, in nanoseconds. `/proc/PID/stat` counts in
+/// hundredths of a second, which is too coarse for short rounds.
+pub struct CpuClock(HashMap<OsString, u64>);
+
+impl CpuClock {
+    pub fn read(process: &Process) -> anyhow::Result<Self> {
+        let mut threads = HashMap::new();
+        for thread in fs::read_dir(format!("/proc/{}/task", process.id()))? {
+            let thread = thread?;
+            // A thread may have ended since the listing.
+            if let Ok(figures) = fs::read_to_string(thread.path().join("schedstat")) {
+                let on_cpu = figures.split(' ').next().unwrap_or_default();
+                threads.insert(thread.file_name(), on_cpu.parse()?);
+            }
+        }
+        anyhow::ensure!(!threads.is_empty(), "this kernel keeps no schedstat");
+        Ok(Self(threads))
+    }
+
+    pub fn since(&self, earlier: &Self) -> Duration {
+        let spent = |(thread, now): (_, &u64)| {
+            now.saturating_sub(earlier.0.get(thread).copied().unwrap_or_default())
+        };
+        Duration::from_nanos(self.0.iter().map(spent).sum())
+    }
+}
+
+/// The processor and the kernel, to print beside figures.
+pub fn description() -> anyhow::Result<String> {
+    let model = field("/proc/cpuinfo", "model name");
+    let model = model.unwrap_or_else(|_| std::env::consts::ARCH.to_owned());
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let cores = std::thread::available_parallelism()?;
+    Ok(format!("{model}, {cores} cores, Linux {}", kernel.trim()))
+}
+
+fn field(file: &str, name: &str) -> anyhow::Result<String> {
+    let text =
+        fs::read_to_string(file).with_context(|| format!("benchmarks need Linux's {file}"))?;
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    let found = fields.find(|(key, _)| key.trim() == name);
+    Ok(found.with_context(|| format!("{file} has no {name}"))?.1.trim().to_owned())
+}

@@ -1,0 +1,51 @@
+//! The backends: one nginx that answers from memory, to leave its core to the load.
+
+use std::net::SocketAddr;
+
+use lodesman_testkit::{Port, Process, tools};
+use tempfile::TempDir;
+
+use super::peers::nginx;
+use super::work::{FORWARDED, HEADERS_PATH, REPLY_BYTES};
+use crate::bench::machine::Core;
+
+pub struct Origin {
+    _process: Process,
+    _folder: TempDir,
+    old: Port,
+    new: Port,
+}
+
+impl Origin {
+    pub async fn start(core: Core) -> anyhow::Result<Self> {
+        let (folder, old, new) = (TempDir::new()?, Port::reserve(), Port::reserve());
+        let servers = server("old", old.address()) + &server("new", new.address());
+        let mut command = core.command(&tools::NGINX.path()?)?;
+        nginx::configure(&mut command, folder.path(), &servers)?;
+        let mut process = Process::spawn(&mut command);
+        process.listening_on(new.address()).await;
+        Ok(Self { _process: process, _folder: folder, old, new })
+    }
+
+    pub fn old_address(&self) -> SocketAddr {
+        self.old.address()
+    }
+
+    pub fn new_address(&self) -> SocketAddr {
+        self.new.address()
+    }
+}
+
+/// A server whose replies start with `version`.
+fn server(version: &str, address: SocketAddr) -> String {
+    let headers =
+        FORWARDED.map(|name| format!(r"{name}=$http_{}\n", name.replace('-', "_"))).concat();
+    format!(
+        r#"
+        server {{
+            listen {address};
+            location / {{ return 200 "{version:.<REPLY_BYTES$}"; }}
+            location = {HEADERS_PATH} {{ return 200 "{headers}"; }}
+        }}"#
+    )
+}

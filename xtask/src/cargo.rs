@@ -1,0 +1,35 @@
+//! Running cargo from a program that cargo runs.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::Context;
+use serde_json::Value;
+
+pub fn command() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // These describe xtask. Build scripts that watch them would rerun, and again on the next build.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+/// Builds `lodesman` as it is shipped, and returns where cargo put it.
+pub fn build_release() -> anyhow::Result<PathBuf> {
+    let output = command()
+        .args(["build", "--release", "--locked", "--package", "lodesman"])
+        .arg("--message-format=json-render-diagnostics")
+        .stderr(Stdio::inherit())
+        .output()?;
+    anyhow::ensure!(output.status.success(), "the release build failed");
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .map_while(Result::ok)
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("cargo built no program")
+}
