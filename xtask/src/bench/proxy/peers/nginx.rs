@@ -67,6 +67,8 @@ pub fn configure(command: &mut Command, folder: &Path, servers: &str) -> anyhow:
         "
         daemon off;
         master_process off;
+        # Only a master changes user, but the default group is looked up, and Debian lacks it.
+        user root;
         pid nginx.pid;
         error_log stderr warn;
         events {{ worker_connections 1024; multi_accept on; }}
