@@ -1,0 +1,104 @@
+//! The three `proxy-*-timeout` switches. Each test lowers one; the others outlast the test.
+
+use std::time::{Duration, Instant};
+
+use lodesman_testkit::{Backend, DEADLINE, Ingress, Protocol, Request, Service, Unreachable};
+use tokio::time::sleep;
+
+use crate::{MEBIBYTE, Switch, lodesman};
+
+#[tokio::test]
+async fn a_backend_that_never_answers_gives_504_after_the_read_timeout() {
+    for switch in Switch::BOTH {
+        let (app, _accepted) = Backend::named("app").manual();
+        let builder = switch.set(Ingress::to("app"), "proxy-read-timeout", "1");
+        let proxy = builder.with(&app).start().await;
+        let started = Instant::now();
+        assert_eq!(proxy.send(&Request::post("/").body("once")).await.status, 504);
+        assert!(started.elapsed() >= Duration::from_millis(900), "it gave up early");
+        assert_eq!(app.connections(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_grpc_backend_that_never_answers_gives_504() {
+    let app = Backend::named("app").protocol(Protocol::Http2).serve(|_| std::future::pending());
+    let ingress = Ingress::to("app")
+        .annotation("backend-protocol", "GRPC")
+        .annotation("proxy-read-timeout", "1");
+    let proxy = lodesman().with(&app).with(&ingress).start().await;
+    let reply = proxy.tls_client(Protocol::Http2).await.send(&Request::post("/")).await;
+    assert_eq!(reply.status, 504);
+}
+
+#[tokio::test]
+async fn a_get_that_times_out_moves_to_the_next_endpoint() {
+    let ((silent, _accepted), healthy) = (Backend::named("silent").manual(), Backend::echo("up"));
+    let service = Service::new("app").endpoint(silent.address()).endpoint(healthy.address());
+    let ingress = Ingress::to("app").annotation("proxy-read-timeout", "2");
+    let proxy = lodesman().with(&service).with(&ingress).start().await;
+    for _ in 0..2 {
+        assert_eq!(proxy.get("/").await.outcome(), "up");
+    }
+    assert!(silent.connections() > 0);
+}
+
+#[tokio::test]
+async fn the_read_timeout_is_a_gap_not_a_total_and_a_stalled_reply_is_cut_off() {
+    let (app, mut accepted) = Backend::named("app").manual();
+    let ingress = Ingress::to("app").annotation("proxy-read-timeout", "3");
+    let proxy = lodesman().with(&app).with(&ingress).start().await;
+    let mut client = proxy.wire().await;
+    client.send(Request::get("/").to_bytes()).await;
+    let mut backend = accepted.next_request().await;
+    backend.send("HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\n").await;
+    let started = Instant::now();
+    while started.elapsed() < Duration::from_secs(4) {
+        backend.send("tick").await;
+        client.until(b"tick").await.expect("a reply that is still open");
+        sleep(Duration::from_millis(100)).await;
+    }
+    assert_eq!(client.until_closed().await, "");
+}
+
+#[tokio::test]
+async fn an_endpoint_that_never_accepts_gives_504_after_the_connect_timeout() {
+    let lost = Unreachable::start().await;
+    let service = Service::new("app").endpoint(lost.address());
+    let [by_annotation, by_configmap] = Switch::BOTH.map(async |switch| {
+        let builder = switch.set(Ingress::to("app"), "proxy-connect-timeout", "1");
+        builder.with(&service).start().await.get("/").await.status
+    });
+    assert_eq!(tokio::join!(by_annotation, by_configmap), (504, 504));
+}
+
+#[tokio::test]
+async fn a_raised_connect_timeout_outlasts_the_default() {
+    let (lost, healthy) = (Unreachable::start().await, Backend::echo("up"));
+    let service = Service::new("app").endpoint(lost.address()).endpoint(healthy.address());
+    // Only a lower bound on time tells the switch from the default without racing the machine.
+    let [by_annotation, by_configmap] = Switch::BOTH.map(async |switch| {
+        let builder = switch.set(Ingress::to("app"), "proxy-connect-timeout", "6");
+        let proxy = builder.with(&service).start().await;
+        let (request, started) = (Request::post("/").body("hello"), Instant::now());
+        let (first, second) = tokio::join!(proxy.send(&request), proxy.send(&request));
+        assert_eq!([first.outcome(), second.outcome()], ["up", "up"]);
+        assert!(started.elapsed() >= Duration::from_millis(5900), "{switch:?} had no effect");
+    });
+    tokio::join!(by_annotation, by_configmap);
+}
+
+#[tokio::test]
+async fn a_backend_that_never_reads_gives_504_after_the_send_timeout() {
+    const LENGTH: usize = 256 * MEBIBYTE;
+    for switch in Switch::BOTH {
+        let (app, _accepted) = Backend::named("app").manual();
+        let ingress = Ingress::to("app").annotation("proxy-body-size", "0");
+        let proxy = switch.set(ingress, "proxy-send-timeout", "1").with(&app).start().await;
+        let mut client = proxy.wire().await;
+        let head = Request::post("/").header("Content-Length", &LENGTH.to_string());
+        client.send(head.to_bytes()).await;
+        client.flood(LENGTH, DEADLINE / 10).await;
+        assert_eq!(client.reply_head().await.status, 504);
+    }
+}
