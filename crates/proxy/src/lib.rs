@@ -1,1 +1,18 @@
-//! .
+//! Listeners, TLS, HTTP, backend pools, drain and metrics.
+//!
+//! Each worker is a thread with its own runtime, backend pool and metric series. A request stays
+//! on one task from the client's socket to the backend's; `request::handle` is its whole path.
+
+mod admin;
+mod client;
+mod listen;
+mod request;
+mod server;
+mod stream;
+mod telemetry;
+mod tls;
+mod upstream;
+mod watchdog;
+mod worker;
+
+pub use server::{Addresses, Config, Identity, Proxy, StartError};

@@ -251,5 +251,4 @@ impl<'t> Line<'t> {
 }
 
 #[cfg(test)]
-#[path = "grammar_tests.rs"]
 mod tests;

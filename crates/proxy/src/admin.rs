@@ -1,0 +1,52 @@
+//! The healthz port: probes and metrics.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering},
+};
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header};
+use http_body_util::Full;
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+
+use crate::{listen::ACCEPT_PAUSE, server::Shared, telemetry};
+
+pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let shared = shared.clone();
+        let service = service_fn(move |request| {
+            let shared = shared.clone();
+            async move { Ok::<_, Infallible>(answer(request.uri().path(), shared).await) }
+        });
+        let mut builder = http1::Builder::new();
+        tokio::spawn(
+            builder.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service),
+        );
+    }
+}
+
+async fn answer(path: &str, shared: Arc<Shared>) -> Response<Full<Bytes>> {
+    let (status, body): (_, Bytes) = match path {
+        "/healthz" => (StatusCode::OK, "ok\n".into()),
+        "/readyz" if shared.is_ready.load(Ordering::Relaxed) => (StatusCode::OK, "ok\n".into()),
+        "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into()),
+        // A large scrape must not hold up probes and watches.
+        "/metrics" => match tokio::task::spawn_blocking(move || telemetry::expose(&shared)).await {
+            Ok(Ok(text)) => (StatusCode::OK, text.into()),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be written\n".into()),
+        },
+        _ => (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n".into()),
+    };
+    let mut response = Response::new(Full::new(body));
+    *response.status_mut() = status;
+    let text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+    response.headers_mut().insert(header::CONTENT_TYPE, text);
+    response
+}

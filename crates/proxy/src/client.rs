@@ -1,0 +1,138 @@
+//! A client's connection, from the handshake to the close.
+
+mod http1;
+mod http2;
+mod io;
+mod tunnel;
+
+use std::{
+    cell::{Cell, RefCell},
+    net::IpAddr,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use tokio::{net::TcpStream, time::timeout};
+pub(crate) use tunnel::Tunnel;
+
+use self::io::Wire;
+use crate::{
+    listen::{Accepted, Port},
+    stream::Stream,
+    worker::Worker,
+};
+
+/// How long a client may take over its handshake, or over a request's head.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a client may take no more of a response.
+const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+/// How often a connection with a request in flight looks at its deadlines.
+const BUSY_TICK: Duration = Duration::from_secs(5);
+/// In a drain, a connection this quiet is closed; a busier one is told so in its next response.
+const QUIET: Duration = Duration::from_millis(500);
+
+/// Shared by the connection's task, hyper and the requests on it.
+pub(crate) struct Client {
+    pub worker: Rc<Worker>,
+    pub peer: IpAddr,
+    /// `peer`, printed once.
+    pub address: Box<str>,
+    pub port: Port,
+    /// HTTP/1.1 cannot carry another request until this one's body has been read.
+    pub has_unread_body: Cell<bool>,
+    /// Left by a request that was answered with 101.
+    pub tunnel: Cell<Option<Box<Tunnel>>>,
+    wire: RefCell<Wire>,
+    requests: Cell<u32>,
+    in_flight: Cell<u32>,
+    idle_since: Cell<Instant>,
+}
+
+pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accepted) {
+    let Accepted { peer, port, slot: _slot } = accepted;
+    let stream = match port.is_secure {
+        false => Stream::Plain(socket),
+        true => {
+            let handshake = Box::pin(worker.shared.tls.accept(socket, &worker));
+            let Some(Ok(stream)) = patiently(&worker, HEAD_TIMEOUT, handshake).await else {
+                return;
+            };
+            stream
+        }
+    };
+    let client = Rc::new(Client {
+        worker,
+        peer,
+        address: peer.to_string().into(),
+        port,
+        has_unread_body: Cell::new(false),
+        tunnel: Cell::new(None),
+        wire: RefCell::new(Wire::new(stream)),
+        requests: Cell::new(0),
+        in_flight: Cell::new(0),
+        idle_since: Cell::new(Instant::now()),
+    });
+    if !client.wait_for_bytes(HEAD_TIMEOUT).await {
+        return;
+    }
+    let is_http2 = client.wire.borrow().starts_http2();
+    match is_http2 {
+        true => Box::pin(http2::serve(&client)).await,
+        false => http1::serve(&client).await,
+    }
+}
+
+/// Waits up to `limit`, but only briefly once a drain has begun.
+async fn patiently<T>(
+    worker: &Worker,
+    limit: Duration,
+    future: impl Future<Output = T>,
+) -> Option<T> {
+    let drained = async {
+        worker.shared.draining.cancelled().await;
+        tokio::time::sleep(QUIET).await;
+    };
+    tokio::select! {
+        biased;
+        output = timeout(limit, future) => output.ok(),
+        () = drained => None,
+    }
+}
+
+impl Client {
+    pub fn request_started(&self) {
+        self.requests.set(self.requests.get().saturating_add(1));
+        self.in_flight.set(self.in_flight.get() + 1);
+    }
+
+    pub fn request_ended(&self, now: Instant) {
+        self.in_flight.set(self.in_flight.get() - 1);
+        self.idle_since.set(now);
+        if let Ok(mut wire) = self.wire.try_borrow_mut() {
+            wire.has_read = false;
+        }
+    }
+
+    pub fn has_had(&self, requests: u32) -> bool {
+        self.requests.get() >= requests
+    }
+
+    /// Makes the close a reset, so that a cut-off response cannot pass for a whole one.
+    pub fn abort(&self) {
+        drop(self.wire.borrow().stream.socket().set_zero_linger());
+    }
+
+    /// `false` when the client has left, or stays silent.
+    async fn wait_for_bytes(&self, limit: Duration) -> bool {
+        let arrival = std::future::poll_fn(|cx| self.wire.borrow_mut().poll_arrival(cx));
+        patiently(&self.worker, limit, arrival).await == Some(true)
+    }
+
+    fn keep_alive(&self) -> Duration {
+        self.worker.with_table(|table| table.settings.keep_alive)
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.wire.borrow().blocked_since.is_some_and(|since| since.elapsed() >= SEND_TIMEOUT)
+    }
+}

@@ -1,0 +1,81 @@
+//! Serves HTTP/2.
+
+use std::{convert::Infallible, future::poll_fn, pin::pin, rc::Rc, task::Poll, time::Duration};
+
+use hyper::{server::conn::http2, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, sleep};
+
+use super::{BUSY_TICK, Client, io::Io};
+use crate::{request, worker::LocalExecutor};
+
+const CONCURRENT_STREAMS: u32 = 128;
+/// Above the limits that `request` applies, so that a client gets their statuses.
+const HEADER_LIST_LIMIT: u32 = 64 << 10;
+const STREAM_WINDOW: u32 = 256 << 10;
+/// Room for several stalled uploads before the others have to wait.
+const CONNECTION_WINDOW: u32 = 4 << 20;
+const SEND_BUFFER_LIMIT: usize = 128 << 10;
+const RESET_LIMIT: usize = 256;
+/// How long an idle client may take to acknowledge a GOAWAY.
+const GOODBYE: Duration = Duration::from_secs(2);
+
+pub(super) async fn serve(client: &Rc<Client>) {
+    client.wire.borrow_mut().gathered = Some(Vec::new());
+    let service = service_fn(|request| {
+        let response = request::handle(client, request);
+        async { Ok::<_, Infallible>(response.await) }
+    });
+    let mut connection = pin!(
+        http2::Builder::new(LocalExecutor)
+            .max_concurrent_streams(CONCURRENT_STREAMS)
+            .max_header_list_size(HEADER_LIST_LIMIT)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_send_buf_size(SEND_BUFFER_LIMIT)
+            .max_pending_accept_reset_streams(RESET_LIMIT)
+            .max_local_error_reset_streams(RESET_LIMIT)
+            .serve_connection(TokioIo::new(Io(client.clone())), service)
+    );
+    let mut timer = pin!(sleep(BUSY_TICK));
+    let mut draining = pin!(client.worker.shared.draining.cancelled());
+    let mut is_watching_drain = false;
+    let mut is_leaving = false;
+
+    poll_fn(|cx| {
+        let mut should_leave = client.worker.shared.is_draining()
+            || client
+                .worker
+                .with_table(|table| client.has_had(table.settings.keep_alive_requests.max(1)));
+        // One poll registers the task's waker; the flag above is cheaper to read than the token.
+        if !std::mem::replace(&mut is_watching_drain, true) {
+            should_leave |= draining.as_mut().poll(cx).is_ready();
+        }
+        while timer.as_mut().poll(cx).is_ready() {
+            let idle = (client.in_flight.get() == 0).then(|| client.idle_since.get().elapsed());
+            let has_spoken = std::mem::take(&mut client.wire.borrow_mut().has_read);
+            let is_flushed = client.wire.borrow().blocked_since.is_none();
+            let is_gone = idle.is_some_and(|idle| {
+                is_leaving
+                    && is_flushed
+                    && (!has_spoken && idle >= GOODBYE
+                        || idle >= client.keep_alive() + super::SEND_TIMEOUT)
+            });
+            if is_gone || client.is_stalled() {
+                return Poll::Ready(());
+            }
+            should_leave |= idle.is_some_and(|idle| idle >= client.keep_alive());
+            timer.as_mut().reset(Instant::now() + BUSY_TICK);
+        }
+        if should_leave && !std::mem::replace(&mut is_leaving, true) {
+            connection.as_mut().graceful_shutdown();
+            timer.as_mut().reset(Instant::now() + GOODBYE);
+            cx.waker().wake_by_ref();
+        }
+        let is_done = connection.as_mut().poll(cx).is_ready();
+        let is_broken =
+            matches!(client.wire.borrow_mut().poll_write_gathered(cx), Poll::Ready(Err(_)));
+        if is_done || is_broken { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}

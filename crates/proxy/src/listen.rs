@@ -1,0 +1,147 @@
+//! Accepts connections, and gives each to the worker that has the fewest.
+
+use std::{
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    rc::Rc,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::{Domain, Socket, Type};
+use tokio::net::TcpStream;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::{server::Shared, worker::Worker};
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: i32 = 65_535;
+
+/// When descriptors run out, connections wait in the backlog for this long at a time.
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+pub(crate) struct Listener {
+    pub socket: TcpListener,
+    pub port: Port,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Port {
+    pub is_secure: bool,
+    /// What `X-Forwarded-Port` says.
+    pub public: u16,
+}
+
+/// All of a new connection but its socket.
+pub(crate) struct Accepted {
+    pub peer: IpAddr,
+    pub port: Port,
+    pub slot: Slot,
+}
+
+/// Counts a connection against its worker, and holds a drain open, until it is dropped.
+pub(crate) struct Slot {
+    shared: Arc<Shared>,
+    worker: usize,
+    _open: TaskTrackerToken,
+}
+
+pub(crate) fn bind(address: Option<IpAddr>, port: u16) -> io::Result<(TcpListener, SocketAddr)> {
+    let Some(address) = address else {
+        return bind(Some(Ipv6Addr::UNSPECIFIED.into()), port).or_else(|error| {
+            match error.kind() {
+                io::ErrorKind::AddrInUse => Err(error),
+                _ => bind(Some(Ipv4Addr::UNSPECIFIED.into()), port),
+            }
+        });
+    };
+    let address = SocketAddr::new(address, port);
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    // Accepted sockets inherit this, which saves a system call for each.
+    socket.set_tcp_nodelay(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    let listener = TcpListener::from(socket);
+    let bound = listener.local_addr()?;
+    Ok((listener, bound))
+}
+
+pub(crate) fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
+
+/// Runs until the drain begins.
+pub(crate) async fn accept(listener: Listener, worker: Rc<Worker>) {
+    let shared = &worker.shared;
+    let socket = match tokio::net::TcpListener::from_std(listener.socket) {
+        Ok(socket) => socket,
+        Err(error) => return tracing::error!("cannot wait for connections: {error}"),
+    };
+    let serve = async {
+        shared.opened.cancelled().await;
+        let mut is_failing = false;
+        loop {
+            match socket
+                .accept()
+                .await
+                .and_then(|(socket, peer)| assign(socket, peer, listener.port, &worker))
+            {
+                Ok(()) => is_failing = false,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!("cannot accept connections for now: {error}");
+                    }
+                    worker.pool.close_idle();
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    };
+    shared.draining.run_until_cancelled(serve).await;
+    // Closing the listener would reset connections that the kernel has already completed.
+    let Ok(socket) = socket.into_std() else { return };
+    while let Ok((socket, peer)) = socket.accept() {
+        let socket = socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket));
+        drop(socket.and_then(|socket| assign(socket, peer, listener.port, &worker)));
+    }
+}
+
+fn assign(socket: TcpStream, peer: SocketAddr, port: Port, worker: &Rc<Worker>) -> io::Result<()> {
+    let slot = Slot::take(&worker.shared);
+    let chosen = slot.worker;
+    let accepted = Accepted { peer: peer.ip().to_canonical(), port, slot };
+    match chosen == worker.index {
+        true => worker.serve(socket, accepted),
+        false => worker.shared.workers[chosen].send(socket.into_std()?, accepted),
+    }
+    Ok(())
+}
+
+impl Slot {
+    fn take(shared: &Arc<Shared>) -> Self {
+        let load = |worker: &usize| {
+            let handle = &shared.workers[*worker];
+            (handle.connections.load(Ordering::Relaxed), handle.accepted.load(Ordering::Relaxed))
+        };
+        let worker = (0..shared.workers.len()).min_by_key(load).unwrap_or(0);
+        shared.workers[worker].connections.fetch_add(1, Ordering::Relaxed);
+        shared.workers[worker].accepted.fetch_add(1, Ordering::Relaxed);
+        Self { shared: shared.clone(), worker, _open: shared.open.token() }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.shared.workers[self.worker].connections.fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,190 @@
+//! Starts the proxy, feeds it route tables and stops it.
+
+use std::{
+    io,
+    net::{IpAddr, SocketAddr, TcpListener},
+    num::NonZeroUsize,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use lodesman_routing::{AddressGuard, RouteTable};
+use tokio::{sync::mpsc, task::JoinHandle};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    admin,
+    listen::{self, Listener, Port},
+    telemetry::LogWriter,
+    tls::Tls,
+    worker::{self, WorkerHandle},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// `None` is every address, IPv4 and IPv6.
+    pub bind_address: Option<IpAddr>,
+    /// For each port, 0 picks a free one.
+    pub http_port: u16,
+    pub https_port: u16,
+    pub healthz_port: u16,
+    /// `None` follows the cgroup's CPU quota.
+    pub workers: Option<NonZeroUsize>,
+    pub identity: Identity,
+}
+
+/// The `controller_*` labels of every metric.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub class: String,
+    pub namespace: String,
+    pub pod: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Addresses {
+    pub http: SocketAddr,
+    pub https: SocketAddr,
+    pub healthz: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on port {port} ({flag}): {cause}")]
+    Bind { flag: &'static str, port: u16, cause: io::Error },
+    #[error("cannot start a worker: {0}")]
+    Worker(#[from] io::Error),
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
+}
+
+pub struct Proxy {
+    shared: Arc<Shared>,
+    addresses: Addresses,
+    admin: JoinHandle<()>,
+    log_writer: LogWriter,
+}
+
+/// What the workers and the admin port have in common.
+pub(crate) struct Shared {
+    pub table: Arc<ArcSwap<RouteTable>>,
+    pub tables_served: AtomicU64,
+    pub identity: Identity,
+    pub tls: Tls,
+    pub workers: Box<[WorkerHandle]>,
+    pub is_ready: AtomicBool,
+    /// Fires with the first table. Until then connections wait in the kernel's backlog.
+    pub opened: CancellationToken,
+    pub draining: CancellationToken,
+    /// The same as `draining`, without the token's lock.
+    pub is_draining: AtomicBool,
+    pub stopped: CancellationToken,
+    /// Every listener and client connection.
+    pub open: TaskTracker,
+}
+
+impl Proxy {
+    /// Probes and metrics are served on the caller's runtime; workers have threads of their own.
+    pub fn start(config: Config) -> Result<Self, StartError> {
+        listen::raise_descriptor_limit();
+        let bind = |flag, port| -> Result<(TcpListener, SocketAddr), StartError> {
+            listen::bind(config.bind_address, port).map_err(|cause| StartError::Bind {
+                flag,
+                port,
+                cause,
+            })
+        };
+        let (http_listener, http) = bind("--http-port", config.http_port)?;
+        let (https_listener, https) = bind("--https-port", config.https_port)?;
+        let (admin_listener, healthz) = bind("--healthz-port", config.healthz_port)?;
+
+        let count = config.workers.or_else(|| std::thread::available_parallelism().ok());
+        let (senders, inboxes): (Vec<_>, Vec<_>) =
+            (0..count.map_or(1, NonZeroUsize::get)).map(|_| mpsc::unbounded_channel()).unzip();
+        let shared = Arc::new(Shared {
+            table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
+            tables_served: AtomicU64::new(0),
+            identity: config.identity,
+            tls: Tls::new()?,
+            workers: senders.into_iter().map(WorkerHandle::new).collect(),
+            is_ready: AtomicBool::new(false),
+            opened: CancellationToken::new(),
+            draining: CancellationToken::new(),
+            is_draining: AtomicBool::new(false),
+            stopped: CancellationToken::new(),
+            open: TaskTracker::new(),
+        });
+        let proxy = Self {
+            addresses: Addresses { http, https, healthz },
+            log_writer: LogWriter::start(shared.clone())?,
+            admin: tokio::spawn(admin::serve(admin_listener.try_into()?, shared.clone())),
+            shared,
+        };
+        let mut listeners = vec![
+            Listener {
+                socket: http_listener,
+                port: Port { is_secure: false, public: http.port() },
+            },
+            Listener { socket: https_listener, port: Port { is_secure: true, public: 443 } },
+        ];
+        for (index, inbox) in inboxes.into_iter().enumerate() {
+            let waker = proxy.log_writer.waker();
+            worker::spawn(
+                index,
+                proxy.shared.clone(),
+                inbox,
+                std::mem::take(&mut listeners),
+                waker,
+            )?;
+        }
+        Ok(proxy)
+    }
+
+    pub fn addresses(&self) -> Addresses {
+        self.addresses
+    }
+
+    /// Routes every later request by `table`. The first call opens the ports and turns ready.
+    pub fn serve(&self, table: Arc<RouteTable>) {
+        if !Arc::ptr_eq(&self.shared.table.load(), &table) {
+            self.shared.table.store(table);
+            self.shared.tables_served.fetch_add(1, Ordering::Relaxed);
+        }
+        if !self.shared.opened.is_cancelled() {
+            self.shared.opened.cancel();
+            self.shared.is_ready.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Stops accepting and lets open connections finish. Returns how many the deadline cut off.
+    pub async fn drain(&self, deadline: Duration) -> usize {
+        let shared = &self.shared;
+        shared.is_ready.store(false, Ordering::Relaxed);
+        shared.is_draining.store(true, Ordering::Relaxed);
+        shared.draining.cancel();
+        shared.open.close();
+        let _elapsed = tokio::time::timeout(deadline, shared.open.wait()).await;
+        let cut_off = shared.open.len();
+        shared.stopped.cancel();
+        self.log_writer.flushed().await;
+        cut_off
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.stopped.cancel();
+        self.log_writer.waker().unpark();
+        self.admin.abort();
+    }
+}
+
+impl Shared {
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,12 @@
+//! What is kept of each request: a line in the access log, and metrics.
+
+mod access_log;
+mod expose;
+mod log_writer;
+mod record;
+mod series;
+
+pub(crate) use expose::expose;
+pub(crate) use log_writer::{LogBuffer, LogWriter};
+pub(crate) use record::Record;
+pub(crate) use series::SeriesSet;

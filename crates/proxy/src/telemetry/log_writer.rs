@@ -1,0 +1,88 @@
+//! Carries log lines from the workers to stdout, so that a slow reader holds up no request.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    thread::{self, Thread},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::server::Shared;
+
+/// Per worker. Past it, lines are dropped and counted.
+const BUFFER_LIMIT: usize = 8 << 20;
+/// Lines gather for this long, so that a busy proxy writes seldom.
+const PAUSE: Duration = Duration::from_millis(25);
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct LogBuffer {
+    lines: Vec<u8>,
+    pub dropped: u64,
+    /// A second since the epoch, and its text.
+    clock: (u64, String),
+}
+
+pub(crate) struct LogWriter {
+    thread: Thread,
+    finished: CancellationToken,
+}
+
+impl LogBuffer {
+    /// `write` also gets the time as text. Returns whether the writer needs waking.
+    pub(super) fn append(&mut self, write: impl FnOnce(&mut Vec<u8>, &str)) -> bool {
+        if self.lines.len() >= BUFFER_LIMIT {
+            self.dropped += 1;
+            return false;
+        }
+        let second = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        if second != self.clock.0 {
+            let time = jiff::Timestamp::from_second(second as i64).unwrap_or_default();
+            self.clock = (second, time.strftime("%d/%b/%Y:%H:%M:%S +0000").to_string());
+        }
+        let was_empty = self.lines.is_empty();
+        write(&mut self.lines, &self.clock.1);
+        was_empty
+    }
+}
+
+impl LogWriter {
+    pub fn start(shared: Arc<Shared>) -> io::Result<Self> {
+        let finished = CancellationToken::new();
+        let finishing = finished.clone().drop_guard();
+        let thread = thread::Builder::new().name("access-log".into()).spawn(move || {
+            let _finishing = finishing;
+            let mut lines = Vec::new();
+            loop {
+                let is_last_round = shared.stopped.is_cancelled();
+                for worker in &shared.workers {
+                    std::mem::swap(&mut lines, &mut worker.log.lock().lines);
+                    if io::stdout().write_all(&lines).is_err() {
+                        worker.log.lock().dropped +=
+                            memchr::memchr_iter(b'\n', &lines).count() as u64;
+                    }
+                    lines.clear();
+                    lines.shrink_to(BUFFER_LIMIT / 16);
+                }
+                if is_last_round {
+                    return;
+                }
+                thread::park();
+                thread::sleep(PAUSE);
+            }
+        })?;
+        Ok(Self { thread: thread.thread().clone(), finished })
+    }
+
+    pub fn waker(&self) -> Thread {
+        self.thread.clone()
+    }
+
+    /// Waits for the last lines, once the proxy has stopped.
+    pub async fn flushed(&self) {
+        self.thread.unpark();
+        let _elapsed = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.finished.cancelled()).await;
+    }
+}

@@ -1,0 +1,245 @@
+//! HTTP/2 towards a gRPC backend, over connections that requests share.
+
+mod pool;
+
+use std::{
+    cell::Cell,
+    future::poll_fn,
+    pin::Pin,
+    rc::Rc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use h2::{Reason, RecvStream, SendStream, client::ResponseFuture};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, header};
+use http_body::Frame;
+use lodesman_routing::Timeouts;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::pool::Channel;
+pub(crate) use self::pool::GrpcPool;
+use super::{Answer, Failure, Tried, Try, failure::Cause};
+use crate::{
+    request::{
+        RequestBody,
+        headers::{self, HeaderSink},
+    },
+    watchdog::Watchdog,
+};
+
+/// A response's body. The request's goes on in a task of its own, so neither holds up the other.
+pub(crate) struct Download {
+    stream: RecvStream,
+    watchdog: Watchdog,
+    read_timeout: Duration,
+    uploaded: Rc<Cell<u64>>,
+    uploaded_at_last_look: u64,
+    _upload: Option<AbortOnDropHandle<()>>,
+    _channel: Rc<Channel>,
+}
+
+struct Upload {
+    body: RequestBody,
+    stream: SendStream<Bytes>,
+    pending: Bytes,
+    is_done: bool,
+    sent: Rc<Cell<u64>>,
+}
+
+pub(super) async fn send(mut this_try: Try<'_>, body: RequestBody) -> Tried {
+    let Some(request) = request(&this_try, body.length()) else {
+        return Err((Failure::before_send(Cause::Client(StatusCode::BAD_REQUEST)), body));
+    };
+    let (channel, was_pooled) = match pool::channel(&mut this_try).await {
+        Ok(found) => found,
+        Err(cause) => return Err((Failure::before_send(cause), body)),
+    };
+    let (mut response, stream) = match channel.open_stream(request, body.is_end()) {
+        Ok(opened) => opened,
+        Err(error) => {
+            return Err((
+                Failure { cause: error.into(), was_sent: false, was_stale: was_pooled },
+                body,
+            ));
+        }
+    };
+    let mut upload =
+        Upload { is_done: body.is_end(), body, stream, pending: Bytes::new(), sent: Rc::default() };
+    let mut watchdog = Watchdog::new();
+    let timeouts = this_try.timeouts;
+    let (head, stream) = match poll_fn(|cx| {
+        poll_head(cx, &mut response, &mut upload, &mut watchdog, timeouts)
+    })
+    .await
+    {
+        Ok(response) => response.into_parts(),
+        Err(cause) => {
+            // RFC 9113, section 8.7: these two promise that the request was not processed.
+            let was_refused = matches!(&cause, Cause::Http2(error)
+                if error.is_remote() && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM)));
+            return Err((
+                Failure { cause, was_sent: !was_refused, was_stale: was_pooled },
+                upload.body,
+            ));
+        }
+    };
+
+    let mut headers = head.headers;
+    let hidden: Vec<_> =
+        headers.keys().filter(|name| headers::is_for_proxy(name)).cloned().collect();
+    hidden.into_iter().for_each(|name| drop(headers.remove(name)));
+    // A "trailers-only" response must reach the client as one frame too.
+    let body = if stream.is_end_stream() {
+        this_try.record.received += upload.sent.get();
+        super::Download::Whole(Bytes::new())
+    } else {
+        watchdog.feed();
+        super::Download::Grpc(Box::new(Download {
+            stream,
+            watchdog,
+            read_timeout: timeouts.read,
+            uploaded: upload.sent.clone(),
+            uploaded_at_last_look: upload.sent.get(),
+            _upload: (!upload.is_done).then(|| upload.continue_alone()),
+            _channel: channel,
+        }))
+    };
+    Ok(Answer { status: head.status, headers, internal_redirect: None, body })
+}
+
+fn request(this_try: &Try<'_>, length: Option<u64>) -> Option<Request<()>> {
+    let (head, forward) = (this_try.record.routed_head(), this_try.forward);
+    let uri = Uri::builder()
+        .scheme(if forward.protocol.is_secure() { "https" } else { "http" })
+        .authority(if head.authority().is_empty() { b"_" } else { head.authority() })
+        .path_and_query(forward.target.as_deref().unwrap_or_else(|| head.target()));
+    let mut request =
+        Request::builder().method(head.method).uri(uri.build().ok()?).body(()).ok()?;
+    let headers = request.headers_mut();
+    headers.insert(header::TE, HeaderValue::from_static("trailers"));
+    if let Some(length @ 1..) = length {
+        headers.insert(header::CONTENT_LENGTH, length.into());
+    }
+    headers::to_backend(this_try.record, forward, headers);
+    Some(request)
+}
+
+impl HeaderSink for HeaderMap {
+    fn pass(&mut self, name: &HeaderName, value: &HeaderValue) {
+        self.append(name, value.clone());
+    }
+
+    fn set(&mut self, name: &'static str, value: &[u8]) {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::from_bytes(value))
+        {
+            self.insert(name, value);
+        }
+    }
+}
+
+fn poll_head(
+    cx: &mut Context<'_>,
+    response: &mut ResponseFuture,
+    upload: &mut Upload,
+    watchdog: &mut Watchdog,
+    timeouts: Timeouts,
+) -> Poll<Result<Response<RecvStream>, Cause>> {
+    let before = upload.sent.get();
+    if let Poll::Ready(Err(status)) = upload.poll(cx) {
+        return Poll::Ready(Err(Cause::Client(status)));
+    }
+    if let Poll::Ready(response) = Pin::new(response).poll(cx) {
+        return Poll::Ready(Ok(response?));
+    }
+    if upload.sent.get() != before {
+        watchdog.feed();
+    }
+    let (limit, step) = match upload.pending.is_empty() {
+        true => (timeouts.read, "reading the response"),
+        false => (timeouts.send, "sending the request"),
+    };
+    watchdog.poll_expired(cx, limit).map(|()| Err(Cause::Timeout(step)))
+}
+
+impl Upload {
+    /// Ends quietly when the backend takes no more; the response then tells why.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), StatusCode>> {
+        while !self.is_done {
+            let sent = if self.pending.is_empty() {
+                match ready!(self.body.poll_frame(cx)).transpose()?.map(Frame::into_data) {
+                    Some(Ok(data)) => {
+                        self.pending = data;
+                        continue;
+                    }
+                    Some(Err(frame)) => self
+                        .stream
+                        .send_trailers(frame.into_trailers().unwrap_or_default())
+                        .map(|()| true),
+                    None => self.stream.send_data(Bytes::new(), true).map(|()| true),
+                }
+            } else {
+                ready!(self.poll_send_pending(cx))
+            };
+            self.is_done = sent.unwrap_or(true);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// `true` when that was the last of the body.
+    fn poll_send_pending(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, h2::Error>> {
+        self.stream.reserve_capacity(self.pending.len());
+        while self.stream.capacity() == 0 {
+            ready!(self.stream.poll_capacity(cx)).ok_or(Reason::STREAM_CLOSED)??;
+        }
+        let data = self.pending.split_to(self.stream.capacity().min(self.pending.len()));
+        let is_last = self.pending.is_empty() && self.body.is_end();
+        self.sent.set(self.sent.get() + data.len() as u64);
+        Poll::Ready(self.stream.send_data(data, is_last).map(|()| is_last))
+    }
+
+    fn continue_alone(mut self) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::task::spawn_local(async move {
+            if poll_fn(|cx| self.poll(cx)).await.is_err() {
+                self.stream.send_reset(Reason::CANCEL);
+            }
+        }))
+    }
+}
+
+impl Download {
+    pub(super) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
+        let frame = match self.stream.poll_data(cx)? {
+            Poll::Ready(Some(data)) => {
+                self.stream.flow_control().release_capacity(data.len())?;
+                Poll::Ready(Some(Frame::data(data)))
+            }
+            Poll::Ready(None) => {
+                self.stream.poll_trailers(cx)?.map(|trailers| trailers.map(Frame::trailers))
+            }
+            Poll::Pending => Poll::Pending,
+        };
+        if let Poll::Ready(frame) = frame {
+            self.watchdog.feed();
+            return Poll::Ready(frame.map(Ok));
+        }
+        loop {
+            ready!(self.watchdog.poll_expired(cx, self.read_timeout));
+            // A client that is still sending keeps the call alive.
+            if std::mem::replace(&mut self.uploaded_at_last_look, self.uploaded.get())
+                == self.uploaded.get()
+            {
+                return Poll::Ready(Some(Err(Cause::Timeout("reading the response"))));
+            }
+            self.watchdog.feed();
+        }
+    }
+
+    pub(super) fn uploaded(&self) -> u64 {
+        self.uploaded.get()
+    }
+}

@@ -1,0 +1,201 @@
+//! HTTP/1.1 towards a backend. The request's own task drives the pooled socket.
+
+mod decoder;
+mod head;
+mod upload;
+
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    rc::Rc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http::{Method, StatusCode};
+use http_body::Frame;
+use lodesman_routing::Timeouts;
+use tokio_util::io::poll_read_buf;
+
+use self::{
+    decoder::Decoder,
+    head::Head,
+    upload::{Upload, Waiting},
+};
+use super::{Answer, Download, Failure, Tried, Try, dial::dial, failure::Cause, pool::Connection};
+use crate::{request::RequestBody, worker::Worker};
+
+const HEAD_READ: usize = 4 << 10;
+const BODY_READ: usize = 64 << 10;
+
+/// A response whose body is still coming, perhaps while the request's is still going.
+pub(crate) struct Exchange {
+    /// `None` once the response is complete.
+    link: Option<Link>,
+    decoder: Decoder,
+    is_reusable: bool,
+    uploaded: u64,
+    worker: Rc<Worker>,
+}
+
+struct Link {
+    connection: Box<Connection>,
+    upload: Upload,
+    timeouts: Timeouts,
+    has_answered: bool,
+}
+
+pub(super) async fn send(mut this_try: Try<'_>, body: RequestBody) -> Tried {
+    let connection = match connect(&mut this_try).await {
+        Ok(connection) => connection,
+        Err(cause) => return Err((Failure::before_send(cause), body)),
+    };
+    let Try { record, forward, timeouts, .. } = this_try;
+    let was_pooled = connection.requests > 1;
+    let (request, may_upgrade) = head::write(record, forward, body.length());
+    let is_head = record.head.method == Method::HEAD;
+    let mut link =
+        Link { connection, upload: Upload::new(request, body), timeouts, has_answered: false };
+
+    let head = match poll_fn(|cx| link.poll_head(cx, is_head, may_upgrade)).await {
+        Ok(head) => head,
+        Err(cause) => {
+            let was_stale = was_pooled && !link.has_answered;
+            return Err((
+                Failure { cause, was_sent: link.upload.has_begun(), was_stale },
+                link.upload.body,
+            ));
+        }
+    };
+    let Head { status, headers, internal_redirect, decoder, keeps_alive } = head;
+    if status == StatusCode::SWITCHING_PROTOCOLS {
+        let Connection { stream, buffer, .. } = *link.connection;
+        let body = Download::Upgraded(Box::new(stream), buffer.freeze());
+        return Ok(Answer { status, headers, internal_redirect: None, body });
+    }
+    let is_reusable = keeps_alive && !link.connection.is_worn_out(record.started);
+    let worker = record.client.worker.clone();
+    let mut exchange = Exchange { link: Some(link), decoder, is_reusable, uploaded: 0, worker };
+    let body = match exchange.take_whole() {
+        Some(whole) => {
+            record.received += exchange.uploaded;
+            Download::Whole(whole)
+        }
+        None => Download::Http1(Box::new(exchange)),
+    };
+    Ok(Answer { status, headers, internal_redirect, body })
+}
+
+async fn connect(this_try: &mut Try<'_>) -> Result<Box<Connection>, Cause> {
+    let origin = (this_try.endpoint.clone(), this_try.forward.protocol.is_secure());
+    let record = &this_try.record;
+    let take = || record.client.worker.pool.take(&origin, !record.head.method.is_idempotent());
+    let mut connection = match this_try.may_reuse.then(take).flatten() {
+        Some(connection) => connection,
+        None => {
+            let stream = Box::pin(dial(this_try)).await?;
+            this_try.record.connected();
+            Connection::new(stream, origin)
+        }
+    };
+    connection.requests += 1;
+    connection.watchdog.feed();
+    Ok(connection)
+}
+
+impl Link {
+    fn poll_head(
+        &mut self,
+        cx: &mut Context<'_>,
+        is_head: bool,
+        may_upgrade: bool,
+    ) -> Poll<Result<Head, Cause>> {
+        loop {
+            if !self.connection.buffer.is_empty()
+                && let Some(head) = head::read(&mut self.connection.buffer, is_head, may_upgrade)?
+            {
+                return Poll::Ready(Ok(head));
+            }
+            if ready!(self.poll_fill(cx, HEAD_READ))? == 0 {
+                return Poll::Ready(Err(Cause::Closed));
+            }
+        }
+    }
+
+    /// Sends what it can of the request, then reads. 0 is the end of the stream.
+    fn poll_fill(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<usize, Cause>> {
+        let Connection { stream, buffer, watchdog, .. } = &mut *self.connection;
+        let waiting = self.upload.advance(cx, stream, watchdog).map_err(Cause::Client)?;
+        if buffer.capacity() - buffer.len() < room / 2 {
+            buffer.reserve(room);
+        }
+        if let Poll::Ready(read) = poll_read_buf(Pin::new(stream), cx, buffer) {
+            let read = read?;
+            self.has_answered |= read > 0;
+            watchdog.feed();
+            return Poll::Ready(Ok(read));
+        }
+        let (limit, cause) = match waiting {
+            Waiting::ForClient => {
+                (RequestBody::TIMEOUT, Cause::Client(StatusCode::REQUEST_TIMEOUT))
+            }
+            Waiting::ForBackend => (self.timeouts.send, Cause::Timeout("sending the request")),
+            Waiting::No => (self.timeouts.read, Cause::Timeout("reading the response")),
+        };
+        watchdog.poll_expired(cx, limit).map(|()| Err(cause))
+    }
+}
+
+impl Exchange {
+    pub(super) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
+        while let Some(link) = &mut self.link {
+            let frame =
+                self.decoder.decode(&mut link.connection.buffer).map_err(Cause::Malformed)?;
+            if self.decoder.is_done() {
+                self.finish();
+                return Poll::Ready(frame.map(Ok));
+            }
+            if frame.is_some() {
+                return Poll::Ready(frame.map(Ok));
+            }
+            let room = self
+                .decoder
+                .remaining()
+                .map_or(BODY_READ, |left| left.min(BODY_READ as u64) as usize);
+            if ready!(link.poll_fill(cx, room.max(HEAD_READ)))? == 0 && !self.decoder.end_at_close()
+            {
+                return Poll::Ready(Some(Err(Cause::Closed)));
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    pub(super) fn remaining(&self) -> Option<u64> {
+        self.decoder.remaining()
+    }
+
+    pub(super) fn uploaded(&self) -> u64 {
+        self.link.as_ref().map_or(self.uploaded, |link| link.upload.body.received())
+    }
+
+    /// The body, if it came in one piece with the head, as most do.
+    fn take_whole(&mut self) -> Option<Bytes> {
+        let buffer = &mut self.link.as_mut()?.connection.buffer;
+        let length = self.decoder.remaining().filter(|&length| length <= buffer.len() as u64)?;
+        let whole = buffer.split_to(length as usize).freeze();
+        self.finish();
+        Some(whole)
+    }
+
+    fn finish(&mut self) {
+        let Some(Link { connection, upload, .. }) = self.link.take() else { return };
+        self.uploaded = upload.body.received();
+        // Bytes left on either side would be read as part of the next exchange.
+        if self.is_reusable && upload.is_complete() && connection.buffer.is_empty() {
+            self.worker.with_table(|table| self.worker.pool.put(connection, &table.settings));
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Writes a request's head, and reads a response's.
+
+use std::{mem::MaybeUninit, ops::Range};
+
+use bytes::{Buf, Bytes, BytesMut};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use lodesman_routing::Forward;
+use smallvec::SmallVec;
+
+use super::decoder::Decoder;
+use crate::{
+    request::headers::{self, HeaderSink, tokens},
+    telemetry::Record,
+    upstream::failure::Cause,
+};
+
+pub(super) const HEAD_LIMIT: usize = 64 << 10;
+pub(super) const HEADER_COUNT_LIMIT: usize = 256;
+
+pub(super) struct Head {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub internal_redirect: Option<Bytes>,
+    pub decoder: Decoder,
+    pub keeps_alive: bool,
+}
+
+/// Returns the head, and whether it asks for an upgrade. `length` is `None` for a chunked body.
+pub(super) fn write(record: &Record, forward: &Forward, length: Option<u64>) -> (Vec<u8>, bool) {
+    let head = record.routed_head();
+    let target = forward.target.as_deref().unwrap_or_else(|| head.target());
+    let mut text = Vec::with_capacity(record.received.min(HEAD_LIMIT as u64) as usize + 384);
+    // An absolute target may have a query and no path.
+    let root: &[u8] = if target.starts_with('/') { b" " } else { b" /" };
+    for part in [head.method.as_str().as_bytes(), root, target.as_bytes(), b" HTTP/1.1\r\n"] {
+        text.extend_from_slice(part);
+    }
+    text.set("Host", if head.authority().is_empty() { b"_" } else { head.authority() });
+    let upgrade = headers::upgrade(record).filter(|_| length == Some(0));
+    if let Some(protocols) = upgrade {
+        text.set("Upgrade", protocols.as_bytes());
+        text.set("Connection", b"upgrade");
+    }
+    match length {
+        None => text.set("Transfer-Encoding", b"chunked"),
+        Some(0) if head.method.is_safe() || !head.headers.contains_key(header::CONTENT_LENGTH) => {}
+        Some(length) => text.set("Content-Length", itoa::Buffer::new().format(length).as_bytes()),
+    }
+    headers::to_backend(record, forward, &mut text);
+    text.extend_from_slice(b"\r\n");
+    (text, upgrade.is_some())
+}
+
+impl HeaderSink for Vec<u8> {
+    fn pass(&mut self, name: &HeaderName, value: &HeaderValue) {
+        let start = self.len();
+        self.extend_from_slice(name.as_str().as_bytes());
+        // Names ignore case, but some old backends know only the usual spelling.
+        let mut starts_word = true;
+        for byte in &mut self[start..] {
+            if starts_word {
+                byte.make_ascii_uppercase();
+            }
+            starts_word = *byte == b'-';
+        }
+        self.set("", value.as_bytes());
+    }
+
+    #[inline]
+    fn set(&mut self, name: &'static str, value: &[u8]) {
+        self.extend_from_slice(name.as_bytes());
+        self.extend_from_slice(b": ");
+        self.extend_from_slice(value);
+        self.extend_from_slice(b"\r\n");
+    }
+}
+
+/// Takes a final head off the buffer, passing over interim ones. `None` asks for more bytes.
+pub(super) fn read(
+    buffer: &mut BytesMut,
+    is_head: bool,
+    may_upgrade: bool,
+) -> Result<Option<Head>, Cause> {
+    loop {
+        let mut space = [const { MaybeUninit::uninit() }; HEADER_COUNT_LIMIT];
+        let mut response = httparse::Response::new(&mut []);
+        let parsed = httparse::ParserConfig::default()
+            .parse_response_with_uninit_headers(&mut response, buffer, &mut space)
+            .map_err(|_| Cause::Malformed("its head is not HTTP/1.1"))?;
+        let length = match parsed {
+            httparse::Status::Complete(length) if length <= HEAD_LIMIT => length,
+            httparse::Status::Partial if buffer.len() <= HEAD_LIMIT => return Ok(None),
+            _ => return Err(Cause::Malformed("its head is larger than 64 KiB")),
+        };
+        let status = StatusCode::from_u16(response.code.unwrap_or(0));
+        let status = status.map_err(|_| Cause::Malformed("its status is out of range"))?;
+        match status {
+            StatusCode::SWITCHING_PROTOCOLS if !may_upgrade => {
+                return Err(Cause::Malformed("nobody asked for a 101"));
+            }
+            StatusCode::SWITCHING_PROTOCOLS => {}
+            _ if status.is_informational() => {
+                buffer.advance(length);
+                continue;
+            }
+            _ => {}
+        }
+        let range = |part: &[u8]| {
+            let start = part.as_ptr().addr().saturating_sub(buffer.as_ptr().addr()).min(length);
+            start..start + part.len()
+        };
+        let lines: Lines = response
+            .headers
+            .iter()
+            .map(|line| (range(line.name.as_bytes()), range(line.value)))
+            .collect();
+        let is_http11 = response.version == Some(1);
+        return interpret(&buffer.split_to(length).freeze(), lines, status, is_http11, is_head)
+            .map(Some)
+            .map_err(Cause::Malformed);
+    }
+}
+
+/// Where each header's name and value are.
+type Lines = SmallVec<[(Range<usize>, Range<usize>); 16]>;
+
+fn interpret(
+    text: &Bytes,
+    lines: Lines,
+    status: StatusCode,
+    is_http11: bool,
+    is_head: bool,
+) -> Result<Head, &'static str> {
+    let is_upgrade = status == StatusCode::SWITCHING_PROTOCOLS;
+    let mut headers = HeaderMap::with_capacity(lines.len() + 2);
+    let (mut length, mut is_chunked, mut keeps_alive) = (None, false, is_http11);
+    let (mut options, mut internal_redirect) = (Vec::new(), None);
+    for (name, at) in lines {
+        let name = HeaderName::from_bytes(&text[name]).map_err(|_| "a header's name is invalid")?;
+        let value = &text[at.clone()];
+        match name.as_str() {
+            "content-length" => {
+                let parsed = decimal(value).ok_or("its Content-Length is no number")?;
+                match length.replace(parsed) {
+                    Some(earlier) if earlier != parsed => return Err("it has two lengths"),
+                    Some(_) => continue,
+                    None => {}
+                }
+            }
+            "transfer-encoding" if is_chunked || !value.eq_ignore_ascii_case(b"chunked") => {
+                return Err("its Transfer-Encoding is not chunked");
+            }
+            "transfer-encoding" => is_chunked = true,
+            "connection" => tokens(value).for_each(|option| match option {
+                _ if option.eq_ignore_ascii_case(b"close") => keeps_alive = false,
+                _ if option.eq_ignore_ascii_case(b"keep-alive") || is_upgrade => {}
+                _ => options.extend(HeaderName::from_bytes(option)),
+            }),
+            "x-accel-redirect" => internal_redirect = Some(text.slice(at.clone())),
+            _ => {}
+        }
+        if !headers::is_for_proxy(&name) || is_upgrade && name == header::UPGRADE {
+            let value = HeaderValue::from_maybe_shared(text.slice(at));
+            headers.append(name, value.map_err(|_| "a header's value is invalid")?);
+        }
+    }
+    for option in options {
+        headers.remove(option);
+    }
+    if is_upgrade {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+    let decoder = match (length, is_chunked) {
+        (Some(_), true) => return Err("it has both a length and chunks"),
+        _ if is_head || matches!(status.as_u16(), 101 | 204 | 304) => Decoder::Length(0),
+        (Some(length), _) => Decoder::Length(length),
+        (None, true) => Decoder::ChunkSize,
+        (None, false) => Decoder::UntilClose,
+    };
+    keeps_alive &= decoder != Decoder::UntilClose;
+    Ok(Head { status, headers, internal_redirect, decoder, keeps_alive })
+}
+
+fn decimal(text: &[u8]) -> Option<u64> {
+    let digits = (!text.is_empty() && text.len() <= 18).then_some(text)?;
+    digits
+        .iter()
+        .try_fold(0, |sum, byte| Some(sum * 10 + u64::from(char::from(*byte).to_digit(10)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn head(text: &str) -> Result<Option<Head>, Cause> {
+        read(&mut BytesMut::from(text), false, false)
+    }
+
+    #[test]
+    fn a_response_that_could_be_framed_in_two_ways_is_refused() {
+        for lines in [
+            "content-length: 1\r\ncontent-length: 2",
+            "content-length: 1\r\ntransfer-encoding: chunked",
+            "content-length: +1",
+            "content-length: 1, 1",
+            "content-length:",
+            "content-length : 1",
+            "transfer-encoding: gzip, chunked",
+            "transfer-encoding: chunked\r\ntransfer-encoding: chunked",
+        ] {
+            assert!(head(&format!("HTTP/1.1 200 OK\r\n{lines}\r\n\r\n")).is_err(), "{lines}");
+        }
+        assert!(head("HTTP/1.1 101 Switching Protocols\r\n\r\n").is_err());
+    }
+
+    #[test]
+    fn interim_responses_and_hop_by_hop_headers_are_dropped() {
+        let text = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 204 No Content\r\nConnection: close, x-hop\r\n\
+                    X-Hop: 1\r\nServer: s\r\nX-Accel-Buffering: no\r\nX-Kept:\r\n\r\n";
+        let head = head(text).unwrap().unwrap();
+        assert_eq!((head.status.as_u16(), head.keeps_alive), (204, false));
+        assert_eq!(head.headers.keys().collect::<Vec<_>>(), ["x-kept"]);
+    }
+}

@@ -1,0 +1,159 @@
+//! One thread that serves connections, and the state that it shares with no other.
+
+use std::{
+    cell::RefCell,
+    io,
+    rc::Rc,
+    sync::{Arc, atomic::AtomicU64},
+    thread::Thread,
+    time::Duration,
+};
+
+use arc_swap::{ArcSwap, Cache};
+use lodesman_routing::{Dealer, RouteTable};
+use parking_lot::Mutex;
+use rand::{Rng, rngs::StdRng};
+use tokio::{net::TcpStream, runtime, sync::mpsc, task::spawn_local};
+
+use crate::{
+    client,
+    listen::{self, Accepted, Listener},
+    server::Shared,
+    telemetry::{LogBuffer, SeriesSet},
+    upstream::{GrpcPool, Pool, Resolver},
+};
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+
+type Handover = (std::net::TcpStream, Accepted);
+
+/// What other threads see of a worker. The locks are taken by it and by one reader, now and then.
+#[repr(align(128))]
+pub(crate) struct WorkerHandle {
+    inbox: mpsc::UnboundedSender<Handover>,
+    pub connections: AtomicU64,
+    pub accepted: AtomicU64,
+    pub series: Mutex<SeriesSet>,
+    pub log: Mutex<LogBuffer>,
+}
+
+pub(crate) struct Worker {
+    pub index: usize,
+    pub shared: Arc<Shared>,
+    pub dealer: RefCell<Dealer>,
+    pub pool: Pool,
+    pub grpc_pool: GrpcPool,
+    pub resolver: Resolver,
+    pub log_writer: Thread,
+    table: RefCell<Cache<Arc<ArcSwap<RouteTable>>, Arc<RouteTable>>>,
+    rng: RefCell<StdRng>,
+}
+
+pub(crate) fn spawn(
+    index: usize,
+    shared: Arc<Shared>,
+    mut inbox: mpsc::UnboundedReceiver<Handover>,
+    listeners: Vec<Listener>,
+    log_writer: Thread,
+) -> io::Result<()> {
+    let runtime =
+        runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build()?;
+    let listeners: Vec<_> = listeners.into_iter().map(|each| (each, shared.open.token())).collect();
+    let serve = async move |worker: Rc<Worker>| {
+        for (listener, open) in listeners {
+            let accepting = listen::accept(listener, worker.clone());
+            spawn_local(async move { (accepting.await, drop(open)) });
+        }
+        let mut ticks = tokio::time::interval(TIDY_INTERVAL);
+        loop {
+            tokio::select! {
+                Some((socket, accepted)) = inbox.recv() => {
+                    if let Ok(socket) = TcpStream::from_std(socket) {
+                        worker.serve(socket, accepted);
+                    }
+                }
+                _ = ticks.tick() => worker.tidy(),
+                () = worker.shared.stopped.cancelled() => return,
+            }
+        }
+    };
+    std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+        let worker = Rc::new(Worker::new(index, shared, log_writer));
+        tokio::task::LocalSet::new().block_on(&runtime, async { spawn_local(serve(worker)).await })
+    })?;
+    Ok(())
+}
+
+impl WorkerHandle {
+    pub fn new(inbox: mpsc::UnboundedSender<Handover>) -> Self {
+        Self {
+            inbox,
+            connections: AtomicU64::new(0),
+            accepted: AtomicU64::new(0),
+            series: Mutex::default(),
+            log: Mutex::default(),
+        }
+    }
+
+    /// A worker that has stopped drops the connection.
+    pub fn send(&self, socket: std::net::TcpStream, accepted: Accepted) {
+        drop(self.inbox.send((socket, accepted)));
+    }
+}
+
+impl Worker {
+    fn new(index: usize, shared: Arc<Shared>, log_writer: Thread) -> Self {
+        let mut rng: StdRng = rand::make_rng();
+        Self {
+            index,
+            dealer: RefCell::new(Dealer::new(rng.next_u64())),
+            pool: Pool::default(),
+            grpc_pool: GrpcPool::default(),
+            resolver: Resolver::default(),
+            log_writer,
+            table: RefCell::new(Cache::new(shared.table.clone())),
+            rng: RefCell::new(rng),
+            shared,
+        }
+    }
+
+    pub fn serve(self: &Rc<Self>, socket: TcpStream, accepted: Accepted) {
+        spawn_local(client::serve(self.clone(), socket, accepted));
+    }
+
+    /// Lends the current table. Nothing holds one across an await, so old ones are freed at once.
+    pub fn with_table<T>(&self, read: impl FnOnce(&RouteTable) -> T) -> T {
+        read(self.table.borrow_mut().load())
+    }
+
+    pub fn handle(&self) -> &WorkerHandle {
+        &self.shared.workers[self.index]
+    }
+
+    pub fn new_request_id(&self) -> [u8; 32] {
+        let mut random = [0; 16];
+        self.rng.borrow_mut().fill_bytes(&mut random);
+        std::array::from_fn(|at| {
+            b"0123456789abcdef"[usize::from(random[at / 2] >> (at % 2 * 4) & 15)]
+        })
+    }
+
+    fn tidy(&self) {
+        self.with_table(|table| {
+            self.pool.expire(table.settings.upstream_keepalive_timeout);
+            self.grpc_pool.expire(table.settings.upstream_keepalive_timeout);
+            self.handle().series.lock().tidy(table);
+        });
+        self.resolver.expire();
+    }
+}
+
+/// Runs hyper's HTTP/2 streams on the worker's own thread.
+#[derive(Clone, Copy)]
+pub(crate) struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, future: F) {
+        spawn_local(future);
+    }
+}
