@@ -4,16 +4,25 @@
 
 mod change;
 mod config;
+mod convert;
 mod diagnostic;
+mod files;
 mod ingress;
+mod manifest;
 mod meta;
+mod report;
 mod service;
 mod suggest;
+pub mod yaml;
 
 pub use change::{Change, Object};
 pub use config::{ConfigMap, Secret};
+pub use convert::{Convert, Converted, Findings, convert, parse_namespace};
 pub use diagnostic::{Diagnostic, FieldPath, Severity, Step};
+pub use files::{Files, Relist, Watcher};
 pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, PathType};
+pub use manifest::ReadOptions;
 pub use meta::{Key, Kind, Name, ObjectRef};
+pub use report::{Report, printable};
 pub use service::{EndpointPort, EndpointSet, PortRef, Protocol, Service, ServicePort};
 pub use suggest::nearest;

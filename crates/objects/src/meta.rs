@@ -65,6 +65,23 @@ pub enum Kind {
     ConfigMap,
 }
 
+impl Kind {
+    /// The kinds that routes are made of.
+    pub const ROUTING: &[Self] = &[
+        Self::Ingress,
+        Self::IngressClass,
+        Self::Service,
+        Self::EndpointSlice,
+        Self::Endpoints,
+        Self::Secret,
+        Self::ConfigMap,
+    ];
+
+    pub fn is_namespaced(self) -> bool {
+        self != Self::IngressClass
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)

@@ -1,0 +1,121 @@
+//! EndpointSlice and Endpoints.
+
+use std::{net::IpAddr, sync::Arc};
+
+use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
+
+use super::{Convert, Findings, child, each, service::PortNames};
+use crate::{EndpointPort, EndpointSet, FieldPath, Key, Kind, Object};
+
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+impl Convert for discovery::EndpointSlice {
+    const AS: Kind = Kind::EndpointSlice;
+
+    fn to_object(self, key: Key, findings: &mut Findings) -> Object {
+        let service = self.metadata.labels.and_then(|mut labels| labels.remove(SERVICE_LABEL));
+        if service.is_none() {
+            findings
+                .warning(FieldPath::root("metadata").field("labels"), "no Service owns this slice")
+                .help(format!("name one in the label {SERVICE_LABEL}"));
+        }
+        let ready = match family(&self.address_type, findings) {
+            Some(family) => ready_addresses(self.endpoints, family, findings),
+            None => Box::default(),
+        };
+        // Unlike a Service, a slice may leave one of several ports unnamed.
+        let mut names = PortNames::among(1);
+        let ports = each(self.ports, &FieldPath::root("ports"), |found, field| {
+            Some(EndpointPort {
+                name: names.admit(found.name, &field, findings),
+                protocol: findings.protocol(&field, found.protocol.as_deref()),
+                port: findings.port(field.field("port"), found.port?),
+                ready: ready.clone(),
+            })
+        });
+        Object::EndpointSlice(Arc::new(EndpointSet {
+            key,
+            service: service.unwrap_or_default().into(),
+            ports: ports.into_iter().flatten().collect(),
+        }))
+    }
+}
+
+impl Convert for core::Endpoints {
+    const AS: Kind = Kind::Endpoints;
+
+    fn to_object(self, key: Key, findings: &mut Findings) -> Object {
+        let subsets = each(self.subsets, &FieldPath::root("subsets"), |subset, field| {
+            let ready = each(subset.addresses, &child(&field, "addresses"), |address, field| {
+                endpoint_address(&address.ip, field.field("ip"), findings)
+            });
+            let mut names = PortNames::among(subset.ports.as_ref().map_or(0, Vec::len));
+            each(subset.ports, &field.field("ports"), |found, field| EndpointPort {
+                name: names.admit(found.name, &field, findings),
+                protocol: findings.protocol(&field, found.protocol.as_deref()),
+                port: findings.port(field.field("port"), found.port),
+                ready: ready.iter().flatten().copied().collect(),
+            })
+        });
+        let ports = subsets.into_iter().flatten().collect();
+        Object::Endpoints(Arc::new(EndpointSet { service: key.name.clone(), key, ports }))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    V4,
+    V6,
+}
+
+fn family(address_type: &str, findings: &mut Findings) -> Option<Family> {
+    let field = FieldPath::root("addressType");
+    match address_type {
+        "" => findings.error(field, "an addressType is required").help("use IPv4 or IPv6"),
+        "FQDN" => findings
+            .warning(field, "addresses of type FQDN get no traffic")
+            .help("use a Service of type ExternalName"),
+        word => {
+            let choices = [("IPv4", Family::V4), ("IPv6", Family::V6)];
+            return Some(findings.choose(field, Some(word), choices));
+        }
+    }
+    None
+}
+
+fn ready_addresses(
+    endpoints: Vec<discovery::Endpoint>,
+    family: Family,
+    findings: &mut Findings,
+) -> Box<[IpAddr]> {
+    let endpoints = each(endpoints, &FieldPath::root("endpoints"), |endpoint, field| {
+        let field = field.field("addresses");
+        if endpoint.addresses.is_empty() {
+            findings.error(field.clone(), "at least one address is required");
+        }
+        let addresses = each(endpoint.addresses, &field, |text, field| {
+            let address = endpoint_address(&text, field.clone(), findings)?;
+            if address.is_ipv4() != (family == Family::V4) {
+                findings.error(field, format!("{address} is not of this slice's addressType"));
+            }
+            Some(address)
+        });
+        let is_ready = endpoint.conditions.and_then(|conditions| conditions.ready) != Some(false);
+        if is_ready { addresses } else { Box::default() }
+    });
+    endpoints.into_iter().flatten().flatten().collect()
+}
+
+/// The API server refuses loopback too, but that is where the backends of a local file are.
+fn endpoint_address(text: &str, field: FieldPath, findings: &mut Findings) -> Option<IpAddr> {
+    let address = findings.address(|| field.clone(), text)?;
+    let is_link_local = match address.to_canonical() {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    if is_link_local || address.to_canonical().is_unspecified() {
+        let class = if is_link_local { "a link-local" } else { "the unspecified" };
+        findings.error(field, format!("{address} is {class} address, which no endpoint may have"));
+    }
+    Some(address)
+}

@@ -1,0 +1,300 @@
+//! Parser events to a tree, within limits that a hostile file cannot stretch.
+
+use std::{collections::HashMap, ops::Range};
+
+use granit_parser::{ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
+use serde::de::IgnoredAny;
+
+use super::{
+    Text,
+    tree::{Node, NodeId, Nodes, Quotes, Shape, Slot},
+};
+
+/// Keeps every offset within 32 bits.
+const MAX_BYTES: usize = 1 << 30;
+/// Readers of the tree recurse.
+const MAX_DEPTH: usize = 100;
+/// What aliases may add to a file: this many bytes, and `ALIAS_FACTOR` times its own size.
+const ALIAS_ALLOWANCE: usize = 32 << 20;
+const ALIAS_FACTOR: usize = 32;
+/// What a node counts for beside its text, in bytes.
+const NODE_COST: usize = 16;
+
+pub(super) struct Stop {
+    pub message: String,
+    pub help: Option<&'static str>,
+    pub offset: usize,
+}
+
+pub(super) fn build(text: &Text) -> Result<Nodes, Stop> {
+    let content = text.as_str();
+    if content.len() > MAX_BYTES {
+        return Err(stop(0, "the file is larger than 1 GiB", Some("split it into several files")));
+    }
+    // The parser would take it for the end, and drop the rest in silence.
+    if let Some(offset) = content.find('\0') {
+        return Err(stop(offset, "a NUL character: this is not a text file", Some(SAVE_AS_UTF8)));
+    }
+    let mut builder = Builder {
+        text: content,
+        damaged: text.is_damaged(),
+        nodes: Nodes::default(),
+        open: Vec::new(),
+        pending: Vec::new(),
+        anchors: HashMap::new(),
+        alias_budget: ALIAS_ALLOWANCE.saturating_add(content.len().saturating_mul(ALIAS_FACTOR)),
+    };
+    for stream in streams(content) {
+        builder.read(stream)?;
+    }
+    builder.nodes.slots.shrink_to_fit();
+    builder.nodes.children.shrink_to_fit();
+    Ok(builder.nodes)
+}
+
+const SAVE_AS_UTF8: &str = "save the file as UTF-8";
+
+/// JSON objects may follow one another with no `---` between them, which YAML does not allow.
+fn streams(text: &str) -> Vec<Range<usize>> {
+    let mut streams = Vec::new();
+    let mut start = 0;
+    let is_object = |offset: usize| text[offset..].trim_start().starts_with('{');
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    while is_object(start) && matches!(values.next(), Some(Ok(_))) {
+        let end = values.byte_offset();
+        if !is_object(end) {
+            break;
+        }
+        streams.push(start..end);
+        start = end;
+    }
+    streams.push(start..text.len());
+    streams
+}
+
+struct Builder<'t> {
+    text: &'t str,
+    damaged: bool,
+    nodes: Nodes,
+    open: Vec<Collection>,
+    /// The children of all open collections.
+    pending: Vec<NodeId>,
+    anchors: HashMap<usize, Built>,
+    alias_budget: usize,
+}
+
+struct Collection {
+    start: usize,
+    anchor: usize,
+    first_child: usize,
+    cost: usize,
+    depth: usize,
+}
+
+/// A finished node, and how big and deep it is with its aliases written out.
+#[derive(Clone, Copy)]
+struct Built {
+    id: NodeId,
+    cost: usize,
+    depth: usize,
+}
+
+impl Builder<'_> {
+    fn read(&mut self, stream: Range<usize>) -> Result<(), Stop> {
+        let mut options = Options::default();
+        options.emit_comments = false;
+        options.block_scalar_eof_without_line_feed = true;
+        let text = self.text;
+        let offset = |marker: &Marker| {
+            text.floor_char_boundary(stream.start + marker.byte_offset().unwrap_or(marker.index()))
+        };
+        for event in Parser::new_from_str_with_options(&text[stream.clone()], options) {
+            let (event, span) =
+                event.map_err(|error| self.explain(&error, offset(error.marker())))?;
+            let span = offset(&span.start)..offset(&span.end);
+            match event {
+                Event::Scalar { value, style, anchor_id, tag, .. } => {
+                    let built = self.scalar(&value, style, tag.as_deref(), span)?;
+                    self.attach(built, anchor_id);
+                }
+                Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                    self.check_depth(1, span.start)?;
+                    self.open.push(Collection {
+                        start: span.start,
+                        anchor: anchor_id,
+                        first_child: self.pending.len(),
+                        cost: NODE_COST,
+                        depth: 1,
+                    });
+                }
+                Event::SequenceEnd { .. } => self.close(Shape::Sequence, span.end)?,
+                Event::MappingEnd { .. } => self.close(Shape::Mapping, span.end)?,
+                Event::Alias { anchor_id, .. } => self.alias(anchor_id, span.start)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn scalar(
+        &mut self,
+        value: &str,
+        style: ScalarStyle,
+        tag: Option<&Tag>,
+        span: Range<usize>,
+    ) -> Result<Built, Stop> {
+        // A comment in a legacy encoding changes no meaning, but a value would.
+        if self.damaged && value.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(stop(span.start, "this value is not UTF-8 or UTF-16", Some(SAVE_AS_UTF8)));
+        }
+        // The parser spells an omitted value as `~`.
+        let value = if span.is_empty() && value == "~" { "" } else { value };
+        let typed = match tag {
+            Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
+            None => matches!(style, ScalarStyle::Plain { .. }),
+        };
+        let quotes = match style {
+            ScalarStyle::SingleQuoted { .. } => Quotes::Single,
+            ScalarStyle::DoubleQuoted { .. } => Quotes::Double,
+            _ => Quotes::None,
+        };
+        let start = span.start + usize::from(quotes != Quotes::None);
+        let mut content = start..start + value.len();
+        let verbatim = self.text.get(content.clone()) == Some(value);
+        if !verbatim {
+            content = self.nodes.unescaped.len()..self.nodes.unescaped.len() + value.len();
+            self.nodes.unescaped.push_str(value);
+        }
+        let id = self.push(Shape::Scalar { typed, verbatim, quotes }, span, content);
+        Ok(Built { id, cost: NODE_COST + value.len(), depth: 0 })
+    }
+
+    fn alias(&mut self, anchor: usize, offset: usize) -> Result<(), Stop> {
+        let Some(&built) = self.anchors.get(&anchor) else {
+            return Err(stop(offset, "this alias refers to a value that contains it", None));
+        };
+        self.check_depth(built.depth, offset)?;
+        self.alias_budget = (self.alias_budget.checked_sub(built.cost))
+            .ok_or_else(|| stop(offset, "aliases expand to far more than the file's size", None))?;
+        self.attach(built, 0);
+        Ok(())
+    }
+
+    fn close(&mut self, shape: Shape, end: usize) -> Result<(), Stop> {
+        let Some(Collection { start, anchor, first_child, cost, depth }) = self.open.pop() else {
+            return Ok(());
+        };
+        let mut children = self.pending.split_off(first_child);
+        if shape == Shape::Mapping {
+            children = self.resolve_keys(children.as_chunks().0)?.into_flattened();
+        }
+        let content = self.nodes.children.len()..self.nodes.children.len() + children.len();
+        self.nodes.children.extend(children);
+        let id = self.push(shape, start..end, content);
+        self.attach(Built { id, cost, depth }, anchor);
+        Ok(())
+    }
+
+    /// Sorts a mapping's entries, applies its merge keys and leaves one entry for each key.
+    fn resolve_keys(&mut self, written: &[[NodeId; 2]]) -> Result<Vec<[NodeId; 2]>, Stop> {
+        // Both are in order of precedence: the last own entry, then the first merged one.
+        let mut own = Vec::with_capacity(written.len());
+        let mut merged = Vec::new();
+        for &[key, value] in written.iter().rev() {
+            let (key, value) = (self.node(key), self.node(value));
+            match key.text() {
+                None => {
+                    let offset = key.span().start;
+                    return Err(stop(offset, "a key must be text", self.template_help(offset)));
+                }
+                Some("<<") if key.source() == "<<" => merge(value, &mut merged)?,
+                Some(name) => own.push((name, [key.id(), value.id()], true)),
+            }
+        }
+        own.extend(merged.into_iter().map(|(name, entry)| (name, entry, false)));
+        own.sort_by_key(|(name, ..)| *name);
+        let mut repeated = Vec::new();
+        own.dedup_by(|(name, _, is_own), (kept_name, [kept_key, _], _)| {
+            if name == kept_name && *is_own {
+                repeated.push(*kept_key);
+            }
+            name == kept_name
+        });
+        let entries = own.into_iter().map(|(_, entry, _)| entry).collect();
+        for NodeId(key) in repeated {
+            self.nodes.slots[key as usize].repeated = true;
+        }
+        Ok(entries)
+    }
+
+    fn attach(&mut self, built: Built, anchor: usize) {
+        if anchor != 0 {
+            self.anchors.insert(anchor, built);
+        }
+        let Some(parent) = self.open.last_mut() else {
+            self.nodes.roots.push(built.id);
+            self.anchors = HashMap::new();
+            return;
+        };
+        parent.cost = parent.cost.saturating_add(built.cost);
+        parent.depth = parent.depth.max(built.depth + 1);
+        self.pending.push(built.id);
+    }
+
+    fn push(&mut self, shape: Shape, span: Range<usize>, content: Range<usize>) -> NodeId {
+        let narrow = |range: Range<usize>| range.start as u32..range.end.max(range.start) as u32;
+        let (span, content) = (narrow(span), narrow(content));
+        self.nodes.slots.push(Slot { span, content, shape, repeated: false });
+        NodeId(self.nodes.slots.len() as u32 - 1)
+    }
+
+    fn node(&self, id: NodeId) -> Node<'_> {
+        self.nodes.node(self.text, id)
+    }
+
+    fn check_depth(&self, added: usize, offset: usize) -> Result<(), Stop> {
+        if self.open.len() + added > MAX_DEPTH {
+            return Err(stop(offset, &format!("values nest more than {MAX_DEPTH} deep"), None));
+        }
+        Ok(())
+    }
+
+    fn explain(&self, error: &ScanError, offset: usize) -> Stop {
+        let help = match error.kind() {
+            ErrorKind::TabNotAllowed
+            | ErrorKind::TabInBlockIndentation
+            | ErrorKind::TabInIndentation
+            | ErrorKind::TabInPlainScalar => Some("indent with spaces"),
+            ErrorKind::MappingValueNotAllowed => {
+                Some("check the indentation, and quote a value that holds \": \"")
+            }
+            ErrorKind::MissingAnchorOrAliasName | ErrorKind::UnknownAnchor => {
+                Some("quote a value that starts with * or &")
+            }
+            _ => None,
+        };
+        stop(offset, &error.info(), self.template_help(offset).or(help))
+    }
+
+    fn template_help(&self, offset: usize) -> Option<&'static str> {
+        let start = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
+        let line = self.text[start..].lines().next()?;
+        line.contains("{{").then_some("this looks like a template: render it with `helm template`")
+    }
+}
+
+fn merge<'t>(value: Node<'t>, into: &mut Vec<(&'t str, [NodeId; 2])>) -> Result<(), Stop> {
+    let sources = if value.is_sequence() { value.items().collect() } else { vec![value] };
+    for source in sources {
+        if !source.is_mapping() {
+            return Err(stop(source.span().start, "`<<` can only merge mappings", None));
+        }
+        let entries = source.entries();
+        into.extend(entries.filter_map(|(key, value)| Some((key.text()?, [key.id(), value.id()]))));
+    }
+    Ok(())
+}
+
+fn stop(offset: usize, message: &str, help: Option<&'static str>) -> Stop {
+    Stop { message: message.to_owned(), help, offset }
+}
