@@ -1,1 +1,21 @@
-fn main() {}
+//! The `lodesman` binary: one file per command, and the wiring that they share.
+
+mod commands;
+mod output;
+mod routes;
+mod server;
+mod source;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    commands::Cli::parse().run().unwrap_or_else(|error| {
+        output::failure(&error);
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,51 @@
+//! The command line.
+
+mod check;
+mod completions;
+mod demo;
+mod explain;
+mod ingress;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  lodesman demo
+  lodesman check -f app.yaml
+  lodesman explain request http://app.example.com/ -H 'Cookie: ring=staff' -f app.yaml
+  lodesman ingress -f app.yaml --http-port 8080 --https-port 8443
+
+Exit status: 0 for an answer, 1 for bad input or a failure, 2 for bad usage.";
+
+/// An ingress controller for canary and blue-green releases.
+#[derive(Parser)]
+#[command(name = "lodesman", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    Ingress(ingress::Ingress),
+    Check(check::Check),
+    /// Say why Lodesman decides as it does
+    #[command(subcommand)]
+    Explain(explain::Explain),
+    Completions(completions::Completions),
+}
+
+impl Cli {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Command::Demo(command) => command.run(),
+            Command::Ingress(command) => command.run(),
+            Command::Check(command) => command.run(),
+            Command::Explain(command) => command.run(),
+            Command::Completions(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The release: a cookie rule, 20/80, the cut-over and the rollback.
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use anyhow::ensure;
+
+use super::{
+    backend::survey,
+    stage::{Stage, VERSIONS},
+};
+use crate::{
+    output::{self, BLUE, BOLD, DIM, GREEN},
+    server::Event,
+};
+
+/// What is left to play with afterwards: a rule and weights at once.
+pub const SANDBOX: &[&str] = &[STAFF_RULE, TWENTY_EIGHTY, "lodesman/match-mode: pin"];
+
+const STAFF_RULE: &str =
+    r#"nginx.ingress.kubernetes.io/service-match: 'v2: cookie("ring", "staff")'"#;
+const TWENTY_EIGHTY: &str = "nginx.ingress.kubernetes.io/service-weight: 'v2: 20, v1: 80'";
+
+const REQUESTS: usize = 200;
+const BAR_WIDTH: usize = 20;
+/// Time to read one step before the next scrolls in.
+const PAUSE: Duration = Duration::from_millis(700);
+
+const STEPS: &[Step] = &[
+    Step {
+        title: "Staff first",
+        story: "v2 goes live, but only for those who carry a cookie.",
+        annotation: STAFF_RULE,
+        audiences: &[Audience { cookie: Some("ring=staff"), percent_new: 100 }, everyone(0)],
+    },
+    Step {
+        title: "Canary, 20/80",
+        story: "One request in five. Shares are dealt like a shuffled deck, so they are exact.",
+        annotation: TWENTY_EIGHTY,
+        audiences: &[everyone(20)],
+    },
+    Step {
+        title: "Cut-over",
+        story: "v2 takes everything. v1 keeps running, just in case.",
+        annotation: "nginx.ingress.kubernetes.io/service-weight: 'v2: 100, v1: 0'",
+        audiences: &[everyone(100)],
+    },
+    Step {
+        title: "Rollback",
+        story: "Second thoughts cost one more edit.",
+        annotation: "nginx.ingress.kubernetes.io/service-weight: 'v2: 0, v1: 100'",
+        audiences: &[everyone(0)],
+    },
+];
+
+struct Step {
+    title: &'static str,
+    story: &'static str,
+    annotation: &'static str,
+    audiences: &'static [Audience],
+}
+
+struct Audience {
+    cookie: Option<&'static str>,
+    /// The share of v2 that the annotation asks for.
+    percent_new: usize,
+}
+
+const fn everyone(percent_new: usize) -> Audience {
+    Audience { cookie: None, percent_new }
+}
+
+/// Returns [`Event::Stop`] if a signal cut it short.
+pub async fn play(stage: &mut Stage) -> anyhow::Result<Event> {
+    output::print(&format!(
+        "{BOLD}A release, from one Ingress{BOLD:#}\n\
+         Two versions of a shop, {BLUE}░ v1{BLUE:#} and {GREEN}█ v2{GREEN:#}, \
+         stand behind a proxy at {}.\n\
+         Each step edits the Ingress's file, then sends {REQUESTS} real requests for each row.\n",
+        stage.address()
+    ))?;
+    let mut sent = 0;
+    for (number, Step { title, story, annotation, audiences }) in (1..).zip(STEPS) {
+        if io::stdout().is_terminal() {
+            tokio::time::sleep(PAUSE).await;
+        }
+        output::print(&format!("\n{BOLD}{number}. {title}{BOLD:#}\n   {story}\n"))?;
+        if stage.annotate(&[annotation]).await? == Event::Stop {
+            return Ok(Event::Stop);
+        }
+        output::print(&format!(
+            "   {DIM}{annotation}{DIM:#}\n\n   {DIM}{:19}{:18}measured{DIM:#}\n",
+            "", "configured"
+        ))?;
+        for audience in *audiences {
+            measure(stage, audience).await?;
+            sent += REQUESTS;
+        }
+    }
+    output::print(&format!("\n{sent} requests, none failed, and the proxy never restarted.\n"))?;
+    Ok(Event::Applied)
+}
+
+async fn measure(
+    stage: &Stage,
+    &Audience { cookie, percent_new }: &Audience,
+) -> anyhow::Result<()> {
+    let answers = survey(stage.address(), cookie, REQUESTS).await?;
+    let [old, new] = VERSIONS.map(|version| answers.get(version).copied().unwrap_or(0));
+    let filled = new * BAR_WIDTH / REQUESTS;
+    output::print(&format!(
+        "   {:19}{}  {}  {GREEN}{}{GREEN:#}{BLUE}{}{BLUE:#}\n",
+        cookie.map_or_else(|| "no cookie".into(), |cookie| format!("cookie {cookie}")),
+        split(percent_new, 100 - percent_new),
+        split(new * 100 / REQUESTS, old * 100 / REQUESTS),
+        "█".repeat(filled),
+        "░".repeat(BAR_WIDTH - filled),
+    ))?;
+    ensure!(
+        new * 100 == percent_new * REQUESTS && old + new == REQUESTS,
+        "the measured shares differ from the configured ones"
+    );
+    Ok(())
+}
+
+fn split(new: usize, old: usize) -> String {
+    let [new, old] = [new, old].map(|percent| format!("{percent}%"));
+    format!("{GREEN}v2{GREEN:#} {new:5}{BLUE}v1{BLUE:#} {old:5}")
+}

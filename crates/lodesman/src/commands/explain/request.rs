@@ -1,0 +1,121 @@
+//! `lodesman explain request`
+
+use std::{net::Ipv4Addr, process::ExitCode, str::FromStr};
+
+use anyhow::{Context, bail};
+use clap::{Args, ValueHint};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header::HOST};
+use lodesman_objects::{Kind, ObjectRef, Severity};
+use lodesman_routing::{RequestHead, explain};
+
+use super::request_text;
+use crate::{
+    output::{self, Format},
+    routes::RoutingFlags,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  lodesman explain request http://app.example.com/cart -f app.yaml
+  lodesman explain request https://app.example.com/ -H 'Cookie: ring=staff' -f app.yaml -o json
+
+Nothing is sent: the answer comes from the code that routes real requests.";
+
+/// Show the route, the rule, the shares and the endpoints for one request
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Request {
+    /// The request's URL; without a scheme it is http
+    #[arg(value_hint = ValueHint::Url)]
+    url: Url,
+
+    /// A request header, as 'Name: value'; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "HEADER", value_parser = parse_header)]
+    headers: Vec<(HeaderName, HeaderValue)>,
+
+    /// The request's method
+    #[arg(short = 'X', long = "request", value_name = "METHOD", default_value = "GET")]
+    method: Method,
+
+    /// The form of the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    routing: RoutingFlags,
+}
+
+impl Request {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let mut routes = self.routing.open();
+        let refresh = routes.refresh();
+        if refresh.failed {
+            output::show(
+                refresh.reports.iter().filter(|report| report.severity == Severity::Error),
+            );
+            return Ok(ExitCode::FAILURE);
+        }
+
+        let mut headers: HeaderMap = self.headers.into_iter().collect();
+        headers.entry(HOST).or_insert(self.url.host);
+        let request = RequestHead {
+            method: &self.method,
+            uri: &self.url.target,
+            headers: &headers,
+            secure: self.url.secure,
+            client: Ipv4Addr::LOCALHOST.into(),
+            request_id: &[b'0'; 32],
+        };
+        let explanation = explain(&routes.table(), &request);
+
+        // An error anywhere may be why a route is missing, and so may anything when there is none.
+        let ingress = explanation.route.as_ref().and_then(|route| route.ingress.clone());
+        let ingress = ingress.map(|key| ObjectRef::new(Kind::Ingress, key));
+        output::show(refresh.reports.iter().filter(|report| {
+            report.severity == Severity::Error || ingress.is_none() || report.object == ingress
+        }));
+        match self.output {
+            Format::Json => output::print_json(&explanation)?,
+            Format::Text => output::print(&request_text::render(&request, &explanation))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A URL, split as a client would send it.
+#[derive(Clone)]
+struct Url {
+    secure: bool,
+    host: HeaderValue,
+    target: Uri,
+}
+
+impl FromStr for Url {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let scheme = text.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '?', '#']));
+        let (scheme, rest) = scheme.unwrap_or(("http", text));
+        let secure = match scheme.to_ascii_lowercase().as_str() {
+            "http" | "ws" => false,
+            "https" | "wss" => true,
+            _ => bail!("the scheme must be http or https"),
+        };
+        let (authority, target) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let host = authority.rsplit('@').next().filter(|host| !host.is_empty());
+        let host = host.context("the URL needs a host, as in http://app.example.com/")?;
+        let slash = if target.starts_with('/') { "" } else { "/" };
+        let target = format!("{slash}{target}").parse();
+        Ok(Self {
+            secure,
+            host: host.parse().context("the host has control characters")?,
+            target: target
+                .context("percent-encode the spaces and special characters in the URL")?,
+        })
+    }
+}
+
+fn parse_header(line: &str) -> anyhow::Result<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':').context("write a header as 'Name: value'")?;
+    Ok((name.parse()?, value.trim_ascii().parse()?))
+}

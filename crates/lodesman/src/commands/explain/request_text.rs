@@ -1,0 +1,101 @@
+//! An explanation, laid out for people.
+
+use lodesman_objects::printable;
+use lodesman_routing::{ExplainedRoute, Explanation, Outcome, RequestHead, Share};
+
+use crate::output::{BOLD, DIM, GREEN};
+
+/// A large Service or host would bury the answer. JSON has them all.
+const MOST_ENDPOINTS: usize = 8;
+const MOST_CANDIDATES: usize = 20;
+
+pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
+    let Explanation { route, candidates, rule, shares, outcome } = explanation;
+    let host = String::from_utf8_lossy(request.authority());
+    let line = format!("{} {}://{host}{}", request.method, request.scheme(), request.target());
+    let route = route.as_ref().map_or_else(|| "none".into(), describe_route);
+    let rule = match rule {
+        Some(rule) => Some(printable(rule).into_owned()),
+        None => (shares.len() > 1).then(|| "none matches".into()),
+    };
+    let losers = candidates.iter().take(MOST_CANDIDATES).flat_map(|candidate| {
+        [
+            describe_route(&candidate.route),
+            format!("  {DIM}{}{DIM:#}", printable(&candidate.reason)),
+        ]
+    });
+    [
+        section("Request", [printable(&line).into_owned()]),
+        section("Route", [route]),
+        section("Lost", losers.chain(more(candidates.len(), MOST_CANDIDATES))),
+        section("Rule", rule),
+        section("Shares", describe_shares(shares)),
+        section("Outcome", [printable(&describe_outcome(outcome)).into_owned()]),
+    ]
+    .concat()
+}
+
+fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let titles = [title].into_iter().chain(std::iter::repeat(""));
+    titles.zip(lines).map(|(title, line)| format!("{BOLD}{title:9}{BOLD:#}{line}\n")).collect()
+}
+
+fn describe_route(route: &ExplainedRoute) -> String {
+    let host = if route.host.is_empty() { "any host" } else { &route.host };
+    let place = match route.path_type {
+        "Default" => format!("{host}, the default for paths that no rule takes"),
+        path_type => format!("{host} {} ({path_type})", route.path),
+    };
+    let owner = route.ingress.as_ref().map(|ingress| format!(", from Ingress {ingress}"));
+    printable(&(place + &owner.unwrap_or_default())).into_owned()
+}
+
+fn describe_shares(shares: &[Share]) -> Vec<String> {
+    let name = |share: &Share| printable(&format!("{}:{}", share.service, share.port)).into_owned();
+    let width = shares.iter().map(|share| name(share).len()).max().unwrap_or(0);
+    let mut lines = Vec::new();
+    for share in shares {
+        let shown = share.endpoints.iter().take(MOST_ENDPOINTS).cloned();
+        let endpoints: Vec<_> = shown.chain(more(share.endpoints.len(), MOST_ENDPOINTS)).collect();
+        let style = if share.percent > 0.0 { GREEN } else { DIM };
+        let percent = percent(share.percent);
+        let line = format!("{style}{percent:>6}{style:#}  {:width$}  ", name(share));
+        lines.push((line + &printable(&endpoints.join(", "))).trim_end().to_owned());
+        lines.extend(
+            share.note.iter().map(|note| format!("{:8}{DIM}{}{DIM:#}", "", printable(note))),
+        );
+    }
+    lines
+}
+
+/// A share that is nearly nothing or nearly everything must not round to it.
+fn percent(value: f64) -> String {
+    let is_extreme = value.min(100.0 - value) < 0.1;
+    let digits = format!("{value:.*}", if is_extreme { 6 } else { 2 });
+    format!("{}%", digits.trim_end_matches('0').trim_end_matches('.'))
+}
+
+fn describe_outcome(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Forward { target, protocol } => format!("forwarded over {protocol} as {target}"),
+        Outcome::Reply { status, location: None, reason } => format!("answered {status}: {reason}"),
+        Outcome::Reply { status, location: Some(location), reason } => {
+            format!("redirected with {status} to {location}: {reason}")
+        }
+    }
+}
+
+fn more(total: usize, shown: usize) -> Option<String> {
+    (total > shown).then(|| format!("and {} more (see -o json)", total - shown))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::percent;
+
+    #[test]
+    fn a_tiny_share_is_not_shown_as_none() {
+        let shown = [0.0, 100.0, 20.0, 100.0 / 3.0, 0.0001, 99.9999].map(percent);
+        assert_eq!(shown, ["0%", "100%", "20%", "33.33%", "0.0001%", "99.9999%"]);
+    }
+}

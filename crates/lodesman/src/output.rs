@@ -1,0 +1,83 @@
+//! Results go to stdout, logs and failures to stderr, and colour only to a terminal.
+
+use std::io::{self, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use anyhow::Context;
+use clap::{
+    ValueEnum,
+    builder::styling::{AnsiColor, Style},
+};
+use lodesman_objects::{Report, Severity, printable};
+use serde::Serialize;
+use tracing::Level;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const BLUE: Style = AnsiColor::Blue.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const RED: Style = AnsiColor::Red.on_default().bold();
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Writes to stdout, dropping the styles unless it is a terminal.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    write(anstream::stdout().lock(), text.as_bytes())
+}
+
+/// Writes to stdout exactly.
+pub fn print_bytes(bytes: &[u8]) -> anyhow::Result<()> {
+    write(io::stdout().lock(), bytes)
+}
+
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    print_bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes())
+}
+
+/// Shows reports on stderr, as a compiler would.
+pub fn show<'r>(reports: impl IntoIterator<Item = &'r Report>) {
+    for report in reports {
+        // There is nowhere left to say that stderr is broken.
+        _ = writeln!(anstream::stderr(), "{}\n", report.render(true));
+    }
+}
+
+pub fn failure(error: &anyhow::Error) {
+    _ = writeln!(anstream::stderr(), "{RED}error{RED:#}: {}", printable(&format!("{error:#}")));
+}
+
+pub fn start_logging(level: Level) {
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .with_writer(io::stderr)
+        .with_ansi(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
+        // It would report a closed stderr on stderr, and panic.
+        .log_internal_errors(false)
+        .init();
+}
+
+pub fn log(report: &Report) {
+    match report.severity {
+        Severity::Error => tracing::error!("{report}"),
+        Severity::Warning => tracing::warn!("{report}"),
+        Severity::Note => tracing::info!("{report}"),
+    }
+}
+
+/// `1 error`, `2 errors`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn write(mut stdout: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        // A reader such as `head` has seen enough. The exit status still gives the verdict.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
