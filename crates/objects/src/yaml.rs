@@ -4,6 +4,7 @@
 
 mod build;
 mod decode;
+mod hint;
 mod position;
 mod scalar;
 #[cfg(test)]

@@ -70,6 +70,13 @@ pub(super) fn recognise(version: &str, name: &str, wanted: &[Kind]) -> Recogniti
             message: format!("unknown kind {name:?} is passed over"),
             help: format!("did you mean `{meant}`?"),
         },
+        _ if name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-') => {
+            Recognition::NearMiss {
+                field: "kind",
+                message: format!("unknown kind {name:?} is passed over"),
+                help: "a kind is made of ASCII letters and digits".into(),
+            }
+        }
         _ => Recognition::Other,
     }
 }

@@ -149,6 +149,7 @@ fn other_kinds_are_passed_over_but_near_misses_are_reported() {
         ("serving.knative.dev/v1", "Service", ""),
         ("example.com/v1", "AllowList", ""),
         ("networking.k8s.io/v1", "Ingres", "did you mean `Ingress`?"),
+        ("v1", "Ｓｅｒｖｉｃｅ", "ASCII letters"),
         ("v1", "configmap", "did you mean `ConfigMap`?"),
         ("networking.k8s.io/v2", "Ingress", "use `apiVersion: networking.k8s.io/v1`"),
         ("networking.k8.io/v1", "Ingress", "use `apiVersion: networking.k8s.io/v1`"),
@@ -177,7 +178,8 @@ fn lists_nest_and_typed_lists_imply_their_items_kind() {
 
 #[test]
 fn services_and_endpoints_get_their_defaults() {
-    let text = format!("{SERVICE}spec: {{clusterIP: None, ports: [{{port: 80}}]}}");
+    let text =
+        format!("{SERVICE}spec: {{clusterIP: None, ports: [{{port: 80.0, targetPort: 0.0}}]}}");
     let Object::Service(service) = clean(&text) else { panic!("no Service") };
     assert_eq!((service.cluster_ip, &service.ports[0].target), (None, &PortRef::Number(80)));
 

@@ -2,11 +2,11 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use granit_parser::{ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
+use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
 use serde::de::IgnoredAny;
 
 use super::{
-    Text,
+    Text, hint,
     tree::{Node, NodeId, Nodes, Quotes, Shape, Slot},
 };
 
@@ -205,7 +205,11 @@ impl Builder<'_> {
             match key.text() {
                 None => {
                     let offset = key.span().start;
-                    return Err(stop(offset, "a key must be text", self.template_help(offset)));
+                    return Err(stop(
+                        offset,
+                        "a key must be text",
+                        hint::for_place(self.text, offset),
+                    ));
                 }
                 Some("<<") if key.source() == "<<" => merge(value, &mut merged)?,
                 Some(name) => own.push((name, [key.id(), value.id()], true)),
@@ -260,26 +264,8 @@ impl Builder<'_> {
     }
 
     fn explain(&self, error: &ScanError, offset: usize) -> Stop {
-        let help = match error.kind() {
-            ErrorKind::TabNotAllowed
-            | ErrorKind::TabInBlockIndentation
-            | ErrorKind::TabInIndentation
-            | ErrorKind::TabInPlainScalar => Some("indent with spaces"),
-            ErrorKind::MappingValueNotAllowed => {
-                Some("check the indentation, and quote a value that holds \": \"")
-            }
-            ErrorKind::MissingAnchorOrAliasName | ErrorKind::UnknownAnchor => {
-                Some("quote a value that starts with * or &")
-            }
-            _ => None,
-        };
-        stop(offset, &error.info(), self.template_help(offset).or(help))
-    }
-
-    fn template_help(&self, offset: usize) -> Option<&'static str> {
-        let start = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
-        let line = self.text[start..].lines().next()?;
-        line.contains("{{").then_some("this looks like a template: render it with `helm template`")
+        let help = hint::for_place(self.text, offset).or(hint::for_error(error.kind()));
+        stop(offset, &error.info(), help)
     }
 }
 

@@ -170,9 +170,6 @@ impl<'t> de::Deserializer<'t> for Decoder<'t, '_> {
         match self.node.scalar() {
             Some(Scalar::Null) => visitor.visit_i64(0),
             Some(Scalar::Integer(value)) => visitor.visit_i64(value),
-            Some(Scalar::Float(value)) if value == value as i64 as f64 => {
-                visitor.visit_i64(value as i64)
-            }
             _ => Err(self.mismatch(INTEGER)),
         }
     }

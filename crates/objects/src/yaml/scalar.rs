@@ -46,5 +46,9 @@ fn number(word: &str) -> Option<Scalar<'static>> {
         return Some(Scalar::Integer(sign * integer));
     }
     let float = unsigned.parse::<f64>().ok().filter(|float| float.is_finite())?;
-    Some(Scalar::Float(sign as f64 * float))
+    // kubectl passes numbers through JSON, after which 80.0 is 80.
+    Some(match float == float as i64 as f64 {
+        true => Scalar::Integer(sign * float as i64),
+        false => Scalar::Float(sign as f64 * float),
+    })
 }

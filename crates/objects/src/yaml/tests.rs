@@ -47,9 +47,11 @@ fn a_legacy_encoding_passes_in_comments_but_not_in_values() {
 #[test]
 fn words_mean_what_yaml_1_1_says() {
     assert_eq!(
-        values("[yes, Off, n, 010, 0x1F, 1_000, -0b11, 1e3, 08, ~, 'no', !!str 1, 1.2.3, 1:30, +]"),
+        values(
+            "[yes, Off, n, 010, 0x1F, 1_000, -0b11, 1.5, 80.0, ~, 'no', !!str 1, 1.2.3, 1:30, +]"
+        ),
         [json!([
-            true, false, false, 8, 31, 1000, -3, 1e3, 8.0, null, "no", "1", "1.2.3", "1:30", "+"
+            true, false, false, 8, 31, 1000, -3, 1.5, 80, null, "no", "1", "1.2.3", "1:30", "+"
         ])]
     );
 }
@@ -80,6 +82,20 @@ fn json_may_have_tabs_and_follow_other_json() {
     assert_eq!(values(text), [json!({"a": [1]}), json!({"b": "🐦/"}), json!({"c": {}})]);
     assert_eq!(failure("{\"a\":1}\n{\"b\":[1}").1, 2);
     assert_eq!(values("{\"a\":1}\n---\n{b: 2}"), [json!({"a": 1}), json!({"b": 2})]);
+}
+
+#[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, expected) in [
+        ("```yaml\na: 1\n```", "Markdown"),
+        ("a:\u{A0}1\nb: 2", "no-break"),
+        ("// note\n{\n\"a\": 1}", "no comments"),
+        ("a: {{ .Values.a }}", "helm template"),
+        ("a:\n\tb: 1", "spaces"),
+    ] {
+        let help = Tree::parse(text.as_bytes()).err().and_then(|error| error.help);
+        assert!(help.is_some_and(|help| help.contains(expected)), "{text}: {help:?}");
+    }
 }
 
 #[test]
