@@ -1,0 +1,12 @@
+//! Objects in, decisions out, with no socket in between.
+
+// Helpers outside `#[test]` functions fail the test in the same way.
+#![allow(clippy::unwrap_used)]
+
+mod canaries;
+mod faults;
+mod incremental;
+mod paths;
+mod reference;
+mod releases;
+mod world;
