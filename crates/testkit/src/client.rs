@@ -71,6 +71,13 @@ impl Client {
         Self { sender: Sender::Http2(sender.clone()), certificate: self.certificate.clone() }
     }
 
+    pub fn is_closed(&self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_closed(),
+            Sender::Http2(sender) => sender.is_closed(),
+        }
+    }
+
     pub async fn send(&mut self, request: &Request) -> Reply {
         self.try_send(request).await.expect("a complete reply")
     }

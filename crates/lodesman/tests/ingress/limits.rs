@@ -93,6 +93,17 @@ async fn a_header_over_8_kib_or_headers_over_32_kib_give_400() {
 }
 
 #[tokio::test]
+async fn the_limits_on_a_target_and_a_header_hold_in_http2_and_cost_only_that_stream() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app).start().await;
+    let mut client = proxy.tls_client(Protocol::Http2).await;
+    let long = "a".repeat(9000);
+    assert_eq!(client.send(&Request::get(&format!("/{long}"))).await.status, 414);
+    assert_eq!(client.send(&Request::get("/").header("x-long", &long)).await.status, 400);
+    assert_eq!(client.send(&Request::get("/")).await.outcome(), "app");
+}
+
+#[tokio::test]
 async fn a_reply_may_have_64_kib_of_headers_and_more_gives_502() {
     let app = Backend::named("app").serve(|request| async move {
         let length = request.uri().path()[1..].parse().unwrap();

@@ -1,6 +1,6 @@
 //! Keep-alive, towards clients and towards backends.
 
-use lodesman_testkit::{Backend, Request};
+use lodesman_testkit::{Backend, Protocol, Request, eventually};
 
 use crate::{OK, counts, in_front_of, tally};
 
@@ -33,6 +33,17 @@ async fn keep_alive_requests_closes_a_client_connection_and_says_so() {
         assert_eq!((reply.status, reply.closes()), (200, last));
     }
     assert_eq!(client.until_closed().await, "");
+}
+
+#[tokio::test]
+async fn keep_alive_requests_also_retires_an_http2_connection() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app).setting("keep-alive-requests", "3").start().await;
+    let mut client = proxy.tls_client(Protocol::Http2).await;
+    for _ in 0..3 {
+        assert_eq!(client.send(&Request::get("/")).await.outcome(), "app");
+    }
+    eventually("the connection closes", async || client.is_closed()).await;
 }
 
 #[tokio::test]

@@ -121,6 +121,18 @@ async fn regex_paths_ignore_case_and_the_longest_is_tried_first() {
 }
 
 #[tokio::test]
+async fn a_regex_that_runs_out_of_steps_gives_500_rather_than_another_route() {
+    let app = Backend::echo("app");
+    let ingress = Ingress::to("app")
+        .path("ImplementationSpecific", r"/(a|aa)+\1(?=b)", "missing")
+        .annotation("use-regex", "true");
+    let proxy = lodesman().with(&app).with(&ingress).start().await;
+    assert_eq!(proxy.get(&format!("/{}cb", "a".repeat(80))).await.outcome(), "500");
+    assert_eq!(proxy.get("/aab").await.outcome(), "503");
+    assert_eq!(proxy.get("/other").await.outcome(), "app");
+}
+
+#[tokio::test]
 async fn the_default_backend_annotation_answers_only_while_the_service_is_empty() {
     let (app, sorry) = (Backend::echo("app"), Backend::echo("sorry"));
     let ingress = Ingress::to("app").annotation("default-backend", "sorry");
