@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, thread, time::Duration};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use lodesman_objects::Watcher;
 use lodesman_proxy::{Config, Proxy};
 use lodesman_routing::RouteTable;
@@ -50,8 +50,7 @@ impl Server {
         tracing::info!("read {}", output::count(first.changes, "object"));
 
         let signals = Signals::listen().context("cannot listen for signals")?;
-        // Its message already holds its cause, which a chain would print twice.
-        let proxy = Proxy::start(config).map_err(|error| anyhow!("{error}"))?;
+        let proxy = Proxy::start(config)?;
         proxy.serve(routes.table());
         let (sender, tables) = watch::channel(routes.table());
         thread::Builder::new()

@@ -56,9 +56,9 @@ pub struct Addresses {
 pub enum StartError {
     #[error("cannot listen on port {port} ({flag}): {cause}")]
     Bind { flag: &'static str, port: u16, cause: io::Error },
-    #[error("cannot start a worker: {0}")]
+    #[error("cannot start a worker")]
     Worker(#[from] io::Error),
-    #[error("cannot set up TLS: {0}")]
+    #[error("cannot set up TLS")]
     Tls(#[from] rustls::Error),
 }
 

@@ -162,6 +162,7 @@ fn shares(route: &Route, request: &RequestHead) -> Option<(Option<String>, Vec<S
             Some(0) if rule.is_none() && !conditions.is_empty() => {
                 (0.0, Some(format!("none of its rules matches: {}", conditions.join(", "))))
             }
+            Some(0) if rule.is_some() => (0.0, Some("the rule leaves it no share".into())),
             Some(0) => (0.0, Some("it has no weight in this draw".into())),
             Some(&weight) => (weight as f64 * 100.0 / total as f64, None),
         };

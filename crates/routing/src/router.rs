@@ -3,6 +3,7 @@
 mod backends;
 mod certificates;
 mod class;
+mod departures;
 mod findings;
 mod host;
 mod index;

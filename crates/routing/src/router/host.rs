@@ -5,7 +5,10 @@ use std::{cmp::Reverse, sync::Arc};
 use foldhash::HashMap;
 use lodesman_objects::{Diagnostic, FieldPath, Kind, Name, ObjectRef, Severity};
 
-use super::ingress::{Compiled, HostClaim};
+use super::{
+    departures::departure,
+    ingress::{Compiled, HostClaim},
+};
 use crate::{
     Backend, Route, Settings,
     release::{Canary, Release},
@@ -44,14 +47,17 @@ impl Merger<'_> {
         }
         let tls =
             primaries.iter().map(|(_, claim)| &claim.tls).find(|tls| !matches!(tls, HostTls::None));
+        let has_guards = routes.iter().any(|route| route.policy.is_guarded());
+        let paths = Paths::new(routes);
+        self.note_departures(&primaries, &paths);
         Some(Host {
             tls: tls.cloned().unwrap_or(HostTls::None),
             closed_by: primaries
                 .iter()
                 .find_map(|(ingress, _)| ingress.policy.host_closed_by.clone()),
-            has_guards: routes.iter().any(|route| route.policy.is_guarded()),
+            has_guards,
             shadowed: shadowed.into(),
-            paths: Paths::new(routes),
+            paths,
         })
     }
 
@@ -121,6 +127,16 @@ impl Merger<'_> {
             let route = Arc::make_mut(&mut routes[index]);
             if let Some(primary) = route.release.members.first() {
                 route.release = Release::with_canaries(route.id, primary, &canaries);
+            }
+        }
+    }
+
+    fn note_departures(&mut self, claims: &[Claim], paths: &Paths) {
+        for (ingress, claim) in claims {
+            for (route, place) in &claim.routes {
+                if let Some(note) = departure(route, paths) {
+                    self.report(Severity::Note, ingress, place.field().field("path"), note);
+                }
             }
         }
     }

@@ -68,3 +68,17 @@ fn of_two_ingresses_of_one_age_the_later_name_wins() {
     assert_eq!(world.get("/", &[]), "new");
     assert!(world.reports("default/b already serves"));
 }
+
+#[test]
+fn departures_from_ingress_nginx_are_noted_with_a_request_that_shows_them() {
+    let plain = ingress("a", &["/dir/ old", "=/file/ old", "/both old", "/both/ old"], &[]);
+    let world = World::new([plain]);
+    assert!(world.reports("/dir is served; ingress-nginx answers 301"));
+    assert!(world.reports("/file does not match; ingress-nginx answers 301"));
+    assert_eq!(world.router.diagnostics().len(), 2);
+    let world = World::new([
+        ingress("a", &["=/a old"], &[]),
+        ingress("b", &["/b old"], &[("use-regex", "true")]),
+    ]);
+    assert!(world.reports("/ax does not match"));
+}
