@@ -40,9 +40,7 @@ fn main() -> ExitCode {
 }
 
 fn test(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
-    for tool in tools::NEEDED_BY_TESTS {
-        tool.path()?;
-    }
+    tools::install_for_tests()?;
     let status =
         cargo::command().args(["test", "--workspace", "--locked"]).args(arguments).status()?;
     anyhow::ensure!(status.success(), "cargo test failed");

@@ -2,13 +2,14 @@
 //!
 //! A typical test starts a [`Backend`], starts [`Lodesman`] with an [`Ingress`] that leads to it,
 //! sends a [`Request`] and looks at the [`Reply`]. Everything listens on loopback, stops when it
-//! is dropped, and gives up after [`DEADLINE`].
+//! is dropped, and gives up after [`DEADLINE`]. [`cluster`] adds a real Kubernetes control plane.
 
 // A helper that cannot do its job fails the test on the spot, which keeps tests free of `?`.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 pub mod body;
 pub mod cases;
+pub mod cluster;
 pub mod grpc;
 pub mod tools;
 
@@ -31,7 +32,7 @@ pub use backend::{Accepted, Backend, BackendBuilder, Echo, Unreachable};
 pub use client::{Client, Protocol};
 pub use load::{Load, LoadReport};
 pub use lodesman::{Lodesman, LodesmanBuilder};
-pub use manifest::{ConfigMap, HOST, Ingress, Manifest, Secret, Service};
+pub use manifest::{ConfigMap, HOST, Ingress, IngressClass, Manifest, Secret, Service};
 pub use message::{Received, Reply, Request};
 pub use metrics::Metrics;
 pub use port::Port;

@@ -1,4 +1,4 @@
-//! `lodesman ingress`, running on a folder of manifests.
+//! `lodesman ingress`, running on a folder of manifests or on the test cluster.
 
 use std::ffi::OsString;
 use std::fs;
@@ -16,7 +16,7 @@ use crate::{
 /// A running proxy, killed when dropped.
 pub struct Lodesman {
     pub process: Process,
-    folder: Folder,
+    folder: Option<Folder>,
     ip: IpAddr,
     http: Port,
     https: Port,
@@ -27,12 +27,18 @@ impl Lodesman {
     pub fn builder(binary: impl Into<PathBuf>) -> LodesmanBuilder {
         LodesmanBuilder {
             binary: binary.into(),
-            folder: Folder::new(),
+            command: "ingress",
+            folder: Some(Folder::new()),
             settings: ConfigMap::default(),
             ip: Ipv4Addr::LOCALHOST.into(),
             workers: 1,
             arguments: Vec::new(),
+            environment: Vec::new(),
         }
+    }
+
+    pub(crate) fn on_cluster(binary: impl Into<PathBuf>, kubeconfig: &Path) -> LodesmanBuilder {
+        LodesmanBuilder { folder: None, ..Self::builder(binary) }.env("KUBECONFIG", kubeconfig)
     }
 
     pub fn http_address(&self) -> SocketAddr {
@@ -108,7 +114,7 @@ impl Lodesman {
 
     /// Creates or replaces objects, as `kubectl apply` would. The change takes a moment to act.
     pub fn apply(&self, manifest: &impl Manifest) {
-        self.folder.apply(manifest);
+        self.folder.as_ref().expect(NO_FOLDER).apply(manifest);
     }
 
     pub fn delete(&self, manifest: &impl Manifest) {
@@ -117,7 +123,7 @@ impl Lodesman {
 
     /// The watched file that holds `manifest`, for tests that edit it in their own way.
     pub fn file_of(&self, manifest: &impl Manifest) -> PathBuf {
-        self.folder.file_of(manifest)
+        self.folder.as_ref().expect(NO_FOLDER).file_of(manifest)
     }
 
     /// Sends SIGTERM and waits for the exit, after which the output is complete.
@@ -129,16 +135,18 @@ impl Lodesman {
 
 pub struct LodesmanBuilder {
     binary: PathBuf,
-    folder: Folder,
+    command: &'static str,
+    folder: Option<Folder>,
     settings: ConfigMap,
     ip: IpAddr,
     workers: usize,
     arguments: Vec<OsString>,
+    environment: Vec<(String, OsString)>,
 }
 
 impl LodesmanBuilder {
     pub fn with(self, manifest: &impl Manifest) -> Self {
-        self.folder.apply(manifest);
+        self.folder.as_ref().expect(NO_FOLDER).apply(manifest);
         self
     }
 
@@ -149,6 +157,7 @@ impl LodesmanBuilder {
 
     /// Sets a key of the controller's ConfigMap.
     pub fn setting(mut self, key: &str, value: &str) -> Self {
+        assert!(self.folder.is_some(), "{NO_FOLDER}");
         self.settings = self.settings.set(key, value);
         self
     }
@@ -169,6 +178,22 @@ impl LodesmanBuilder {
         self
     }
 
+    pub fn arguments(mut self, arguments: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        self.arguments.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    /// Replaces the first argument, `ingress`.
+    pub fn command(mut self, command: &'static str) -> Self {
+        self.command = command;
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.environment.push((name.to_owned(), value.into()));
+        self
+    }
+
     /// Starts the proxy and waits until it is ready.
     pub async fn start(self) -> Lodesman {
         let mut proxy = self.spawn();
@@ -182,13 +207,15 @@ impl LodesmanBuilder {
 
     /// Starts the proxy without waiting for it.
     pub fn spawn(self) -> Lodesman {
-        self.folder.apply(&self.settings);
+        let mut command = Command::new(self.binary);
+        command.arg(self.command).envs(self.environment);
+        if let Some(folder) = &self.folder {
+            folder.apply(&self.settings);
+            command.arg("-f").arg(folder.watched()).args(["--configmap", ConfigMap::REFERENCE]);
+        }
         let (http, https, healthz) = (Port::reserve(), Port::reserve(), Port::reserve());
         let process = Process::spawn(
-            Command::new(self.binary)
-                .args(["ingress", "-f"])
-                .arg(self.folder.watched())
-                .args(["--configmap", ConfigMap::REFERENCE])
+            command
                 .args(["--bind-address", &self.ip.to_string()])
                 .args(["--http-port", &http.number().to_string()])
                 .args(["--https-port", &https.number().to_string()])
@@ -199,6 +226,8 @@ impl LodesmanBuilder {
         Lodesman { process, folder: self.folder, ip: self.ip, http, https, healthz }
     }
 }
+
+const NO_FOLDER: &str = "this proxy reads the cluster: give the objects to its API";
 
 /// A file per manifest, each replaced by rename so that the proxy never sees half of one.
 struct Folder(TempDir);

@@ -37,6 +37,7 @@ impl Manifest for Backend {
 #[derive(Clone)]
 pub struct Ingress {
     metadata: Value,
+    class: Option<String>,
     host: Option<String>,
     paths: Vec<Value>,
     secret: Option<String>,
@@ -48,6 +49,7 @@ impl Ingress {
     pub fn new(name: &str) -> Self {
         Self {
             metadata: metadata(name),
+            class: Some("nginx".to_owned()),
             host: Some(HOST.to_owned()),
             paths: Vec::new(),
             secret: None,
@@ -67,6 +69,12 @@ impl Ingress {
 
     pub fn host(mut self, host: &str) -> Self {
         self.host = Some(host.to_owned());
+        self
+    }
+
+    /// Sets or removes `spec.ingressClassName`.
+    pub fn class(mut self, class: Option<&str>) -> Self {
+        self.class = class.map(From::from);
         self
     }
 
@@ -106,7 +114,10 @@ impl Ingress {
 
 impl Manifest for Ingress {
     fn objects(&self) -> Vec<Value> {
-        let mut spec = json!({"ingressClassName": "nginx"});
+        let mut spec = json!({});
+        if let Some(class) = &self.class {
+            spec["ingressClassName"] = json!(class);
+        }
         if !self.paths.is_empty() {
             spec["rules"] = json!([{"http": {"paths": self.paths}}]);
             if let Some(host) = &self.host {
@@ -122,6 +133,25 @@ impl Manifest for Ingress {
         vec![json!({
             "apiVersion": "networking.k8s.io/v1", "kind": "Ingress",
             "metadata": self.metadata, "spec": spec,
+        })]
+    }
+}
+
+pub struct IngressClass {
+    pub name: &'static str,
+    pub controller: &'static str,
+}
+
+impl IngressClass {
+    /// The class that Lodesman serves unless told otherwise.
+    pub const NGINX: Self = Self { name: "nginx", controller: "k8s.io/ingress-nginx" };
+}
+
+impl Manifest for IngressClass {
+    fn objects(&self) -> Vec<Value> {
+        vec![json!({
+            "apiVersion": "networking.k8s.io/v1", "kind": "IngressClass",
+            "metadata": {"name": self.name}, "spec": {"controller": self.controller},
         })]
     }
 }
@@ -192,6 +222,11 @@ impl Secret {
             "apiVersion": "v1", "kind": "Secret", "metadata": metadata(name),
             "type": "kubernetes.io/tls", "stringData": {"tls.crt": certificate, "tls.key": key},
         }))
+    }
+
+    pub fn namespace(mut self, namespace: &str) -> Self {
+        self.0["metadata"]["namespace"] = namespace.into();
+        self
     }
 }
 

@@ -24,9 +24,16 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn covering(names: &[&str]) -> Self {
+        Self::expiring(names, 4096)
+    }
+
+    /// Valid until `year` begins.
+    pub fn expiring(names: &[&str], year: i32) -> Self {
         let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
         let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new(names).unwrap().self_signed(&key).unwrap();
+        let mut parameters = CertificateParams::new(names).unwrap();
+        parameters.not_after = rcgen::date_time_ymd(year, 1, 1);
+        let certificate = parameters.self_signed(&key).unwrap();
         Self { certificate, key }
     }
 

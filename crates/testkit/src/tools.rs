@@ -10,14 +10,40 @@ use anyhow::{Context, bail};
 
 use Source::{CondaForge, Debian};
 
+pub const ETCD: Tool = Tool { program: "etcd", sources: &[CondaForge("etcd")] };
 pub const HAPROXY: Tool = Tool { program: "haproxy", sources: &[Debian("haproxy")] };
+pub const HELM: Tool = Tool { program: "helm", sources: &[CondaForge("kubernetes-helm")] };
+pub const IP: Tool = Tool { program: "ip", sources: &[Debian("iproute2")] };
+pub const KUBE_APISERVER: Tool = Tool { program: "kube-apiserver", sources: KUBERNETES_SERVER };
+pub const KUBE_CONTROLLER_MANAGER: Tool =
+    Tool { program: "kube-controller-manager", sources: KUBERNETES_SERVER };
+pub const KUBE_SCHEDULER: Tool = Tool { program: "kube-scheduler", sources: KUBERNETES_SERVER };
+pub const KUBECTL: Tool =
+    Tool { program: "kubectl", sources: &[CondaForge("kubernetes-client=1.34")] };
+pub const MOUNT: Tool = Tool { program: "mount", sources: &[Debian("mount")] };
 pub const NGINX: Tool = Tool { program: "nginx", sources: &[CondaForge("nginx")] };
 pub const TASKSET: Tool = Tool { program: "taskset", sources: &[Debian("util-linux")] };
 pub const TRAEFIK: Tool = Tool { program: "traefik", sources: &[CondaForge("traefik")] };
+pub const UNSHARE: Tool = Tool { program: "unshare", sources: &[Debian("util-linux")] };
 pub const WRK: Tool = Tool { program: "wrk", sources: &[CondaForge("wrk"), Debian("wrk")] };
 
-/// What `cargo xtask test` installs before the tests start.
-pub const NEEDED_BY_TESTS: &[Tool] = &[WRK];
+/// What the [test cluster](crate::cluster) is made of.
+pub const CLUSTER: &[Tool] = &[
+    UNSHARE,
+    MOUNT,
+    IP,
+    ETCD,
+    KUBE_APISERVER,
+    KUBE_CONTROLLER_MANAGER,
+    KUBE_SCHEDULER,
+    KUBECTL,
+    HELM,
+];
+
+/// Installs whatever any test needs, so that no test has to.
+pub fn install_for_tests() -> anyhow::Result<()> {
+    CLUSTER.iter().chain([&WRK]).try_for_each(|tool| tool.path().map(drop))
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
@@ -35,8 +61,8 @@ pub enum Source {
 }
 
 impl Tool {
-    /// The program on `PATH` or in the per-user cache, installed first if need be. The error is
-    /// one line that says what to install.
+    /// The program on `PATH`, in `KUBEBUILDER_ASSETS` or in the per-user cache, installed first if
+    /// need be. The error is one line that says what to install.
     pub fn path(&self) -> anyhow::Result<PathBuf> {
         if let Some(path) = on_path(self.program) {
             return Ok(path);
@@ -108,6 +134,8 @@ impl Source {
     }
 }
 
+const KUBERNETES_SERVER: &[Source] = &[CondaForge("kubernetes-server=1.34")];
+
 fn cache() -> anyhow::Result<PathBuf> {
     let configured = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
     let base = configured.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
@@ -116,8 +144,9 @@ fn cache() -> anyhow::Result<PathBuf> {
 
 fn on_path(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
+    let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     // Debian puts servers in /usr/sbin, which only root has on its PATH.
-    let mut folders = env::split_paths(&path).chain([PathBuf::from("/usr/sbin")]);
+    let mut folders = env::split_paths(&path).chain(assets).chain([PathBuf::from("/usr/sbin")]);
     folders.find_map(|folder| executable(folder.join(program)))
 }
 

@@ -90,6 +90,11 @@ impl BackendBuilder {
         self
     }
 
+    pub fn port(mut self, port: u16) -> Self {
+        self.address.set_port(port);
+        self
+    }
+
     /// Speaks this protocol and no other.
     pub fn protocol(mut self, protocol: Protocol) -> Self {
         self.protocol = protocol;

@@ -1,0 +1,145 @@
+//! The one part of the cluster that is not real.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::task::AbortHandle;
+
+use super::api::{Api, with_body};
+use crate::{Backend, Request};
+
+/// Gives each bound pod an address, serves an [`Echo`](crate::Echo) named after the pod on each of
+/// its `containerPort`s, and marks it ready. A deleted pod serves on for two seconds, as it would
+/// with a `preStop` sleep, or for its grace period if that is shorter.
+pub struct Kubelet(AbortHandle);
+
+impl Kubelet {
+    /// Each node's name, internal address and external address.
+    pub const NODES: [(&str, &str, &str); 2] =
+        [("node-1", "10.244.255.1", "10.244.254.1"), ("node-2", "10.244.255.2", "10.244.254.2")];
+
+    pub(super) async fn start(api: Api) -> Self {
+        api.create_all(Self::NODES.map(node)).await;
+        let mut pods = Pods { api, running: HashMap::new(), started: 0 };
+        let task = tokio::spawn(async move {
+            loop {
+                // The API server may be away, and the next round repeats what is left to do.
+                let _ = pods.reconcile().await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        });
+        Self(task.abort_handle())
+    }
+}
+
+impl Drop for Kubelet {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 1, 1);
+const PRE_STOP: Duration = Duration::from_secs(2);
+
+struct Pods {
+    api: Api,
+    /// By UID.
+    running: HashMap<String, Running>,
+    started: u32,
+}
+
+struct Running {
+    ip: Ipv4Addr,
+    servers: Vec<Backend>,
+    stopping_since: Option<Instant>,
+}
+
+impl Pods {
+    async fn reconcile(&mut self) -> anyhow::Result<()> {
+        let bound = Request::get("/api/v1/pods?fieldSelector=spec.nodeName!%3D");
+        let list: Value = serde_json::from_slice(&self.api.send(bound).await?.body)?;
+        let Some(pods) = list["items"].as_array() else { anyhow::bail!("no list: {list}") };
+        let mut before = std::mem::take(&mut self.running);
+        let mut requests = Vec::new();
+        for pod in pods {
+            let uid = text(&pod["metadata"]["uid"]);
+            let mut running = before.remove(uid).unwrap_or_else(|| self.run(pod));
+            requests.extend(running.next_step(pod));
+            self.running.insert(uid.to_owned(), running);
+        }
+        drop(before);
+        for request in requests {
+            self.api.send(request).await?;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, pod: &Value) -> Running {
+        let ip = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.started);
+        self.started += 1;
+        let serve = |port: &Value| {
+            let port = serde_json::from_value(port["containerPort"].clone()).unwrap();
+            Backend::named(text(&pod["metadata"]["name"])).on(ip).port(port).echo()
+        };
+        let ports = items(&pod["spec"]["containers"]).flat_map(|one| items(&one["ports"]));
+        Running { ip, servers: ports.map(serve).collect(), stopping_since: None }
+    }
+}
+
+impl Running {
+    /// What the API server has yet to be told about `pod`.
+    fn next_step(&mut self, pod: &Value) -> Option<Request> {
+        let metadata = &pod["metadata"];
+        let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+        if let Some(grace) = metadata["deletionGracePeriodSeconds"].as_u64() {
+            let since = self.stopping_since.get_or_insert_with(Instant::now);
+            if since.elapsed() < PRE_STOP.min(Duration::from_secs(grace)) {
+                return None;
+            }
+            self.servers.clear();
+            let now = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
+            return Some(with_body("DELETE", &path, "application/json", &now));
+        }
+        if pod["status"]["phase"] != "Pending" {
+            return None;
+        }
+        let conditions = ["Initialized", "ContainersReady", "Ready"]
+            .map(|condition| json!({"type": condition, "status": "True"}));
+        let status = json!({"status": {
+            "phase": "Running", "podIP": self.ip, "podIPs": [{"ip": self.ip}],
+            "conditions": conditions,
+        }});
+        let media_type = "application/strategic-merge-patch+json";
+        Some(with_body("PATCH", &format!("{path}/status"), media_type, &status))
+    }
+}
+
+fn node((name, internal, external): (&str, &str, &str)) -> Value {
+    let room = json!({"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "1000"});
+    json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"},
+        },
+        "status": {
+            "capacity": room, "allocatable": room,
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "addresses": [
+                {"type": "InternalIP", "address": internal},
+                {"type": "ExternalIP", "address": external},
+            ],
+        },
+    })
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
