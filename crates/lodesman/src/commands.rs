@@ -6,7 +6,7 @@ mod demo;
 mod explain;
 mod ingress;
 
-use std::process::ExitCode;
+use std::{env, ffi::OsString, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -22,6 +22,8 @@ Exit status: 0 for an answer, 1 for bad input or a failure, 2 for bad usage.";
 /// An ingress controller for canary and blue-green releases.
 #[derive(Parser)]
 #[command(name = "lodesman", version, after_help = EXAMPLES, max_term_width = 100)]
+// As in Go, the last of a repeated flag counts.
+#[command(args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,12 +32,22 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Demo),
-    Ingress(ingress::Ingress),
+    Ingress(Box<ingress::Ingress>),
     Check(check::Check),
     /// Say why Lodesman decides as it does
     #[command(subcommand)]
     Explain(explain::Explain),
     Completions(completions::Completions),
+}
+
+/// ingress-nginx's Deployments name their program as the first argument; it stands for `ingress`.
+pub fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    if let Some(first) = arguments.get_mut(1).filter(|first| *first == "/nginx-ingress-controller")
+    {
+        *first = "ingress".into();
+    }
+    arguments
 }
 
 impl Cli {

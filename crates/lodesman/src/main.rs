@@ -1,6 +1,7 @@
 //! The `lodesman` binary: one file per command, and the wiring that they share.
 
 mod commands;
+mod go;
 mod output;
 mod routes;
 mod server;
@@ -14,7 +15,7 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    commands::Cli::parse().run().unwrap_or_else(|error| {
+    commands::Cli::parse_from(commands::arguments()).run().unwrap_or_else(|error| {
         output::failure(&error);
         ExitCode::FAILURE
     })

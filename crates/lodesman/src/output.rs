@@ -11,6 +11,7 @@ use clap::{
 use lodesman_objects::{Report, Severity, printable};
 use serde::Serialize;
 use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -51,6 +52,8 @@ pub fn failure(error: &anyhow::Error) {
 }
 
 pub fn start_logging(level: Level) {
+    // Libraries log each failed request, which our own messages already cover.
+    let own = Targets::new().with_target("lodesman", level);
     tracing_subscriber::fmt()
         .with_max_level(level)
         .with_target(false)
@@ -58,6 +61,8 @@ pub fn start_logging(level: Level) {
         .with_ansi(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
         // It would report a closed stderr on stderr, and panic.
         .log_internal_errors(false)
+        .finish()
+        .with(own)
         .init();
 }
 

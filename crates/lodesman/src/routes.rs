@@ -2,18 +2,27 @@
 
 use std::sync::Arc;
 
+use anyhow::{anyhow, ensure};
 use clap::{Args, builder::NonEmptyStringValueParser};
+use lodesman_cluster::{
+    Cluster,
+    ingress::{Applied, Controller, Scope},
+};
 use lodesman_objects::{Files, Key, Kind, Relist, Report, Watcher};
 use lodesman_routing::{Options, RouteTable, Router};
 
-use crate::source::SourceFlags;
+use crate::{
+    go::{GoArg, Optional},
+    server,
+    source::SourceFlags,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Routing")]
 pub struct RoutingFlags {
     /// The ConfigMap that holds the controller's settings
-    #[arg(long, value_name = "NAMESPACE/NAME")]
-    configmap: Option<Key>,
+    #[arg(long, optional = "NAMESPACE/NAME")]
+    configmap: Optional<Key>,
 
     /// The class of the Ingresses to serve
     #[arg(long, value_name = "NAME", default_value_t = Options::default().ingress_class)]
@@ -23,44 +32,46 @@ pub struct RoutingFlags {
     #[arg(long, value_name = "NAME", default_value_t = Options::default().controller_class)]
     pub controller_class: String,
 
+    /// Also serve the IngressClass that --ingress-class names, whatever its controller
+    #[arg(long, switch = false)]
+    ingress_class_by_name: bool,
+
+    /// Also serve Ingresses that name no class; with -f they always are
+    #[arg(long, switch = false)]
+    watch_ingress_without_class: bool,
+
+    /// The only namespace of the cluster to serve [default: all]
+    #[arg(long, optional = "NAME")]
+    watch_namespace: Optional<String>,
+
+    /// Serve only the cluster's namespaces that have these labels
+    #[arg(long, optional = "SELECTOR")]
+    watch_namespace_selector: Optional<String>,
+
     /// What stands before the slash in annotations' names
     #[arg(long, value_name = "PREFIX", default_value_t = Options::default().annotations_prefix)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     annotations_prefix: String,
 
     /// The TLS Secret for hosts that have none [default: a generated certificate]
-    #[arg(long, value_name = "NAMESPACE/NAME")]
-    default_ssl_certificate: Option<Key>,
+    #[arg(long, optional = "NAMESPACE/NAME")]
+    default_ssl_certificate: Optional<Key>,
 
     /// The Service for requests that no Ingress takes [default: answer 404]
-    #[arg(long, value_name = "NAMESPACE/NAME")]
-    default_backend_service: Option<Key>,
+    #[arg(long, optional = "NAMESPACE/NAME")]
+    default_backend_service: Optional<Key>,
 
     #[command(flatten)]
     source: SourceFlags,
 }
 
-impl RoutingFlags {
-    pub fn open(self) -> Routes {
-        let options = Options {
-            configmap: self.configmap,
-            ingress_class: self.ingress_class,
-            controller_class: self.controller_class,
-            annotations_prefix: self.annotations_prefix,
-            default_ssl_certificate: self.default_ssl_certificate,
-            default_backend_service: self.default_backend_service,
-            ..Options::default()
-        };
-        Routes::new(self.source, options)
-    }
-}
-
-pub struct Routes {
+pub struct FileRoutes {
     files: Files,
     router: Router,
 }
 
 pub struct Refresh {
+    pub table: Arc<RouteTable>,
     /// How many objects were added, changed or removed.
     pub changes: usize,
     /// What was not wrong at the last refresh, by file and line.
@@ -69,10 +80,61 @@ pub struct Refresh {
     pub failed: bool,
 }
 
-impl Routes {
-    pub fn new(source: SourceFlags, options: Options) -> Self {
-        let router = Router::new(Options { from_files: true, ..options });
-        Self { files: source.open(Kind::ROUTING), router }
+impl RoutingFlags {
+    /// `None` asks for the cluster.
+    pub fn files(&self) -> anyhow::Result<Option<FileRoutes>> {
+        let Some(files) = self.source.files(Kind::ROUTING) else { return Ok(None) };
+        ensure!(
+            self.watch_namespace.get().or(self.watch_namespace_selector.get()).is_none(),
+            "--watch-namespace and --watch-namespace-selector apply to a cluster, not to -f"
+        );
+        Ok(Some(FileRoutes::new(files, self.options())))
+    }
+
+    pub async fn cluster(&self) -> anyhow::Result<(Cluster, Controller)> {
+        let scope = Scope {
+            namespace: self.watch_namespace.get().or_else(|| self.source.namespace.clone()),
+            namespace_selector: self.watch_namespace_selector.get(),
+        };
+        ensure!(
+            scope.namespace.is_none() || scope.namespace_selector.is_none(),
+            "give either one namespace or --watch-namespace-selector, not both"
+        );
+        let cluster = self.source.cluster.connection().open().await?;
+        let controller = Controller::start(&cluster, scope, self.options());
+        Ok((cluster, controller))
+    }
+
+    /// Reads the files or the cluster once.
+    pub fn read(&self) -> anyhow::Result<Refresh> {
+        match self.files()? {
+            Some(mut routes) => Ok(routes.refresh()),
+            None => server::block_on(async {
+                let (_, mut controller) = self.cluster().await?;
+                let applied = controller.sync(false).await.map_err(|cause| anyhow!(cause))?;
+                Ok(Refresh::of_cluster(&controller, applied))
+            }),
+        }
+    }
+
+    fn options(&self) -> Options {
+        Options {
+            from_files: false,
+            configmap: self.configmap.get(),
+            ingress_class: self.ingress_class.clone(),
+            controller_class: self.controller_class.clone(),
+            ingress_class_by_name: self.ingress_class_by_name,
+            watch_ingress_without_class: self.watch_ingress_without_class,
+            annotations_prefix: self.annotations_prefix.clone(),
+            default_ssl_certificate: self.default_ssl_certificate.get(),
+            default_backend_service: self.default_backend_service.get(),
+        }
+    }
+}
+
+impl FileRoutes {
+    pub fn new(files: Files, options: Options) -> Self {
+        Self { files, router: Router::new(Options { from_files: true, ..options }) }
     }
 
     pub fn refresh(&mut self) -> Refresh {
@@ -81,14 +143,22 @@ impl Routes {
         let diagnostics = self.router.apply(changes);
         reports.extend(diagnostics.into_iter().map(|diagnostic| self.files.locate(diagnostic)));
         reports.sort_by_key(|report| (report.file.clone(), report.position));
-        Refresh { changes: count, reports, failed }
-    }
-
-    pub fn table(&self) -> Arc<RouteTable> {
-        self.router.table()
+        Refresh { table: self.router.table(), changes: count, reports, failed }
     }
 
     pub fn watcher(&self) -> Watcher {
         self.files.watcher()
+    }
+}
+
+impl Refresh {
+    pub fn of_cluster(controller: &Controller, applied: Applied) -> Self {
+        let reports = applied.diagnostics.into_iter().map(Report::from).collect();
+        Self {
+            table: controller.router().table(),
+            changes: applied.changes,
+            reports,
+            failed: false,
+        }
     }
 }

@@ -3,18 +3,18 @@
 use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, bail, ensure};
+use lodesman_cluster::ingress::Controller;
 use lodesman_objects::Watcher;
 use lodesman_proxy::{Config, Proxy};
-use lodesman_routing::RouteTable;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     sync::watch,
 };
 
-use crate::{output, routes::Routes};
-
-/// ingress-nginx's `worker-shutdown-timeout`.
-const DRAIN_DEADLINE: Duration = Duration::from_secs(240);
+use crate::{
+    output,
+    routes::{FileRoutes, Refresh},
+};
 
 /// Runs `main` on the runtime that also serves probes and metrics. Workers have their own.
 pub fn block_on<T>(main: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -27,8 +27,8 @@ pub fn block_on<T>(main: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 }
 
 pub struct Server {
-    pub proxy: Proxy,
-    tables: watch::Receiver<Arc<RouteTable>>,
+    pub proxy: Arc<Proxy>,
+    applied: watch::Receiver<()>,
     signals: Signals,
 }
 
@@ -41,44 +41,57 @@ pub enum Event {
 }
 
 impl Server {
-    /// Reads the objects and then listens, so that no request meets an empty table.
-    pub fn start(mut routes: Routes, config: Config) -> anyhow::Result<Self> {
+    /// Reads the files and then listens, so that a broken one stops the start.
+    pub fn from_files(mut routes: FileRoutes, config: Config) -> anyhow::Result<Self> {
         let watcher = routes.watcher();
         let first = routes.refresh();
         first.reports.iter().for_each(output::log);
         ensure!(!first.failed, "not starting, as a manifest cannot be read");
-        tracing::info!("read {}", output::count(first.changes, "object"));
-
-        let signals = Signals::listen().context("cannot listen for signals")?;
-        let proxy = Proxy::start(config)?;
-        proxy.serve(routes.table());
-        let (sender, tables) = watch::channel(routes.table());
-        thread::Builder::new()
-            .name("manifests".into())
-            .spawn(move || follow(routes, watcher, &sender))
+        let (server, feed) = Self::start(config)?;
+        feed.open(Refresh { reports: Vec::new(), ..first });
+        // Parsing and compiling block, so they have a thread to themselves.
+        let thread = thread::Builder::new().name("manifests".into());
+        thread
+            .spawn(move || feed.follow_files(routes, watcher))
             .context("cannot start a thread")?;
-        Ok(Self { proxy, tables, signals })
+        Ok(server)
     }
 
-    /// Serves until something happens. Changes take effect only while this is awaited.
+    /// Listens at once, for the probes, and turns ready with the first table that it is fed.
+    pub fn start(config: Config) -> anyhow::Result<(Self, Feed)> {
+        let signals = Signals::listen().context("cannot listen for signals")?;
+        let proxy = Arc::new(Proxy::start(config)?);
+        let (sender, applied) = watch::channel(());
+        Ok((Self { proxy: proxy.clone(), applied, signals }, Feed { proxy, applied: sender }))
+    }
+
     pub async fn next_event(&mut self) -> anyhow::Result<Event> {
         tokio::select! {
             () = self.signals.next() => Ok(Event::Stop),
-            changed = self.tables.changed() => {
+            changed = self.applied.changed() => {
                 if changed.is_err() {
-                    bail!("the manifests are no longer watched");
+                    bail!("the objects are no longer watched");
                 }
-                self.proxy.serve(self.tables.borrow_and_update().clone());
                 Ok(Event::Applied)
             }
         }
     }
 
-    /// Lets requests in flight finish, unless another signal comes.
-    pub async fn drain(mut self) {
-        tracing::info!("draining for up to {DRAIN_DEADLINE:?}; another signal exits at once");
+    /// Turns unready, serves on for `grace`, then lets requests in flight finish. Changes go on
+    /// applying. Another signal cuts it all short.
+    pub async fn drain(mut self, grace: Duration) {
+        self.proxy.turn_unready();
+        let draining = async {
+            if !grace.is_zero() {
+                tracing::info!("unready; serving for another {grace:?}");
+                tokio::time::sleep(grace).await;
+            }
+            let deadline = self.proxy.drain_deadline();
+            tracing::info!("draining for up to {deadline:?}; another signal exits at once");
+            self.proxy.drain().await
+        };
         tokio::select! {
-            cut = self.proxy.drain(DRAIN_DEADLINE) => match cut {
+            cut = draining => match cut {
                 0 => tracing::info!("stopped"),
                 _ => tracing::warn!("the deadline cut off {}", output::count(cut, "connection")),
             },
@@ -87,15 +100,45 @@ impl Server {
     }
 }
 
-/// Parsing and compiling block, so they have a thread to themselves.
-fn follow(mut routes: Routes, mut watcher: Watcher, tables: &watch::Sender<Arc<RouteTable>>) {
-    while !tables.is_closed() {
-        watcher.wait();
-        let refresh = routes.refresh();
+/// Puts route tables in force.
+pub struct Feed {
+    proxy: Arc<Proxy>,
+    applied: watch::Sender<()>,
+}
+
+impl Feed {
+    pub fn open(&self, first: Refresh) {
+        first.reports.iter().for_each(output::log);
+        self.proxy.serve(first.table);
+        tracing::info!("read {}", output::count(first.changes, "object"));
+        let addresses = self.proxy.addresses();
+        tracing::info!(http = %addresses.http, https = %addresses.https, healthz = %addresses.healthz, "ready");
+    }
+
+    pub async fn follow_cluster(self, mut controller: Controller) {
+        loop {
+            let applied = controller.next().await;
+            self.apply(Refresh::of_cluster(&controller, applied));
+        }
+    }
+
+    fn follow_files(self, mut routes: FileRoutes, mut watcher: Watcher) {
+        while !self.applied.is_closed() {
+            watcher.wait();
+            let refresh = routes.refresh();
+            let changes = refresh.changes;
+            self.apply(refresh);
+            if changes > 0 {
+                tracing::info!("{} changed", output::count(changes, "object"));
+            }
+        }
+    }
+
+    fn apply(&self, refresh: Refresh) {
+        self.proxy.serve(refresh.table);
         refresh.reports.iter().for_each(output::log);
         if refresh.changes > 0 {
-            tables.send_replace(routes.table());
-            tracing::info!("{} changed", output::count(refresh.changes, "object"));
+            self.applied.send_replace(());
         }
     }
 }

@@ -1,28 +1,51 @@
-//! Where objects come from.
+//! Where objects come from: files, or else a cluster.
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
+use lodesman_cluster::Connection;
 use lodesman_objects::{Files, Kind, ReadOptions, parse_namespace};
 
-#[derive(Args)]
+use crate::go::{GoArg, Optional};
+
+#[derive(Args, Default)]
 #[command(next_help_heading = "Objects")]
 pub struct SourceFlags {
-    /// A manifest, a folder of manifests, or - for standard input; may be repeated
-    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
-    #[arg(value_hint = ValueHint::AnyPath)]
+    /// A manifest, a folder of manifests, or - for standard input; may be repeated [default: the cluster]
+    #[arg(short = 'f', long = "filename", value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    #[arg(conflicts_with_all = ["kubeconfig", "context"])]
     pub paths: Vec<PathBuf>,
 
-    /// The namespace of objects that name none
-    #[arg(short, long, default_value = "default", value_parser = parse_namespace)]
-    pub namespace: String,
+    /// In files, the namespace of objects that name none; in a cluster, the only one to read
+    #[arg(short, long, value_parser = parse_namespace)]
+    pub namespace: Option<String>,
+
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+}
+
+#[derive(Args, Default)]
+pub struct ClusterFlags {
+    /// The kubeconfig [default: KUBECONFIG, ~/.kube/config, then the pod's ServiceAccount]
+    #[arg(long, optional = "PATH", value_hint = ValueHint::FilePath)]
+    kubeconfig: Optional<PathBuf>,
+
+    /// The kubeconfig's context to use
+    #[arg(long, optional = "NAME")]
+    context: Optional<String>,
 }
 
 impl SourceFlags {
-    pub fn open(self, kinds: &[Kind]) -> Files {
-        Files::new(
-            self.paths,
-            ReadOptions { namespace: self.namespace.into(), kinds: kinds.into() },
-        )
+    /// `None` when no file is named, which asks for the cluster.
+    pub fn files(&self, kinds: &[Kind]) -> Option<Files> {
+        let namespace = self.namespace.as_deref().unwrap_or("default").into();
+        let options = ReadOptions { namespace, kinds: kinds.into() };
+        (!self.paths.is_empty()).then(|| Files::new(self.paths.clone(), options))
+    }
+}
+
+impl ClusterFlags {
+    pub fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.get(), context: self.context.get() }
     }
 }

@@ -1,9 +1,6 @@
 //! The healthz port: probes and metrics.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
@@ -35,7 +32,7 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 async fn answer(path: &str, shared: Arc<Shared>) -> Response<Full<Bytes>> {
     let (status, body): (_, Bytes) = match path {
         "/healthz" => (StatusCode::OK, "ok\n".into()),
-        "/readyz" if shared.is_ready.load(Ordering::Relaxed) => (StatusCode::OK, "ok\n".into()),
+        "/readyz" if shared.is_ready() => (StatusCode::OK, "ok\n".into()),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into()),
         // A large scrape must not hold up probes and watches.
         "/metrics" => match tokio::task::spawn_blocking(move || telemetry::expose(&shared)).await {

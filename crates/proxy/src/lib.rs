@@ -15,4 +15,5 @@ mod upstream;
 mod watchdog;
 mod worker;
 
+pub use listen::bind;
 pub use server::{Addresses, Config, Identity, Proxy, StartError};

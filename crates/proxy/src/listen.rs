@@ -47,7 +47,8 @@ pub(crate) struct Slot {
     _open: TaskTrackerToken,
 }
 
-pub(crate) fn bind(address: Option<IpAddr>, port: u16) -> io::Result<(TcpListener, SocketAddr)> {
+/// A listener that does not block. Without an address it takes all, IPv4 and IPv6.
+pub fn bind(address: Option<IpAddr>, port: u16) -> io::Result<(TcpListener, SocketAddr)> {
     let Some(address) = address else {
         return bind(Some(Ipv6Addr::UNSPECIFIED.into()), port).or_else(|error| {
             match error.kind() {

@@ -13,6 +13,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use lodesman_routing::{AddressGuard, RouteTable};
+use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -35,6 +36,7 @@ pub struct Config {
     /// `None` follows the cgroup's CPU quota.
     pub workers: Option<NonZeroUsize>,
     pub identity: Identity,
+    pub disable_request_metrics: bool,
 }
 
 /// The `controller_*` labels of every metric.
@@ -74,9 +76,12 @@ pub(crate) struct Shared {
     pub table: Arc<ArcSwap<RouteTable>>,
     pub tables_served: AtomicU64,
     pub identity: Identity,
+    pub disable_request_metrics: bool,
+    /// The Lease that this replica stands for, and whether it holds it.
+    pub leadership: Mutex<Option<(String, bool)>>,
     pub tls: Tls,
     pub workers: Box<[WorkerHandle]>,
-    pub is_ready: AtomicBool,
+    pub is_leaving: AtomicBool,
     /// Fires with the first table. Until then connections wait in the kernel's backlog.
     pub opened: CancellationToken,
     pub draining: CancellationToken,
@@ -109,9 +114,11 @@ impl Proxy {
             table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
             tables_served: AtomicU64::new(0),
             identity: config.identity,
+            disable_request_metrics: config.disable_request_metrics,
+            leadership: Mutex::default(),
             tls: Tls::new()?,
             workers: senders.into_iter().map(WorkerHandle::new).collect(),
-            is_ready: AtomicBool::new(false),
+            is_leaving: AtomicBool::new(false),
             opened: CancellationToken::new(),
             draining: CancellationToken::new(),
             is_draining: AtomicBool::new(false),
@@ -154,16 +161,26 @@ impl Proxy {
             self.shared.table.store(table);
             self.shared.tables_served.fetch_add(1, Ordering::Relaxed);
         }
-        if !self.shared.opened.is_cancelled() {
-            self.shared.opened.cancel();
-            self.shared.is_ready.store(true, Ordering::Relaxed);
-        }
+        self.shared.opened.cancel();
+    }
+
+    pub fn set_leadership(&self, lease: &str, is_leading: bool) {
+        *self.shared.leadership.lock() = Some((lease.into(), is_leading));
+    }
+
+    /// Fails `/readyz` for good, and goes on serving.
+    pub fn turn_unready(&self) {
+        self.shared.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    pub fn drain_deadline(&self) -> Duration {
+        self.shared.table.load().settings.drain_deadline
     }
 
     /// Stops accepting and lets open connections finish. Returns how many the deadline cut off.
-    pub async fn drain(&self, deadline: Duration) -> usize {
-        let shared = &self.shared;
-        shared.is_ready.store(false, Ordering::Relaxed);
+    pub async fn drain(&self) -> usize {
+        let (shared, deadline) = (&self.shared, self.drain_deadline());
+        self.turn_unready();
         shared.is_draining.store(true, Ordering::Relaxed);
         shared.draining.cancel();
         shared.open.close();
@@ -184,6 +201,10 @@ impl Drop for Proxy {
 }
 
 impl Shared {
+    pub fn is_ready(&self) -> bool {
+        self.opened.is_cancelled() && !self.is_leaving.load(Ordering::Relaxed)
+    }
+
     pub fn is_draining(&self) -> bool {
         self.is_draining.load(Ordering::Relaxed)
     }

@@ -56,6 +56,10 @@ impl Backend {
         from.iter().chain(before).find(|endpoint| !tried(endpoint)).or(from.first()).cloned()
     }
 
+    pub(crate) fn is_same_port(&self, other: &Self) -> bool {
+        (&self.service, &self.port) == (&other.service, &other.port)
+    }
+
     pub(crate) fn set_endpoints(&self, endpoints: Vec<Endpoint>) {
         self.endpoints.store(Arc::new(endpoints));
     }

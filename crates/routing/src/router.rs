@@ -8,6 +8,7 @@ mod findings;
 mod host;
 mod index;
 mod ingress;
+mod review;
 mod store;
 
 use std::sync::Arc;
@@ -38,6 +39,8 @@ pub struct Router {
     by_host: Index<Name>,
     by_need: Index<ObjectRef>,
     unclaimed: Option<Arc<Route>>,
+    /// Secrets and ConfigMaps that became needed since `take_wanted` was last called.
+    wanted: Vec<ObjectRef>,
     findings: Findings,
     table: Arc<RouteTable>,
 }
@@ -57,7 +60,15 @@ struct Stale {
 impl Router {
     pub fn new(options: Options) -> Self {
         let guard = AddressGuard { allows_loopback: options.from_files };
+        let named = [
+            (Kind::ConfigMap, &options.configmap),
+            (Kind::Secret, &options.default_ssl_certificate),
+        ];
         Self {
+            wanted: named
+                .into_iter()
+                .filter_map(|(kind, key)| Some(ObjectRef::new(kind, key.clone()?)))
+                .collect(),
             options,
             store: Store::default(),
             backends: Backends::new(guard),
@@ -110,6 +121,32 @@ impl Router {
     /// All that are in force, by object and field.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         self.findings.all()
+    }
+
+    pub fn still_finds(&self, diagnostic: &Diagnostic) -> bool {
+        let key = &diagnostic.object.key;
+        let hosts = self.served.get(key).into_iter().flat_map(|compiled| &compiled.hosts);
+        let steps = [Step::Settings, Step::Defaults, Step::Ingress(key.clone())];
+        let mut steps = steps.into_iter().chain(hosts.map(|host| Step::Host(host.name.clone())));
+        steps.any(|step| self.findings.has(&step, diagnostic))
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Whether the Ingress is of this controller's class.
+    pub fn serves(&self, ingress: &Key) -> bool {
+        self.served.contains_key(ingress)
+    }
+
+    pub fn needs(&self, object: &ObjectRef) -> bool {
+        self.by_need.contains(object) || self.is_named_by_flag(object)
+    }
+
+    /// Secrets and ConfigMaps that have become needed, for a source that fetches no others.
+    pub fn take_wanted(&mut self) -> Vec<ObjectRef> {
+        std::mem::take(&mut self.wanted)
     }
 
     fn mark(&self, object: ObjectRef, stale: &mut Stale) {
@@ -214,6 +251,11 @@ impl Router {
                     compiled.hosts.iter().for_each(|host| self.by_host.insert(&host.name, &key));
                     compiled.needs.iter().for_each(|object| self.by_need.insert(object, &key));
                     stale.hosts.extend(compiled.hosts.iter().map(|host| host.name.clone()));
+                    if !self.options.from_files {
+                        let fetched =
+                            compiled.needs.iter().filter(|object| object.kind != Kind::Service);
+                        self.wanted.extend(fetched.cloned());
+                    }
                     self.served.insert(key.clone(), compiled);
                 }
                 // In a cluster, other controllers' Ingresses are no news.
@@ -237,7 +279,7 @@ impl Router {
 
     fn release(&mut self, object: &ObjectRef) {
         match object.kind {
-            _ if self.by_need.contains(object) || self.is_named_by_flag(object) => {}
+            _ if self.needs(object) => {}
             Kind::Service => self.backends.forget(&object.key),
             Kind::Secret => self.certificates.forget(&object.key),
             _ => {}

@@ -24,7 +24,9 @@ pub struct Settings {
     pub upstream_keepalive_requests: u32,
     /// The value of `Strict-Transport-Security`.
     pub hsts_header: Option<HeaderValue>,
+    pub drain_deadline: Duration,
     hsts: Hsts,
+    pub(crate) strict_validate_path_type: bool,
     pub(crate) redirect_status: StatusCode,
     pub(crate) allow_cross_namespace_resources: bool,
     /// What an Ingress's annotations are laid over.
@@ -102,6 +104,18 @@ static KEYS: &[Declaration<Settings>] = &[
         "false",
         "Lets a canary attach to an Ingress of another namespace.",
         |settings, text| set(&mut settings.allow_cross_namespace_resources, boolean(text)),
+    ),
+    declare(
+        "strict-validate-path-type",
+        "true",
+        "The webhook refuses Exact and Prefix paths with anything but letters, digits and `._-/`.",
+        |settings, text| set(&mut settings.strict_validate_path_type, boolean(text)),
+    ),
+    declare(
+        "worker-shutdown-timeout",
+        "240s",
+        "How long open connections may go on after SIGTERM and the grace period.",
+        |settings, text| set(&mut settings.drain_deadline, duration(text)),
     ),
 ];
 

@@ -13,6 +13,7 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
+  lodesman check --configmap ingress-nginx/ingress-nginx-controller
   lodesman check -f manifests/
   helm template ./chart | lodesman check -f - -o json
 
@@ -39,7 +40,7 @@ struct Verdict {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let Refresh { changes: objects, reports, .. } = self.routing.open().refresh();
+        let Refresh { changes: objects, reports, .. } = self.routing.read()?;
         let tally = |severity| reports.iter().filter(|report| report.severity == severity).count();
         let (errors, warnings) = (tally(Severity::Error), tally(Severity::Warning));
         match self.output {

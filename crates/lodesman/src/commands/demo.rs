@@ -38,7 +38,7 @@ impl Demo {
             if release::play(&mut stage).await? != Event::Stop && io::stdout().is_terminal() {
                 keep_serving(&mut stage).await?;
             }
-            stage.server.drain().await;
+            stage.server.drain(std::time::Duration::ZERO).await;
             Ok(ExitCode::SUCCESS)
         })
     }

@@ -1,25 +1,48 @@
 //! `lodesman ingress`
 
-use std::{env, net::IpAddr, num::NonZeroUsize, process::ExitCode};
+mod cluster;
+
+use std::{net::IpAddr, num::NonZeroUsize, process::ExitCode, time::Duration};
 
 use clap::Args;
 use lodesman_proxy::{Config, Identity};
 use tracing::Level;
 
+use self::cluster::{DutyFlags, variable};
 use crate::{
+    go::{GoArg, Inert, inert_flags},
     output,
     routes::RoutingFlags,
     server::{self, Event, Server},
 };
 
+/// The flags of ingress-nginx that Lodesman has no use for, or does not support.
+const OTHER_FLAGS: Inert = Inert {
+    switches: "deep-inspect disable-catch-all disable-full-test disable-leader-election
+        disable-svc-external-name disable-sync-events enable-annotation-validation
+        enable-ssl-chain-completion enable-ssl-passthrough enable-topology-aware-routing
+        metrics-per-host metrics-per-undefined-host profiling report-status-classes
+        update-status-on-shutdown",
+    options: "apiserver-host bucket-factor certificate-authority default-server-port
+        dynamic-configuration-retries exclude-socket-metrics health-check-path health-check-timeout
+        healthz-host internal-logger-address length-buckets max-buckets maxmind-edition-ids
+        maxmind-license-key maxmind-mirror maxmind-retries-count maxmind-retries-timeout
+        monitor-max-batch-size post-shutdown-grace-period profiler-address profiler-port size-buckets
+        ssl-passthrough-proxy-port status-port status-update-interval stream-port sync-period
+        sync-rate-limit tcp-services-configmap time-buckets udp-services-configmap",
+};
+inert_flags!(OtherFlags, OTHER_FLAGS);
+
 const EXAMPLES: &str = "\
 Examples:
+  lodesman ingress --publish-service ingress/lodesman --configmap ingress/lodesman
   lodesman ingress -f app.yaml --http-port 8080 --https-port 8443
   lodesman ingress -f manifests/ --configmap default/settings --bind-address 127.0.0.1
 
-The access log goes to stdout. SIGTERM or SIGINT drains; a second signal exits at once.";
+The access log goes to stdout. SIGTERM or SIGINT drains; a second signal exits at once.
+Any other flag of ingress-nginx is accepted with a warning.";
 
-/// Serve traffic, following the manifests as they are edited
+/// Serve traffic, following the cluster or the manifests as they change
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Ingress {
@@ -43,30 +66,64 @@ pub struct Ingress {
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
 
+    /// Count requests in /metrics
+    #[arg(long, switch = true)]
+    enable_metrics: bool,
+
+    /// How long to go on serving, unready, after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    shutdown_grace_period: u32,
+
     #[command(flatten)]
     routing: RoutingFlags,
+
+    #[command(flatten)]
+    cluster: DutyFlags,
+
+    #[command(flatten)]
+    other: OtherFlags,
 }
 
 impl Ingress {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         output::start_logging(Level::INFO);
-        let Self { bind_address, http_port, https_port, healthz_port, workers, routing } = self;
+        self.other.warn();
+        let Self { bind_address, http_port, https_port, healthz_port, workers, .. } = self;
         let identity = Identity {
-            class: routing.controller_class.clone(),
-            namespace: env::var("POD_NAMESPACE").unwrap_or_default(),
-            pod: env::var("POD_NAME").unwrap_or_default(),
+            class: self.routing.controller_class.clone(),
+            namespace: variable("POD_NAMESPACE").unwrap_or_default(),
+            pod: variable("POD_NAME").unwrap_or_default(),
         };
-        let config =
-            Config { bind_address, http_port, https_port, healthz_port, workers, identity };
+        let disable_request_metrics = !self.enable_metrics;
+        let config = Config {
+            bind_address,
+            http_port,
+            https_port,
+            healthz_port,
+            workers,
+            identity,
+            disable_request_metrics,
+        };
+        let grace = Duration::from_secs(self.shutdown_grace_period.into());
         server::block_on(async {
-            let mut server = Server::start(routing.open(), config)?;
-            let addresses = server.proxy.addresses();
-            tracing::info!(
-                http = %addresses.http, https = %addresses.https, healthz = %addresses.healthz,
-                "ready"
-            );
+            let (mut server, duties) = match self.routing.files()? {
+                Some(routes) => {
+                    self.cluster.warn_of_files();
+                    (Server::from_files(routes, config)?, None)
+                }
+                None => self
+                    .cluster
+                    .start(&self.routing, config)
+                    .await
+                    .map(|(server, duties)| (server, Some(duties)))?,
+            };
             while server.next_event().await? != Event::Stop {}
-            server.drain().await;
+            let resigning = async {
+                if let Some(duties) = duties {
+                    duties.resign().await;
+                }
+            };
+            tokio::join!(server.drain(grace), resigning);
             Ok(ExitCode::SUCCESS)
         })
     }

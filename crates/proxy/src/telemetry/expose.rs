@@ -147,6 +147,10 @@ impl Page<'_> {
         self.nginx("success", "Route tables put in force.", bare(tables))?;
         let build = (vec![("release", env!("CARGO_PKG_VERSION").to_owned())], Value::Gauge(1.0));
         self.nginx("build_info", "Lodesman's version.", [build])?;
+        let leadership = shared.leadership.lock().clone();
+        let leadership = leadership
+            .map(|(lease, holds)| (vec![("name", lease)], Value::Gauge(u8::from(holds).into())));
+        self.nginx("leader_election_status", "1 on the replica that holds the Lease.", leadership)?;
 
         let table = shared.table.load_full();
         let expiries = table.certificates().map(|(host, certificate)| {

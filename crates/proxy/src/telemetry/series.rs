@@ -80,6 +80,9 @@ pub(super) struct Histogram {
 impl SeriesSet {
     pub(super) fn count(&mut self, record: &Record, now: Instant) {
         self.requests += 1;
+        if record.client.worker.shared.disable_request_metrics {
+            return;
+        }
         let Some(route) = record.route.as_deref().filter(|route| route.ingress.is_some()) else {
             return;
         };

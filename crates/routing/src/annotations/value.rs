@@ -55,6 +55,28 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, Invalid> {
     }
 }
 
+/// nginx's form: `90`, `90s`, `1m30s`, `500ms`.
+pub(crate) fn duration(text: &str) -> Result<Duration, Invalid> {
+    const MILLISECONDS: [(&str, u64); 6] =
+        [("ms", 1), ("", 1_000), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+    let (mut rest, mut total) = (text, Duration::ZERO);
+    loop {
+        let after_digits = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        let after_unit = after_digits.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let number = rest[..rest.len() - after_digits.len()].parse::<u32>().ok();
+        let unit = &after_digits[..after_digits.len() - after_unit.len()];
+        let (number, (_, unit)) = number
+            .zip(MILLISECONDS.into_iter().find(|(name, _)| *name == unit))
+            .ok_or_else(|| expected("a time such as 30s or 5m", text))?;
+        total = total.saturating_add(Duration::from_millis(u64::from(number) * unit));
+        rest = after_unit.trim_start();
+        if rest.is_empty() {
+            // A timer that far off would overflow the clock.
+            return Ok(total.min(Duration::from_secs(u32::MAX.into())));
+        }
+    }
+}
+
 /// A number of bytes, where 0 means no limit.
 pub(crate) fn size_limit(text: &str) -> Result<Option<u64>, Invalid> {
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());

@@ -35,6 +35,10 @@ impl Findings {
         std::mem::take(&mut self.fresh)
     }
 
+    pub fn has(&self, step: &Step, diagnostic: &Diagnostic) -> bool {
+        self.by_step.get(step).is_some_and(|found| found.binary_search(diagnostic).is_ok())
+    }
+
     pub fn all(&self) -> Vec<Diagnostic> {
         let mut all: Vec<_> = self.by_step.values().flatten().cloned().collect();
         all.sort_unstable();

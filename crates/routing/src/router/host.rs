@@ -113,7 +113,7 @@ impl Merger<'_> {
                         if routes[index]
                             .members()
                             .take(1)
-                            .any(|each| Arc::ptr_eq(&each.backend, &member.backend)) => {}
+                            .any(|each| each.backend.is_same_port(&member.backend)) => {}
                     Ok(index) => {
                         attached
                             .entry(index)

@@ -39,7 +39,7 @@ pub(super) struct HostClaim {
 
 /// The indexes of a rule and of a path in it.
 #[derive(Clone, Copy)]
-pub(super) struct Place(usize, usize);
+pub(super) struct Place(pub usize, pub usize);
 
 /// What stays in force from earlier versions while this one is broken.
 #[derive(Clone, Default)]

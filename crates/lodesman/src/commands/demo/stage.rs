@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
-use lodesman_objects::Key;
+use lodesman_objects::{Files, Key, Kind, ReadOptions};
 use lodesman_proxy::Config;
 use lodesman_routing::Options;
 use tempfile::TempDir;
@@ -17,9 +17,8 @@ use tokio::time::timeout;
 
 use super::backend;
 use crate::{
-    routes::Routes,
+    routes::FileRoutes,
     server::{Event, Server},
-    source::SourceFlags,
 };
 
 /// The names of the Services, which are also what their backends answer.
@@ -45,16 +44,17 @@ impl Stage {
         }
         fs::write(folder.path().join("services.yaml"), supporting)?;
 
-        let source = SourceFlags { paths: vec![folder.path().into()], namespace: "default".into() };
+        let options = ReadOptions { namespace: "default".into(), kinds: Kind::ROUTING.into() };
+        let files = Files::new(vec![folder.path().into()], options);
         let configmap = Some(Key::new("default", "settings"));
-        let routes = Routes::new(source, Options { configmap, ..Options::default() });
+        let routes = FileRoutes::new(files, Options { configmap, ..Options::default() });
         let config = Config {
             bind_address: Some(Ipv4Addr::LOCALHOST.into()),
             // One worker has one deck, so that even separate curls add up exactly.
             workers: Some(NonZeroUsize::MIN),
             ..Config::default()
         };
-        Ok(Self { server: Server::start(routes, config)?, folder })
+        Ok(Self { server: Server::from_files(routes, config)?, folder })
     }
 
     pub fn address(&self) -> SocketAddr {

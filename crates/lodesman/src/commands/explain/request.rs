@@ -47,8 +47,7 @@ pub struct Request {
 
 impl Request {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let mut routes = self.routing.open();
-        let refresh = routes.refresh();
+        let refresh = self.routing.read()?;
         if refresh.failed {
             output::show(
                 refresh.reports.iter().filter(|report| report.severity == Severity::Error),
@@ -66,7 +65,7 @@ impl Request {
             client: Ipv4Addr::LOCALHOST.into(),
             request_id: &[b'0'; 32],
         };
-        let explanation = explain(&routes.table(), &request);
+        let explanation = explain(&refresh.table, &request);
 
         // An error anywhere may be why a route is missing, and so may anything when there is none.
         let ingress = explanation.route.as_ref().and_then(|route| route.ingress.clone());

@@ -1,0 +1,106 @@
+//! Finds the cluster as kubectl does.
+
+use std::{error::Error, path::PathBuf, time::Duration};
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    Api, Client, Config, Resource,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use crate::watch::WATCH_SECONDS;
+
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) client: Client,
+    /// The pod's, or the kubeconfig context's.
+    pub namespace: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use the kubeconfig: {0}")]
+    Kubeconfig(String),
+    #[error("there is no cluster to use: give --kubeconfig, set KUBECONFIG, or name files with -f")]
+    NoCluster,
+}
+
+impl Connection {
+    /// Reads the configuration; nothing is sent yet.
+    pub async fn open(&self) -> Result<Cluster, ConnectError> {
+        // Fails only if a provider is installed already.
+        drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
+        let mut config = self.config().await?;
+        // kube would send every method again, and a second bind or Lease write is not harmless.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
+        let namespace = config.default_namespace.clone();
+        let client =
+            Client::try_from(config).map_err(|error| ConnectError::Kubeconfig(describe(&error)))?;
+        Ok(Cluster { client, namespace })
+    }
+
+    async fn config(&self) -> Result<Config, ConnectError> {
+        let unusable = |error| ConnectError::Kubeconfig(chain(&error));
+        let has_default = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path).map_err(unusable)?,
+            None if has_default || self.context.is_some() => {
+                Kubeconfig::read().map_err(unusable)?
+            }
+            None => return Config::incluster().map_err(|_| ConnectError::NoCluster),
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable)
+    }
+}
+
+impl Cluster {
+    /// `None` is all namespaces.
+    pub(crate) fn api<K>(&self, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+    {
+        match namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => self.global(),
+        }
+    }
+
+    pub(crate) fn global<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+}
+
+/// One line, in the API server's own words if it answered.
+pub(crate) fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        kube::Error::Service(cause) => {
+            format!("the API server cannot be reached: {}", chain(&**cause))
+        }
+        error => chain(error),
+    }
+}
+
+pub(crate) fn status_of(error: &kube::Error) -> Option<u16> {
+    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+fn chain(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
+        match text.contains(&cause) {
+            true => text,
+            false => format!("{text}: {cause}"),
+        }
+    })
+}

@@ -1,0 +1,15 @@
+//! The ingress controller's side of the cluster.
+
+mod addresses;
+mod controller;
+mod events;
+mod leader;
+mod on_demand;
+mod scope;
+mod webhook;
+
+pub use addresses::AddressSource;
+pub use controller::{Applied, Controller};
+pub use leader::Leader;
+pub use scope::Scope;
+pub use webhook::{Webhook, WebhookError};

@@ -1,0 +1,121 @@
+//! Shows each diagnostic once in `kubectl describe ingress`.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use kube::api::{Patch, PatchParams, PostParams};
+use lodesman_objects::{Diagnostic, Kind, Report, Severity};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::leader::Snapshot;
+use crate::{Cluster, client::status_of};
+
+/// The API server forgets an Event an hour after it was last written.
+const RENEWAL: Duration = Duration::from_mins(30);
+const MESSAGE_LIMIT: usize = 1024;
+
+pub(super) struct Events {
+    cluster: Cluster,
+    instance: String,
+    /// By the Event's hash.
+    posted: HashMap<u64, Instant>,
+}
+
+impl Events {
+    pub fn new(cluster: Cluster, instance: &str) -> Self {
+        Self { cluster, instance: instance.into(), posted: HashMap::default() }
+    }
+
+    /// Writes the Events that are missing or due. One that is refused does not hold up the rest.
+    pub async fn post(&mut self, snapshot: &Snapshot) -> kube::Result<()> {
+        let (earlier, mut outcome) = (std::mem::take(&mut self.posted), Ok(()));
+        let mut is_reachable = true;
+        for diagnostic in
+            snapshot.diagnostics.iter().filter(|each| each.object.kind == Kind::Ingress)
+        {
+            let Some(served) = snapshot.served.get(&diagnostic.object.key) else { continue };
+            let (uid, message) = (served.uid.as_deref().unwrap_or_default(), message(diagnostic));
+            let hash = stable_hash([uid, &message]);
+            if let Some(&at) = earlier.get(&hash).filter(|at| at.elapsed() < RENEWAL) {
+                self.posted.insert(hash, at);
+            } else if is_reachable {
+                match self.write(self.event(diagnostic, uid, hash, message)).await {
+                    Ok(()) => drop(self.posted.insert(hash, Instant::now())),
+                    Err(error) => {
+                        is_reachable = status_of(&error).is_some();
+                        outcome = Err(error);
+                    }
+                }
+            }
+        }
+        outcome
+    }
+
+    fn event(&self, diagnostic: &Diagnostic, uid: &str, hash: u64, message: String) -> Event {
+        let key = &diagnostic.object.key;
+        let (type_, reason) = match diagnostic.severity {
+            Severity::Error => ("Warning", "Invalid"),
+            Severity::Warning => ("Warning", "Doubtful"),
+            Severity::Note => ("Normal", "DiffersFromNginx"),
+        };
+        let now = Some(Time(jiff::Timestamp::now()));
+        // The name follows from the content, so no later leader can post the same again.
+        let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        Event {
+            metadata: ObjectMeta {
+                name: Some(format!("{stem}.{hash:016x}")),
+                namespace: Some(key.namespace.to_string()),
+                ..ObjectMeta::default()
+            },
+            involved_object: ObjectReference {
+                api_version: Some("networking.k8s.io/v1".into()),
+                kind: Some("Ingress".into()),
+                namespace: Some(key.namespace.to_string()),
+                name: Some(key.name.to_string()),
+                uid: Some(uid.into()),
+                ..ObjectReference::default()
+            },
+            type_: Some(type_.into()),
+            reason: Some(reason.into()),
+            message: Some(message),
+            count: Some(1),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            source: Some(EventSource { component: Some("lodesman".into()), host: None }),
+            reporting_component: Some("lodesman".into()),
+            reporting_instance: Some(self.instance.clone()),
+            ..Event::default()
+        }
+    }
+
+    async fn write(&self, event: Event) -> kube::Result<()> {
+        let api = self.cluster.api::<Event>(event.metadata.namespace.as_deref());
+        match api.create(&PostParams::default(), &event).await {
+            Err(error) if status_of(&error) == Some(409) => {
+                let patch = Patch::Merge(json!({ "lastTimestamp": event.last_timestamp }));
+                let name = event.metadata.name.as_deref().unwrap_or_default();
+                api.patch(name, &PatchParams::default(), &patch).await.map(drop)
+            }
+            result => result.map(drop),
+        }
+    }
+}
+
+fn message(diagnostic: &Diagnostic) -> String {
+    let mut text = Report::from(diagnostic.clone()).to_string();
+    text.truncate(text.floor_char_boundary(MESSAGE_LIMIT));
+    text
+}
+
+/// FNV-1a. Unlike the standard library's hashes, it is the same in every release.
+fn stable_hash(parts: [&str; 2]) -> u64 {
+    let bytes = parts.into_iter().flat_map(str::bytes);
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}

@@ -1,0 +1,154 @@
+//! What only the holder of the Lease does: write status and Events.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::api::{Patch, PatchParams};
+use lodesman_objects::{Diagnostic, Key, Name};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    AddressSource, Controller,
+    addresses::{Addresses, status_patch},
+    events::Events,
+};
+use crate::{
+    Cluster, Election, Elector,
+    client::{describe, status_of},
+};
+
+/// How often the addresses are read again, and a failed write is tried again.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+const CONCURRENT_WRITES: usize = 4;
+
+pub struct Leader {
+    pub cluster: Cluster,
+    pub election: Election,
+    /// `None` leaves the status of Ingresses alone.
+    pub addresses: Option<AddressSource>,
+}
+
+#[derive(Default)]
+pub(super) struct Snapshot {
+    pub served: HashMap<Key, Served>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+pub(super) struct Served {
+    pub uid: Option<Name>,
+    pub addresses: Addresses,
+}
+
+impl Leader {
+    /// Stands for election until `stop`, then gives the Lease up. Status is never cleared, as
+    /// external-dns would drop names that are still served.
+    pub fn run<F: Fn(bool)>(
+        self,
+        controller: &Controller,
+        is_leading: F,
+        stop: CancellationToken,
+    ) -> impl Future<Output = ()> + use<F> {
+        let mut snapshots = controller.snapshots.subscribe();
+        async move {
+            let mut elector = Elector::new(&self.cluster, self.election.clone());
+            let campaign = async {
+                loop {
+                    is_leading(false);
+                    let valid_until = elector.acquire().await;
+                    is_leading(true);
+                    let events = Events::new(self.cluster.clone(), elector.identity());
+                    tokio::select! {
+                        biased;
+                        () = elector.hold(valid_until, |_| ()) => {}
+                        () = self.write_events(events, snapshots.clone()) => {}
+                        () = self.write_status(&mut snapshots) => {}
+                    }
+                }
+            };
+            stop.run_until_cancelled::<_>(campaign).await;
+            is_leading(false);
+            elector.release().await;
+        }
+    }
+
+    async fn write_events(
+        &self,
+        mut events: Events,
+        mut snapshots: watch::Receiver<Arc<Snapshot>>,
+    ) {
+        let mut complaints = Complaints::default();
+        loop {
+            let snapshot = snapshots.borrow_and_update().clone();
+            complaints.note("cannot write an Event", events.post(&snapshot).await.err());
+            wait_for_change(&mut snapshots).await;
+        }
+    }
+
+    async fn write_status(&self, snapshots: &mut watch::Receiver<Arc<Snapshot>>) {
+        let Some(source) = &self.addresses else { return std::future::pending().await };
+        let (mut read_complaints, mut write_complaints) =
+            (Complaints::default(), Complaints::default());
+        let (mut addresses, mut read_at) = (Addresses::default(), None::<Instant>);
+        loop {
+            if addresses.is_empty() || read_at.is_none_or(|at| at.elapsed() >= REFRESH_INTERVAL) {
+                let failure = source.read(&self.cluster).await.map(|found| addresses = found).err();
+                read_complaints.note("cannot find the addresses to publish", failure);
+                read_at = Some(Instant::now());
+            }
+            let snapshot = snapshots.borrow_and_update().clone();
+            // A load balancer that has no address yet is no reason to take the old ones away.
+            if !addresses.is_empty() {
+                write_complaints.note(
+                    "cannot write an Ingress's status",
+                    self.publish(&snapshot, &addresses).await.err(),
+                );
+            }
+            wait_for_change(snapshots).await;
+        }
+    }
+
+    async fn publish(&self, snapshot: &Snapshot, addresses: &Addresses) -> kube::Result<()> {
+        let patch = &Patch::Merge(status_patch(addresses));
+        let stale: Vec<Key> = snapshot
+            .served
+            .iter()
+            .filter(|(_, served)| served.addresses != *addresses)
+            .map(|(key, _)| key.clone())
+            .collect();
+        let write = |key: Key| async move {
+            let api = self.cluster.api::<Ingress>(Some(&key.namespace));
+            match api.patch_status(&key.name, &PatchParams::default(), patch).await {
+                Err(error) if status_of(&error) != Some(404) => Err(error),
+                _ => Ok(()),
+            }
+        };
+        stream::iter(stale).map(write).buffer_unordered(CONCURRENT_WRITES).try_collect().await
+    }
+}
+
+async fn wait_for_change(snapshots: &mut watch::Receiver<Arc<Snapshot>>) {
+    if let Ok(Err(_closed)) = timeout(REFRESH_INTERVAL, snapshots.changed()).await {
+        std::future::pending().await
+    }
+}
+
+/// Logs a failure once, however long it lasts.
+#[derive(Default)]
+struct Complaints {
+    is_failing: bool,
+}
+
+impl Complaints {
+    fn note(&mut self, what: &str, failure: Option<kube::Error>) {
+        let was_failing = std::mem::replace(&mut self.is_failing, failure.is_some());
+        if let Some(error) = failure.filter(|_| !was_failing) {
+            tracing::warn!("{what}: {}; trying again", describe(&error));
+        }
+    }
+}

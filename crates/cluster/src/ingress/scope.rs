@@ -1,0 +1,149 @@
+//! Which objects are watched, and what is kept of each.
+
+use std::{fmt::Debug, sync::Arc};
+
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        core::v1::{ConfigMap, Namespace, Secret, Service},
+        discovery::v1::EndpointSlice,
+        networking::v1::{Ingress, IngressClass},
+    },
+};
+use kube::{Resource, core::PartialObjectMeta};
+use lodesman_objects::{self as objects, Convert, Key, Kind, Object};
+use lodesman_routing::Options;
+use serde::de::DeserializeOwned;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::addresses::{Addresses, published_on};
+use crate::{
+    Cluster,
+    watch::{Guarded, Update, Watch, domain_object},
+};
+
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// `None` is all namespaces.
+    pub namespace: Option<String>,
+    /// Only Ingresses in namespaces with these labels are served.
+    pub namespace_selector: Option<String>,
+}
+
+pub(super) enum Message {
+    Ingresses(Update<(Arc<objects::Ingress>, Addresses)>),
+    Objects(Kind, Update<Object>),
+    /// Of Secrets and ConfigMaps only the resource versions are watched.
+    Versions(Kind, Update<String>),
+    Namespaces(Update<()>),
+}
+
+struct Watches<'a> {
+    cluster: &'a Cluster,
+    sender: mpsc::Sender<Message>,
+    tasks: JoinSet<()>,
+}
+
+impl Scope {
+    /// Starts one task for each watch. Dropping the set ends them.
+    pub(super) fn watch(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+        sender: mpsc::Sender<Message>,
+    ) -> JoinSet<()> {
+        let namespace = self.namespace.as_deref();
+        let mut watches = Watches { cluster, sender, tasks: JoinSet::new() };
+        watches.ingresses(namespace);
+        watches.objects(Watch::new(cluster.global::<Guarded<IngressClass>>()));
+        watches.objects(Watch::new(cluster.api::<Guarded<Service>>(namespace)));
+        watches.objects(
+            Watch::new(cluster.api::<Guarded<EndpointSlice>>(namespace)).labels(SERVICE_LABEL),
+        );
+        watches.versions::<Secret>(namespace, "type!=helm.sh/release.v1");
+        watches.versions::<ConfigMap>(namespace, "");
+        if let Some(selector) = &self.namespace_selector {
+            let watch =
+                Watch::new(cluster.global::<PartialObjectMeta<Namespace>>()).labels(selector);
+            watches.tasks.spawn(watch.run(
+                |_| Some(()),
+                Message::Namespaces,
+                watches.sender.clone(),
+            ));
+        }
+
+        // What a flag names is followed wherever it is.
+        let elsewhere = |key: &Option<Key>| {
+            let key = key
+                .clone()
+                .filter(|key| namespace.is_some_and(|watched| *key.namespace != *watched))?;
+            Some((format!("metadata.name={}", key.name), key))
+        };
+        if let Some((by_name, key)) = elsewhere(&options.configmap) {
+            watches.versions::<ConfigMap>(Some(&key.namespace), &by_name);
+        }
+        if let Some((by_name, key)) = elsewhere(&options.default_ssl_certificate) {
+            watches.versions::<Secret>(Some(&key.namespace), &by_name);
+        }
+        if let Some((by_name, key)) = elsewhere(&options.default_backend_service) {
+            let (namespace, owned) =
+                (Some(&*key.namespace), format!("{SERVICE_LABEL}={}", key.name));
+            watches
+                .objects(Watch::new(cluster.api::<Guarded<Service>>(namespace)).fields(&by_name));
+            watches.objects(
+                Watch::new(cluster.api::<Guarded<EndpointSlice>>(namespace)).labels(&owned),
+            );
+        }
+        watches.tasks
+    }
+}
+
+impl Watches<'_> {
+    fn ingresses(&mut self, namespace: Option<&str>) {
+        let read = |ingress: Guarded<Ingress>| {
+            let ingress = ingress.into_inner()?;
+            let addresses = published_on(&ingress);
+            let Object::Ingress(ingress) = domain_object(ingress)? else { return None };
+            Some((ingress, addresses))
+        };
+        self.tasks.spawn(Watch::new(self.cluster.api(namespace)).run(
+            read,
+            Message::Ingresses,
+            self.sender.clone(),
+        ));
+    }
+
+    fn objects<K>(&mut self, watch: Watch<Guarded<K>>)
+    where
+        K: Convert + Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let read = |object: Guarded<K>| domain_object(object.into_inner()?);
+        self.tasks.spawn(watch.run(
+            read,
+            |update| Message::Objects(K::AS, update),
+            self.sender.clone(),
+        ));
+    }
+
+    fn versions<K>(&mut self, namespace: Option<&str>, fields: &str)
+    where
+        K: Convert
+            + Resource<DynamicType = (), Scope = NamespaceResourceScope>
+            + Clone
+            + Debug
+            + Send
+            + 'static,
+    {
+        let watch = Watch::new(self.cluster.api::<PartialObjectMeta<K>>(namespace)).fields(fields);
+        // kubectl keeps a copy of the whole object in an annotation, so even metadata can be large.
+        let watch = Watch { config: watch.config.page_size(100), ..watch };
+        let read = |object: PartialObjectMeta<K>| object.metadata.resource_version;
+        self.tasks.spawn(watch.run(
+            read,
+            |update| Message::Versions(K::AS, update),
+            self.sender.clone(),
+        ));
+    }
+}

@@ -1,0 +1,174 @@
+//! The validating webhook: refuses what `check` calls an error, and passes warnings on.
+
+mod certificate;
+
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use k8s_openapi::api::networking::v1 as api;
+use lodesman_objects::{Diagnostic, Ingress, Object, Report, Severity, convert};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{Semaphore, mpsc, oneshot},
+    time::timeout,
+};
+use tokio_rustls::TlsAcceptor;
+
+use self::certificate::CertificateFiles;
+use super::Controller;
+
+/// An object and its old version, each as large as the API server takes, and some room.
+const BODY_LIMIT: usize = 7 << 20;
+/// Anyone in the cluster can reach the port, so the bodies that are held at once are bounded.
+const CONCURRENT_REVIEWS: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Webhook {
+    listener: TcpListener,
+    certificate: CertificateFiles,
+    reviewer: Arc<Reviewer>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WebhookError {
+    #[error("cannot use the webhook's certificate: {0}")]
+    Certificate(String),
+    #[error("cannot listen for the webhook")]
+    Listen(#[from] io::Error),
+}
+
+pub(super) struct Review {
+    pub ingress: Arc<Ingress>,
+    pub verdict: oneshot::Sender<Vec<Diagnostic>>,
+}
+
+struct Reviewer {
+    reviews: mpsc::Sender<Review>,
+    permits: Semaphore,
+}
+
+#[derive(Deserialize)]
+struct AdmissionReview {
+    request: AdmissionRequest,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AdmissionRequest {
+    uid: String,
+    namespace: Option<String>,
+    object: Option<api::Ingress>,
+    old_object: Option<api::Ingress>,
+}
+
+impl Webhook {
+    /// `listener` does not block. `files` are the certificate's and the key's.
+    pub fn new(
+        controller: &Controller,
+        listener: std::net::TcpListener,
+        files: [std::path::PathBuf; 2],
+    ) -> Result<Self, WebhookError> {
+        let reviews = controller.reviews.0.clone();
+        Ok(Self {
+            listener: listener.try_into()?,
+            certificate: CertificateFiles::load(files).map_err(WebhookError::Certificate)?,
+            reviewer: Arc::new(Reviewer { reviews, permits: Semaphore::new(CONCURRENT_REVIEWS) }),
+        })
+    }
+
+    pub async fn serve(mut self) {
+        loop {
+            match self.listener.accept().await {
+                Ok((socket, _)) => drop(tokio::spawn(serve_connection(
+                    socket,
+                    self.certificate.current(),
+                    self.reviewer.clone(),
+                ))),
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+}
+
+async fn serve_connection(socket: TcpStream, tls: TlsAcceptor, reviewer: Arc<Reviewer>) {
+    let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(socket)).await else { return };
+    let service = service_fn(|request| async {
+        let answer = timeout(PATIENCE, reviewer.answer(request)).await;
+        let (status, kind, body) =
+            match answer.unwrap_or(Err((StatusCode::SERVICE_UNAVAILABLE, "timed out".into()))) {
+                Ok(review) => (StatusCode::OK, "application/json", review.to_string()),
+                Err((status, cause)) => (status, "text/plain", cause),
+            };
+        let mut response = Response::new(Full::new(Bytes::from(body)));
+        *response.status_mut() = status;
+        response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(kind));
+        Ok::<_, Infallible>(response)
+    });
+    // Longer than the API server keeps a connection idle, so that it never writes to a closed one.
+    let idle_limit = Duration::from_secs(120);
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(idle_limit);
+    drop(builder.serve_connection(TokioIo::new(stream), service).await);
+}
+
+impl Reviewer {
+    async fn answer(&self, request: Request<Incoming>) -> Result<Value, (StatusCode, String)> {
+        if request.method() != Method::POST {
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".into()));
+        }
+        let _permit = self.permits.acquire().await;
+        let body = Limited::new(request.into_body(), BODY_LIMIT).collect().await;
+        let body =
+            body.map_err(|cause| (StatusCode::PAYLOAD_TOO_LARGE, cause.to_string()))?.to_bytes();
+        let AdmissionReview { request } = serde_json::from_slice(&body).map_err(|cause| {
+            (StatusCode::BAD_REQUEST, format!("this is no AdmissionReview of an Ingress: {cause}"))
+        })?;
+
+        let uid = request.uid.clone();
+        let diagnostics = match to_review(request) {
+            Some(ingress) => self.review(ingress).await,
+            None => Some(Vec::new()),
+        };
+        let diagnostics = diagnostics
+            .ok_or((StatusCode::SERVICE_UNAVAILABLE, "the controller is stopping".into()))?;
+        let texts = |severity| {
+            let found = diagnostics.iter().filter(|each| each.severity == severity);
+            found.map(|each| Report::from(each.clone()).to_string()).collect::<Vec<_>>()
+        };
+        let errors = texts(Severity::Error);
+        let mut response = json!({ "uid": uid, "allowed": errors.is_empty(), "warnings": texts(Severity::Warning) });
+        if !errors.is_empty() {
+            response["status"] =
+                json!({ "code": 400, "reason": "BadRequest", "message": errors.join("\n") });
+        }
+        Ok(
+            json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
+        )
+    }
+
+    async fn review(&self, ingress: Arc<Ingress>) -> Option<Vec<Diagnostic>> {
+        let (verdict, answer) = oneshot::channel();
+        self.reviews.send(Review { ingress, verdict }).await.ok()?;
+        answer.await.ok()
+    }
+}
+
+/// `None` lets the request through: a fault that is stored already must not block a deletion, a
+/// finalizer or a label.
+fn to_review(request: AdmissionRequest) -> Option<Arc<Ingress>> {
+    let read = |ingress| match convert(ingress, request.namespace.as_deref().unwrap_or("default"))
+        .object?
+    {
+        Object::Ingress(ingress) => Some(ingress),
+        _ => None,
+    };
+    let ingress =
+        read(request.object.filter(|object| object.metadata.deletion_timestamp.is_none())?)?;
+    (request.old_object.and_then(read).as_ref() != Some(&ingress)).then_some(ingress)
+}

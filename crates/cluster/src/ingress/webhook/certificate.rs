@@ -1,0 +1,66 @@
+//! The webhook's certificate, which follows its files.
+
+use std::{fs, path::PathBuf, sync::Arc};
+
+use rustls::{
+    ServerConfig,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tokio_rustls::TlsAcceptor;
+
+pub(super) struct CertificateFiles {
+    paths: [PathBuf; 2],
+    last_read: Result<[Vec<u8>; 2], String>,
+    acceptor: TlsAcceptor,
+}
+
+impl CertificateFiles {
+    pub fn load(paths: [PathBuf; 2]) -> Result<Self, String> {
+        let contents = read(&paths)?;
+        Ok(Self { acceptor: acceptor(&paths, &contents)?, last_read: Ok(contents), paths })
+    }
+
+    /// Connections are few, so the files are read for each. A broken pair keeps the last good one.
+    pub fn current(&mut self) -> TlsAcceptor {
+        let contents = read(&self.paths);
+        if contents != self.last_read {
+            match contents.clone().and_then(|contents| acceptor(&self.paths, &contents)) {
+                Ok(acceptor) => {
+                    tracing::info!("the webhook has a new certificate");
+                    self.acceptor = acceptor;
+                }
+                Err(cause) => {
+                    tracing::warn!("the webhook keeps its last good certificate: {cause}")
+                }
+            }
+            self.last_read = contents;
+        }
+        self.acceptor.clone()
+    }
+}
+
+fn read(paths: &[PathBuf; 2]) -> Result<[Vec<u8>; 2], String> {
+    let [chain, key] = paths
+        .each_ref()
+        .map(|path| fs::read(path).map_err(|cause| format!("{}: {cause}", path.display())));
+    Ok([chain?, key?])
+}
+
+fn acceptor(
+    [chain_path, key_path]: &[PathBuf; 2],
+    [chain, key]: &[Vec<u8>; 2],
+) -> Result<TlsAcceptor, String> {
+    let chain = CertificateDer::pem_slice_iter(chain)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|chain| !chain.is_empty());
+    let chain =
+        chain.ok_or_else(|| format!("{} holds no PEM certificate", chain_path.display()))?;
+    let key = PrivateKeyDer::from_pem_slice(key)
+        .map_err(|_| format!("{} holds no PEM private key", key_path.display()))?;
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+    Ok(Arc::new(config.map_err(|cause| format!("{}: {cause}", chain_path.display()))?).into())
+}

@@ -1,0 +1,168 @@
+//! Leader election on a Lease, by compare-and-swap and a monotonic clock.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
+use kube::{Api, api::PostParams};
+use lodesman_objects::Key;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::{
+    Cluster,
+    client::{describe, status_of},
+};
+
+#[derive(Clone, Debug)]
+pub struct Election {
+    pub lease: Key,
+    /// How long others wait, after the last renewal that they saw, before they take over.
+    pub duration: Duration,
+    /// How long the holder goes on without a renewal. It is shorter, so two never lead at once.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+pub struct Elector {
+    election: Election,
+    api: Api<Lease>,
+    identity: String,
+    /// The record as it was last seen, and since when. Other machines' clocks are never read.
+    observed: Option<(LeaseSpec, Instant)>,
+    last_complaint: Option<String>,
+}
+
+impl Elector {
+    pub fn new(cluster: &Cluster, election: Election) -> Self {
+        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let name =
+            std::env::var("POD_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(host);
+        Self {
+            api: cluster.api(Some(&election.lease.namespace)),
+            identity: format!("{name}_{:016x}", rand::random::<u64>()),
+            election,
+            observed: None,
+            last_complaint: None,
+        }
+    }
+
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Waits for the Lease. Returns the time until which it may be relied on.
+    pub async fn acquire(&mut self) -> Instant {
+        loop {
+            let valid_until = Instant::now() + self.election.renew_deadline;
+            if timeout_at(valid_until, self.try_to_hold()).await == Ok(Some(true)) {
+                tracing::info!("leading, as the holder of the Lease {}", self.election.lease);
+                return valid_until;
+            }
+            sleep(self.election.retry_period.mul_f64(rand::random_range(0.8..1.2))).await;
+        }
+    }
+
+    /// Renews the Lease until that fails, telling `renewed` each new time of validity.
+    pub async fn hold(&mut self, mut valid_until: Instant, mut renewed: impl FnMut(Instant)) {
+        loop {
+            let renewal = async {
+                sleep(self.election.retry_period).await;
+                // Counted from before the request, as others may see the write at once.
+                let started = Instant::now();
+                (started, self.try_to_hold().await)
+            };
+            match timeout_at(valid_until, renewal).await {
+                Ok((started, Some(true))) => {
+                    valid_until = started + self.election.renew_deadline;
+                    renewed(valid_until);
+                }
+                Ok((_, None)) => {}
+                Ok((_, Some(false))) | Err(_) => {
+                    return tracing::warn!(
+                        "no longer leading: the Lease {} is lost",
+                        self.election.lease
+                    );
+                }
+            }
+        }
+    }
+
+    /// Lets another take over at once. All work as the leader must have stopped.
+    pub async fn release(&mut self) {
+        if self.observed.as_ref().is_none_or(|(spec, _)| !self.is_ours(spec)) {
+            return;
+        }
+        let name = &self.election.lease.name;
+        let release = async {
+            let mut lease = self.api.get(name).await.ok()?;
+            let spec = lease.spec.as_mut().filter(|spec| self.is_ours(spec))?;
+            (spec.holder_identity, spec.lease_duration_seconds) = (None, Some(1));
+            self.api.replace(name, &PostParams::default(), &lease).await.ok()
+        };
+        // If this fails, the Lease runs out by itself.
+        drop(timeout(self.election.retry_period, release).await);
+    }
+
+    /// `None` when it is not known who holds it.
+    async fn try_to_hold(&mut self) -> Option<bool> {
+        let error = match self.read_and_write().await {
+            Ok(holds) => {
+                self.last_complaint = None;
+                return Some(holds);
+            }
+            Err(error) if status_of(&error) == Some(409) => return None,
+            Err(error) => describe(&error),
+        };
+        if self.last_complaint.replace(error.clone()).as_ref() != Some(&error) {
+            tracing::warn!("cannot write the Lease {}: {error}", self.election.lease);
+        }
+        None
+    }
+
+    async fn read_and_write(&mut self) -> kube::Result<bool> {
+        let name = self.election.lease.name.clone();
+        let found = self.api.get_opt(&name).await?;
+        let current = found.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
+        let seen = self.observed.take().filter(|(spec, _)| *spec == current);
+        let since =
+            self.observed.insert(seen.unwrap_or_else(|| (current.clone(), Instant::now()))).1;
+        let is_ours = self.is_ours(&current);
+        let is_taken = current.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
+        let duration =
+            Duration::from_secs(current.lease_duration_seconds.unwrap_or(0).max(0) as u64);
+        if is_taken && !is_ours && since.elapsed() < duration {
+            return Ok(false);
+        }
+
+        let now = MicroTime(jiff::Timestamp::now());
+        let changes_hands = i32::from(found.is_some() && !is_ours);
+        let spec = Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(self.election.duration.as_secs_f64().ceil() as i32),
+            acquire_time: current.acquire_time.clone().filter(|_| is_ours).or(Some(now.clone())),
+            renew_time: Some(now),
+            lease_transitions: Some(
+                current.lease_transitions.unwrap_or(0).saturating_add(changes_hands),
+            ),
+            ..current
+        });
+        let written = match found {
+            // The resource version in its metadata makes this a compare-and-swap.
+            Some(lease) => {
+                self.api.replace(&name, &PostParams::default(), &Lease { spec, ..lease }).await?
+            }
+            None => {
+                let metadata = ObjectMeta { name: Some(name.to_string()), ..ObjectMeta::default() };
+                self.api.create(&PostParams::default(), &Lease { metadata, spec }).await?
+            }
+        };
+        self.observed = Some((written.spec.unwrap_or_default(), Instant::now()));
+        Ok(true)
+    }
+
+    fn is_ours(&self, spec: &LeaseSpec) -> bool {
+        spec.holder_identity.as_ref() == Some(&self.identity)
+    }
+}

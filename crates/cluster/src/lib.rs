@@ -1,0 +1,9 @@
+//! Everything that speaks to the API server: watches, the Lease, status, Events and the webhook.
+
+mod client;
+pub mod ingress;
+mod lease;
+mod watch;
+
+pub use client::{Cluster, ConnectError, Connection};
+pub use lease::{Election, Elector};

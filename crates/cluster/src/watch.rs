@@ -1,0 +1,252 @@
+//! Follows one kind of object, through outages and relists.
+
+use std::{borrow::Cow, fmt::Debug, pin::pin, time::Duration};
+
+use foldhash::HashSet;
+use futures_util::StreamExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{
+    Api, Resource,
+    runtime::watcher::{self, Event},
+};
+use lodesman_objects::{Convert, Key, Object, Severity, convert};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::value::RawValue;
+use tokio::{sync::mpsc, time::Instant};
+
+use crate::client::{describe, status_of};
+
+/// A watch is renewed this often, which bounds how long a dead connection can go unnoticed.
+pub(crate) const WATCH_SECONDS: u32 = 60;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// While an outage lasts it is logged this often.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
+
+pub(crate) enum Update<T> {
+    /// `None` is a deletion. A whole list comes as one batch, so that it is applied as one.
+    Changed { objects: Vec<(Key, Option<T>)>, is_first_list: bool },
+    /// There has been no list yet. The watch goes on trying.
+    Unlisted { cause: String, is_forbidden: bool },
+}
+
+pub(crate) struct Watch<K> {
+    pub api: Api<K>,
+    pub config: watcher::Config,
+}
+
+impl<K> Watch<K>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    pub fn new(api: Api<K>) -> Self {
+        Self { api, config: watcher::Config::default().timeout(WATCH_SECONDS).page_size(250) }
+    }
+
+    pub fn fields(self, selector: &str) -> Self {
+        Self { config: self.config.fields(selector), ..self }
+    }
+
+    pub fn labels(self, selector: &str) -> Self {
+        Self { config: self.config.labels(selector), ..self }
+    }
+
+    /// Runs until the receiver is gone. An object that `read` refuses stays as it was.
+    pub async fn run<T, M>(
+        self,
+        read: impl Fn(K) -> Option<T>,
+        wrap: impl Fn(Update<T>) -> M,
+        sender: mpsc::Sender<M>,
+    ) {
+        let mut events = pin!(watcher::watcher(self.api, self.config));
+        // `None` until the first list is complete.
+        let mut known: Option<HashSet<Key>> = None;
+        let (mut listed, mut objects) = (HashSet::default(), Vec::new());
+        let mut backoff = Backoff::default();
+        while let Some(event) = events.next().await {
+            let is_first_list = known.is_none();
+            let changed = |objects| Update::Changed { objects, is_first_list };
+            let update = match event {
+                Ok(Event::Init) => {
+                    (listed, objects) = Default::default();
+                    continue;
+                }
+                Ok(Event::InitApply(object)) => {
+                    let key = key_of(object.meta());
+                    listed.insert(key.clone());
+                    objects.extend(read(object).map(|value| (key, Some(value))));
+                    continue;
+                }
+                Ok(Event::InitDone) => {
+                    let gone =
+                        known.take().into_iter().flatten().filter(|key| !listed.contains(key));
+                    objects.extend(gone.map(|key| (key, None)));
+                    known = Some(std::mem::take(&mut listed));
+                    changed(std::mem::take(&mut objects))
+                }
+                Ok(Event::Apply(object)) => {
+                    let key = key_of(object.meta());
+                    known.get_or_insert_default().insert(key.clone());
+                    changed(read(object).map(|value| (key, Some(value))).into_iter().collect())
+                }
+                Ok(Event::Delete(object)) => {
+                    let key = key_of(object.meta());
+                    known.get_or_insert_default().remove(&key);
+                    changed(vec![(key, None)])
+                }
+                Err(error) => {
+                    let (cause, status) = explain(error);
+                    let cause = format!("cannot watch {}: {cause}", K::plural(&()));
+                    if is_first_list {
+                        let unlisted = Update::Unlisted {
+                            cause: cause.clone(),
+                            is_forbidden: status == Some(403),
+                        };
+                        drop(sender.send(wrap(unlisted)).await);
+                    }
+                    // 410 only asks for a new list.
+                    backoff.wait((status != Some(410)).then_some(&cause)).await;
+                    continue;
+                }
+            };
+            if sender.send(wrap(update)).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+pub(crate) fn key_of(metadata: &ObjectMeta) -> Key {
+    let text = |text: &Option<String>| text.as_deref().unwrap_or_default().into();
+    Key { namespace: text(&metadata.namespace), name: text(&metadata.name) }
+}
+
+/// The domain type, or `None` after logging why the object is unusable.
+pub(crate) fn domain_object<K: Convert>(resource: K) -> Option<Object> {
+    let converted = convert(resource, "default");
+    for error in converted.diagnostics.iter().filter(|each| each.severity == Severity::Error) {
+        tracing::warn!("passing over {}", lodesman_objects::printable(&error.to_string()));
+    }
+    converted.object
+}
+
+fn explain(error: watcher::Error) -> (String, Option<u16>) {
+    use watcher::Error::*;
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+            (describe(&error), status_of(&error))
+        }
+        WatchError(status) => (status.message, Some(status.code)),
+        NoResourceVersion => (error.to_string(), None),
+    }
+}
+
+#[derive(Default)]
+struct Backoff {
+    pause: Duration,
+    last_failure: Option<Instant>,
+    last_complaint: Option<Instant>,
+}
+
+impl Backoff {
+    async fn wait(&mut self, complaint: Option<&String>) {
+        // A quiet watch yields no event, so only time can tell that the last outage is over.
+        let is_new_outage = self.last_failure.is_none_or(|last| last.elapsed() > LONGEST_PAUSE * 4);
+        self.pause = if is_new_outage { FIRST_PAUSE } else { (self.pause * 2).min(LONGEST_PAUSE) };
+        self.last_failure = Some(Instant::now());
+        let is_due = self.last_complaint.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL);
+        tokio::time::sleep(self.pause.mul_f64(rand::random_range(0.5..1.0))).await;
+        if let Some(complaint) = complaint.filter(|_| is_due) {
+            self.last_complaint = Some(Instant::now());
+            tracing::warn!("{complaint}; trying again");
+        }
+    }
+}
+
+/// An object that may not have been understood. One such must not fail a whole list.
+#[derive(Clone, Debug)]
+pub(crate) struct Guarded<K>(Result<K, Box<(ObjectMeta, String)>>);
+
+impl<K: Resource<DynamicType = ()>> Guarded<K> {
+    pub fn into_inner(self) -> Option<K> {
+        let complain = |fault: Box<(ObjectMeta, String)>| {
+            tracing::warn!("passing over {} {}: {:?}", K::kind(&()), key_of(&fault.0), fault.1);
+        };
+        self.0.map_err(complain).ok()
+    }
+}
+
+// kube has such a guard too, but it builds and copies a value tree for every object.
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Named {
+            metadata: ObjectMeta,
+        }
+        let text = <&RawValue>::deserialize(deserializer)?.get();
+        match serde_json::from_str(text) {
+            Ok(object) => Ok(Self(Ok(object))),
+            Err(cause) => {
+                let Named { metadata } =
+                    serde_json::from_str(text).map_err(serde::de::Error::custom)?;
+                Ok(Self(Err(Box::new((metadata, cause.to_string())))))
+            }
+        }
+    }
+}
+
+impl<K: Resource> Resource for Guarded<K> {
+    type DynamicType = K::DynamicType;
+    type Scope = K::Scope;
+
+    fn kind(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::kind(dynamic)
+    }
+
+    fn group(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::group(dynamic)
+    }
+
+    fn version(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::version(dynamic)
+    }
+
+    fn plural(dynamic: &Self::DynamicType) -> Cow<'_, str> {
+        K::plural(dynamic)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        self.0.as_ref().map_or_else(|fault| &fault.0, K::meta)
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.0.as_mut().map_or_else(|fault| &mut fault.0, K::meta_mut)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Service;
+    use kube::core::{ObjectList, WatchEvent};
+
+    use super::*;
+
+    const ODD: &str = r#"{"metadata": {"name": "odd"}, "spec": {"ports": "none"}}"#;
+
+    #[test]
+    fn an_object_that_is_not_understood_fails_neither_a_list_nor_a_watch() {
+        let list = format!(
+            r#"{{"metadata": {{}}, "items": [{ODD}, {{"metadata": {{"name": "fine"}}}}]}}"#
+        );
+        let list: ObjectList<Guarded<Service>> = serde_json::from_str(&list).unwrap();
+        let read: Vec<_> = list
+            .items
+            .into_iter()
+            .map(|item| (key_of(item.meta()).to_string(), item.into_inner().is_some()))
+            .collect();
+        assert_eq!(read, [("odd".into(), false), ("fine".into(), true)]);
+
+        let event = serde_json::from_str(&format!(r#"{{"type": "ADDED", "object": {ODD}}}"#));
+        assert!(matches!(event, Ok(WatchEvent::<Guarded<Service>>::Added(_))));
+    }
+}

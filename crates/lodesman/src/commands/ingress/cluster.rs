@@ -1,0 +1,196 @@
+//! What `lodesman ingress` does only in a cluster: the election, status and the webhook.
+
+use std::{env, net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
+
+use anyhow::{Context, bail};
+use clap::Args;
+use lodesman_cluster::{
+    Election,
+    ingress::{AddressSource, Controller, Leader, Webhook},
+};
+use lodesman_objects::Key;
+use lodesman_proxy::Config;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    go::{self, GoArg, Optional},
+    routes::{Refresh, RoutingFlags},
+    server::Server,
+};
+
+const DEFAULT_LEASE: &str = "ingress-controller-leader";
+
+#[derive(Args)]
+#[command(next_help_heading = "In a cluster")]
+pub struct DutyFlags {
+    /// Write the addresses into each Ingress's status
+    #[arg(long, switch = true)]
+    update_status: bool,
+
+    /// The addresses to publish, separated by commas
+    #[arg(long, optional = "ADDRESSES")]
+    publish_status_address: Optional<String>,
+
+    /// The Service whose addresses to publish [default: those of the replicas' nodes]
+    #[arg(long, optional = "NAMESPACE/NAME")]
+    publish_service: Optional<Key>,
+
+    /// Publish the nodes' internal addresses even if they have external ones
+    #[arg(long, switch = false)]
+    report_node_internal_ip_address: bool,
+
+    /// The Lease whose holder writes status and Events
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LEASE)]
+    election_id: String,
+
+    /// How long the other replicas wait for a silent leader
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = go::duration)]
+    election_ttl: Duration,
+
+    /// Where the validating webhook listens, such as :8443
+    #[arg(long, optional = "[IP]:PORT")]
+    validating_webhook: Optional<ListenAddress>,
+
+    /// The webhook's certificate, which is read again when it changes
+    #[arg(long, optional = "PATH")]
+    validating_webhook_certificate: Optional<PathBuf>,
+
+    /// The webhook's private key
+    #[arg(long, optional = "PATH")]
+    validating_webhook_key: Optional<PathBuf>,
+}
+
+#[derive(Clone)]
+struct ListenAddress(Option<IpAddr>, u16);
+
+/// This replica's part in the election.
+pub struct Duties {
+    stop: CancellationToken,
+    leader: JoinHandle<()>,
+}
+
+impl DutyFlags {
+    pub async fn start(
+        &self,
+        routing: &RoutingFlags,
+        config: Config,
+    ) -> anyhow::Result<(Server, Duties)> {
+        let (cluster, mut controller) = routing.cluster().await?;
+        let webhook = self.webhook(&controller, config.bind_address)?;
+        let (server, feed) = Server::start(config)?;
+        if let Some(webhook) = webhook {
+            tokio::spawn(webhook.serve());
+        }
+
+        let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| cluster.namespace.clone());
+        let election = Election {
+            lease: Key::new(namespace.as_str(), self.election_id.as_str()),
+            duration: self.election_ttl,
+            renew_deadline: self.election_ttl * 2 / 3,
+            retry_period: self.election_ttl * 2 / 15,
+        };
+        let (proxy, lease) = (server.proxy.clone(), self.election_id.clone());
+        let stop = CancellationToken::new();
+        let leader = Leader { cluster, election, addresses: self.address_source(&namespace) };
+        let leading =
+            leader.run(&controller, move |holds| proxy.set_leadership(&lease, holds), stop.clone());
+
+        // A replica that cannot serve yet does not stand for election.
+        let synced = CancellationToken::new();
+        let (wait_for_sync, stopped) = (synced.clone().cancelled_owned(), stop.clone());
+        let leader = tokio::spawn(async move {
+            if stopped.run_until_cancelled(wait_for_sync).await.is_some() {
+                leading.await;
+            }
+        });
+        tokio::spawn(async move {
+            if let Ok(applied) = controller.sync(true).await {
+                feed.open(Refresh::of_cluster(&controller, applied));
+                synced.cancel();
+                feed.follow_cluster(controller).await;
+            }
+        });
+        Ok((server, Duties { stop, leader }))
+    }
+
+    pub fn warn_of_files(&self) {
+        let given = [
+            ("publish-status-address", self.publish_status_address.get().is_some()),
+            ("publish-service", self.publish_service.get().is_some()),
+            ("report-node-internal-ip-address", self.report_node_internal_ip_address),
+            ("election-id", self.election_id != DEFAULT_LEASE),
+            ("validating-webhook", self.validating_webhook.get().is_some()),
+        ];
+        for (flag, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
+            tracing::warn!("--{flag} has no effect with -f");
+        }
+    }
+
+    fn webhook(
+        &self,
+        controller: &Controller,
+        default: Option<IpAddr>,
+    ) -> anyhow::Result<Option<Webhook>> {
+        let Some(ListenAddress(address, port)) = self.validating_webhook.get() else {
+            return Ok(None);
+        };
+        let (Some(chain), Some(key)) =
+            (self.validating_webhook_certificate.get(), self.validating_webhook_key.get())
+        else {
+            bail!(
+                "--validating-webhook needs --validating-webhook-certificate and --validating-webhook-key"
+            );
+        };
+        let (listener, _) = lodesman_proxy::bind(address.or(default), port)
+            .with_context(|| format!("cannot listen on port {port} (--validating-webhook)"))?;
+        Ok(Some(Webhook::new(controller, listener, [chain, key])?))
+    }
+
+    fn address_source(&self, namespace: &str) -> Option<AddressSource> {
+        if !self.update_status {
+            return None;
+        }
+        let fixed = self.publish_status_address.get().map(|list| {
+            AddressSource::Fixed(list.split(',').map(|address| address.trim().to_owned()).collect())
+        });
+        let nodes = variable("POD_NAME").map(|name| AddressSource::Nodes {
+            pod: Key::new(namespace, name),
+            prefers_internal: self.report_node_internal_ip_address,
+        });
+        let source = fixed.or(self.publish_service.get().map(AddressSource::Service)).or(nodes);
+        if source.is_none() {
+            tracing::info!(
+                "no status is written: there is no --publish-service, --publish-status-address or POD_NAME"
+            );
+        }
+        source
+    }
+}
+
+impl Duties {
+    pub async fn resign(self) {
+        self.stop.cancel();
+        drop(self.leader.await);
+    }
+}
+
+impl FromStr for ListenAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected :PORT or IP:PORT";
+        let (host, port) = text.rsplit_once(':').ok_or(EXPECTED)?;
+        let address = match host.trim_matches(['[', ']']) {
+            "" => None,
+            "localhost" => Some([127, 0, 0, 1].into()),
+            address => Some(address.parse().map_err(|_| EXPECTED)?),
+        };
+        Ok(Self(address, port.parse().map_err(|_| EXPECTED)?))
+    }
+}
+
+/// An environment variable that is set and not empty.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}

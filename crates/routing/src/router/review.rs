@@ -1,0 +1,85 @@
+//! What would be wrong if an Ingress were stored, without storing it.
+
+use std::sync::Arc;
+
+use lodesman_objects::{Diagnostic, Ingress, Kind, ObjectRef, PathType, Severity};
+
+use super::{
+    Router,
+    backends::Backends,
+    certificates::Certificates,
+    class,
+    findings::Step,
+    host::Merger,
+    ingress::{Compiled, Compiler, Place},
+};
+use crate::report::Report;
+
+impl Router {
+    /// The cost depends on the Ingress and on those that share its hosts, not on the cluster.
+    pub fn review(&self, ingress: &Arc<Ingress>) -> Vec<Diagnostic> {
+        let Some((compiled, mut report)) = self.compile_aside(ingress) else { return Vec::new() };
+        if self.table.settings.strict_validate_path_type {
+            check_path_types(ingress, &mut report);
+        }
+        let mut diagnostics = report.diagnostics;
+        for name in compiled.hosts.iter().map(|claim| &claim.name) {
+            let others = self.by_host.get(name).filter(|key| **key != ingress.key);
+            let ingresses: Vec<_> =
+                others.filter_map(|key| self.served.get(key)).chain([&compiled]).collect();
+            let mut merger =
+                Merger { name, settings: &self.table.settings, diagnostics: Vec::new() };
+            merger.merge(&ingresses, self.unclaimed.as_ref().filter(|_| name.is_empty()));
+            // Taking a younger Ingress's path shows as a new error on that one.
+            let step = Step::Host(name.clone());
+            diagnostics.extend(merger.diagnostics.into_iter().filter(|found| {
+                found.object.key == ingress.key
+                    || found.severity == Severity::Error && !self.findings.has(&step, found)
+            }));
+        }
+        diagnostics.sort_unstable();
+        diagnostics.dedup();
+        diagnostics
+    }
+
+    /// The Secrets and ConfigMaps that a review of the Ingress reads.
+    pub fn needs_of(&self, ingress: &Arc<Ingress>) -> Vec<ObjectRef> {
+        let needs =
+            self.compile_aside(ingress).map(|(compiled, _)| compiled.needs).unwrap_or_default();
+        needs.into_iter().filter(|object| object.kind != Kind::Service).collect()
+    }
+
+    fn compile_aside(&self, ingress: &Arc<Ingress>) -> Option<(Compiled, Report)> {
+        class::check(ingress, &self.store, &self.options).ok()?;
+        let mut compiler = Compiler {
+            options: &self.options,
+            settings: &self.table.settings,
+            store: &self.store,
+            backends: &mut Backends::new(self.table.address_guard),
+            certificates: &mut Certificates::default(),
+            report: Report::new(Kind::Ingress, &ingress.key),
+            needs: Vec::new(),
+        };
+        Some((compiler.compile(ingress, None), compiler.report))
+    }
+}
+
+/// ingress-nginx serves such paths, and only its webhook refuses them.
+fn check_path_types(ingress: &Ingress, report: &mut Report) {
+    for (rule_index, rule) in ingress.rules.iter().enumerate() {
+        for (path_index, path) in rule.paths.iter().enumerate() {
+            let unfit =
+                path.path.chars().find(|c| !c.is_ascii_alphanumeric() && !"._-/".contains(*c));
+            if let Some(unfit) =
+                unfit.filter(|_| path.path_type != PathType::ImplementationSpecific)
+            {
+                let message = format!("a path of type {:?} cannot hold {unfit:?}", path.path_type);
+                report.error(Place(rule_index, path_index).field().field("path"), message).help =
+                    Some(
+                        "use ImplementationSpecific, or turn `strict-validate-path-type` off"
+                            .into(),
+                    );
+            }
+        }
+    }
+}
