@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod dist;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -10,7 +11,7 @@ use clap::Parser;
 use lodesman_testkit::tools;
 
 #[derive(Parser)]
-#[command(name = "cargo xtask", bin_name = "cargo xtask", about = "Tests and benchmarks")]
+#[command(name = "cargo xtask", bin_name = "cargo xtask", about = "Tests, benchmarks and packaging")]
 enum Task {
     /// Installs what the tests need, then runs them all
     #[command(disable_help_flag = true)]
@@ -22,6 +23,8 @@ enum Task {
     /// Measures Lodesman beside its peers
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Packs a release archive, with its checksum
+    Dist(dist::Dist),
 }
 
 fn main() -> ExitCode {
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
         // clap drops a leading `--`, which `cargo test` needs to see.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
         Task::Bench(benchmark) => benchmark.run(),
+        Task::Dist(dist) => dist.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

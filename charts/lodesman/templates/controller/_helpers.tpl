@@ -1,0 +1,99 @@
+{{- define "lodesman.controller.account" -}}
+{{- with .Values.controller.serviceAccount -}}
+{{- if .create -}}
+{{- .name | default (include "lodesman.name" (list $ "controller")) -}}
+{{- else -}}
+{{- required "controller.serviceAccount.name is needed when the chart does not create the account" .name -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "lodesman.controller.lease" -}}
+{{- .Values.controller.electionID | default (include "lodesman.name" (list . "leader")) -}}
+{{- end -}}
+
+{{/* The one namespace that is served, or nothing. */}}
+{{- define "lodesman.controller.scope" -}}
+{{- with .Values.controller.scope -}}
+{{- if .enabled }}{{ .namespace | default $.Release.Namespace }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Not empty unless update-status is false, in any of Go's spellings. */}}
+{{- define "lodesman.controller.updatesStatus" -}}
+{{- if not (has (get .Values.controller.extraArgs "update-status" | toString | lower) (list "false" "f" "0")) }}true{{ end -}}
+{{- end -}}
+
+{{/* NAMESPACE/NAME of the Service whose address goes into Ingresses' status, or nothing. */}}
+{{- define "lodesman.controller.published" -}}
+{{- with .Values.controller -}}
+{{- if and .publishService.enabled (include "lodesman.controller.updatesStatus" $) (not (get .extraArgs "publish-status-address")) -}}
+{{- if not (or .service.enabled .publishService.pathOverride) -}}
+{{- fail "controller.service is disabled, so set controller.publishService.pathOverride, or disable controller.publishService" -}}
+{{- end -}}
+{{- .publishService.pathOverride | default (printf "%s/%s" $.Release.Namespace (include "lodesman.name" (list $ "controller"))) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "lodesman.controller.webhookSecret" -}}
+{{- with .Values.controller.admissionWebhooks -}}
+{{- .existingSecret | default (include "lodesman.name" (list $ (ternary "admission-issued" "admission" .certManager.enabled))) -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "lodesman.controller.arguments" -}}
+{{- $controller := .Values.controller -}}
+- ingress
+- --configmap={{ .Release.Namespace }}/{{ include "lodesman.name" (list . "controller") }}
+- --controller-class={{ $controller.ingressClassResource.controllerValue }}
+- --ingress-class={{ $controller.ingressClass | default $controller.ingressClassResource.name }}
+- --election-id={{ include "lodesman.controller.lease" . }}
+- --http-port={{ $controller.containerPort.http }}
+- --https-port={{ $controller.containerPort.https }}
+- --healthz-port={{ $controller.containerPort.healthz }}
+- --shutdown-grace-period={{ $controller.shutdownGracePeriod }}
+- --enable-metrics={{ $controller.metrics.enabled }}
+{{- range $flag, $value := dict
+  "election-ttl" $controller.electionTTL
+  "ingress-class-by-name" $controller.ingressClassByName
+  "publish-service" (include "lodesman.controller.published" .)
+  "report-node-internal-ip-address" $controller.reportNodeInternalIp
+  "watch-ingress-without-class" $controller.watchIngressWithoutClass
+  "watch-namespace" (include "lodesman.controller.scope" .)
+  "watch-namespace-selector" $controller.scope.namespaceSelector
+}}
+{{- if $value }}
+- {{ printf "--%s=%v" $flag $value | quote }}
+{{- end }}
+{{- end }}
+{{- if $controller.admissionWebhooks.enabled }}
+- --validating-webhook=:{{ $controller.admissionWebhooks.port }}
+- --validating-webhook-certificate=/etc/lodesman/webhook/tls.crt
+- --validating-webhook-key=/etc/lodesman/webhook/tls.key
+{{- end }}
+{{- range $flag, $value := $controller.extraArgs }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $text := include "lodesman.text" $value }}
+- {{ ternary (printf "--%s" $flag) (printf "--%s=%s" $flag $text) (empty $text) | quote }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "lodesman.controller.podSecurityContext" -}}
+{{- $controller := .Values.controller -}}
+{{- $sysctls := deepCopy $controller.sysctls -}}
+{{- $lowest := 1024 -}}
+{{- range append (values $controller.containerPort) $controller.admissionWebhooks.port -}}
+{{- $lowest = min $lowest . -}}
+{{- end -}}
+{{- if and (lt $lowest 1024) (not (hasKey $sysctls "net.ipv4.ip_unprivileged_port_start")) -}}
+{{- $_ := set $sysctls "net.ipv4.ip_unprivileged_port_start" $lowest -}}
+{{- end -}}
+{{- $context := deepCopy ($controller.podSecurityContext | default dict) -}}
+{{- range $name, $value := $sysctls -}}
+{{- $sysctl := dict "name" $name "value" (include "lodesman.text" $value) -}}
+{{- $_ := set $context "sysctls" (append ($context.sysctls | default list) $sysctl) -}}
+{{- end -}}
+{{- toYaml $context -}}
+{{- end -}}

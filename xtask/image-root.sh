@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Lays out the image's whole file system: the binary, the libraries that it loads, and /tmp.
+# The Dockerfile runs this, and so do the chart's tests, which have no container engine.
+set -euo pipefail
+
+readonly binary=${1:?usage: image-root.sh BINARY FOLDER} root=${2:?usage: image-root.sh BINARY FOLDER}
+
+umask 022
+install -D --mode=755 "$binary" "$root/usr/local/bin/lodesman"
+install -d --mode=1777 "$root/tmp"
+ldd "$binary" | grep -o '/[^ ]*' | while read -r library; do
+  install -D --mode=755 "$library" "$root$library"
+done
