@@ -5,7 +5,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::{self, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -80,11 +82,19 @@ fn command() -> anyhow::Result<Command> {
         tool.path()?;
     }
     let mut command = unshare()?;
-    command.arg(env::current_exe()?).env(MARKER, "1").env("TMPDIR", SCRATCH).stdin(Stdio::piped());
+    command.arg(this_program()).env(MARKER, "1").env("TMPDIR", SCRATCH).stdin(Stdio::piped());
     for name in FOREIGN_VARIABLES {
         command.env_remove(name).env_remove(name.to_lowercase());
     }
     Ok(command)
+}
+
+/// A path that children can run even after a rebuild has replaced this program's file.
+fn this_program() -> String {
+    // Unlike the file that it copies, a duplicate stays open in children.
+    static PROGRAM: LazyLock<OwnedFd> =
+        LazyLock::new(|| rustix::io::dup(File::open("/proc/self/exe").expect("Linux")).unwrap());
+    format!("/proc/self/fd/{}", PROGRAM.as_raw_fd())
 }
 
 /// `unshare` with the first options that work here. Root may lack the right to make namespaces
