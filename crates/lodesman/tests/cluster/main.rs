@@ -5,4 +5,17 @@
 // clippy.toml allows these inside `#[test]` functions only, not in their helpers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod cases;
+mod chart;
+mod commands;
+mod conformance;
 mod harness;
+mod leadership;
+mod lifecycle;
+mod outage;
+mod releases;
+mod secrets;
+mod selection;
+mod status;
+mod support;
+mod webhook;

@@ -48,7 +48,8 @@ pub(super) fn test(body: impl FnOnce()) {
     let mut output = Vec::new();
     reader.read_to_end(&mut output).unwrap();
     let (status, output) = (child.wait().unwrap(), String::from_utf8_lossy(&output));
-    println!("{output}");
+    // Indented, so that the second run's verdicts are not taken for this one's.
+    output.lines().for_each(|line| println!("    {line}"));
     assert!(status.success(), "{name} failed in its sandbox");
     assert!(output.contains(PASSED), "{name} did not run in its sandbox");
 }

@@ -1,0 +1,79 @@
+//! `check` and `explain request` without `-f`.
+
+use std::fs;
+
+use lodesman_testkit::cluster::{self, Cluster};
+use lodesman_testkit::{Backend, Certificate, Secret};
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, answer, assert_mentions, host_of, install_app, site};
+
+#[test]
+fn check_and_explain_read_the_cluster_and_write_nothing() {
+    cluster::test(async |cluster| {
+        let app = install_app(cluster).await;
+        let certificate = Certificate::covering(&[&host_of("secure")]);
+        cluster.api.apply(&Secret::tls("secure", &certificate)).await;
+        cluster.api.apply(&site("secure").tls("secure")).await;
+        cluster.api.apply(&site("shop")).await;
+        assert_mentions(&answer(cluster, &["check"]).await.success(), "0 errors, 0 warnings");
+
+        explain_names_the_ingress_and_its_endpoint(cluster, &app).await;
+        the_kubeconfig_and_its_context_can_be_chosen(cluster).await;
+        check_names_what_is_wrong_with_our_ingresses(cluster).await;
+        let leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
+        assert!(cluster.api.list(leases).await.is_empty());
+        let events = "/api/v1/events?fieldSelector=involvedObject.kind%3DIngress";
+        assert!(cluster.api.list(events).await.is_empty());
+
+        missing_rights_are_an_error(cluster).await;
+        cluster.kill_api_server();
+        let output = answer(cluster, &["check"]).await;
+        assert_eq!((output.status.code(), &*output.stdout), (Some(1), ""), "{output:?}");
+        assert_mentions(&output.stderr, "127.0.0.1:6443");
+    });
+}
+
+async fn explain_names_the_ingress_and_its_endpoint(cluster: &Cluster, app: &Backend) {
+    let explanation = answer(cluster, &["explain", "request", "http://shop.example.com/a"]).await;
+    let explanation = explanation.success();
+    assert_mentions(&explanation, "from Ingress default/shop");
+    assert_mentions(&explanation, &app.address().to_string());
+}
+
+async fn the_kubeconfig_and_its_context_can_be_chosen(cluster: &Cluster) {
+    let text = fs::read_to_string(cluster.kubeconfig()).unwrap();
+    let mut kubeconfig: Value = serde_json::from_str(&text).unwrap();
+    kubeconfig["current-context"] = json!("absent");
+    let file = cluster.file("chosen.kubeconfig", &kubeconfig.to_string());
+    assert_mentions(&answer(cluster, &["check", "--kubeconfig", &file]).await.failure(), "absent");
+    answer(cluster, &["check", "--kubeconfig", &file, "--context", "test"]).await.success();
+
+    let nowhere = cluster::run(cluster.command(BINARY).env_remove("KUBECONFIG").arg("check")).await;
+    assert_eq!(nowhere.status.code(), Some(1));
+    assert_mentions(&nowhere.stderr, "kubeconfig");
+}
+
+async fn check_names_what_is_wrong_with_our_ingresses(cluster: &Cluster) {
+    let broken = |name| site(name).annotation("proxy-body-size", "huge");
+    cluster.api.apply(&broken("broken")).await;
+    cluster.api.apply(&broken("theirs").class(Some("other"))).await;
+    let text = answer(cluster, &["check"]).await;
+    assert_eq!(text.status.code(), Some(1));
+    for words in ["default/broken", "proxy-body-size"] {
+        assert_mentions(&text.stdout, words);
+    }
+    let verdict = answer(cluster, &["check", "-o", "json"]).await.stdout;
+    let verdict: Value = serde_json::from_str(&verdict).unwrap();
+    let mut diagnostics = verdict["diagnostics"].as_array().unwrap().iter();
+    let error = diagnostics.find(|diagnostic| diagnostic["severity"] == "error").unwrap();
+    assert_eq!((&verdict["errors"], &error["name"]), (&json!(1), &json!("broken")));
+}
+
+async fn missing_rights_are_an_error(cluster: &Cluster) {
+    cluster.kubectl(&["create", "serviceaccount", "nobody"]).await;
+    let kubeconfig = cluster.kubeconfig_of("default", "nobody").await;
+    let output = answer(cluster, &["check", "--kubeconfig", kubeconfig.to_str().unwrap()]).await;
+    assert_eq!((output.status.code(), &*output.stdout), (Some(1), ""), "{output:?}");
+    assert_mentions(&output.stderr, "forbidden");
+}

@@ -1,0 +1,139 @@
+//! The validating webhook, called by the API server on kubectl's behalf.
+
+use std::fs;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lodesman_testkit::cluster::{self, Cluster, Output};
+use lodesman_testkit::{Certificate, Ingress, Lodesman, Manifest, Port, eventually};
+use serde_json::{Value, json};
+
+use crate::support::{
+    answer, assert_mentions, host_of, install_app, lodesman, presented, site, visit,
+};
+
+#[test]
+fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
+    cluster::test(async |cluster| {
+        let _app = install_app(cluster).await;
+        let port = Port::reserve();
+        let first = Certificate::covering(&["127.0.0.1"]);
+        let certificate = cluster.file("tls.crt", &first.pem());
+        let key = cluster.file("tls.key", &first.key_pem());
+        let proxy = lodesman(cluster)
+            .argument(format!("--validating-webhook=:{}", port.number()))
+            .arguments(["--validating-webhook-certificate", &certificate])
+            .arguments(["--validating-webhook-key", &key])
+            .start()
+            .await;
+        register(cluster, &port, &first).await;
+
+        an_error_is_refused_in_the_words_of_check(cluster).await;
+        a_refused_edit_leaves_the_route_serving(cluster, &proxy).await;
+        a_warning_reaches_kubectl(cluster).await;
+        a_taken_path_is_refused_except_to_its_owner_and_a_canary(cluster, &proxy).await;
+        a_regular_expression_needs_its_path_type(cluster).await;
+        apply(cluster, &broken("theirs").class(Some("other")), &[]).await.success();
+
+        let renewed = Certificate::covering(&["127.0.0.1"]);
+        fs::write(&certificate, renewed.pem()).unwrap();
+        // Until the key follows, the pair does not match and the former one must serve.
+        assert_eq!(presented(port.address(), "127.0.0.1").await, first.der());
+        fs::write(&key, renewed.key_pem()).unwrap();
+        let reloaded = async || presented(port.address(), "127.0.0.1").await == renewed.der();
+        eventually("the renewed certificate", reloaded).await;
+        register(cluster, &port, &renewed).await;
+        apply(cluster, &site("after-renewal"), &[]).await.success();
+    });
+}
+
+async fn an_error_is_refused_in_the_words_of_check(cluster: &Cluster) {
+    let refusal = apply(cluster, &broken("broken"), &[]).await.failure();
+    let file = cluster.file("broken.json", &broken("broken").render());
+    let verdict = answer(cluster, &["check", "-f", &file, "-o", "json"]).await.stdout;
+    let verdict: Value = serde_json::from_str(&verdict).unwrap();
+    let mut diagnostics = verdict["diagnostics"].as_array().unwrap().iter();
+    let error = diagnostics.find(|diagnostic| diagnostic["severity"] == "error").unwrap();
+    assert_mentions(&refusal, error["message"].as_str().unwrap());
+    assert_mentions(&refusal, "proxy-body-size");
+    assert_mentions(&cluster.try_kubectl(&["get", "ingress/broken"]).await.failure(), "NotFound");
+}
+
+async fn a_refused_edit_leaves_the_route_serving(cluster: &Cluster, proxy: &Lodesman) {
+    let accepted = apply(cluster, &site("shop"), &[]).await;
+    assert!(accepted.status.success() && accepted.stderr.is_empty(), "{accepted:?}");
+    proxy.eventually_answers(&visit("shop"), "app").await;
+    let edit = ["annotate", "ingress/shop", "nginx.ingress.kubernetes.io/proxy-body-size=x"];
+    assert_mentions(&cluster.try_kubectl(&edit).await.failure(), "proxy-body-size");
+    assert_eq!(proxy.send(&visit("shop")).await.outcome(), "app");
+}
+
+async fn a_warning_reaches_kubectl(cluster: &Cluster) {
+    let output = apply(cluster, &site("typo").annotation("ssl-redirct", "false"), &[]).await;
+    assert!(output.status.success(), "{output:?}");
+    for words in ["Warning: ", "`ssl-redirct` is no known annotation"] {
+        assert_mentions(&output.stderr, words);
+    }
+    // Manifests are applied in any order, so a Service that is yet to come is no error.
+    let early = Ingress::to("absent").host(&host_of("early"));
+    let output = apply(cluster, &early, &[]).await;
+    assert!(output.status.success(), "{output:?}");
+    assert_mentions(&output.stderr, "absent");
+}
+
+async fn a_taken_path_is_refused_except_to_its_owner_and_a_canary(
+    cluster: &Cluster,
+    proxy: &Lodesman,
+) {
+    let rival = site("rival").host(&host_of("shop"));
+    assert_mentions(&apply(cluster, &rival, &[]).await.failure(), "default/shop");
+    apply(cluster, &site("shop").annotation("proxy-body-size", "2m"), &[]).await.success();
+    let canary = rival.annotation("canary", "true").annotation("canary-weight", "10");
+    apply(cluster, &canary, &[]).await.success();
+
+    apply(cluster, &site("rehearsal"), &["--dry-run=server"]).await.success();
+    assert_eq!(proxy.send(&visit("rehearsal")).await.status, 404, "a review changed the routes");
+}
+
+async fn a_regular_expression_needs_its_path_type(cluster: &Cluster) {
+    let ingress = |path_type| {
+        Ingress::new("regex").path(path_type, "/v[0-9]+", "app").annotation("use-regex", "true")
+    };
+    let refusal = apply(cluster, &ingress("Prefix"), &[]).await.failure();
+    assert_mentions(&refusal, "ImplementationSpecific");
+    apply(cluster, &ingress("ImplementationSpecific"), &[]).await.success();
+}
+
+fn broken(name: &str) -> Ingress {
+    site(name).annotation("proxy-body-size", "huge")
+}
+
+async fn apply(cluster: &Cluster, ingress: &Ingress, flags: &[&str]) -> Output {
+    let file = cluster.file("ingress.json", &ingress.render());
+    cluster.try_kubectl(&[&["apply", "--filename", &file], flags].concat()).await
+}
+
+/// Returns once the API server calls the webhook, trusting only `certificate`.
+async fn register(cluster: &Cluster, port: &Port, certificate: &Certificate) {
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "lodesman"},
+        "webhooks": [{
+            "name": "validate.example.com", "admissionReviewVersions": ["v1"],
+            "sideEffects": "None", "failurePolicy": "Fail",
+            "clientConfig": {
+                "url": format!("https://{}/networking/v1/ingresses", port.address()),
+                "caBundle": BASE64_STANDARD.encode(certificate.pem()),
+            },
+            "rules": [{
+                "apiGroups": ["networking.k8s.io"], "apiVersions": ["v1"],
+                "operations": ["CREATE", "UPDATE"], "resources": ["ingresses"],
+            }],
+        }],
+    });
+    cluster.api.apply(&configuration).await;
+    eventually("the webhook is called", async || {
+        let output = apply(cluster, &broken("probe"), &["--dry-run=server"]).await;
+        output.stderr.contains("denied the request")
+    })
+    .await;
+}
