@@ -2,7 +2,9 @@
 
 {{- define "lodesman.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-lodesman" .Release.Name) (contains "lodesman" .Release.Name) -}}
-{{- .Values.fullnameOverride | default $name | replace "." "-" -}}
+{{- $name = .Values.fullnameOverride | default $name | replace "." "-" -}}
+{{- /* A Service's name starts with a letter; a release's need not. */ -}}
+{{- if regexMatch "^[0-9]" $name }}lodesman-{{ end }}{{ $name -}}
 {{- end -}}
 
 {{/* (list STEM SUFFIX): joined in 63 characters. A hash keeps shortened stems apart. */}}

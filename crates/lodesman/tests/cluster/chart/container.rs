@@ -1,0 +1,201 @@
+//! The nearest thing to running a pod's container without a container engine.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lodesman_testkit::cluster::{Cluster, run};
+use lodesman_testkit::{
+    Certificate, Client, HOST, Process, Protocol, Reply, Request, eventually, eventually_equals,
+    tools,
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const NODE_ADDRESS: &str = "192.0.2.7";
+
+/// The binary in a read-only copy of the image's file system, as the pod's user, and with the
+/// pod's arguments, variables, sysctls, volumes and token.
+pub struct Container {
+    process: Process,
+    specification: Value,
+}
+
+impl Container {
+    /// Marks the pod ready once its probes pass.
+    pub async fn start(cluster: &Cluster, pod: &Value) -> Self {
+        let specification = pod["spec"]["containers"][0].clone();
+        let namespace = text(&pod["metadata"]["namespace"]);
+        let path =
+            format!("/api/v1/namespaces/{namespace}/pods/{}", text(&pod["metadata"]["name"]));
+        bind_to_a_node(cluster, pod, &path).await;
+        let security = &pod["spec"]["securityContext"];
+        for sysctl in items(&security["sysctls"]) {
+            let file = Path::new("/proc/sys").join(text(&sysctl["name"]).replace('.', "/"));
+            fs::write(file, text(&sysctl["value"])).unwrap();
+        }
+
+        let account = text(&pod["spec"]["serviceAccountName"]);
+        let mut command = as_user(security);
+        command.env_clear().envs(cluster.mount_service_account(namespace, account).await);
+        for variable in items(&specification["env"]) {
+            let field = text(&variable["valueFrom"]["fieldRef"]["fieldPath"]);
+            let value = field.split('.').fold(pod, |value, key| &value[key]);
+            command.env(text(&variable["name"]), text(value));
+        }
+        command.arg("--root").arg(file_system(cluster, pod).await).arg(entrypoint());
+        let process = Process::spawn(command.args(items(&specification["args"]).map(text)));
+
+        let mut container = Self { process, specification };
+        container.passes("readinessProbe").await;
+        container.passes("livenessProbe").await;
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", container.process.id())).unwrap();
+        assert!(status.contains("CapEff:\t0000000000000000"), "{status}");
+        let status = json!({"status": {
+            "phase": "Running", "podIP": POD_IP, "podIPs": [{"ip": POD_IP}],
+            "conditions": [{"type": "Ready", "status": "True"}],
+        }});
+        cluster.api.patch(&format!("{path}/status"), &status).await;
+        container
+    }
+
+    pub fn port(&self, name: &str) -> SocketAddr {
+        let port = items(&self.specification["ports"]).find(|port| port["name"] == name).unwrap();
+        format!("{POD_IP}:{}", port["containerPort"]).parse().unwrap()
+    }
+
+    pub async fn send(&self, host: &str) -> Reply {
+        let mut client = Client::plain(self.port("http"), Protocol::Http1).await.unwrap();
+        client.send(&Request::get("/").host(host)).await
+    }
+
+    pub async fn answers(&self, host: &str, backend: &str) {
+        eventually_equals(host, backend, async || self.send(host).await.outcome()).await;
+    }
+
+    pub async fn presents(&self, certificate: &Certificate) {
+        eventually("the Secret's certificate is served", async || {
+            let client = Client::tls(self.port("https"), HOST, Protocol::Http1).await.unwrap();
+            client.certificate() == certificate.der()
+        })
+        .await;
+    }
+
+    /// Stops it, and checks that the API server refused it nothing.
+    pub async fn stop(mut self) {
+        self.process.terminate();
+        // A second signal cuts the grace period short.
+        if !items(&self.specification["args"]).any(|flag| flag == "--shutdown-grace-period=0") {
+            eventually_equals("readiness", Some(503), async || self.probe("readinessProbe").await)
+                .await;
+            assert_eq!(self.probe("livenessProbe").await, Some(200));
+            self.answers(HOST, "web").await;
+            self.process.terminate();
+        }
+        self.process.exited().await;
+        let log = self.process.stderr().to_lowercase();
+        assert!(log.contains("ready") && !log.contains("forbidden"), "{log}");
+    }
+
+    async fn passes(&mut self, probe: &str) {
+        eventually_equals(probe, Some(200), async || {
+            assert!(self.process.is_running(), "the container exited");
+            self.probe(probe).await
+        })
+        .await;
+    }
+
+    async fn probe(&self, probe: &str) -> Option<u16> {
+        let get = &self.specification[probe]["httpGet"];
+        let mut client =
+            Client::plain(self.port(text(&get["port"])), Protocol::Http1).await.ok()?;
+        Some(client.try_send(&Request::get(text(&get["path"]))).await.ok()?.status)
+    }
+}
+
+const POD_IP: &str = "10.244.0.3";
+const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+async fn bind_to_a_node(cluster: &Cluster, pod: &Value, path: &str) {
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}});
+    cluster.api.apply(&node).await;
+    let addresses = json!([{"type": "ExternalIP", "address": NODE_ADDRESS}]);
+    let status = json!({"status": {"addresses": addresses}});
+    cluster.api.patch("/api/v1/nodes/node/status", &status).await;
+    let binding = json!({
+        "apiVersion": "v1", "kind": "Binding",
+        "metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node"},
+    });
+    cluster.api.post(&format!("{path}/binding"), &binding).await;
+}
+
+/// Where the sandbox maps a single user, a nested user namespace renames that one. The program
+/// then still loses every capability.
+fn as_user(security: &Value) -> Command {
+    let (user, group) = (&security["runAsUser"], &security["runAsGroup"]);
+    let with = |options: [&str; 2]| {
+        let mut command = tools::UNSHARE.command().unwrap();
+        command.args([format!("--{}={user}", options[0]), format!("--{}={group}", options[1])]);
+        command
+    };
+    let real = with(["setuid", "setgid"]).arg("true").output().unwrap().status.success();
+    with(if real { ["setuid", "setgid"] } else { ["map-user", "map-group"] })
+}
+
+fn entrypoint() -> String {
+    let dockerfile = fs::read_to_string(format!("{WORKSPACE}/Dockerfile")).unwrap();
+    let line = dockerfile.lines().find_map(|line| line.strip_prefix("ENTRYPOINT ")).unwrap();
+    let [program] = serde_json::from_str::<[String; 1]>(line).unwrap();
+    program
+}
+
+async fn file_system(cluster: &Cluster, pod: &Value) -> PathBuf {
+    // The sandbox's end frees the folder, and the mounts on it.
+    let root = TempDir::new().unwrap().keep();
+    let inside = |path: &str| {
+        let folder = root.join(path.trim_start_matches('/'));
+        fs::create_dir_all(&folder).unwrap();
+        folder
+    };
+    let mut script = Command::new("bash");
+    script.arg(format!("{WORKSPACE}/xtask/image-root.sh")).arg(env!("CARGO_BIN_EXE_lodesman"));
+    run(script.arg(&root)).await.success();
+
+    let token = "/var/run/secrets/kubernetes.io/serviceaccount";
+    let mut mounts =
+        vec![(vec!["--rbind", "/proc"], inside("/proc")), (vec!["--bind", token], inside(token))];
+    for mount in items(&pod["spec"]["containers"][0]["volumeMounts"]) {
+        let folder = inside(text(&mount["mountPath"]));
+        let volume =
+            items(&pod["spec"]["volumes"]).find(|one| one["name"] == mount["name"]).unwrap();
+        if volume["emptyDir"].is_object() {
+            mounts.push((vec!["-t", "tmpfs", "tmpfs"], folder));
+            continue;
+        }
+        let (namespace, name) = (&pod["metadata"]["namespace"], &volume["secret"]["secretName"]);
+        let path = format!("/api/v1/namespaces/{}/secrets/{}", text(namespace), text(name));
+        for (key, value) in cluster.api.get(&path).await["data"].as_object().unwrap() {
+            fs::write(folder.join(key), BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+        }
+    }
+    // Whatever the umask is, and though a temporary folder starts out private.
+    run(Command::new("chmod").args(["-R", "a+rX", token]).arg(&root)).await.success();
+    mounts.insert(0, (vec!["--bind", "--read-only", root.to_str().unwrap()], root.clone()));
+    for (arguments, target) in mounts {
+        let mut mount = tools::MOUNT.command().unwrap();
+        run(mount.arg("--no-mtab").args(arguments).arg(target)).await.success();
+    }
+    assert!(fs::write(root.join("file"), "").is_err(), "the root is writable");
+    root
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

@@ -1,0 +1,111 @@
+//! What the chart makes of its values, which needs no cluster.
+
+use std::collections::HashSet;
+use std::fs;
+
+use lodesman_testkit::cluster::{Output, run};
+use lodesman_testkit::{Certificate, tools};
+
+use super::release::CHART;
+
+#[tokio::test]
+async fn the_chart_passes_lint_and_has_the_workspace_s_version() {
+    helm(&["lint", "--strict", CHART]).await.success();
+    let chart = helm(&["show", "chart", CHART]).await.success();
+    let version = env!("CARGO_PKG_VERSION");
+    for key in ["version", "appVersion"] {
+        assert!(chart.lines().any(|line| line == format!("{key}: {version}")), "{chart}");
+    }
+    let manual = fs::read_to_string(format!("{CHART}/../../docs/install.md")).unwrap();
+    assert!(manual.contains(&format!("/lodesman:{version}")), "the manual builds another version");
+}
+
+#[tokio::test]
+async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
+    for (values, complaint) in [
+        ("controler.replicaCount=3", "controler"),
+        ("controller.service.typ=NodePort", "'typ'"),
+        ("controller.replicaCount=two", "replicaCount"),
+        ("controller.service.type=Nodeport", "type"),
+        ("controller.containerPort.http=70000", "containerPort"),
+        ("controller.containerPort.https=8443", "must all differ"),
+        ("controller.config.hsts.preload=true", "hsts"),
+        ("controller.podLabels.tier=1", "podLabels"),
+        ("controller.extraArgs.default-ssl-certificate=bare", "default-ssl-certificate"),
+        ("controller.extraArgs.watch-namespace=shop", "controller.scope.namespace"),
+        ("controller.scope.namespace=shop", "needs controller.scope.enabled"),
+        ("controller.shutdownGracePeriod=60", "must exceed 300"),
+        ("controller.config.worker-shutdown-timeout=10m", "must exceed 630"),
+        ("controller.service.enabled=false", "pathOverride"),
+        ("controller.serviceAccount.create=false", "serviceAccount.name"),
+        ("controller.admissionWebhooks.existingSecret=mine", "needs caBundle"),
+    ] {
+        let refusal = template("lodesman", &["--set", values]).await.failure();
+        assert!(refusal.contains(complaint), "{values}: {refusal}");
+    }
+}
+
+#[tokio::test]
+async fn the_longest_release_names_give_names_that_fit_and_differ() {
+    let mut seen = HashSet::new();
+    for last in ["a", "b"] {
+        let release = format!("1.{}{last}", "x".repeat(50));
+        let objects = template(&release, &["--set", EVERY_OPTION]).await.success();
+        let names = identities(&objects);
+        assert!(names.iter().any(|(kind, _)| kind == "ServiceMonitor"), "{names:?}");
+        for (kind, name) in names {
+            assert!(name.len() <= 63 && !name.contains('.'), "{kind} {name}");
+            assert!(name.starts_with(char::is_alphabetic), "{kind} {name}");
+            assert!(seen.insert((kind.clone(), name.clone())), "{kind} {name} is made twice");
+        }
+    }
+}
+
+#[tokio::test]
+async fn with_a_certificate_from_elsewhere_every_render_is_the_same() {
+    let authority = Certificate::covering(&["lodesman-admission.default.svc"]).pem();
+    let webhooks = "controller.admissionWebhooks";
+    for (values, source) in [
+        (
+            format!("{webhooks}.certManager.enabled=true"),
+            "inject-ca-from: default/lodesman-admission",
+        ),
+        (
+            format!("{webhooks}.existingSecret=mine,{webhooks}.caBundle={authority}"),
+            "caBundle: LS0t",
+        ),
+    ] {
+        let render = async || template("lodesman", &["--set", &values]).await.success();
+        let objects = render().await;
+        assert!(objects.contains(source) && !objects.contains("kind: Secret"), "{objects}");
+        assert_eq!(objects, render().await);
+    }
+}
+
+#[tokio::test]
+async fn a_disabled_controller_leaves_no_object() {
+    let arguments = ["--set", EVERY_OPTION, "--set", "controller.enabled=false"];
+    assert_eq!(template("lodesman", &arguments).await.success().trim(), "");
+}
+
+const EVERY_OPTION: &str = "controller.metrics.serviceMonitor.enabled=true,\
+                            controller.admissionWebhooks.certManager.enabled=true,\
+                            controller.autoscaling.enabled=true,\
+                            controller.ingressClassResource.enabled=false";
+
+async fn template(release: &str, arguments: &[&str]) -> Output {
+    helm(&[&["template", release, CHART, "--namespace=default"], arguments].concat()).await
+}
+
+async fn helm(arguments: &[&str]) -> Output {
+    run(tools::HELM.command().unwrap().env("KUBECONFIG", "/dev/null").args(arguments)).await
+}
+
+/// The kind and name of each rendered object.
+fn identities(objects: &str) -> Vec<(String, String)> {
+    let identity = |object: &str| {
+        let field = |prefix| object.lines().find_map(|line| line.strip_prefix(prefix));
+        Some((field("kind: ")?.to_owned(), field("  name: ")?.trim_matches('"').to_owned()))
+    };
+    objects.split("\n---\n").filter_map(identity).collect()
+}
