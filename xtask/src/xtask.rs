@@ -11,7 +11,7 @@ use clap::Parser;
 use lodesman_testkit::tools;
 
 #[derive(Parser)]
-#[command(name = "cargo xtask", bin_name = "cargo xtask", about = "Tests, benchmarks and packaging")]
+#[command(name = "cargo xtask", bin_name = "cargo xtask", about = "The project's chores")]
 enum Task {
     /// Installs what the tests need, then runs them all
     #[command(disable_help_flag = true)]
