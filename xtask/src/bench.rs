@@ -1,8 +1,9 @@
 //! Benchmarks. Each is a module and a variant of [`Benchmark`]; the other modules serve them all.
 //!
-//! A shared machine drifts by more than the differences that matter. So contenders run in short
-//! rounds, in shuffled order, and are compared within each round.
+//! A shared machine drifts by more than the differences that matter. So peers are measured in the
+//! same run and, where they can be, in short shuffled rounds that are each compared by themselves.
 
+mod controller;
 mod machine;
 mod proxy;
 mod statistics;
@@ -12,6 +13,8 @@ mod table;
 pub enum Benchmark {
     /// CPU per request, throughput, p99 and memory, beside nginx, HAProxy and Traefik
     Proxy(proxy::Options),
+    /// Start-up, memory and time from edit to effect on a real API server, beside Traefik
+    Controller(controller::Options),
 }
 
 impl Benchmark {
@@ -20,6 +23,7 @@ impl Benchmark {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         match self {
             Self::Proxy(options) => runtime.block_on(proxy::run(options)),
+            Self::Controller(options) => runtime.block_on(controller::run(options)),
         }
     }
 }

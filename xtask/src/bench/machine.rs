@@ -1,4 +1,4 @@
-//! Cores and CPU time, from Linux's `/proc`.
+//! The machine and the programs on it, mostly from Linux's `/proc`.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -60,6 +60,12 @@ impl CpuClock {
     }
 }
 
+/// In bytes.
+pub fn resident_memory(process: &Process) -> anyhow::Result<u64> {
+    let resident = field(&format!("/proc/{}/status", process.id()), "VmRSS")?;
+    Ok(resident.trim_end_matches(" kB").parse::<u64>()? * 1024)
+}
+
 /// The processor and the kernel, to print beside figures.
 pub fn description() -> anyhow::Result<String> {
     let model = field("/proc/cpuinfo", "model name");
@@ -67,6 +73,16 @@ pub fn description() -> anyhow::Result<String> {
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
     let cores = std::thread::available_parallelism()?;
     Ok(format!("{model}, {cores} cores, Linux {}", kernel.trim()))
+}
+
+/// The version that an installed program prints when given `argument`.
+pub fn version(program: &Path, argument: &str) -> anyhow::Result<String> {
+    let output = Command::new(program).arg(argument).output();
+    let output = output.with_context(|| format!("cannot run {}", program.display()))?;
+    let text = String::from_utf8([output.stdout, output.stderr].concat())?;
+    let mut numbers = text.split(|letter: char| !letter.is_ascii_digit() && letter != '.');
+    let version = numbers.find(|number| number.trim_matches('.').contains('.'));
+    Ok(version.unwrap_or("(unknown version)").to_owned())
 }
 
 fn field(file: &str, name: &str) -> anyhow::Result<String> {

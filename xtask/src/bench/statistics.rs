@@ -34,7 +34,8 @@ impl Quartiles {
 
 impl fmt::Display for Quartiles {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:.2} ({:.2}–{:.2})", self.median, self.lower, self.upper)
+        let (Self { lower, median, upper }, places) = (self, formatter.precision().unwrap_or(2));
+        write!(formatter, "{median:.places$} ({lower:.places$}–{upper:.places$})")
     }
 }
 

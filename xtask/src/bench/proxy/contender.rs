@@ -4,12 +4,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Context;
 use lodesman_testkit::{Port, Process, Request, Wire, eventually_equals};
 use tempfile::TempDir;
 
 use super::origin::Origin;
-use crate::bench::machine::Core;
+use crate::bench::machine::{self, Core};
 
 /// How to make one program do [the work](super::work), in one process with one worker.
 pub trait Recipe {
@@ -45,7 +44,7 @@ pub struct Contender {
 impl Contender {
     pub async fn start(recipe: &dyn Recipe, origin: &Origin, core: Core) -> anyhow::Result<Self> {
         let (name, program) = (recipe.name(), recipe.program()?);
-        let version = version(&program, recipe.version_argument())?;
+        let version = machine::version(&program, recipe.version_argument())?;
         let (folder, ports) = (TempDir::new()?, std::array::from_fn(|_| Port::reserve()));
         let [http, https, admin] = ports.each_ref().map(Port::address);
         let (old, new) = (origin.old_address(), origin.new_address());
@@ -66,13 +65,4 @@ impl Contender {
     pub fn address(&self) -> SocketAddr {
         self.ports[0].address()
     }
-}
-
-fn version(program: &Path, argument: &str) -> anyhow::Result<String> {
-    let output = Command::new(program).arg(argument).output();
-    let output = output.with_context(|| format!("cannot run {}", program.display()))?;
-    let text = String::from_utf8([output.stdout, output.stderr].concat())?;
-    let mut numbers = text.split(|letter: char| !letter.is_ascii_digit() && letter != '.');
-    let version = numbers.find(|number| number.trim_matches('.').contains('.'));
-    Ok(version.unwrap_or("(unknown version)").to_owned())
 }
