@@ -37,7 +37,7 @@ pub use message::{Received, Reply, Request};
 pub use metrics::Metrics;
 pub use port::Port;
 pub use process::Process;
-pub use tls::Certificate;
+pub use tls::{Certificate, presented};
 pub use wait::{DEADLINE, eventually, eventually_equals, within_deadline};
 pub use websocket::WebSocket;
 pub use wire::Wire;

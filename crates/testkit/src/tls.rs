@@ -13,8 +13,8 @@ use rustls::{
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::Protocol;
 use crate::wire::dial;
+use crate::{Protocol, within_deadline};
 
 /// A self-signed certificate with its key.
 pub struct Certificate {
@@ -62,8 +62,29 @@ impl Certificate {
     }
 }
 
-/// Shakes hands, offering only `protocol`. An IP address as `name` sends no SNI.
+/// The certificate, in DER, that a new connection is shown.
+pub async fn presented(address: SocketAddr, name: &str) -> Vec<u8> {
+    let handshake = handshake(address, name, Protocol::Http1, rustls::ALL_VERSIONS);
+    let stream = within_deadline("a TLS handshake", handshake).await.expect("a TLS connection");
+    stream.get_ref().1.peer_certificates().expect("a certificate")[0].to_vec()
+}
+
+/// Shakes hands, insisting on `protocol`. An IP address as `name` sends no SNI.
 pub(crate) async fn connect(
+    address: SocketAddr,
+    name: &str,
+    protocol: Protocol,
+    versions: &[&'static SupportedProtocolVersion],
+) -> anyhow::Result<TlsStream<tokio::net::TcpStream>> {
+    let stream = handshake(address, name, protocol, versions).await?;
+    anyhow::ensure!(
+        stream.get_ref().1.alpn_protocol() == Some(protocol.alpn()),
+        "the server did not choose {protocol:?} by ALPN"
+    );
+    Ok(stream)
+}
+
+async fn handshake(
     address: SocketAddr,
     name: &str,
     protocol: Protocol,
@@ -76,12 +97,7 @@ pub(crate) async fn connect(
         .with_no_client_auth();
     config.alpn_protocols = vec![protocol.alpn().to_vec()];
     let name = ServerName::try_from(name.to_owned())?;
-    let stream = TlsConnector::from(Arc::new(config)).connect(name, dial(address).await?).await?;
-    anyhow::ensure!(
-        stream.get_ref().1.alpn_protocol() == Some(protocol.alpn()),
-        "the server did not choose {protocol:?} by ALPN"
-    );
-    Ok(stream)
+    Ok(TlsConnector::from(Arc::new(config)).connect(name, dial(address).await?).await?)
 }
 
 fn provider() -> Arc<CryptoProvider> {

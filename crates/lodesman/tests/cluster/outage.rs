@@ -1,10 +1,10 @@
 //! The API server goes away and comes back.
 
 use lodesman_testkit::{
-    Certificate, Load, Secret, Service, cluster, eventually, eventually_equals,
+    Certificate, Load, Secret, Service, cluster, eventually, eventually_equals, presented,
 };
 
-use crate::support::{host_of, install_app, lodesman, presented, published, site, visit};
+use crate::support::{host_of, install_app, lodesman, published, site, visit};
 
 #[test]
 fn traffic_goes_on_without_the_api_server_and_catches_up_afterwards() {

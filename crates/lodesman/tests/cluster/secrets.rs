@@ -3,10 +3,11 @@
 use lodesman_testkit::cluster::{self, Cluster};
 use lodesman_testkit::{
     Certificate, ConfigMap, Lodesman, Protocol, Request, Secret, eventually, eventually_equals,
+    presented,
 };
 use serde_json::{Value, json};
 
-use crate::support::{host_of, install_app, lodesman, presented, site, visit};
+use crate::support::{host_of, install_app, lodesman, site, visit};
 
 const START_OF_2090: f64 = 3_786_912_000.0;
 const START_OF_2091: f64 = 3_818_448_000.0;

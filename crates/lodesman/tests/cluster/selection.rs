@@ -2,10 +2,10 @@
 
 use lodesman_testkit::cluster::{self, Cluster};
 use lodesman_testkit::{
-    Certificate, ConfigMap, IngressClass, Lodesman, Request, Secret, Service, eventually,
+    Certificate, ConfigMap, IngressClass, Lodesman, Request, Secret, Service, eventually, presented,
 };
 
-use crate::support::{install_app, lodesman, presented, site, visit};
+use crate::support::{install_app, lodesman, site, visit};
 
 #[test]
 fn flags_choose_the_classes_the_namespaces_and_the_defaults() {

@@ -1,11 +1,8 @@
 //! What most of the controller's tests start from.
 
-use std::net::SocketAddr;
-
 use lodesman_testkit::cluster::{self, Cluster, Output};
 use lodesman_testkit::{
-    Backend, Client, Ingress, IngressClass, Lodesman, LodesmanBuilder, Protocol, Request,
-    eventually,
+    Backend, Ingress, IngressClass, Lodesman, LodesmanBuilder, Request, eventually,
 };
 use serde_json::Value;
 
@@ -41,11 +38,6 @@ pub fn visit(name: &str) -> Request {
 
 pub fn host_of(site: &str) -> String {
     format!("{site}.example.com")
-}
-
-/// The certificate, in DER, that a new connection is shown.
-pub async fn presented(address: SocketAddr, name: &str) -> Vec<u8> {
-    Client::tls(address, name, Protocol::Http1).await.unwrap().certificate().to_vec()
 }
 
 pub async fn leads(proxy: &Lodesman) -> bool {

@@ -4,12 +4,10 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lodesman_testkit::cluster::{self, Cluster, Output};
-use lodesman_testkit::{Certificate, Ingress, Lodesman, Manifest, Port, eventually};
+use lodesman_testkit::{Certificate, Ingress, Lodesman, Manifest, Port, eventually, presented};
 use serde_json::{Value, json};
 
-use crate::support::{
-    answer, assert_mentions, host_of, install_app, lodesman, presented, site, visit,
-};
+use crate::support::{answer, assert_mentions, host_of, install_app, lodesman, site, visit};
 
 #[test]
 fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
