@@ -21,6 +21,7 @@ pub struct Cluster {
     pub(crate) client: Client,
     /// The pod's, or the kubeconfig context's.
     pub namespace: String,
+    pub server: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,10 +42,11 @@ impl Connection {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
-        let namespace = config.default_namespace.clone();
+        let (namespace, server) =
+            (config.default_namespace.clone(), config.cluster_url.to_string());
         let client =
             Client::try_from(config).map_err(|error| ConnectError::Kubeconfig(describe(&error)))?;
-        Ok(Cluster { client, namespace })
+        Ok(Cluster { client, namespace, server })
     }
 
     async fn config(&self) -> Result<Config, ConnectError> {

@@ -110,8 +110,11 @@ impl RoutingFlags {
         match self.files()? {
             Some(mut routes) => Ok(routes.refresh()),
             None => server::block_on(async {
-                let (_, mut controller) = self.cluster().await?;
-                let applied = controller.sync(false).await.map_err(|cause| anyhow!(cause))?;
+                let (cluster, mut controller) = self.cluster().await?;
+                let applied = controller
+                    .sync(false)
+                    .await
+                    .map_err(|cause| anyhow!("{}: {cause}", cluster.server))?;
                 Ok(Refresh::of_cluster(&controller, applied))
             }),
         }

@@ -79,6 +79,7 @@ impl DutyFlags {
         let (cluster, mut controller) = routing.cluster().await?;
         let webhook = self.webhook(&controller, config.bind_address)?;
         let (server, feed) = Server::start(config)?;
+        tracing::info!("reading the cluster at {}", cluster.server);
         if let Some(webhook) = webhook {
             tokio::spawn(webhook.serve());
         }
