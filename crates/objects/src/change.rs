@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{ConfigMap, EndpointSet, Ingress, IngressClass, Kind, ObjectRef, Secret, Service};
+use crate::{
+    ConfigMap, DisruptionBudget, EndpointSet, Ingress, IngressClass, Kind, Namespace, Node,
+    ObjectRef, Pod, PodOwner, Secret, Service,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -19,6 +22,12 @@ pub enum Object {
     Endpoints(Arc<EndpointSet>),
     Secret(Arc<Secret>),
     ConfigMap(Arc<ConfigMap>),
+    Pod(Arc<Pod>),
+    Node(Arc<Node>),
+    Namespace(Arc<Namespace>),
+    /// A ReplicaSet, StatefulSet or ReplicationController.
+    PodOwner(Kind, Arc<PodOwner>),
+    DisruptionBudget(Arc<DisruptionBudget>),
 }
 
 impl Object {
@@ -31,6 +40,11 @@ impl Object {
             Self::Endpoints(object) => (Kind::Endpoints, &object.key),
             Self::Secret(object) => (Kind::Secret, &object.key),
             Self::ConfigMap(object) => (Kind::ConfigMap, &object.key),
+            Self::Pod(object) => (Kind::Pod, &object.key),
+            Self::Node(object) => (Kind::Node, &object.key),
+            Self::Namespace(object) => (Kind::Namespace, &object.key),
+            Self::PodOwner(kind, object) => (*kind, &object.key),
+            Self::DisruptionBudget(object) => (Kind::PodDisruptionBudget, &object.key),
         };
         ObjectRef::new(kind, key.clone())
     }

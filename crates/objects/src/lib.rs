@@ -8,11 +8,16 @@ mod convert;
 mod diagnostic;
 mod files;
 mod ingress;
+mod labels;
 mod manifest;
 mod meta;
+mod node;
+mod pod;
 mod report;
+mod resources;
 mod service;
 mod suggest;
+mod workload;
 pub mod yaml;
 
 pub use change::{Change, Object};
@@ -21,8 +26,15 @@ pub use convert::{Convert, Converted, Findings, convert, parse_namespace};
 pub use diagnostic::{Diagnostic, FieldPath, Severity, Step};
 pub use files::{Files, Relist, Watcher};
 pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, PathType};
+pub use labels::{Labels, Operator, Requirement, Selector};
 pub use manifest::ReadOptions;
 pub use meta::{Key, Kind, Name, ObjectRef};
+pub use node::{Node, NodeAffinity, NodeTerm, Taint, TaintEffect, Toleration};
+pub use pod::{
+    HostPort, Life, Pod, PodSpec, PodTerm, SpreadConstraint, TermRole, Unscheduled, Volume,
+};
 pub use report::{Report, printable};
+pub use resources::{ResourceName, Resources};
 pub use service::{EndpointPort, EndpointSet, PortRef, Protocol, Service, ServicePort};
 pub use suggest::nearest;
+pub use workload::{DisruptionBudget, Namespace, PodOwner};

@@ -63,6 +63,13 @@ pub enum Kind {
     Endpoints,
     Secret,
     ConfigMap,
+    Pod,
+    Node,
+    Namespace,
+    ReplicaSet,
+    StatefulSet,
+    ReplicationController,
+    PodDisruptionBudget,
 }
 
 impl Kind {
@@ -77,8 +84,20 @@ impl Kind {
         Self::ConfigMap,
     ];
 
+    /// The kinds that a scheduler watches.
+    pub const SCHEDULING: &[Self] = &[
+        Self::Pod,
+        Self::Node,
+        Self::Namespace,
+        Self::Service,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::ReplicationController,
+        Self::PodDisruptionBudget,
+    ];
+
     pub fn is_namespaced(self) -> bool {
-        self != Self::IngressClass
+        !matches!(self, Self::IngressClass | Self::Node | Self::Namespace)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, net::IpAddr};
 
-use crate::{Key, Name};
+use crate::{Key, Labels, Name};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
@@ -11,6 +11,8 @@ pub struct Service {
     /// Set for a Service of type ExternalName.
     pub external_name: Option<Name>,
     pub cluster_ip: Option<IpAddr>,
+    /// Empty when it has none.
+    pub selector: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq)]

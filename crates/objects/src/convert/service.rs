@@ -51,7 +51,8 @@ impl Convert for api::Service {
                 protocol,
             }
         });
-        Object::Service(Arc::new(Service { key, ports, external_name, cluster_ip }))
+        let selector = spec.selector.into_iter().flatten().collect();
+        Object::Service(Arc::new(Service { key, ports, external_name, cluster_ip, selector }))
     }
 }
 

@@ -45,6 +45,7 @@ impl Store {
             (None, Kind::Service) => self.services.remove(key).is_some(),
             (None, Kind::Secret) => self.secrets.remove(key).is_some(),
             (None, Kind::ConfigMap) => self.config_maps.remove(key).is_some(),
+            _ => false,
         };
         differs.then_some(reference).into_iter().collect()
     }

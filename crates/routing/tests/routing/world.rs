@@ -113,6 +113,7 @@ pub fn service(name: &str) -> Change {
         ports: [port].into(),
         external_name: None,
         cluster_ip: None,
+        selector: Default::default(),
     })))
 }
 

@@ -1,0 +1,75 @@
+//! Nodes, and the rules that pods have about them.
+
+use crate::{Key, Labels, Name, Operator, Resources, Selector};
+
+/// Holds nothing that a heartbeat changes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub key: Key,
+    pub labels: Labels,
+    pub is_unschedulable: bool,
+    pub taints: Box<[Taint]>,
+    pub allocatable: Resources,
+    pub pod_limit: i64,
+    /// Each name of each image, once, with its size in bytes.
+    pub images: Box<[(Name, i64)]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Taint {
+    pub key: Name,
+    pub value: Name,
+    pub effect: TaintEffect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+/// `None` stands for any.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Toleration {
+    pub key: Option<Name>,
+    pub value: Option<Name>,
+    pub effect: Option<TaintEffect>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeAffinity {
+    /// Alternatives. `None` is no requirement; an empty list matches no node.
+    pub required: Option<Box<[NodeTerm]>>,
+    pub preferred: Box<[(i64, NodeTerm)]>,
+}
+
+/// A term with no requirement matches no node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeTerm {
+    pub labels: Selector,
+    /// `matchFields`, whose only field is the node's name.
+    pub name: Box<[Operator]>,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.effect.is_none_or(|effect| effect == taint.effect)
+            && self.key.as_ref().is_none_or(|key| *key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+    }
+}
+
+impl NodeAffinity {
+    pub fn admits(&self, node: &Node) -> bool {
+        self.required.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
+    }
+}
+
+impl NodeTerm {
+    pub fn matches(&self, node: &Node) -> bool {
+        !(self.labels.is_empty() && self.name.is_empty())
+            && self.labels.matches(&node.labels)
+            && self.name.iter().all(|operator| operator.accepts(Some(&node.key.name)))
+    }
+}

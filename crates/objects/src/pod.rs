@@ -1,0 +1,119 @@
+//! What a scheduler needs of a pod.
+
+use std::{net::IpAddr, sync::Arc};
+
+use jiff::Timestamp;
+
+use crate::{Key, Kind, Labels, Name, NodeAffinity, Protocol, Resources, Selector, Toleration};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub key: Key,
+    pub uid: Option<Name>,
+    pub labels: Labels,
+    pub created: Option<Timestamp>,
+    pub started: Option<Timestamp>,
+    /// Its controller, if that is of a kind that Lodesman reads.
+    pub owner: Option<(Kind, Name)>,
+    pub node: Option<Name>,
+    pub nominated_node: Option<Name>,
+    pub life: Life,
+    /// Its `PodScheduled` condition, while that is false.
+    pub unscheduled: Option<Box<Unscheduled>>,
+    /// The pods of one template have equal ones, which can be shared.
+    pub spec: Arc<PodSpec>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Active,
+    Terminating,
+    /// Terminating, and marked as a scheduler's victim.
+    Preempted,
+    /// Succeeded or Failed: it holds nothing any more.
+    Finished,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unscheduled {
+    pub reason: String,
+    pub message: String,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodSpec {
+    pub scheduler_name: Name,
+    pub priority: i32,
+    pub never_preempts: bool,
+    pub gates: Box<[Name]>,
+    /// With init containers, sidecars, pod-level requests, a resize under way and overhead.
+    pub requests: Resources,
+    /// What it adds to its node for scoring, where a missing request counts as 100m or 200Mi.
+    pub scored_when_placed: Resources,
+    /// The same while it is the pod being scheduled: kube-scheduler then leaves out `spec.resources`.
+    pub scored_when_pending: Resources,
+    pub tolerations: Box<[Toleration]>,
+    pub node_selector: Selector,
+    pub node_affinity: NodeAffinity,
+    /// Those of its containers and sidecars.
+    pub host_ports: Box<[HostPort]>,
+    /// One for each container and init container, with `:latest` where there is no tag.
+    pub images: Box<[Name]>,
+    pub spread: Box<[SpreadConstraint]>,
+    pub pod_terms: Box<[PodTerm]>,
+    /// Only those that bear on scheduling.
+    pub volumes: Box<[Volume]>,
+    pub has_resource_claims: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    /// `None` is every address: `0.0.0.0`, or none given.
+    pub address: Option<IpAddr>,
+    pub protocol: Protocol,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SpreadConstraint {
+    pub topology_key: Name,
+    pub max_skew: i64,
+    /// `DoNotSchedule`, as against `ScheduleAnyway`.
+    pub is_hard: bool,
+    /// With `matchLabelKeys` merged in. `None` matches no pod.
+    pub selector: Option<Selector>,
+    pub min_domains: usize,
+    pub honours_node_affinity: bool,
+    pub honours_taints: bool,
+}
+
+/// One term of pod affinity or anti-affinity.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodTerm {
+    pub role: TermRole,
+    pub topology_key: Name,
+    /// With `matchLabelKeys` and `mismatchLabelKeys` merged in. `None` matches no pod.
+    pub selector: Option<Selector>,
+    /// The pod's own, when the term has neither a list nor a selector.
+    pub namespaces: Box<[Name]>,
+    pub namespace_selector: Option<Selector>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TermRole {
+    RequiredAffinity,
+    RequiredAntiAffinity,
+    /// The weight is negative for anti-affinity.
+    Preferred(i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Volume {
+    /// A PersistentVolumeClaim, by name.
+    Claim(Name),
+    /// A generic ephemeral volume, by the volume's name.
+    Ephemeral(Name),
+    /// A disk that the pod names itself and a node has to attach, by its field (`rbd`, `iscsi`...).
+    Disk(&'static str),
+}

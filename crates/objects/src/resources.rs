@@ -1,0 +1,80 @@
+//! Amounts of CPU, memory and the rest.
+
+use crate::Name;
+
+/// No amount is negative.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    /// In thousandths of a core.
+    pub cpu: i64,
+    pub memory: i64,
+    pub ephemeral_storage: i64,
+    /// Extended resources, huge pages and the like, sorted by name.
+    pub scalars: Vec<(Name, i64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ResourceName {
+    Cpu,
+    Memory,
+    EphemeralStorage,
+    Scalar(Name),
+}
+
+impl Resources {
+    pub fn get(&self, name: &ResourceName) -> i64 {
+        match name {
+            ResourceName::Cpu => self.cpu,
+            ResourceName::Memory => self.memory,
+            ResourceName::EphemeralStorage => self.ephemeral_storage,
+            ResourceName::Scalar(name) => {
+                self.scalars.iter().find(|(each, _)| each == name).map_or(0, |(_, amount)| *amount)
+            }
+        }
+    }
+
+    /// Every amount that is not 0.
+    pub fn iter(&self) -> impl Iterator<Item = (ResourceName, i64)> {
+        let native = [
+            (ResourceName::Cpu, self.cpu),
+            (ResourceName::Memory, self.memory),
+            (ResourceName::EphemeralStorage, self.ephemeral_storage),
+        ];
+        let scalars =
+            self.scalars.iter().map(|(name, amount)| (ResourceName::Scalar(name.clone()), *amount));
+        native.into_iter().chain(scalars).filter(|(_, amount)| *amount != 0)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.cpu = self.cpu.saturating_add(other.cpu);
+        self.memory = self.memory.saturating_add(other.memory);
+        self.ephemeral_storage = self.ephemeral_storage.saturating_add(other.ephemeral_storage);
+        for (name, amount) in &other.scalars {
+            match self.scalars.binary_search_by(|(each, _)| each.cmp(name)) {
+                Ok(at) => self.scalars[at].1 = self.scalars[at].1.saturating_add(*amount),
+                Err(at) => self.scalars.insert(at, (name.clone(), *amount)),
+            }
+        }
+    }
+}
+
+impl ResourceName {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+            Self::EphemeralStorage => "ephemeral-storage",
+            Self::Scalar(name) => name,
+        }
+    }
+}
+
+impl From<&str> for ResourceName {
+    fn from(name: &str) -> Self {
+        let native = [Self::Cpu, Self::Memory, Self::EphemeralStorage];
+        native
+            .into_iter()
+            .find(|each| each.as_str() == name)
+            .unwrap_or_else(|| Self::Scalar(name.into()))
+    }
+}

@@ -1,0 +1,3 @@
+//! Configuration, profiles, plugins, cache and queue: events in, actions out.
+
+pub mod plan;
