@@ -1,0 +1,217 @@
+//! The nodes, and the pods that are bound or assumed on them.
+
+mod census;
+mod layout;
+mod node_state;
+mod owners;
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use lodesman_objects::{DisruptionBudget, Key, Labels, Name, Node, Pod, PodTerm};
+
+use self::{census::Census, owners::Owners};
+pub(crate) use self::{
+    census::NodeCounts,
+    layout::{Layout, Topology},
+    node_state::{NodeState, NodeView},
+};
+
+/// An index into [`Cache::nodes`]. It holds until a node is removed.
+pub(crate) type NodeId = usize;
+
+#[derive(Default)]
+pub(crate) struct Cache {
+    nodes: Vec<NodeState>,
+    ids: HashMap<Name, NodeId>,
+    pods: HashMap<Key, Arc<Pod>>,
+    /// Pods on nodes that are not known, which count for nothing until their node appears.
+    adrift: HashMap<Name, Vec<Arc<Pod>>>,
+    /// Pending pods for which room is being made, by node.
+    nominees: HashMap<Name, Vec<Arc<Pod>>>,
+    images: HashMap<Name, Image>,
+    layout: std::cell::OnceCell<Layout>,
+    pub census: Census,
+    pub owners: Owners,
+    pub namespaces: HashMap<Name, Labels>,
+    pub budgets: HashMap<Name, HashMap<Name, Arc<DisruptionBudget>>>,
+}
+
+pub(crate) struct Image {
+    pub size: i64,
+    pub nodes: HashSet<NodeId>,
+}
+
+impl Cache {
+    pub fn nodes(&self) -> &[NodeState] {
+        &self.nodes
+    }
+
+    pub fn id(&self, node: &str) -> Option<NodeId> {
+        self.ids.get(node).copied()
+    }
+
+    pub fn view(&self, id: NodeId) -> NodeView<'_> {
+        NodeView { id, state: &self.nodes[id], added: &[], removed: &[] }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        self.layout.get_or_init(|| Layout::new(&self.nodes))
+    }
+
+    pub fn topology(&self, key: &Name) -> Arc<Topology> {
+        self.layout().topology(&self.nodes, key)
+    }
+
+    pub fn pod(&self, key: &Key) -> Option<&Arc<Pod>> {
+        self.pods.get(key)
+    }
+
+    pub fn pod_count(&self) -> usize {
+        self.pods.len()
+    }
+
+    pub fn image(&self, name: &str) -> Option<&Image> {
+        self.images.get(name)
+    }
+
+    pub fn nominees(&self, id: NodeId) -> &[Arc<Pod>] {
+        if self.nominees.is_empty() {
+            return &[];
+        }
+        self.nominees.get(&self.nodes[id].node.key.name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the term selects a pod with this namespace and these labels.
+    pub fn selects(&self, term: &PodTerm, namespace: &Name, labels: &Labels) -> bool {
+        let by_labels = |selector: &lodesman_objects::Selector| match self.namespaces.get(namespace)
+        {
+            Some(labels) => selector.matches(labels),
+            None => selector
+                .matches(&Labels::from_iter([("kubernetes.io/metadata.name", namespace.clone())])),
+        };
+        term.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+            && (term.namespaces.contains(namespace)
+                || term.namespace_selector.as_ref().is_some_and(by_labels))
+    }
+
+    /// Returns the node's former version.
+    pub fn put_node(&mut self, node: Arc<Node>) -> Option<Arc<Node>> {
+        let Some(id) = self.id(&node.key.name) else {
+            let pods = self.adrift.remove(&node.key.name).unwrap_or_default();
+            self.attach(node, pods);
+            return None;
+        };
+        let former = self.nodes[id].set_node(node.clone());
+        if former.images != node.images {
+            self.forget_images(id, &former);
+            self.learn_images(id, &node);
+        }
+        if (&former.labels, &former.taints, former.is_unschedulable)
+            != (&node.labels, &node.taints, node.is_unschedulable)
+        {
+            self.layout.take();
+        }
+        Some(former)
+    }
+
+    pub fn remove_node(&mut self, name: &Name) -> bool {
+        let Some(id) = self.id(name) else { return false };
+        // Ids stay dense: the last node takes the place of the removed one.
+        let last = self.nodes.len() - 1;
+        self.unindex(last);
+        if id != last {
+            self.unindex(id);
+        }
+        let removed = self.nodes.swap_remove(id);
+        if id != last {
+            self.index(id);
+        }
+        if !removed.pods.is_empty() {
+            self.adrift.insert(name.clone(), removed.pods);
+        }
+        true
+    }
+
+    /// `pod` names its node, and no pod of its key is here.
+    pub fn add_pod(&mut self, pod: Arc<Pod>) {
+        let Some(node) = pod.node.clone() else { return };
+        self.pods.insert(pod.key.clone(), pod.clone());
+        match self.id(&node) {
+            Some(id) => {
+                self.census.count(&pod, id, true);
+                self.nodes[id].add(pod);
+            }
+            None => self.adrift.entry(node).or_default().push(pod),
+        }
+    }
+
+    pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {
+        let pod = self.pods.remove(key)?;
+        let node = pod.node.as_ref()?;
+        match self.id(node) {
+            Some(id) => {
+                self.census.count(&pod, id, false);
+                self.nodes[id].remove(&pod);
+            }
+            None => remove_from(&mut self.adrift, node, key),
+        }
+        Some(pod)
+    }
+
+    pub fn nominate(&mut self, pod: &Arc<Pod>, node: &Name) {
+        self.nominees.entry(node.clone()).or_default().push(pod.clone());
+    }
+
+    pub fn withdraw(&mut self, pod: &Key, node: &Name) {
+        remove_from(&mut self.nominees, node, pod);
+    }
+
+    fn attach(&mut self, node: Arc<Node>, pods: Vec<Arc<Pod>>) {
+        self.nodes.push(NodeState::new(node, pods));
+        self.index(self.nodes.len() - 1);
+    }
+
+    fn index(&mut self, id: NodeId) {
+        let node = self.nodes[id].node.clone();
+        self.ids.insert(node.key.name.clone(), id);
+        self.nodes[id].pods.iter().for_each(|pod| self.census.count(pod, id, true));
+        self.learn_images(id, &node);
+        self.layout.take();
+    }
+
+    fn unindex(&mut self, id: NodeId) {
+        let node = self.nodes[id].node.clone();
+        self.ids.remove(&node.key.name);
+        self.nodes[id].pods.iter().for_each(|pod| self.census.count(pod, id, false));
+        self.forget_images(id, &node);
+        self.layout.take();
+    }
+
+    fn learn_images(&mut self, id: NodeId, node: &Node) {
+        for (name, size) in &node.images {
+            let new = || Image { size: *size, nodes: HashSet::default() };
+            self.images.entry(name.clone()).or_insert_with(new).nodes.insert(id);
+        }
+    }
+
+    fn forget_images(&mut self, id: NodeId, node: &Node) {
+        for (name, _) in &node.images {
+            if self
+                .images
+                .get_mut(name)
+                .is_some_and(|image| image.nodes.remove(&id) && image.nodes.is_empty())
+            {
+                self.images.remove(name);
+            }
+        }
+    }
+}
+
+fn remove_from(by_node: &mut HashMap<Name, Vec<Arc<Pod>>>, node: &Name, key: &Key) {
+    let Some(pods) = by_node.get_mut(node) else { return };
+    pods.retain(|pod| pod.key != *key);
+    if pods.is_empty() {
+        by_node.remove(node);
+    }
+}

@@ -1,0 +1,148 @@
+//! Per-node counts of pods by their labels, and by the affinity terms that they carry.
+//!
+//! The pods of one template are one entry, so the cost of a query depends on how many templates
+//! and nodes it meets, and not on how many pods there are.
+
+use std::{hash::Hash, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+use lodesman_objects::{Labels, Life, Name, Operator, Pod, PodTerm, Selector};
+
+use super::NodeId;
+
+pub(crate) type NodeCounts = HashMap<NodeId, u32>;
+
+type Label = (Name, Name);
+
+#[derive(Default)]
+pub(crate) struct Census {
+    /// Filed under each of their labels.
+    cohorts: Register<Cohort>,
+    /// Filed under the labels of which a pod needs one to be selected.
+    terms: Register<PodTerm>,
+}
+
+/// Pods that no selector can tell apart.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Cohort {
+    pub namespace: Name,
+    pub labels: Labels,
+    pub is_terminating: bool,
+}
+
+struct Register<K> {
+    ids: HashMap<Arc<K>, u64>,
+    entries: HashMap<u64, (Arc<K>, NodeCounts)>,
+    /// `None` holds those that have no label to be filed under.
+    by_label: HashMap<Option<Label>, HashSet<u64>>,
+    next_id: u64,
+}
+
+impl Census {
+    pub(super) fn count(&mut self, pod: &Pod, node: NodeId, is_added: bool) {
+        let (namespace, labels) = (pod.key.namespace.clone(), pod.labels.clone());
+        let cohort = Cohort { namespace, labels, is_terminating: pod.life != Life::Active };
+        self.cohorts.count(&cohort, node, is_added, || pod.labels.iter().cloned().collect());
+        for term in &pod.spec.pod_terms {
+            let anchor = || {
+                term.selector
+                    .iter()
+                    .flat_map(alternatives)
+                    .next()
+                    .map(Vec::from_iter)
+                    .unwrap_or_default()
+            };
+            self.terms.count(term, node, is_added, anchor);
+        }
+    }
+
+    /// The cohorts whose labels match, in any namespace.
+    pub fn cohorts<'a>(
+        &'a self,
+        selector: &'a Selector,
+    ) -> impl Iterator<Item = (&'a Cohort, &'a NodeCounts)> {
+        let register = &self.cohorts;
+        let filed = alternatives(selector).map(|labels| {
+            let mut labels: Vec<_> = labels.map(Some).collect();
+            labels.sort_unstable();
+            labels.dedup();
+            labels.iter().filter_map(|label| register.by_label.get(label)).collect::<Vec<_>>()
+        });
+        let fewest = filed.min_by_key(|sets| sets.iter().map(|ids| ids.len()).sum::<usize>());
+        let all = fewest.is_none().then(|| register.entries.keys());
+        let ids = fewest.into_iter().flatten().flatten().chain(all.into_iter().flatten());
+        register.get(ids).filter(|(cohort, _)| selector.matches(&cohort.labels))
+    }
+
+    /// The terms of placed pods that may select a pod with these labels.
+    pub fn terms<'a>(
+        &'a self,
+        labels: &'a Labels,
+    ) -> impl Iterator<Item = (&'a PodTerm, &'a NodeCounts)> {
+        let files = labels.iter().cloned().map(Some).chain([None]);
+        let files = files.take(if self.terms.entries.is_empty() { 0 } else { usize::MAX });
+        self.terms.get(files.filter_map(|label| self.terms.by_label.get(&label)).flatten())
+    }
+}
+
+/// For each `In` requirement, the labels of which a match has one.
+fn alternatives(selector: &Selector) -> impl Iterator<Item = impl Iterator<Item = Label>> {
+    selector.0.iter().filter_map(|requirement| match &requirement.operator {
+        Operator::In(values) => {
+            Some(values.iter().map(|value| (requirement.key.clone(), value.clone())))
+        }
+        _ => None,
+    })
+}
+
+impl<K> Default for Register<K> {
+    fn default() -> Self {
+        Self {
+            ids: HashMap::default(),
+            entries: HashMap::default(),
+            by_label: HashMap::default(),
+            next_id: 0,
+        }
+    }
+}
+
+impl<K: Clone + Eq + Hash> Register<K> {
+    fn get<'a>(
+        &'a self,
+        ids: impl Iterator<Item = &'a u64>,
+    ) -> impl Iterator<Item = (&'a K, &'a NodeCounts)> {
+        ids.filter_map(|id| self.entries.get(id)).map(|(key, counts)| (&**key, counts))
+    }
+
+    fn count(&mut self, key: &K, node: NodeId, is_added: bool, labels: impl Fn() -> Vec<Label>) {
+        let files = || {
+            let labels = labels();
+            let unfiled = labels.is_empty().then_some(None);
+            labels.into_iter().map(Some).chain(unfiled)
+        };
+        let id = self.ids.get(key).copied().unwrap_or_else(|| {
+            let (id, key) = (self.next_id, Arc::new(key.clone()));
+            self.next_id += 1;
+            self.ids.insert(key.clone(), id);
+            self.entries.insert(id, (key, NodeCounts::default()));
+            files().for_each(|file| _ = self.by_label.entry(file).or_default().insert(id));
+            id
+        });
+        let Some((_, counts)) = self.entries.get_mut(&id) else { return };
+        let count = counts.entry(node).or_default();
+        *count = if is_added { *count + 1 } else { count.saturating_sub(1) };
+        if *count == 0 {
+            counts.remove(&node);
+        }
+        if counts.is_empty() {
+            self.ids.remove(key);
+            self.entries.remove(&id);
+            for file in files() {
+                if self.by_label.get_mut(&file).is_some_and(|ids| ids.remove(&id) && ids.is_empty())
+                {
+                    self.by_label.remove(&file);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What follows from the nodes' labels and taints alone. It is dropped when one of them changes.
+
+use std::{cell::RefCell, sync::Arc};
+
+use foldhash::HashMap;
+use lodesman_objects::{Name, Node, NodeAffinity, PodSpec, Selector, TaintEffect};
+
+use super::{NodeId, NodeState};
+
+/// Users choose topology keys and node selectors, so the memos are bounded.
+const MEMO_LIMIT: usize = 256;
+
+pub(crate) struct Layout {
+    /// The order of the search. It alternates zones, so that a sample holds some of each.
+    pub order: Box<[NodeId]>,
+    pub has_cordons: bool,
+    pub has_hard_taints: bool,
+    pub has_soft_taints: bool,
+    topologies: RefCell<HashMap<Name, Arc<Topology>>>,
+    admitted: RefCell<HashMap<NodeRules, Arc<[bool]>>>,
+}
+
+type NodeRules = (Selector, NodeAffinity);
+
+/// The values of one label, numbered.
+pub(crate) struct Topology {
+    /// By node. `size` stands for a node that lacks the label.
+    domains: Box<[u32]>,
+    pub size: usize,
+    pub covers_every_node: bool,
+    /// The domain whose value is the empty string.
+    pub blank: Option<usize>,
+}
+
+impl Layout {
+    pub(super) fn new(nodes: &[NodeState]) -> Self {
+        let mut seen_in_zone = HashMap::default();
+        let mut order: Vec<_> = (0..nodes.len()).collect();
+        let turns: Vec<usize> = (nodes.iter())
+            .map(|state| {
+                *seen_in_zone.entry(zone(&state.node)).and_modify(|seen| *seen += 1).or_default()
+            })
+            .collect();
+        order.sort_by_key(|&id| turns[id]);
+        let has_taint = |is_soft| {
+            let mut taints = nodes.iter().flat_map(|state| &state.node.taints);
+            taints.any(|taint| (taint.effect == TaintEffect::PreferNoSchedule) == is_soft)
+        };
+        Self {
+            order: order.into(),
+            has_cordons: nodes.iter().any(|state| state.node.is_unschedulable),
+            has_hard_taints: has_taint(false),
+            has_soft_taints: has_taint(true),
+            topologies: RefCell::default(),
+            admitted: RefCell::default(),
+        }
+    }
+
+    pub(super) fn topology(&self, nodes: &[NodeState], key: &Name) -> Arc<Topology> {
+        remember(&self.topologies, key.clone(), || Arc::new(Topology::new(nodes, key)))
+    }
+
+    /// By node, whether the pod's node selector and required affinity allow it; `None` for all.
+    pub fn admitted(&self, nodes: &[NodeState], spec: &PodSpec) -> Option<Arc<[bool]>> {
+        if spec.node_selector.is_empty() && spec.node_affinity.required.is_none() {
+            return None;
+        }
+        let rules = (spec.node_selector.clone(), spec.node_affinity.clone());
+        let admits = |state: &NodeState| {
+            spec.node_selector.matches(&state.node.labels) && spec.node_affinity.admits(&state.node)
+        };
+        Some(remember(&self.admitted, rules, || nodes.iter().map(admits).collect()))
+    }
+}
+
+fn remember<K: Eq + std::hash::Hash, V: Clone>(
+    memo: &RefCell<HashMap<K, V>>,
+    key: K,
+    compute: impl FnOnce() -> V,
+) -> V {
+    let mut memo = memo.borrow_mut();
+    if memo.len() >= MEMO_LIMIT {
+        memo.clear();
+    }
+    memo.entry(key).or_insert_with(compute).clone()
+}
+
+fn zone(node: &Node) -> [Option<&Name>; 2] {
+    let either = |old, new| node.labels.get(old).or_else(|| node.labels.get(new));
+    [
+        either("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+        either("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ]
+}
+
+impl Topology {
+    fn new(nodes: &[NodeState], key: &str) -> Self {
+        let mut numbers: HashMap<&str, u32> = HashMap::default();
+        let domains: Vec<_> = (nodes.iter())
+            .map(|state| {
+                let next = numbers.len() as u32;
+                Some(*numbers.entry(state.node.labels.get(key)?).or_insert(next))
+            })
+            .collect();
+        Self {
+            size: numbers.len(),
+            covers_every_node: domains.iter().all(Option::is_some),
+            blank: numbers.get("").map(|&domain| domain as usize),
+            domains: domains
+                .into_iter()
+                .map(|domain| domain.unwrap_or(numbers.len() as u32))
+                .collect(),
+        }
+    }
+
+    #[inline]
+    pub fn domain(&self, node: NodeId) -> Option<usize> {
+        Some(self.domains[node] as usize).filter(|&domain| domain < self.size)
+    }
+}

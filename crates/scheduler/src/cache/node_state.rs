@@ -1,0 +1,102 @@
+//! One node with its pods, and the sums that filters and scorers read.
+
+use std::sync::Arc;
+
+use lodesman_objects::{Node, Pod, ResourceName, Resources};
+
+use super::NodeId;
+
+/// What scans read is copied here, so that they follow no pointer.
+#[derive(Debug, PartialEq)]
+pub(crate) struct NodeState {
+    pub allocatable: Resources,
+    pub requested: Resources,
+    /// With a default for each container that requests none.
+    pub scored_cpu: i64,
+    pub scored_memory: i64,
+    pub pod_limit: i64,
+    pub lowest_priority: i32,
+    pub has_host_ports: bool,
+    pub pods: Vec<Arc<Pod>>,
+    pub node: Arc<Node>,
+}
+
+/// A node as it is, or as it would be with nominated pods on it and victims gone.
+#[derive(Clone, Copy)]
+pub(crate) struct NodeView<'a> {
+    pub id: NodeId,
+    pub state: &'a NodeState,
+    pub added: &'a [&'a Arc<Pod>],
+    pub removed: &'a [&'a Arc<Pod>],
+}
+
+impl NodeState {
+    pub(super) fn new(node: Arc<Node>, pods: Vec<Arc<Pod>>) -> Self {
+        let mut state = Self {
+            allocatable: node.allocatable.clone(),
+            requested: Resources::default(),
+            scored_cpu: 0,
+            scored_memory: 0,
+            pod_limit: node.pod_limit,
+            lowest_priority: i32::MAX,
+            has_host_ports: false,
+            pods: Vec::with_capacity(pods.len()),
+            node,
+        };
+        pods.into_iter().for_each(|pod| state.add(pod));
+        state
+    }
+
+    pub(super) fn set_node(&mut self, node: Arc<Node>) -> Arc<Node> {
+        (self.allocatable, self.pod_limit) = (node.allocatable.clone(), node.pod_limit);
+        std::mem::replace(&mut self.node, node)
+    }
+
+    pub(super) fn add(&mut self, pod: Arc<Pod>) {
+        let spec = &pod.spec;
+        self.requested.add(&spec.requests);
+        self.scored_cpu = self.scored_cpu.saturating_add(spec.scored_when_placed.cpu);
+        self.scored_memory = self.scored_memory.saturating_add(spec.scored_when_placed.memory);
+        self.lowest_priority = self.lowest_priority.min(spec.priority);
+        self.has_host_ports |= !spec.host_ports.is_empty();
+        self.pods.push(pod);
+    }
+
+    /// Sums saturate and a minimum cannot be undone, so they are taken afresh.
+    pub(super) fn remove(&mut self, pod: &Arc<Pod>) {
+        self.pods.retain(|each| !Arc::ptr_eq(each, pod));
+        *self = Self::new(self.node.clone(), std::mem::take(&mut self.pods));
+    }
+}
+
+impl<'a> NodeView<'a> {
+    pub fn node(&self) -> &'a Node {
+        &self.state.node
+    }
+
+    /// How much more of `measure` the node's pods have in this view than in fact.
+    #[inline]
+    pub fn difference(&self, measure: impl Fn(&Pod) -> i64) -> i64 {
+        let sum = |pods: &[&Arc<Pod>]| {
+            pods.iter().fold(0i64, |sum, pod| sum.saturating_add(measure(pod)))
+        };
+        sum(self.added) - sum(self.removed)
+    }
+
+    #[inline]
+    pub fn requested(&self, resource: &ResourceName) -> i64 {
+        self.state
+            .requested
+            .get(resource)
+            .saturating_add(self.difference(|pod| pod.spec.requests.get(resource)))
+    }
+
+    pub fn pod_count(&self) -> i64 {
+        (self.state.pods.len() + self.added.len() - self.removed.len()) as i64
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let stays = |pod: &&Arc<Pod>| !self.removed.iter().any(|gone| Arc::ptr_eq(gone, pod));
+        self.state.pods.iter().filter(stays).chain(self.added.iter().copied())
+    }
+}

@@ -1,0 +1,54 @@
+//! The Services and controllers that say which pods belong together.
+
+use foldhash::HashMap;
+use lodesman_objects::{Key, Kind, Labels, Name, Pod, Selector};
+
+#[derive(Default)]
+pub(crate) struct Owners {
+    /// By namespace and name. Only those that have a selector.
+    services: HashMap<Name, HashMap<Name, Labels>>,
+    controllers: HashMap<(Kind, Key), Selector>,
+}
+
+impl Owners {
+    /// These return whether anything differs.
+    pub fn set_service(&mut self, key: &Key, selector: Labels) -> bool {
+        let services = self.services.entry(key.namespace.clone()).or_default();
+        let former = match selector.is_empty() {
+            true => services.remove(&key.name),
+            false => services.insert(key.name.clone(), selector.clone()),
+        };
+        if services.is_empty() {
+            self.services.remove(&key.namespace);
+        }
+        former.unwrap_or_default() != selector
+    }
+
+    pub fn set_controller(&mut self, kind: Kind, key: Key, selector: Option<Selector>) -> bool {
+        let former = match selector.clone() {
+            Some(selector) => self.controllers.insert((kind, key), selector),
+            None => self.controllers.remove(&(kind, key)),
+        };
+        former != selector
+    }
+
+    /// Selects the pods that share all of this pod's Services and its controller.
+    pub fn peers_of(&self, pod: &Pod) -> Selector {
+        let services = self.services.get(&pod.key.namespace).into_iter().flat_map(HashMap::values);
+        let serving = services.filter(|selector| {
+            selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
+        });
+        let shared = Selector::from(&serving.flat_map(Labels::iter).cloned().collect());
+        let controller = pod
+            .owner
+            .as_ref()
+            .and_then(|(kind, name)| self.controllers.get(&(*kind, pod.key.sibling(name.clone()))));
+        Selector(
+            shared
+                .0
+                .into_iter()
+                .chain(controller.iter().flat_map(|selector| selector.0.iter().cloned()))
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,190 @@
+//! One pod against the nodes: filter, then score.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use lodesman_objects::{Name, Pod};
+use smallvec::SmallVec;
+
+use crate::{
+    cache::{Cache, NodeId, NodeView},
+    framework::{Filter, PreFilter, Reason, Verdict},
+    plan::{PluginId, Point},
+    profile::{PluginSet, Profile},
+};
+
+pub(crate) struct Cycle<'a> {
+    pub pod: &'a Pod,
+    pub cache: &'a Cache,
+    profile: &'a Profile,
+    /// In the profile's order.
+    pub filters: Vec<(PluginId, Box<dyn Filter + 'a>)>,
+    /// A plugin has ruled out every node.
+    pub rejection: Option<(PluginId, String)>,
+    /// A plugin has ruled out all nodes but these.
+    pub narrowed: Option<(PluginId, Vec<NodeId>)>,
+}
+
+/// Why nodes were ruled out: each by its first failing plugin.
+#[derive(Default)]
+pub(crate) struct Diagnosis {
+    pub plugins: PluginSet,
+    /// Nodes on which preemption may help.
+    pub blocked: Vec<NodeId>,
+    pub nodes_asked: usize,
+    reasons: Vec<Reason>,
+}
+
+impl<'a> Cycle<'a> {
+    /// Runs `preFilter`. A filter whose pre-step is disabled gets its state all the same.
+    pub fn new(profile: &'a Profile, pod: &'a Pod, cache: &'a Cache) -> Self {
+        let mut cycle =
+            Self { pod, cache, profile, filters: Vec::new(), rejection: None, narrowed: None };
+        let is_at = |point, id| profile.at(point).any(|(each, ..)| each == id);
+        let unfiltered = profile.at(Point::PreFilter).filter(|(id, ..)| !is_at(Point::Filter, *id));
+        for (id, plugin, _) in profile.at(Point::Filter).chain(unfiltered) {
+            let filter = match plugin.pre_filter(pod, cache) {
+                PreFilter::Skip => continue,
+                PreFilter::Reject(reason) => {
+                    cycle.rejection.get_or_insert((id, reason));
+                    continue;
+                }
+                PreFilter::Narrow(names, filter) if is_at(Point::PreFilter, id) => {
+                    cycle.narrowed =
+                        Some((id, names.iter().filter_map(|name| cache.id(name)).collect()));
+                    filter
+                }
+                PreFilter::Narrow(_, filter) | PreFilter::Filter(filter) => filter,
+            };
+            cycle.filters.extend(is_at(Point::Filter, id).then_some((id, filter)));
+        }
+        cycle
+    }
+
+    /// The nodes that are worth asking, in the order of the search.
+    pub fn candidates(&self) -> &[NodeId] {
+        match (&self.rejection, &self.narrowed) {
+            (Some(_), _) => &[],
+            (None, Some((_, nodes))) => nodes,
+            (None, None) => &self.cache.layout().order,
+        }
+    }
+
+    /// Asks the candidates from `start` on, until `enough` of them fit.
+    pub fn search(&self, start: usize, enough: usize) -> (Vec<NodeId>, Diagnosis) {
+        let candidates = self.candidates();
+        let (before, from) = candidates.split_at(start % candidates.len().max(1));
+        let (mut feasible, mut diagnosis) =
+            (Vec::with_capacity(enough.min(candidates.len())), Diagnosis::default());
+        for &id in from.iter().chain(before) {
+            diagnosis.nodes_asked += 1;
+            match self.check(id, &[], &mut diagnosis.reasons) {
+                (verdict, Some(plugin)) => {
+                    diagnosis.plugins.insert(plugin);
+                    diagnosis.blocked.extend((verdict == Verdict::Blocked).then_some(id));
+                }
+                (_, None) => feasible.push(id),
+            }
+            if feasible.len() >= enough {
+                break;
+            }
+        }
+        let early =
+            self.rejection.iter().map(|(id, _)| id).chain(self.narrowed.iter().map(|(id, _)| id));
+        early.for_each(|id| diagnosis.plugins.insert(*id));
+        (feasible, diagnosis)
+    }
+
+    /// The node must pass with its nominated pods, and without, as they may never come.
+    #[inline]
+    pub fn check(
+        &self,
+        id: NodeId,
+        removed: &[&Arc<Pod>],
+        reasons: &mut Vec<Reason>,
+    ) -> (Verdict, Option<PluginId>) {
+        let view = NodeView { removed, ..self.cache.view(id) };
+        if !self.cache.nominees(id).is_empty() {
+            let outcome =
+                self.first_failure(&NodeView { added: &self.nominees(id), ..view }, reasons);
+            if outcome.0 != Verdict::Fits {
+                return outcome;
+            }
+        }
+        self.first_failure(&view, reasons)
+    }
+
+    /// The nominated pods that this one has to leave room for.
+    pub fn nominees(&self, id: NodeId) -> SmallVec<[&'a Arc<Pod>; 4]> {
+        let outranks = |other: &&Arc<Pod>| {
+            other.spec.priority >= self.pod.spec.priority && other.key != self.pod.key
+        };
+        self.cache.nominees(id).iter().filter(outranks).collect()
+    }
+
+    pub fn fits_nominated(&self, node: &Name) -> Option<NodeId> {
+        let id = self.cache.id(node).filter(|_| self.rejection.is_none())?;
+        (self.check(id, &[], &mut Vec::new()).0 == Verdict::Fits).then_some(id)
+    }
+
+    /// Each node's total. `observe` sees each plugin's weighted scores.
+    pub fn score(&self, nodes: &[NodeId], mut observe: impl FnMut(PluginId, &[i64])) -> Vec<i64> {
+        let (mut totals, mut scores) = (vec![0i64; nodes.len()], vec![0; nodes.len()]);
+        for (id, plugin, weight) in self.profile.at(Point::Score) {
+            scores.fill(0);
+            if plugin.score(self.pod, self.cache, nodes, &mut scores) {
+                for (total, score) in totals.iter_mut().zip(&mut scores) {
+                    *score *= weight;
+                    *total += *score;
+                }
+                observe(id, &scores);
+            }
+        }
+        totals
+    }
+
+    /// Why no node fits, in kube-scheduler's words.
+    pub fn message(&self, diagnosis: &Diagnosis) -> String {
+        let nodes = self.cache.nodes().len();
+        if let Some((_, reason)) = &self.rejection {
+            return format!("0/{nodes} nodes are available: {reason}.");
+        }
+        let unasked = self
+            .narrowed
+            .as_ref()
+            .map(|(id, _)| format!("node(s) didn't satisfy plugin(s) [{id}]"));
+        summary(
+            self.cache,
+            &diagnosis.reasons,
+            (&unasked.unwrap_or_default(), nodes - diagnosis.nodes_asked),
+        )
+    }
+
+    #[inline]
+    fn first_failure(
+        &self,
+        node: &NodeView,
+        reasons: &mut Vec<Reason>,
+    ) -> (Verdict, Option<PluginId>) {
+        for (id, filter) in &self.filters {
+            match filter.check(node, reasons) {
+                Verdict::Fits => {}
+                verdict => return (verdict, Some(*id)),
+            }
+        }
+        (Verdict::Fits, None)
+    }
+}
+
+/// `others` is the reason of the nodes that were not asked, and their number.
+pub(crate) fn summary(cache: &Cache, reasons: &[Reason], others: (&str, usize)) -> String {
+    let mut counts = HashMap::<_, usize>::default();
+    reasons
+        .chunk_by(PartialEq::eq)
+        .for_each(|run| *counts.entry(&run[0]).or_default() += run.len());
+    let mut parts: Vec<_> =
+        counts.into_iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+    parts.extend((others.1 > 0).then(|| format!("{} {}", others.1, others.0)));
+    parts.sort_unstable();
+    format!("0/{} nodes are available: {}.", cache.nodes().len(), parts.join(", "))
+}

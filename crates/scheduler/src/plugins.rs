@@ -1,0 +1,56 @@
+//! The plugins, under kube-scheduler's names.
+
+mod balanced_allocation;
+mod image_locality;
+mod inter_pod_affinity;
+mod node_affinity;
+mod node_ports;
+mod node_resources_fit;
+mod node_unschedulable;
+mod pod_topology_spread;
+pub(crate) mod preemption;
+pub(crate) mod priority_sort;
+mod scheduling_gates;
+mod taint_toleration;
+mod unsupported;
+
+use crate::{
+    framework::Plugin,
+    plan::{Arguments, Enabled, PluginId},
+};
+
+/// For plugins whose work is done elsewhere, or that have none.
+struct Passive;
+
+impl Plugin for Passive {}
+
+pub(crate) fn build(enabled: &Enabled, arguments: &Arguments) -> Box<dyn Plugin> {
+    use PluginId::*;
+    match enabled.plugin {
+        SchedulingGates => Box::new(scheduling_gates::SchedulingGates),
+        NodeUnschedulable => Box::new(node_unschedulable::NodeUnschedulable),
+        TaintToleration => Box::new(taint_toleration::TaintToleration),
+        NodeAffinity => {
+            Box::new(node_affinity::NodeAffinity { added: arguments.added_affinity.clone() })
+        }
+        NodePorts => Box::new(node_ports::NodePorts),
+        NodeResourcesFit => {
+            let mut arguments = arguments.fit.clone();
+            arguments.strategy = enabled.strategy.clone().unwrap_or(arguments.strategy);
+            Box::new(node_resources_fit::NodeResourcesFit(arguments))
+        }
+        NodeResourcesBalancedAllocation => {
+            Box::new(balanced_allocation::BalancedAllocation(arguments.balanced_resources.clone()))
+        }
+        ImageLocality => Box::new(image_locality::ImageLocality),
+        PodTopologySpread => Box::new(pod_topology_spread::PodTopologySpread::new(arguments)),
+        InterPodAffinity => Box::new(inter_pod_affinity::InterPodAffinity {
+            hard_weight: arguments.hard_pod_affinity_weight,
+            ignores_existing_preferences: arguments.ignore_preferred_terms_of_existing_pods,
+        }),
+        plugin @ (VolumeRestrictions | NodeVolumeLimits | VolumeBinding | VolumeZone
+        | DynamicResources) => Box::new(unsupported::Unsupported(plugin)),
+        // A pod that names its node is bound already, so NodeName never meets one.
+        NodeName | PrioritySort | DefaultPreemption | DefaultBinder => Box::new(Passive),
+    }
+}

@@ -1,0 +1,50 @@
+//! Prefers nodes on which the pod leaves the resources equally used.
+
+use lodesman_objects::{Pod, ResourceName};
+
+use super::node_resources_fit::is_scored;
+use crate::{
+    cache::{Cache, NodeId},
+    framework::{MAX_SCORE, Plugin},
+};
+
+pub(super) struct BalancedAllocation(pub Vec<ResourceName>);
+
+impl Plugin for BalancedAllocation {
+    fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
+        let requests: Vec<_> = (self.0.iter())
+            .map(|resource| (resource, pod.spec.requests.get(resource)))
+            .filter(|(resource, request)| is_scored(resource, *request))
+            .collect();
+        // Pods that request nothing would all go to the one best-balanced node.
+        if requests.iter().all(|(_, request)| *request == 0) {
+            return false;
+        }
+        let mut shares = Vec::with_capacity(requests.len());
+        for (score, &id) in scores.iter_mut().zip(nodes) {
+            let node = &cache.nodes()[id];
+            shares.clear();
+            for &(resource, request) in &requests {
+                if let capacity @ 1.. = node.allocatable.get(resource) {
+                    let used = node.requested.get(resource).saturating_add(request);
+                    shares.push((used as f64 / capacity as f64).min(1.0));
+                }
+            }
+            *score = ((1.0 - deviation(&shares)) * MAX_SCORE as f64) as i64;
+        }
+        true
+    }
+}
+
+/// The population's standard deviation.
+fn deviation(shares: &[f64]) -> f64 {
+    match shares {
+        [] | [_] => 0.0,
+        [first, second] => (first - second).abs() / 2.0,
+        _ => {
+            let count = shares.len() as f64;
+            let mean = shares.iter().sum::<f64>() / count;
+            (shares.iter().map(|share| (share - mean) * (share - mean)).sum::<f64>() / count).sqrt()
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Prefers nodes that have the pod's images already.
+
+use lodesman_objects::Pod;
+
+use crate::{
+    cache::{Cache, NodeId},
+    framework::{MAX_SCORE, Plugin},
+};
+
+/// Less is not worth a point, and more than this for each container is worth no more.
+const LEAST_BYTES: i64 = 23 << 20;
+const MOST_BYTES: i64 = 1000 << 20;
+
+pub(super) struct ImageLocality;
+
+impl Plugin for ImageLocality {
+    fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
+        for image in pod.spec.images.iter().filter_map(|name| cache.image(name)) {
+            // A rare image counts for less, or its pods would pile up on the few nodes with it.
+            let bytes = (image.size as f64
+                * (image.nodes.len() as f64 / cache.nodes().len() as f64))
+                as i64;
+            for (score, _) in
+                scores.iter_mut().zip(nodes).filter(|(_, id)| image.nodes.contains(id))
+            {
+                *score = score.saturating_add(bytes);
+            }
+        }
+        let most = MOST_BYTES * pod.spec.images.len().max(1) as i64;
+        for score in scores.iter_mut().filter(|score| **score != 0) {
+            *score = MAX_SCORE * ((*score).clamp(LEAST_BYTES, most) - LEAST_BYTES)
+                / (most - LEAST_BYTES);
+        }
+        true
+    }
+}

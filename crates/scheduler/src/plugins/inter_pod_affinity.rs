@@ -1,0 +1,286 @@
+//! Draws a pod towards other pods or keeps it from them, by its own terms and by theirs.
+
+use std::sync::Arc;
+
+use lodesman_objects::{Name, Pod, PodTerm, TermRole};
+
+use crate::{
+    cache::{Cache, NodeCounts, NodeId, NodeView, Topology},
+    framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
+};
+
+pub(super) struct InterPodAffinity {
+    /// What a placed pod's required affinity for this one is worth.
+    pub hard_weight: i64,
+    pub ignores_existing_preferences: bool,
+}
+
+/// A sum for each domain of each topology key that has come up.
+#[derive(Default)]
+struct Sums(Vec<DomainSums>);
+
+struct DomainSums {
+    key: Name,
+    topology: Arc<Topology>,
+    by_domain: Vec<i64>,
+    /// How many pods went into the sums.
+    pods: i64,
+}
+
+struct Required<'a> {
+    pod: &'a Pod,
+    cache: &'a Cache,
+    /// Pods that match all of the pod's affinity terms.
+    attracting: Sums,
+    /// Pods that match one of its anti-affinity terms.
+    avoided: Sums,
+    /// Pods with an anti-affinity term that matches it.
+    avoiding: Sums,
+}
+
+impl Plugin for InterPodAffinity {
+    fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
+        let mut required = Required {
+            pod,
+            cache,
+            attracting: Sums::default(),
+            avoided: Sums::default(),
+            avoiding: Sums::default(),
+        };
+        let affinity = || terms(pod, TermRole::RequiredAffinity);
+        for term in affinity() {
+            if required.attracting.0.iter().any(|sums| sums.key == term.topology_key) {
+                continue;
+            }
+            let sums = required.attracting.of(cache, &term.topology_key);
+            let cohorts = term.selector.iter().flat_map(|selector| cache.census.cohorts(selector));
+            cohorts
+                .filter(|(cohort, _)| {
+                    affinity().all(|term| cache.selects(term, &cohort.namespace, &cohort.labels))
+                })
+                .for_each(|(_, counts)| sums.add(counts, 1));
+        }
+        for term in terms(pod, TermRole::RequiredAntiAffinity) {
+            required.avoided.add_selected(cache, term, 1);
+        }
+        for (term, counts) in
+            selecting(cache, pod).filter(|(term, _)| term.role == TermRole::RequiredAntiAffinity)
+        {
+            required.avoiding.of(cache, &term.topology_key).add(counts, 1);
+        }
+        let is_free = required.attracting.0.is_empty()
+            && required.avoided.0.is_empty()
+            && required.avoiding.pods() == 0;
+        if is_free { PreFilter::Skip } else { PreFilter::Filter(Box::new(required)) }
+    }
+
+    fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
+        let mut sums = Sums::default();
+        for term in &pod.spec.pod_terms {
+            if let TermRole::Preferred(weight) = term.role {
+                sums.add_selected(cache, term, weight);
+            }
+        }
+        if self.ignores_existing_preferences && sums.0.is_empty() {
+            return false;
+        }
+        for (term, counts) in selecting(cache, pod) {
+            match term.role {
+                TermRole::Preferred(weight) => {
+                    sums.of(cache, &term.topology_key).add(counts, weight)
+                }
+                TermRole::RequiredAffinity if self.hard_weight > 0 => {
+                    sums.of(cache, &term.topology_key).add(counts, self.hard_weight);
+                }
+                _ => {}
+            }
+        }
+        if sums.pods() == 0 {
+            return false;
+        }
+        for (score, &id) in scores.iter_mut().zip(nodes) {
+            *score = sums.0.iter().filter_map(|sums| sums.at(id)).sum();
+        }
+        let (least, most) = scores.iter().fold((i64::MAX, i64::MIN), |(least, most), &score| {
+            (least.min(score), most.max(score))
+        });
+        for score in scores {
+            *score = (MAX_SCORE as f64 * ((*score - least) as f64 / (most - least).max(1) as f64))
+                as i64;
+        }
+        true
+    }
+
+    fn is_helped_by(&self, pod: &Pod, event: &Event) -> bool {
+        // Namespaces are left out, which can only wake a pod in vain.
+        let names = |pod: &Pod, role, other: &Pod| {
+            terms(pod, role)
+                .filter_map(|term| term.selector.as_ref())
+                .any(|selector| selector.matches(&other.labels))
+        };
+        match event {
+            Event::Pod(former, other) => {
+                // Even an attracting pod's end can help: the pod may then be the first of its group.
+                former
+                    .iter()
+                    .chain(other)
+                    .any(|other| names(pod, TermRole::RequiredAffinity, other))
+                    || former.is_some_and(|other| {
+                        names(pod, TermRole::RequiredAntiAffinity, other)
+                            || names(other, TermRole::RequiredAntiAffinity, pod)
+                    })
+            }
+            Event::Grouping => true,
+            Event::Node(..) => event.changes_topology(),
+        }
+    }
+}
+
+fn terms(pod: &Pod, role: TermRole) -> impl Iterator<Item = &PodTerm> {
+    pod.spec.pod_terms.iter().filter(move |term| term.role == role)
+}
+
+/// The terms of placed pods that select `pod`, and where those pods are.
+fn selecting<'a>(
+    cache: &'a Cache,
+    pod: &'a Pod,
+) -> impl Iterator<Item = (&'a PodTerm, &'a NodeCounts)> {
+    cache
+        .census
+        .terms(&pod.labels)
+        .filter(|(term, _)| cache.selects(term, &pod.key.namespace, &pod.labels))
+}
+
+impl Sums {
+    fn of(&mut self, cache: &Cache, key: &Name) -> &mut DomainSums {
+        let position = self.0.iter().position(|sums| sums.key == *key).unwrap_or_else(|| {
+            let topology = cache.topology(key);
+            self.0.push(DomainSums {
+                key: key.clone(),
+                by_domain: vec![0; topology.size],
+                topology,
+                pods: 0,
+            });
+            self.0.len() - 1
+        });
+        &mut self.0[position]
+    }
+
+    fn add_selected(&mut self, cache: &Cache, term: &PodTerm, weight: i64) {
+        let sums = self.of(cache, &term.topology_key);
+        let cohorts = term.selector.iter().flat_map(|selector| cache.census.cohorts(selector));
+        cohorts
+            .filter(|(cohort, _)| cache.selects(term, &cohort.namespace, &cohort.labels))
+            .for_each(|(_, counts)| sums.add(counts, weight));
+    }
+
+    fn pods(&self) -> i64 {
+        self.0.iter().map(|sums| sums.pods).sum()
+    }
+}
+
+impl DomainSums {
+    fn add(&mut self, counts: &NodeCounts, weight: i64) {
+        for (&id, &count) in counts {
+            if let Some(domain) = self.topology.domain(id) {
+                self.by_domain[domain] += weight * i64::from(count);
+                self.pods += i64::from(count);
+            }
+        }
+    }
+
+    #[inline]
+    fn at(&self, id: NodeId) -> Option<i64> {
+        Some(self.by_domain[self.topology.domain(id)?])
+    }
+}
+
+const UNMET: &str = "node(s) didn't match pod affinity rules";
+const AVOIDED: &str = "node(s) didn't match pod anti-affinity rules";
+const AVOIDING: &str = "node(s) didn't satisfy existing pods anti-affinity rules";
+
+impl Required<'_> {
+    /// The first rule that the node breaks, and in which topology.
+    fn violation<'s>(&'s self, node: &NodeView<'s>) -> Option<(&'static str, &'s Name)> {
+        let unmet = self.unmet_affinity(node).map(|key| (UNMET, key));
+        let avoided = || {
+            self.repelling(node, &self.avoided, |other| (self.pod, other)).map(|key| (AVOIDED, key))
+        };
+        let avoiding = || {
+            self.repelling(node, &self.avoiding, |other| (other, self.pod))
+                .map(|key| (AVOIDING, key))
+        };
+        unmet.or_else(avoided).or_else(avoiding).or_else(|| {
+            // A nominated pod may bring a topology key that no placed one has.
+            let mut brought =
+                node.added.iter().flat_map(|other| terms(other, TermRole::RequiredAntiAffinity));
+            let term = brought.find(|term| {
+                self.selects(term, self.pod) && node.node().labels.get(&term.topology_key).is_some()
+            })?;
+            Some((AVOIDING, &term.topology_key))
+        })
+    }
+
+    #[inline]
+    fn unmet_affinity(&self, node: &NodeView) -> Option<&Name> {
+        let all = &self.attracting.0;
+        all.first()?;
+        let attracts = |other: &Pod| {
+            terms(self.pod, TermRole::RequiredAffinity).all(|term| self.selects(term, other))
+        };
+        let difference = node.difference(|other| attracts(other).into());
+        // The first pod of a group that wants its own kind may go wherever the labels are.
+        let is_first =
+            self.attracting.pods() + difference * all.len() as i64 == 0 && attracts(self.pod);
+        all.iter()
+            .find(|sums| sums.at(node.id).is_none_or(|count| count + difference <= 0 && !is_first))
+            .map(|sums| &sums.key)
+    }
+
+    /// `sides` gives the pod that has the terms, and the one that they are tried on.
+    #[inline]
+    fn repelling<'s>(
+        &'s self,
+        node: &NodeView<'s>,
+        sums: &'s Sums,
+        sides: impl Fn(&'s Pod) -> (&'s Pod, &'s Pod),
+    ) -> Option<&'s Name> {
+        let found = sums.0.iter().find(|sums| {
+            let matches = |pods: &'s [&'s Arc<Pod>]| -> i64 {
+                let of_one = |other: &'s Pod| {
+                    let (holder, target) = sides(other);
+                    terms(holder, TermRole::RequiredAntiAffinity)
+                        .filter(|term| term.topology_key == sums.key && self.selects(term, target))
+                        .count() as i64
+                };
+                pods.iter().map(|other| of_one(other)).sum()
+            };
+            sums.at(node.id)
+                .is_some_and(|count| count + matches(node.added) - matches(node.removed) > 0)
+        });
+        found.map(|sums| &sums.key)
+    }
+
+    fn selects(&self, term: &PodTerm, pod: &Pod) -> bool {
+        self.cache.selects(term, &pod.key.namespace, &pod.labels)
+    }
+}
+
+impl Filter for Required<'_> {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        match self.violation(node) {
+            None => Verdict::Fits,
+            Some((UNMET, _)) => Verdict::Unresolvable.because(UNMET, reasons),
+            Some((reason, _)) => Verdict::Blocked.because(reason, reasons),
+        }
+    }
+
+    fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
+        let (reason, key) = self.violation(node)?;
+        Some(match (node.node().labels.get(key), reason) {
+            (None, _) => format!("it has no label {key}"),
+            (Some(value), UNMET) => format!("no matching pod is in {key}={value}"),
+            (Some(value), _) => format!("a conflicting pod is in {key}={value}"),
+        })
+    }
+}

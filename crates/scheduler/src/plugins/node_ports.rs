@@ -1,0 +1,54 @@
+//! No two pods of a node may take the same host port.
+
+use lodesman_objects::{HostPort, Pod};
+
+use crate::{
+    cache::{Cache, NodeView},
+    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+};
+
+pub(super) struct NodePorts;
+
+struct Wanted<'a>(&'a Pod);
+
+impl Plugin for NodePorts {
+    fn pre_filter<'a>(&'a self, pod: &'a Pod, _: &'a Cache) -> PreFilter<'a> {
+        match pod.spec.host_ports.is_empty() {
+            true => PreFilter::Skip,
+            false => PreFilter::Filter(Box::new(Wanted(pod))),
+        }
+    }
+
+    fn is_helped_by(&self, pod: &Pod, event: &Event) -> bool {
+        match event {
+            Event::Pod(Some(gone), None) => clash(pod, gone).is_some(),
+            event => event.makes_node(|_| true),
+        }
+    }
+}
+
+impl Filter for Wanted<'_> {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        let may_clash = node.state.has_host_ports || !node.added.is_empty();
+        match may_clash && node.pods().any(|other| clash(self.0, other).is_some()) {
+            true => Verdict::Blocked
+                .because("node(s) didn't have free ports for the requested pod ports", reasons),
+            false => Verdict::Fits,
+        }
+    }
+
+    fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
+        node.pods().find_map(|other| {
+            Some(format!("{} has port {}", other.key, clash(self.0, other)?.port))
+        })
+    }
+}
+
+fn clash<'a>(pod: &'a Pod, other: &Pod) -> Option<&'a HostPort> {
+    pod.spec.host_ports.iter().find(|wanted| {
+        other.spec.host_ports.iter().any(|taken| {
+            (wanted.port, wanted.protocol) == (taken.port, taken.protocol)
+                && wanted.address.zip(taken.address).is_none_or(|(wanted, taken)| wanted == taken)
+        })
+    })
+}

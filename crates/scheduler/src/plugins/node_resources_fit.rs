@@ -1,0 +1,168 @@
+//! A node must have room for the pod's requests, and is scored by how full it would be.
+
+use lodesman_objects::{Pod, ResourceName};
+use smallvec::SmallVec;
+
+use crate::{
+    cache::{Cache, NodeId, NodeState, NodeView},
+    framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
+    plan::{Curve, FitArguments},
+};
+
+pub(super) struct NodeResourcesFit(pub FitArguments);
+
+struct Requests(SmallVec<[(ResourceName, i64); 4]>);
+
+impl Plugin for NodeResourcesFit {
+    fn pre_filter<'a>(&'a self, pod: &'a Pod, _: &'a Cache) -> PreFilter<'a> {
+        let counted = pod.spec.requests.iter().filter(|(resource, _)| !self.ignores(resource));
+        PreFilter::Filter(Box::new(Requests(counted.collect())))
+    }
+
+    fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
+        let strategy = &self.0.strategy;
+        let resources: SmallVec<[_; 4]> = (strategy.resources.iter())
+            .map(|(resource, weight)| {
+                (resource, *weight, pod.spec.scored_when_pending.get(resource))
+            })
+            .filter(|(resource, _, request)| is_scored(resource, *request))
+            .collect();
+        let is_ratio = matches!(strategy.curve, Curve::RequestedToCapacityRatio(_));
+        for (score, &id) in scores.iter_mut().zip(nodes) {
+            let node = &cache.nodes()[id];
+            let (mut sum, mut weights) = (0, 0);
+            for &(resource, weight, request) in &resources {
+                let capacity = node.allocatable.get(resource);
+                if capacity == 0 {
+                    continue;
+                }
+                let used = scored_use(node, resource).saturating_add(request).min(capacity);
+                let points = points(&strategy.curve, used, capacity);
+                if points > 0 || !is_ratio {
+                    (sum, weights) = (sum + points * weight, weights + weight);
+                }
+            }
+            *score = match weights {
+                0 => 0,
+                _ if is_ratio => (sum as f64 / weights as f64).round() as i64,
+                _ => sum / weights,
+            };
+        }
+        true
+    }
+
+    fn is_helped_by(&self, _: &Pod, event: &Event) -> bool {
+        match event {
+            Event::Node(former, Some(node)) => former.is_none_or(|former| {
+                (&former.allocatable, former.pod_limit) != (&node.allocatable, node.pod_limit)
+            }),
+            Event::Pod(Some(former), pod) => {
+                pod.is_none_or(|pod| pod.spec.requests != former.spec.requests)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl NodeResourcesFit {
+    /// Only extended resources can be ignored.
+    fn ignores(&self, resource: &ResourceName) -> bool {
+        let ResourceName::Scalar(name) = resource else { return false };
+        name.split_once('/').is_some_and(|(group, _)| {
+            !group.ends_with("kubernetes.io")
+                && (self.0.ignored_resources.contains(name)
+                    || self.0.ignored_resource_groups.iter().any(|each| **each == *group))
+        })
+    }
+}
+
+/// A pod is not steered by an extended resource that it does not ask for.
+pub(super) fn is_scored(resource: &ResourceName, request: i64) -> bool {
+    request > 0 || !matches!(resource, ResourceName::Scalar(_))
+}
+
+#[inline]
+fn scored_use(node: &NodeState, resource: &ResourceName) -> i64 {
+    match resource {
+        ResourceName::Cpu => node.scored_cpu,
+        ResourceName::Memory => node.scored_memory,
+        other => node.requested.get(other),
+    }
+}
+
+#[inline]
+fn points(curve: &Curve, used: i64, capacity: i64) -> i64 {
+    let percent = |amount: i64| amount.saturating_mul(MAX_SCORE) / capacity;
+    match curve {
+        Curve::LeastAllocated => percent(capacity - used),
+        Curve::MostAllocated => percent(used),
+        Curve::RequestedToCapacityRatio(shape) => interpolate(shape, percent(used)),
+    }
+}
+
+/// The shape's scores run to 10, and the result to 100.
+fn interpolate(shape: &[(i64, i64)], at: i64) -> i64 {
+    let (before, after) =
+        shape.split_at(shape.partition_point(|(utilisation, _)| *utilisation < at));
+    match (before.last(), after.first()) {
+        (Some((left, low)), Some((right, high))) => {
+            low * 10 + (high - low) * 10 * (at - left) / (right - left)
+        }
+        (Some((_, score)), None) | (None, Some((_, score))) => score * 10,
+        (None, None) => 0,
+    }
+}
+
+impl Filter for Requests {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        let mut verdict = Verdict::Fits;
+        if node.pod_count() >= node.state.pod_limit {
+            verdict = Verdict::Blocked.because("Too many pods", reasons);
+        }
+        for (resource, request) in &self.0 {
+            let capacity = node.state.allocatable.get(resource);
+            if *request > capacity.saturating_sub(node.requested(resource)) {
+                reasons.push(Reason::Insufficient(resource.clone()));
+                verdict = verdict.max(if *request > capacity {
+                    Verdict::Unresolvable
+                } else {
+                    Verdict::Blocked
+                });
+            }
+        }
+        verdict
+    }
+
+    fn detail(&self, node: &NodeView, reason: &Reason) -> Option<String> {
+        let Reason::Insufficient(resource) = reason else {
+            return Some(format!("it has {} of {}", node.pod_count(), node.state.pod_limit));
+        };
+        let (_, request) = self.0.iter().find(|(each, _)| each == resource)?;
+        let capacity = node.state.allocatable.get(resource);
+        let [request, free, capacity] =
+            [*request, (capacity - node.requested(resource)).max(0), capacity]
+                .map(|amount| show(resource, amount));
+        Some(format!("needs {request}, {free} of {capacity} is free"))
+    }
+
+    fn shortfall(&self, node: &NodeView) -> f64 {
+        let missing = |(resource, request): &(ResourceName, i64)| {
+            let free =
+                node.state.allocatable.get(resource).saturating_sub(node.requested(resource));
+            (1.0 - free as f64 / *request as f64).max(0.0)
+        };
+        self.0.iter().map(missing).sum()
+    }
+}
+
+fn show(resource: &ResourceName, amount: i64) -> String {
+    let is_bytes = matches!(resource, ResourceName::Memory | ResourceName::EphemeralStorage)
+        || resource.as_str().starts_with("hugepages-");
+    match amount {
+        _ if *resource == ResourceName::Cpu && amount % 1000 == 0 => (amount / 1000).to_string(),
+        _ if *resource == ResourceName::Cpu => format!("{amount}m"),
+        1.. if is_bytes && amount % (1 << 30) == 0 => format!("{}Gi", amount >> 30),
+        1_048_576.. if is_bytes => format!("{}Mi", amount >> 20),
+        _ => amount.to_string(),
+    }
+}

@@ -1,0 +1,37 @@
+//! Keeps pods off cordoned nodes.
+
+use lodesman_objects::{Pod, Taint, TaintEffect};
+
+use crate::{
+    cache::{Cache, NodeView},
+    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+};
+
+pub(super) struct NodeUnschedulable;
+
+impl Plugin for NodeUnschedulable {
+    fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
+        let tolerates_cordons = || {
+            let key = "node.kubernetes.io/unschedulable".into();
+            let cordon = Taint { key, value: "".into(), effect: TaintEffect::NoSchedule };
+            pod.spec.tolerations.iter().any(|toleration| toleration.tolerates(&cordon))
+        };
+        match cache.layout().has_cordons && !tolerates_cordons() {
+            true => PreFilter::Filter(Box::new(Self)),
+            false => PreFilter::Skip,
+        }
+    }
+
+    fn is_helped_by(&self, _: &Pod, event: &Event) -> bool {
+        event.makes_node(|node| !node.is_unschedulable)
+    }
+}
+
+impl Filter for NodeUnschedulable {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        match node.node().is_unschedulable {
+            true => Verdict::Unresolvable.because("node(s) were unschedulable", reasons),
+            false => Verdict::Fits,
+        }
+    }
+}

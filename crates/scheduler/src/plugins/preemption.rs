@@ -1,0 +1,163 @@
+//! DefaultPreemption: finds the node where evicting the least important pods makes room.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use jiff::Timestamp;
+use lodesman_objects::{Life, Name, Pod};
+use rand::{RngExt, rngs::SmallRng};
+
+use crate::{
+    Preemption,
+    cache::{Cache, NodeId},
+    cycle::{Cycle, Diagnosis, summary},
+    framework::{Reason, Verdict},
+    plan::Arguments,
+};
+
+pub(crate) struct DefaultPreemption {
+    candidate_percentage: usize,
+    candidate_minimum: usize,
+}
+
+pub(crate) enum PostFilter {
+    Preempt(Preemption),
+    /// The pod may not preempt now, and keeps any nomination.
+    Ineligible(&'static str),
+    /// No node would do, for these reasons.
+    Hopeless(String),
+}
+
+struct Candidate<'a> {
+    id: NodeId,
+    /// The most important first.
+    victims: Vec<&'a Arc<Pod>>,
+    budget_violations: usize,
+}
+
+impl DefaultPreemption {
+    pub fn new(arguments: &Arguments) -> Self {
+        Self {
+            candidate_percentage: arguments.min_candidate_nodes_percentage,
+            candidate_minimum: arguments.min_candidate_nodes_absolute,
+        }
+    }
+
+    /// Without `rng`, every node is tried.
+    pub fn post_filter(
+        &self,
+        cycle: &Cycle,
+        diagnosis: &Diagnosis,
+        nominated: Option<&Name>,
+        rng: Option<&mut SmallRng>,
+    ) -> PostFilter {
+        let (pod, cache, blocked) = (cycle.pod, cycle.cache, &diagnosis.blocked);
+        if pod.spec.never_preempts {
+            return PostFilter::Ineligible("not eligible due to preemptionPolicy=Never.");
+        }
+        let is_leaving = |other: &Arc<Pod>| {
+            other.life == Life::Preempted && other.spec.priority < pod.spec.priority
+        };
+        let nominated = nominated.and_then(|name| cache.id(name)).filter(|id| blocked.contains(id));
+        if nominated.is_some_and(|id| cache.nodes()[id].pods.iter().any(is_leaving)) {
+            return PostFilter::Ineligible(
+                "not eligible due to a terminating pod on the nominated node.",
+            );
+        }
+
+        let (start, enough) = match rng.filter(|_| !blocked.is_empty()) {
+            Some(rng) => (
+                rng.random_range(0..blocked.len()),
+                (blocked.len() * self.candidate_percentage / 100).max(self.candidate_minimum),
+            ),
+            None => (0, usize::MAX),
+        };
+        let (mut candidates, mut reasons, mut has_harmless) = (Vec::new(), Vec::new(), false);
+        for &id in blocked[start..].iter().chain(&blocked[..start]) {
+            if let Some(candidate) = Candidate::on(cycle, id, &mut reasons) {
+                has_harmless |= candidate.budget_violations == 0;
+                candidates.push(candidate);
+            }
+            if has_harmless && candidates.len() >= enough {
+                break;
+            }
+        }
+        let Some(best) = candidates.into_iter().min_by_key(Candidate::harm) else {
+            let others =
+                ("Preemption is not helpful for scheduling", cache.nodes().len() - blocked.len());
+            return PostFilter::Hopeless(summary(cache, &reasons, others));
+        };
+        let displaced =
+            cache.nominees(best.id).iter().filter(|other| other.spec.priority < pod.spec.priority);
+        PostFilter::Preempt(Preemption {
+            node: cache.nodes()[best.id].node.key.name.clone(),
+            victims: best.victims.into_iter().cloned().collect(),
+            displaced: displaced.cloned().collect(),
+            budget_violations: best.budget_violations,
+        })
+    }
+}
+
+impl<'a> Candidate<'a> {
+    /// Takes all lower pods off the node, then puts back those for which there is room after all.
+    fn on(cycle: &Cycle<'a>, id: NodeId, reasons: &mut Vec<Reason>) -> Option<Self> {
+        let (node, priority) = (&cycle.cache.nodes()[id], cycle.pod.spec.priority);
+        if node.lowest_priority >= priority {
+            reasons.push(Reason::Text("No preemption victims found for incoming pod"));
+            return None;
+        }
+        let mut victims: Vec<_> =
+            node.pods.iter().filter(|other| other.spec.priority < priority).collect();
+        if cycle.check(id, &victims, reasons).0 != Verdict::Fits {
+            return None;
+        }
+        victims.sort_by_key(|pod| importance(pod));
+        let (protected, unprotected) = by_budget(cycle.cache, &victims);
+        let mut budget_violations = 0;
+        for (index, pod) in protected.iter().chain(&unprotected).enumerate() {
+            victims.retain(|victim| !Arc::ptr_eq(victim, pod));
+            if cycle.check(id, &victims, &mut Vec::new()).0 != Verdict::Fits {
+                victims.push(pod);
+                budget_violations += usize::from(index < protected.len());
+            }
+        }
+        victims.sort_by_key(|pod| importance(pod));
+        (!victims.is_empty()).then_some(Self { id, victims, budget_violations })
+    }
+
+    /// The least is best.
+    fn harm(&self) -> impl Ord + use<> {
+        let (Reverse(top_priority), started) =
+            self.victims.first().map_or((Reverse(0), Timestamp::MAX), |pod| importance(pod));
+        // The offset makes each further victim add harm, also when priorities are negative.
+        let sum: i64 =
+            self.victims.iter().map(|pod| i64::from(pod.spec.priority) + (1 << 31)).sum();
+        (self.budget_violations, top_priority, sum, self.victims.len(), Reverse(started))
+    }
+}
+
+/// Sorts the most important first. A pod that has not started is the youngest.
+fn importance(pod: &Pod) -> (Reverse<i32>, Timestamp) {
+    (Reverse(pod.spec.priority), pod.started.unwrap_or(Timestamp::MAX))
+}
+
+/// Those whose eviction, in this order, would overdraw a disruption budget; and the others.
+fn by_budget<'a>(cache: &Cache, pods: &[&'a Arc<Pod>]) -> (Vec<&'a Arc<Pod>>, Vec<&'a Arc<Pod>>) {
+    let mut spent = foldhash::HashMap::default();
+    pods.iter().partition(|pod| {
+        let budgets =
+            cache.budgets.get(&pod.key.namespace).into_iter().flat_map(|budgets| budgets.values());
+        let covering = budgets.filter(|budget| {
+            !pod.labels.is_empty()
+                && budget
+                    .selector
+                    .as_ref()
+                    .is_some_and(|selector| !selector.is_empty() && selector.matches(&pod.labels))
+                && !budget.disrupted.contains(&pod.key.name)
+        });
+        covering.fold(false, |is_overdrawn, budget| {
+            let spent: &mut i32 = spent.entry(&budget.key).or_default();
+            *spent += 1;
+            is_overdrawn || *spent > budget.disruptions_allowed
+        })
+    })
+}

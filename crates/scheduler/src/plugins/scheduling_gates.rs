@@ -1,0 +1,14 @@
+//! Keeps a pod out of the queue until its gates are removed.
+
+use lodesman_objects::Pod;
+
+use crate::framework::Plugin;
+
+pub(super) struct SchedulingGates;
+
+impl Plugin for SchedulingGates {
+    fn pre_enqueue(&self, pod: &Pod) -> Option<String> {
+        let gates = &pod.spec.gates;
+        (!gates.is_empty()).then(|| format!("waiting for scheduling gates: [{}]", gates.join(" ")))
+    }
+}

@@ -1,0 +1,127 @@
+//! The runtime profile: one scheduler name's plugins, ready to run.
+
+use lodesman_objects::{Name, Pod};
+
+use crate::{
+    framework::{Event, Plugin},
+    plan::{Enabled, PluginId, Point, ProfilePlan},
+    plugins::{self, preemption::DefaultPreemption},
+};
+
+const MINIMUM_SAMPLE: usize = 100;
+
+pub(crate) struct Profile {
+    pub name: Name,
+    pub preemption: Option<DefaultPreemption>,
+    percentage_of_nodes_to_score: usize,
+    /// One of each, however many points it is at.
+    plugins: Vec<(PluginId, Box<dyn Plugin>)>,
+    /// By point: an index into `plugins`, and a weight.
+    points: [Vec<(usize, i64)>; 12],
+}
+
+/// The plugins that rejected a pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct PluginSet(u32);
+
+type Hook = fn(&mut dyn Plugin, &Pod, &Name) -> Result<(), String>;
+
+impl Profile {
+    pub fn new(plan: &ProfilePlan) -> Self {
+        Self::with(plan, |enabled| plugins::build(enabled, &plan.arguments))
+    }
+
+    pub fn with(plan: &ProfilePlan, build: impl Fn(&Enabled) -> Box<dyn Plugin>) -> Self {
+        let (mut built, mut points): (Vec<&Enabled>, [Vec<_>; 12]) = Default::default();
+        for (point, enabled) in
+            plan.plugins.iter().flat_map(|(point, list)| list.iter().map(move |each| (point, each)))
+        {
+            let same = built.iter().position(|each| {
+                (each.plugin, &each.strategy) == (enabled.plugin, &enabled.strategy)
+            });
+            points[*point as usize].push((same.unwrap_or(built.len()), enabled.weight));
+            built.extend(same.is_none().then_some(enabled));
+        }
+        let preempts = plan
+            .at(Point::PostFilter)
+            .iter()
+            .any(|each| each.plugin == PluginId::DefaultPreemption);
+        Self {
+            name: plan.name.clone(),
+            preemption: preempts.then(|| DefaultPreemption::new(&plan.arguments)),
+            percentage_of_nodes_to_score: plan.percentage_of_nodes_to_score,
+            plugins: built.into_iter().map(|enabled| (enabled.plugin, build(enabled))).collect(),
+            points,
+        }
+    }
+
+    /// The point's plugins in order, with their weights.
+    pub fn at(&self, point: Point) -> impl Iterator<Item = (PluginId, &dyn Plugin, i64)> {
+        self.points[point as usize]
+            .iter()
+            .map(|&(index, weight)| (self.plugins[index].0, &*self.plugins[index].1, weight))
+    }
+
+    pub fn gate(&self, pod: &Pod) -> Option<String> {
+        self.at(Point::PreEnqueue).find_map(|(_, plugin, _)| plugin.pre_enqueue(pod))
+    }
+
+    /// How many feasible nodes, of `nodes`, are enough to choose from.
+    pub fn sample_size(&self, nodes: usize) -> usize {
+        let percentage = match self.percentage_of_nodes_to_score {
+            _ if self.points[Point::Score as usize].is_empty() => return 1,
+            0 => 50usize.saturating_sub(nodes / 125).max(5),
+            percentage => percentage,
+        };
+        (nodes * percentage / 100).max(MINIMUM_SAMPLE)
+    }
+
+    /// Everything between the choice of a node and the bind. A failure has been undone.
+    pub fn prepare_bind(&mut self, pod: &Pod, node: &Name) -> Result<(), (PluginId, String)> {
+        let hooks: [(Point, Hook); 3] = [
+            (Point::Reserve, |plugin, pod, node| plugin.reserve(pod, node)),
+            (Point::Permit, |plugin, pod, node| plugin.permit(pod, node)),
+            (Point::PreBind, |plugin, pod, node| plugin.pre_bind(pod, node)),
+        ];
+        let result = hooks.into_iter().try_for_each(|(point, hook)| {
+            self.points[point as usize].iter().try_for_each(|&(index, _)| {
+                let (id, plugin) = &mut self.plugins[index];
+                hook(&mut **plugin, pod, node).map_err(|reason| (*id, reason))
+            })
+        });
+        result.inspect_err(|_| self.end_bind(pod, node, false))
+    }
+
+    pub fn end_bind(&mut self, pod: &Pod, node: &Name, is_bound: bool) {
+        if is_bound {
+            self.points[Point::PostBind as usize]
+                .iter()
+                .for_each(|&(index, _)| self.plugins[index].1.post_bind(pod, node));
+        } else {
+            self.points[Point::Reserve as usize]
+                .iter()
+                .rev()
+                .for_each(|&(index, _)| self.plugins[index].1.unreserve(pod, node));
+        }
+    }
+
+    /// A pod that no plugin rejected had no node to try.
+    pub fn is_helped_by(&self, pod: &Pod, rejecting: PluginSet, event: &Event) -> bool {
+        if rejecting == PluginSet::default() {
+            return matches!(event, Event::Node(..));
+        }
+        self.plugins
+            .iter()
+            .any(|(id, plugin)| rejecting.contains(*id) && plugin.is_helped_by(pod, event))
+    }
+}
+
+impl PluginSet {
+    pub fn insert(&mut self, plugin: PluginId) {
+        self.0 |= 1 << plugin as u32;
+    }
+
+    pub fn contains(self, plugin: PluginId) -> bool {
+        self.0 & 1 << plugin as u32 != 0
+    }
+}

@@ -1,0 +1,207 @@
+//! Folds changes into the cache and the queue, and wakes the pods that they may help.
+
+use std::{sync::Arc, time::Duration};
+
+use lodesman_objects::{Change, Key, Kind, Labels, Life, Name, Object, ObjectRef, Pod, nearest};
+
+use super::Scheduler;
+use crate::{framework::Event, queue::Place};
+
+/// Users choose scheduler names, so the set of those that were seen is bounded.
+const FOREIGN_NAME_LIMIT: usize = 1024;
+
+/// A pending pod whose scheduler name is nearly a profile's.
+#[derive(Debug, PartialEq)]
+pub struct Stray {
+    pub pod: Key,
+    pub scheduler_name: Name,
+    pub nearest: Name,
+}
+
+impl Scheduler {
+    pub fn apply(&mut self, change: Change, now: Duration) {
+        let regroups = match change {
+            Change::Put(object) => self.put(object, now),
+            Change::Delete(reference) => self.delete(reference, now),
+        };
+        if regroups {
+            self.notify(&Event::Grouping, now);
+        }
+    }
+
+    /// Each name comes up once.
+    pub fn take_strays(&mut self) -> Vec<Stray> {
+        std::mem::take(&mut self.strays)
+    }
+
+    /// These return whether the change bears on which pods belong together.
+    fn put(&mut self, object: Object, now: Duration) -> bool {
+        let cache = &mut self.cache;
+        match object {
+            Object::Pod(pod) => self.put_pod(pod, now),
+            Object::Node(node) => {
+                let former = cache.put_node(node.clone());
+                if former.as_ref() != Some(&node) {
+                    self.notify(&Event::Node(former.as_deref(), Some(&node)), now);
+                }
+            }
+            Object::Namespace(namespace) => {
+                let former =
+                    cache.namespaces.insert(namespace.key.name.clone(), namespace.labels.clone());
+                return former.as_ref() != Some(&namespace.labels);
+            }
+            Object::Service(service) => {
+                return cache.owners.set_service(&service.key, service.selector.clone());
+            }
+            Object::PodOwner(kind, owner) => {
+                return cache.owners.set_controller(
+                    kind,
+                    owner.key.clone(),
+                    Some(owner.selector.clone()),
+                );
+            }
+            Object::DisruptionBudget(budget) => {
+                cache
+                    .budgets
+                    .entry(budget.key.namespace.clone())
+                    .or_default()
+                    .insert(budget.key.name.clone(), budget);
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn delete(&mut self, ObjectRef { kind, key }: ObjectRef, now: Duration) -> bool {
+        let cache = &mut self.cache;
+        match kind {
+            Kind::Pod => self.delete_pod(&key, now),
+            Kind::Node if cache.remove_node(&key.name) => {
+                self.notify(&Event::Node(None, None), now)
+            }
+            Kind::Namespace => {
+                cache.budgets.remove(&key.name);
+                return cache.namespaces.remove(&key.name).is_some();
+            }
+            Kind::Service => return cache.owners.set_service(&key, Labels::default()),
+            Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController => {
+                return cache.owners.set_controller(kind, key, None);
+            }
+            Kind::PodDisruptionBudget => {
+                _ = cache.budgets.get_mut(&key.namespace).map(|budgets| budgets.remove(&key.name))
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn put_pod(&mut self, mut pod: Arc<Pod>, now: Duration) {
+        let is_over = pod.life == Life::Finished || pod.life != Life::Active && pod.node.is_none();
+        if is_over || self.pod(&pod.key).is_some_and(|known| known.uid != pod.uid) {
+            self.delete_pod(&pod.key, now);
+        }
+        if is_over {
+            return;
+        }
+        self.share_spec(&mut pod);
+        match pod.node {
+            Some(_) => self.put_bound(pod, now),
+            None => self.put_pending(pod, now),
+        }
+    }
+
+    fn put_bound(&mut self, pod: Arc<Pod>, now: Duration) {
+        self.nominate(&pod.key, None, now);
+        let assumed_by = self
+            .queue
+            .remove(&pod.key)
+            .filter(|entry| entry.place == Place::Binding)
+            .map(|entry| entry.profile);
+        let mut former = self.cache.remove_pod(&pod.key);
+        self.cache.add_pod(pod.clone());
+        if let Some((profile, node)) =
+            assumed_by.zip(former.as_ref().and_then(|former| former.node.as_ref()))
+        {
+            self.profiles[profile].end_bind(&pod, node, pod.node.as_ref() == Some(node));
+        }
+        // Someone else has bound it, and elsewhere.
+        if let Some(former) = former.take_if(|former| former.node != pod.node) {
+            self.notify(&Event::Pod(Some(&former), None), now);
+        }
+        let former = former.filter(|_| assumed_by.is_none());
+        if former.as_ref().is_none_or(|former| differs(former, &pod)) {
+            self.notify(&Event::Pod(former.as_deref(), Some(&pod)), now);
+        }
+    }
+
+    fn put_pending(&mut self, pod: Arc<Pod>, now: Duration) {
+        let (key, nominated) = (pod.key.clone(), pod.nominated_node.clone());
+        let Some(profile) = self.profile_of(&pod) else { return self.note_foreign(&pod) };
+        let is_gated = self.profiles[profile].gate(&pod).is_some();
+        let Some(entry) = self.queue.get_mut(&key) else {
+            // A pod is never unbound, but a file can be edited to say so.
+            self.delete_pod(&key, now);
+            self.queue.add(pod, profile, is_gated);
+            return self.nominate(&key, nominated, now);
+        };
+        let (former, place) = (std::mem::replace(&mut entry.pod, pod.clone()), entry.place);
+        if place == Place::Binding {
+            return;
+        }
+        // Our own nomination is newer than a copy of the pod that does not show it yet.
+        let nominated =
+            if former.nominated_node == nominated { entry.nominated.clone() } else { nominated };
+        self.nominate(&key, nominated, now);
+        if place == Place::Gated && !is_gated {
+            self.queue.move_to(&key, Place::Active, now);
+        } else if differs(&former, &pod) {
+            self.queue.wake(&key, now);
+        }
+    }
+
+    fn delete_pod(&mut self, key: &Key, now: Duration) {
+        self.nominate(key, None, now);
+        if self.queue.remove(key).is_some() {
+            self.forget(key, now);
+        } else if let Some(pod) = self.cache.remove_pod(key) {
+            self.notify(&Event::Pod(Some(&pod), None), now);
+        }
+    }
+
+    fn share_spec(&mut self, pod: &mut Arc<Pod>) {
+        match self.specs.get(&pod.spec) {
+            Some(shared) if Arc::ptr_eq(shared, &pod.spec) => {}
+            Some(shared) => Arc::make_mut(pod).spec = shared.clone(),
+            None => {
+                // Sweeping when the set would have to grow costs each spec a constant time.
+                if self.specs.len() == self.specs.capacity() {
+                    self.specs.retain(|spec| Arc::strong_count(spec) > 1);
+                    self.specs.reserve(self.specs.len());
+                }
+                self.specs.insert(pod.spec.clone());
+            }
+        }
+    }
+
+    fn note_foreign(&mut self, pod: &Pod) {
+        let name = &pod.spec.scheduler_name;
+        if self.foreign_names.len() >= FOREIGN_NAME_LIMIT
+            || !self.foreign_names.insert(name.clone())
+        {
+            return;
+        }
+        // The cluster's own scheduler is nobody's typo.
+        let meant = nearest(name, self.profiles.iter().map(|profile| &*profile.name))
+            .filter(|_| &**name != "default-scheduler");
+        self.strays.extend(meant.map(|meant| Stray {
+            pod: pod.key.clone(),
+            scheduler_name: name.clone(),
+            nearest: meant.into(),
+        }));
+    }
+}
+
+/// Most updates change only a status, which no plugin reads.
+fn differs(former: &Pod, pod: &Pod) -> bool {
+    (&former.labels, former.life, &former.spec) != (&pod.labels, pod.life, &pod.spec)
+}

@@ -1,0 +1,89 @@
+//! Runs the scheduler against itself: every bind succeeds, and victims vanish at once.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use lodesman_objects::{Change, Key, Kind, Name, Object, ObjectRef, Pod};
+
+use super::{Attempt, Nomination, Outcome, Scheduler};
+use crate::queue::Place;
+
+/// No time passes, so a parked pod is tried again only when something may help it.
+const NOW: Duration = Duration::ZERO;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Simulation {
+    /// In the order of placement.
+    pub placed: Vec<Placed>,
+    /// By name.
+    pub unplaced: Vec<Unplaced>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Placed {
+    pub pod: Key,
+    pub node: Name,
+    pub evicted: Vec<Key>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Unplaced {
+    pub pod: Key,
+    pub message: String,
+}
+
+impl Scheduler {
+    /// `on_progress` is told how many pods have had a try.
+    pub fn simulate(&mut self, mut on_progress: impl FnMut(usize)) -> Simulation {
+        let (mut placed, mut tried) = (Vec::<Placed>::new(), 0);
+        let (mut messages, mut evictions) = (BTreeMap::new(), BTreeMap::<Key, Vec<Key>>::new());
+        while let Some(Attempt { pod, attempts, outcome, .. }) = self.step(NOW) {
+            tried += usize::from(attempts == 1);
+            on_progress(tried);
+            match outcome {
+                Outcome::Bind { node } => {
+                    messages.remove(&pod.key);
+                    let evicted = evictions.remove(&pod.key).unwrap_or_default();
+                    placed.push(Placed { pod: pod.key.clone(), node: node.clone(), evicted });
+                    self.apply(
+                        Change::Put(Object::Pod(Arc::new(Pod {
+                            node: Some(node),
+                            ..Pod::clone(&pod)
+                        }))),
+                        NOW,
+                    );
+                }
+                Outcome::Unschedulable { nomination: Nomination::Preempt(preemption), .. } => {
+                    for victim in preemption.victims {
+                        if let Some(position) =
+                            placed.iter().position(|each| each.pod == victim.key)
+                        {
+                            placed.remove(position);
+                            messages
+                                .insert(victim.key.clone(), format!("preempted by {}", pod.key));
+                        }
+                        evictions.entry(pod.key.clone()).or_default().push(victim.key.clone());
+                        self.apply(
+                            Change::Delete(ObjectRef::new(Kind::Pod, victim.key.clone())),
+                            NOW,
+                        );
+                    }
+                    self.queue.move_to(&pod.key, Place::Active, NOW);
+                }
+                Outcome::Unschedulable { message, .. } => {
+                    _ = messages.insert(pod.key.clone(), message)
+                }
+            }
+        }
+        let gated = self.queue.line(Place::Gated).filter_map(|key| self.queue.get(key));
+        messages.extend(gated.filter_map(|entry| {
+            Some((entry.pod.key.clone(), self.profiles[entry.profile].gate(&entry.pod)?))
+        }));
+        Simulation {
+            placed,
+            unplaced: messages
+                .into_iter()
+                .map(|(pod, message)| Unplaced { pod, message })
+                .collect(),
+        }
+    }
+}
