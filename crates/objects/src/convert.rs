@@ -3,20 +3,34 @@
 //! Nothing here knows whether an object came from a file or from a watch.
 
 mod config;
+mod constraints;
 mod endpoints;
 mod ingress;
 mod names;
+mod node;
+mod place;
+pub(crate) mod pod;
+pub(crate) mod requests;
+mod selector;
 mod service;
+mod workload;
 
-use k8s_openapi::{Metadata, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{Metadata, api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
-use crate::{Diagnostic, FieldPath, Key, Kind, Object, ObjectRef, Severity};
+use crate::{
+    Diagnostic, FieldPath, Key, Kind, Labels, NodeAffinity, Object, ObjectRef, Severity,
+    SpreadConstraint, yaml::Remark,
+};
+pub(crate) use place::Place;
+pub(crate) use selector::labels;
 
 /// An API type that has a domain type.
 pub trait Convert: Metadata<Ty = ObjectMeta> {
     const AS: Kind;
+    /// Passing one over would do more harm than misreading it: a lost pod overcommits its node.
+    const IS_INDISPENSABLE: bool = false;
 
-    /// Once an error is among the findings the result is discarded, so it may hold placeholders.
+    /// After an error the result may hold placeholders. An indispensable object's fail closed.
     fn to_object(self, key: Key, findings: &mut Findings) -> Object;
 }
 
@@ -29,47 +43,93 @@ pub struct Converted {
 }
 
 /// Validates `resource`, which is in `default_namespace` unless it names another.
+///
+/// An indispensable object is taken to be one that an API server stored: it always converts, and
+/// what is not understood in it is a warning.
 pub fn convert<T: Convert>(resource: T, default_namespace: &str) -> Converted {
-    let ObjectMeta { name, namespace, annotations, .. } = resource.metadata();
+    let ObjectMeta { name, namespace, .. } = resource.metadata();
     let reference = identify(T::AS, namespace.as_deref(), name.as_deref(), default_namespace);
     let key = reference.key.clone();
-    let mut findings = Findings { reference, diagnostics: Vec::new() };
-
-    let metadata = |name| FieldPath::root("metadata").field(name);
-    let name_rule = if T::AS == Kind::Service { names::label } else { names::subdomain };
-    findings.check(|| metadata("name"), &key.name, name_rule);
-    if T::AS.is_namespaced() {
-        findings.check(|| metadata("namespace"), &key.namespace, names::label);
+    let mut findings = Findings::new(reference);
+    if !T::IS_INDISPENSABLE {
+        findings.metadata(resource.metadata());
     }
-    for name in annotations.iter().flat_map(|annotations| annotations.keys()) {
-        findings.check(|| FieldPath::annotation(&**name), name, names::annotation);
-    }
-
     let object = resource.to_object(key, &mut findings);
-    let Findings { reference, diagnostics } = findings;
-    let is_valid = diagnostics.iter().all(|diagnostic| diagnostic.severity != Severity::Error);
-    Converted { reference, object: is_valid.then_some(object), diagnostics }
+    let is_kept = T::IS_INDISPENSABLE || findings.errors() == 0;
+    let Findings { reference, mut diagnostics, .. } = findings;
+    if T::IS_INDISPENSABLE {
+        diagnostics.iter_mut().for_each(|diagnostic| diagnostic.severity = Severity::Warning);
+    }
+    Converted { reference, object: is_kept.then_some(object), diagnostics }
+}
+
+/// Converts node affinity that is written at `field` of something other than a pod.
+pub fn parse_node_affinity(
+    affinity: &core::NodeAffinity,
+    field: &FieldPath,
+) -> Result<NodeAffinity, Vec<Remark>> {
+    fragment(|findings| Some(findings.node_affinity(affinity, Place::Within(field))))
+}
+
+/// Converts a constraint that is written at `field` of something other than a pod.
+pub fn parse_spread_constraint(
+    constraint: &core::TopologySpreadConstraint,
+    field: &FieldPath,
+) -> Result<SpreadConstraint, Vec<Remark>> {
+    let labels = Labels::default();
+    fragment(|findings| findings.spread_constraint(constraint, &labels, Place::Within(field)))
 }
 
 /// Collects what is wrong with one object.
 pub struct Findings {
-    reference: ObjectRef,
-    diagnostics: Vec<Diagnostic>,
+    pub(crate) reference: ObjectRef,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    errors: usize,
 }
 
 impl Findings {
-    fn error(&mut self, field: FieldPath, message: impl Into<String>) -> &mut Self {
-        self.add(Severity::Error, field, message.into())
+    pub(crate) fn new(reference: ObjectRef) -> Self {
+        Self { reference, diagnostics: Vec::new(), errors: 0 }
     }
 
-    fn warning(&mut self, field: FieldPath, message: impl Into<String>) -> &mut Self {
-        self.add(Severity::Warning, field, message.into())
+    pub(crate) fn errors(&self) -> usize {
+        self.errors
+    }
+
+    pub(crate) fn error(
+        &mut self,
+        field: impl Into<FieldPath>,
+        message: impl Into<String>,
+    ) -> &mut Self {
+        self.errors += 1;
+        self.add(Severity::Error, field.into(), message.into())
+    }
+
+    pub(crate) fn warning(
+        &mut self,
+        field: impl Into<FieldPath>,
+        message: impl Into<String>,
+    ) -> &mut Self {
+        self.add(Severity::Warning, field.into(), message.into())
     }
 
     /// Adds advice to the latest finding.
-    fn help(&mut self, help: impl Into<String>) {
+    pub(crate) fn help(&mut self, help: impl Into<String>) {
         if let Some(latest) = self.diagnostics.last_mut() {
             latest.help = Some(help.into());
+        }
+    }
+
+    pub(crate) fn metadata(&mut self, found: &ObjectMeta) {
+        let ObjectRef { kind, key } = self.reference.clone();
+        let metadata = |name| FieldPath::root("metadata").field(name);
+        let name_rule = if kind == Kind::Service { names::label } else { names::subdomain };
+        self.check(|| metadata("name"), &key.name, name_rule);
+        if kind.is_namespaced() {
+            self.check(|| metadata("namespace"), &key.namespace, names::label);
+        }
+        for name in found.annotations.iter().flat_map(|annotations| annotations.keys()) {
+            self.check(|| FieldPath::annotation(&**name), name, names::annotation);
         }
     }
 
@@ -94,21 +154,31 @@ impl Findings {
     /// The value that `word` names among `choices`. No word means the first.
     fn choose<T: Copy, const N: usize>(
         &mut self,
-        field: FieldPath,
+        field: impl Into<FieldPath>,
         word: Option<&str>,
         choices: [(&str, T); N],
     ) -> T {
         let (_, default) = choices[0];
         let Some(word) = word.filter(|word| !word.is_empty()) else { return default };
-        if let Some((_, value)) = choices.iter().find(|(name, _)| *name == word) {
-            return *value;
+        let position = self.one_of(field, word, &choices.map(|(name, _)| name));
+        position.map_or(default, |position| choices[position].1)
+    }
+
+    /// Where `word` stands among `words`.
+    pub(crate) fn one_of(
+        &mut self,
+        field: impl Into<FieldPath>,
+        word: &str,
+        words: &[&str],
+    ) -> Option<usize> {
+        let position = words.iter().position(|each| *each == word);
+        if position.is_none() {
+            self.error(field, format!("{word:?} is not one of {}", words.join(", ")));
+            if let Some(name) = crate::nearest(word, words.iter().copied()) {
+                self.help(format!("did you mean `{name}`?"));
+            }
         }
-        let names = choices.map(|(name, _)| name);
-        self.error(field, format!("{word:?} is not one of {}", names.join(", ")));
-        if let Some(name) = crate::nearest(word, names) {
-            self.help(format!("did you mean `{name}`?"));
-        }
-        default
+        position
     }
 
     fn add(&mut self, severity: Severity, field: FieldPath, message: String) -> &mut Self {
@@ -134,6 +204,14 @@ pub(crate) fn identify(
 /// Checks a namespace that a user typed.
 pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
     names::label(text).map(|()| text.to_owned())
+}
+
+/// Converts a part by itself. Any finding refuses it.
+fn fragment<T>(convert: impl FnOnce(&mut Findings) -> Option<T>) -> Result<T, Vec<Remark>> {
+    let mut findings = Findings::new(identify(Kind::Pod, None, None, ""));
+    let value = convert(&mut findings).filter(|_| findings.diagnostics.is_empty());
+    let remark = |Diagnostic { field, message, help, .. }| Remark { field, message, help };
+    value.ok_or_else(|| findings.diagnostics.into_iter().map(remark).collect())
 }
 
 /// Converts each item of an optional list, giving it its own field.

@@ -1,6 +1,6 @@
 //! Labels, and the selectors that match them.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::Name;
 
@@ -46,7 +46,13 @@ impl Labels {
 impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let pairs = pairs.into_iter().map(|(key, value)| (key.into(), value.into()));
-        Self(pairs.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect())
+        Self(pairs.collect::<BTreeMap<_, _>>().into_iter().collect())
+    }
+}
+
+impl From<&BTreeMap<String, String>> for Labels {
+    fn from(map: &BTreeMap<String, String>) -> Self {
+        Self(map.iter().map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect())
     }
 }
 

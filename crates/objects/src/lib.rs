@@ -13,6 +13,7 @@ mod manifest;
 mod meta;
 mod node;
 mod pod;
+mod quantity;
 mod report;
 mod resources;
 mod service;
@@ -22,7 +23,10 @@ pub mod yaml;
 
 pub use change::{Change, Object};
 pub use config::{ConfigMap, Secret};
-pub use convert::{Convert, Converted, Findings, convert, parse_namespace};
+pub use convert::{
+    Convert, Converted, Findings, convert, parse_namespace, parse_node_affinity,
+    parse_spread_constraint,
+};
 pub use diagnostic::{Diagnostic, FieldPath, Severity, Step};
 pub use files::{Files, Relist, Watcher};
 pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, PathType};

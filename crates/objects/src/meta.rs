@@ -70,6 +70,12 @@ pub enum Kind {
     StatefulSet,
     ReplicationController,
     PodDisruptionBudget,
+    Deployment,
+    DaemonSet,
+    Job,
+    PriorityClass,
+    RuntimeClass,
+    LimitRange,
 }
 
 impl Kind {
@@ -97,7 +103,14 @@ impl Kind {
     ];
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::IngressClass | Self::Node | Self::Namespace)
+        !matches!(
+            self,
+            Self::IngressClass
+                | Self::Node
+                | Self::Namespace
+                | Self::PriorityClass
+                | Self::RuntimeClass
+        )
     }
 }
 

@@ -53,6 +53,25 @@ pub(super) fn annotation(key: &str) -> Result<(), &'static str> {
     )
 }
 
+pub(super) fn label_key(key: &str) -> Result<(), &'static str> {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(a, b)| (Some(a), b));
+    require(
+        prefix.is_none_or(|prefix| subdomain(prefix).is_ok())
+            && !name.is_empty()
+            && label_value(name).is_ok(),
+        "use an optional DNS name and a slash, then up to 63 letters, digits and -_.",
+    )
+}
+
+pub(super) fn label_value(value: &str) -> Result<(), &'static str> {
+    require(
+        value.len() <= 63
+            && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+            && value.trim_matches(['-', '_', '.']) == value,
+        "use up to 63 letters, digits and -_., with a letter or digit at each end",
+    )
+}
+
 pub(super) fn data_key(key: &str) -> Result<(), &'static str> {
     require(
         (1..=253).contains(&key.len())

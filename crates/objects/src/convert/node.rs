@@ -1,0 +1,59 @@
+//! Node.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1 as api;
+
+use super::{Convert, Findings, Place, labels, requests::resources};
+use crate::{Key, Kind, Name, Node, Object, Taint, TaintEffect, quantity::Quantity};
+
+impl Convert for api::Node {
+    const AS: Kind = Kind::Node;
+    const IS_INDISPENSABLE: bool = true;
+
+    fn to_object(self, key: Key, findings: &mut Findings) -> Object {
+        let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
+        let taints = (Place::SPEC.field("taints").items(&spec.taints))
+            .map(|(taint, at)| Taint {
+                key: taint.key.as_str().into(),
+                value: taint.value.as_deref().unwrap_or_default().into(),
+                // Whatever an unknown effect means, it was meant to keep some pods away.
+                effect: findings.taint_effect(&taint.effect, at).unwrap_or(TaintEffect::NoSchedule),
+            })
+            .collect();
+
+        let (field, list) = match &status.allocatable {
+            Some(_) => ("allocatable", &status.allocatable),
+            None => ("capacity", &status.capacity),
+        };
+        let amounts = findings.amounts(list, Quantity::default(), Place::STATUS.field(field));
+        let amount = |name: &str| amounts.get(name).unwrap_or_default();
+
+        let mut images = Vec::new();
+        for image in status.images.iter().flatten() {
+            let size = image.size_bytes.unwrap_or(0).max(0);
+            images.extend(image.names.iter().flatten().map(|name| (Name::from(&**name), size)));
+        }
+        images.sort_by(|(one, _), (other, _)| one.cmp(other));
+        images.dedup_by(|(one, _), (other, _)| one == other);
+
+        Object::Node(Arc::new(Node {
+            key,
+            labels: labels(&self.metadata.labels),
+            is_unschedulable: spec.unschedulable.unwrap_or(false),
+            taints,
+            allocatable: resources(amounts.names(), amount),
+            pod_limit: amount("pods").units(),
+            images: images.into(),
+        }))
+    }
+}
+
+impl Findings {
+    pub(super) fn taint_effect(&mut self, word: &str, owner: Place) -> Option<TaintEffect> {
+        use TaintEffect::{NoExecute, NoSchedule, PreferNoSchedule};
+        let words = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+        let position = self.one_of(owner.field("effect"), word, &words)?;
+        [NoSchedule, PreferNoSchedule, NoExecute].get(position).copied()
+    }
+}

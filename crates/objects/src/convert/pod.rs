@@ -1,0 +1,200 @@
+//! Pod.
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+};
+
+use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+
+use super::{
+    Convert, Findings, Place, labels,
+    requests::{Requests, is_sidecar},
+};
+use crate::{
+    HostPort, Key, Kind, Labels, Life, Name, NodeAffinity, Object, Pod, PodSpec, Selector,
+    Toleration, Unscheduled, Volume,
+};
+
+impl Convert for api::Pod {
+    const AS: Kind = Kind::Pod;
+    const IS_INDISPENSABLE: bool = true;
+
+    fn to_object(self, key: Key, findings: &mut Findings) -> Object {
+        Object::Pod(Arc::new(findings.pod(self, key, Place::SPEC)))
+    }
+}
+
+impl Findings {
+    /// `at` is the place of the pod's spec, which may be in a template.
+    pub(crate) fn pod(&mut self, pod: api::Pod, key: Key, at: Place) -> Pod {
+        let api::Pod { metadata, spec, status } = pod;
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        let labels = labels(&metadata.labels);
+        let condition = |name| status.conditions.iter().flatten().find(|each| each.type_ == name);
+        let is_victim = |mark: &api::PodCondition| {
+            mark.status == "True" && mark.reason.as_deref() == Some("PreemptionByScheduler")
+        };
+        let life = match (status.phase.as_deref(), &metadata.deletion_timestamp) {
+            (Some("Succeeded" | "Failed"), _) => Life::Finished,
+            (_, None) => Life::Active,
+            _ if condition("DisruptionTarget").is_some_and(is_victim) => Life::Preempted,
+            _ => Life::Terminating,
+        };
+        let unscheduled = condition("PodScheduled").filter(|found| found.status == "False");
+        Pod {
+            spec: Arc::new(self.pod_spec(&spec, &status, &key.namespace, &labels, at)),
+            key,
+            uid: name(&metadata.uid),
+            labels,
+            created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            started: status.start_time.as_ref().map(|time| time.0),
+            owner: owner(&metadata),
+            node: name(&spec.node_name),
+            nominated_node: name(&status.nominated_node_name),
+            life,
+            unscheduled: unscheduled.map(|found| {
+                Box::new(Unscheduled {
+                    reason: found.reason.clone().unwrap_or_default(),
+                    message: found.message.clone().unwrap_or_default(),
+                    since: found.last_transition_time.as_ref().map(|time| time.0),
+                })
+            }),
+        }
+    }
+
+    fn pod_spec(
+        &mut self,
+        spec: &api::PodSpec,
+        status: &api::PodStatus,
+        namespace: &Name,
+        pod_labels: &Labels,
+        at: Place,
+    ) -> PodSpec {
+        let requests = Requests::read(spec, Some(status), at, self);
+        let constraints = self.constraints(spec, namespace, pod_labels, at);
+        let mut node_affinity = self.own_node_affinity(spec, at);
+        if constraints.is_incomplete {
+            node_affinity.required = Some([].into());
+        }
+        let policy = spec.preemption_policy.as_deref();
+        if let Some(policy) = policy {
+            self.one_of(at.field("preemptionPolicy"), policy, &["PreemptLowerPriority", "Never"]);
+        }
+        let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+        PodSpec {
+            scheduler_name: name(&spec.scheduler_name)
+                .unwrap_or_else(|| "default-scheduler".into()),
+            priority: spec.priority.unwrap_or(0),
+            never_preempts: policy.is_some_and(|policy| policy != "PreemptLowerPriority"),
+            gates: spec.scheduling_gates.iter().flatten().map(|gate| (*gate.name).into()).collect(),
+            requests: requests.actual(),
+            scored_when_placed: requests.scored_when_placed(),
+            scored_when_pending: requests.scored_when_pending(),
+            tolerations: (at.field("tolerations").items(&spec.tolerations))
+                .filter_map(|(found, at)| self.toleration(found, at))
+                .collect(),
+            node_selector: Selector::from(&labels(&spec.node_selector)),
+            node_affinity,
+            host_ports: self.host_ports(spec, at),
+            images: containers.map(|each| image(each.image.as_deref().unwrap_or(""))).collect(),
+            spread: constraints.spread.into(),
+            pod_terms: constraints.terms.into(),
+            volumes: spec.volumes.iter().flatten().filter_map(volume).collect(),
+            has_resource_claims: spec.resource_claims.as_ref().is_some_and(|all| !all.is_empty()),
+        }
+    }
+
+    fn own_node_affinity(&mut self, spec: &api::PodSpec, at: Place) -> NodeAffinity {
+        let found = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+        let Some(found) = found else { return NodeAffinity::default() };
+        let affinity = at.field("affinity");
+        let at = affinity.field("nodeAffinity");
+        let list = at.field("preferredDuringSchedulingIgnoredDuringExecution");
+        for (term, at) in list.items(&found.preferred_during_scheduling_ignored_during_execution) {
+            self.weight(term.weight, at);
+        }
+        self.node_affinity(found, at)
+    }
+
+    /// One that is not understood tolerates nothing.
+    fn toleration(&mut self, found: &api::Toleration, at: Place) -> Option<Toleration> {
+        let operator = found.operator.as_deref().filter(|word| !word.is_empty()).unwrap_or("Equal");
+        self.one_of(at.field("operator"), operator, &["Equal", "Exists"])?;
+        let effect = match found.effect.as_deref() {
+            None | Some("") => None,
+            Some(word) => Some(self.taint_effect(word, at)?),
+        };
+        let value = (operator == "Equal").then(|| found.value.as_deref().unwrap_or("").into());
+        let key = name(&found.key);
+        if key.is_none() && value.is_some() {
+            self.error(at.field("operator"), "a toleration with no key needs the operator Exists");
+        }
+        Some(Toleration { key, value, effect })
+    }
+
+    fn host_ports(&mut self, spec: &api::PodSpec, at: Place) -> Box<[HostPort]> {
+        let (init, main) = (at.field("initContainers"), at.field("containers"));
+        let sidecars = init.items(&spec.init_containers).filter(|(each, _)| is_sidecar(each));
+        let mut ports = Vec::new();
+        for (container, at) in sidecars.chain(main.each(&spec.containers)) {
+            for (found, at) in at.field("ports").items(&container.ports) {
+                let Some(number) = found.host_port.filter(|number| *number != 0) else { continue };
+                // An address that cannot be read conflicts with every other.
+                let address = found.host_ip.as_deref().and_then(|text| text.parse::<IpAddr>().ok());
+                ports.push(HostPort {
+                    address: address.filter(|address| *address != Ipv4Addr::UNSPECIFIED),
+                    protocol: self.protocol(&at.into(), found.protocol.as_deref()),
+                    port: self.port(at.field("hostPort").into(), number),
+                });
+            }
+        }
+        ports.into()
+    }
+}
+
+fn name(text: &Option<String>) -> Option<Name> {
+    text.as_deref().filter(|text| !text.is_empty()).map(Name::from)
+}
+
+/// The controller of an object, if that is of a kind that Lodesman reads.
+pub(crate) fn owner(metadata: &ObjectMeta) -> Option<(Kind, Name)> {
+    let mut owners = metadata.owner_references.iter().flatten();
+    let owner = owners.find(|owner| owner.controller == Some(true))?;
+    let kind = match (&*owner.api_version, &*owner.kind) {
+        ("apps/v1", "ReplicaSet") => Kind::ReplicaSet,
+        ("apps/v1", "StatefulSet") => Kind::StatefulSet,
+        ("apps/v1", "Deployment") => Kind::Deployment,
+        ("batch/v1", "Job") => Kind::Job,
+        ("v1", "ReplicationController") => Kind::ReplicationController,
+        _ => return None,
+    };
+    Some((kind, owner.name.as_str().into()))
+}
+
+/// A colon before the last slash belongs to the registry's port.
+fn image(written: &str) -> Name {
+    let has_tag = written.rfind(':') > written.rfind('/');
+    if has_tag { written.into() } else { format!("{written}:latest").into() }
+}
+
+fn volume(found: &api::Volume) -> Option<Volume> {
+    if let Some(claim) = &found.persistent_volume_claim {
+        return Some(Volume::Claim(claim.claim_name.as_str().into()));
+    }
+    if found.ephemeral.is_some() {
+        return Some(Volume::Ephemeral(found.name.as_str().into()));
+    }
+    let disks = [
+        ("awsElasticBlockStore", found.aws_elastic_block_store.is_some()),
+        ("azureDisk", found.azure_disk.is_some()),
+        ("azureFile", found.azure_file.is_some()),
+        ("cinder", found.cinder.is_some()),
+        ("gcePersistentDisk", found.gce_persistent_disk.is_some()),
+        ("iscsi", found.iscsi.is_some()),
+        ("portworxVolume", found.portworx_volume.is_some()),
+        ("rbd", found.rbd.is_some()),
+        ("vsphereVolume", found.vsphere_volume.is_some()),
+    ];
+    disks.into_iter().find(|(_, is_set)| *is_set).map(|(field, _)| Volume::Disk(field))
+}

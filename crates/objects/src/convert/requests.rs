@@ -1,0 +1,195 @@
+//! What a pod asks of its node.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::api::resource};
+
+use super::{Findings, Place};
+use crate::{
+    Resources,
+    quantity::{Quantity, QuantityError},
+};
+
+pub(crate) type ResourceList = BTreeMap<String, resource::Quantity>;
+
+/// What a container that lacks a request counts as when nodes are scored.
+const ASSUMED: [(&str, Quantity); 2] = [
+    ("cpu", Quantity::from_thousandths(100)),
+    ("memory", Quantity::from_thousandths((200 << 20) * 1000)),
+];
+
+/// A pod's requests, before they are summed.
+pub(crate) struct Requests<'p> {
+    /// Init containers come first, in order.
+    containers: Vec<(Role, Amounts<'p>)>,
+    pod_level: Amounts<'p>,
+    overhead: Amounts<'p>,
+}
+
+/// A resource that is named twice counts with its larger amount.
+#[derive(Default)]
+pub(super) struct Amounts<'p>(Vec<(&'p str, Quantity)>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Init,
+    Sidecar,
+    Main,
+}
+
+impl<'p> Requests<'p> {
+    pub fn read(
+        spec: &'p api::PodSpec,
+        status: Option<&'p api::PodStatus>,
+        at: Place,
+        findings: &mut Findings,
+    ) -> Self {
+        let (init, main) = (at.field("initContainers"), at.field("containers"));
+        let init = (init.items(&spec.init_containers)).map(|(each, at)| {
+            (if is_sidecar(each) { Role::Sidecar } else { Role::Init }, each, at)
+        });
+        let main = main.each(&spec.containers).map(|(each, at)| (Role::Main, each, at));
+        let containers = (init.chain(main))
+            .map(|(role, container, at)| {
+                let mut amounts = findings.requests(&container.resources, at);
+                if let Some(status) = status.filter(|_| role != Role::Init) {
+                    amounts.follow_resize(&container.name, status);
+                }
+                (role, amounts)
+            })
+            .collect();
+        let mut pod_level = findings.requests(&spec.resources, at);
+        pod_level.0.retain(|(name, _)| is_pod_level(name));
+        let overhead = findings.amounts(&spec.overhead, Quantity::MAX, at.field("overhead"));
+        Self { containers, pod_level, overhead }
+    }
+
+    pub fn actual(&self) -> Resources {
+        self.sum(|name| self.pod_level.get(name).or_else(|| self.of_containers(name, None)))
+    }
+
+    /// With pod-level requests, an amount is assumed only for a resource that nothing names.
+    pub fn scored_when_placed(&self) -> Resources {
+        self.sum(|name| {
+            let is_assumed = self.pod_level.0.is_empty() || !self.names().any(|each| each == name);
+            let assumed = assumed(name).filter(|_| is_assumed);
+            self.pod_level.get(name).or_else(|| self.of_containers(name, assumed))
+        })
+    }
+
+    pub fn scored_when_pending(&self) -> Resources {
+        self.sum(|name| self.of_containers(name, assumed(name)))
+    }
+
+    /// The most that the containers need at any one time. `None` if none names the resource.
+    pub fn of_containers(&self, name: &str, assumed: Option<Quantity>) -> Option<Quantity> {
+        let (mut running, mut peak) = (Quantity::default(), None);
+        for (role, amounts) in &self.containers {
+            let Some(amount) = amounts.get(name).or(assumed) else { continue };
+            peak = peak.max(Some(running + amount));
+            if *role != Role::Init {
+                running = running + amount;
+            }
+        }
+        peak
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'p str> {
+        let lists = self.containers.iter().map(|(_, amounts)| amounts);
+        lists.chain([&self.pod_level, &self.overhead]).flat_map(Amounts::names)
+    }
+
+    fn sum(&self, amount: impl Fn(&str) -> Option<Quantity>) -> Resources {
+        let overhead = |name: &str| self.overhead.get(name).unwrap_or_default();
+        resources(self.names(), |name| amount(name).unwrap_or_default() + overhead(name))
+    }
+}
+
+impl<'p> Amounts<'p> {
+    pub fn get(&self, name: &str) -> Option<Quantity> {
+        self.0.iter().filter(|(each, _)| *each == name).map(|(_, amount)| *amount).max()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'p str> {
+        self.0.iter().map(|(name, _)| *name)
+    }
+
+    /// During a resize a container holds the most of what it had, was granted and asks for,
+    /// unless the node has refused what it asks for.
+    fn follow_resize(&mut self, container: &str, pod: &'p api::PodStatus) {
+        let statuses = pod.container_statuses.iter().chain(&pod.init_container_statuses);
+        let Some(status) = statuses.flatten().find(|each| each.name == container) else { return };
+        let Some(in_force) = &status.resources else { return };
+        let resize = pod.conditions.iter().flatten().find(|each| each.type_ == "PodResizePending");
+        if resize.is_some_and(|resize| resize.reason.as_deref() == Some("Infeasible")) {
+            self.0.clear();
+        }
+        let held = in_force.requests.iter().chain(&status.allocated_resources).flatten();
+        self.0.extend(held.filter_map(|(name, text)| Some((&**name, text.0.parse().ok()?))));
+    }
+}
+
+impl Findings {
+    /// An amount that cannot be read counts as `unreadable`.
+    pub(super) fn amounts<'p>(
+        &mut self,
+        list: &'p Option<ResourceList>,
+        unreadable: Quantity,
+        at: Place,
+    ) -> Amounts<'p> {
+        let amounts = list.iter().flatten().map(|(name, resource::Quantity(text))| {
+            let amount = text.parse().unwrap_or_else(|error| {
+                self.error(at.field(name), format!("{text:?} {error}"));
+                if error == QuantityError::Negative {
+                    return Quantity::default();
+                }
+                self.help("write a number with an optional suffix, such as 2, 250m, 512Mi or 1G");
+                unreadable
+            });
+            (&**name, amount)
+        });
+        Amounts(amounts.collect())
+    }
+
+    fn requests<'p>(
+        &mut self,
+        resources: &'p Option<api::ResourceRequirements>,
+        owner: Place,
+    ) -> Amounts<'p> {
+        let Some(resources) = resources else { return Amounts::default() };
+        self.amounts(&resources.requests, Quantity::MAX, owner.field("resources").field("requests"))
+    }
+}
+
+/// Rounds each resource's amount. Those that a scheduler does not count are left out.
+pub(super) fn resources<'n>(
+    names: impl Iterator<Item = &'n str>,
+    amount: impl Fn(&str) -> Quantity,
+) -> Resources {
+    let mut names: Vec<_> = names.filter(|name| is_scalar(name)).collect();
+    names.sort_unstable();
+    names.dedup();
+    let scalars = names.into_iter().map(|name| (name.into(), amount(name).units()));
+    Resources {
+        cpu: amount("cpu").thousandths(),
+        memory: amount("memory").units(),
+        ephemeral_storage: amount("ephemeral-storage").units(),
+        scalars: scalars.filter(|(_, amount)| *amount != 0).collect(),
+    }
+}
+
+pub(super) fn is_sidecar(init_container: &api::Container) -> bool {
+    init_container.restart_policy.as_deref() == Some("Always")
+}
+
+pub(crate) fn is_pod_level(name: &str) -> bool {
+    matches!(name, "cpu" | "memory") || name.starts_with("hugepages-")
+}
+
+pub(crate) fn is_scalar(name: &str) -> bool {
+    name.contains('/') || name.starts_with("hugepages-") || name.starts_with("attachable-volumes-")
+}
+
+fn assumed(name: &str) -> Option<Quantity> {
+    ASSUMED.iter().find(|(each, _)| *each == name).map(|(_, amount)| *amount)
+}
