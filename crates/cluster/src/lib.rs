@@ -3,6 +3,7 @@
 mod client;
 pub mod ingress;
 mod lease;
+pub mod scheduler;
 mod watch;
 
 pub use client::{Cluster, ConnectError, Connection};

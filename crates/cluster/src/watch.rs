@@ -1,6 +1,6 @@
 //! Follows one kind of object, through outages and relists.
 
-use std::{borrow::Cow, fmt::Debug, pin::pin, time::Duration};
+use std::{borrow::Cow, fmt::Debug, marker::PhantomData, pin::pin, time::Duration};
 
 use foldhash::HashSet;
 use futures_util::StreamExt;
@@ -164,10 +164,11 @@ impl Backoff {
 }
 
 /// An object that may not have been understood. One such must not fail a whole list.
+/// It is parsed as a `Via`, which may leave parts out.
 #[derive(Clone, Debug)]
-pub(crate) struct Guarded<K>(Result<K, Box<(ObjectMeta, String)>>);
+pub(crate) struct Guarded<K, Via = K>(Result<K, Box<(ObjectMeta, String)>>, PhantomData<Via>);
 
-impl<K: Resource<DynamicType = ()>> Guarded<K> {
+impl<K: Resource<DynamicType = ()>, Via> Guarded<K, Via> {
     pub fn into_inner(self) -> Option<K> {
         let complain = |fault: Box<(ObjectMeta, String)>| {
             tracing::warn!("passing over {} {}: {:?}", K::kind(&()), key_of(&fault.0), fault.1);
@@ -177,25 +178,25 @@ impl<K: Resource<DynamicType = ()>> Guarded<K> {
 }
 
 // kube has such a guard too, but it builds and copies a value tree for every object.
-impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
+impl<'de, K, Via: DeserializeOwned + Into<K>> Deserialize<'de> for Guarded<K, Via> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Named {
             metadata: ObjectMeta,
         }
         let text = <&RawValue>::deserialize(deserializer)?.get();
-        match serde_json::from_str(text) {
-            Ok(object) => Ok(Self(Ok(object))),
+        match serde_json::from_str::<Via>(text) {
+            Ok(object) => Ok(Self(Ok(object.into()), PhantomData)),
             Err(cause) => {
                 let Named { metadata } =
                     serde_json::from_str(text).map_err(serde::de::Error::custom)?;
-                Ok(Self(Err(Box::new((metadata, cause.to_string())))))
+                Ok(Self(Err(Box::new((metadata, cause.to_string()))), PhantomData))
             }
         }
     }
 }
 
-impl<K: Resource> Resource for Guarded<K> {
+impl<K: Resource, Via> Resource for Guarded<K, Via> {
     type DynamicType = K::DynamicType;
     type Scope = K::Scope;
 

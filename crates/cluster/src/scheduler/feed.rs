@@ -1,0 +1,114 @@
+//! The watches of the kinds that bear on scheduling, as one stream of changes.
+
+use std::fmt::Debug;
+
+use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy};
+use kube::Resource;
+use lodesman_objects::{Change, Convert, Kind, Object, ObjectRef};
+use serde::de::DeserializeOwned;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::lean::Lean;
+use crate::{
+    Cluster,
+    watch::{Guarded, Update, Watch, domain_object},
+};
+
+const BACKLOG: usize = 256;
+/// A pod that has ended holds nothing, and leaves this selection as if it were deleted.
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+/// Reads every object that bears on scheduling, once. It writes nothing.
+pub async fn snapshot(cluster: &Cluster) -> Result<Vec<Change>, String> {
+    let (mut feed, mut changes) = (Feed::start(cluster), Vec::new());
+    while !feed.is_synced() {
+        let message = feed.next().await;
+        if let Update::Unlisted { cause, .. } = message.update {
+            return Err(cause);
+        }
+        changes.extend(message.changes());
+    }
+    Ok(changes)
+}
+
+/// Every list is a consistent read: it holds all that was written before the feed started.
+pub(super) struct Feed {
+    cluster: Cluster,
+    sender: mpsc::Sender<Message>,
+    messages: mpsc::Receiver<Message>,
+    watches: JoinSet<()>,
+    listed: usize,
+}
+
+pub(super) struct Message {
+    kind: Kind,
+    update: Update<Object>,
+}
+
+impl Feed {
+    pub fn start(cluster: &Cluster) -> Self {
+        let (sender, messages) = mpsc::channel(BACKLOG);
+        let mut feed =
+            Self { cluster: cluster.clone(), sender, messages, watches: JoinSet::new(), listed: 0 };
+        feed.watch::<core::Pod, Lean<_, _>>(Some(UNFINISHED));
+        feed.watch::<core::Node, Lean<_, _>>(None);
+        feed.watch::<core::Namespace, Lean<_, _>>(None);
+        feed.watch::<core::Service, Lean<_, _>>(None);
+        feed.watch::<core::ReplicationController, Lean<_, _>>(None);
+        feed.watch::<apps::ReplicaSet, Lean<_, _>>(None);
+        feed.watch::<apps::StatefulSet, Lean<_, _>>(None);
+        feed.watch::<policy::PodDisruptionBudget, Lean<_, _>>(None);
+        feed
+    }
+
+    /// Whether every kind's first list has been handed out.
+    pub fn is_synced(&self) -> bool {
+        self.listed == self.watches.len()
+    }
+
+    pub async fn next(&mut self) -> Message {
+        match self.messages.recv().await {
+            Some(message) => self.count(message),
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn try_next(&mut self) -> Option<Message> {
+        self.messages.try_recv().ok().map(|message| self.count(message))
+    }
+
+    fn count(&mut self, message: Message) -> Message {
+        let is_first = matches!(message.update, Update::Changed { is_first_list: true, .. });
+        self.listed += usize::from(is_first);
+        message
+    }
+
+    fn watch<K, Via>(&mut self, fields: Option<&str>)
+    where
+        K: Convert + Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
+        Via: DeserializeOwned + Into<K> + Clone + Debug + Send + 'static,
+    {
+        let mut watch = Watch::new(self.cluster.global::<Guarded<K, Via>>());
+        if let Some(fields) = fields {
+            watch = watch.fields(fields);
+        }
+        self.watches.spawn(watch.run(
+            |guarded| domain_object(guarded.into_inner()?),
+            |update| Message { kind: K::AS, update },
+            self.sender.clone(),
+        ));
+    }
+}
+
+impl Message {
+    pub fn changes(self) -> impl Iterator<Item = Change> {
+        let objects = match self.update {
+            Update::Changed { objects, .. } => objects,
+            Update::Unlisted { .. } => Vec::new(),
+        };
+        objects.into_iter().map(move |(key, object)| match object {
+            Some(object) => Change::Put(object),
+            None => Change::Delete(ObjectRef::new(self.kind, key)),
+        })
+    }
+}
