@@ -35,9 +35,22 @@ pub enum ConnectError {
 impl Connection {
     /// Reads the configuration; nothing is sent yet.
     pub async fn open(&self) -> Result<Cluster, ConnectError> {
+        self.open_at(None).await
+    }
+
+    /// `server` replaces the kubeconfig's, and does without one.
+    pub async fn open_at(&self, server: Option<http::Uri>) -> Result<Cluster, ConnectError> {
         // Fails only if a provider is installed already.
         drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-        let mut config = self.config().await?;
+        let mut config = match (self.config().await, server) {
+            (Err(ConnectError::NoCluster), Some(server)) => Config::new(server),
+            (config, Some(cluster_url)) => {
+                let mut config = config?;
+                config.cluster_url = cluster_url;
+                config
+            }
+            (config, None) => config?,
+        };
         // kube would send every method again, and a second bind or Lease write is not harmless.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));

@@ -36,12 +36,9 @@ pub struct Elector {
 
 impl Elector {
     pub fn new(cluster: &Cluster, election: Election) -> Self {
-        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let name =
-            std::env::var("POD_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(host);
         Self {
             api: cluster.api(Some(&election.lease.namespace)),
-            identity: format!("{name}_{:016x}", rand::random::<u64>()),
+            identity: format!("{}_{:016x}", replica_name(), rand::random::<u64>()),
             election,
             observed: None,
             last_complaint: None,
@@ -54,11 +51,20 @@ impl Elector {
 
     /// Waits for the Lease. Returns the time until which it may be relied on.
     pub async fn acquire(&mut self) -> Instant {
+        self.acquire_noting(|| ()).await
+    }
+
+    /// The same, telling `is_taken` each time that another is found to hold it.
+    pub async fn acquire_noting(&mut self, mut is_taken: impl FnMut()) -> Instant {
         loop {
             let valid_until = Instant::now() + self.election.renew_deadline;
-            if timeout_at(valid_until, self.try_to_hold()).await == Ok(Some(true)) {
-                tracing::info!("leading, as the holder of the Lease {}", self.election.lease);
-                return valid_until;
+            match timeout_at(valid_until, self.try_to_hold()).await {
+                Ok(Some(true)) => {
+                    tracing::info!("leading, as the holder of the Lease {}", self.election.lease);
+                    return valid_until;
+                }
+                Ok(Some(false)) => is_taken(),
+                Ok(None) | Err(_) => {}
             }
             sleep(self.election.retry_period.mul_f64(rand::random_range(0.8..1.2))).await;
         }
@@ -165,4 +171,10 @@ impl Elector {
     fn is_ours(&self, spec: &LeaseSpec) -> bool {
         spec.holder_identity.as_ref() == Some(&self.identity)
     }
+}
+
+/// The pod's name, or else the host's.
+pub(crate) fn replica_name() -> String {
+    let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    std::env::var("POD_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(host)
 }

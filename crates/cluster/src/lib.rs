@@ -1,5 +1,7 @@
-//! Everything that speaks to the API server: watches, the Lease, status, Events and the webhook.
+//! Everything that speaks to the API server: watches, the Lease, status, Events, the webhook
+//! and bindings.
 
+mod certificate;
 mod client;
 pub mod ingress;
 mod lease;

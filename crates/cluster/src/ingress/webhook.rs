@@ -1,7 +1,5 @@
 //! The validating webhook: refuses what `check` calls an error, and passes warnings on.
 
-mod certificate;
-
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
@@ -20,8 +18,8 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use self::certificate::CertificateFiles;
 use super::Controller;
+use crate::certificate::CertificateFiles;
 
 /// An object and its old version, each as large as the API server takes, and some room.
 const BODY_LIMIT: usize = 7 << 20;
@@ -77,7 +75,8 @@ impl Webhook {
         let reviews = controller.reviews.0.clone();
         Ok(Self {
             listener: listener.try_into()?,
-            certificate: CertificateFiles::load(files).map_err(WebhookError::Certificate)?,
+            certificate: CertificateFiles::load("the webhook", files)
+                .map_err(WebhookError::Certificate)?,
             reviewer: Arc::new(Reviewer { reviews, permits: Semaphore::new(CONCURRENT_REVIEWS) }),
         })
     }

@@ -1,4 +1,4 @@
-//! The webhook's certificate, which follows its files.
+//! A listener's certificate, which follows its files.
 
 use std::{fs, path::PathBuf, sync::Arc};
 
@@ -9,16 +9,18 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-pub(super) struct CertificateFiles {
+pub(crate) struct CertificateFiles {
+    /// What the log calls the listener.
+    owner: &'static str,
     paths: [PathBuf; 2],
     last_read: Result<[Vec<u8>; 2], String>,
     acceptor: TlsAcceptor,
 }
 
 impl CertificateFiles {
-    pub fn load(paths: [PathBuf; 2]) -> Result<Self, String> {
+    pub fn load(owner: &'static str, paths: [PathBuf; 2]) -> Result<Self, String> {
         let contents = read(&paths)?;
-        Ok(Self { acceptor: acceptor(&paths, &contents)?, last_read: Ok(contents), paths })
+        Ok(Self { owner, acceptor: acceptor(&paths, &contents)?, last_read: Ok(contents), paths })
     }
 
     /// Connections are few, so the files are read for each. A broken pair keeps the last good one.
@@ -27,17 +29,24 @@ impl CertificateFiles {
         if contents != self.last_read {
             match contents.clone().and_then(|contents| acceptor(&self.paths, &contents)) {
                 Ok(acceptor) => {
-                    tracing::info!("the webhook has a new certificate");
+                    tracing::info!("{} has a new certificate", self.owner);
                     self.acceptor = acceptor;
                 }
                 Err(cause) => {
-                    tracing::warn!("the webhook keeps its last good certificate: {cause}")
+                    tracing::warn!("{} keeps its last good certificate: {cause}", self.owner)
                 }
             }
             self.last_read = contents;
         }
         self.acceptor.clone()
     }
+}
+
+pub(crate) fn self_signed() -> Result<TlsAcceptor, String> {
+    let made = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()]);
+    let made = made.map_err(|cause| cause.to_string())?;
+    let pair = [made.cert.pem(), made.signing_key.serialize_pem()].map(String::into_bytes);
+    acceptor(&["the generated certificate", "the generated key"].map(PathBuf::from), &pair)
 }
 
 fn read(paths: &[PathBuf; 2]) -> Result<[Vec<u8>; 2], String> {

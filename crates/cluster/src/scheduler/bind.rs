@@ -1,0 +1,98 @@
+//! Binds a pod, and finds out for certain whether that worked.
+
+use std::time::Duration;
+
+use http::Method;
+use lodesman_objects::Pod;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::{sleep, sleep_until};
+
+use super::writer::{Failure, Writer, pod_path};
+
+const ENQUIRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    Bound,
+    /// Another has bound it. It stays assumed until the watch shows where.
+    Taken,
+    /// The pod has gone, or this replica is stopping.
+    Dropped,
+    Failed(String),
+}
+
+/// The pod keeps its room on the node until this returns, so it never returns in doubt.
+pub(super) async fn bind(writer: &Writer, pod: &Pod, node: &str) -> Verdict {
+    let binding = json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.key.name, "uid": pod.uid},
+        "target": {"kind": "Node", "name": node},
+    });
+    let failure = match writer.write(Method::POST, &pod_path(&pod.key, "/binding"), &binding).await
+    {
+        Ok(()) => return Verdict::Bound,
+        Err(failure) => failure,
+    };
+    let failed = Verdict::Failed(format!("running Bind plugin \"DefaultBinder\": {failure}"));
+    match failure {
+        Failure::NotSent | Failure::Refused { code: 404, .. } => return Verdict::Dropped,
+        Failure::Refused { code: 409, .. } => {}
+        Failure::Refused { .. } => return failed,
+        Failure::Unknown { over_at, .. } => sleep_until(over_at).await,
+    }
+    match read_back(writer, pod).await {
+        None => Verdict::Dropped,
+        Some(Stored { metadata, spec }) => match spec.node_name {
+            Some(found) if found == node => Verdict::Bound,
+            Some(_) => Verdict::Taken,
+            None if metadata.deletion_timestamp.is_some() => Verdict::Dropped,
+            None => failed,
+        },
+    }
+}
+
+/// Asks until there is an answer. `None` if the pod has gone.
+async fn read_back(writer: &Writer, pod: &Pod) -> Option<Stored> {
+    let mut has_complained = false;
+    loop {
+        let cause = match writer.read(&pod_path(&pod.key, "")).await {
+            Ok(body) => match serde_json::from_slice::<Stored>(&body) {
+                Ok(stored) => {
+                    return (stored.metadata.uid.as_deref() == pod.uid.as_deref())
+                        .then_some(stored);
+                }
+                Err(cause) => cause.to_string(),
+            },
+            Err(failure) if failure.code() == Some(404) => return None,
+            Err(failure) => failure.to_string(),
+        };
+        if !std::mem::replace(&mut has_complained, true) {
+            tracing::warn!(
+                "cannot tell whether {} is bound, so it keeps its room: {cause:?}",
+                pod.key
+            );
+        }
+        sleep(ENQUIRY_PAUSE).await;
+    }
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    metadata: StoredMetadata,
+    spec: StoredSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredMetadata {
+    uid: Option<String>,
+    deletion_timestamp: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredSpec {
+    node_name: Option<String>,
+}

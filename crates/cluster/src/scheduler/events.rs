@@ -1,0 +1,167 @@
+//! Posts Events, at a rate and on connections of their own, so that they never hold up a bind.
+
+mod event;
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use http::Method;
+use jiff::Timestamp;
+use lodesman_objects::{Name, Pod};
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{Instant, MissedTickBehavior, interval},
+};
+
+use self::event::Event;
+pub(super) use self::event::Notice;
+use super::writer::{Failure, Writer};
+
+/// Further Events are dropped.
+const BACKLOG: usize = 16_384;
+const CONCURRENT_WRITES: usize = 16;
+/// How often the counts of series are written.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(60);
+/// Longer than an unschedulable pod waits for its next attempt.
+const SERIES_PAUSE: Duration = Duration::from_mins(10);
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(super) struct Recorder(mpsc::Sender<Event>);
+
+struct Poster {
+    writer: Arc<Writer>,
+    host: Name,
+    /// Each pod's latest failure, by its UID.
+    series: HashMap<Option<Name>, Series>,
+    /// Series whose counts are to be written.
+    flushing: Vec<Event>,
+    writes: JoinSet<Result<(), Failure>>,
+    last_complaint: Option<Instant>,
+}
+
+struct Series {
+    event: Event,
+    written_count: u32,
+    last_seen: Instant,
+}
+
+impl Recorder {
+    /// The future posts the Events, and ends with the last one of the last recorder.
+    pub fn new(writer: Writer) -> (Self, impl Future<Output = ()>) {
+        let (sender, events) = mpsc::channel(BACKLOG);
+        let poster = Poster {
+            writer: Arc::new(writer),
+            host: crate::lease::replica_name().into(),
+            series: HashMap::default(),
+            flushing: Vec::new(),
+            writes: JoinSet::new(),
+            last_complaint: None,
+        };
+        (Self(sender), poster.run(events))
+    }
+
+    pub fn record(&self, pod: Arc<Pod>, notice: Notice) {
+        // The poster says when its backlog is full.
+        drop(self.0.try_send(Event::new(pod, notice, Timestamp::now())));
+    }
+}
+
+impl Poster {
+    async fn run(mut self, mut events: mpsc::Receiver<Event>) {
+        let mut flushes = interval(FLUSH_INTERVAL);
+        flushes.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let has_room = self.writes.len() < CONCURRENT_WRITES;
+            if has_room && let Some(event) = self.flushing.pop() {
+                self.post(event);
+                continue;
+            }
+            tokio::select! {
+                Some(Ok(result)) = self.writes.join_next() => {
+                    if let Err(failure) = result {
+                        self.complain(&failure.to_string());
+                    }
+                }
+                event = events.recv(), if has_room => {
+                    let Some(event) = event else { break };
+                    if events.len() >= BACKLOG - 1 {
+                        self.complain("they come faster than they can be written");
+                    }
+                    if let Some(event) = self.fold(event) {
+                        self.post(event);
+                    }
+                }
+                _ = flushes.tick() => self.flush(),
+            }
+        }
+        while self.writes.join_next().await.is_some() {}
+    }
+
+    /// What to write now. A first repeat starts a series, and later ones wait for a flush.
+    fn fold(&mut self, event: Event) -> Option<Event> {
+        let (uid, last_seen) = (event.pod.uid.clone(), Instant::now());
+        if let Some(series) = self.series.get_mut(&uid).filter(|it| it.event.notice == event.notice)
+        {
+            series.last_seen = last_seen;
+            series.event.repeat(&event);
+            return (series.event.count == 2).then(|| series.take_news()).flatten();
+        }
+        let ended = match event.notice {
+            Notice::FailedScheduling(_) => self
+                .series
+                .insert(uid, Series { event: event.clone(), written_count: 1, last_seen }),
+            _ => self.series.remove(&uid),
+        };
+        self.flushing.extend(ended.and_then(|mut series| series.take_news()));
+        Some(event)
+    }
+
+    fn flush(&mut self) {
+        // While the last flush is still being written, the counts go on adding up.
+        if self.flushing.is_empty() {
+            self.flushing.extend(self.series.values_mut().filter_map(Series::take_news));
+            self.series.retain(|_, series| series.last_seen.elapsed() < SERIES_PAUSE);
+        }
+    }
+
+    fn post(&mut self, event: Event) {
+        let (writer, host) = (self.writer.clone(), self.host.clone());
+        self.writes.spawn(async move {
+            let create =
+                async || writer.write(Method::POST, &event.collection(), &event.whole(&host)).await;
+            let update =
+                async || writer.write(Method::PATCH, &event.path(), &event.series_patch()).await;
+            let is = |result: &Result<(), Failure>, code| {
+                result.as_ref().is_err_and(|failure| failure.code() == Some(code))
+            };
+            if event.count > 1 {
+                let updated = update().await;
+                // The Event has expired, or its creation is still under way.
+                if !is(&updated, 404) {
+                    return updated;
+                }
+            }
+            match create().await {
+                created if !is(&created, 409) => created,
+                _ if event.count > 1 => update().await,
+                _ => Ok(()),
+            }
+        });
+    }
+
+    fn complain(&mut self, cause: &str) {
+        if self.last_complaint.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
+            self.last_complaint = Some(Instant::now());
+            tracing::warn!("dropping Events: {cause:?}");
+        }
+    }
+}
+
+impl Series {
+    fn take_news(&mut self) -> Option<Event> {
+        let written = std::mem::replace(&mut self.written_count, self.event.count);
+        (written != self.event.count).then(|| self.event.clone())
+    }
+}

@@ -1,0 +1,106 @@
+//! /healthz, /livez, /readyz and /metrics, over HTTPS.
+
+use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header};
+use http_body_util::Full;
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::Metrics;
+use crate::certificate::{CertificateFiles, self_signed};
+
+/// For a handshake, and for each request's head.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Anyone in the cluster can reach the port, and must not use up the descriptors that binds need.
+const CONNECTION_LIMIT: usize = 256;
+
+pub struct Probes {
+    listener: TcpListener,
+    certificate: Certificate,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProbesError {
+    #[error("cannot use the serving certificate: {0}")]
+    Certificate(String),
+    #[error("cannot listen for probes")]
+    Listen(#[from] io::Error),
+}
+
+enum Certificate {
+    Files(CertificateFiles),
+    Generated(TlsAcceptor),
+}
+
+impl Probes {
+    /// `listener` does not block. Without a certificate's and a key's files it signs its own.
+    pub fn new(
+        listener: std::net::TcpListener,
+        files: Option<[PathBuf; 2]>,
+    ) -> Result<Self, ProbesError> {
+        let certificate = match files {
+            Some(files) => CertificateFiles::load("the secure port", files).map(Certificate::Files),
+            None => self_signed().map(Certificate::Generated),
+        };
+        let certificate = certificate.map_err(ProbesError::Certificate)?;
+        Ok(Self { listener: listener.try_into()?, certificate })
+    }
+
+    pub async fn serve(mut self, metrics: Arc<Metrics>) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some(_) = connections.join_next() => {}
+                accepted = self.listener.accept(), if connections.len() < CONNECTION_LIMIT => {
+                    let Ok((socket, _)) = accepted else {
+                        sleep(Duration::from_millis(50)).await;
+                        continue;
+                    };
+                    let tls = match &mut self.certificate {
+                        Certificate::Files(files) => files.current(),
+                        Certificate::Generated(tls) => tls.clone(),
+                    };
+                    connections.spawn(serve_connection(socket, tls, metrics.clone()));
+                }
+            }
+        }
+    }
+}
+
+async fn serve_connection(socket: TcpStream, tls: TlsAcceptor, metrics: Arc<Metrics>) {
+    let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(socket)).await else { return };
+    let service = service_fn(|request| {
+        std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &metrics)))
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    drop(builder.serve_connection(TokioIo::new(stream), service).await);
+}
+
+fn answer(path: &str, metrics: &Metrics) -> Response<Full<Bytes>> {
+    let (status, body) = match path {
+        "/readyz" if !metrics.is_ready() => (StatusCode::SERVICE_UNAVAILABLE, "not ready".into()),
+        "/healthz" | "/livez" | "/readyz" => (StatusCode::OK, "ok".into()),
+        "/metrics" => match metrics.render() {
+            Ok(text) => (StatusCode::OK, text),
+            Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()),
+        },
+        _ => (StatusCode::NOT_FOUND, "not found".into()),
+    };
+    let media_type = match path {
+        "/metrics" => "text/plain; version=0.0.4; charset=utf-8",
+        _ => "text/plain; charset=utf-8",
+    };
+    let mut response = Response::new(Full::new(Bytes::from(body)));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+}

@@ -1,0 +1,173 @@
+//! Writes pending pods' `PodScheduled` condition and nominated node, when they change.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use lodesman_objects::{Change, Key, Kind, Name, Object, ObjectRef, Pod};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::writer::{Failure, Writer, pod_path};
+
+/// These share the rate with binds, so being few leaves most of it to those.
+const CONCURRENT_WRITES: usize = 8;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// `None` leaves a part as it is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Status {
+    /// The reason and the message.
+    pub condition: Option<(&'static str, Name)>,
+    pub nominated_node: Option<Option<Name>>,
+}
+
+/// A pod has one write under way at most, and only its newest status waits.
+pub(super) struct Statuses {
+    writer: Arc<Writer>,
+    /// A pod is here from a change of its status until the watch shows that.
+    entries: HashMap<Key, Entry>,
+    line: VecDeque<Key>,
+    /// Each token is cancelled as its write ends.
+    under_way: HashMap<Key, CancellationToken>,
+    writes: JoinSet<(Key, Result<(), Failure>)>,
+    is_failing: bool,
+}
+
+struct Entry {
+    pod: Arc<Pod>,
+    wanted: Status,
+    is_due: bool,
+}
+
+impl Statuses {
+    pub fn new(writer: Arc<Writer>) -> Self {
+        Self {
+            writer,
+            entries: HashMap::default(),
+            line: VecDeque::new(),
+            under_way: HashMap::default(),
+            writes: JoinSet::new(),
+            is_failing: false,
+        }
+    }
+
+    /// `pod` is as the watch last showed it.
+    pub fn set(&mut self, pod: &Arc<Pod>, status: Status) {
+        let earlier = self.entries.get(&pod.key);
+        let wanted = status.over(earlier.map(|entry| &entry.wanted));
+        if earlier.map_or_else(|| wanted.is_shown_by(pod), |entry| entry.wanted == wanted) {
+            return;
+        }
+        if earlier.is_none_or(|entry| !entry.is_due) {
+            self.line.push_back(pod.key.clone());
+        }
+        self.entries.insert(pod.key.clone(), Entry { pod: pod.clone(), wanted, is_due: true });
+        self.start_writes();
+    }
+
+    /// A bind waits for the token, or a late write would call a bound pod unschedulable.
+    pub fn withdraw(&mut self, key: &Key) -> Option<CancellationToken> {
+        self.entries.remove(key);
+        self.under_way.get(key).cloned()
+    }
+
+    pub fn observe(&mut self, change: &Change) {
+        let (key, pod) = match change {
+            Change::Put(Object::Pod(pod)) => (&pod.key, Some(pod)),
+            Change::Delete(ObjectRef { kind: Kind::Pod, key }) => (key, None),
+            _ => return,
+        };
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        match pod.filter(|pod| pod.uid == entry.pod.uid && pod.node.is_none()) {
+            Some(pod) if entry.is_due || !entry.wanted.is_shown_by(pod) => entry.pod = pod.clone(),
+            _ => drop(self.entries.remove(key)),
+        }
+    }
+
+    /// Waits for a write to end, and starts the next.
+    pub async fn advance(&mut self) {
+        let Some(Ok((key, result))) = self.writes.join_next().await else {
+            return std::future::pending().await;
+        };
+        self.under_way.remove(&key);
+        let failure = result.err().filter(|failure| failure.code() != Some(404));
+        let was_failing = std::mem::replace(&mut self.is_failing, failure.is_some());
+        if let Some(failure) = failure.as_ref().filter(|_| !was_failing) {
+            tracing::warn!("cannot write the status of {key}: {:?}", failure.to_string());
+        }
+        if let Some(entry) = self.entries.get_mut(&key) {
+            entry.is_due |= failure.as_ref().is_some_and(is_passing);
+            if entry.is_due {
+                self.line.push_back(key);
+            } else if failure.is_some() || entry.wanted.is_shown_by(&entry.pod) {
+                self.entries.remove(&key);
+            }
+        }
+        self.start_writes();
+    }
+
+    fn start_writes(&mut self) {
+        while self.writes.len() < CONCURRENT_WRITES
+            && let Some(key) = self.line.pop_front()
+        {
+            let is_free = !self.under_way.contains_key(&key);
+            let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.is_due && is_free)
+            else {
+                continue;
+            };
+            entry.is_due = false;
+            let (writer, patch) = (self.writer.clone(), entry.wanted.patch(&entry.pod));
+            let ended = CancellationToken::new();
+            self.under_way.insert(key.clone(), ended.clone());
+            self.writes.spawn(async move {
+                let result = writer.write(Method::PATCH, &pod_path(&key, "/status"), &patch).await;
+                ended.cancel();
+                if result.as_ref().is_err_and(is_passing) {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                (key, result)
+            });
+        }
+    }
+}
+
+impl Status {
+    fn over(self, earlier: Option<&Self>) -> Self {
+        Self {
+            condition: self.condition.or_else(|| earlier?.condition.clone()),
+            nominated_node: self.nominated_node.or_else(|| earlier?.nominated_node.clone()),
+        }
+    }
+
+    fn is_shown_by(&self, pod: &Pod) -> bool {
+        let shown = pod.unscheduled.as_ref().map(|shown| (&*shown.reason, &*shown.message));
+        self.condition.as_ref().is_none_or(|(reason, message)| shown == Some((reason, message)))
+            && self.nominated_node.as_ref().is_none_or(|node| *node == pod.nominated_node)
+    }
+
+    fn patch(&self, pod: &Pod) -> Value {
+        // The UID cannot change, so a later pod of the same name refuses this.
+        let mut patch = json!({"metadata": {"uid": pod.uid}, "status": {}});
+        if let Some((reason, message)) = &self.condition {
+            let since = pod.unscheduled.as_ref().and_then(|shown| shown.since);
+            patch["status"]["conditions"] = json!([{
+                "type": "PodScheduled",
+                "status": "False",
+                "reason": reason,
+                "message": message,
+                "lastTransitionTime": Time(since.unwrap_or_else(jiff::Timestamp::now)),
+            }]);
+        }
+        if let Some(node) = &self.nominated_node {
+            patch["status"]["nominatedNodeName"] = json!(node);
+        }
+        patch
+    }
+}
+
+fn is_passing(failure: &Failure) -> bool {
+    matches!(failure, Failure::Unknown { .. } | Failure::Refused { code: 429 | 500, .. })
+}

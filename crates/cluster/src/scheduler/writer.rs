@@ -1,0 +1,157 @@
+//! Sends each write once, within the rate, and only while this replica leads.
+
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, header};
+use lodesman_objects::Key;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::throttle::{Rate, Throttle};
+use crate::{Cluster, client::describe};
+
+/// The API server is told to abandon a request after this long.
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+/// For the request's way there, and for a write that storage had accepted by then.
+const SLACK: Duration = Duration::from_secs(2);
+
+pub(super) struct Writer {
+    client: kube::Client,
+    throttle: Throttle,
+    mandate: Mandate,
+    closed: CancellationToken,
+}
+
+/// Until when this replica may write.
+#[derive(Clone)]
+pub(super) struct Mandate {
+    valid_until: Option<Arc<Mutex<Instant>>>,
+    /// How long after that a request that was sent may still take effect.
+    overrun: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("this replica no longer schedules")]
+    NotSent,
+    /// It has had no effect.
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    /// It may have had an effect, or have one until `over_at`.
+    #[error("{message}")]
+    Unknown { over_at: Instant, message: String },
+}
+
+impl Writer {
+    pub fn new(cluster: &Cluster, rate: Rate, mandate: Mandate) -> Self {
+        let (client, throttle) = (cluster.client.clone(), Throttle::new(rate));
+        Self { client, throttle, mandate, closed: CancellationToken::new() }
+    }
+
+    /// Writes that were not sent yet never will be.
+    pub fn close(&self) {
+        self.closed.cancel();
+    }
+
+    /// A `PATCH` is a strategic merge.
+    pub async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<(), Failure> {
+        let body = serde_json::to_vec(body).map_err(Failure::malformed)?;
+        self.closed.run_until_cancelled(self.throttle.wait()).await.ok_or(Failure::NotSent)?;
+        self.send(method, path, body).await.map(drop)
+    }
+
+    pub async fn read(&self, path: &str) -> Result<Bytes, Failure> {
+        self.throttle.wait().await;
+        self.send(Method::GET, path, Vec::new()).await
+    }
+
+    async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes, Failure> {
+        let time = self.mandate.request_time().ok_or(Failure::NotSent)?;
+        let over_at = Instant::now() + time + SLACK;
+        let media_type = match method {
+            Method::PATCH => "application/strategic-merge-patch+json",
+            _ => "application/json",
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{path}?timeout={}ms", time.as_millis().max(1)))
+            .header(header::CONTENT_TYPE, HeaderValue::from_static(media_type))
+            .body(body.into())
+            .map_err(Failure::malformed)?;
+        let mut exchange = pin!(async {
+            let (head, body) = self.client.send(request).await?.into_parts();
+            // Only a connection whose reply was read to the end is used again.
+            Ok((head.status, body.collect_bytes().await?))
+        });
+        // A process that was frozen must not go on with a request that it had only begun.
+        let fenced = poll_fn(|context| match self.mandate.request_time() {
+            Some(_) => exchange.as_mut().poll(context).map(Some),
+            None => Poll::Ready(None),
+        });
+        let unknown = |message| Failure::Unknown { over_at, message };
+        let (status, body) = match timeout_at(over_at, fenced).await {
+            Ok(Some(reply)) => reply.map_err(|error| unknown(describe(&error)))?,
+            Ok(None) => return Err(unknown("the Lease ran out".into())),
+            Err(_) => return Err(unknown("the API server did not answer in time".into())),
+        };
+        if status.is_success() {
+            return Ok(body);
+        }
+        let message = serde_json::from_slice(&body)
+            .map_or_else(|_| status.to_string(), |Complaint { message }| message);
+        // Admission comes before storage, so its failure is certain although it is a 500.
+        match status.is_client_error() || message.contains("failed calling webhook") {
+            true => Err(Failure::Refused { code: status.as_u16(), message }),
+            false => Err(unknown(message)),
+        }
+    }
+}
+
+impl Mandate {
+    pub fn unlimited() -> Self {
+        Self { valid_until: None, overrun: Duration::ZERO }
+    }
+
+    pub fn until(valid_until: Instant, overrun: Duration) -> Self {
+        Self { valid_until: Some(Arc::new(Mutex::new(valid_until))), overrun }
+    }
+
+    pub fn extend(&self, until: Instant) {
+        self.valid_until.iter().for_each(|valid_until| *valid_until.lock() = until);
+    }
+
+    /// How long a request that is sent now may take; `None` if none may be sent.
+    fn request_time(&self) -> Option<Duration> {
+        let Some(valid_until) = &self.valid_until else { return Some(REQUEST_TIME) };
+        let left = valid_until.lock().checked_duration_since(Instant::now())?;
+        Some(REQUEST_TIME.min(left + self.overrun))
+    }
+}
+
+impl Failure {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    fn malformed(cause: impl ToString) -> Self {
+        Self::Refused { code: 400, message: cause.to_string() }
+    }
+}
+
+/// `rest` is empty, or a subresource with its slash.
+pub(super) fn pod_path(key: &Key, rest: &str) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}{rest}", key.namespace, key.name)
+}
+
+#[derive(Deserialize)]
+struct Complaint {
+    message: String,
+}
