@@ -9,7 +9,7 @@ mod ingress;
 mod names;
 mod node;
 mod place;
-pub(crate) mod pod;
+mod pod;
 pub(crate) mod requests;
 mod selector;
 mod service;

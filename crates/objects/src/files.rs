@@ -15,7 +15,8 @@ use std::{
 pub use watch::Watcher;
 
 use crate::{
-    Change, Diagnostic, FieldPath, ObjectRef, ReadOptions, Report, Severity, manifest::Entry,
+    Change, Diagnostic, FieldPath, ObjectRef, ReadOptions, Report, Severity, admission::admit,
+    manifest::Entry,
 };
 use file::File;
 
@@ -67,10 +68,13 @@ impl Files {
             entries.extend(file.entries());
         }
 
+        let mut entries =
+            last_of_each(&entries, &mut relist.reports).into_iter().cloned().collect();
+        admit(&mut entries, &self.options.kinds, &mut relist.reports);
+
         let mut previous = mem::take(&mut self.objects);
-        for entry in last_of_each(&entries, &mut relist.reports) {
+        for mut entry in entries {
             let before = previous.remove(&entry.reference).and_then(|before| before.object);
-            let mut entry = entry.clone();
             match &entry.object {
                 Some(object) if before.as_ref() != Some(object) => {
                     relist.changes.push(Change::Put(object.clone()));

@@ -2,6 +2,7 @@
 //!
 //! Files and watches both emit [`Change`]s, so nothing downstream knows which one it reads.
 
+mod admission;
 mod change;
 mod config;
 mod convert;

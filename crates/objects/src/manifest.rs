@@ -8,9 +8,11 @@ mod v1beta1;
 
 use std::{ops::Range, sync::Arc};
 
+use serde::de::DeserializeOwned;
+
 use crate::{
-    Diagnostic, FieldPath, Kind, Name, Object, ObjectRef, Report, Severity,
-    yaml::{Node, NodeId, SyntaxError, Tree},
+    Diagnostic, FieldPath, Findings, Kind, Name, Object, ObjectRef, Report, Severity,
+    yaml::{Decoded, Node, NodeId, Remark, SyntaxError, Tree, decode},
 };
 use kinds::Recognition;
 
@@ -37,7 +39,7 @@ pub(crate) struct Manifest {
 #[derive(Clone)]
 pub(crate) struct Entry {
     pub reference: ObjectRef,
-    /// `None` for an invalid object.
+    /// `None` for an invalid object, and for one that awaits admission.
     pub object: Option<Object>,
     source: Arc<Source>,
     node: NodeId,
@@ -73,6 +75,25 @@ impl Entry {
         let report = self.source.place(diagnostic.into(), span);
         // A Secret's field may be an alias of something outside it.
         if self.reference.kind == Kind::Secret { report.without_excerpt() } else { report }
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self, findings: &mut Findings) -> Option<T> {
+        let Decoded { value, warnings } = decode(self.source.tree.node(self.node));
+        for Remark { field, message, help } in warnings {
+            findings.warning(field, message);
+            help.into_iter().for_each(|help| findings.help(help));
+        }
+        let refuse = |Remark { field, message, help }| {
+            findings.error(field, message);
+            help.into_iter().for_each(|help| findings.help(help));
+        };
+        value.map_err(refuse).ok()
+    }
+
+    /// An object that is not written, but follows from this one.
+    pub fn derive(&self, object: Object) -> Self {
+        let (source, reference) = (self.source.clone(), object.reference());
+        Self { reference, object: Some(object), source, ..*self }
     }
 
     /// `file:line` of the object's start.
@@ -153,7 +174,7 @@ impl<'a> Reader<'a> {
     }
 
     fn object(&mut self, node: Node<'a>, form: &kinds::Form) {
-        let converted = (form.read)(node, &self.options.namespace);
+        let converted = form.read(node, &self.options.namespace);
         let entry = Entry {
             reference: converted.reference,
             object: converted.object,

@@ -102,6 +102,21 @@ impl Kind {
         Self::PodDisruptionBudget,
     ];
 
+    /// Those, and the workloads whose pods are created if the files hold none.
+    pub const SIMULATING: &[Self] = &[
+        Self::Pod,
+        Self::Node,
+        Self::Namespace,
+        Self::Service,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::ReplicationController,
+        Self::PodDisruptionBudget,
+        Self::Deployment,
+        Self::DaemonSet,
+        Self::Job,
+    ];
+
     pub fn is_namespaced(self) -> bool {
         !matches!(
             self,

@@ -59,6 +59,21 @@ impl Resources {
 }
 
 impl ResourceName {
+    /// An amount for people: `250m`, `2`, `512Mi`, `1.5Gi`. Bytes are cut to one decimal.
+    pub fn show(&self, amount: i64) -> String {
+        let is_bytes = matches!(self, Self::Memory | Self::EphemeralStorage)
+            || self.as_str().starts_with("hugepages-");
+        let units = [("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)];
+        match units.into_iter().find(|(_, shift)| is_bytes && amount >> shift > 0) {
+            Some((unit, shift)) => {
+                format!("{}{unit}", ((i128::from(amount) * 10) >> shift) as f64 / 10.0)
+            }
+            None if *self != Self::Cpu => amount.to_string(),
+            None if (1..1000).contains(&amount) => format!("{amount}m"),
+            None => (amount as f64 / 1000.0).to_string(),
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         match self {
             Self::Cpu => "cpu",

@@ -158,7 +158,7 @@ fn name(text: &Option<String>) -> Option<Name> {
 }
 
 /// The controller of an object, if that is of a kind that Lodesman reads.
-pub(crate) fn owner(metadata: &ObjectMeta) -> Option<(Kind, Name)> {
+fn owner(metadata: &ObjectMeta) -> Option<(Kind, Name)> {
     let mut owners = metadata.owner_references.iter().flatten();
     let owner = owners.find(|owner| owner.controller == Some(true))?;
     let kind = match (&*owner.api_version, &*owner.kind) {

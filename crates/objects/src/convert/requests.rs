@@ -28,7 +28,7 @@ pub(crate) struct Requests<'p> {
 
 /// A resource that is named twice counts with its larger amount.
 #[derive(Default)]
-pub(super) struct Amounts<'p>(Vec<(&'p str, Quantity)>);
+pub(crate) struct Amounts<'p>(Vec<(&'p str, Quantity)>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -131,7 +131,7 @@ impl<'p> Amounts<'p> {
 
 impl Findings {
     /// An amount that cannot be read counts as `unreadable`.
-    pub(super) fn amounts<'p>(
+    pub(crate) fn amounts<'p>(
         &mut self,
         list: &'p Option<ResourceList>,
         unreadable: Quantity,
@@ -182,7 +182,7 @@ pub(super) fn is_sidecar(init_container: &api::Container) -> bool {
     init_container.restart_policy.as_deref() == Some("Always")
 }
 
-pub(crate) fn is_pod_level(name: &str) -> bool {
+fn is_pod_level(name: &str) -> bool {
     matches!(name, "cpu" | "memory") || name.starts_with("hugepages-")
 }
 

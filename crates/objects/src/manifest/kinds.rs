@@ -1,13 +1,18 @@
 //! The kinds and API versions that are read.
 
-use k8s_openapi::api::{
-    core::v1 as core, discovery::v1 as discovery, networking::v1 as networking,
+use k8s_openapi::{
+    Resource,
+    api::{
+        apps::v1 as apps, batch::v1 as batch, core::v1 as core, discovery::v1 as discovery,
+        networking::v1 as networking, node::v1 as node, policy::v1 as policy,
+        scheduling::v1 as scheduling,
+    },
 };
 use serde::de::DeserializeOwned;
 
 use super::{secret, v1beta1};
 use crate::{
-    Convert, Converted, Diagnostic, Kind, Severity,
+    Convert, Converted, Diagnostic, FieldPath, Kind, Severity,
     convert::{convert, identify},
     nearest,
     yaml::{Decoded, Node, Remark, decode},
@@ -25,15 +30,51 @@ const FORMS: &[Form] = &[
     current::<core::Endpoints>(),
     other::<secret::Secret, core::Secret>("v1"),
     current::<core::ConfigMap>(),
+    deferred::<core::Pod>(Kind::Pod),
+    deferred::<core::Node>(Kind::Node),
+    deferred::<core::Namespace>(Kind::Namespace),
+    deferred::<core::ReplicationController>(Kind::ReplicationController),
+    deferred::<core::LimitRange>(Kind::LimitRange),
+    deferred::<apps::ReplicaSet>(Kind::ReplicaSet),
+    deferred::<apps::StatefulSet>(Kind::StatefulSet),
+    deferred::<apps::Deployment>(Kind::Deployment),
+    deferred::<apps::DaemonSet>(Kind::DaemonSet),
+    deferred::<batch::Job>(Kind::Job),
+    deferred::<policy::PodDisruptionBudget>(Kind::PodDisruptionBudget),
+    deferred::<scheduling::PriorityClass>(Kind::PriorityClass),
+    deferred::<node::RuntimeClass>(Kind::RuntimeClass),
 ];
+
+/// Whoever reads pods needs these to complete them.
+const POD_CLASSES: [Kind; 3] = [Kind::PriorityClass, Kind::RuntimeClass, Kind::LimitRange];
 
 /// One way to write a kind.
 pub(super) struct Form {
     pub api_version: &'static str,
     name: &'static str,
     kind: Kind,
-    /// Takes the document and the default namespace.
-    pub read: fn(Node<'_>, &str) -> Converted,
+    /// Takes the document and the default namespace. `None` leaves the object to admission.
+    read: Option<fn(Node<'_>, &str) -> Converted>,
+}
+
+impl Form {
+    pub fn read(&self, node: Node<'_>, default_namespace: &str) -> Converted {
+        let Some(read) = self.read else {
+            let mut converted = unread(self.kind, node, default_namespace);
+            if converted.reference.key.name.is_empty() {
+                let (object, field) = (converted.reference.clone(), FieldPath::root("metadata"));
+                let message = "a name is required";
+                converted.diagnostics.push(Diagnostic::new(
+                    Severity::Error,
+                    object,
+                    field,
+                    message,
+                ));
+            }
+            return converted;
+        };
+        read(node, default_namespace)
+    }
 }
 
 pub(super) enum Recognition {
@@ -48,7 +89,9 @@ pub(super) enum Recognition {
 }
 
 pub(super) fn recognise(version: &str, name: &str, wanted: &[Kind]) -> Recognition {
-    let forms = || FORMS.iter().filter(|form| wanted.contains(&form.kind));
+    let is_wanted =
+        |kind| wanted.contains(kind) || POD_CLASSES.contains(kind) && wanted.contains(&Kind::Pod);
+    let forms = || FORMS.iter().filter(|form| is_wanted(&form.kind));
     if let Some(form) = forms().find(|form| form.name == name && form.api_version == version) {
         return Recognition::Known(form);
     }
@@ -93,7 +136,17 @@ const fn current<T: Convert + DeserializeOwned>() -> Form {
 
 /// A form that is decoded as `Written`, and then is a `T`.
 const fn other<Written: DeserializeOwned + Into<T>, T: Convert>(api_version: &'static str) -> Form {
-    Form { api_version, name: T::KIND, kind: T::AS, read: read::<Written, T> }
+    Form { api_version, name: T::KIND, kind: T::AS, read: Some(read::<Written, T>) }
+}
+
+const fn deferred<T: Resource>(kind: Kind) -> Form {
+    Form { api_version: T::API_VERSION, name: T::KIND, kind, read: None }
+}
+
+fn unread(kind: Kind, node: Node<'_>, default_namespace: &str) -> Converted {
+    let metadata = |name| node.get("metadata")?.get(name).filter(|v| !v.is_null())?.text();
+    let reference = identify(kind, metadata("namespace"), metadata("name"), default_namespace);
+    Converted { reference, object: None, diagnostics: Vec::new() }
 }
 
 fn read<Written: DeserializeOwned + Into<T>, T: Convert>(
@@ -107,10 +160,7 @@ fn read<Written: DeserializeOwned + Into<T>, T: Convert>(
         Ok(written) => convert(written.into(), default_namespace),
         Err(failure) => {
             remarks.push((Severity::Error, failure));
-            let metadata = |name| node.get("metadata")?.get(name).filter(|v| !v.is_null())?.text();
-            let (namespace, name) = (metadata("namespace"), metadata("name"));
-            let reference = identify(T::AS, namespace, name, default_namespace);
-            Converted { reference, object: None, diagnostics: Vec::new() }
+            unread(T::AS, node, default_namespace)
         }
     };
     for (severity, Remark { field, message, help }) in remarks {

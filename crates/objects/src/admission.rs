@@ -1,0 +1,118 @@
+//! What a control plane would make of the pods in some files: defaults, classes and controllers.
+//!
+//! These objects depend on others, in any file, so they are read only once all files are known.
+
+mod budget;
+mod classes;
+mod controllers;
+mod defaults;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use k8s_openapi::{
+    Metadata,
+    api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Convert, Findings, Key, Kind, Object, ObjectRef, Pod, Report, convert::Place, manifest::Entry,
+};
+use classes::Classes;
+
+/// Gives the deferred entries their objects, and adds those that a cluster would create.
+pub(crate) fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<Report>) {
+    if !kinds.contains(&Kind::Pod) {
+        return;
+    }
+    let classes = Classes::read(entries, reports);
+    for entry in entries.iter_mut() {
+        entry.object = match entry.reference.kind {
+            Kind::Pod => read(entry, reports, |pod, findings| {
+                let key = entry.reference.key.clone();
+                Object::Pod(Arc::new(classes.admit(pod, key, Place::SPEC, findings)))
+            }),
+            Kind::Node => read(entry, reports, node),
+            Kind::Namespace => read(entry, reports, plain::<core::Namespace>),
+            Kind::ReplicaSet => read(entry, reports, plain::<apps::ReplicaSet>),
+            Kind::StatefulSet => read(entry, reports, plain::<apps::StatefulSet>),
+            Kind::ReplicationController => {
+                read(entry, reports, plain::<core::ReplicationController>)
+            }
+            _ => continue,
+        };
+    }
+
+    let written: Vec<_> = pods(entries).cloned().collect();
+    for entry in entries.iter_mut().filter(|each| each.reference.kind == Kind::PodDisruptionBudget)
+    {
+        entry.object = read(entry, reports, |found: policy::PodDisruptionBudget, findings| {
+            plain(budget::with_status(found, &written, findings), findings)
+        });
+    }
+    if kinds.contains(&Kind::Deployment) {
+        entries.extend(controllers::expand(entries, &written, &classes, reports));
+    }
+    entries.extend(missing_namespaces(entries));
+}
+
+/// `None` for an object that an API server would refuse.
+fn read<T: DeserializeOwned + Metadata<Ty = ObjectMeta>, U>(
+    entry: &Entry,
+    reports: &mut Vec<Report>,
+    convert: impl FnOnce(T, &mut Findings) -> U,
+) -> Option<U> {
+    let mut findings = Findings::new(entry.reference.clone());
+    let value = entry.decode::<T>(&mut findings).map(|found| {
+        findings.metadata(found.metadata());
+        convert(found, &mut findings)
+    });
+    let value = value.filter(|_| findings.errors() == 0);
+    reports.extend(findings.diagnostics.into_iter().map(|found| entry.locate(found)));
+    value
+}
+
+fn plain<T: Convert>(found: T, findings: &mut Findings) -> Object {
+    found.to_object(findings.reference.key.clone(), findings)
+}
+
+fn node(found: core::Node, findings: &mut Findings) -> Object {
+    let status = found.status.as_ref();
+    let list = status.and_then(|status| status.allocatable.as_ref().or(status.capacity.as_ref()));
+    if !list.is_some_and(|list| list.contains_key("pods")) {
+        findings
+            .warning(Place::STATUS, "this node has room for no pods")
+            .help("give status.allocatable, such as {cpu: 4, memory: 16Gi, pods: 110}");
+    }
+    plain(found, findings)
+}
+
+fn pods(entries: &[Entry]) -> impl Iterator<Item = &Arc<Pod>> {
+    entries.iter().filter_map(|entry| match &entry.object {
+        Some(Object::Pod(pod)) => Some(pod),
+        _ => None,
+    })
+}
+
+/// A pod's namespace exists, and so a namespace selector can find it by its name.
+fn missing_namespaces(entries: &[Entry]) -> Vec<Entry> {
+    let of_kind = |kind| entries.iter().filter(move |entry| entry.reference.kind == kind);
+    let written: HashSet<_> = of_kind(Kind::Namespace).map(|e| &e.reference.key.name).collect();
+    let mut added = BTreeSet::new();
+    let firsts = of_kind(Kind::Pod).filter(|entry| {
+        let namespace = &entry.reference.key.namespace;
+        !written.contains(namespace) && added.insert(namespace)
+    });
+    let namespace = |entry: &Entry| {
+        let key = Key::new("", entry.reference.key.namespace.clone());
+        let mut findings = Findings::new(ObjectRef::new(Kind::Namespace, key));
+        entry.derive(plain(core::Namespace::default(), &mut findings))
+    };
+    firsts.map(namespace).collect()
+}

@@ -1,0 +1,1 @@
+//! Scheduling objects, from text to domain types.
