@@ -5,6 +5,8 @@ mod completions;
 mod demo;
 mod explain;
 mod ingress;
+mod scheduler;
+mod simulate;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
@@ -16,6 +18,8 @@ Examples:
   lodesman check -f app.yaml
   lodesman explain request http://app.example.com/ -H 'Cookie: ring=staff' -f app.yaml
   lodesman ingress -f app.yaml --http-port 8080 --https-port 8443
+  lodesman explain pod shop/checkout-0
+  lodesman simulate -f nodes.yaml -f app.yaml
 
 Exit status: 0 for an answer, 1 for bad input or a failure, 2 for bad usage.";
 
@@ -33,10 +37,12 @@ pub struct Cli {
 enum Command {
     Demo(demo::Demo),
     Ingress(Box<ingress::Ingress>),
+    Scheduler(Box<scheduler::Scheduler>),
     Check(check::Check),
     /// Say why Lodesman decides as it does
     #[command(subcommand)]
     Explain(explain::Explain),
+    Simulate(simulate::Simulate),
     Completions(completions::Completions),
 }
 
@@ -55,8 +61,10 @@ impl Cli {
         match self.command {
             Command::Demo(command) => command.run(),
             Command::Ingress(command) => command.run(),
+            Command::Scheduler(command) => command.run(),
             Command::Check(command) => command.run(),
             Command::Explain(command) => command.run(),
+            Command::Simulate(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }
