@@ -1,10 +1,13 @@
 //! The `lodesman` binary: one file per command, and the wiring that they share.
 
+mod columns;
 mod commands;
 mod go;
 mod output;
 mod routes;
+mod scheduler_config;
 mod server;
+mod snapshot;
 mod source;
 
 use std::process::ExitCode;

@@ -1,12 +1,14 @@
 //! `lodesman demo`
 
 mod backend;
+mod placement;
 mod release;
 mod stage;
 
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
+    time::Duration,
 };
 
 use clap::Args;
@@ -20,12 +22,12 @@ use stage::Stage;
 
 const EXAMPLES: &str = "\
 Examples:
-  lodesman demo          walk through the release, then keep serving
-  lodesman demo | cat    walk through it and exit
+  lodesman demo          walk through both, then keep serving
+  lodesman demo | cat    walk through them and exit
 
 It needs no cluster and no files, and listens on free loopback ports only.";
 
-/// Walk through a canary release on built-in backends, over real sockets
+/// Walk through a canary release over real sockets, then place pods under two profiles
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Demo {}
@@ -35,12 +37,22 @@ impl Demo {
         output::start_logging(Level::WARN);
         server::block_on(async {
             let mut stage = Stage::start().await?;
-            if release::play(&mut stage).await? != Event::Stop && io::stdout().is_terminal() {
-                keep_serving(&mut stage).await?;
+            if release::play(&mut stage).await? != Event::Stop {
+                placement::play().await?;
+                if io::stdout().is_terminal() {
+                    keep_serving(&mut stage).await?;
+                }
             }
-            stage.server.drain(std::time::Duration::ZERO).await;
+            stage.server.drain(Duration::ZERO).await;
             Ok(ExitCode::SUCCESS)
         })
+    }
+}
+
+/// Time to read one step before the next scrolls in.
+async fn pause() {
+    if io::stdout().is_terminal() {
+        tokio::time::sleep(Duration::from_millis(700)).await;
     }
 }
 

@@ -1,21 +1,27 @@
 //! `lodesman explain`
 
+mod pod;
+mod pod_text;
 mod request;
 mod request_text;
 
 use std::process::ExitCode;
 
 use clap::Subcommand;
+pub use pod::rejection_to_json;
+pub use pod_text::describe;
 
 #[derive(Subcommand)]
 pub enum Explain {
-    Request(request::Request),
+    Request(Box<request::Request>),
+    Pod(Box<pod::ExplainPod>),
 }
 
 impl Explain {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Request(command) => command.run(),
+            Self::Pod(command) => command.run(),
         }
     }
 }

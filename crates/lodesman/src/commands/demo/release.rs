@@ -1,14 +1,10 @@
 //! The release: a cookie rule, 20/80, the cut-over and the rollback.
 
-use std::{
-    io::{self, IsTerminal},
-    time::Duration,
-};
-
 use anyhow::ensure;
 
 use super::{
     backend::survey,
+    pause,
     stage::{Stage, VERSIONS},
 };
 use crate::{
@@ -25,8 +21,6 @@ const TWENTY_EIGHTY: &str = "nginx.ingress.kubernetes.io/service-weight: 'v2: 20
 
 const REQUESTS: usize = 200;
 const BAR_WIDTH: usize = 20;
-/// Time to read one step before the next scrolls in.
-const PAUSE: Duration = Duration::from_millis(700);
 
 const STEPS: &[Step] = &[
     Step {
@@ -83,9 +77,7 @@ pub async fn play(stage: &mut Stage) -> anyhow::Result<Event> {
     ))?;
     let mut sent = 0;
     for (number, Step { title, story, annotation, audiences }) in (1..).zip(STEPS) {
-        if io::stdout().is_terminal() {
-            tokio::time::sleep(PAUSE).await;
-        }
+        pause().await;
         output::print(&format!("\n{BOLD}{number}. {title}{BOLD:#}\n   {story}\n"))?;
         if stage.annotate(&[annotation]).await? == Event::Stop {
             return Ok(Event::Stop);

@@ -1,0 +1,59 @@
+//! Text in aligned columns. Cells are made printable here, so they may hold a user's text.
+
+use clap::builder::styling::Style;
+use lodesman_objects::printable;
+
+use crate::output::DIM;
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    text: String,
+    style: Style,
+    is_right_aligned: bool,
+}
+
+impl Cell {
+    pub fn new(text: impl ToString) -> Self {
+        Self { text: printable(&text.to_string()).into_owned(), ..Self::default() }
+    }
+
+    pub fn heading(text: impl ToString) -> Self {
+        Self::new(text).styled(DIM)
+    }
+
+    pub fn styled(self, style: Style) -> Self {
+        Self { style, ..self }
+    }
+
+    pub fn right(self) -> Self {
+        Self { is_right_aligned: true, ..self }
+    }
+}
+
+/// One indented line for each row.
+pub fn align(rows: &[Vec<Cell>]) -> String {
+    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
+        widths[column] = cell.text.chars().count().max(widths[column]);
+    }
+    let mut table = String::new();
+    for row in rows {
+        let mut line = String::new();
+        for (Cell { text, style, is_right_aligned }, width) in row.iter().zip(&widths) {
+            let padding = " ".repeat(width - text.chars().count());
+            let (before, after) = if *is_right_aligned { (&*padding, "") } else { ("", &*padding) };
+            let style = if text.is_empty() { Style::new() } else { *style };
+            line += &format!("  {before}{style}{text}{style:#}{after}");
+        }
+        table += line.trim_end();
+        table.push('\n');
+    }
+    table
+}
+
+/// The first few items, and how many more there are.
+pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let shown = items.take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { shown } else { format!("{shown} and {more} more") }
+}

@@ -1,0 +1,143 @@
+//! `lodesman explain pod`
+
+use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
+
+use anyhow::{anyhow, bail};
+use clap::Args;
+use lodesman_objects::{Key, Kind, Pod, Report, nearest};
+use lodesman_scheduler::{Explanation, Finding, NodeVerdict};
+use serde_json::{Value, json};
+
+use super::pod_text;
+use crate::{
+    output::{self, Format},
+    scheduler_config::ConfigFlags,
+    snapshot::{Reading, Snapshot, no_profile},
+    source::SourceFlags,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  lodesman explain pod shop/checkout-7d9c5b-x2x4q
+  lodesman explain pod checkout -f snapshot.yaml --config scheduler.yaml -o json
+
+Nothing is written: the answer comes from the code that schedules. A pod that has a node is
+explained as if it were pending.";
+
+/// Show why each node can or cannot take one pod, and how it scores
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+#[command(mut_arg("namespace", |flag| flag.help("The namespace of the pod, and of objects in files that name none")))]
+pub struct ExplainPod {
+    /// The pod
+    #[arg(value_name = "[NAMESPACE/]NAME", value_parser = parse_name)]
+    pod: (Option<String>, String),
+
+    /// The form of the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    config: ConfigFlags,
+
+    #[command(flatten)]
+    source: SourceFlags,
+}
+
+impl ExplainPod {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let plan = self.config.load()?.plan;
+        let mut reading = Reading::of(&self.source)?;
+        let (namespace, name) = self.pod;
+        let key = Key::new(namespace.unwrap_or_else(|| reading.namespace.clone()), name);
+        let pod = find(&reading.snapshot, &key);
+        if let Ok(pod) = &pod {
+            reading.reports.retain(|report| bears_on(report, pod));
+        }
+        let snapshot = reading.accept()?;
+        let pod = pod?;
+
+        let answer = snapshot.scheduler(&plan, 0).explain(&pod);
+        let answer = answer.as_ref().ok_or_else(|| no_profile(&pod, &plan));
+        match self.output {
+            Format::Json => output::print_json(&to_json(&pod, answer))?,
+            Format::Text => output::print(&pod_text::render(&pod, answer))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn parse_name(text: &str) -> anyhow::Result<(Option<String>, String)> {
+    match text.split('/').collect::<Vec<_>>()[..] {
+        [name] if !name.is_empty() => Ok((None, name.into())),
+        [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+            Ok((Some(namespace.into()), name.into()))
+        }
+        _ => bail!("write NAME or NAMESPACE/NAME"),
+    }
+}
+
+fn find(snapshot: &Snapshot, key: &Key) -> anyhow::Result<Arc<Pod>> {
+    let keys = || snapshot.pods.iter().map(|pod| &pod.key);
+    snapshot.pods.iter().find(|pod| pod.key == *key).cloned().ok_or_else(|| {
+        let name = nearest(&key.name, keys().map(|each| &*each.name));
+        let namesakes = keys().filter(|each| Some(&*each.name) == name);
+        let meant = (namesakes.min_by_key(|each| each.namespace != key.namespace))
+            .or_else(|| keys().find(|each| each.name.starts_with(&*key.name)));
+        let advice = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+        anyhow!("there is no pod {key}{advice}")
+    })
+}
+
+/// Workloads are read only because the pod may be one that `simulate` made up.
+fn bears_on(report: &Report, pod: &Pod) -> bool {
+    report.object.as_ref().is_none_or(|object| {
+        let stem = pod.key.name.rsplit_once('-').map(|(stem, _)| pod.key.sibling(stem));
+        !matches!(object.kind, Kind::Deployment | Kind::DaemonSet | Kind::Job)
+            || stem.as_ref() == Some(&object.key)
+    })
+}
+
+/// Every key is always there, null or empty where it does not apply.
+fn to_json(pod: &Pod, answer: Result<&Explanation, String>) -> Value {
+    let explanation = answer.as_ref().ok();
+    let nodes = explanation.map_or(&[][..], |found| &found.nodes);
+    let feasible: BTreeMap<_, _> = nodes
+        .iter()
+        .filter(|each| each.reasons.is_empty())
+        .map(|each| (&each.node, each))
+        .collect();
+    let by_node = |value: fn(&NodeVerdict) -> Value| -> Value {
+        feasible.iter().map(|(name, each)| (name.to_string(), value(each))).collect()
+    };
+    let rejected = nodes.iter().filter(|each| !each.reasons.is_empty());
+    let preemption = explanation.and_then(|found| found.preemption.as_ref()).map(|found| {
+        json!({
+            "node": found.node,
+            "victims": found.victims.iter().map(|victim| &victim.key).collect::<Vec<_>>(),
+            "budgetViolations": found.budget_violations,
+        })
+    });
+    json!({
+        "pod": pod.key,
+        "node": pod.node,
+        "profile": explanation.map(|found| &found.profile),
+        "held": explanation.and_then(|found| found.held.as_ref()),
+        "feasible": feasible.keys().collect::<Vec<_>>(),
+        "best": explanation.map_or(&[][..], |found| &found.best),
+        "scores": by_node(|each| each.total.into()),
+        "pluginScores": by_node(|each| {
+            each.scores.iter().map(|(plugin, score)| (plugin.to_string(), *score)).collect()
+        }),
+        "rejected": rejected.map(rejection_to_json).collect::<Value>(),
+        "message": answer.as_ref().map_or_else(Some, |found| found.message.as_ref()),
+        "preemption": preemption,
+    })
+}
+
+pub fn rejection_to_json(verdict: &NodeVerdict) -> Value {
+    let reasons = verdict.reasons.iter().map(|Finding { plugin, reason, detail }| {
+        json!({ "plugin": plugin.to_string(), "reason": reason, "detail": detail })
+    });
+    json!({ "node": verdict.node, "reasons": reasons.collect::<Value>() })
+}

@@ -1,0 +1,140 @@
+//! A pod's explanation, laid out for people.
+
+use lodesman_objects::{Life, Pod, Resources, printable};
+use lodesman_scheduler::{Explanation, Finding, NodeVerdict, Preemption, plan::PluginId};
+
+use crate::{
+    columns::{Cell, align, some_of},
+    output::{BOLD, DIM, GREEN, RED, count},
+};
+
+const MOST_TIES: usize = 5;
+
+pub fn render(pod: &Pod, answer: Result<&Explanation, String>) -> String {
+    let mut text = line("Pod", &format!("{}, priority {}", pod.key, pod.spec.priority));
+    text += &line("Requests", &amounts(&pod.spec.requests));
+    text += &state(pod).map(|state| line("State", &state)).unwrap_or_default();
+    let explanation = match answer {
+        Ok(explanation) => explanation,
+        Err(message) => return text + &line("Outcome", &message),
+    };
+    text += &line("Profile", &explanation.profile);
+    if let Some(held) = &explanation.held {
+        text += &line("Held", &format!("{held}; what follows holds once it is let go"));
+    }
+
+    let (fitting, rejected): (Vec<_>, Vec<_>) =
+        explanation.nodes.iter().partition(|each| each.reasons.is_empty());
+    text += &line("Outcome", &outcome(explanation, fitting.len()));
+    text += &explanation.message.as_ref().map(|event| line("Event", event)).unwrap_or_default();
+    text += &explanation.preemption.as_ref().map(victims).unwrap_or_default();
+    if !fitting.is_empty() {
+        text += &format!("\n{BOLD}Nodes that fit{BOLD:#}, best first, with weighted scores\n");
+        text += &scores(&fitting, explanation);
+    }
+    if !rejected.is_empty() {
+        text += &format!("\n{BOLD}Nodes that do not fit{BOLD:#}, nearest miss first\n");
+        text += &reasons(&rejected);
+    }
+    text
+}
+
+/// A reason with its detail.
+pub fn describe(Finding { reason, detail, .. }: &Finding) -> String {
+    // kube-scheduler words its reasons to follow a count of nodes.
+    let reason = reason.strip_prefix("node(s) ").unwrap_or(reason).replace("were ", "is ");
+    detail.as_ref().map_or_else(|| reason.clone(), |detail| format!("{reason}: {detail}"))
+}
+
+fn line(title: &str, text: &str) -> String {
+    format!("{BOLD}{title:10}{BOLD:#}{}\n", printable(text))
+}
+
+fn amounts(requests: &Resources) -> String {
+    let each =
+        requests.iter().map(|(name, amount)| format!("{} {}", name.as_str(), name.show(amount)));
+    let all: Vec<_> = each.collect();
+    if all.is_empty() { "nothing".into() } else { all.join(", ") }
+}
+
+fn state(pod: &Pod) -> Option<String> {
+    let state = match (pod.life, &pod.node) {
+        (Life::Finished, _) => "finished".into(),
+        (Life::Terminating | Life::Preempted, _) => "terminating".into(),
+        (Life::Active, Some(node)) => format!("bound to {node}"),
+        (Life::Active, None) => {
+            return Some(format!("nominated to {}", pod.nominated_node.as_ref()?));
+        }
+    };
+    Some(format!("{state}; explained as if it were pending"))
+}
+
+fn outcome(explanation: &Explanation, fitting: usize) -> String {
+    let fits = format!("fits {fitting} of {}", count(explanation.nodes.len(), "node"));
+    match (&explanation.best[..], &explanation.preemption) {
+        ([], None) => format!("{fits}, and stays Pending"),
+        ([], Some(preemption)) => {
+            let victims = count(preemption.victims.len(), "pod");
+            format!("{fits}; preemption would evict {victims} from {}", preemption.node)
+        }
+        ([best], _) => format!("{fits}, and goes to {best}"),
+        (best, _) => format!("{fits}, and goes to any of {}", some_of(best.iter(), MOST_TIES)),
+    }
+}
+
+fn victims(preemption: &Preemption) -> String {
+    let heading = ["POD", "PRIORITY", "REQUESTS"].map(Cell::heading).into();
+    let rows = preemption.victims.iter().map(|victim| {
+        let priority = Cell::new(victim.spec.priority).right();
+        vec![
+            Cell::new(&victim.key).styled(RED),
+            priority,
+            Cell::new(amounts(&victim.spec.requests)),
+        ]
+    });
+    let breach = match preemption.budget_violations {
+        0 => String::new(),
+        number => format!(", {number} against a disruption budget"),
+    };
+    let table = align(&[heading].into_iter().chain(rows).collect::<Vec<_>>());
+    format!("\n{BOLD}To be evicted{BOLD:#} from {}{breach}\n{table}", printable(&preemption.node))
+}
+
+fn scores(fitting: &[&NodeVerdict], explanation: &Explanation) -> String {
+    let plugins = fitting.first().into_iter().flat_map(|first| &first.scores);
+    let mut heading = vec![Cell::heading("NODE"), Cell::heading("TOTAL").right()];
+    heading.extend(plugins.map(|(plugin, _)| Cell::heading(short_name(*plugin)).right()));
+    let rows = fitting.iter().map(|verdict| {
+        let is_best = explanation.best.binary_search(&verdict.node).is_ok();
+        let style = if is_best { GREEN } else { <_>::default() };
+        let mut row = vec![Cell::new(&verdict.node).styled(style)];
+        row.push(Cell::new(verdict.total).styled(style.bold()).right());
+        row.extend(verdict.scores.iter().map(|(_, score)| Cell::new(score).right()));
+        row.extend(is_best.then(|| Cell::new("best").styled(GREEN)));
+        row
+    });
+    align(&[heading].into_iter().chain(rows).collect::<Vec<_>>())
+}
+
+/// Seven whole names do not fit a terminal.
+fn short_name(plugin: PluginId) -> String {
+    match plugin {
+        PluginId::NodeResourcesBalancedAllocation => "BalancedAllocation".into(),
+        _ => plugin.to_string(),
+    }
+}
+
+fn reasons(rejected: &[&NodeVerdict]) -> String {
+    let mut rows = vec![["NODE", "PLUGIN", "REASON"].map(Cell::heading).into()];
+    for verdict in rejected {
+        let names = [&*verdict.node].into_iter().chain(std::iter::repeat(""));
+        rows.extend(names.zip(&verdict.reasons).map(|(name, finding)| {
+            vec![
+                Cell::new(name),
+                Cell::new(finding.plugin).styled(DIM),
+                Cell::new(describe(finding)),
+            ]
+        }));
+    }
+    align(&rows)
+}

@@ -1,0 +1,162 @@
+//! What becomes of a snapshot under a plan. It changes neither, so runs can be compared.
+
+use std::collections::{BTreeMap, HashMap};
+
+use lodesman_objects::{Key, Life, Name, Resources};
+use lodesman_scheduler::{NodeUsage, NodeVerdict, Scheduler, Simulation, plan::Plan};
+use serde::{Serialize, Serializer};
+
+use crate::{
+    commands::explain::rejection_to_json,
+    snapshot::{Snapshot, no_profile},
+};
+
+#[derive(Serialize)]
+pub struct Forecast {
+    pub seed: u64,
+    /// In the order of placement.
+    pub placed: Vec<Placement>,
+    pub evicted: Vec<Eviction>,
+    pub unplaced: Vec<Refusal>,
+    /// The pending pods of other schedulers.
+    pub skipped: Vec<Refusal>,
+    pub nodes: Vec<NodeLoad>,
+}
+
+#[derive(Serialize)]
+pub struct Placement {
+    pub pod: Key,
+    pub node: Name,
+}
+
+#[derive(Serialize)]
+pub struct Eviction {
+    pub pod: Key,
+    pub node: Name,
+    /// `None` if the preemptor found no lasting place itself.
+    pub by: Option<Key>,
+}
+
+/// The pods of one template that stay Pending for one reason.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Refusal {
+    pub pods: Vec<Key>,
+    pub message: String,
+    /// Once everything else is placed.
+    #[serde(serialize_with = "verdict")]
+    pub nearest_miss: Option<NodeVerdict>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeLoad {
+    pub name: Name,
+    pub pods: usize,
+    pub new_pods: usize,
+    pub pod_limit: i64,
+    #[serde(serialize_with = "amounts")]
+    pub requested: Resources,
+    #[serde(serialize_with = "amounts")]
+    pub allocatable: Resources,
+}
+
+impl Forecast {
+    pub fn new(
+        snapshot: &Snapshot,
+        plan: &Plan,
+        seed: u64,
+        on_progress: impl FnMut(usize),
+    ) -> Self {
+        let mut scheduler = snapshot.scheduler(plan, seed);
+        let foreign = snapshot.pending().filter(|pod| scheduler.pod(&pod.key).is_none());
+        let mut skipped = BTreeMap::new();
+        for pod in foreign {
+            let refusal = skipped.entry(&pod.spec.scheduler_name);
+            refusal
+                .or_insert_with(|| Refusal::new(no_profile(pod, plan)))
+                .pods
+                .push(pod.key.clone());
+        }
+
+        let simulation = scheduler.simulate(on_progress);
+        let placed = simulation.placed.iter();
+        Self {
+            seed,
+            placed: placed
+                .map(|p| Placement { pod: p.pod.clone(), node: p.node.clone() })
+                .collect(),
+            evicted: evictions(snapshot, &scheduler, &simulation),
+            nodes: loads(&scheduler, &simulation),
+            unplaced: refusals(snapshot, &mut scheduler, &simulation),
+            skipped: skipped.into_values().collect(),
+        }
+    }
+}
+
+impl Refusal {
+    fn new(message: String) -> Self {
+        Self { pods: Vec::new(), message, nearest_miss: None }
+    }
+}
+
+fn evictions(snapshot: &Snapshot, scheduler: &Scheduler, simulation: &Simulation) -> Vec<Eviction> {
+    let preemptors: HashMap<_, _> = (simulation.placed.iter())
+        .flat_map(|each| each.evicted.iter().map(|victim| (victim, &each.pod)))
+        .collect();
+    let gone = (snapshot.pods.iter())
+        .filter(|pod| pod.life != Life::Finished && scheduler.pod(&pod.key).is_none());
+    gone.filter_map(|pod| {
+        let by = preemptors.get(&pod.key).copied().cloned();
+        Some(Eviction { pod: pod.key.clone(), node: pod.node.clone()?, by })
+    })
+    .collect()
+}
+
+fn loads(scheduler: &Scheduler, simulation: &Simulation) -> Vec<NodeLoad> {
+    let mut added = HashMap::<_, usize>::new();
+    simulation.placed.iter().for_each(|each| *added.entry(&each.node).or_default() += 1);
+    let load = |NodeUsage { node, requested, pods }| NodeLoad {
+        name: node.key.name.clone(),
+        pods,
+        new_pods: added.get(&node.key.name).copied().unwrap_or(0),
+        pod_limit: node.pod_limit,
+        requested,
+        allocatable: node.allocatable.clone(),
+    };
+    scheduler.usage().into_iter().map(load).collect()
+}
+
+fn refusals(
+    snapshot: &Snapshot,
+    scheduler: &mut Scheduler,
+    simulation: &Simulation,
+) -> Vec<Refusal> {
+    let messages: HashMap<_, _> =
+        simulation.unplaced.iter().map(|u| (&u.pod, &u.message)).collect();
+    let (mut refusals, mut places) = (Vec::new(), HashMap::new());
+    for pod in snapshot.pending() {
+        let Some(&message) = messages.get(&pod.key) else { continue };
+        let group = (&pod.key.namespace, &pod.owner, &pod.spec, message);
+        let place = *places.entry(group).or_insert_with(|| {
+            let explanation = scheduler.explain(pod).filter(|found| found.held.is_none());
+            let nearest = explanation.and_then(|found| found.nodes.into_iter().next());
+            let nearest_miss = nearest.filter(|verdict| !verdict.reasons.is_empty());
+            refusals.push(Refusal { nearest_miss, ..Refusal::new(message.clone()) });
+            refusals.len() - 1
+        });
+        refusals[place].pods.push(pod.key.clone());
+    }
+    refusals
+}
+
+fn verdict<S: Serializer>(verdict: &Option<NodeVerdict>, serializer: S) -> Result<S::Ok, S::Error> {
+    verdict.as_ref().map(rejection_to_json).serialize(serializer)
+}
+
+fn amounts<S: Serializer>(resources: &Resources, serializer: S) -> Result<S::Ok, S::Error> {
+    let Resources { cpu, memory, .. } = resources;
+    let others = resources.iter().map(|(name, amount)| (name.as_str().to_owned(), amount));
+    let always = [("cpu".into(), *cpu), ("memory".into(), *memory)];
+    serializer.collect_map(others.chain(always).collect::<BTreeMap<_, _>>())
+}
