@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodesman_objects::{Name, Pod, PodTerm, TermRole};
+use lodesman_objects::{Labels, Name, Pod, PodTerm, TermRole};
 
 use crate::{
     cache::{Cache, NodeCounts, NodeId, NodeView, Topology},
@@ -56,7 +56,8 @@ impl Plugin for InterPodAffinity {
             let cohorts = term.selector.iter().flat_map(|selector| cache.census.cohorts(selector));
             cohorts
                 .filter(|(cohort, _)| {
-                    affinity().all(|term| cache.selects(term, &cohort.namespace, &cohort.labels))
+                    affinity()
+                        .all(|term| own_selects(cache, term, &cohort.namespace, &cohort.labels))
                 })
                 .for_each(|(_, counts)| sums.add(counts, 1));
         }
@@ -68,6 +69,8 @@ impl Plugin for InterPodAffinity {
         {
             required.avoiding.of(cache, &term.topology_key).add(counts, 1);
         }
+        // The census has no order, and an explanation names the first key that fails.
+        required.avoiding.0.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         let is_free = required.attracting.0.is_empty()
             && required.avoided.0.is_empty()
             && required.avoiding.pods() == 0;
@@ -140,6 +143,17 @@ fn terms(pod: &Pod, role: TermRole) -> impl Iterator<Item = &PodTerm> {
     pod.spec.pod_terms.iter().filter(move |term| term.role == role)
 }
 
+/// For a term of the pod being scheduled. kube-scheduler also tries its namespace selector on no
+/// labels at all, so one made only of `NotIn` and `DoesNotExist` takes in every namespace.
+fn own_selects(cache: &Cache, term: &PodTerm, namespace: &Name, labels: &Labels) -> bool {
+    match &term.namespace_selector {
+        Some(namespaces) if namespaces.0.iter().all(|each| each.operator.accepts(None)) => {
+            term.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+        }
+        _ => cache.selects(term, namespace, labels),
+    }
+}
+
 /// The terms of placed pods that select `pod`, and where those pods are.
 fn selecting<'a>(
     cache: &'a Cache,
@@ -170,7 +184,7 @@ impl Sums {
         let sums = self.of(cache, &term.topology_key);
         let cohorts = term.selector.iter().flat_map(|selector| cache.census.cohorts(selector));
         cohorts
-            .filter(|(cohort, _)| cache.selects(term, &cohort.namespace, &cohort.labels))
+            .filter(|(cohort, _)| own_selects(cache, term, &cohort.namespace, &cohort.labels))
             .for_each(|(_, counts)| sums.add(counts, weight));
     }
 
@@ -212,11 +226,11 @@ impl Required<'_> {
         };
         unmet.or_else(avoided).or_else(avoiding).or_else(|| {
             // A nominated pod may bring a topology key that no placed one has.
-            let mut brought =
-                node.added.iter().flat_map(|other| terms(other, TermRole::RequiredAntiAffinity));
-            let term = brought.find(|term| {
-                self.selects(term, self.pod) && node.node().labels.get(&term.topology_key).is_some()
-            })?;
+            let mut brought = node.added.iter().flat_map(|other| {
+                terms(other, TermRole::RequiredAntiAffinity)
+                    .filter(|term| self.selects(other, term, self.pod))
+            });
+            let term = brought.find(|term| node.node().labels.get(&term.topology_key).is_some())?;
             Some((AVOIDING, &term.topology_key))
         })
     }
@@ -226,7 +240,8 @@ impl Required<'_> {
         let all = &self.attracting.0;
         all.first()?;
         let attracts = |other: &Pod| {
-            terms(self.pod, TermRole::RequiredAffinity).all(|term| self.selects(term, other))
+            terms(self.pod, TermRole::RequiredAffinity)
+                .all(|term| self.selects(self.pod, term, other))
         };
         let difference = node.difference(|other| attracts(other).into());
         // The first pod of a group that wants its own kind may go wherever the labels are.
@@ -250,7 +265,9 @@ impl Required<'_> {
                 let of_one = |other: &'s Pod| {
                     let (holder, target) = sides(other);
                     terms(holder, TermRole::RequiredAntiAffinity)
-                        .filter(|term| term.topology_key == sums.key && self.selects(term, target))
+                        .filter(|term| {
+                            term.topology_key == sums.key && self.selects(holder, term, target)
+                        })
                         .count() as i64
                 };
                 pods.iter().map(|other| of_one(other)).sum()
@@ -261,8 +278,9 @@ impl Required<'_> {
         found.map(|sums| &sums.key)
     }
 
-    fn selects(&self, term: &PodTerm, pod: &Pod) -> bool {
-        self.cache.selects(term, &pod.key.namespace, &pod.labels)
+    fn selects(&self, holder: &Pod, term: &PodTerm, target: &Pod) -> bool {
+        let selects = if std::ptr::eq(holder, self.pod) { own_selects } else { Cache::selects };
+        selects(self.cache, term, &target.key.namespace, &target.labels)
     }
 }
 

@@ -21,7 +21,10 @@ impl Plugin for NodePorts {
 
     fn is_helped_by(&self, pod: &Pod, event: &Event) -> bool {
         match event {
-            Event::Pod(Some(gone), None) => clash(pod, gone).is_some(),
+            Event::Pod(Some(former), other) => {
+                clash(pod, former).is_some()
+                    && other.is_none_or(|other| clash(pod, other).is_none())
+            }
             event => event.makes_node(|_| true),
         }
     }
@@ -38,9 +41,9 @@ impl Filter for Wanted<'_> {
     }
 
     fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
-        node.pods().find_map(|other| {
-            Some(format!("{} has port {}", other.key, clash(self.0, other)?.port))
-        })
+        let holders =
+            node.pods().filter_map(|other| Some((&other.key, clash(self.0, other)?.port)));
+        holders.min().map(|(holder, port)| format!("{holder} has port {port}"))
     }
 }
 

@@ -128,8 +128,10 @@ impl Scheduler {
         if let Some(former) = former.take_if(|former| former.node != pod.node) {
             self.notify(&Event::Pod(Some(&former), None), now);
         }
-        let former = former.filter(|_| assumed_by.is_none());
-        if former.as_ref().is_none_or(|former| differs(former, &pod)) {
+        // Nobody was told of an assumed pod's arrival, so it counts as new unless it has changed.
+        let is_new = former.is_none() || assumed_by.is_some();
+        let former = former.filter(|former| differs(former, &pod));
+        if is_new || former.is_some() {
             self.notify(&Event::Pod(former.as_deref(), Some(&pod)), now);
         }
     }
