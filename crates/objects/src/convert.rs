@@ -206,6 +206,11 @@ pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
     names::label(text).map(|()| text.to_owned())
 }
 
+/// Checks a label's key, or a name of the same form.
+pub fn check_label_key(text: &str) -> Result<(), &'static str> {
+    names::label_key(text)
+}
+
 /// Converts a part by itself. Any finding refuses it.
 fn fragment<T>(convert: impl FnOnce(&mut Findings) -> Option<T>) -> Result<T, Vec<Remark>> {
     let mut findings = Findings::new(identify(Kind::Pod, None, None, ""));

@@ -25,7 +25,7 @@ pub mod yaml;
 pub use change::{Change, Object};
 pub use config::{ConfigMap, Secret};
 pub use convert::{
-    Convert, Converted, Findings, convert, parse_namespace, parse_node_affinity,
+    Convert, Converted, Findings, check_label_key, convert, parse_namespace, parse_node_affinity,
     parse_spread_constraint,
 };
 pub use diagnostic::{Diagnostic, FieldPath, Severity, Step};

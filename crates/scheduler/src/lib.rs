@@ -1,5 +1,6 @@
 //! Configuration, profiles, plugins, cache and queue: events in, actions out.
 
+pub mod config;
 pub mod plan;
 mod cache;
 mod cycle;

@@ -1,0 +1,212 @@
+//! The plugins that each version knows, and its default lists.
+
+use super::{Provider, Version};
+use crate::plan::{
+    PluginId,
+    Point::{self, *},
+};
+
+/// A plugin under the name, and with the extension points, that it has in one version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plugin {
+    pub name: &'static str,
+    /// Today's equivalent, if there is one.
+    pub runs_as: Option<PluginId>,
+    pub(super) points: &'static [Point],
+}
+
+pub(super) const LEAST_ALLOCATED: &str = "NodeResourcesLeastAllocated";
+pub(super) const MOST_ALLOCATED: &str = "NodeResourcesMostAllocated";
+pub(super) const RATIO: &str = "RequestedToCapacityRatio";
+pub(super) const DEFAULT_SPREAD: &str = "DefaultPodTopologySpread";
+
+const FILTER: &[Point] = &[PreFilter, Filter];
+const SCORE: &[Point] = &[PreScore, Score];
+const FILTER_AND_SCORE: &[Point] = &[PreFilter, Filter, PreScore, Score];
+
+/// A plugin that has today's name, or an old name and its equivalent.
+macro_rules! plugin {
+    ($id:ident, $points:expr) => {
+        plugin!(stringify!($id) => $id, $points)
+    };
+    ($name:expr => None, $points:expr) => {
+        Plugin { name: $name, runs_as: None, points: $points }
+    };
+    ($name:expr => $id:ident, $points:expr) => {
+        Plugin { name: $name, runs_as: Some(PluginId::$id), points: $points }
+    };
+}
+
+/// v1's plugins with their weights. All are in `multiPoint` by default, in this order.
+pub(super) const TODAY: &[(Plugin, i64)] = &[
+    (plugin!(SchedulingGates, &[PreEnqueue]), 1),
+    (plugin!(PrioritySort, &[QueueSort]), 1),
+    (plugin!(NodeUnschedulable, &[Filter]), 1),
+    (plugin!(NodeName, &[Filter]), 1),
+    (plugin!(TaintToleration, &[Filter, PreScore, Score]), 3),
+    (plugin!(NodeAffinity, FILTER_AND_SCORE), 2),
+    (plugin!(NodePorts, FILTER), 1),
+    (plugin!(NodeResourcesFit, FILTER_AND_SCORE), 1),
+    (plugin!(VolumeRestrictions, FILTER), 1),
+    (plugin!(NodeVolumeLimits, FILTER), 1),
+    (plugin!(VolumeBinding, &[PreFilter, Filter, PreScore, Score, Reserve, PreBind]), 1),
+    (plugin!(VolumeZone, FILTER), 1),
+    (plugin!(PodTopologySpread, FILTER_AND_SCORE), 2),
+    (plugin!(InterPodAffinity, FILTER_AND_SCORE), 2),
+    (plugin!(DynamicResources, &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind]), 1),
+    (plugin!(DefaultPreemption, &[PreEnqueue, PostFilter]), 1),
+    (plugin!(NodeResourcesBalancedAllocation, SCORE), 1),
+    (plugin!(ImageLocality, &[Score]), 1),
+    (plugin!(DefaultBinder, &[Bind]), 1),
+];
+
+const IN_1_18_AND_1_20: &[Plugin] = &[
+    plugin!(PrioritySort, &[QueueSort]),
+    plugin!(NodeUnschedulable, &[Filter]),
+    plugin!(NodeName, &[Filter]),
+    plugin!(TaintToleration, &[Filter, PreScore, Score]),
+    plugin!(NodeAffinity, &[Filter, Score]),
+    plugin!(NodePorts, FILTER),
+    plugin!(NodeResourcesFit, FILTER),
+    plugin!(VolumeRestrictions, &[Filter]),
+    plugin!(NodeVolumeLimits, &[Filter]),
+    plugin!(VolumeZone, &[Filter]),
+    plugin!(PodTopologySpread, FILTER_AND_SCORE),
+    plugin!(InterPodAffinity, FILTER_AND_SCORE),
+    plugin!(NodeResourcesBalancedAllocation, &[Score]),
+    plugin!(ImageLocality, &[Score]),
+    plugin!(DefaultBinder, &[Bind]),
+    plugin!(LEAST_ALLOCATED => NodeResourcesFit, &[Score]),
+    plugin!(MOST_ALLOCATED => NodeResourcesFit, &[Score]),
+    plugin!(RATIO => NodeResourcesFit, &[Score]),
+    plugin!("EBSLimits" => NodeVolumeLimits, &[Filter]),
+    plugin!("GCEPDLimits" => NodeVolumeLimits, &[Filter]),
+    plugin!("AzureDiskLimits" => NodeVolumeLimits, &[Filter]),
+    plugin!("CinderLimits" => NodeVolumeLimits, &[Filter]),
+    plugin!("NodePreferAvoidPods" => None, &[Score]),
+    plugin!("NodeLabel" => None, &[Filter, Score]),
+    plugin!("ServiceAffinity" => None, &[PreFilter, Filter, Score]),
+];
+
+const IN_1_18: &[Plugin] = &[
+    plugin!(VolumeBinding, &[Filter]),
+    plugin!(DEFAULT_SPREAD => PodTopologySpread, SCORE),
+    plugin!("NodeResourceLimits" => None, SCORE),
+];
+
+const IN_1_20: &[Plugin] = &[
+    plugin!(VolumeBinding, &[PreFilter, Filter, Reserve, PreBind]),
+    plugin!(DefaultPreemption, &[PostFilter]),
+    plugin!("SelectorSpread" => PodTopologySpread, SCORE),
+];
+
+impl Plugin {
+    /// Whether it runs under another name, or not at all.
+    pub fn is_retired(self) -> bool {
+        Version::V1.plugin(self.name).is_none()
+    }
+
+    pub(super) fn implements(self, point: Point) -> bool {
+        self.points.contains(&point)
+    }
+}
+
+impl Version {
+    pub fn plugins(self) -> impl Iterator<Item = Plugin> {
+        let (today, shared, own): (&[_], &[_], &[_]) = match self {
+            Self::V1Alpha1 | Self::V1Alpha2 => (&[], IN_1_18_AND_1_20, IN_1_18),
+            Self::V1Beta1 => (&[], IN_1_18_AND_1_20, IN_1_20),
+            Self::V1 => (TODAY, &[], &[]),
+        };
+        today.iter().map(|(plugin, _)| plugin).chain(shared).chain(own).copied()
+    }
+
+    pub fn plugin(self, name: &str) -> Option<Plugin> {
+        self.plugins().find(|plugin| plugin.name == name)
+    }
+
+    /// What runs at `point` if the user says nothing, with weights.
+    pub fn defaults(self, provider: Option<Provider>, point: Point) -> Vec<(Plugin, i64)> {
+        let names = match self {
+            Self::V1Alpha1 | Self::V1Alpha2 => provided_in_1_18(point),
+            Self::V1Beta1 => provided_in_1_20(point),
+            Self::V1 => {
+                return TODAY.iter().copied().filter(|(each, _)| each.implements(point)).collect();
+            }
+        };
+        let packs = provider == Some(Provider::ClusterAutoscaler);
+        let weighted = names.split_whitespace().filter_map(|word| {
+            let (name, weight) = word.split_once('=').unwrap_or((word, "1"));
+            let name = if packs && name == LEAST_ALLOCATED { MOST_ALLOCATED } else { name };
+            self.plugin(name).zip(weight.parse().ok())
+        });
+        weighted.collect()
+    }
+}
+
+fn provided_in_1_18(point: Point) -> &'static str {
+    match point {
+        QueueSort => "PrioritySort",
+        PreFilter => "NodeResourcesFit NodePorts InterPodAffinity PodTopologySpread",
+        Filter => {
+            "NodeUnschedulable NodeResourcesFit NodeName NodePorts NodeAffinity VolumeRestrictions
+             TaintToleration EBSLimits GCEPDLimits NodeVolumeLimits AzureDiskLimits VolumeBinding
+             VolumeZone InterPodAffinity PodTopologySpread"
+        }
+        PreScore => "InterPodAffinity DefaultPodTopologySpread TaintToleration PodTopologySpread",
+        Score => {
+            "NodeResourcesBalancedAllocation ImageLocality InterPodAffinity
+             NodeResourcesLeastAllocated NodeAffinity NodePreferAvoidPods=10000
+             DefaultPodTopologySpread TaintToleration PodTopologySpread"
+        }
+        Bind => "DefaultBinder",
+        _ => "",
+    }
+}
+
+fn provided_in_1_20(point: Point) -> &'static str {
+    match point {
+        QueueSort => "PrioritySort",
+        PreFilter => "NodeResourcesFit NodePorts PodTopologySpread InterPodAffinity VolumeBinding",
+        Filter => {
+            "NodeUnschedulable NodeName TaintToleration NodeAffinity NodePorts NodeResourcesFit
+             VolumeRestrictions EBSLimits GCEPDLimits NodeVolumeLimits AzureDiskLimits
+             VolumeBinding VolumeZone PodTopologySpread InterPodAffinity"
+        }
+        PostFilter => "DefaultPreemption",
+        PreScore => "InterPodAffinity PodTopologySpread TaintToleration",
+        Score => {
+            "NodeResourcesBalancedAllocation ImageLocality InterPodAffinity
+             NodeResourcesLeastAllocated NodeAffinity NodePreferAvoidPods=10000
+             PodTopologySpread=2 TaintToleration"
+        }
+        Reserve | PreBind => "VolumeBinding",
+        Bind => "DefaultBinder",
+        _ => "",
+    }
+}
+
+impl Point {
+    pub const ALL: [Self; 12] = [
+        PreEnqueue, QueueSort, PreFilter, Filter, PostFilter, PreScore, Score, Reserve, Permit,
+        PreBind, Bind, PostBind,
+    ];
+
+    /// As a configuration spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            PreEnqueue => "preEnqueue",
+            QueueSort => "queueSort",
+            PreFilter => "preFilter",
+            Filter => "filter",
+            PostFilter => "postFilter",
+            PreScore => "preScore",
+            Score => "score",
+            Reserve => "reserve",
+            Permit => "permit",
+            PreBind => "preBind",
+            Bind => "bind",
+            PostBind => "postBind",
+        }
+    }
+}

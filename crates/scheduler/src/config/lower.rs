@@ -1,0 +1,101 @@
+//! From a merged profile to the plugins that run today.
+
+use std::collections::BTreeMap;
+
+use super::{
+    At, Member, Version,
+    arguments::{Context, Settled},
+    catalog::TODAY,
+    merge::Merged,
+};
+use crate::plan::{Enabled, PluginId, Point};
+
+type Lists = BTreeMap<Point, Vec<Enabled>>;
+
+pub(super) fn current(merged: &Merged) -> Lists {
+    let list = |members: &[Member]| members.iter().filter_map(enabled).collect();
+    merged.points.iter().map(|(point, members)| (*point, list(members))).collect()
+}
+
+/// Also gives the plugins that run although the version cannot name them.
+pub(super) fn legacy(
+    profile: &At,
+    context: &Context,
+    settled: &mut Settled,
+) -> (Lists, Vec<PluginId>) {
+    let mut lists = Lists::new();
+    for (point, members) in &context.merged.points {
+        let list = lists.entry(*point).or_default();
+        for member in members {
+            let Some(mut new) = enabled(member) else { continue };
+            new.strategy = settled.strategies.get(member.plugin.name).cloned();
+            match list.iter_mut().find(|old| old.plugin == new.plugin && new.strategy.is_none()) {
+                // Old plugins that became one have the weight of the one that kept its name.
+                Some(old) if !member.plugin.is_retired() => old.weight = new.weight,
+                Some(_) => {}
+                None => list.push(new),
+            }
+        }
+    }
+    settle_scorers(profile, lists.entry(Point::Score).or_default(), settled);
+
+    // Without these a gated pod, or one with a device claim, would be placed unchecked.
+    let mut implied = vec![PluginId::SchedulingGates, PluginId::DynamicResources];
+    if context.version < Version::V1Beta1 && !context.file.disable_preemption {
+        implied.push(PluginId::DefaultPreemption);
+    }
+    let filters = lists.entry(Point::Filter).or_default();
+    filters.push(plain(PluginId::DynamicResources));
+    let lists = complete(&lists, &implied, context.version);
+    (lists, implied)
+}
+
+fn enabled(member: &Member) -> Option<Enabled> {
+    Some(Enabled { weight: member.weight, ..plain(member.plugin.runs_as?) })
+}
+
+fn plain(plugin: PluginId) -> Enabled {
+    Enabled { plugin, weight: 1, strategy: None }
+}
+
+/// Makes the heaviest resource scorer NodeResourcesFit's own, as v1 would have it.
+fn settle_scorers(profile: &At, scorers: &mut [Enabled], settled: &mut Settled) {
+    let strategies = scorers.iter_mut().filter(|each| each.strategy.is_some());
+    let heaviest = strategies.min_by_key(|each| -each.weight);
+    if let Some(strategy) = heaviest.and_then(|each| each.strategy.take()) {
+        settled.plan.fit.strategy = strategy;
+    }
+    // v1 refuses a running sum below 0, and the order of scorers decides nothing else.
+    scorers.sort_by_key(|each| each.weight < 0);
+    let sum: i64 =
+        scorers.iter().filter(|each| each.strategy.is_none()).map(|each| each.weight).sum();
+    if sum < 0 {
+        profile.field("plugins").field("score").error(format!("the weights add up to {sum}"));
+    }
+}
+
+/// Gives each plugin the steps that it has gained since, in v1's order.
+fn complete(lists: &Lists, implied: &[PluginId], version: Version) -> Lists {
+    let is_at =
+        |point, plugin| lists.get(&point).into_iter().flatten().any(|each| each.plugin == plugin);
+    let mut completed = Lists::new();
+    for point in Point::ALL {
+        let leader = match point {
+            Point::PreEnqueue => Point::PostFilter,
+            Point::PreFilter => Point::Filter,
+            Point::PreScore => Point::Score,
+            Point::Reserve | Point::PreBind if version < Version::V1Beta1 => Point::Filter,
+            _ => point,
+        };
+        let list = match point {
+            Point::Filter | Point::Score => lists.get(&point).cloned().unwrap_or_default(),
+            _ => (TODAY.iter().filter(|(plugin, _)| plugin.implements(point)))
+                .filter_map(|(plugin, _)| plugin.runs_as)
+                .filter(|id| implied.contains(id) || is_at(point, *id) || is_at(leader, *id))
+                .map(plain)
+                .collect(),
+        };
+        completed.extend((!list.is_empty()).then_some((point, list)));
+    }
+    completed
+}

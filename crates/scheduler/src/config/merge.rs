@@ -1,0 +1,202 @@
+//! Applies a profile's `enabled` and `disabled` lists to its version's defaults.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    At, Plugin, Provider, Version,
+    catalog::TODAY,
+    version::MULTI_POINT,
+    written::{self, Stanza},
+};
+use crate::plan::Point;
+
+/// A plugin in its place at an extension point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub plugin: Plugin,
+    /// Counts only at `Point::Score`.
+    pub weight: i64,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Default,
+    /// A default that the file enables again, which may move or reweight it.
+    Overridden,
+    Added,
+}
+
+pub(super) struct Merged {
+    pub points: BTreeMap<Point, Vec<Member>>,
+    /// Defaults that no longer run at a point.
+    pub disabled: BTreeMap<Point, Vec<Plugin>>,
+    /// What kube-scheduler would construct, which includes all that is left in `multiPoint`.
+    pub constructed: Vec<Plugin>,
+}
+
+#[derive(Clone)]
+struct Candidate<'s> {
+    plugin: Plugin,
+    /// 0 if the user gave none.
+    weight: i64,
+    /// Where the user enabled it.
+    at: Option<At<'s>>,
+}
+
+pub(super) fn merge(
+    profile: &At,
+    version: Version,
+    provider: Option<Provider>,
+    written: &written::Profile,
+) -> Merged {
+    let at = profile.field("plugins");
+    let enabled = |key: &str| -> Vec<_> {
+        let entries = at.field(key).items("enabled", &written.stanza(key).enabled);
+        let known = entries.filter_map(|(entry, at)| {
+            let plugin = version.plugin(&entry.name)?;
+            Some(Candidate { plugin, weight: entry.weight.into(), at: Some(at) })
+        });
+        known.collect()
+    };
+    let multi_point = match version {
+        Version::V1 => multi_point(written.stanza(MULTI_POINT), enabled(MULTI_POINT)),
+        _ => Vec::new(),
+    };
+    let constructed = multi_point.iter().map(|each| each.plugin).collect();
+    let mut merged = Merged { points: BTreeMap::new(), disabled: BTreeMap::new(), constructed };
+    for point in Point::ALL {
+        let Some(key) = version.key(point) else { continue };
+        let (stanza, defaults) = (written.stanza(key), version.defaults(provider, point));
+        let list = match version {
+            Version::V1 => expand(&multi_point, point, stanza, enabled(key)),
+            _ => surviving(&defaults, stanza).chain(enabled(key)).collect(),
+        };
+        check_list(&at, point, key, &list);
+        if point == Point::Score {
+            warn_of_lost_weights(&list, &defaults);
+            if version == Version::V1 {
+                check_running_sum(enabled(key).iter().chain(&multi_point));
+            }
+        }
+        merged.add(point, &list, &defaults);
+    }
+    merged
+}
+
+impl Merged {
+    fn add(&mut self, point: Point, list: &[Candidate], defaults: &[(Plugin, i64)]) {
+        for each in list {
+            let origin = match each.at {
+                None => Origin::Default,
+                _ if defaults.iter().any(|(plugin, _)| *plugin == each.plugin) => {
+                    Origin::Overridden
+                }
+                _ => Origin::Added,
+            };
+            let weight = if point == Point::Score { each.effective_weight() } else { 1 };
+            let member = Member { plugin: each.plugin, weight, origin };
+            self.points.entry(point).or_default().push(member);
+            self.constructed.push(each.plugin);
+        }
+        for (plugin, _) in defaults.iter().filter(|(plugin, _)| !holds(list, *plugin)) {
+            self.disabled.entry(point).or_default().push(*plugin);
+        }
+    }
+}
+
+impl Candidate<'_> {
+    fn effective_weight(&self) -> i64 {
+        if self.weight == 0 { 1 } else { self.weight }
+    }
+}
+
+fn holds(list: &[Candidate], plugin: Plugin) -> bool {
+    list.iter().any(|each| each.plugin == plugin)
+}
+
+fn surviving<'s>(
+    defaults: &[(Plugin, i64)],
+    stanza: &Stanza,
+) -> impl Iterator<Item = Candidate<'s>> {
+    let kept = defaults.iter().filter(|(plugin, _)| !stanza.disables(plugin.name));
+    kept.map(|&(plugin, weight)| Candidate { plugin, weight, at: None })
+}
+
+/// An enabled default is replaced where it stands; the other entries follow.
+fn multi_point<'s>(stanza: &Stanza, mut enabled: Vec<Candidate<'s>>) -> Vec<Candidate<'s>> {
+    let mut list: Vec<_> = surviving(TODAY, stanza).collect();
+    for default in &mut list {
+        if let Some(index) = enabled.iter().rposition(|each| each.plugin == default.plugin) {
+            *default = enabled.remove(index);
+        }
+    }
+    list.extend(enabled);
+    list
+}
+
+/// A point's own entries come first if they override `multiPoint`, and last if not.
+fn expand<'s>(
+    multi_point: &[Candidate<'s>],
+    point: Point,
+    stanza: &Stanza,
+    enabled: Vec<Candidate<'s>>,
+) -> Vec<Candidate<'s>> {
+    let applies = |plugin: Plugin| plugin.implements(point) && !stanza.disables(plugin.name);
+    let inherited: Vec<_> =
+        multi_point.iter().filter(|each| applies(each.plugin)).cloned().collect();
+    let (first, last): (Vec<_>, _) =
+        enabled.into_iter().partition(|each| holds(&inherited, each.plugin));
+    let middle = inherited.into_iter().filter(|each| !holds(&first, each.plugin)).collect();
+    [first, middle, last].concat()
+}
+
+fn check_list(plugins: &At, point: Point, key: &str, list: &[Candidate]) {
+    for (index, each) in list.iter().enumerate() {
+        let earlier = list[..index].iter().find(|earlier| earlier.plugin == each.plugin);
+        let (Some(earlier), Some(at)) = (earlier, &each.at) else { continue };
+        let help = match earlier.at {
+            None => "it is a default: to move or reweight it, name it under `disabled` too",
+            Some(_) => "remove one of the entries",
+        };
+        at.help(help).error(format!("{} is enabled twice at {key}", each.plugin.name));
+    }
+    let needed = match point {
+        Point::QueueSort => "PrioritySort",
+        Point::Bind => "DefaultBinder",
+        _ => return,
+    };
+    if list.is_empty() {
+        let culprit = [key, MULTI_POINT].map(|key| plugins.field(key).field("disabled"));
+        let at = culprit.iter().find(|at| at.node().is_some()).unwrap_or(plugins);
+        at.help(format!("enable {needed}")).error(format!("no {key} plugin is left"));
+    }
+}
+
+fn warn_of_lost_weights(list: &[Candidate], defaults: &[(Plugin, i64)]) {
+    for each in list.iter().filter(|each| each.weight == 0) {
+        let lost = defaults.iter().find(|(plugin, weight)| *plugin == each.plugin && *weight != 1);
+        let (Some((Plugin { name, .. }, weight)), Some(at)) = (lost, &each.at) else { continue };
+        at.help(format!("add `weight: {weight}` to keep it"))
+            .warn(format!("naming {name} without a weight makes it 1, not the default {weight}"));
+    }
+}
+
+/// kube-scheduler's guard against overflow trips on any scorer that is added to a negative sum.
+fn check_running_sum<'c, 's: 'c>(candidates: impl Iterator<Item = &'c Candidate<'s>>) {
+    let (mut counted, mut sum) = (Vec::<Candidate>::new(), 0);
+    for each in candidates.filter(|each| each.plugin.implements(Point::Score)) {
+        if holds(&counted, each.plugin) {
+            continue;
+        }
+        if let Some(at) = counted.last().and_then(|last| last.at.as_ref()).filter(|_| sum < 0) {
+            let help = "weights are added in order: those of score, then those of multiPoint";
+            return at.help(help).error(format!("this weight takes the running sum to {sum}"));
+        }
+        sum += each.effective_weight();
+        counted.push(each.clone());
+    }
+}

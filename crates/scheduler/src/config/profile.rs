@@ -1,0 +1,118 @@
+//! Builds each profile: validates what was written, merges it, and settles its arguments.
+
+use std::collections::BTreeMap;
+
+use lodesman_objects::Name;
+
+use super::{
+    At, DEFAULT_SCHEDULER, Member, Plugin, PluginArguments, Provider, Version,
+    arguments::{self, Context},
+    lower,
+    merge::{Merged, merge},
+    stanzas,
+    written::{self, Configuration},
+};
+use crate::plan::{PluginId, Point, ProfilePlan};
+
+/// A profile merged with its version's defaults, under that version's names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    pub name: Name,
+    /// The points that have plugins.
+    pub points: BTreeMap<Point, Vec<Member>>,
+    /// Defaults that no longer run at a point.
+    pub disabled: BTreeMap<Point, Vec<Plugin>>,
+    /// What runs although an old version's lists have no place for it.
+    pub implied: Vec<PluginId>,
+    /// By plugin name.
+    pub arguments: BTreeMap<&'static str, PluginArguments>,
+}
+
+pub(super) fn build_all(
+    root: &At,
+    version: Version,
+    file: &Configuration,
+    provider: Option<Provider>,
+) -> (Vec<Profile>, Vec<ProfilePlan>) {
+    let all = file.profiles(root, version);
+    check_together(&all);
+    let global = percentage(root, file.percentage_of_nodes_to_score).unwrap_or(0);
+    let build = |(written, at): &(written::Profile, At)| {
+        stanzas::check(at, version, written);
+        let merged = merge(at, version, provider, written);
+        warn_of_missing_steps(at, &merged);
+        warn_of_retired_defaults(root, &merged);
+        let context = Context { root, version, file, merged: &merged };
+        let mut settled = arguments::settle(at, &context, written);
+        let (plugins, implied) = match version {
+            Version::V1 => (lower::current(&merged), Vec::new()),
+            _ => lower::legacy(at, &context, &mut settled),
+        };
+        let name = Name::from(written.scheduler_name.as_deref().unwrap_or(DEFAULT_SCHEDULER));
+        let own = percentage(at, written.percentage_of_nodes_to_score);
+        let plan = ProfilePlan {
+            name: name.clone(),
+            percentage_of_nodes_to_score: own.unwrap_or(global),
+            plugins,
+            arguments: settled.plan,
+        };
+        let Merged { points, disabled, .. } = merged;
+        (Profile { name, points, disabled, implied, arguments: settled.shown }, plan)
+    };
+    all.iter().map(build).unzip()
+}
+
+fn percentage(parent: &At, written: Option<i32>) -> Option<usize> {
+    parent.field("percentageOfNodesToScore").within(written?, 0..=100).try_into().ok()
+}
+
+fn check_together(all: &[(written::Profile, At)]) {
+    let mut names = BTreeMap::new();
+    for (index, (profile, at)) in all.iter().enumerate() {
+        let name = at.field("schedulerName");
+        match profile.scheduler_name.as_deref() {
+            None if all.len() == 1 => {}
+            None => name.error("each of several profiles needs a schedulerName"),
+            Some("") => name.error("schedulerName is empty"),
+            Some(text) => {
+                if let Some(earlier) = names.insert(text, index + 1) {
+                    name.error(format!("profile {earlier} has the same schedulerName"));
+                }
+            }
+        }
+        let key = Point::QueueSort.name();
+        if profile.stanza(key) != all[0].0.stanza(key) {
+            let help = "profiles share one queue, so write queueSort alike in all, or in none";
+            let at = at.field("plugins").field(key).help(help);
+            at.error("queueSort differs from the first profile's");
+        }
+    }
+}
+
+fn warn_of_missing_steps(profile: &At, merged: &Merged) {
+    for (step, point) in [(Point::PreFilter, Point::Filter), (Point::PreScore, Point::Score)] {
+        let disabled = merged.disabled.get(&step).into_iter().flatten();
+        let runs = |plugin: &&Plugin| {
+            merged.points.get(&point).into_iter().flatten().any(|each| each.plugin == **plugin)
+        };
+        let names: Vec<_> = disabled.filter(runs).map(|plugin| plugin.name).collect();
+        if !names.is_empty() {
+            let (step, point) = (step.name(), point.name());
+            let help = "Lodesman runs the step anyway; kube-scheduler may fail such pods";
+            let at = profile.field("plugins").field(step).help(help);
+            at.warn(format!("enabled at {point} but not at {step}: {}", names.join(", ")));
+        }
+    }
+}
+
+fn warn_of_retired_defaults(root: &At, merged: &Merged) {
+    for Member { plugin, origin, .. } in merged.points.values().flatten() {
+        if plugin.runs_as.is_none() && *origin == super::Origin::Default {
+            let name = plugin.name;
+            let at = root.field("apiVersion").help("disable it at score to silence this warning");
+            at.warn(format!(
+                "this version's default {name} has no equivalent today, and does nothing"
+            ));
+        }
+    }
+}

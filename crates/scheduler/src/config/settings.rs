@@ -1,0 +1,186 @@
+//! What stands outside the profiles: the client, leader election and back-off.
+
+use std::{path::PathBuf, time::Duration};
+
+use jiff::SignedDuration;
+
+use super::{At, DEFAULT_SCHEDULER, Profile, Version, written};
+
+pub(super) const LEASE_NAMESPACE: &str = "kube-system";
+pub(super) const LEASE_NAME: &str = "kube-scheduler";
+
+/// Any longer time, or higher rate, is as good as endless, and could overflow a clock.
+const ENDLESS: u32 = u32::MAX;
+const SLOWEST_QPS: f64 = 0.001;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Client {
+    pub kubeconfig: Option<PathBuf>,
+    /// Positive and finite.
+    pub qps: f64,
+    pub burst: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LeaderElection {
+    pub enabled: bool,
+    pub namespace: String,
+    pub name: String,
+    pub lease_duration: Duration,
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+impl Client {
+    pub(super) fn new(at: &At, written: &written::ClientConnection) -> Self {
+        let qps = match written.qps.unwrap_or(0.0) {
+            0.0 => 50.0,
+            // As in client-go, a negative rate is no limit.
+            f64::MIN..0.0 => ENDLESS.into(),
+            qps @ SLOWEST_QPS..=f64::MAX => qps.min(ENDLESS.into()),
+            _ => {
+                let at = at.field("qps").help("a negative number lifts the limit");
+                at.error(format!("qps must be a finite number, at least {SLOWEST_QPS}"));
+                SLOWEST_QPS
+            }
+        };
+        let burst = at.field("burst").within(written.burst, 0..=i64::MAX);
+        Self {
+            kubeconfig: first_given([&written.kubeconfig]).map(Into::into),
+            qps,
+            burst: burst.try_into().ok().filter(|burst| *burst > 0).unwrap_or(100),
+        }
+    }
+}
+
+impl LeaderElection {
+    pub(super) fn new(
+        root: &At,
+        version: Version,
+        written: &written::LeaderElection,
+        profiles: &[Profile],
+    ) -> Self {
+        let at = root.field("leaderElection");
+        let enabled = written.leader_elect.unwrap_or(true);
+        let time = |name, text: &Option<String>, default| {
+            let at = at.field(name);
+            let given = text.as_deref().and_then(|text| duration(&at, text, enabled));
+            given.filter(|time| !time.is_zero()).unwrap_or(Duration::from_secs(default))
+        };
+        let namespace = first_given([&written.lock_object_namespace, &written.resource_namespace]);
+        let name = first_given([&written.lock_object_name, &written.resource_name]);
+        let election = Self {
+            enabled,
+            namespace: namespace.unwrap_or(LEASE_NAMESPACE).into(),
+            name: name.map_or_else(|| lease_name(profiles), Into::into),
+            lease_duration: time("leaseDuration", &written.lease_duration, 15),
+            renew_deadline: time("renewDeadline", &written.renew_deadline, 10),
+            retry_period: time("retryPeriod", &written.retry_period, 2),
+        };
+        if enabled {
+            election.check(&at, version, &written.resource_lock);
+        }
+        election
+    }
+
+    fn check(&self, at: &At, version: Version, lock: &str) {
+        let Self { lease_duration: lease, renew_deadline: renew, retry_period: retry, .. } = *self;
+        if lease <= renew {
+            let message =
+                format!("leaseDuration ({lease:?}) must exceed renewDeadline ({renew:?})");
+            at.field("leaseDuration").error(message);
+        }
+        if renew * 5 <= retry * 6 {
+            let message =
+                format!("renewDeadline ({renew:?}) must exceed 1.2 times retryPeriod ({retry:?})");
+            at.field("renewDeadline").error(message);
+        }
+        let at = at.field("resourceLock");
+        match lock {
+            "" | "leases" => {}
+            "endpoints" | "configmaps" | "endpointsleases" | "configmapsleases"
+                if version < Version::V1 =>
+            {
+                at.warn(format!("the resourceLock {lock} is gone: only a Lease is held"));
+            }
+            _ => at.error(format!("resourceLock is {lock:?}, but must be leases")),
+        }
+    }
+}
+
+pub(super) fn backoff(root: &At, written: &written::Configuration) -> (Duration, Duration) {
+    let at = root.field("podInitialBackoffSeconds");
+    let initial = at.within(written.pod_initial_backoff_seconds.unwrap_or(1), 1..=i64::MAX);
+    let max = written.pod_max_backoff_seconds.unwrap_or(10);
+    if max < initial {
+        let at = written.pod_max_backoff_seconds.map_or(at, |_| root.field("podMaxBackoffSeconds"));
+        at.error(format!(
+            "podMaxBackoffSeconds ({max}) is below podInitialBackoffSeconds ({initial})"
+        ));
+    }
+    let time = |seconds: i64| Duration::from_secs(seconds.unsigned_abs().min(ENDLESS.into()));
+    (time(initial), time(max))
+}
+
+/// Checks the fields that Lodesman does not act on.
+pub(super) fn check_rest(root: &At, written: &written::Configuration) {
+    root.field("parallelism").within(written.parallelism.unwrap_or(1), 1..=i64::MAX);
+    if !written.extenders.is_empty() {
+        let help = "without them, pods would be placed where an extender might have refused";
+        root.field("extenders").help(help).error("extenders are not supported yet");
+    }
+    let (no_profiler, by_flag) =
+        ("there is no Go profiler", "use --bind-address and --secure-port");
+    for (name, is_set, why) in [
+        ("enableProfiling", written.enable_profiling == Some(true), no_profiler),
+        (
+            "enableContentionProfiling",
+            written.enable_contention_profiling == Some(true),
+            no_profiler,
+        ),
+        ("delayCacheUntilActive", written.delay_cache_until_active == Some(true), "remove it"),
+        ("healthzBindAddress", !written.healthz_bind_address.is_empty(), by_flag),
+        ("metricsBindAddress", !written.metrics_bind_address.is_empty(), by_flag),
+    ] {
+        if is_set {
+            root.field(name).help(why).warn(format!("{name} is not supported, and has no effect"));
+        }
+    }
+}
+
+/// A time as Go writes it. A negative one is `None`, and an error if it `is_used`.
+pub(super) fn duration(at: &At, text: &str, is_used: bool) -> Option<Duration> {
+    // jiff knows more spellings than Go, and kube-scheduler must be able to read the same file.
+    let mut units = text.split(|c: char| c.is_ascii_digit() || "+-.".contains(c));
+    let is_go = units.all(|unit| ["", "ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit));
+    let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+    let Some(time) = parsed.filter(|time| is_go && time.as_secs() <= ENDLESS.into()) else {
+        at.error(format!("{} is {text:?}, but must be a time such as 15s or 1m30s", at.name()));
+        return None;
+    };
+    if time.is_negative() && is_used {
+        at.error(format!("{} is negative", at.name()));
+    }
+    time.try_into().ok()
+}
+
+fn first_given<const N: usize>(texts: [&String; N]) -> Option<&str> {
+    texts.into_iter().map(String::as_str).find(|text| !text.is_empty())
+}
+
+/// A second scheduler must never compete for the Lease of the cluster's own.
+fn lease_name(profiles: &[Profile]) -> String {
+    let is_second = profiles.iter().all(|profile| &*profile.name != DEFAULT_SCHEDULER);
+    let Some(Profile { name, .. }) = profiles.first().filter(|_| is_second) else {
+        return LEASE_NAME.into();
+    };
+    let is_label = |part| lodesman_objects::parse_namespace(part).is_ok();
+    if name.len() <= 253 && name.split('.').all(is_label) && &**name != LEASE_NAME {
+        return name.to_string();
+    }
+    // Any text can name a profile, but not an object. FNV-1a gives every replica the same result.
+    let hash = name
+        .bytes()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    format!("scheduler-{hash:08x}")
+}

@@ -1,0 +1,195 @@
+//! The file being read, and findings about places in it.
+
+use std::{cell::RefCell, fmt::Display, ops::RangeInclusive};
+
+use lodesman_objects::{
+    FieldPath, Name, Report, Severity, Step, nearest,
+    yaml::{self, Node, Remark, Tree},
+};
+use serde::de::DeserializeOwned;
+
+use super::DEFAULT_SCHEDULER;
+
+pub(super) struct Source<'t> {
+    file: &'t Name,
+    tree: &'t Tree,
+    reports: RefCell<Vec<Report>>,
+}
+
+/// A field, which the file need not have: a finding then points at its nearest ancestor.
+#[derive(Clone)]
+pub(super) struct At<'s> {
+    source: Option<(&'s Source<'s>, Node<'s>)>,
+    pub path: FieldPath,
+    help: Option<String>,
+    is_lenient: bool,
+}
+
+impl<'t> Source<'t> {
+    pub fn new(file: &'t Name, tree: &'t Tree) -> Self {
+        Self { file, tree, reports: RefCell::default() }
+    }
+
+    pub fn root(&self) -> Option<At<'_>> {
+        let mut documents = self.tree.documents();
+        let Some(root) = documents.next() else {
+            let report = self.report(Severity::Error, "the file holds no configuration".into());
+            self.reports.borrow_mut().push(report.at(self.tree.text(), 0..0));
+            return None;
+        };
+        if let Some(second) = documents.next() {
+            let report = self.report(Severity::Warning, "only the first document is read".into());
+            self.reports.borrow_mut().push(report.at(self.tree.text(), second.span()));
+        }
+        Some(At { source: Some((self, root)), ..At::nowhere() })
+    }
+
+    pub fn errors(&self) -> usize {
+        self.reports.borrow().iter().filter(|report| report.severity == Severity::Error).count()
+    }
+
+    /// In the file's order.
+    pub fn into_reports(self) -> Vec<Report> {
+        let mut reports = self.reports.into_inner();
+        reports.sort_by_key(|report| report.position.map(|at| (at.line, at.column)));
+        reports.dedup();
+        reports
+    }
+
+    fn report(&self, severity: Severity, message: String) -> Report {
+        Report::about_file(severity, self.file.clone(), message)
+    }
+}
+
+impl<'s> At<'s> {
+    /// For the built-in configuration, which has no file.
+    pub fn nowhere() -> Self {
+        Self { source: None, path: FieldPath::default(), help: None, is_lenient: false }
+    }
+
+    pub fn field(&self, name: &str) -> Self {
+        Self { path: self.path.clone().field(name), ..self.clone() }
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        Self { path: self.path.clone().index(index), ..self.clone() }
+    }
+
+    /// Each item of the list `name`, with its place.
+    pub fn items<I: IntoIterator>(
+        &self,
+        name: &str,
+        list: I,
+    ) -> impl Iterator<Item = (I::Item, At<'s>)> + use<'s, I> {
+        let at = self.field(name);
+        list.into_iter().enumerate().map(move |(index, item)| (item, at.index(index)))
+    }
+
+    pub fn help(&self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self.clone() }
+    }
+
+    /// Adds the known name that `typed` may stand for.
+    pub fn suggest<'k>(&self, typed: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
+        nearest(typed, known)
+            .map_or(self.clone(), |name| self.help(format!("did you mean `{name}`?")))
+    }
+
+    /// Makes warnings of the errors in a part that nothing uses.
+    pub fn lenient(&self, is_lenient: bool) -> Self {
+        Self { is_lenient, ..self.clone() }
+    }
+
+    pub fn node(&self) -> Option<Node<'s>> {
+        self.path.steps().iter().try_fold(self.source?.1, |node, step| match step {
+            Step::Field(name) => node.get(name),
+            Step::Index(index) => node.item(*index),
+        })
+    }
+
+    /// Decodes as kube-scheduler does: whatever a manifest would be warned of is an error.
+    pub fn decode<T: DeserializeOwned>(&self) -> Option<T> {
+        let yaml::Decoded { value, warnings } = yaml::decode(self.node()?);
+        let is_clean = warnings.is_empty();
+        for Remark { field, message, help } in warnings {
+            // These clauses tell how a manifest is read in spite of the fault.
+            let message = [" is ignored", ", and only its last", ", which the API server"]
+                .iter()
+                .fold(&*message, |text, clause| text.rsplit_once(clause).map_or(text, |cut| cut.0));
+            let help = help.map(|help| help.replace("it is read as text here; ", ""));
+            self.remark(Remark { field, message: message.into(), help });
+        }
+        value.map_err(|remark| self.remark(remark)).ok().filter(|_| is_clean)
+    }
+
+    /// Reports an error whose field is relative to this one.
+    pub fn remark(&self, Remark { field, message, help }: Remark) {
+        let at = field.steps().iter().fold(self.clone(), |at, step| match step {
+            Step::Field(name) => at.field(name),
+            Step::Index(index) => at.index(*index),
+        });
+        Self { help, ..at }.error(message);
+    }
+
+    /// Reports a number outside `range`, and gives the nearest inside it.
+    pub fn within(&self, number: impl Into<i64>, range: RangeInclusive<i64>) -> i64 {
+        let (number, (low, high)) = (number.into(), range.into_inner());
+        let name = self.name();
+        match high {
+            _ if (low..=high).contains(&number) => {}
+            i64::MAX => self.error(format!("{name} is {number}, but must be at least {low}")),
+            _ => self.error(format!("{name} is {number}, but must be from {low} to {high}")),
+        }
+        number.clamp(low, high)
+    }
+
+    /// The field's own name.
+    pub fn name(&self) -> &str {
+        match self.path.steps().last() {
+            Some(Step::Field(name)) => name,
+            _ => "the item",
+        }
+    }
+
+    pub fn error(&self, message: impl Display) {
+        if self.is_lenient {
+            return self.warn(format!("{message}; the plugin is not enabled, so this is accepted"));
+        }
+        self.add(Severity::Error, message);
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        self.add(Severity::Warning, message);
+    }
+
+    fn add(&self, severity: Severity, message: impl Display) {
+        let Some((source, root)) = self.source else { return };
+        let message = match self.profile(root) {
+            Some(profile) => format!("profile {profile}: {message}"),
+            None => message.to_string(),
+        };
+        let span = root.locate(&self.path, None);
+        let mut report = source.report(severity, message).at(source.tree.text(), span);
+        (report.field, report.help) = (self.path.clone(), self.help.clone());
+        source.reports.borrow_mut().push(report);
+    }
+
+    /// Read from the text, since a profile that does not decode needs naming too.
+    fn profile(&self, root: Node) -> Option<String> {
+        let (profile, number) = match self.path.steps() {
+            [Step::Field(name), Step::Index(index), ..] if &**name == "profiles" => {
+                let all = root.get(name)?;
+                (all.item(*index)?, (all.items().len() > 1).then_some(index + 1))
+            }
+            [Step::Field(name), _, ..] if ["plugins", "pluginConfig"].contains(&&**name) => {
+                (root, None)
+            }
+            _ => return None,
+        };
+        let name = profile.get("schedulerName").filter(|name| !name.is_null()).and_then(Node::text);
+        Some(match (name, number) {
+            (None, Some(number)) => number.to_string(),
+            _ => format!("{:?}", name.unwrap_or(DEFAULT_SCHEDULER)),
+        })
+    }
+}

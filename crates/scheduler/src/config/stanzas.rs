@@ -1,0 +1,90 @@
+//! Checks each name and weight under a profile's `plugins`, before anything is merged.
+
+use super::{
+    At, Plugin, Version,
+    catalog::{LEAST_ALLOCATED, MOST_ALLOCATED, RATIO},
+    version::MULTI_POINT,
+    written::{self, Entry},
+};
+use crate::plan::Point;
+
+pub(super) fn check(profile: &At, version: Version, written: &written::Profile) {
+    let keys = version.keys();
+    for (key, stanza) in &written.plugins {
+        let at = profile.field("plugins").field(key);
+        if !keys.contains(&&**key) {
+            let at = at.help(format!("the fields here are {}", keys.join(", ")));
+            let message = format!("{} has no extension point {key:?}", version.name());
+            at.suggest(key, keys.iter().copied()).error(message);
+            continue;
+        }
+        for (entry, at) in at.items("enabled", &stanza.enabled) {
+            check_enabled(&at, version, key, entry);
+        }
+        for (entry, at) in at.items("disabled", &stanza.disabled) {
+            check_disabled(&at, version, key, entry);
+        }
+    }
+}
+
+/// Adds advice about a name that `version` does not know.
+pub(super) fn advise<'s>(at: &At<'s>, version: Version, name: &str) -> At<'s> {
+    let old = [Version::V1Alpha2, Version::V1Beta1].into_iter().find_map(|old| old.plugin(name));
+    match old.filter(|_| version == Version::V1).map(|plugin| plugin.runs_as) {
+        Some(_) if [LEAST_ALLOCATED, MOST_ALLOCATED, RATIO].contains(&name) => {
+            let strategy = name.trim_start_matches("NodeResources");
+            at.help(format!("in v1, give NodeResourcesFit the scoringStrategy {strategy}"))
+        }
+        Some(Some(successor)) => at.help(format!("in v1, {successor} does its work")),
+        Some(None) => at.help("it was removed from Kubernetes, and has no successor"),
+        None if Version::V1.plugin(name).is_some() => at.help(written::ONLY_V1),
+        None => at.suggest(name, version.plugins().map(|plugin| plugin.name)),
+    }
+}
+
+fn check_enabled(at: &At, version: Version, key: &str, Entry { name, weight }: &Entry) {
+    let Some(plugin) = version.plugin(name) else {
+        let message = match &**name {
+            "" => "an enabled plugin needs a name".into(),
+            "*" => "\"*\" can only be disabled".into(),
+            _ => format!("{} has no plugin {name:?}", version.name()),
+        };
+        return advise(at, version, name).error(message);
+    };
+    if let Some(help) = misplaced(version, key, plugin) {
+        return at.help(help).error(format!("{name} cannot be enabled at {key}"));
+    }
+    if plugin.runs_as.is_none() {
+        at.warn(format!("{name} has no equivalent today, and does nothing"));
+    }
+    let scores = plugin.implements(Point::Score) && ["score", MULTI_POINT].contains(&key);
+    let at = at.field("weight");
+    match weight {
+        0 => {}
+        _ if !scores => at.warn(format!("{name}'s weight has no effect: weights count at score")),
+        ..0 => at.warn(format!("{name}'s weight is negative, so its worst node is preferred")),
+        _ => {}
+    }
+}
+
+fn check_disabled(at: &At, version: Version, key: &str, Entry { name, weight }: &Entry) {
+    if *weight != 0 {
+        at.field("weight").warn("a weight under `disabled` has no effect");
+    }
+    if name == "*" {
+        return;
+    }
+    let Some(plugin) = version.plugin(name) else {
+        let message = format!("{} has no plugin {name:?}, so nothing is disabled", version.name());
+        return advise(at, version, name).warn(message);
+    };
+    if let Some(help) = misplaced(version, key, plugin) {
+        at.help(help).warn(format!("{name} does not run at {key}, so nothing is disabled"));
+    }
+}
+
+/// Where `plugin` can stand, if not under `key`.
+fn misplaced(version: Version, key: &str, plugin: Plugin) -> Option<String> {
+    let keys: Vec<_> = plugin.points.iter().filter_map(|point| version.key(*point)).collect();
+    (key != MULTI_POINT && !keys.contains(&key)).then(|| format!("it runs at {}", keys.join(", ")))
+}

@@ -1,0 +1,177 @@
+//! Writes any configuration as a v1 file that means the same.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    At, Config, Profile, Version,
+    arguments::strategy_as_written,
+    emit,
+    settings::{LEASE_NAME, LEASE_NAMESPACE},
+    version::{GROUP, KIND},
+    written::{self, Entry},
+};
+use crate::plan::{Enabled, Point, ProfilePlan};
+
+pub struct Upgrade {
+    /// It starts with the losses, as comments.
+    pub yaml: String,
+    /// What v1 cannot express.
+    pub losses: Vec<String>,
+}
+
+impl Config {
+    pub fn upgrade(&self) -> Upgrade {
+        let (written, defaults) = (&self.written, Self::default());
+        let originals = written.profiles(&At::nowhere(), self.version);
+        let profiles = (self.profiles.iter().zip(&self.plan.profiles).zip(&originals)).map(
+            |((profile, plan), (original, _))| {
+                let plugins = match self.version {
+                    Version::V1 => as_written(original),
+                    _ => as_changes(plan, &defaults.plan.profiles[0]),
+                };
+                object([
+                    ("schedulerName", json!(profile.name)),
+                    ("percentageOfNodesToScore", json!(original.percentage_of_nodes_to_score)),
+                    ("plugins", plugins),
+                    ("pluginConfig", plugin_config(profile, plan, &defaults.profiles[0])),
+                ])
+            },
+        );
+        let document = object([
+            ("apiVersion", json!(format!("{GROUP}/v1"))),
+            ("kind", json!(KIND)),
+            ("clientConnection", client_connection(&written.client_connection)),
+            ("leaderElection", self.election(&defaults)),
+            ("parallelism", json!(written.parallelism)),
+            ("percentageOfNodesToScore", json!(written.percentage_of_nodes_to_score)),
+            ("podInitialBackoffSeconds", json!(written.pod_initial_backoff_seconds)),
+            ("podMaxBackoffSeconds", json!(written.pod_max_backoff_seconds)),
+            ("enableProfiling", json!(written.enable_profiling)),
+            ("enableContentionProfiling", json!(written.enable_contention_profiling)),
+            ("delayCacheUntilActive", json!(written.delay_cache_until_active)),
+            ("profiles", profiles.collect()),
+        ]);
+        let losses = self.losses();
+        let comments: String = losses.iter().map(|loss| format!("# {loss}\n")).collect();
+        Upgrade { yaml: comments + &emit::yaml(&document), losses }
+    }
+
+    fn election(&self, defaults: &Self) -> Value {
+        let (own, default) = (&self.leader_election, &defaults.leader_election);
+        let time = |own: Duration, default| json!((own != default).then(|| format!("{own:?}")));
+        object([
+            ("leaderElect", json!(self.written.leader_election.leader_elect)),
+            ("leaseDuration", time(own.lease_duration, default.lease_duration)),
+            ("renewDeadline", time(own.renew_deadline, default.renew_deadline)),
+            ("retryPeriod", time(own.retry_period, default.retry_period)),
+            (
+                "resourceNamespace",
+                json!((own.namespace != LEASE_NAMESPACE).then_some(&own.namespace)),
+            ),
+            // Lodesman's default depends on the profiles, and kube-scheduler's does not.
+            ("resourceName", {
+                let is_named = !self.written.leader_election.resource_name.is_empty()
+                    || !self.written.leader_election.lock_object_name.is_empty();
+                json!((is_named || own.name != LEASE_NAME).then_some(&own.name))
+            }),
+        ])
+    }
+
+    fn losses(&self) -> Vec<String> {
+        let mut losses = Vec::new();
+        for (profile, plan) in self.profiles.iter().zip(&self.plan.profiles) {
+            let name = emit::quoted(&profile.name);
+            let mut lose = |what: String| {
+                let loss = format!("profile {name}: {what}, and is left out");
+                losses.extend((!losses.contains(&loss)).then_some(loss));
+            };
+            for member in
+                profile.points.values().flatten().filter(|each| each.plugin.runs_as.is_none())
+            {
+                lose(format!("{} has no equivalent in v1", member.plugin.name));
+            }
+            for strategy in plan.at(Point::Score).iter().filter_map(|each| each.strategy.as_ref()) {
+                let written = strategy_as_written(strategy);
+                let kind = written["type"].as_str().unwrap_or_default();
+                lose(format!("a second resource scorer, {kind}, has no equivalent in v1"));
+            }
+        }
+        let written = &self.written;
+        let lock = &*written.leader_election.resource_lock;
+        for (what, is_set) in [
+            ("healthzBindAddress", !written.healthz_bind_address.is_empty()),
+            ("metricsBindAddress", !written.metrics_bind_address.is_empty()),
+            ("a resourceLock other than leases", !["", "leases"].contains(&lock)),
+        ] {
+            losses
+                .extend(is_set.then(|| format!("{what} has no equivalent in v1, and is left out")));
+        }
+        losses
+    }
+}
+
+/// An object without the fields that say nothing.
+fn object<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
+    let is_empty = |value: &Value| [json!(null), json!(""), json!([]), json!({})].contains(value);
+    let kept = fields.into_iter().filter(|(_, value)| !is_empty(value));
+    Value::Object(kept.map(|(key, value)| (key.into(), value)).collect::<Map<_, _>>())
+}
+
+fn client_connection(written: &written::ClientConnection) -> Value {
+    object([
+        ("kubeconfig", json!(written.kubeconfig)),
+        ("acceptContentTypes", json!(written.accept_content_types)),
+        ("contentType", json!(written.content_type)),
+        ("qps", json!(written.qps)),
+        ("burst", json!((written.burst != 0).then_some(written.burst))),
+    ])
+}
+
+fn as_written(profile: &written::Profile) -> Value {
+    let entry = |Entry { name, weight }: &Entry| match weight {
+        0 => json!({"name": name}),
+        _ => json!({"name": name, "weight": weight}),
+    };
+    let list = |entries: &[Entry]| entries.iter().map(entry).collect();
+    object(profile.plugins.iter().map(|(key, stanza)| {
+        (key, object([("disabled", list(&stanza.disabled)), ("enabled", list(&stanza.enabled))]))
+    }))
+}
+
+/// At each point, disables defaults if that is enough, and otherwise replaces the list.
+fn as_changes(plan: &ProfilePlan, defaults: &ProfilePlan) -> Value {
+    object(Point::ALL.map(|point| {
+        let wanted: Vec<_> = plan.at(point).iter().filter(|each| each.strategy.is_none()).collect();
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            defaults.at(point).iter().partition(|each| wanted.contains(each));
+        let entry = |each: &&Enabled, is_weighted: bool| {
+            let weight = is_weighted.then_some(each.weight);
+            object([("name", json!(each.plugin.to_string())), ("weight", json!(weight))])
+        };
+        let stanza = if kept == wanted {
+            object([("disabled", dropped.iter().map(|each| entry(each, false)).collect())])
+        } else {
+            let enabled = wanted.iter().map(|each| entry(each, point == Point::Score)).collect();
+            object([("disabled", json!([{"name": "*"}])), ("enabled", enabled)])
+        };
+        (point.name(), stanza)
+    }))
+}
+
+/// The arguments that differ from v1's defaults.
+fn plugin_config(profile: &Profile, plan: &ProfilePlan, defaults: &Profile) -> Value {
+    let changed = defaults.arguments.iter().filter_map(|(name, default)| {
+        let own = profile.arguments.get(name).map(|own| own.values.clone());
+        let mut args = own.unwrap_or_else(|| json!({}));
+        let runs =
+            |id: &str| plan.plugins.values().flatten().any(|each| each.plugin.to_string() == id);
+        if *name == "NodeResourcesFit" && runs(name) {
+            args["scoringStrategy"] = strategy_as_written(&plan.arguments.fit.strategy);
+        }
+        args.as_object_mut()?.retain(|key, value| default.values.get(key) != Some(value));
+        (args != json!({})).then(|| json!({"name": name, "args": args}))
+    });
+    changed.collect()
+}

@@ -1,0 +1,149 @@
+//! The versions of the file, what each has, and the old ones' algorithm providers.
+
+use std::{fmt, str::FromStr};
+
+use lodesman_objects::yaml::Node;
+
+use super::{At, written::Configuration};
+use crate::plan::Point;
+
+pub(super) const GROUP: &str = "kubescheduler.config.k8s.io";
+pub(super) const KIND: &str = "KubeSchedulerConfiguration";
+pub(super) const MULTI_POINT: &str = "multiPoint";
+
+/// The source of an old version's default plugins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    Default,
+    ClusterAutoscaler,
+}
+
+/// The alphas are as in Kubernetes 1.18, v1beta1 as in 1.20, and v1 as in 1.34.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Version {
+    V1Alpha1,
+    V1Alpha2,
+    V1Beta1,
+    V1,
+}
+
+/// A field that only some versions have: its name, the first and last of them, and advice.
+pub(super) type Dated = (&'static str, Version, Version, &'static str);
+
+impl Version {
+    pub fn read(root: &At) -> Option<Self> {
+        let (api_version, kind) = (root.field("apiVersion"), root.field("kind"));
+        let expected = format!("the file starts with `apiVersion: {GROUP}/v1` and `kind: {KIND}`");
+        match kind.node().and_then(Node::text) {
+            Some(KIND) => {}
+            found => {
+                let found = found.map_or("missing".into(), |kind| format!("{kind:?}"));
+                kind.help(expected).error(format!("the kind is {found}, but must be {KIND}"));
+                return None;
+            }
+        }
+        let text = api_version.node().and_then(Node::text).unwrap_or_default();
+        let name = text.strip_prefix(GROUP).and_then(|rest| rest.strip_prefix('/'));
+        if let Some(name @ ("v1beta2" | "v1beta3")) = name {
+            api_version
+                .warn(format!("{name} is read as v1, so v1's default plugins and weights apply"));
+            return Some(Self::V1);
+        }
+        let all = [Self::V1Alpha1, Self::V1Alpha2, Self::V1Beta1, Self::V1];
+        let version = all.into_iter().find(|version| Some(version.name()) == name);
+        if version.is_none() {
+            let known = format!("use {GROUP}/v1, or v1alpha1, v1alpha2 or v1beta1 to v1beta3");
+            api_version.help(known).error(format!("the apiVersion {text:?} is not known"));
+        }
+        version
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::V1Alpha1 => "v1alpha1",
+            Self::V1Alpha2 => "v1alpha2",
+            Self::V1Beta1 => "v1beta1",
+            Self::V1 => "v1",
+        }
+    }
+
+    /// Refuses the fields of the mapping `at` that belong to other versions.
+    pub fn refuse_foreign(self, at: &At, fields: &[Dated]) {
+        for (name, first, last, advice) in fields {
+            let at = at.field(name);
+            if at.node().is_some() && !(first..=last).contains(&&self) {
+                at.help(*advice).error(format!("{} has no field {name:?}", self.name()));
+            }
+        }
+    }
+
+    /// The key under `plugins` that configures `point`, if the version has the point.
+    pub fn key(self, point: Point) -> Option<&'static str> {
+        match point {
+            Point::PreEnqueue if self < Self::V1 => None,
+            Point::PostFilter if self < Self::V1Beta1 => None,
+            // The name was given to preemption's point later.
+            Point::PreScore if self == Self::V1Alpha1 => Some(Point::PostFilter.name()),
+            _ => Some(point.name()),
+        }
+    }
+
+    /// Every key that may stand under `plugins`.
+    pub fn keys(self) -> Vec<&'static str> {
+        let extra = match self {
+            Self::V1Alpha1 | Self::V1Alpha2 => Some("unreserve"),
+            Self::V1Beta1 => None,
+            Self::V1 => Some(MULTI_POINT),
+        };
+        Point::ALL.into_iter().filter_map(|point| self.key(point)).chain(extra).collect()
+    }
+}
+
+impl Provider {
+    pub(super) fn choose(
+        root: &At,
+        version: Version,
+        written: &Configuration,
+        flag: Option<Self>,
+    ) -> Option<Self> {
+        let advice = match version {
+            Version::V1Alpha1 => "set algorithmSource.provider",
+            Version::V1Alpha2 => "to pack nodes, score with NodeResourcesMostAllocated",
+            Version::V1Beta1 => return Some(flag.unwrap_or(Self::Default)),
+            Version::V1 => "to pack nodes, give NodeResourcesFit the scoringStrategy MostAllocated",
+        };
+        if flag.is_some() {
+            let message =
+                format!("--algorithm-provider has no effect on a {} file", version.name());
+            root.field("apiVersion").help(advice).warn(message);
+        }
+        let at = root.field("algorithmSource");
+        if written.algorithm_source.policy.is_some() {
+            let at = at.field("policy").help("write its predicates and priorities as plugins");
+            at.error("a scheduling Policy is not supported");
+        }
+        let named = written.algorithm_source.provider.as_deref().and_then(|name| {
+            name.parse()
+                .map_err(|why| at.field("provider").error(format!("{name:?} is {why}")))
+                .ok()
+        });
+        (version < Version::V1).then_some(named.unwrap_or(Self::Default))
+    }
+}
+
+impl FromStr for Provider {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let found = [Self::Default, Self::ClusterAutoscaler]
+            .into_iter()
+            .find(|each| each.to_string() == name);
+        found.ok_or("neither DefaultProvider nor ClusterAutoscalerProvider")
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:?}Provider")
+    }
+}
