@@ -93,3 +93,19 @@ impl From<&str> for ResourceName {
             .unwrap_or_else(|| Self::Scalar(name.into()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::ResourceName;
+
+    #[test]
+    fn amounts_are_shown_in_their_units() {
+        assert_eq!(
+            [0, 250, 2000, 2750].map(|n| ResourceName::Cpu.show(n)),
+            ["0", "250m", "2", "2.75"]
+        );
+        let bytes = [0, 1000, 512 << 20, 3 << 29].map(|n| ResourceName::Memory.show(n));
+        assert_eq!(bytes, ["0", "1000", "512Mi", "1.5Gi"]);
+        assert_eq!(ResourceName::from("example.com/gpu").show(2048), "2048");
+    }
+}

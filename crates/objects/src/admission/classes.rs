@@ -60,7 +60,7 @@ impl Classes {
         let default_requests = self.default_requests.get(&key.namespace).filter(|_| !is_stored);
         defaults::check(spec, at, findings);
         defaults::apply(spec, default_requests);
-        if spec.priority.is_none() {
+        if spec.priority.is_none() || !is_stored {
             self.prioritise(spec, at, findings);
         }
         if !is_stored {
@@ -72,6 +72,8 @@ impl Classes {
 
     fn prioritise(&self, spec: &mut core::PodSpec, at: Place, findings: &mut Findings) {
         let class = match spec.priority_class_name.as_deref() {
+            // A priority that is written out stands in for a class that is not.
+            name if spec.priority.is_some() => name.and_then(|name| self.priorities.get(name)),
             None | Some("") => (self.priorities.values())
                 .filter(|class| class.global_default == Some(true))
                 .min_by_key(|class| class.value),
@@ -81,7 +83,10 @@ impl Classes {
             }
         };
         let Some(class) = class else { return };
-        spec.priority = Some(class.value);
+        if spec.priority.replace(class.value).is_some_and(|own| own != class.value) {
+            findings
+                .error(at.field("priority"), format!("its PriorityClass gives {}", class.value));
+        }
         spec.preemption_policy = class.preemption_policy.clone().or(spec.preemption_policy.take());
     }
 

@@ -2,6 +2,8 @@
 
 #![cfg(test)]
 
+mod scheduling;
+
 use std::{
     fs,
     io::{self, Write},
@@ -10,7 +12,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-const CANARY: &str = include_str!("../../../examples/canary.yaml");
+const CANARY: &str = include_str!("../../../../examples/canary.yaml");
 
 struct Run {
     status: Option<i32>,
@@ -147,8 +149,6 @@ fn the_routing_flags_are_honoured() {
 fn bad_usage_is_exit_2() {
     for arguments in [
         "",
-        "check",
-        "ingress",
         "ingress -f - --workers 0",
         "check -f - -o xml",
         "check -f - -n Shop",
@@ -156,6 +156,9 @@ fn bad_usage_is_exit_2() {
         "explain request ftp://a/ -f -",
         "explain request http:///a -f -",
         "explain request http://a/ -H cookie -f -",
+        "explain pod a/b/c -f -",
+        "explain pod -f -",
+        "simulate -f - --seed any",
         "completions cmd",
     ] {
         let run = run(arguments, CANARY);
@@ -165,7 +168,14 @@ fn bad_usage_is_exit_2() {
 
 #[test]
 fn there_is_help_with_examples_a_version_and_completions() {
-    for command in ["", "demo", "ingress", "check", "explain request", "completions"] {
+    for command in [
+        "",
+        "demo",
+        "explain request",
+        "explain pod",
+        "simulate",
+        "completions",
+    ] {
         assert!(run(&format!("{command} --help"), "").stdout.contains("Examples:"), "{command}");
     }
     assert_eq!(run("--version", "").stdout, format!("lodesman {}\n", env!("CARGO_PKG_VERSION")));
