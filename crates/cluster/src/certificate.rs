@@ -71,5 +71,7 @@ fn acceptor(
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-    Ok(Arc::new(config.map_err(|cause| format!("{}: {cause}", chain_path.display()))?).into())
+    let mut config = config.map_err(|cause| format!("{}: {cause}", chain_path.display()))?;
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
 }

@@ -1,5 +1,8 @@
 //! Binds a pod, and finds out for certain whether that worked.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use http::Method;

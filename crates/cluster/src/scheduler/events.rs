@@ -80,8 +80,9 @@ impl Poster {
             }
             tokio::select! {
                 Some(Ok(result)) = self.writes.join_next() => {
-                    if let Err(failure) = result {
-                        self.complain(&failure.to_string());
+                    match result {
+                        Ok(()) | Err(Failure::NotSent) => {}
+                        Err(failure) => self.complain(&failure.to_string()),
                     }
                 }
                 event = events.recv(), if has_room => {

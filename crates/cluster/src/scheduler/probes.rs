@@ -1,6 +1,8 @@
 //! /healthz, /livez, /readyz and /metrics, over HTTPS.
 
-use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque, convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration,
+};
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
@@ -9,7 +11,7 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::{TcpListener, TcpStream},
-    task::JoinSet,
+    task::JoinHandle,
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
@@ -55,22 +57,24 @@ impl Probes {
     }
 
     pub async fn serve(mut self, metrics: Arc<Metrics>) {
-        let mut connections = JoinSet::new();
+        let mut connections = VecDeque::<JoinHandle<()>>::new();
         loop {
-            tokio::select! {
-                Some(_) = connections.join_next() => {}
-                accepted = self.listener.accept(), if connections.len() < CONNECTION_LIMIT => {
-                    let Ok((socket, _)) = accepted else {
-                        sleep(Duration::from_millis(50)).await;
-                        continue;
-                    };
-                    let tls = match &mut self.certificate {
-                        Certificate::Files(files) => files.current(),
-                        Certificate::Generated(tls) => tls.clone(),
-                    };
-                    connections.spawn(serve_connection(socket, tls, metrics.clone()));
-                }
+            let Ok((socket, _)) = self.listener.accept().await else {
+                sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            connections.retain(|connection| !connection.is_finished());
+            // The oldest makes way, so that idle clients cannot lock the kubelet's probes out.
+            if connections.len() >= CONNECTION_LIMIT
+                && let Some(oldest) = connections.pop_front()
+            {
+                oldest.abort();
             }
+            let tls = match &mut self.certificate {
+                Certificate::Files(files) => files.current(),
+                Certificate::Generated(tls) => tls.clone(),
+            };
+            connections.push_back(tokio::spawn(serve_connection(socket, tls, metrics.clone())));
         }
     }
 }

@@ -93,7 +93,9 @@ impl Statuses {
             return std::future::pending().await;
         };
         self.under_way.remove(&key);
-        let failure = result.err().filter(|failure| failure.code() != Some(404));
+        let failure = result.err().filter(|failure| {
+            !matches!(failure, Failure::NotSent | Failure::Refused { code: 404, .. })
+        });
         let was_failing = std::mem::replace(&mut self.is_failing, failure.is_some());
         if let Some(failure) = failure.as_ref().filter(|_| !was_failing) {
             tracing::warn!("cannot write the status of {key}: {:?}", failure.to_string());
