@@ -1,8 +1,8 @@
 apiVersion: v2
 name: lodesman
-description: An ingress controller for canary and blue-green releases
+description: An ingress controller for canary and blue-green releases, and a scheduler
 type: application
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.27.0-0"
-keywords: [ingress, canary, blue-green]
+keywords: [ingress, canary, blue-green, scheduler]

@@ -213,3 +213,96 @@ controller:
   extraEnvs: []
   extraVolumes: []
   extraVolumeMounts: []
+
+scheduler:
+  enabled: false
+
+  # A v1 KubeSchedulerConfiguration; apiVersion and kind may be left out. A change replaces the pods.
+  # The Lease is FULLNAME-scheduler in the release's namespace, or kube-system/kube-scheduler if a
+  # profile is default-scheduler. leaderElection.resourceName and .resourceNamespace override that.
+  config:
+    profiles:
+      - schedulerName: lodesman
+  # Flags of `lodesman scheduler`, without their dashes.
+  extraArgs: {}
+
+  # HTTPS, for probes and metrics.
+  containerPort: 10259
+
+  metrics:
+    enabled: true
+    service:
+      annotations: {}
+      labels: {}
+    serviceMonitor:
+      enabled: false
+      namespace: ""
+      additionalLabels: {}
+      scrapeInterval: 30s
+      honorLabels: false
+      relabelings: []
+      metricRelabelings: []
+      # The certificate is self-signed, unless extraArgs names one.
+      tlsConfig:
+        insecureSkipVerify: true
+
+  # One leads, and the others stand by.
+  replicaCount: 2
+  resources:
+    requests:
+      cpu: 100m
+      memory: 64Mi
+
+  livenessProbe:
+    httpGet:
+      path: /livez
+      port: https
+      scheme: HTTPS
+    periodSeconds: 10
+    timeoutSeconds: 5
+    failureThreshold: 5
+  readinessProbe:
+    httpGet:
+      path: /readyz
+      port: https
+      scheme: HTTPS
+    periodSeconds: 5
+    timeoutSeconds: 5
+    failureThreshold: 3
+
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  containerSecurityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+
+  # One without a labelSelector gets the replicas' own.
+  topologySpreadConstraints:
+    - topologyKey: kubernetes.io/hostname
+      maxSkew: 1
+      whenUnsatisfiable: ScheduleAnyway
+      matchLabelKeys: [pod-template-hash]
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""
+
+  annotations: {}
+  labels: {}
+  podAnnotations: {}
+  podLabels: {}
+  extraEnvs: []
+  extraVolumes: []
+  extraVolumeMounts: []

@@ -61,6 +61,16 @@ app.kubernetes.io/component: {{ last . }}
 {{- if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end -}}
 {{- end -}}
 
+{{/* A map of flags, as items of a YAML list. */}}
+{{- define "lodesman.flags" -}}
+{{- range $flag, $value := . }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $text := include "lodesman.text" $value }}
+- {{ ternary (printf "--%s" $flag) (printf "--%s=%s" $flag $text) (empty $text) | quote }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
 {{/* (list MAP KEY...): those of the keys that are not empty, as YAML. */}}
 {{- define "lodesman.fields" -}}
 {{- $fields := dict -}}

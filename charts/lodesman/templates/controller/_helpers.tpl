@@ -72,12 +72,7 @@
 - --validating-webhook-certificate=/etc/lodesman/webhook/tls.crt
 - --validating-webhook-key=/etc/lodesman/webhook/tls.key
 {{- end }}
-{{- range $flag, $value := $controller.extraArgs }}
-{{- if not (kindIs "invalid" $value) }}
-{{- $text := include "lodesman.text" $value }}
-- {{ ternary (printf "--%s" $flag) (printf "--%s=%s" $flag $text) (empty $text) | quote }}
-{{- end }}
-{{- end }}
+{{- include "lodesman.flags" $controller.extraArgs }}
 {{- end -}}
 
 {{- define "lodesman.controller.podSecurityContext" -}}

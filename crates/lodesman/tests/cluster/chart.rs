@@ -2,6 +2,7 @@
 
 mod container;
 mod release;
+mod scheduler;
 mod values;
 
 use lodesman_testkit::cluster::{self, Cluster};
@@ -17,7 +18,7 @@ use release::{CHART, NAMESPACE, Release};
 #[test]
 fn installed_with_no_values_it_does_its_whole_job_and_may_do_no_more() {
     cluster::test(async |cluster| {
-        let release = Release::prepare(cluster).await;
+        let release = Release::prepare(cluster, "controller").await;
         release.helm("install", &[]).await;
         let pod = release.admitted_pod(2).await;
         let image = format!("lodesman:{}", env!("CARGO_PKG_VERSION"));
@@ -66,7 +67,7 @@ fn installed_with_no_values_it_does_its_whole_job_and_may_do_no_more() {
 #[test]
 fn side_by_side_it_takes_nothing_from_the_old_controller_until_told_to() {
     cluster::test(async |cluster| {
-        let release = Release::prepare(cluster).await;
+        let release = Release::prepare(cluster, "controller").await;
         let api = &release.cluster.api;
         let backend = cluster::echo("web");
         api.apply(&backend).await;
@@ -111,7 +112,7 @@ fn side_by_side_it_takes_nothing_from_the_old_controller_until_told_to() {
 #[test]
 fn scoped_it_reads_one_namespace_and_the_objects_that_its_flags_name() {
     cluster::test(async |cluster| {
-        let release = Release::prepare(cluster).await;
+        let release = Release::prepare(cluster, "controller").await;
         let api = &release.cluster.api;
         let (web, fallback) = (cluster::echo("web"), cluster::echo("fallback"));
         let certificate = Certificate::covering(&["fallback.example.com"]);

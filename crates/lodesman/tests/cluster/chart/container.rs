@@ -88,7 +88,9 @@ impl Container {
     pub async fn stop(mut self) {
         self.process.terminate();
         // A second signal cuts the grace period short.
-        if !items(&self.specification["args"]).any(|flag| flag == "--shutdown-grace-period=0") {
+        let grace = |flag| text(flag).strip_prefix("--shutdown-grace-period=");
+        if items(&self.specification["args"]).find_map(grace).is_some_and(|seconds| seconds != "0")
+        {
             eventually_equals("readiness", Some(503), async || self.probe("readinessProbe").await)
                 .await;
             assert_eq!(self.probe("livenessProbe").await, Some(200));
@@ -110,8 +112,11 @@ impl Container {
 
     async fn probe(&self, probe: &str) -> Option<u16> {
         let get = &self.specification[probe]["httpGet"];
-        let mut client =
-            Client::plain(self.port(text(&get["port"])), Protocol::Http1).await.ok()?;
+        let address = self.port(text(&get["port"]));
+        let mut client = match text(&get["scheme"]) {
+            "HTTPS" => Client::tls(address, HOST, Protocol::Http1).await.ok()?,
+            _ => Client::plain(address, Protocol::Http1).await.ok()?,
+        };
         Some(client.try_send(&Request::get(text(&get["path"]))).await.ok()?.status)
     }
 }
@@ -175,10 +180,18 @@ async fn file_system(cluster: &Cluster, pod: &Value) -> PathBuf {
             mounts.push((vec!["-t", "tmpfs", "tmpfs"], folder));
             continue;
         }
-        let (namespace, name) = (&pod["metadata"]["namespace"], &volume["secret"]["secretName"]);
-        let path = format!("/api/v1/namespaces/{}/secrets/{}", text(namespace), text(name));
+        let (kind, name) = match volume.get("secret") {
+            Some(secret) => ("secrets", &secret["secretName"]),
+            None => ("configmaps", &volume["configMap"]["name"]),
+        };
+        let namespace = text(&pod["metadata"]["namespace"]);
+        let path = format!("/api/v1/namespaces/{namespace}/{kind}/{}", text(name));
         for (key, value) in cluster.api.get(&path).await["data"].as_object().unwrap() {
-            fs::write(folder.join(key), BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+            let contents = match kind {
+                "secrets" => BASE64_STANDARD.decode(text(value)).unwrap(),
+                _ => text(value).into(),
+            };
+            fs::write(folder.join(key), contents).unwrap();
         }
     }
     // Whatever the umask is, and though a temporary folder starts out private.

@@ -9,11 +9,13 @@ pub const NAMESPACE: &str = "lodesman";
 
 pub struct Release<'c> {
     pub cluster: &'c Cluster,
+    /// The part under test: `controller` or `scheduler`.
+    component: &'static str,
 }
 
 impl<'c> Release<'c> {
     /// Makes a namespace that enforces the restricted Pod Security Standard.
-    pub async fn prepare(cluster: &'c mut Cluster) -> Self {
+    pub async fn prepare(cluster: &'c mut Cluster, component: &'static str) -> Self {
         cluster.start_controller_manager();
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let metadata = json!({"name": NAMESPACE, "labels": labels});
@@ -23,7 +25,7 @@ impl<'c> Release<'c> {
             .await;
         let plain = cluster.try_kubectl(&["run", "plain", "--image=plain", "-n", NAMESPACE]).await;
         assert!(plain.failure().contains("violates PodSecurity"));
-        Self { cluster }
+        Self { cluster, component }
     }
 
     pub async fn helm(&self, verb: &str, arguments: &[&str]) {
@@ -31,13 +33,17 @@ impl<'c> Release<'c> {
         let output = self.cluster.try_helm(&[&command, arguments].concat()).await;
         assert!(!output.stderr.contains("Warning"), "{}", output.stderr);
         let notes = output.success();
-        assert!(notes.contains("rollout status deployment/lodesman-controller"), "{notes}");
+        let rollout = format!("rollout status deployment/lodesman-{}", self.component);
+        assert!(notes.contains(&rollout), "{notes}");
     }
 
     /// Waits until there are `count` replicas, and returns one with the Deployment's arguments.
     pub async fn admitted_pod(&self, count: usize) -> Value {
-        let path = "/api/v1/namespaces/lodesman/pods?labelSelector=\
-                    app.kubernetes.io/name%3Dlodesman,app.kubernetes.io/component%3Dcontroller";
+        let path = &format!(
+            "/api/v1/namespaces/lodesman/pods?labelSelector=\
+             app.kubernetes.io/name%3Dlodesman,app.kubernetes.io/component%3D{}",
+            self.component
+        );
         let api = &self.cluster.api;
         eventually_equals("admitted pods", count, async || api.list(path).await.len()).await;
         let deployments = api.list("/apis/apps/v1/namespaces/lodesman/deployments").await;
@@ -70,13 +76,15 @@ impl<'c> Release<'c> {
 
     /// Asks the API server, with the account's token, about each of `kubectl auth can-i`'s questions.
     pub async fn may_not(&self, questions: &[&str]) {
-        let kubeconfig = self.cluster.kubeconfig_of(NAMESPACE, "lodesman-controller").await;
+        let account = format!("lodesman-{}", self.component);
+        let kubeconfig = self.cluster.kubeconfig_of(NAMESPACE, &account).await;
         let answer = async |question: &str| {
             let mut arguments = vec!["auth", "can-i", "--kubeconfig", kubeconfig.to_str().unwrap()];
             arguments.extend(question.split(' '));
             self.cluster.try_kubectl(&arguments).await.stdout
         };
-        assert_eq!(answer("update leases/lodesman-leader -n lodesman").await, "yes\n");
+        let lease = if self.component == "controller" { "lodesman-leader" } else { &account };
+        assert_eq!(answer(&format!("update leases/{lease} -n lodesman")).await, "yes\n");
         for question in questions {
             assert_eq!(answer(question).await, "no\n", "may it {question}?");
         }

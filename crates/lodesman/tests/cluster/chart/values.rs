@@ -39,6 +39,9 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
         ("controller.service.enabled=false", "pathOverride"),
         ("controller.serviceAccount.create=false", "serviceAccount.name"),
         ("controller.admissionWebhooks.existingSecret=mine", "needs caBundle"),
+        ("scheduler.replicas=3", "'replicas'"),
+        ("scheduler.enabled=true,scheduler.extraArgs.secure-port=0", "scheduler.containerPort"),
+        ("scheduler.enabled=true,scheduler.config.leaderElection.leaderElect=false", "must be 1"),
     ] {
         let refusal = template("lodesman", &["--set", values]).await.failure();
         assert!(refusal.contains(complaint), "{values}: {refusal}");
@@ -83,14 +86,43 @@ async fn with_a_certificate_from_elsewhere_every_render_is_the_same() {
 }
 
 #[tokio::test]
-async fn a_disabled_controller_leaves_no_object() {
-    let arguments = ["--set", EVERY_OPTION, "--set", "controller.enabled=false"];
+async fn a_disabled_part_leaves_no_object() {
+    let arguments =
+        ["--set", EVERY_OPTION, "--set", "controller.enabled=false,scheduler.enabled=false"];
     assert_eq!(template("lodesman", &arguments).await.success().trim(), "");
+}
+
+#[tokio::test]
+async fn the_scheduler_s_lease_and_rollout_never_let_two_place_the_same_pods() {
+    let render = async |values: &str| {
+        let values = format!("scheduler.enabled=true,controller.enabled=false,{values}");
+        template("lodesman", &["--set", &values]).await.success()
+    };
+    for (values, namespace, name) in [
+        ("profiles[0].schedulerName=packer", "default", "lodesman-scheduler"),
+        ("profiles[0].schedulerName=default-scheduler", "kube-system", "kube-scheduler"),
+        ("profiles=null", "kube-system", "kube-scheduler"),
+        ("leaderElection.resourceName=mine", "default", "mine"),
+    ] {
+        let objects = render(&format!("scheduler.config.{values}")).await;
+        for expected in [
+            format!("-resource-namespace={namespace}\n"),
+            format!("-resource-name={name}\n"),
+            format!("resourceNames:\n    - {name}\n"),
+        ] {
+            assert!(objects.contains(&expected), "{values}: no {expected} in {objects}");
+        }
+    }
+    let lone =
+        render("scheduler.replicaCount=1,scheduler.config.leaderElection.leaderElect=false").await;
+    assert!(lone.contains("type: Recreate") && !lone.contains("leases"), "{lone}");
 }
 
 const EVERY_OPTION: &str = "controller.metrics.serviceMonitor.enabled=true,\
                             controller.admissionWebhooks.certManager.enabled=true,\
                             controller.autoscaling.enabled=true,\
+                            scheduler.enabled=true,\
+                            scheduler.metrics.serviceMonitor.enabled=true,\
                             controller.ingressClassResource.enabled=false";
 
 async fn template(release: &str, arguments: &[&str]) -> Output {

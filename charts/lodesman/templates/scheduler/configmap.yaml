@@ -1,0 +1,11 @@
+{{- if .Values.scheduler.enabled -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "lodesman.name" (list . "scheduler") }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lodesman.labels" (list . "scheduler") | nindent 4 }}
+data:
+  config.yaml: |
+    {{- include "lodesman.scheduler.config" . | nindent 4 }}
+{{- end }}

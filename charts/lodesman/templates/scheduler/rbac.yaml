@@ -1,0 +1,22 @@
+{{- define "lodesman.scheduler.grants" -}}
+- {apiGroups: [""], resources: [namespaces, nodes, replicationcontrollers, services], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+# `get` settles a bind whose answer was lost, and `delete` is preemption.
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+{{- with include "lodesman.scheduler.lease" . }}
+
+# A name cannot limit `create`.
+- {namespace: {{ dir . | quote }}, apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {namespace: {{ dir . | quote }}, apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update],
+   resourceNames: [{{ base . | quote }}]}
+{{- end }}
+{{- end -}}
+
+{{- if and .Values.scheduler.enabled .Values.rbac.create -}}
+{{- $grants := include "lodesman.scheduler.grants" . | fromYamlArray -}}
+{{- include "lodesman.roles" (list . "scheduler" (include "lodesman.scheduler.account" .) $grants) -}}
+{{- end }}

@@ -1,0 +1,11 @@
+{{- if and .Values.scheduler.enabled .Values.scheduler.serviceAccount.create -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "lodesman.scheduler.account" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lodesman.labels" (list . "scheduler") | nindent 4 }}
+  {{- with .Values.scheduler.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
