@@ -7,20 +7,16 @@ mod tunnel;
 
 use std::{
     cell::{Cell, RefCell},
-    net::IpAddr,
     rc::Rc,
     time::{Duration, Instant},
 };
 
+use lodesman_routing::Connection;
 use tokio::{net::TcpStream, time::timeout};
 pub(crate) use tunnel::Tunnel;
 
 use self::io::Wire;
-use crate::{
-    listen::{Accepted, Port},
-    stream::Stream,
-    worker::Worker,
-};
+use crate::{listen::Accepted, stream::Stream, worker::Worker};
 
 /// How long a client may take over its handshake, or over a request's head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,10 +30,7 @@ const QUIET: Duration = Duration::from_millis(500);
 /// Shared by the connection's task, hyper and the requests on it.
 pub(crate) struct Client {
     pub worker: Rc<Worker>,
-    pub peer: IpAddr,
-    /// `peer`, printed once.
-    pub address: Box<str>,
-    pub port: Port,
+    pub connection: Connection,
     /// HTTP/1.1 cannot carry another request until this one's body has been read.
     pub has_unread_body: Cell<bool>,
     /// Left by a request that was answered with 101.
@@ -62,9 +55,7 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
     };
     let client = Rc::new(Client {
         worker,
-        peer,
-        address: peer.to_string().into(),
-        port,
+        connection: Connection::new(peer, port.number, port.is_secure),
         has_unread_body: Cell::new(false),
         tunnel: Cell::new(None),
         wire: RefCell::new(Wire::new(stream)),
@@ -111,6 +102,10 @@ impl Client {
         if let Ok(mut wire) = self.wire.try_borrow_mut() {
             wire.has_read = false;
         }
+    }
+
+    pub fn requests(&self) -> u32 {
+        self.requests.get()
     }
 
     pub fn has_had(&self, requests: u32) -> bool {

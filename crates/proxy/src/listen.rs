@@ -29,13 +29,12 @@ pub(crate) struct Listener {
 #[derive(Clone, Copy)]
 pub(crate) struct Port {
     pub is_secure: bool,
-    /// What `X-Forwarded-Port` says.
-    pub public: u16,
+    pub number: u16,
 }
 
 /// All of a new connection but its socket.
 pub(crate) struct Accepted {
-    pub peer: IpAddr,
+    pub peer: SocketAddr,
     pub port: Port,
     pub slot: Slot,
 }
@@ -120,7 +119,7 @@ pub(crate) async fn accept(listener: Listener, worker: Rc<Worker>) {
 fn assign(socket: TcpStream, peer: SocketAddr, port: Port, worker: &Rc<Worker>) -> io::Result<()> {
     let slot = Slot::take(&worker.shared);
     let chosen = slot.worker;
-    let accepted = Accepted { peer: peer.ip().to_canonical(), port, slot };
+    let accepted = Accepted { peer, port, slot };
     match chosen == worker.index {
         true => worker.serve(socket, accepted),
         false => worker.shared.workers[chosen].send(socket.into_std()?, accepted),

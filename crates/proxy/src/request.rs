@@ -1,19 +1,26 @@
-//! The path of one request: check it, route it, forward it, and answer.
+//! The path of one request: check it, route it, guard it, forward it, and answer.
 
 mod body;
 mod check;
+mod error_page;
+mod guard;
 pub(crate) mod headers;
 mod respond;
+pub(crate) mod response_rules;
 
 use std::rc::Rc;
 
 pub(crate) use body::RequestBody;
-use http::{Method, Request, Response, StatusCode, Uri};
+use http::{Request, Response, StatusCode, Uri};
 use hyper::body::Incoming;
-use lodesman_routing::{Action, Forward, decide};
-use respond::{ResponseBody, reply, respond};
+use lodesman_routing::{Forward, Reply, choose, decide};
+use respond::{Hangup, ResponseBody, reply, respond};
 
-use crate::{client::Client, telemetry::Record, upstream};
+use crate::{
+    client::Client,
+    telemetry::Record,
+    upstream::{self, Answer},
+};
 
 /// nginx's bound on `X-Accel-Redirect`.
 const INTERNAL_REDIRECT_LIMIT: usize = 10;
@@ -22,48 +29,54 @@ const INTERNAL_REDIRECT_LIMIT: usize = 10;
 pub(crate) fn handle(
     client: &Rc<Client>,
     request: Request<Incoming>,
-) -> impl Future<Output = Response<ResponseBody>> + use<> {
+) -> impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<> {
     let (head, body) = request.into_parts();
-    let mut body = RequestBody::new(client, body);
+    let body = RequestBody::new(client, body);
     let mut record = Record::open(client, head);
     async move {
-        match check::head(&record.head) {
-            Ok(length) => record.received = length,
-            Err(status) => return reply(record, status, None),
+        match serve(&mut record, body).await {
+            Ok(answer) => Ok(respond(record, answer)),
+            Err(own) => reply(record, own),
         }
-        for _ in 0..INTERNAL_REDIRECT_LIMIT {
-            let (route, action) = record.client.worker.with_table(|table| {
-                let dealer = &mut record.client.worker.dealer.borrow_mut();
-                let decision = decide(table, &record.routed_head(), dealer);
-                (decision.route.cloned(), decision.action)
-            });
-            record.route = route;
-            if let Err(status) =
-                body.limit_to(record.route.as_ref().and_then(|route| route.policy.body_limit))
-            {
-                return reply(record, status, None);
-            }
-            let forward: Forward = match action {
-                Action::Forward(forward) => forward,
-                Action::Reply(answer) => return reply(record, answer.status, answer.location),
-            };
-            record.member = Some(forward.member);
-            let answer = match upstream::forward(&mut record, &forward, body).await {
-                Ok(answer) => answer,
-                Err(status) => return reply(record, status, None),
-            };
-            let Some(target) = answer.internal_redirect.clone() else {
-                return respond(record, answer);
-            };
-            let Ok(uri) = Uri::from_maybe_shared(target) else { break };
-            record.redirect_internally(uri, answer.headers);
-            body = RequestBody::empty(&record.client);
-        }
-        reply(record, StatusCode::INTERNAL_SERVER_ERROR, None)
     }
 }
 
-/// The method of a request that a backend has sent on to another path.
-pub(crate) fn redirected_method(method: &Method) -> Method {
-    if method == Method::HEAD { Method::HEAD } else { Method::GET }
+/// The steps stand in the order of nginx's phases. An error is the proxy's own answer.
+async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Reply> {
+    record.received = check::head(&record.head)?;
+    for _ in 0..INTERNAL_REDIRECT_LIMIT {
+        route(record, &mut body)?;
+        guard::admit(record)?;
+        let forward = choose_version(record)?;
+        let mut answer = upstream::forward(record, &forward, body).await?;
+        let Some(target) = answer.internal_redirect.take() else {
+            response_rules::filter(record, &mut answer.headers);
+            return Ok(answer);
+        };
+        let Ok(uri) = Uri::from_maybe_shared(target) else { break };
+        record.redirect_internally(uri, answer.headers);
+        body = RequestBody::empty(&record.client);
+    }
+    Err(StatusCode::INTERNAL_SERVER_ERROR.into())
+}
+
+fn route(record: &mut Record, body: &mut RequestBody) -> Result<(), Reply> {
+    let reply;
+    (record.route, record.visit, reply) = record.client.worker.with_table(|table| {
+        let decision = decide(table, &record.routed_head());
+        (decision.route.cloned(), decision.visit, decision.reply)
+    });
+    body.limit_to(record.policy().and_then(|policy| policy.body_limit))?;
+    reply.map_or(Ok(()), Err)
+}
+
+fn choose_version(record: &mut Record) -> Result<Forward, Reply> {
+    let (worker, head) = (&record.client.worker, record.routed_head());
+    let forward = worker
+        .with_table(|table| choose(table, &record.scope(&head), &mut worker.dealer.borrow_mut()))?;
+    record.member = Some(forward.member);
+    if forward.is_fallback {
+        error_page::describe(record, StatusCode::SERVICE_UNAVAILABLE);
+    }
+    Ok(forward)
 }

@@ -134,9 +134,12 @@ impl Proxy {
         let mut listeners = vec![
             Listener {
                 socket: http_listener,
-                port: Port { is_secure: false, public: http.port() },
+                port: Port { is_secure: false, number: http.port() },
             },
-            Listener { socket: https_listener, port: Port { is_secure: true, public: 443 } },
+            Listener {
+                socket: https_listener,
+                port: Port { is_secure: true, number: https.port() },
+            },
         ];
         for (index, inbox) in inboxes.into_iter().enumerate() {
             let waker = proxy.log_writer.waker();

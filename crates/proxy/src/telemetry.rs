@@ -2,6 +2,7 @@
 
 mod access_log;
 mod expose;
+mod facts;
 mod log_writer;
 mod record;
 mod series;

@@ -7,6 +7,8 @@ mod http1;
 mod pool;
 
 use std::{
+    cell::Cell,
+    rc::Rc,
     task::{Context, Poll},
     time::Instant,
 };
@@ -18,10 +20,10 @@ use failure::Retry;
 pub(crate) use grpc::GrpcPool;
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
-use lodesman_routing::{Endpoint, Forward, Timeouts};
+use lodesman_routing::{BackendProtocol, Endpoint, Forward, Timeouts};
 pub(crate) use pool::Pool;
 
-use crate::{request::RequestBody, stream::Stream, telemetry::Record};
+use crate::{request::RequestBody, stream::Stream, telemetry::Record, worker::Worker};
 
 const TRIES: usize = 3;
 
@@ -32,6 +34,8 @@ pub(crate) struct Answer {
     /// `X-Accel-Redirect`.
     pub internal_redirect: Option<Bytes>,
     pub body: Download,
+    /// The bytes of the request's body that `body` does not account for.
+    pub uploaded: u64,
 }
 
 pub(crate) enum Download {
@@ -42,13 +46,16 @@ pub(crate) enum Download {
     Upgraded(Box<Stream>, Bytes),
 }
 
-/// What one try needs to know.
-struct Try<'a> {
-    record: &'a mut Record,
-    forward: &'a Forward,
+/// Where one try goes, and how.
+struct Target<'a> {
+    worker: &'a Rc<Worker>,
     endpoint: &'a Endpoint,
+    protocol: BackendProtocol,
     timeouts: Timeouts,
     may_reuse: bool,
+    started: Instant,
+    /// When a new connection came up, if one was needed.
+    connected: Cell<Option<Instant>>,
 }
 
 /// A failed try hands the request's body back.
@@ -64,15 +71,30 @@ pub(crate) async fn forward(
     loop {
         let (endpoint, timeouts) = next_endpoint(record).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
         record.begin_attempt(endpoint.clone());
-        let this_try = Try { record, forward, endpoint: &endpoint, timeouts, may_reuse };
-        let tried = match forward.protocol.is_grpc() {
-            true => Box::pin(grpc::send(this_try, body)).await,
-            false => http1::send(this_try, body).await,
+        let target = Target {
+            worker: &record.client.worker,
+            endpoint: &endpoint,
+            protocol: forward.protocol,
+            timeouts,
+            may_reuse,
+            started: record.started,
+            connected: Cell::new(None),
         };
+        let tried = match forward.protocol.is_grpc() {
+            true => Box::pin(grpc::send(&target, record, forward, body)).await,
+            false => {
+                http1::send(&target, http1::Outgoing::new(record, forward, body.length()), body)
+                    .await
+            }
+        };
+        if let Some(connected) = target.connected.get() {
+            record.connected(connected);
+        }
         let failure;
         (failure, body) = match tried {
             Ok(answer) => {
                 record.answered(answer.status, Instant::now());
+                record.received += answer.uploaded;
                 return Ok(answer);
             }
             Err(failed) => failed,
@@ -95,10 +117,15 @@ pub(crate) async fn forward(
 fn next_endpoint(record: &Record) -> Option<(Endpoint, Timeouts)> {
     let was_tried =
         |endpoint: &Endpoint| record.attempts.iter().any(|each| each.endpoint == *endpoint);
-    Some((
-        record.chosen()?.backend.next_endpoint(was_tried)?,
-        record.route.as_ref()?.policy.timeouts,
-    ))
+    let mut timeouts = record.policy()?.timeouts;
+    timeouts.client_body.get_or_insert(record.settings.client_body_timeout);
+    Some((record.chosen()?.backend.next_endpoint(was_tried)?, timeouts))
+}
+
+impl Answer {
+    pub fn whole(status: StatusCode, headers: HeaderMap, body: Bytes) -> Self {
+        Self { status, headers, internal_redirect: None, body: Download::Whole(body), uploaded: 0 }
+    }
 }
 
 impl Download {

@@ -1,37 +1,54 @@
 //! Each annotation and ConfigMap key is declared once; parsing, checks and docs follow from that.
 
 mod read;
-mod table;
+mod resolver;
 mod unsupported;
 pub(crate) mod value;
 
 pub(crate) use read::{AcceptedValues, read};
-pub use table::ANNOTATIONS;
-pub(crate) use unsupported::{Closes, unsupported_key};
+pub(crate) use resolver::Resolver;
+pub(crate) use unsupported::unsupported_key;
 use value::Invalid;
+
+/// The declarations of one feature, under the title that the reference gives them.
+pub type Group<T> = (&'static str, &'static [Declaration<T>]);
 
 /// An annotation (when `T` is [`Policy`](crate::Policy)) or a ConfigMap key.
 pub struct Declaration<T> {
     /// Without the annotation prefix, unless it has one of its own.
     pub name: &'static str,
+    /// An older name, or empty.
+    pub alias: &'static str,
     pub risk: Risk,
     /// Empty when the default is "unset".
     pub default: &'static str,
     pub help: &'static str,
     /// A ConfigMap key of the same name sets the annotation's default.
     pub is_also_key: bool,
+    /// It only sizes a buffer of nginx's: its value is checked, and changes nothing.
+    pub is_inert: bool,
+    pub guards: Closes,
     pub(crate) parse: Parser<T>,
 }
 
 type Parser<T> = fn(&mut T, &str) -> Result<(), Invalid>;
 
 /// ingress-nginx's rating of the harm that an Ingress's author can do with an annotation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Risk {
     Low,
     Medium,
+    #[default]
     High,
     Critical,
+}
+
+/// What has to close when a guard cannot be honoured.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Closes {
+    Nothing,
+    Route,
+    Host,
 }
 
 pub(crate) const fn declare<T>(
@@ -40,25 +57,57 @@ pub(crate) const fn declare<T>(
     help: &'static str,
     parse: Parser<T>,
 ) -> Declaration<T> {
-    Declaration { name, risk: Risk::Low, default, help, is_also_key: false, parse }
+    Declaration {
+        name,
+        alias: "",
+        risk: Risk::Low,
+        default,
+        help,
+        is_also_key: false,
+        is_inert: false,
+        guards: Closes::Nothing,
+        parse,
+    }
 }
 
 impl<T> Declaration<T> {
-    const fn risk(self, risk: Risk) -> Self {
+    pub(crate) const fn risk(self, risk: Risk) -> Self {
         Self { risk, ..self }
     }
 
-    const fn also_key(self) -> Self {
+    pub(crate) const fn alias(self, alias: &'static str) -> Self {
+        Self { alias, ..self }
+    }
+
+    pub(crate) const fn also_key(self) -> Self {
         Self { is_also_key: true, ..self }
+    }
+
+    pub(crate) const fn inert(self) -> Self {
+        Self { is_inert: true, ..self }
+    }
+
+    /// A bad value closes the route.
+    pub(crate) const fn guards_route(self) -> Self {
+        Self { guards: Closes::Route, ..self }
     }
 }
 
+pub fn all<T>(groups: &'static [Group<T>]) -> impl Iterator<Item = &'static Declaration<T>> {
+    groups.iter().flat_map(|(_, declarations)| *declarations)
+}
+
+pub(crate) fn find<T>(groups: &'static [Group<T>], name: &str) -> Option<&'static Declaration<T>> {
+    all(groups).find(|each| each.name == name || each.alias == name && !name.is_empty())
+}
+
 /// A `T` with every declared default applied.
-pub(crate) fn defaults<T: Default>(declarations: &[Declaration<T>]) -> T {
+pub(crate) fn defaults<T: Default>(groups: &'static [Group<T>]) -> T {
     let mut target = T::default();
-    for declaration in declarations.iter().filter(|each| !each.default.is_empty()) {
+    for declaration in all(groups).filter(|each| !each.default.is_empty()) {
         let parsed = (declaration.parse)(&mut target, declaration.default);
-        debug_assert!(parsed.is_ok(), "the default of {} is invalid", declaration.name);
+        let is_valid = parsed.err().is_none_or(|invalid| invalid.is_applied);
+        debug_assert!(is_valid, "the default of {} is invalid", declaration.name);
     }
     target
 }

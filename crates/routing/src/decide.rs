@@ -1,75 +1,62 @@
-//! From a request to what is done with it: the route, then the version.
+//! From a request to its route, or to an answer that needs no backend.
+
+mod choose;
+mod reply;
 
 use std::{borrow::Cow, sync::Arc};
 
 use http::{Method, StatusCode};
 
+pub use self::{
+    choose::{Forward, choose},
+    reply::Reply,
+};
 use crate::{
-    BackendProtocol, Dealer, RequestHead, Route, RouteTable, path, pattern::StepLimit, table::Host,
-    template::Scope,
+    RequestHead, Route, RouteTable, Scope, Visit, path,
+    snippet::{self, Flow, Found},
+    table::Host,
 };
 
-/// cert-manager answers its challenges over plain HTTP.
-const ACME_PATH: &str = "/.well-known/acme-challenge";
+/// nginx's bound on the times that a route is found anew.
+const REWRITE_LIMIT: usize = 10;
 
 #[derive(Debug)]
 pub struct Decision<'t> {
     /// `None` when the request is refused before a route is found.
     pub route: Option<&'t Arc<Route>>,
-    pub action: Action,
+    pub visit: Option<Box<Visit>>,
+    /// Without one the request goes on to its guards, and then to [`choose`].
+    pub reply: Option<Reply>,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Action {
-    Forward(Forward),
-    Reply(Reply),
+/// One request's way through the rules of its host.
+struct Walk<'t, 'r> {
+    host: &'t Host,
+    request: &'r RequestHead<'r>,
+    /// The path until a rule has run; then the visit has it.
+    start: &'r [u8],
+    route: Option<&'t Arc<Route>>,
+    visit: Option<Box<Visit>>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Forward {
-    /// For [`Route::member`].
-    pub member: usize,
-    /// The member is the `default-backend` annotation's, standing in for empty Services.
-    pub is_fallback: bool,
-    pub protocol: BackendProtocol,
-    /// The rewritten path and query. Without one the backend gets the client's own.
-    pub target: Option<String>,
+pub fn decide<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> {
+    let (name, path) = match address(request) {
+        Ok(address) => address,
+        Err(reply) => return Decision { route: None, visit: None, reply: Some(reply) },
+    };
+    let host = table.host(&name);
+    let mut walk = Walk { host, request, start: &path, route: None, visit: None };
+    let outcome = walk.run();
+    let reply = (walk.compare_readings(&outcome).err())
+        .or(outcome.err())
+        .or_else(|| walk.https_redirect(table, &name));
+    Decision { route: walk.route, visit: walk.visit, reply }
 }
 
-/// An answer that needs no backend.
-#[derive(Debug, PartialEq)]
-pub struct Reply {
-    pub status: StatusCode,
-    pub location: Option<String>,
-    /// For operators; it is never sent to the client.
-    pub reason: Cow<'static, str>,
-}
-
-pub fn decide<'t>(
-    table: &'t RouteTable,
-    request: &RequestHead,
-    dealer: &mut Dealer,
-) -> Decision<'t> {
-    match locate(table, request) {
-        Err(reply) => Decision { route: None, action: Action::Reply(reply) },
-        Ok(found) => Decision {
-            route: Some(found.route),
-            action: found.serve(table, request, dealer).map_or_else(Action::Reply, Action::Forward),
-        },
-    }
-}
-
-pub(crate) struct Located<'t, 'r> {
-    pub host: &'t Host,
-    pub route: &'t Arc<Route>,
-    pub name: Cow<'r, str>,
-    pub path: Cow<'r, [u8]>,
-}
-
-pub(crate) fn locate<'t, 'r>(
-    table: &'t RouteTable,
+/// The host's name and the normalised path.
+pub(crate) fn address<'r>(
     request: &RequestHead<'r>,
-) -> Result<Located<'t, 'r>, Reply> {
+) -> Result<(Cow<'r, str>, Cow<'r, [u8]>), Reply> {
     if matches!(*request.method, Method::TRACE | Method::CONNECT) {
         return Err(Reply::new(
             StatusCode::METHOD_NOT_ALLOWED,
@@ -78,118 +65,140 @@ pub(crate) fn locate<'t, 'r>(
     }
     let bad_request = |reason| Reply::new(StatusCode::BAD_REQUEST, reason);
     let name = request.host().ok_or_else(|| bad_request("the host is malformed"))?;
-    let raw = request.uri.path().as_bytes();
-    let path = path::normalise(raw)
+    let path = path::normalise(request.uri.path().as_bytes())
         .ok_or_else(|| bad_request("the path has a bad escape, or climbs above the root"))?;
-    let host = table.host(&name);
-    let route = host.paths.find(&path)?.ok_or_else(Reply::not_found)?;
-
-    // The backend gets the raw path, and may not read it as we do.
-    if host.has_guards && *path != *raw {
-        for reading in path::other_readings(raw) {
-            let other = host.paths.find(&reading)?;
-            if other.is_some_and(|other| !other.policy.has_same_guards(&route.policy)) {
-                return Err(bad_request("the raw and the normalised path have different guards"));
-            }
-        }
-    }
-    Ok(Located { host, route, name, path })
+    Ok((name, path))
 }
 
-impl Located<'_, '_> {
-    fn serve(
-        &self,
-        table: &RouteTable,
-        request: &RequestHead,
-        dealer: &mut Dealer,
-    ) -> Result<Forward, Reply> {
-        let route = &**self.route;
-        if route.host.is_empty() && route.path.len() == 1 && *self.path == *b"/healthz" {
+impl<'t> Walk<'t, '_> {
+    /// nginx's order: the host's rules, then those of each route that the path leads to.
+    fn run(&mut self) -> Result<(), Reply> {
+        if self.host.closed_by.is_none() {
+            self.run_host_rules()?;
+        }
+        for _ in 0..=REWRITE_LIMIT {
+            let found = self.host.find(self.path())?.ok_or_else(Reply::not_found)?;
+            self.route = Some(found.route);
+            self.check_route(found.route)?;
+            if !found.route.has_rules || !self.run_route_rules(found)?.has_new_path {
+                return Ok(());
+            }
+        }
+        Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, "the rewrite rules go round in a circle"))
+    }
+
+    fn run_host_rules(&mut self) -> Result<(), Reply> {
+        if let Some(server) = self.host.server.as_ref().filter(|server| server.has_rules) {
+            self.route = Some(server);
+            let visit = self.visit.insert(Visit::new(self.start));
+            snippet::run(&server.policy.snippets.script, self.request, server, visit)?;
+        }
+        if let Some(route) = self.host.app_root.as_ref().filter(|_| self.path() == b"/")
+            && let Some(target) = &route.policy.redirects.app_root
+        {
+            self.route = Some(route);
+            let scope = self.scope();
+            return Err(Reply::redirect(
+                &scope,
+                StatusCode::FOUND,
+                target.url(&scope),
+                "`app-root` is set",
+            ));
+        }
+        Ok(())
+    }
+
+    /// What a route answers before any of its rewrite rules.
+    fn check_route(&self, route: &Route) -> Result<(), Reply> {
+        if route.host.is_empty() && route.path.len() == 1 && self.path() == b"/healthz" {
             return Err(Reply::new(StatusCode::OK, "load balancers probe this path"));
         }
         if let Some(guard) = self.host.closed_by.as_ref().or(route.policy.closed_by.as_ref()) {
             let reason = format!("the route is closed, because `{guard}` cannot be honoured");
             return Err(Reply::new(StatusCode::SERVICE_UNAVAILABLE, reason));
         }
-        if let Some(redirect) = self.https_redirect(table, request) {
-            return Err(redirect);
-        }
-
-        let (_, draw) = route.release.draw_for(request)?;
-        let drawn = dealer.deal(table, draw, &route.release.live_weights(draw));
-        let has_fallback = || route.fallback.as_ref().is_some_and(|each| each.backend.is_ready());
-        let member = drawn.or_else(|| has_fallback().then_some(route.release.members.len()));
-        let target = self.rewritten(request, member)?;
-        match member {
-            Some(member) => {
-                let is_plain = drawn.is_none() || route.is_default_backend;
-                let protocol = if is_plain { BackendProtocol::Http } else { route.policy.protocol };
-                Ok(Forward { member, is_fallback: drawn.is_none(), protocol, target })
-            }
-            None if route.is_default_backend => Err(Reply::not_found()),
-            None => Err(Reply::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "no Service that this request may reach has a ready endpoint",
-            )),
-        }
+        Ok(())
     }
 
-    fn https_redirect(&self, table: &RouteTable, request: &RequestHead) -> Option<Reply> {
-        let policy = &self.route.policy;
-        let redirects = !request.secure
-            && (policy.force_ssl_redirect
-                || policy.ssl_redirect && table.tls(&self.name).is_some())
-            && !self.route.path.starts_with(ACME_PATH);
+    fn run_route_rules(&mut self, found: Found<'t>) -> Result<Flow, Reply> {
+        let (route, request) = (&**found.route, self.request);
+        let visit = self.visit.get_or_insert_with(|| Visit::new(self.start));
+        if route.policy.snippets.is_internal && !visit.is_rewritten {
+            return Err(Reply::new(StatusCode::NOT_FOUND, "the location is internal"));
+        }
+        visit.branch = None;
+        match found.pattern {
+            Some(pattern) => drop(visit.search(pattern, visit.path.clone())?),
+            None => drop(route.capture_path(visit)?),
+        }
+        let script = &route.policy.snippets.script;
+        let flow = snippet::run(script, request, route, visit)?;
+        if flow.has_stopped {
+            return Ok(flow);
+        }
+        if let Some((target, status, reason)) = route.policy.redirects.fixed() {
+            let scope = self.scope();
+            return Err(Reply::redirect(&scope, status, target.url(&scope), reason));
+        }
+        let Some(rewrite) = route.rewrite() else { return Ok(flow) };
+        // A snippet may have changed the path, or run an expression of its own.
+        if !script.is_empty() && !route.capture_path(visit)? {
+            return Ok(flow);
+        }
+        if rewrite.is_redirect {
+            let (scope, reason) = (self.scope(), "`rewrite-target` is a URL");
+            return Err(Reply::redirect(
+                &scope,
+                StatusCode::FOUND,
+                rewrite.location(&scope),
+                reason,
+            ));
+        }
+        visit.rewrite(rewrite, request, route)?;
+        Ok(Flow::default())
+    }
+
+    /// The backend gets the raw path, and may not read it as we do.
+    fn compare_readings(&self, outcome: &Result<(), Reply>) -> Result<(), Reply> {
+        let raw = self.request.uri.path().as_bytes();
+        if !self.host.has_guards || self.start == raw {
+            return Ok(());
+        }
+        let guards =
+            |walk: &Walk| walk.route.map(|route| (route.policy.guards, route.is_acme_challenge()));
+        for start in path::other_readings(raw) {
+            let mut other = Walk { start: &start, route: None, visit: None, ..*self };
+            let is_refused = other.run().is_err_and(|reply| reply.status.as_u16() >= 400);
+            if guards(&other) != guards(self) || is_refused && outcome.is_ok() {
+                let reason = "the raw and the normalised path have different guards";
+                return Err(Reply::new(StatusCode::BAD_REQUEST, reason));
+            }
+        }
+        Ok(())
+    }
+
+    fn https_redirect(&self, table: &RouteTable, name: &str) -> Option<Reply> {
+        let (request, route) = (self.request, self.route?);
+        let asked = &route.policy.redirects;
+        let redirects = (asked.forces_https || asked.to_https && table.has_tls(self.host, name))
+            && request.public_scheme() == "http"
+            && !route.is_acme_challenge();
         redirects.then(|| {
             let target = request.target();
-            let trimmed = target.strip_suffix('/').filter(|_| !policy.preserve_trailing_slash);
-            let location = format!("https://{}{}", self.name, trimmed.unwrap_or(target));
-            Reply::redirect(
-                table.settings.redirect_status,
-                location,
-                "the route is served over HTTPS",
-            )
+            let trimmed = target.strip_suffix('/').filter(|_| !asked.keeps_trailing_slash);
+            let host = request.public_host().unwrap_or_default();
+            let location = format!("https://{host}{}", trimmed.unwrap_or(target));
+            let status = table.settings.redirect_status;
+            Reply::redirect(&self.scope(), status, location, "the route is served over HTTPS")
         })
     }
 
-    fn rewritten(
-        &self,
-        request: &RequestHead,
-        member: Option<usize>,
-    ) -> Result<Option<String>, Reply> {
-        let route = &**self.route;
-        let Some(rewrite) = route.rewrite() else { return Ok(None) };
-        let captures = route.pattern.as_ref().map(|pattern| pattern.captures(&self.path));
-        let target = rewrite.apply(&Scope {
-            request,
-            path: &self.path,
-            captures: &captures.transpose()?.unwrap_or_default(),
-            route,
-            member: member.and_then(|member| route.member(member)),
-        });
-        match rewrite.is_redirect {
-            true => Err(Reply::redirect(StatusCode::FOUND, target, "`rewrite-target` is a URL")),
-            false => Ok(Some(target)),
-        }
-    }
-}
-
-impl Reply {
-    fn new(status: StatusCode, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { status, location: None, reason: reason.into() }
+    fn path(&self) -> &[u8] {
+        self.visit.as_ref().map_or(self.start, |visit| &visit.path)
     }
 
-    fn redirect(status: StatusCode, location: String, reason: &'static str) -> Self {
-        Self { location: Some(location), ..Self::new(status, reason) }
-    }
-
-    fn not_found() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "no rule matches, and there is no default backend")
-    }
-}
-
-impl From<StepLimit> for Reply {
-    fn from(_: StepLimit) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "a regular expression hit its step limit")
+    fn scope(&self) -> Scope<'_> {
+        let route = self.route.map(|route| &**route);
+        Scope { request: self.request, route, member: None, visit: self.visit.as_deref() }
     }
 }

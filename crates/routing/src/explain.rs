@@ -1,14 +1,13 @@
 //! Why a request goes where it does.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use lodesman_objects::{Key, Name};
 use serde::Serialize;
 
 use crate::{
-    Action, Dealer, RequestHead, Route, RouteTable, decide,
-    decide::{Located, locate},
-    table::Host,
+    Dealer, Decision, Reply, RequestHead, Route, RouteTable, Scope, choose, decide,
+    decide::address, table::Host,
 };
 
 #[derive(Debug, Serialize)]
@@ -31,7 +30,7 @@ pub struct ExplainedRoute {
     /// Empty for a rule without a host.
     pub host: Name,
     pub path: Name,
-    /// How the path is matched: `Exact`, `Prefix`, `Regex`, or `Default` for what no rule takes.
+    /// How the path is matched: `Exact`, `Prefix`, `Regex`, `Snippet`, or `Default` for what no rule takes.
     pub path_type: &'static str,
 }
 
@@ -70,27 +69,33 @@ pub enum Outcome {
 }
 
 pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
-    let action = decide(table, request, &mut Dealer::new(0)).action;
-    let found = locate(table, request).ok();
-    let reaches_draw = match &action {
-        Action::Forward(_) => true,
-        Action::Reply(reply) => reply.status == http::StatusCode::SERVICE_UNAVAILABLE,
+    let Decision { route, visit, reply } = decide(table, request);
+    let scope = Scope {
+        request,
+        route: route.map(|route| &**route),
+        member: None,
+        visit: visit.as_deref(),
     };
-    let open = found.as_ref().filter(|found| {
-        reaches_draw && found.host.closed_by.is_none() && found.route.policy.closed_by.is_none()
+    let reply = reply.or_else(|| refusal(route?, request));
+    let open = route.filter(|_| reply.is_none());
+    let (rule, shares) = open.and_then(|route| shares(route, request)).unwrap_or_default();
+    let found = route.zip(address(request).ok()).map(|(route, (name, path))| Located {
+        host: table.host(&name),
+        route,
+        name,
+        path,
     });
-    let (rule, shares) = open.and_then(|found| shares(found.route, request)).unwrap_or_default();
     Explanation {
         route: found.as_ref().map(|found| describe(found.host, found.route)),
         candidates: found.as_ref().map(|found| candidates(table, found)).unwrap_or_default(),
         rule,
         shares,
-        outcome: match action {
-            Action::Forward(forward) => Outcome::Forward {
+        outcome: match reply.map_or_else(|| choose(table, &scope, &mut Dealer::new(0)), Err) {
+            Ok(forward) => Outcome::Forward {
                 target: forward.target.unwrap_or_else(|| request.target().into()),
                 protocol: format!("{:?}", forward.protocol).to_uppercase(),
             },
-            Action::Reply(reply) => Outcome::Reply {
+            Err(reply) => Outcome::Reply {
                 status: reply.status.as_u16(),
                 location: reply.location,
                 reason: reply.reason.into(),
@@ -99,8 +104,27 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
     }
 }
 
+struct Located<'a> {
+    host: &'a Host,
+    route: &'a Arc<Route>,
+    name: Cow<'a, str>,
+    path: Cow<'a, [u8]>,
+}
+
+/// What the guards answer, as far as that is known without a password or a server.
+fn refusal(route: &Route, request: &RequestHead) -> Option<Reply> {
+    let access = &route.policy.access;
+    (access.verdict(request) == Some(false) && !access.satisfies_any).then(|| {
+        Reply::new(
+            http::StatusCode::FORBIDDEN,
+            format!("the address {} is not let in", request.origin.client),
+        )
+    })
+}
+
 fn describe(host: &Host, route: &Route) -> ExplainedRoute {
     let path_type = match route {
+        Route { is_snippet: true, .. } => "Snippet",
         Route { is_implicit: true, .. } => "Default",
         Route { is_exact: true, pattern: None, .. } => "Exact",
         _ if host.paths.is_regex() => "Regex",
@@ -128,6 +152,12 @@ fn candidates(table: &RouteTable, found: &Located) -> Vec<Candidate> {
     for (index, route) in rules(host).iter().filter(|(_, route)| !Arc::ptr_eq(route, winner)) {
         let reason = match describe(host, winner).path_type {
             _ if !host.paths.could_serve(*index, &found.path) => "the path does not match".into(),
+            _ if !host.paths.routes().iter().enumerate().any(|(index, route)| {
+                Arc::ptr_eq(route, winner) && host.paths.could_serve(index, &found.path)
+            }) =>
+            {
+                "a snippet takes the request elsewhere".into()
+            }
             "Exact" => "an Exact path wins".into(),
             "Prefix" => format!("{} is a longer prefix", winner.path),
             _ => format!("{} is tried first: expressions go by length, longest first", winner.path),

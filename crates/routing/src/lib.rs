@@ -6,29 +6,40 @@
 pub mod annotations;
 mod backend;
 mod certificate;
+mod connection;
 mod decide;
 mod explain;
 mod options;
 mod path;
 mod pattern;
-mod policy;
+pub mod policy;
+mod ranges;
 mod release;
 mod report;
 mod request;
 mod rewrite;
 mod router;
-mod settings;
+pub mod settings;
+mod snippet;
 mod table;
 mod template;
+mod visit;
 
 pub use backend::{AddressGuard, Backend, Endpoint};
 pub use certificate::Certificate;
-pub use decide::{Action, Decision, Forward, Reply, decide};
+pub use connection::{Connection, Proxied};
+pub use decide::{Decision, Forward, Reply, choose, decide};
 pub use explain::{Candidate, ExplainedRoute, Explanation, Outcome, Share, explain};
 pub use options::Options;
-pub use policy::{BackendProtocol, Policy, Timeouts};
+pub use policy::{
+    ANNOTATIONS, Policy,
+    proxying::{BackendProtocol, Timeouts},
+    response::ResponseRules,
+};
 pub use release::{Dealer, Member};
-pub use request::RequestHead;
+pub use request::{Origin, RequestHead};
 pub use router::Router;
-pub use settings::Settings;
+pub use settings::{KEYS, Settings};
 pub use table::{Route, RouteTable};
+pub use template::{Escape, Fact, Observer, Scope, Template};
+pub use visit::Visit;

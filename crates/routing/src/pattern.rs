@@ -22,7 +22,7 @@ pub(crate) struct StepLimit;
 /// Where groups 0 to 9 matched.
 pub(crate) type Captures = [Range<usize>; 10];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Case {
     Sensitive,
     Insensitive,
@@ -75,6 +75,17 @@ impl Pattern {
                 .map_err(|_| StepLimit)?
                 .map(|found| from_fn(|group| found.get(group).map_or(0..0, |at| at.range()))),
         })
+    }
+
+    /// Each `(?<name>...)`, with its number.
+    pub fn named_groups(&self) -> Vec<(usize, &str)> {
+        let numbered = |(group, name)| Option::map(name, |name| (group, name));
+        match self {
+            Self::Plain(regex) => regex.capture_names().enumerate().filter_map(numbered).collect(),
+            Self::Backtracking(regex) => {
+                regex.capture_names().enumerate().filter_map(numbered).collect()
+            }
+        }
     }
 
     pub fn groups(&self) -> usize {

@@ -1,14 +1,43 @@
-//! What an Ingress's annotations ask of each of its routes.
+//! What an Ingress's annotations ask of each of its routes. A feature is a module of its own.
 
-use std::time::Duration;
+pub mod access;
+mod buffers;
+pub mod headers;
+pub mod proxying;
+pub(crate) mod redirects;
+pub mod response;
 
-use http::HeaderValue;
+use std::{
+    hash::Hash,
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
+
 use lodesman_objects::Name;
 
-use crate::{
-    release::{Canary, Rules},
-    rewrite::Rewrite,
+use self::{
+    access::Access,
+    headers::Headers,
+    proxying::{BackendProtocol, Timeouts},
+    redirects::Redirects,
+    response::ResponseRules,
 };
+use crate::{
+    Template,
+    annotations::{Closes, Group, Resolver, value::Invalid},
+    release::{self, Canary, Rules, identity},
+    snippet::{self, Snippets},
+};
+
+pub static ANNOTATIONS: &[Group<Policy>] = &[
+    ("Releases", release::ANNOTATIONS),
+    ("Rewrites and redirects", redirects::ANNOTATIONS),
+    ("Backends", proxying::ANNOTATIONS),
+    ("Headers and logging", headers::ANNOTATIONS),
+    ("Source ranges", access::ANNOTATIONS),
+    ("Snippets", snippet::ANNOTATIONS),
+    ("Buffers", buffers::ANNOTATIONS),
+];
 
 /// The defaults that matter are declared with the annotations, not here.
 #[derive(Clone, Debug, Default)]
@@ -17,54 +46,70 @@ pub struct Policy {
     /// In bytes; `None` is unlimited.
     pub body_limit: Option<u64>,
     pub timeouts: Timeouts,
-    pub forwarded_prefix: Option<HeaderValue>,
-    pub(crate) use_regex: bool,
-    pub(crate) rewrite: Option<Rewrite>,
+    pub access: Shared<Access>,
+    pub headers: Shared<Headers>,
+    pub response: Shared<ResponseRules>,
+    pub(crate) redirects: Shared<Redirects>,
+    pub(crate) snippets: Shared<Snippets>,
     pub(crate) default_backend: Option<Name>,
-    pub(crate) ssl_redirect: bool,
-    pub(crate) force_ssl_redirect: bool,
-    pub(crate) preserve_trailing_slash: bool,
-    pub(crate) rules: Rules,
-    pub(crate) canary: Canary,
+    pub(crate) rules: Shared<Rules>,
+    pub(crate) canary: Shared<Canary>,
+    /// The names of the variables that snippets set.
+    pub(crate) variables: Vec<Name>,
     /// The guard that cannot be honoured, and so closes the Ingress's routes.
     pub(crate) closed_by: Option<Name>,
     /// Likewise, for a guard that covers whole hosts.
     pub(crate) host_closed_by: Option<Name>,
+    /// Equal for policies with the same guards, and 0 for none.
+    pub(crate) guards: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum BackendProtocol {
-    #[default]
-    Http,
-    Https,
-    Grpc,
-    Grpcs,
-}
-
-/// `read` and `send` bound the gaps between bytes, not the whole exchange.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Timeouts {
-    pub connect: Duration,
-    pub read: Duration,
-    pub send: Duration,
-}
+/// A feature's options, which all policies share until one changes them.
+#[derive(Clone, Debug, Default)]
+pub struct Shared<T>(Arc<T>);
 
 impl Policy {
-    pub(crate) fn is_guarded(&self) -> bool {
-        self.closed_by.is_some()
+    /// The step after reading: whatever needs other objects, or several annotations at once.
+    pub(crate) fn resolve(&mut self, resolver: &mut Resolver) {
+        snippet::resolve(self, resolver);
+        headers::resolve(self, resolver);
     }
 
-    pub(crate) fn has_same_guards(&self, other: &Self) -> bool {
-        self.closed_by == other.closed_by
+    /// Compiles text that may use the variables of this Ingress's snippets.
+    pub(crate) fn template(&self, text: &str) -> Result<Template, Invalid> {
+        Ok(Template::parse(text, &self.variables)?)
+    }
+
+    /// Returns the effect, in words.
+    pub(crate) fn close(&mut self, covers: Closes, guard: &str) -> &'static str {
+        self.add_guard(guard);
+        if covers == Closes::Host {
+            self.host_closed_by.get_or_insert_with(|| guard.into());
+            return "it is a guard, so all routes of this Ingress's hosts answer 503";
+        }
+        self.closed_by.get_or_insert_with(|| guard.into());
+        "it is a guard, so this Ingress's routes answer 503"
+    }
+
+    pub(crate) fn add_guard(&mut self, guard: impl Hash) {
+        self.guards = self.guards.wrapping_add(identity(guard));
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.guards != 0
     }
 }
 
-impl BackendProtocol {
-    pub fn is_secure(self) -> bool {
-        matches!(self, Self::Https | Self::Grpcs)
-    }
+impl<T> Deref for Shared<T> {
+    type Target = T;
 
-    pub fn is_grpc(self) -> bool {
-        matches!(self, Self::Grpc | Self::Grpcs)
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Clone> DerefMut for Shared<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        Arc::make_mut(&mut self.0)
     }
 }

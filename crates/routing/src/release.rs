@@ -3,6 +3,7 @@
 //! Both forms, `service-*` and `canary-*`, compile to one shape: rules that are asked in order,
 //! each leading to a draw, and a draw for the requests that no rule matches.
 
+mod annotations;
 mod canary;
 mod condition;
 mod deck;
@@ -11,6 +12,7 @@ mod group;
 
 use std::{hash::BuildHasher, sync::Arc};
 
+pub(crate) use annotations::ANNOTATIONS;
 pub(crate) use canary::Canary;
 use condition::Condition;
 pub use deck::Dealer;

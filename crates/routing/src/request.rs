@@ -2,21 +2,53 @@
 
 use std::{borrow::Cow, net::IpAddr};
 
-use http::{HeaderMap, HeaderName, Method, Uri, header};
+use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
+use http::{HeaderMap, HeaderName, Method, Uri, Version, header};
 
-#[derive(Clone, Copy, Debug)]
+use crate::{Connection, Observer, Settings};
+
+#[derive(Clone, Copy)]
 pub struct RequestHead<'r> {
     pub method: &'r Method,
     /// In origin form, or absolute as in HTTP/2.
     pub uri: &'r Uri,
+    pub version: Version,
     pub headers: &'r HeaderMap,
-    /// The request came over TLS.
-    pub secure: bool,
-    pub client: IpAddr,
+    pub connection: &'r Connection,
+    pub origin: Origin,
     pub request_id: &'r [u8],
+    pub observer: &'r dyn Observer,
+}
+
+/// Whom a request came from, seen through the proxies that are trusted.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub client: IpAddr,
+    /// `X-Forwarded-Proto`, `-Host` and `-Port` count.
+    pub(crate) trusts_headers: bool,
+    /// A PROXY protocol header counts.
+    pub(crate) trusts_connection: bool,
 }
 
 impl<'r> RequestHead<'r> {
+    /// A request that is only looked at, not served.
+    pub fn imagined(
+        request: &'r http::Request<()>,
+        connection: &'r Connection,
+        settings: &Settings,
+    ) -> Self {
+        Self {
+            method: request.method(),
+            uri: request.uri(),
+            version: request.version(),
+            headers: request.headers(),
+            connection,
+            origin: settings.forwarding.origin(connection, request.headers()),
+            request_id: &[b'0'; 32],
+            observer: &(),
+        }
+    }
+
     /// The host and port as the client wrote them. The target beats `Host` (RFC 9112, 3.2.2).
     pub fn authority(&self) -> &'r [u8] {
         match self.uri.authority() {
@@ -27,21 +59,63 @@ impl<'r> RequestHead<'r> {
 
     /// The host in lower case, without port or final dot; `None` if it is malformed.
     pub fn host(&self) -> Option<Cow<'r, str>> {
-        let authority = std::str::from_utf8(self.authority()).ok()?;
-        let (host, port) = authority.split_at(host_length(authority.as_bytes())?);
-        let port_is_valid = match port.as_bytes() {
-            [] => true,
-            [b':', digits @ ..] => digits.iter().all(u8::is_ascii_digit),
-            _ => false,
-        };
-        if !port_is_valid {
-            return None;
+        host_of(self.authority())
+    }
+
+    /// The authority that the client asked a trusted proxy for, or else us.
+    pub fn public_authority(&self) -> &'r [u8] {
+        let forwarded = self.forwarded("x-forwarded-host").map(str::as_bytes);
+        forwarded
+            .filter(|authority| host_of(authority).is_some())
+            .unwrap_or_else(|| self.authority())
+    }
+
+    pub fn public_host(&self) -> Option<Cow<'r, str>> {
+        host_of(self.public_authority())
+    }
+
+    pub fn public_scheme(&self) -> &'r str {
+        if self.proxied_port() == Some(443) {
+            return "https";
         }
-        let host = host.strip_suffix('.').unwrap_or(host);
-        Some(match host.bytes().any(|byte| byte.is_ascii_uppercase()) {
-            true => Cow::Owned(host.to_ascii_lowercase()),
-            false => Cow::Borrowed(host),
-        })
+        let is_scheme = |scheme: &&str| scheme.bytes().all(|byte| byte.is_ascii_alphabetic());
+        match self.forwarded("x-forwarded-proto").filter(is_scheme) {
+            Some(scheme) if scheme.eq_ignore_ascii_case("http") => "http",
+            scheme => scheme.unwrap_or(self.scheme()),
+        }
+    }
+
+    pub fn public_port(&self) -> u16 {
+        let forwarded = self.forwarded("x-forwarded-port").and_then(|port| port.parse().ok());
+        let own = if self.connection.is_secure { 443 } else { self.connection.port };
+        forwarded.or(self.proxied_port()).unwrap_or(own)
+    }
+
+    pub fn client_text(&self) -> Cow<'r, str> {
+        match self.origin.client == self.connection.peer().ip() {
+            true => self.connection.peer_text().into(),
+            false => self.origin.client.to_string().into(),
+        }
+    }
+
+    /// `X-Forwarded-For`, with one more address.
+    pub fn forwarded_for_with(&self, address: IpAddr) -> Vec<u8> {
+        let chain = self.header(&HeaderName::from_static("x-forwarded-for"));
+        match chain.filter(|chain| !chain.is_empty()) {
+            Some(chain) => [&*chain, b", ", address.to_string().as_bytes()].concat(),
+            None => address.to_string().into(),
+        }
+    }
+
+    /// The user and password of basic authentication.
+    pub fn credentials(&self) -> Option<(Vec<u8>, Vec<u8>)> {
+        let (scheme, encoded) =
+            self.headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(6)?;
+        let encoded = scheme.eq_ignore_ascii_case(b"basic ").then(|| encoded.trim_ascii())?;
+        let mut user = STANDARD_PAD_INDIFFERENT.decode(encoded).ok()?;
+        let password = user.split_off(memchr::memchr(b':', &user)? + 1);
+        user.pop();
+        Some((user, password))
     }
 
     /// The path and query as the client wrote them.
@@ -50,7 +124,7 @@ impl<'r> RequestHead<'r> {
     }
 
     pub fn scheme(&self) -> &'static str {
-        if self.secure { "https" } else { "http" }
+        if self.connection.is_secure { "https" } else { "http" }
     }
 
     /// Every line of a header, joined with `, `.
@@ -77,13 +151,28 @@ impl<'r> RequestHead<'r> {
         })
     }
 
-    /// The first query parameter of this name, in any case, not decoded.
     pub fn parameter(&self, name: &str) -> Option<&'r [u8]> {
-        self.uri.query()?.split('&').find_map(|pair| {
-            let (key, value) = split_pair(pair.as_bytes())?;
-            key.eq_ignore_ascii_case(name.as_bytes()).then_some(value)
-        })
+        parameter(self.uri.query()?, name)
     }
+
+    /// The first entry of a trusted proxy's header.
+    fn forwarded(&self, name: &'static str) -> Option<&'r str> {
+        let value = self.origin.trusts_headers.then(|| self.headers.get(name))??.to_str().ok()?;
+        value.split(',').next().map(str::trim).filter(|entry| !entry.is_empty())
+    }
+
+    fn proxied_port(&self) -> Option<u16> {
+        let proxied = self.connection.proxied.as_ref().filter(|_| self.origin.trusts_connection)?;
+        Some(proxied.destination.port())
+    }
+}
+
+/// The first query parameter of this name, in any case, not decoded.
+pub(crate) fn parameter<'q>(query: &'q str, name: &str) -> Option<&'q [u8]> {
+    query.split('&').find_map(|pair| {
+        let (key, value) = split_pair(pair.as_bytes())?;
+        key.eq_ignore_ascii_case(name.as_bytes()).then_some(value)
+    })
 }
 
 /// A header's name as a rule or variable spells it, where `_` stands for `-`.
@@ -94,6 +183,24 @@ pub(crate) fn header_name(name: &str) -> Option<HeaderName> {
 fn split_pair(pair: &[u8]) -> Option<(&[u8], &[u8])> {
     let equals = pair.iter().position(|&byte| byte == b'=')?;
     Some((&pair[..equals], &pair[equals + 1..]))
+}
+
+fn host_of(authority: &[u8]) -> Option<Cow<'_, str>> {
+    let authority = std::str::from_utf8(authority).ok()?;
+    let (host, port) = authority.split_at(host_length(authority.as_bytes())?);
+    let port_is_valid = match port.as_bytes() {
+        [] => true,
+        [b':', digits @ ..] => digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    };
+    if !port_is_valid {
+        return None;
+    }
+    let host = host.strip_suffix('.').unwrap_or(host);
+    Some(match host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        true => Cow::Owned(host.to_ascii_lowercase()),
+        false => Cow::Borrowed(host),
+    })
 }
 
 /// Where the host ends. Anything that a backend could read as another host is refused.
@@ -123,14 +230,10 @@ mod tests {
     fn with<T>(target: &str, lines: &[(&str, &str)], read: impl Fn(RequestHead) -> T) -> T {
         let headers =
             lines.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        read(RequestHead {
-            method: &Method::GET,
-            uri: &target.parse().unwrap(),
-            headers: &headers.collect(),
-            secure: false,
-            client: [127, 0, 0, 1].into(),
-            request_id: b"",
-        })
+        let mut request = http::Request::get(target).body(()).unwrap();
+        *request.headers_mut() = headers.collect();
+        let connection = Connection::new(([127, 0, 0, 1], 0).into(), 80, false);
+        read(RequestHead::imagined(&request, &connection, &Settings::default()))
     }
 
     #[test]

@@ -1,9 +1,8 @@
-//! `rewrite-target`: a new path for the backend, or a redirect.
+//! The target of `rewrite-target` or of a snippet's `rewrite`: a new path, or a redirect.
 
-use crate::{
-    path::{PATH_ESCAPES, QUERY_ESCAPES, URL_ESCAPES, escape},
-    template::{Origin, Scope, Template},
-};
+use lodesman_objects::Name;
+
+use crate::{Escape, Scope, Template};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rewrite {
@@ -16,19 +15,19 @@ pub(crate) struct Rewrite {
 }
 
 impl Rewrite {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        if let Some(unfit) = text.chars().find(|c| c.is_control() || c.is_whitespace()) {
+    pub fn parse(text: &str, defined: &[Name]) -> Result<Self, String> {
+        if let Some(unfit) = text.chars().find(|c| c.is_control()) {
             return Err(format!("a target cannot hold {unfit:?}"));
         }
         let target = text.strip_suffix('?').unwrap_or(text);
         let (path, query) = match target.split_once('?') {
-            Some((path, query)) => (path, Some(Template::parse(query)?)),
+            Some((path, query)) => (path, Some(Template::parse(query, defined)?)),
             None => (target, None),
         };
         Ok(Self {
             text: text.into(),
-            is_redirect: ["http://", "https://", "$scheme"].iter().any(|s| text.starts_with(s)),
-            path: Template::parse(path)?,
+            is_redirect: is_url(text),
+            path: Template::parse(path, defined)?,
             query,
             keeps_query: target.len() == text.len(),
         })
@@ -38,28 +37,29 @@ impl Rewrite {
         self.path.highest_capture().max(self.query.as_ref().and_then(Template::highest_capture))
     }
 
-    /// The escaped target, which is safe in a request line and in a header.
-    pub fn apply(&self, scope: &Scope) -> String {
-        let mut target = String::with_capacity(scope.request.target().len() + self.text.len());
-        self.path.expand(scope, |bytes, origin| {
-            let is_url_text = self.is_redirect && origin == Origin::Verbatim;
-            escape(bytes, if is_url_text { URL_ESCAPES } else { PATH_ESCAPES }, &mut target);
-        });
-        if !self.is_redirect && !target.starts_with('/') {
-            target.insert(0, '/');
+    /// The new path, not escaped.
+    pub fn path(&self, scope: &Scope) -> Vec<u8> {
+        let mut path = self.path.bytes(scope, Escape::None);
+        if !path.starts_with(b"/") {
+            path.insert(0, b'/');
         }
-        if let Some(query) = &self.query {
-            target.push('?');
-            query.expand(scope, |bytes, origin| match origin {
-                Origin::Verbatim => escape(bytes, URL_ESCAPES, &mut target),
-                Origin::Decoded => escape(bytes, QUERY_ESCAPES, &mut target),
-            });
-        }
-        let own_query = scope.request.uri.query().filter(|query| !query.is_empty());
-        if let Some(query) = own_query.filter(|_| self.keeps_query) {
-            target.push(if self.query.is_some() { '&' } else { '?' });
-            target.push_str(query);
-        }
-        target
+        path
     }
+
+    /// The new query, escaped.
+    pub fn query(&self, scope: &Scope) -> String {
+        let written = self.query.as_ref().map(|query| query.bytes(scope, Escape::Query));
+        let written = written.and_then(|query| String::from_utf8(query).ok());
+        let own = scope.query().filter(|_| self.keeps_query);
+        [written.as_deref(), own].into_iter().flatten().collect::<Vec<_>>().join("&")
+    }
+
+    pub fn location(&self, scope: &Scope) -> String {
+        let (path, query) = (self.path.url(scope), self.query(scope));
+        if query.is_empty() { path } else { format!("{path}?{query}") }
+    }
+}
+
+pub(crate) fn is_url(text: &str) -> bool {
+    ["http://", "https://", "$scheme"].iter().any(|start| text.starts_with(start))
 }

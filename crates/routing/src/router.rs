@@ -9,6 +9,7 @@ mod host;
 mod index;
 mod ingress;
 mod review;
+mod server;
 mod store;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Change, ConfigMap, Diagnostic, FieldPath, Key, Kind, Name, ObjectRef};
 
+pub(crate) use self::store::Store;
 use self::{
     backends::Backends,
     certificates::Certificates,
@@ -23,9 +25,10 @@ use self::{
     host::Merger,
     index::Index,
     ingress::{Compiled, Compiler},
-    store::Store,
 };
-use crate::{AddressGuard, Options, Route, RouteTable, Settings, report::Report};
+use crate::{
+    AddressGuard, Options, Route, RouteTable, Settings, annotations::Resolver, report::Report,
+};
 
 pub struct Router {
     options: Options,
@@ -34,6 +37,8 @@ pub struct Router {
     certificates: Certificates,
     /// The values of the ConfigMap that are in force.
     accepted_settings: Option<ConfigMap>,
+    /// The objects that the settings name.
+    settings_needs: Vec<ObjectRef>,
     /// The Ingresses of our class.
     served: HashMap<Key, Compiled>,
     by_host: Index<Name>,
@@ -74,6 +79,7 @@ impl Router {
             backends: Backends::new(guard),
             certificates: Certificates::default(),
             accepted_settings: None,
+            settings_needs: Vec::new(),
             served: HashMap::default(),
             by_host: Index::default(),
             by_need: Index::default(),
@@ -141,7 +147,9 @@ impl Router {
     }
 
     pub fn needs(&self, object: &ObjectRef) -> bool {
-        self.by_need.contains(object) || self.is_named_by_flag(object)
+        self.by_need.contains(object)
+            || self.is_named_by_flag(object)
+            || self.settings_needs.contains(object)
     }
 
     /// Secrets and ConfigMaps that have become needed, for a source that fetches no others.
@@ -167,6 +175,7 @@ impl Router {
     fn mark_users(&self, object: &ObjectRef, stale: &mut Stale) {
         stale.ingresses.extend(self.by_need.get(object).cloned());
         stale.defaults |= self.is_named_by_flag(object);
+        stale.settings |= self.settings_needs.contains(object);
     }
 
     fn is_named_by_flag(&self, object: &ObjectRef) -> bool {
@@ -192,9 +201,21 @@ impl Router {
         let Some(key) = &self.options.configmap else { return };
         let mut report = Report::new(Kind::ConfigMap, key);
         let earlier = self.accepted_settings.take();
+        self.settings_needs.clear();
         let settings = match self.store.config_maps.get(key) {
             Some(map) => {
-                let (settings, accepted) = Settings::read(map, earlier.as_ref(), &mut report);
+                let mut resolver = Resolver {
+                    owner: key,
+                    prefix: None,
+                    settings: &self.table.settings,
+                    store: &self.store,
+                    report: &mut report,
+                    needs: &mut self.settings_needs,
+                };
+                let (settings, accepted) = Settings::read(map, earlier.as_ref(), &mut resolver);
+                if !self.options.from_files {
+                    self.wanted.extend_from_slice(&self.settings_needs);
+                }
                 self.accepted_settings = Some(accepted);
                 settings
             }
@@ -271,7 +292,7 @@ impl Router {
     fn merge_host(&mut self, name: &Name) {
         let ingresses: Vec<_> =
             self.by_host.get(name).filter_map(|key| self.served.get(key)).collect();
-        let mut merger = Merger { name, settings: &self.table.settings, diagnostics: Vec::new() };
+        let mut merger = self.merger(name);
         let host = merger.merge(&ingresses, self.unclaimed.as_ref().filter(|_| name.is_empty()));
         self.findings.replace(Step::Host(name.clone()), merger.diagnostics);
         Arc::make_mut(&mut self.table).set_host(name, host.map(Arc::new));
@@ -284,6 +305,11 @@ impl Router {
             Kind::Secret => self.certificates.forget(&object.key),
             _ => {}
         }
+    }
+
+    fn merger<'a>(&'a self, name: &'a Name) -> Merger<'a> {
+        let (prefix, settings) = (&self.options.annotations_prefix, &self.table.settings);
+        Merger { name, prefix, settings, diagnostics: Vec::new() }
     }
 
     fn compiler(&mut self, ingress: &Key) -> Compiler<'_> {

@@ -9,9 +9,14 @@ use lodesman_objects::{Key, Name};
 pub(crate) use paths::{PathPattern, Paths};
 
 use crate::{
-    AddressGuard, Certificate, Member, Policy, Settings,
+    AddressGuard, Certificate, Member, Policy, Settings, Visit,
+    pattern::StepLimit,
     release::{Release, identity},
+    snippet::{Found, Locations, Rival},
 };
+
+/// cert-manager answers its challenges over plain HTTP, and without a password.
+const ACME_PATH: &str = "/.well-known/acme-challenge";
 
 #[derive(Clone, Debug)]
 pub struct RouteTable {
@@ -25,7 +30,7 @@ pub struct RouteTable {
     pub address_guard: AddressGuard,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Host {
     pub paths: Paths,
     /// Routes that lost their path to an older Ingress.
@@ -33,10 +38,15 @@ pub(crate) struct Host {
     pub tls: HostTls,
     pub closed_by: Option<Name>,
     pub has_guards: bool,
+    /// Holds the rules and locations of the `server-snippet`.
+    pub server: Option<Arc<Route>>,
+    /// A route of the Ingress whose `app-root` is in force.
+    pub app_root: Option<Arc<Route>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) enum HostTls {
+    #[default]
     None,
     /// There is a `tls` section, but no certificate in it that fits.
     Default,
@@ -64,22 +74,21 @@ pub struct Route {
     /// Set when its own Ingress makes the path a regular expression.
     pub(crate) pattern: Option<PathPattern>,
     pub(crate) release: Release,
+    /// It has rewrite rules or a redirect.
+    pub(crate) has_rules: bool,
+    /// It stands for a level of a snippet, and leads to no backend.
+    pub(crate) is_snippet: bool,
+    /// A snippet's locations inside this one.
+    pub(crate) locations: Option<Locations>,
 }
 
 impl RouteTable {
     /// Answers every request with 404.
     pub fn empty(address_guard: AddressGuard) -> Self {
-        let catch_all = Host {
-            paths: Paths::new(Vec::new()),
-            shadowed: Box::default(),
-            tls: HostTls::None,
-            closed_by: None,
-            has_guards: false,
-        };
         Self {
             exact: HashMap::default(),
             wildcards: HashMap::default(),
-            catch_all: Arc::new(catch_all),
+            catch_all: Arc::default(),
             default_certificate: None,
             settings: Arc::new(Settings::standard()),
             address_guard,
@@ -107,7 +116,9 @@ impl RouteTable {
     }
 
     pub fn routes(&self) -> impl Iterator<Item = &Arc<Route>> {
-        self.hosts().flat_map(|host| host.paths.routes())
+        self.hosts().flat_map(|host| host.paths.routes().iter().chain(&host.server)).flat_map(
+            |route| [route].into_iter().chain(route.locations.iter().flat_map(Locations::routes)),
+        )
     }
 
     /// The hosts that match a name, best first. Only the first is ever asked for a route.
@@ -124,6 +135,13 @@ impl RouteTable {
     pub(crate) fn tls(&self, name: &str) -> Option<&HostTls> {
         let hosts = [self.exact.get(name), self.wildcard(name)];
         hosts.into_iter().flatten().map(|host| &host.tls).find(|tls| !matches!(tls, HostTls::None))
+    }
+
+    /// `host` is the one that serves `name`.
+    pub(crate) fn has_tls(&self, host: &Host, name: &str) -> bool {
+        let has_tls = |host: &Host| !matches!(host.tls, HostTls::None);
+        has_tls(host)
+            || !self.wildcards.is_empty() && self.wildcard(name).is_some_and(|host| has_tls(host))
     }
 
     pub(crate) fn set_host(&mut self, name: &Name, host: Option<Arc<Host>>) {
@@ -147,6 +165,23 @@ impl RouteTable {
     }
 }
 
+impl Host {
+    pub fn find(&self, path: &[u8]) -> Result<Option<Found<'_>>, StepLimit> {
+        let route = self.paths.find(path)?;
+        let Some(locations) = self.server.as_ref().and_then(|server| server.locations.as_ref())
+        else {
+            return route.map(|route| Found::at(route, path, true)).transpose();
+        };
+        // ingress-nginx writes Prefix `/a` as the exact `/a` and the prefix `/a/`.
+        let rival = route.map(|route| match route.path.as_bytes() {
+            _ if self.paths.is_regex() => (route, Rival::Regex),
+            own if own == path && (route.is_exact || !own.ends_with(b"/")) => (route, Rival::Exact),
+            own => (route, Rival::Prefix(own.len() + usize::from(!own.ends_with(b"/")))),
+        });
+        locations.find(path, rival)
+    }
+}
+
 impl Route {
     /// A route that leads nowhere yet.
     pub(crate) fn new(
@@ -157,6 +192,11 @@ impl Route {
         policy: Arc<Policy>,
     ) -> Self {
         let id = Self::id(ingress.as_ref(), &host, &path, is_exact);
+        let (redirects, snippets) = (&policy.redirects, &policy.snippets);
+        let has_rules = redirects.rewrite.is_some()
+            || redirects.fixed().is_some()
+            || !snippets.script.is_empty()
+            || snippets.is_internal;
         Self {
             ingress,
             host,
@@ -169,6 +209,24 @@ impl Route {
             is_default_backend: false,
             pattern: None,
             release: Release::single(id, None),
+            has_rules,
+            is_snippet: false,
+            locations: None,
+        }
+    }
+
+    pub(crate) fn of_snippet(
+        ingress: Option<Key>,
+        host: &Name,
+        path: Name,
+        policy: Arc<Policy>,
+    ) -> Self {
+        let route = Self::new(ingress, host.clone(), path, false, policy);
+        Self {
+            is_snippet: true,
+            is_default_backend: true,
+            locations: Locations::within(&route),
+            ..route
         }
     }
 
@@ -186,9 +244,26 @@ impl Route {
         self.release.members.get(index).or(self.fallback.as_ref())
     }
 
+    pub fn is_acme_challenge(&self) -> bool {
+        self.path.starts_with(ACME_PATH)
+    }
+
+    /// Gives the visit the captures of the route's own path. Returns whether it matches.
+    pub(crate) fn capture_path(&self, visit: &mut Visit) -> Result<bool, StepLimit> {
+        let Some(pattern) = &self.pattern else { return Ok(true) };
+        let captures = pattern.captures(&visit.path)?;
+        let is_match = captures.is_some();
+        visit.set_captures(visit.path.clone(), captures.unwrap_or_default());
+        Ok(is_match)
+    }
+
     pub(crate) fn rewrite(&self) -> Option<&crate::rewrite::Rewrite> {
         // The catch-all backend of an Ingress without rules has no path to rewrite.
         let applies = !(self.is_implicit && self.host.is_empty());
-        self.policy.rewrite.as_ref().filter(|rewrite| applies && *rewrite.text != *self.path)
+        self.policy
+            .redirects
+            .rewrite
+            .as_ref()
+            .filter(|rewrite| applies && *rewrite.text != *self.path)
     }
 }

@@ -1,31 +1,30 @@
-//! Text with nginx variables in it, compiled ahead.
+//! Text with nginx variables in it, compiled ahead. One engine serves headers, URLs and logs.
+
+mod escape;
+mod variable;
 
 use std::borrow::Cow;
 
-use http::HeaderName;
+use http::HeaderValue;
+use lodesman_objects::Name;
 
-use crate::{Member, RequestHead, Route, pattern::Captures, request::header_name};
+use self::variable::Variable;
+pub use self::{
+    escape::Escape,
+    variable::{Fact, Observer},
+};
+use crate::{Member, RequestHead, Route, Visit, path};
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Template(Box<[Part]>);
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Template(Box<[Part]>);
 
 /// What variables are read from.
-pub(crate) struct Scope<'a> {
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
     pub request: &'a RequestHead<'a>,
-    /// The normalised path, which `captures` point into.
-    pub path: &'a [u8],
-    pub captures: &'a Captures,
-    pub route: &'a Route,
+    pub route: Option<&'a Route>,
     pub member: Option<&'a Member>,
-}
-
-/// Where a piece of output came from, which decides how it is escaped.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Origin {
-    /// Written in the template, or taken from the request as it was sent.
-    Verbatim,
-    /// Taken from the decoded path.
-    Decoded,
+    pub visit: Option<&'a Visit>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,38 +33,24 @@ enum Part {
     Variable(Variable),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-enum Variable {
-    Capture(usize),
-    Header(HeaderName),
-    Cookie(Box<str>),
-    Parameter(Box<str>),
-    Host,
-    Scheme,
-    Method,
-    Target,
-    Path,
-    Query,
-    QueryMark,
-    Client,
-    RequestId,
-    Namespace,
-    IngressName,
-    RulePath,
-    ServiceName,
-    ServicePort,
-    UpstreamName,
-}
-
 impl Template {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    /// `defined` are the variables that snippets set.
+    pub(crate) fn parse(text: &str, defined: &[Name]) -> Result<Self, String> {
+        let template = Self::parse_leniently(text)?;
+        let unknown = template.custom_variables().find(|name| !defined.contains(name)).cloned();
+        match unknown {
+            Some(name) => Err(format!("`${}` is no known variable", name.escape_debug())),
+            None => Ok(template),
+        }
+    }
+
+    /// Takes a variable that it does not know for one that some snippet may set.
+    pub(crate) fn parse_leniently(text: &str) -> Result<Self, String> {
         let mut parts = Vec::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once('$') {
             let (name, after) = split_name(after)?;
-            let variable =
-                Variable::named(name).ok_or_else(|| format!("`${name}` is no known variable"))?;
-            parts.extend([Part::Text(before.into()), Part::Variable(variable)]);
+            parts.extend([Part::Text(before.into()), Part::Variable(Variable::named(name))]);
             rest = after;
         }
         parts.push(Part::Text(rest.into()));
@@ -73,27 +58,85 @@ impl Template {
         Ok(Self(parts.into()))
     }
 
-    pub fn expand(&self, scope: &Scope, mut write: impl FnMut(&[u8], Origin)) {
+    pub(crate) fn literal(text: &str) -> Self {
+        Self([Part::Text(text.into())].into())
+    }
+
+    /// `escape` applies to the values of variables, and in URLs and headers to the text too.
+    pub fn write(&self, scope: &Scope, escape: Escape, into: &mut Vec<u8>) {
         for part in &self.0 {
+            let start = into.len();
             match part {
-                Part::Text(text) => write(text.as_bytes(), Origin::Verbatim),
-                Part::Variable(variable @ (Variable::Capture(_) | Variable::Path)) => {
-                    write(&variable.value(scope).unwrap_or_default(), Origin::Decoded);
+                Part::Text(text) => {
+                    into.extend_from_slice(text.as_bytes());
+                    escape.for_text().apply(into, start);
                 }
-                Part::Variable(variable) => {
-                    write(&variable.value(scope).unwrap_or_default(), Origin::Verbatim);
-                }
+                Part::Variable(variable) => match variable.write(scope, into) {
+                    true if variable.is_decoded() => escape.for_decoded().apply(into, start),
+                    true => escape.apply(into, start),
+                    false => into.extend_from_slice(escape.absent()),
+                },
             }
         }
     }
 
-    pub fn highest_capture(&self) -> Option<usize> {
-        let groups = self.0.iter().filter_map(|part| match part {
-            Part::Variable(Variable::Capture(group)) => Some(*group),
-            _ => None,
-        });
-        groups.max()
+    pub fn bytes(&self, scope: &Scope, escape: Escape) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(64);
+        self.write(scope, escape, &mut bytes);
+        bytes
     }
+
+    /// `None` when it comes to nothing, which in nginx means no header.
+    pub fn header(&self, scope: &Scope) -> Option<HeaderValue> {
+        let bytes = self.bytes(scope, Escape::Header);
+        HeaderValue::from_bytes(bytes.trim_ascii()).ok().filter(|value| !value.is_empty())
+    }
+
+    /// Safe in a request line and in a header.
+    pub fn url(&self, scope: &Scope) -> String {
+        String::from_utf8(self.bytes(scope, Escape::Url)).unwrap_or_default()
+    }
+
+    /// Whether a variable needs the response's headers to be kept.
+    pub fn reads_response(&self) -> bool {
+        self.variables().any(Variable::reads_response)
+    }
+
+    pub(crate) fn highest_capture(&self) -> Option<usize> {
+        self.variables().filter_map(Variable::capture).max()
+    }
+
+    pub(crate) fn custom_variables(&self) -> impl Iterator<Item = &Name> {
+        self.variables().filter_map(Variable::custom)
+    }
+
+    fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.0.iter().filter_map(|part| match part {
+            Part::Variable(variable) => Some(variable),
+            Part::Text(_) => None,
+        })
+    }
+}
+
+impl<'a> Scope<'a> {
+    /// `$uri`: normalised, and rewritten if it was.
+    pub(crate) fn path(&self) -> Cow<'a, [u8]> {
+        match self.visit {
+            Some(visit) => Cow::Borrowed(&visit.path),
+            None => path::normalise(self.request.uri.path().as_bytes()).unwrap_or_default(),
+        }
+    }
+
+    /// `$args`; never empty.
+    pub(crate) fn query(&self) -> Option<&'a str> {
+        let changed = self.visit.and_then(|visit| visit.query.as_deref());
+        changed.or(self.request.uri.query()).filter(|query| !query.is_empty())
+    }
+}
+
+/// Whether a snippet may give a variable this name.
+pub(crate) fn is_free_name(name: &str) -> bool {
+    split_name(name) == Ok((name, "")) && Variable::named(name).custom().is_some()
 }
 
 fn split_name(text: &str) -> Result<(&str, &str), String> {
@@ -107,64 +150,5 @@ fn split_name(text: &str) -> Result<(&str, &str), String> {
     match length {
         0 => Err("`$` must be followed by a variable's name".into()),
         _ => Ok(text.split_at(length)),
-    }
-}
-
-impl Variable {
-    fn named(name: &str) -> Option<Self> {
-        let name = name.to_ascii_lowercase();
-        Some(match name.as_str() {
-            "host" => Self::Host,
-            "best_http_host" => Self::Header(http::header::HOST),
-            "scheme" | "pass_access_scheme" => Self::Scheme,
-            "request_method" => Self::Method,
-            "request_uri" => Self::Target,
-            "uri" | "document_uri" => Self::Path,
-            "args" | "query_string" => Self::Query,
-            "is_args" => Self::QueryMark,
-            "remote_addr" => Self::Client,
-            "req_id" => Self::RequestId,
-            "namespace" => Self::Namespace,
-            "ingress_name" => Self::IngressName,
-            "location_path" => Self::RulePath,
-            "service_name" => Self::ServiceName,
-            "service_port" => Self::ServicePort,
-            "proxy_upstream_name" => Self::UpstreamName,
-            _ => match name.split_once('_') {
-                Some(("http", header)) => Self::Header(header_name(header)?),
-                Some(("cookie", cookie)) => Self::Cookie(cookie.into()),
-                Some(("arg", parameter)) => Self::Parameter(parameter.into()),
-                _ => Self::Capture(name.parse().ok().filter(|group| (1..=9).contains(group))?),
-            },
-        })
-    }
-
-    fn value<'a>(&self, scope: &Scope<'a>) -> Option<Cow<'a, [u8]>> {
-        let Scope { request, route, .. } = *scope;
-        let backend = || Some(&scope.member?.backend);
-        let owned = |text: String| Some(Cow::Owned(text.into_bytes()));
-        Some(Cow::Borrowed(match self {
-            Self::Capture(group) => scope.path.get(scope.captures.get(*group)?.clone())?,
-            Self::Header(name) => return request.header(name),
-            Self::Cookie(name) => request.cookie(name)?,
-            Self::Parameter(name) => request.parameter(name)?,
-            Self::Host => return owned(request.host()?.into_owned()),
-            Self::Scheme => request.scheme().as_bytes(),
-            Self::Method => request.method.as_str().as_bytes(),
-            Self::Target => request.target().as_bytes(),
-            Self::Path => scope.path,
-            Self::Query => request.uri.query()?.as_bytes(),
-            Self::QueryMark => {
-                request.uri.query().filter(|query| !query.is_empty()).and(Some(b"?"))?
-            }
-            Self::Client => return owned(request.client.to_string()),
-            Self::RequestId => request.request_id,
-            Self::Namespace => route.ingress.as_ref()?.namespace.as_bytes(),
-            Self::IngressName => route.ingress.as_ref()?.name.as_bytes(),
-            Self::RulePath => route.path.as_bytes(),
-            Self::ServiceName => backend()?.service.name.as_bytes(),
-            Self::ServicePort => return owned(backend()?.port.to_string()),
-            Self::UpstreamName => backend()?.name.as_bytes(),
-        }))
     }
 }

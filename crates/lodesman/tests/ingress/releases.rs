@@ -67,7 +67,9 @@ async fn a_client_that_alternates_page_and_asset_is_not_locked_to_a_version() {
 #[tokio::test]
 async fn a_broken_edit_keeps_the_last_good_weights_and_is_reported() {
     let (old, new) = (Backend::echo("old"), Backend::echo("new"));
-    let proxy = lodesman().with(&old).with(&new).with(&release("new: 1, old: 3")).start().await;
+    // `/edited` has a route from the start, so that waiting for the edit takes no card off the deck.
+    let first = release("new: 1, old: 3").prefix("/edited", "old");
+    let proxy = lodesman().with(&old).with(&new).with(&first).start().await;
     proxy.apply(&release("new: lots, old: 0").prefix("/edited", "missing"));
     proxy.eventually_answers(&Request::get("/edited"), "503").await;
     proxy.eventually_reports("service-weight").await;

@@ -1,7 +1,6 @@
 //! Serves HTTP/1, and puts hyper and its buffers away while the connection is idle.
 
 use std::{
-    convert::Infallible,
     future::poll_fn,
     pin::pin,
     rc::Rc,
@@ -53,10 +52,7 @@ pub(super) async fn serve(client: &Rc<Client>) {
 }
 
 async fn serve_while_busy(client: &Rc<Client>) -> End {
-    let service = service_fn(|request| {
-        let response = request::handle(client, request);
-        Box::pin(async { Ok::<_, Infallible>(response.await) })
-    });
+    let service = service_fn(|request| Box::pin(request::handle(client, request)));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
         .max_buf_size(BUFFER_LIMIT)
@@ -131,7 +127,7 @@ impl Client {
 
 /// Closing with unread bytes sends a reset, which can destroy the response on its way.
 async fn close(client: &Rc<Client>, lingers: bool) {
-    if !lingers && !client.port.is_secure {
+    if !lingers && !client.connection.is_secure {
         return;
     }
     if Io(client.clone()).shutdown().await.is_ok() && lingers {

@@ -1,6 +1,6 @@
 //! Serves HTTP/2.
 
-use std::{convert::Infallible, future::poll_fn, pin::pin, rc::Rc, task::Poll, time::Duration};
+use std::{future::poll_fn, pin::pin, rc::Rc, task::Poll, time::Duration};
 
 use hyper::{server::conn::http2, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -22,10 +22,7 @@ const GOODBYE: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(client: &Rc<Client>) {
     client.wire.borrow_mut().gathered = Some(Vec::new());
-    let service = service_fn(|request| {
-        let response = request::handle(client, request);
-        async { Ok::<_, Infallible>(response.await) }
-    });
+    let service = service_fn(|request| request::handle(client, request));
     let mut connection = pin!(
         http2::Builder::new(LocalExecutor)
             .max_concurrent_streams(CONCURRENT_STREAMS)

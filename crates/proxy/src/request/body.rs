@@ -4,7 +4,6 @@ use std::{
     pin::Pin,
     rc::Rc,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use bytes::Bytes;
@@ -32,9 +31,6 @@ pub(crate) struct RequestBody {
 }
 
 impl RequestBody {
-    /// How long a client may pause in the middle of a body.
-    pub const TIMEOUT: Duration = Duration::from_secs(60);
-
     pub fn new(client: &Rc<Client>, incoming: Incoming) -> Self {
         client.has_unread_body.set(!incoming.is_end_stream());
         match incoming.is_end_stream() {

@@ -1,7 +1,9 @@
 //! Which headers a backend gets, and which of its own the client gets.
 
+use std::borrow::Cow;
+
 use http::{HeaderMap, HeaderName, HeaderValue, Version, header};
-use lodesman_routing::Forward;
+use lodesman_routing::{Forward, RequestHead, Scope, Template};
 
 use crate::telemetry::Record;
 
@@ -13,47 +15,78 @@ pub(crate) trait HeaderSink {
     fn set(&mut self, name: &'static str, value: &[u8]);
 }
 
+/// Keeps back every header that one of `names` replaces, however it is spelt.
+pub(crate) struct Without<'a, Sink> {
+    pub names: Vec<&'a HeaderName>,
+    pub sink: &'a mut Sink,
+}
+
+/// The `Host` that a backend gets.
+pub(crate) fn host<'r>(scope: &Scope<'r>) -> Cow<'r, [u8]> {
+    let own = own_headers(scope).iter().find(|(name, _)| name == header::HOST);
+    match own.and_then(|(_, value)| value.header(scope)) {
+        Some(host) => host.as_bytes().to_vec().into(),
+        None => Some(scope.request.public_authority())
+            .filter(|it| !it.is_empty())
+            .unwrap_or(b"_")
+            .into(),
+    }
+}
+
 /// Everything but `Host`, the framing and the upgrade, which depend on the protocol.
-pub(crate) fn to_backend(record: &Record, forward: &Forward, sink: &mut impl HeaderSink) {
-    let (head, client) = (record.routed_head(), &record.client);
-    let route = record.route.as_deref();
-    let prefix = route.and_then(|route| route.policy.forwarded_prefix.as_ref());
-    let prefix = prefix.filter(|_| forward.target.is_some());
+pub(crate) fn to_backend(
+    record: &Record,
+    scope: &Scope,
+    forward: &Forward,
+    sink: &mut impl HeaderSink,
+) {
+    let own = own_headers(scope);
+    let decided = record.extras.as_ref().map_or(&[][..], |extras| &extras.to_backend);
+    let prefix = forward.target.as_ref().and(scope.route);
+    let prefix =
+        prefix.and_then(|route| route.policy.headers.forwarded_prefix.as_ref()?.header(scope));
+    if own.is_empty() && decided.is_empty() && prefix.is_none() {
+        set_forwarded(record, scope.request, sink);
+        return pass_on(record, scope.request, sink);
+    }
+    let prefix = prefix.map(|prefix| (HeaderName::from_static("x-forwarded-prefix"), Some(prefix)));
+    let decided = decided.iter().chain(&prefix);
+    let mut others = Without { names: decided.clone().map(|(name, _)| name).collect(), sink };
+    for (name, value) in own.iter().filter(|(name, _)| name != header::HOST) {
+        value.header(scope).inspect(|value| others.pass(name, value));
+    }
+    others.names.extend(own.iter().map(|(name, _)| name));
+    set_forwarded(record, scope.request, &mut others);
+    pass_on(record, scope.request, &mut others);
+    for (name, value) in decided {
+        value.as_ref().inspect(|value| sink.pass(name, value));
+    }
+}
 
-    sink.set("X-Request-ID", head.request_id);
-    sink.set("X-Real-IP", client.address.as_bytes());
-    sink.set("X-Forwarded-For", client.address.as_bytes());
-    sink.set("X-Forwarded-Host", head.authority());
-    sink.set("X-Forwarded-Port", itoa::Buffer::new().format(client.port.public).as_bytes());
-    for name in ["X-Forwarded-Proto", "X-Forwarded-Scheme", "X-Scheme"] {
-        sink.set(name, head.scheme().as_bytes());
-    }
-    if let Some(prefix) = prefix {
-        sink.set("X-Forwarded-Prefix", prefix.as_bytes());
-    }
-    if forward.is_fallback {
-        describe_outage(record, sink);
-    }
-
+/// The client's headers that are not for the proxy alone, nor one that it sets.
+pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink) {
     let has_options = head.headers.contains_key(header::CONNECTION);
-    let mut joined =
-        [("X-Original-Forwarded-For", None), ("X-Original-Forwarded-Host", None), ("Cookie", None)];
+    let mut joined = [("X-Original-Forwarded-Host", None), ("Cookie", None)];
     for (name, value) in head.headers {
         match name.as_str() {
             _ if has_options && is_connection_option(head.headers, name) => {}
-            "x-forwarded-for" => joined[0].1 = Some(name),
-            "x-forwarded-host" => joined[1].1 = Some(name),
+            "x-forwarded-host" => joined[0].1 = Some(name),
             // HTTP/2 sends each cookie by itself.
-            "cookie" if record.head.version == Version::HTTP_2 => joined[2].1 = Some(name),
-            "x-forwarded-prefix" if prefix.is_some() => {}
-            "x-code" | "x-format" | "x-namespace" | "x-ingress-name" | "x-service-name"
-            | "x-service-port"
-                if forward.is_fallback => {}
+            "cookie" if head.version == Version::HTTP_2 => joined[1].1 = Some(name),
             text if stops_here(text) => {}
-            _ => sink.pass(name, value),
+            text if is_plain(text) => sink.pass(name, value),
+            // CGI reads `_` as `-`, so such a name could pose as one that the proxy sets.
+            text if record.settings.headers.allows_underscores => {
+                let read_as = text.replace('_', "-");
+                if is_plain(&read_as) && !stops_here(&read_as) {
+                    sink.pass(name, value);
+                }
+            }
+            _ => {}
         }
     }
-    for (new_name, name) in joined {
+    let original = ("X-Original-Forwarded-For", record.settings.forwarding.header.as_ref());
+    for (new_name, name) in [original].into_iter().chain(joined) {
         if let Some(value) = name.and_then(|name| head.header(name)) {
             sink.set(new_name, &value);
         }
@@ -72,62 +105,98 @@ pub(crate) fn upgrade(record: &Record) -> Option<&HeaderValue> {
     (head.version == Version::HTTP_11 && !is_http).then_some(protocols)
 }
 
-/// Whether a backend's response header is for the proxy alone.
-pub(crate) fn is_for_proxy(name: &HeaderName) -> bool {
-    match name.as_str() {
+/// Whether a backend's response header is about its connection to the proxy.
+pub(crate) fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
         "connection" | "keep-alive" | "proxy-connection" | "transfer-encoding" | "upgrade"
-        | "date" | "server" | "x-pad" => true,
-        name => name.starts_with("x-accel-"),
-    }
+    )
+}
+
+/// Whether a client gets a backend's response header only when a rule says so.
+pub(crate) fn is_kept_back(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "date" | "server" | "x-pad") || name.as_str().starts_with("x-accel-")
 }
 
 pub(crate) fn tokens(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
-fn stops_here(name: &str) -> bool {
-    match name {
-        "host"
-        | "connection"
-        | "keep-alive"
-        | "proxy-connection"
-        | "te"
-        | "upgrade"
-        | "expect"
-        | "transfer-encoding"
-        | "content-length"
-        | "http2-settings"
-        | "proxy"
-        | "x-request-id"
-        | "x-real-ip"
-        | "x-forwarded-port"
-        | "x-forwarded-proto"
-        | "x-forwarded-scheme"
-        | "x-scheme"
-        | "x-original-forwarded-for"
-        | "x-original-forwarded-host" => true,
-        // CGI reads `_` as `-`, so such a name could pose as one that the proxy sets.
-        _ => !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'),
+impl<Sink: HeaderSink> HeaderSink for Without<'_, Sink> {
+    fn pass(&mut self, name: &HeaderName, value: &HeaderValue) {
+        if !self.has(name.as_str()) {
+            self.sink.pass(name, value);
+        }
     }
+
+    fn set(&mut self, name: &'static str, value: &[u8]) {
+        if !self.has(name) {
+            self.sink.set(name, value);
+        }
+    }
+}
+
+impl<Sink> Without<'_, Sink> {
+    fn has(&self, name: &str) -> bool {
+        let as_read = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+        self.names
+            .iter()
+            .any(|each| each.as_str().bytes().map(as_read).eq(name.bytes().map(as_read)))
+    }
+}
+
+fn own_headers<'r>(scope: &Scope<'r>) -> &'r [(HeaderName, Template)] {
+    scope.route.map_or(&[], |route| &route.policy.headers.to_backend)
+}
+
+fn set_forwarded(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink) {
+    let (client, scheme) = (head.client_text(), head.public_scheme());
+    sink.set("X-Request-ID", head.request_id);
+    sink.set("X-Real-IP", client.as_bytes());
+    match record.settings.forwarding.appends_to_chain() {
+        true => sink.set("X-Forwarded-For", &head.forwarded_for_with(head.connection.last_hop())),
+        false => sink.set("X-Forwarded-For", client.as_bytes()),
+    }
+    sink.set("X-Forwarded-Host", head.public_authority());
+    sink.set("X-Forwarded-Port", itoa::Buffer::new().format(head.public_port()).as_bytes());
+    for name in ["X-Forwarded-Proto", "X-Forwarded-Scheme", "X-Scheme"] {
+        sink.set(name, scheme.as_bytes());
+    }
+}
+
+fn is_plain(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+fn stops_here(name: &str) -> bool {
+    matches!(
+        name,
+        "host"
+            | "connection"
+            | "keep-alive"
+            | "proxy-connection"
+            | "te"
+            | "upgrade"
+            | "expect"
+            | "transfer-encoding"
+            | "content-length"
+            | "http2-settings"
+            | "proxy"
+            | "x-request-id"
+            | "x-real-ip"
+            | "x-forwarded-for"
+            | "x-forwarded-host"
+            | "x-forwarded-port"
+            | "x-forwarded-proto"
+            | "x-forwarded-scheme"
+            | "x-scheme"
+            | "x-original-forwarded-for"
+            | "x-original-forwarded-host"
+    )
 }
 
 fn is_connection_option(headers: &HeaderMap, name: &HeaderName) -> bool {
     let mut options =
         headers.get_all(header::CONNECTION).iter().flat_map(|line| tokens(line.as_bytes()));
     options.any(|option| option.eq_ignore_ascii_case(name.as_str().as_bytes()))
-}
-
-/// Tells a `default-backend` whose outage it covers.
-fn describe_outage(record: &Record, sink: &mut impl HeaderSink) {
-    sink.set("X-Code", b"503");
-    if let Some(accept) = record.head.headers.get(header::ACCEPT) {
-        sink.set("X-Format", accept.as_bytes());
-    }
-    let Some(route) = &record.route else { return };
-    if let Some((ingress, member)) = route.ingress.as_ref().zip(route.members().next()) {
-        sink.set("X-Namespace", ingress.namespace.as_bytes());
-        sink.set("X-Ingress-Name", ingress.name.as_bytes());
-        sink.set("X-Service-Name", member.backend.service.name.as_bytes());
-        sink.set("X-Service-Port", member.backend.port.to_string().as_bytes());
-    }
 }

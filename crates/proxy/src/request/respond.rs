@@ -9,7 +9,9 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version, header};
 use http_body::{Body, Frame, SizeHint};
+use lodesman_routing::Reply;
 
+use super::response_rules;
 use crate::{
     client::Tunnel,
     telemetry::Record,
@@ -18,6 +20,7 @@ use crate::{
 
 /// The length of a status line and of the `Date` header that hyper adds, near enough.
 const FIXED_HEAD_LENGTH: usize = 56;
+const NO_RESPONSE: u16 = 444;
 
 /// Holds the request's record, which is written when the body is dropped.
 pub(crate) struct ResponseBody {
@@ -26,37 +29,61 @@ pub(crate) struct ResponseBody {
     failure: Option<io::Error>,
 }
 
+/// Ends the exchange without a response, as nginx's `return 444` does.
+#[derive(Debug, thiserror::Error)]
+#[error("a rule closed the connection")]
+pub(crate) struct Hangup;
+
 pub(super) fn reply(
-    record: Box<Record>,
-    status: StatusCode,
-    location: Option<String>,
-) -> Response<ResponseBody> {
-    let mut headers = HeaderMap::new();
-    if let Some(location) = location.and_then(|location| HeaderValue::try_from(location).ok()) {
+    mut record: Box<Record>,
+    reply: Reply,
+) -> Result<Response<ResponseBody>, Hangup> {
+    if reply.status == NO_RESPONSE && reply.text.is_none() {
+        record.status = NO_RESPONSE;
+        return Err(Hangup);
+    }
+    let answer = own_answer(reply, &record.head.method);
+    Ok(respond(record, answer))
+}
+
+fn own_answer(reply: Reply, method: &Method) -> Answer {
+    let (status, mut headers) = (reply.status, HeaderMap::new());
+    if let Some(location) = reply.location.and_then(|location| HeaderValue::try_from(location).ok())
+    {
         headers.insert(header::LOCATION, location);
     }
-    let page = match status.is_success() {
-        true => String::new(),
-        false => format!("<!doctype html>\n<title>{status}</title>\n<h1>{status}</h1>\n"),
+    if matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
+        return Answer::whole(status, headers, Bytes::new());
+    }
+    let (content_type, page) = match reply.text {
+        Some(text) => *text,
+        None if status.is_success() => (HeaderValue::from_static("text/html"), Vec::new()),
+        None => {
+            let title =
+                format!("{} {}", status.as_u16(), status.canonical_reason().unwrap_or("Error"));
+            let page = format!("<!doctype html>\n<title>{title}</title>\n<h1>{title}</h1>\n");
+            (HeaderValue::from_static("text/html"), page.into())
+        }
     };
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html"));
+    headers.insert(header::CONTENT_TYPE, content_type);
     headers.insert(header::CONTENT_LENGTH, page.len().into());
-    let page = if record.head.method == Method::HEAD { Bytes::new() } else { page.into() };
-    respond(
-        record,
-        Answer { status, headers, internal_redirect: None, body: Download::Whole(page) },
-    )
+    Answer::whole(status, headers, if method == Method::HEAD { Bytes::new() } else { page.into() })
 }
 
 pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<ResponseBody> {
     let Answer { status, mut headers, body, .. } = answer;
-    let (client, settings) = (record.client.clone(), &record.settings);
-    if let Some(hsts) = settings.hsts_header.as_ref().filter(|_| client.port.is_secure) {
+    let (client, own) = (record.client.clone(), &record.settings.headers);
+    if let Some(hsts) = own.hsts.as_ref().filter(|_| client.connection.is_secure) {
         headers.insert(header::STRICT_TRANSPORT_SECURITY, hsts.clone());
     }
-    if settings.server_tokens {
-        headers.insert(header::SERVER, HeaderValue::from_static("lodesman"));
+    if own.server_tokens {
+        headers.entry(header::SERVER).or_insert(HeaderValue::from_static("lodesman"));
     }
+    record.status = status.as_u16();
+    record.carry_over(&mut headers);
+    response_rules::apply(&mut record, status, &mut headers);
+
+    let settings = &record.settings;
     let is_last = client.has_had(settings.keep_alive_requests)
         || settings.keep_alive.is_zero()
         || client.has_unread_body.get()
@@ -64,8 +91,6 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
     if is_last && record.head.version < Version::HTTP_2 && !status.is_informational() {
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    record.carry_over(&mut headers);
-    record.status = status.as_u16();
     let lines = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4);
     record.sent_head = (FIXED_HEAD_LENGTH + lines.sum::<usize>()) as u64;
 

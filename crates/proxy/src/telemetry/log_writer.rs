@@ -4,7 +4,7 @@ use std::{
     io::{self, Write},
     sync::Arc,
     thread::{self, Thread},
-    time::{Duration, UNIX_EPOCH},
+    time::Duration,
 };
 
 use tokio_util::sync::CancellationToken;
@@ -21,8 +21,6 @@ const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) struct LogBuffer {
     lines: Vec<u8>,
     pub dropped: u64,
-    /// A second since the epoch, and its text.
-    clock: (u64, String),
 }
 
 pub(crate) struct LogWriter {
@@ -31,19 +29,14 @@ pub(crate) struct LogWriter {
 }
 
 impl LogBuffer {
-    /// `write` also gets the time as text. Returns whether the writer needs waking.
-    pub(super) fn append(&mut self, write: impl FnOnce(&mut Vec<u8>, &str)) -> bool {
+    /// Returns whether the writer needs waking.
+    pub(super) fn append(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> bool {
         if self.lines.len() >= BUFFER_LIMIT {
             self.dropped += 1;
             return false;
         }
-        let second = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        if second != self.clock.0 {
-            let time = jiff::Timestamp::from_second(second as i64).unwrap_or_default();
-            self.clock = (second, time.strftime("%d/%b/%Y:%H:%M:%S +0000").to_string());
-        }
         let was_empty = self.lines.is_empty();
-        write(&mut self.lines, &self.clock.1);
+        write(&mut self.lines);
         was_empty
     }
 }

@@ -7,12 +7,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, HeaderName, Method, StatusCode, Uri, Version, header, request::Parts};
-use lodesman_routing::{Endpoint, Member, RequestHead, Route, Settings};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header, request::Parts,
+};
+use lodesman_routing::{
+    Endpoint, Member, Origin, Policy, RequestHead, Route, Scope, Settings, Visit,
+};
 use smallvec::SmallVec;
 
 use super::access_log;
-use crate::{client::Client, request::redirected_method, upstream::Failure};
+use crate::{client::Client, upstream::Failure};
 
 /// nginx's status for a client that left before the response.
 const CLIENT_CLOSED: u16 = 499;
@@ -25,8 +29,11 @@ pub(crate) struct Record {
     pub client: Rc<Client>,
     pub settings: Arc<Settings>,
     pub head: Parts,
+    pub origin: Origin,
     pub started: Instant,
+    pub ended: Option<Instant>,
     pub route: Option<Arc<Route>>,
+    pub visit: Option<Box<Visit>>,
     pub member: Option<usize>,
     pub attempts: SmallVec<[Attempt; 1]>,
     pub status: u16,
@@ -38,7 +45,20 @@ pub(crate) struct Record {
     pub was_cut_off: bool,
     /// `None` when the client brought its own.
     generated_id: Option<[u8; 32]>,
-    redirect: Option<Box<InternalRedirect>>,
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What only some features need, so that other requests do not pay for it.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// These replace any other of their name; one without a value only removes them.
+    pub to_backend: Vec<(HeaderName, Option<HeaderValue>)>,
+    /// These are added to the response, whoever makes it.
+    pub to_client: Vec<(HeaderName, HeaderValue)>,
+    /// Both are kept only when a variable reads them.
+    pub backend_headers: HeaderMap,
+    pub sent_headers: HeaderMap,
+    redirect: Option<InternalRedirect>,
 }
 
 pub(crate) struct Attempt {
@@ -63,12 +83,16 @@ impl Record {
     pub fn open(client: &Rc<Client>, head: Parts) -> Box<Self> {
         client.request_started();
         let has_id = head.headers.get(&REQUEST_ID).is_some_and(|id| !id.is_empty());
+        let settings = client.worker.with_table(|table| table.settings.clone());
         Box::new(Self {
             client: client.clone(),
-            settings: client.worker.with_table(|table| table.settings.clone()),
+            origin: settings.forwarding.origin(&client.connection, &head.headers),
+            settings,
             head,
             started: Instant::now(),
+            ended: None,
             route: None,
+            visit: None,
             member: None,
             attempts: SmallVec::new(),
             status: CLIENT_CLOSED,
@@ -77,22 +101,52 @@ impl Record {
             sent_body: 0,
             was_cut_off: false,
             generated_id: (!has_id).then(|| client.worker.new_request_id()),
-            redirect: None,
+            extras: None,
         })
+    }
+
+    /// The request as the client made it.
+    pub fn own_head(&self) -> RequestHead<'_> {
+        let Parts { method, uri, version, headers, .. } = &self.head;
+        let request_id = match &self.generated_id {
+            Some(id) => id,
+            None => headers.get(&REQUEST_ID).map_or(&[][..], |id| id.as_bytes()),
+        };
+        let (connection, origin) = (&self.client.connection, self.origin);
+        RequestHead {
+            method,
+            uri,
+            version: *version,
+            headers,
+            connection,
+            origin,
+            request_id,
+            observer: self,
+        }
     }
 
     /// The request as it is routed, which an internal redirect changes.
     pub fn routed_head(&self) -> RequestHead<'_> {
-        let (method, uri) = match &self.redirect {
-            Some(redirect) => (&redirect.method, &redirect.uri),
-            None => (&self.head.method, &self.head.uri),
-        };
-        let request_id = match &self.generated_id {
-            Some(id) => id,
-            None => self.head.headers.get(&REQUEST_ID).map_or(&[][..], |id| id.as_bytes()),
-        };
-        let (secure, client) = (self.client.port.is_secure, self.client.peer);
-        RequestHead { method, uri, headers: &self.head.headers, secure, client, request_id }
+        match self.redirect() {
+            Some(InternalRedirect { method, uri, .. }) => {
+                RequestHead { method, uri, ..self.own_head() }
+            }
+            None => self.own_head(),
+        }
+    }
+
+    /// What variables are read from.
+    pub fn scope<'a>(&'a self, request: &'a RequestHead<'a>) -> Scope<'a> {
+        let (route, visit) = (self.route.as_deref(), self.visit.as_deref());
+        Scope { request, route, member: self.chosen(), visit }
+    }
+
+    pub fn policy(&self) -> Option<&Policy> {
+        Some(&self.route.as_ref()?.policy)
+    }
+
+    pub fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
     }
 
     pub fn chosen(&self) -> Option<&Member> {
@@ -104,18 +158,22 @@ impl Record {
         let mut parts = self.head.uri.clone().into_parts();
         parts.path_and_query = target.into_parts().path_and_query;
         let uri = Uri::from_parts(parts).unwrap_or_default();
-        self.redirect = Some(Box::new(InternalRedirect {
-            method: redirected_method(&self.head.method),
-            uri,
-            headers,
-        }));
+        let method = if self.head.method == Method::HEAD { Method::HEAD } else { Method::GET };
+        let extras = self.extras();
+        extras.redirect = Some(InternalRedirect { method, uri, headers });
+        // They were meant for the first route's backend.
+        extras.to_backend.clear();
         self.member = None;
     }
 
-    /// Adds the headers that nginx keeps of a response that redirected internally.
+    /// Adds the headers that earlier steps left for the client.
     pub fn carry_over(&self, headers: &mut HeaderMap) {
-        let Some(redirect) = &self.redirect else { return };
-        for (name, value) in &redirect.headers {
+        let Some(extras) = &self.extras else { return };
+        for (name, value) in &extras.to_client {
+            headers.append(name, value.clone());
+        }
+        // nginx keeps these of a response that redirected internally.
+        for (name, value) in extras.redirect.iter().flat_map(|redirect| &redirect.headers) {
             match *name {
                 header::SET_COOKIE => drop(headers.append(name, value.clone())),
                 header::CONTENT_TYPE
@@ -141,9 +199,9 @@ impl Record {
         });
     }
 
-    pub fn connected(&mut self) {
+    pub fn connected(&mut self, at: Instant) {
         if let Some(attempt) = self.attempts.last_mut() {
-            attempt.connect_time = attempt.started.elapsed();
+            attempt.connect_time = at.duration_since(attempt.started);
         }
     }
 
@@ -173,6 +231,10 @@ impl Record {
         }
     }
 
+    fn redirect(&self) -> Option<&InternalRedirect> {
+        self.extras.as_ref()?.redirect.as_ref()
+    }
+
     fn complain(&self, failure: &Failure) {
         thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
         if LAST.get().is_some_and(|last| last.elapsed() < COMPLAINT_INTERVAL) {
@@ -188,20 +250,9 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         let now = Instant::now();
+        self.ended = Some(now);
         self.client.request_ended(now);
-        let worker = &self.client.worker;
-        worker.handle().series.lock().count(self, now);
-        // Like ingress-nginx, the log leaves out what no Ingress claims: mostly probes and scans.
-        let is_unclaimed = self.route.as_ref().is_some_and(|route| route.ingress.is_none());
-        if !self.settings.disable_access_log && !is_unclaimed {
-            let was_empty = worker
-                .handle()
-                .log
-                .lock()
-                .append(|line, time| access_log::write(line, time, self, now));
-            if was_empty {
-                worker.log_writer.unpark();
-            }
-        }
+        self.client.worker.handle().series.lock().count(self, now);
+        access_log::write(self);
     }
 }

@@ -13,7 +13,7 @@ use lodesman_objects::Name;
 use lodesman_routing::Endpoint;
 use tokio::{net::TcpStream, time::timeout};
 
-use super::{Try, failure::Cause};
+use super::{Target, failure::Cause};
 use crate::{stream::Stream, worker::Worker};
 
 /// The system's resolver does not tell a record's lifetime.
@@ -29,20 +29,21 @@ struct Resolved {
     at: Instant,
 }
 
-pub(super) async fn dial(this_try: &Try<'_>) -> Result<Stream, Cause> {
-    let worker = &this_try.record.client.worker;
-    let protocol = this_try.forward.protocol;
+pub(super) async fn dial(target: &Target<'_>) -> Result<Stream, Cause> {
+    let Target { worker, protocol, .. } = *target;
     let dialling = async {
-        let socket = connect(worker, this_try.endpoint).await?;
+        let socket = connect(worker, target.endpoint).await?;
         socket.set_nodelay(true)?;
         match protocol.is_secure() {
             true => worker.shared.tls.connect(socket, protocol.is_grpc()).await,
             false => Ok(Stream::Plain(socket)),
         }
     };
-    Ok(timeout(this_try.timeouts.connect, dialling)
+    let stream = timeout(target.timeouts.connect, dialling)
         .await
-        .map_err(|_| Cause::Timeout("connecting"))??)
+        .map_err(|_| Cause::Timeout("connecting"))??;
+    target.connected.set(Some(Instant::now()));
+    Ok(stream)
 }
 
 async fn connect(worker: &Worker, endpoint: &Endpoint) -> io::Result<TcpStream> {

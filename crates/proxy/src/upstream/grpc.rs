@@ -15,17 +15,19 @@ use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream, client::ResponseFuture};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, header};
 use http_body::Frame;
-use lodesman_routing::Timeouts;
+use lodesman_routing::{Forward, Timeouts};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::pool::Channel;
 pub(crate) use self::pool::GrpcPool;
-use super::{Answer, Failure, Tried, Try, failure::Cause};
+use super::{Answer, Failure, Target, Tried, failure::Cause};
 use crate::{
     request::{
         RequestBody,
         headers::{self, HeaderSink},
+        response_rules,
     },
+    telemetry::Record,
     watchdog::Watchdog,
 };
 
@@ -48,11 +50,16 @@ struct Upload {
     sent: Rc<Cell<u64>>,
 }
 
-pub(super) async fn send(mut this_try: Try<'_>, body: RequestBody) -> Tried {
-    let Some(request) = request(&this_try, body.length()) else {
+pub(super) async fn send(
+    target: &Target<'_>,
+    record: &Record,
+    forward: &Forward,
+    body: RequestBody,
+) -> Tried {
+    let Some(request) = request(record, forward, body.length()) else {
         return Err((Failure::before_send(Cause::Client(StatusCode::BAD_REQUEST)), body));
     };
-    let (channel, was_pooled) = match pool::channel(&mut this_try).await {
+    let (channel, was_pooled) = match pool::channel(target).await {
         Ok(found) => found,
         Err(cause) => return Err((Failure::before_send(cause), body)),
     };
@@ -68,7 +75,7 @@ pub(super) async fn send(mut this_try: Try<'_>, body: RequestBody) -> Tried {
     let mut upload =
         Upload { is_done: body.is_end(), body, stream, pending: Bytes::new(), sent: Rc::default() };
     let mut watchdog = Watchdog::new();
-    let timeouts = this_try.timeouts;
+    let timeouts = target.timeouts;
     let (head, stream) = match poll_fn(|cx| {
         poll_head(cx, &mut response, &mut upload, &mut watchdog, timeouts)
     })
@@ -87,33 +94,37 @@ pub(super) async fn send(mut this_try: Try<'_>, body: RequestBody) -> Tried {
     };
 
     let mut headers = head.headers;
-    let hidden: Vec<_> =
-        headers.keys().filter(|name| headers::is_for_proxy(name)).cloned().collect();
+    let keeps_all = response_rules::need_all_headers(record);
+    let is_hidden =
+        |name: &&_| headers::is_hop_by_hop(name) || !keeps_all && headers::is_kept_back(name);
+    let hidden: Vec<_> = headers.keys().filter(is_hidden).cloned().collect();
     hidden.into_iter().for_each(|name| drop(headers.remove(name)));
     // A "trailers-only" response must reach the client as one frame too.
-    let body = if stream.is_end_stream() {
-        this_try.record.received += upload.sent.get();
-        super::Download::Whole(Bytes::new())
-    } else {
-        watchdog.feed();
-        super::Download::Grpc(Box::new(Download {
-            stream,
-            watchdog,
-            read_timeout: timeouts.read,
-            uploaded: upload.sent.clone(),
-            uploaded_at_last_look: upload.sent.get(),
-            _upload: (!upload.is_done).then(|| upload.continue_alone()),
-            _channel: channel,
-        }))
-    };
-    Ok(Answer { status: head.status, headers, internal_redirect: None, body })
+    if stream.is_end_stream() {
+        return Ok(Answer {
+            uploaded: upload.sent.get(),
+            ..Answer::whole(head.status, headers, Bytes::new())
+        });
+    }
+    watchdog.feed();
+    let body = super::Download::Grpc(Box::new(Download {
+        stream,
+        watchdog,
+        read_timeout: timeouts.read,
+        uploaded: upload.sent.clone(),
+        uploaded_at_last_look: upload.sent.get(),
+        _upload: (!upload.is_done).then(|| upload.continue_alone()),
+        _channel: channel,
+    }));
+    Ok(Answer { status: head.status, headers, internal_redirect: None, body, uploaded: 0 })
 }
 
-fn request(this_try: &Try<'_>, length: Option<u64>) -> Option<Request<()>> {
-    let (head, forward) = (this_try.record.routed_head(), this_try.forward);
+fn request(record: &Record, forward: &Forward, length: Option<u64>) -> Option<Request<()>> {
+    let head = record.routed_head();
+    let scope = record.scope(&head);
     let uri = Uri::builder()
         .scheme(if forward.protocol.is_secure() { "https" } else { "http" })
-        .authority(if head.authority().is_empty() { b"_" } else { head.authority() })
+        .authority(&*headers::host(&scope))
         .path_and_query(forward.target.as_deref().unwrap_or_else(|| head.target()));
     let mut request =
         Request::builder().method(head.method).uri(uri.build().ok()?).body(()).ok()?;
@@ -122,7 +133,7 @@ fn request(this_try: &Try<'_>, length: Option<u64>) -> Option<Request<()>> {
     if let Some(length @ 1..) = length {
         headers.insert(header::CONTENT_LENGTH, length.into());
     }
-    headers::to_backend(this_try.record, forward, headers);
+    headers::to_backend(record, &scope, forward, headers);
     Some(request)
 }
 

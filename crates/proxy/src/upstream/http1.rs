@@ -12,17 +12,20 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, StatusCode};
+use http::StatusCode;
 use http_body::Frame;
 use lodesman_routing::Timeouts;
 use tokio_util::io::poll_read_buf;
 
+pub(super) use self::head::Outgoing;
 use self::{
     decoder::Decoder,
-    head::Head,
+    head::{Expected, Head},
     upload::{Upload, Waiting},
 };
-use super::{Answer, Download, Failure, Tried, Try, dial::dial, failure::Cause, pool::Connection};
+use super::{
+    Answer, Download, Failure, Target, Tried, dial::dial, failure::Cause, pool::Connection,
+};
 use crate::{request::RequestBody, worker::Worker};
 
 const HEAD_READ: usize = 4 << 10;
@@ -45,19 +48,17 @@ struct Link {
     has_answered: bool,
 }
 
-pub(super) async fn send(mut this_try: Try<'_>, body: RequestBody) -> Tried {
-    let connection = match connect(&mut this_try).await {
+pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestBody) -> Tried {
+    let Outgoing { text, is_idempotent, expected } = outgoing;
+    let connection = match connect(target, is_idempotent).await {
         Ok(connection) => connection,
         Err(cause) => return Err((Failure::before_send(cause), body)),
     };
-    let Try { record, forward, timeouts, .. } = this_try;
-    let was_pooled = connection.requests > 1;
-    let (request, may_upgrade) = head::write(record, forward, body.length());
-    let is_head = record.head.method == Method::HEAD;
+    let (was_pooled, timeouts) = (connection.requests > 1, target.timeouts);
     let mut link =
-        Link { connection, upload: Upload::new(request, body), timeouts, has_answered: false };
+        Link { connection, upload: Upload::new(text, body), timeouts, has_answered: false };
 
-    let head = match poll_fn(|cx| link.poll_head(cx, is_head, may_upgrade)).await {
+    let head = match poll_fn(|cx| link.poll_head(cx, expected)).await {
         Ok(head) => head,
         Err(cause) => {
             let was_stale = was_pooled && !link.has_answered;
@@ -71,32 +72,24 @@ pub(super) async fn send(mut this_try: Try<'_>, body: RequestBody) -> Tried {
     if status == StatusCode::SWITCHING_PROTOCOLS {
         let Connection { stream, buffer, .. } = *link.connection;
         let body = Download::Upgraded(Box::new(stream), buffer.freeze());
-        return Ok(Answer { status, headers, internal_redirect: None, body });
+        return Ok(Answer { status, headers, internal_redirect: None, body, uploaded: 0 });
     }
-    let is_reusable = keeps_alive && !link.connection.is_worn_out(record.started);
-    let worker = record.client.worker.clone();
+    let is_reusable = keeps_alive && !link.connection.is_worn_out(target.started);
+    let worker = target.worker.clone();
     let mut exchange = Exchange { link: Some(link), decoder, is_reusable, uploaded: 0, worker };
-    let body = match exchange.take_whole() {
-        Some(whole) => {
-            record.received += exchange.uploaded;
-            Download::Whole(whole)
-        }
-        None => Download::Http1(Box::new(exchange)),
+    let (body, uploaded) = match exchange.take_whole() {
+        Some(whole) => (Download::Whole(whole), exchange.uploaded),
+        None => (Download::Http1(Box::new(exchange)), 0),
     };
-    Ok(Answer { status, headers, internal_redirect, body })
+    Ok(Answer { status, headers, internal_redirect, body, uploaded })
 }
 
-async fn connect(this_try: &mut Try<'_>) -> Result<Box<Connection>, Cause> {
-    let origin = (this_try.endpoint.clone(), this_try.forward.protocol.is_secure());
-    let record = &this_try.record;
-    let take = || record.client.worker.pool.take(&origin, !record.head.method.is_idempotent());
-    let mut connection = match this_try.may_reuse.then(take).flatten() {
+async fn connect(target: &Target<'_>, is_idempotent: bool) -> Result<Box<Connection>, Cause> {
+    let origin = (target.endpoint.clone(), target.protocol.is_secure());
+    let take = || target.worker.pool.take(&origin, !is_idempotent);
+    let mut connection = match target.may_reuse.then(take).flatten() {
         Some(connection) => connection,
-        None => {
-            let stream = Box::pin(dial(this_try)).await?;
-            this_try.record.connected();
-            Connection::new(stream, origin)
-        }
+        None => Connection::new(Box::pin(dial(target)).await?, origin),
     };
     connection.requests += 1;
     connection.watchdog.feed();
@@ -104,15 +97,10 @@ async fn connect(this_try: &mut Try<'_>) -> Result<Box<Connection>, Cause> {
 }
 
 impl Link {
-    fn poll_head(
-        &mut self,
-        cx: &mut Context<'_>,
-        is_head: bool,
-        may_upgrade: bool,
-    ) -> Poll<Result<Head, Cause>> {
+    fn poll_head(&mut self, cx: &mut Context<'_>, expected: Expected) -> Poll<Result<Head, Cause>> {
         loop {
             if !self.connection.buffer.is_empty()
-                && let Some(head) = head::read(&mut self.connection.buffer, is_head, may_upgrade)?
+                && let Some(head) = head::read(&mut self.connection.buffer, expected)?
             {
                 return Poll::Ready(Ok(head));
             }
@@ -136,9 +124,10 @@ impl Link {
             return Poll::Ready(Ok(read));
         }
         let (limit, cause) = match waiting {
-            Waiting::ForClient => {
-                (RequestBody::TIMEOUT, Cause::Client(StatusCode::REQUEST_TIMEOUT))
-            }
+            Waiting::ForClient => (
+                self.timeouts.client_body.unwrap_or(self.timeouts.send),
+                Cause::Client(StatusCode::REQUEST_TIMEOUT),
+            ),
             Waiting::ForBackend => (self.timeouts.send, Cause::Timeout("sending the request")),
             Waiting::No => (self.timeouts.read, Cause::Timeout("reading the response")),
         };

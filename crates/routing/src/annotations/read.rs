@@ -1,71 +1,152 @@
 //! Reads an Ingress's annotations into a policy.
 
-use lodesman_objects::{FieldPath, Ingress, Name};
+use lodesman_objects::{FieldPath, Ingress, Name, Severity};
 
 use super::{
-    ANNOTATIONS, Closes,
+    Closes, Declaration, all, find,
     unsupported::{self, unsupported_annotation},
+    value::Invalid,
 };
 use crate::{
-    Policy,
+    ANNOTATIONS, Policy, Settings,
     report::{Report, did_you_mean},
+    snippet,
 };
 
 /// The last valid value of each annotation, which stands in for a later bad one.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct AcceptedValues(Vec<(Name, Name)>);
 
+struct Reader<'a> {
+    settings: &'a Settings,
+    policy: Policy,
+    earlier: &'a AcceptedValues,
+    accepted: AcceptedValues,
+    report: &'a mut Report,
+}
+
 pub(crate) fn read(
     ingress: &Ingress,
     prefix: &str,
-    mut policy: Policy,
+    settings: &Settings,
     earlier: &AcceptedValues,
     report: &mut Report,
 ) -> (Policy, AcceptedValues) {
-    let mut accepted = AcceptedValues::default();
+    let mut ours = Vec::new();
     for (full_name, value) in &ingress.annotations {
-        let field = || FieldPath::annotation(full_name.clone());
-        let Some(name) = declared_name(full_name, prefix) else {
-            if let Some(meant) = with_right_prefix(full_name, prefix) {
-                report.warn(field(), "this annotation's prefix is not read").help =
-                    Some(format!("did you mean `{meant}`?"));
-            }
-            continue;
-        };
-        if value.trim().is_empty() {
-            continue;
+        if let Some(name) = declared_name(full_name, prefix) {
+            ours.extend((!value.trim().is_empty()).then_some((name, full_name, value)));
+        } else if let Some(meant) = with_right_prefix(full_name, prefix) {
+            let field = FieldPath::annotation(full_name.clone());
+            report.warn(field, "this annotation's prefix is not read").help =
+                Some(format!("did you mean `{meant}`?"));
         }
-        let Some(declaration) = ANNOTATIONS.iter().find(|each| each.name == name) else {
-            refuse(name, value, field(), &mut policy, report);
+    }
+    let (policy, accepted) = (settings.policy.clone(), AcceptedValues::default());
+    let mut reader = Reader { settings, policy, earlier, accepted, report };
+    // Any annotation may use a variable that a snippet sets.
+    for (.., text) in ours.iter().filter(|(name, ..)| name.ends_with("-snippet")) {
+        reader.policy.variables.extend(snippet::defined_variables(text));
+    }
+    for &(name, full_name, value) in &ours {
+        let Some(declaration) = find(ANNOTATIONS, name) else {
+            reader.refuse(name, full_name, value);
             continue;
         };
-        // Positions in the release rules count from the start of the untrimmed text.
-        let text = |value| if name.starts_with("service-") { value } else { str::trim(value) };
-        let Err(invalid) = (declaration.parse)(&mut policy, text(value)) else {
-            accepted.0.push((full_name.clone(), value.clone()));
-            continue;
+        let newer = ours.iter().find(|(each, ..)| *each == declaration.name && *each != name);
+        match newer {
+            None => reader.set(declaration, full_name, value),
+            Some((.., newer)) if *newer == value => {}
+            Some(_) => {
+                let message = format!("`{}` is set too, and wins", declaration.name);
+                reader.report.warn(FieldPath::annotation(full_name.clone()), message);
+            }
+        }
+        if declaration.guards != Closes::Nothing {
+            reader.policy.add_guard((&ingress.key.namespace, declaration.name, value));
+        }
+    }
+    (reader.policy, reader.accepted)
+}
+
+impl Reader<'_> {
+    fn set(&mut self, declaration: &Declaration<Policy>, full_name: &Name, value: &Name) {
+        let name = declaration.name;
+        let invalid = match self.parse(declaration, value) {
+            Err(invalid) if !invalid.is_applied => invalid,
+            accepted => {
+                self.accepted.0.push((full_name.clone(), value.clone()));
+                if let Err(remark) = accepted {
+                    let field = FieldPath::annotation(full_name.clone());
+                    self.report.add(remark.severity, field, remark.message);
+                }
+                return;
+            }
         };
-        let last_good = earlier.0.iter().find(|(each, _)| each == full_name);
+        let last_good = self.earlier.0.iter().find(|(each, _)| each == full_name);
+        let mut severity = invalid.severity;
         let help = match last_good {
-            Some(good) if (declaration.parse)(&mut policy, text(&good.1)).is_ok() => {
-                accepted.0.push(good.clone());
+            // The edit may have been meant to shut out someone whom the old value lets in.
+            _ if declaration.guards != Closes::Nothing => {
+                severity = Severity::Error;
+                self.policy.close(declaration.guards, name).into()
+            }
+            Some(good) if self.parse(declaration, &good.1).err().is_none_or(|it| it.is_applied) => {
+                self.accepted.0.push(good.clone());
                 format!("its last good value, {:?}, stays in force", good.1)
             }
             // Read as "false", the Ingress could take over its primary's route.
             _ if name == "canary" => {
-                policy.canary.enabled = true;
-                policy.canary.is_withheld = true;
+                self.policy.canary.enabled = true;
+                self.policy.canary.is_withheld = true;
                 "the Ingress serves nothing".into()
             }
             _ if name.starts_with("canary-") => {
-                policy.canary.is_withheld = true;
+                self.policy.canary.is_withheld = true;
                 "the canary gets no traffic".into()
             }
             _ => "the annotation has no effect".into(),
         };
-        report.add(invalid.severity, field(), invalid.message).help = Some(help);
+        let field = FieldPath::annotation(full_name.clone());
+        self.report.add(severity, field, invalid.message).help = Some(help);
     }
-    (policy, accepted)
+
+    fn parse(&mut self, declaration: &Declaration<Policy>, value: &str) -> Result<(), Invalid> {
+        let Declaration { name, risk, .. } = declaration;
+        let is_snippet = name.ends_with("-snippet");
+        if *risk > self.settings.risk_level && !is_snippet {
+            let level = self.settings.risk_level;
+            return Err(
+                format!("its risk is {risk:?}, and `annotations-risk-level` is {level:?}").into()
+            );
+        }
+        // Positions in rules and snippets count from the start of the untrimmed text.
+        let has_positions = is_snippet || matches!(*name, "service-match" | "service-weight");
+        (declaration.parse)(&mut self.policy, if has_positions { value } else { value.trim() })
+    }
+
+    /// Reports an annotation that is not honoured, and closes what it would have guarded.
+    fn refuse(&mut self, name: &str, full_name: &Name, value: &str) {
+        let field = FieldPath::annotation(full_name.clone());
+        if !unsupported::names().any(|each| each == name) {
+            let own_name = format!("lodesman/{name}");
+            let message = format!("`{}` is no known annotation", name.escape_debug());
+            self.report.warn(field, message).help =
+                did_you_mean(name, known_names()).or_else(|| {
+                    did_you_mean(&own_name, known_names().filter(|each| *each == own_name))
+                });
+            return;
+        }
+        match unsupported_annotation(name, value) {
+            Closes::Nothing => {
+                self.report.warn(field, format!("`{name}` is not supported, and has no effect"));
+            }
+            covers => {
+                self.report.error(field, format!("`{name}` is not supported")).help =
+                    Some(self.policy.close(covers, name).into());
+            }
+        }
+    }
 }
 
 fn declared_name<'a>(full_name: &'a str, prefix: &str) -> Option<&'a str> {
@@ -76,7 +157,8 @@ fn declared_name<'a>(full_name: &'a str, prefix: &str) -> Option<&'a str> {
 }
 
 fn known_names() -> impl Iterator<Item = &'static str> {
-    ANNOTATIONS.iter().map(|each| each.name).chain(unsupported::names())
+    let declared = all(ANNOTATIONS).flat_map(|each| [each.name, each.alias]);
+    declared.filter(|name| !name.is_empty()).chain(unsupported::names())
 }
 
 /// The annotation that was meant, when only its prefix is misspelt.
@@ -86,27 +168,4 @@ fn with_right_prefix(full_name: &str, prefix: &str) -> Option<String> {
     let meant = format!("{meant}/{name}");
     let declared = declared_name(&meant, prefix)?;
     known_names().any(|each| each == declared).then_some(meant)
-}
-
-/// Reports an annotation that is not honoured, and closes what it would have guarded.
-fn refuse(name: &str, value: &str, field: FieldPath, policy: &mut Policy, report: &mut Report) {
-    if !unsupported::names().any(|each| each == name) {
-        let own_name = format!("lodesman/{name}");
-        report.warn(field, format!("`{}` is no known annotation", name.escape_debug())).help =
-            did_you_mean(name, known_names()).or_else(|| {
-                did_you_mean(&own_name, known_names().filter(|each| *each == own_name))
-            });
-        return;
-    }
-    let (closed_by, covered) = match unsupported_annotation(name, value) {
-        Closes::Nothing => {
-            report.warn(field, format!("`{name}` is not supported, and has no effect"));
-            return;
-        }
-        Closes::Route => (&mut policy.closed_by, "this Ingress's routes"),
-        Closes::Host => (&mut policy.host_closed_by, "all routes of this Ingress's hosts"),
-    };
-    *closed_by = Some(name.into());
-    report.error(field, format!("`{name}` is not supported, so {covered} answer 503")).help =
-        Some("a route is never served without a guard that it asks for".into());
 }

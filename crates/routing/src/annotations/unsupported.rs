@@ -1,43 +1,31 @@
 //! ingress-nginx's annotations and keys that Lodesman does not honour, and which of them guard.
 
-/// What has to close when a guard cannot be honoured.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Closes {
-    Nothing,
-    Route,
-    Host,
-}
+use super::Closes;
 
 const ANNOTATIONS: &str = "
-    affinity affinity-canary-behavior affinity-mode allowlist-source-range app-root
-    auth-always-set-cookie auth-cache-duration auth-cache-key auth-keepalive
-    auth-keepalive-requests auth-keepalive-share-vars auth-keepalive-timeout auth-method
-    auth-proxy-set-headers auth-realm auth-request-redirect auth-response-headers auth-secret
-    auth-secret-type auth-signin auth-signin-redirect-param auth-snippet auth-tls-error-page
-    auth-tls-match-cn auth-tls-pass-certificate-to-upstream auth-tls-secret
+    affinity affinity-canary-behavior affinity-mode auth-always-set-cookie auth-cache-duration
+    auth-cache-key auth-keepalive auth-keepalive-requests auth-keepalive-share-vars
+    auth-keepalive-timeout auth-method auth-proxy-set-headers auth-realm auth-request-redirect
+    auth-response-headers auth-secret auth-secret-type auth-signin auth-signin-redirect-param
+    auth-tls-error-page auth-tls-match-cn auth-tls-pass-certificate-to-upstream auth-tls-secret
     auth-tls-verify-client auth-tls-verify-depth auth-type auth-url client-body-buffer-size
-    configuration-snippet connection-proxy-header cors-allow-credentials cors-allow-headers
-    cors-allow-methods cors-allow-origin cors-expose-headers cors-max-age custom-headers
-    custom-http-errors denylist-source-range disable-proxy-intercept-errors enable-access-log
-    enable-cors enable-global-auth enable-modsecurity enable-opentelemetry
-    enable-owasp-core-rules enable-rewrite-log fastcgi-index fastcgi-params-configmap
-    from-to-www-redirect http2-push-preload limit-allowlist limit-burst-multiplier
-    limit-connections limit-rate limit-rate-after limit-rpm limit-rps limit-whitelist
-    load-balance mirror-host mirror-request-body mirror-target modsecurity-snippet
-    modsecurity-transaction-id opentelemetry-operation-name opentelemetry-trust-incoming-span
-    permanent-redirect permanent-redirect-code proxy-buffer-size proxy-buffering
-    proxy-buffers-number proxy-busy-buffers-size proxy-cookie-domain proxy-cookie-path
-    proxy-http-version proxy-max-temp-file-size proxy-next-upstream
-    proxy-next-upstream-timeout proxy-next-upstream-tries proxy-redirect-from
-    proxy-redirect-to proxy-request-buffering proxy-ssl-ciphers proxy-ssl-name
-    proxy-ssl-protocols proxy-ssl-secret proxy-ssl-server-name proxy-ssl-verify
-    proxy-ssl-verify-depth relative-redirects satisfy server-alias server-snippet
-    service-upstream session-cookie-change-on-failure session-cookie-conditional-samesite-none
-    session-cookie-domain session-cookie-expires session-cookie-max-age session-cookie-name
-    session-cookie-path session-cookie-samesite session-cookie-secure ssl-ciphers
-    ssl-passthrough ssl-prefer-server-ciphers stream-snippet temporal-redirect
-    temporal-redirect-code upstream-hash-by upstream-hash-by-subset
-    upstream-hash-by-subset-size upstream-vhost use-port-in-redirects whitelist-source-range";
+    connection-proxy-header cors-allow-credentials cors-allow-headers cors-allow-methods
+    cors-allow-origin cors-expose-headers cors-max-age custom-http-errors
+    disable-proxy-intercept-errors enable-cors enable-global-auth enable-modsecurity
+    enable-opentelemetry enable-owasp-core-rules enable-rewrite-log fastcgi-index
+    fastcgi-params-configmap from-to-www-redirect http2-push-preload limit-allowlist
+    limit-burst-multiplier limit-connections limit-rate limit-rate-after limit-rpm limit-rps
+    limit-whitelist load-balance mirror-host mirror-request-body mirror-target
+    modsecurity-snippet modsecurity-transaction-id opentelemetry-operation-name
+    opentelemetry-trust-incoming-span proxy-cookie-domain proxy-cookie-path proxy-http-version
+    proxy-next-upstream proxy-next-upstream-timeout proxy-next-upstream-tries
+    proxy-redirect-from proxy-redirect-to proxy-request-buffering proxy-ssl-ciphers
+    proxy-ssl-name proxy-ssl-protocols proxy-ssl-secret proxy-ssl-server-name proxy-ssl-verify
+    proxy-ssl-verify-depth server-alias service-upstream session-cookie-change-on-failure
+    session-cookie-conditional-samesite-none session-cookie-domain session-cookie-expires
+    session-cookie-max-age session-cookie-name session-cookie-path session-cookie-samesite
+    session-cookie-secure ssl-ciphers ssl-passthrough ssl-prefer-server-ciphers stream-snippet
+    upstream-hash-by upstream-hash-by-subset upstream-hash-by-subset-size use-port-in-redirects";
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     ANNOTATIONS.split_whitespace()
@@ -45,16 +33,9 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn unsupported_annotation(name: &str, value: &str) -> Closes {
     match name {
-        "auth-type"
-        | "auth-secret"
-        | "auth-url"
-        | "auth-snippet"
-        | "configuration-snippet"
-        | "allowlist-source-range"
-        | "whitelist-source-range"
-        | "denylist-source-range" => Closes::Route,
+        "auth-type" | "auth-secret" | "auth-url" => Closes::Route,
         "modsecurity-snippet" if turns_rule_engine_on(value) => Closes::Route,
-        "auth-tls-secret" | "auth-tls-match-cn" | "server-snippet" => Closes::Host,
+        "auth-tls-secret" | "auth-tls-match-cn" => Closes::Host,
         _ => Closes::Nothing,
     }
 }
@@ -62,16 +43,11 @@ pub(super) fn unsupported_annotation(name: &str, value: &str) -> Closes {
 /// A ConfigMap key covers every route.
 pub(crate) fn unsupported_key(name: &str, value: &str) -> Closes {
     let guards = match name {
-        "global-auth-url" | "block-cidrs" | "block-user-agents" | "block-referers"
-        | "location-snippet" => true,
+        "global-auth-url" | "block-cidrs" | "block-user-agents" | "block-referers" => true,
         "http-snippet" => value
             .split(|c: char| c.is_whitespace() || matches!(c, ';' | '{' | '}'))
             .any(|word| word == "deny" || word.starts_with("auth_")),
-        "whitelist-source-range"
-        | "allowlist-source-range"
-        | "denylist-source-range"
-        | "server-snippet"
-        | "modsecurity-snippet" => unsupported_annotation(name, value) != Closes::Nothing,
+        "modsecurity-snippet" => unsupported_annotation(name, value) != Closes::Nothing,
         _ => false,
     };
     if guards { Closes::Route } else { Closes::Nothing }

@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, StatusCode};
 use lodesman_objects::{Name, Severity};
 
 use crate::pattern::{Case, Pattern};
@@ -11,16 +11,56 @@ use crate::pattern::{Case, Pattern};
 pub(crate) struct Invalid {
     pub severity: Severity,
     pub message: String,
+    /// Line and column in the value.
+    pub within: Option<(u32, u32)>,
+    /// The value is in force all the same, and the message is a remark on it.
+    pub is_applied: bool,
 }
 
 impl From<String> for Invalid {
     fn from(message: String) -> Self {
-        Self { severity: Severity::Error, message }
+        Self { severity: Severity::Error, message, within: None, is_applied: false }
     }
 }
 
-fn expected(what: &str, text: &str) -> Invalid {
+pub(crate) fn expected(what: &str, text: &str) -> Invalid {
     format!("expected {what}, found {text:?}").into()
+}
+
+/// A warning about a value that a parser has stored.
+pub(crate) fn remark(message: String) -> Invalid {
+    Invalid { severity: Severity::Warning, is_applied: true, ..message.into() }
+}
+
+/// The entries between commas, without their spaces.
+pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+pub(crate) fn one_word(text: &str) -> Result<&str, Invalid> {
+    match text.chars().find(|c| c.is_control() || c.is_whitespace()) {
+        Some(unfit) => Err(format!("this value cannot hold {unfit:?}").into()),
+        None => Ok(text),
+    }
+}
+
+/// A Secret or a ConfigMap: `NAME` or `NAMESPACE/NAME`.
+pub(crate) fn reference(text: &str) -> Result<Name, Invalid> {
+    let is_name = |part: &str| {
+        !part.is_empty()
+            && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+    };
+    let is_valid = text.splitn(2, '/').all(is_name);
+    is_valid.then(|| text.into()).ok_or_else(|| expected("NAME or NAMESPACE/NAME", text))
+}
+
+pub(crate) fn status(text: &str, range: RangeInclusive<u32>) -> Result<StatusCode, Invalid> {
+    StatusCode::from_u16(number(text, range)? as u16).map_err(|_| expected("a status", text))
+}
+
+/// nginx's form of a boolean.
+pub(crate) fn switch(text: &str) -> Result<bool, Invalid> {
+    one_of(text, &[("on", true), ("off", false)])
 }
 
 /// The spellings are Go's.
@@ -57,8 +97,18 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, Invalid> {
 
 /// nginx's form: `90`, `90s`, `1m30s`, `500ms`.
 pub(crate) fn duration(text: &str) -> Result<Duration, Invalid> {
-    const MILLISECONDS: [(&str, u64); 6] =
-        [("ms", 1), ("", 1_000), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+    const DAY: u64 = 86_400_000;
+    const MILLISECONDS: [(&str, u64); 9] = [
+        ("ms", 1),
+        ("", 1_000),
+        ("s", 1_000),
+        ("m", 60_000),
+        ("h", 3_600_000),
+        ("d", DAY),
+        ("w", 7 * DAY),
+        ("M", 30 * DAY),
+        ("y", 365 * DAY),
+    ];
     let (mut rest, mut total) = (text, Duration::ZERO);
     loop {
         let after_digits = rest.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -68,7 +118,7 @@ pub(crate) fn duration(text: &str) -> Result<Duration, Invalid> {
         let (number, (_, unit)) = number
             .zip(MILLISECONDS.into_iter().find(|(name, _)| *name == unit))
             .ok_or_else(|| expected("a time such as 30s or 5m", text))?;
-        total = total.saturating_add(Duration::from_millis(u64::from(number) * unit));
+        total = total.saturating_add(Duration::from_millis(u64::from(number).saturating_mul(unit)));
         rest = after_unit.trim_start();
         if rest.is_empty() {
             // A timer that far off would overflow the clock.

@@ -8,6 +8,7 @@ use lodesman_objects::{Diagnostic, FieldPath, Kind, Name, ObjectRef, Severity};
 use super::{
     departures::departure,
     ingress::{Compiled, HostClaim},
+    server::furnish,
 };
 use crate::{
     Backend, Route, Settings,
@@ -17,6 +18,7 @@ use crate::{
 
 pub(super) struct Merger<'a> {
     pub name: &'a Name,
+    pub prefix: &'a str,
     pub settings: &'a Settings,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -47,7 +49,12 @@ impl Merger<'_> {
         }
         let tls =
             primaries.iter().map(|(_, claim)| &claim.tls).find(|tls| !matches!(tls, HostTls::None));
-        let has_guards = routes.iter().any(|route| route.policy.is_guarded());
+        let server = self.server(primaries.iter().map(|(ingress, _)| *ingress));
+        routes.iter_mut().for_each(|route| furnish(route, server.as_ref()));
+        let has_guards = (routes.iter().chain(&server))
+            .any(|route| route.policy.is_guarded() || route.is_acme_challenge());
+        let app_root =
+            routes.iter().find(|route| route.policy.redirects.app_root.is_some()).cloned();
         let paths = Paths::new(routes);
         self.note_departures(&primaries, &paths);
         Some(Host {
@@ -56,6 +63,8 @@ impl Merger<'_> {
                 .iter()
                 .find_map(|(ingress, _)| ingress.policy.host_closed_by.clone()),
             has_guards,
+            server,
+            app_root,
             shadowed: shadowed.into(),
             paths,
         })
@@ -165,7 +174,7 @@ impl Merger<'_> {
         Ok(index)
     }
 
-    fn report(
+    pub(super) fn report(
         &mut self,
         severity: Severity,
         ingress: &Compiled,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Backend, Member, Options, Policy, Route, Settings,
-    annotations::{self, AcceptedValues},
+    annotations::{self, AcceptedValues, Closes, Resolver},
     release::{Release, Rules},
     report::Report,
     table::{HostTls, PathPattern},
@@ -73,9 +73,10 @@ impl Compiler<'_> {
         // An Ingress that was deleted and made again starts afresh.
         let earlier = earlier.filter(|earlier| earlier.object.uid == ingress.uid);
         let mut memory = earlier.map(|earlier| earlier.memory.clone()).unwrap_or_default();
-        let (prefix, defaults) = (&self.options.annotations_prefix, self.settings.policy.clone());
-        let (policy, values) =
-            annotations::read(ingress, prefix, defaults, &memory.values, &mut self.report);
+        let prefix = &self.options.annotations_prefix;
+        let (mut policy, values) =
+            annotations::read(ingress, prefix, self.settings, &memory.values, &mut self.report);
+        policy.resolve(&mut self.resolver(&ingress.key));
         let policy = Arc::new(policy);
         memory.values = values;
         self.check_canary(&policy);
@@ -99,6 +100,17 @@ impl Compiler<'_> {
         self.needs.sort_unstable();
         self.needs.dedup();
         Compiled { object: ingress.clone(), policy, hosts, needs: self.needs.to_vec(), memory }
+    }
+
+    fn resolver<'r>(&'r mut self, owner: &'r Key) -> Resolver<'r> {
+        Resolver {
+            owner,
+            prefix: Some(&self.options.annotations_prefix),
+            settings: self.settings,
+            store: self.store,
+            report: &mut self.report,
+            needs: &mut self.needs,
+        }
     }
 
     fn check_canary(&mut self, policy: &Policy) {
@@ -235,8 +247,9 @@ impl Compiler<'_> {
 
     /// The route that serves when no Ingress claims the catch-all host.
     pub fn unclaimed_route(&mut self) -> Route {
-        let policy = Arc::new(self.settings.policy.clone());
-        let route = Route::new(None, "".into(), "/".into(), false, policy);
+        let mut policy = self.settings.policy.clone();
+        policy.resolve(&mut self.resolver(&Key::new("", "")));
+        let route = Route::new(None, "".into(), "/".into(), false, Arc::new(policy));
         let release = Release::single(route.id, self.default_backend());
         Route { release, is_implicit: true, is_default_backend: true, ..route }
     }
@@ -271,7 +284,7 @@ impl Compiler<'_> {
 
     /// `None` drops a route whose path is a broken expression.
     fn with_pattern(&mut self, mut route: Route, place: Place) -> Option<Route> {
-        if !route.policy.use_regex && route.rewrite().is_none() {
+        if !route.policy.redirects.use_regex && route.rewrite().is_none() {
             return Some(route);
         }
         let field = place.field().field("path");
@@ -297,7 +310,7 @@ impl Compiler<'_> {
                 // Dropping it would hand guarded requests to a neighbour without the guard.
                 error.help =
                     Some("the path is guarded, so all that it could match answers 503".into());
-                Arc::make_mut(&mut route.policy).closed_by = Some("use-regex".into());
+                Arc::make_mut(&mut route.policy).close(Closes::Route, "use-regex");
                 route.pattern = Some(PathPattern::start_of(&route.path));
             }
         }

@@ -10,7 +10,6 @@ use super::{
     certificates::Certificates,
     class,
     findings::Step,
-    host::Merger,
     ingress::{Compiled, Compiler, Place},
 };
 use crate::report::Report;
@@ -27,8 +26,7 @@ impl Router {
             let others = self.by_host.get(name).filter(|key| **key != ingress.key);
             let ingresses: Vec<_> =
                 others.filter_map(|key| self.served.get(key)).chain([&compiled]).collect();
-            let mut merger =
-                Merger { name, settings: &self.table.settings, diagnostics: Vec::new() };
+            let mut merger = self.merger(name);
             merger.merge(&ingresses, self.unclaimed.as_ref().filter(|_| name.is_empty()));
             // Taking a younger Ingress's path shows as a new error on that one.
             let step = Step::Host(name.clone());

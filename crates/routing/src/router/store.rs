@@ -9,7 +9,7 @@ use lodesman_objects::{
 };
 
 #[derive(Default)]
-pub(super) struct Store {
+pub(crate) struct Store {
     pub ingresses: HashMap<Key, Arc<Ingress>>,
     pub classes: HashMap<Key, Arc<IngressClass>>,
     pub services: HashMap<Key, Arc<Service>>,

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Route;
 use crate::pattern::{Captures, Case, Pattern, StepLimit};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Paths {
     routes: Box<[Arc<Route>]>,
     /// Indexes into `routes`, as below.
@@ -160,9 +160,12 @@ impl PathPattern {
         self.regex.as_ref().map_or(0, Pattern::groups)
     }
 
-    pub fn captures(&self, path: &[u8]) -> Result<Captures, StepLimit> {
-        let captures = self.regex.as_ref().map(|regex| regex.captures(path)).transpose()?;
-        Ok(captures.flatten().unwrap_or_default())
+    /// `None` when the path does not match.
+    pub fn captures(&self, path: &[u8]) -> Result<Option<Captures>, StepLimit> {
+        match &self.regex {
+            Some(regex) => regex.captures(path),
+            None => Ok(self.is_match(path)?.then(Captures::default)),
+        }
     }
 
     fn is_match(&self, path: &[u8]) -> Result<bool, StepLimit> {

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Request};
 use lodesman_objects::{
     Backend, Change, Diagnostic, EndpointPort, EndpointSet, Ingress, IngressPath, IngressRule, Key,
     Object, PathType, PortRef, Protocol, Service, ServicePort,
 };
-use lodesman_routing::{Action, Dealer, Options, RequestHead, Router, decide};
+use lodesman_routing::{Connection, Dealer, Options, RequestHead, Router, Scope, choose, decide};
 
 pub const SERVICES: [&str; 4] = ["old", "new", "third", "spare"];
 
@@ -34,23 +34,22 @@ impl World {
             headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let mut headers: HeaderMap = lines.collect();
         headers.entry("host").or_insert("app.test".parse().unwrap());
-        let request = RequestHead {
-            method: &Method::GET,
-            uri: &target.parse().unwrap(),
-            headers: &headers,
-            secure: false,
-            client: [127, 0, 0, 1].into(),
-            request_id: b"id",
-        };
-        let table = self.router.table();
-        let decision = decide(&table, &request, &mut self.dealer);
-        let (outcome, detail) = match decision.action {
-            Action::Reply(reply) => (reply.status.as_str().to_owned(), reply.location),
-            Action::Forward(forward) => {
-                let member = decision.route.unwrap().member(forward.member).unwrap();
-                (member.backend.service.name.to_string(), forward.target)
-            }
-        };
+        let mut request = Request::get(target).body(()).unwrap();
+        *request.headers_mut() = headers;
+        let (table, connection) =
+            (self.router.table(), Connection::new(([127, 0, 0, 1], 0).into(), 80, false));
+        let request = RequestHead::imagined(&request, &connection, &table.settings);
+        let decision = decide(&table, &request);
+        let (route, visit) = (decision.route.map(|route| &**route), decision.visit.as_deref());
+        let scope = Scope { request: &request, route, member: None, visit };
+        let (outcome, detail) =
+            match decision.reply.map_or_else(|| choose(&table, &scope, &mut self.dealer), Err) {
+                Err(reply) => (reply.status.as_str().to_owned(), reply.location),
+                Ok(forward) => {
+                    let member = route.unwrap().member(forward.member).unwrap();
+                    (member.backend.service.name.to_string(), forward.target)
+                }
+            };
         detail.map_or(outcome.clone(), |detail| format!("{outcome} {detail}"))
     }
 

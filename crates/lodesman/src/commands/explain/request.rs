@@ -1,12 +1,12 @@
 //! `lodesman explain request`
 
-use std::{net::Ipv4Addr, process::ExitCode, str::FromStr};
+use std::{net::IpAddr, process::ExitCode, str::FromStr};
 
 use anyhow::{Context, bail};
 use clap::{Args, ValueHint};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header::HOST};
 use lodesman_objects::{Kind, ObjectRef, Severity};
-use lodesman_routing::{RequestHead, explain};
+use lodesman_routing::{Connection, RequestHead, explain};
 
 use super::request_text;
 use crate::{
@@ -37,6 +37,10 @@ pub struct Request {
     #[arg(short = 'X', long = "request", value_name = "METHOD", default_value = "GET")]
     method: Method,
 
+    /// The address that the request comes from
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    from: IpAddr,
+
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -57,14 +61,12 @@ impl Request {
 
         let mut headers: HeaderMap = self.headers.into_iter().collect();
         headers.entry(HOST).or_insert(self.url.host);
-        let request = RequestHead {
-            method: &self.method,
-            uri: &self.url.target,
-            headers: &headers,
-            secure: self.url.secure,
-            client: Ipv4Addr::LOCALHOST.into(),
-            request_id: &[b'0'; 32],
-        };
+        let mut request =
+            http::Request::builder().method(self.method).uri(self.url.target).body(())?;
+        *request.headers_mut() = headers;
+        let port = if self.url.secure { 443 } else { 80 };
+        let connection = Connection::new((self.from, 0).into(), port, self.url.secure);
+        let request = RequestHead::imagined(&request, &connection, &refresh.table.settings);
         let explanation = explain(&refresh.table, &request);
 
         // An error anywhere may be why a route is missing, and so may anything when there is none.

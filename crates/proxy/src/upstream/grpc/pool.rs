@@ -16,7 +16,7 @@ use h2::{
 use http::Request;
 
 use crate::upstream::{
-    Try,
+    Target,
     dial::dial,
     failure::Cause,
     pool::{LIFETIME, Origin},
@@ -41,11 +41,11 @@ pub(super) struct Channel {
 }
 
 /// A connection with room for one more stream, and whether it came from the pool.
-pub(super) async fn channel(this_try: &mut Try<'_>) -> Result<(Rc<Channel>, bool), Cause> {
-    let worker = this_try.record.client.worker.clone();
-    let origin = (this_try.endpoint.clone(), this_try.forward.protocol.is_secure());
-    let request_limit = this_try.record.settings.upstream_keepalive_requests;
-    if this_try.may_reuse
+pub(super) async fn channel(target: &Target<'_>) -> Result<(Rc<Channel>, bool), Cause> {
+    let worker = target.worker;
+    let origin = (target.endpoint.clone(), target.protocol.is_secure());
+    let request_limit = worker.with_table(|table| table.settings.upstream_keepalive_requests);
+    if target.may_reuse
         && let Some(channel) = worker.grpc_pool.find(&origin, request_limit)
     {
         return Ok((channel, true));
@@ -56,9 +56,8 @@ pub(super) async fn channel(this_try: &mut Try<'_>) -> Result<(Rc<Channel>, bool
         .initial_max_send_streams(1)
         .max_header_list_size(64 << 10)
         .enable_push(false)
-        .handshake(dial(this_try).await?)
+        .handshake(dial(target).await?)
         .await?;
-    this_try.record.connected();
     tokio::task::spawn_local(connection);
     let now = Instant::now();
     let channel =

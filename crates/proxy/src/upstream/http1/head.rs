@@ -3,13 +3,16 @@
 use std::{mem::MaybeUninit, ops::Range};
 
 use bytes::{Buf, Bytes, BytesMut};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use lodesman_routing::Forward;
 use smallvec::SmallVec;
 
 use super::decoder::Decoder;
 use crate::{
-    request::headers::{self, HeaderSink, tokens},
+    request::{
+        headers::{self, HeaderSink, tokens},
+        response_rules,
+    },
     telemetry::Record,
     upstream::failure::Cause,
 };
@@ -25,30 +28,57 @@ pub(super) struct Head {
     pub keeps_alive: bool,
 }
 
-/// Returns the head, and whether it asks for an upgrade. `length` is `None` for a chunked body.
-pub(super) fn write(record: &Record, forward: &Forward, length: Option<u64>) -> (Vec<u8>, bool) {
-    let head = record.routed_head();
-    let target = forward.target.as_deref().unwrap_or_else(|| head.target());
-    let mut text = Vec::with_capacity(record.received.min(HEAD_LIMIT as u64) as usize + 384);
-    // An absolute target may have a query and no path.
-    let root: &[u8] = if target.starts_with('/') { b" " } else { b" /" };
-    for part in [head.method.as_str().as_bytes(), root, target.as_bytes(), b" HTTP/1.1\r\n"] {
-        text.extend_from_slice(part);
+/// A request's head, ready to be sent.
+pub(crate) struct Outgoing {
+    pub text: Vec<u8>,
+    pub is_idempotent: bool,
+    pub expected: Expected,
+}
+
+/// How the response is to be read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Expected {
+    pub is_head: bool,
+    pub may_upgrade: bool,
+    /// Also those headers that a client does not usually get.
+    pub keeps_all: bool,
+}
+
+impl Outgoing {
+    /// `length` is `None` for a chunked body.
+    pub fn new(record: &Record, forward: &Forward, length: Option<u64>) -> Self {
+        let head = record.routed_head();
+        let scope = record.scope(&head);
+        let target = forward.target.as_deref().unwrap_or_else(|| head.target());
+        let mut text = Vec::with_capacity(record.received.min(HEAD_LIMIT as u64) as usize + 384);
+        // An absolute target may have a query and no path.
+        let root: &[u8] = if target.starts_with('/') { b" " } else { b" /" };
+        for part in [head.method.as_str().as_bytes(), root, target.as_bytes(), b" HTTP/1.1\r\n"] {
+            text.extend_from_slice(part);
+        }
+        text.set("Host", &headers::host(&scope));
+        let upgrade = headers::upgrade(record).filter(|_| length == Some(0));
+        if let Some(protocols) = upgrade {
+            text.set("Upgrade", protocols.as_bytes());
+            text.set("Connection", b"upgrade");
+        }
+        match length {
+            None => text.set("Transfer-Encoding", b"chunked"),
+            Some(0)
+                if head.method.is_safe() || !head.headers.contains_key(header::CONTENT_LENGTH) => {}
+            Some(length) => {
+                text.set("Content-Length", itoa::Buffer::new().format(length).as_bytes())
+            }
+        }
+        headers::to_backend(record, &scope, forward, &mut text);
+        text.extend_from_slice(b"\r\n");
+        let expected = Expected {
+            is_head: head.method == Method::HEAD,
+            may_upgrade: upgrade.is_some(),
+            keeps_all: response_rules::need_all_headers(record),
+        };
+        Self { text, is_idempotent: head.method.is_idempotent(), expected }
     }
-    text.set("Host", if head.authority().is_empty() { b"_" } else { head.authority() });
-    let upgrade = headers::upgrade(record).filter(|_| length == Some(0));
-    if let Some(protocols) = upgrade {
-        text.set("Upgrade", protocols.as_bytes());
-        text.set("Connection", b"upgrade");
-    }
-    match length {
-        None => text.set("Transfer-Encoding", b"chunked"),
-        Some(0) if head.method.is_safe() || !head.headers.contains_key(header::CONTENT_LENGTH) => {}
-        Some(length) => text.set("Content-Length", itoa::Buffer::new().format(length).as_bytes()),
-    }
-    headers::to_backend(record, forward, &mut text);
-    text.extend_from_slice(b"\r\n");
-    (text, upgrade.is_some())
 }
 
 impl HeaderSink for Vec<u8> {
@@ -76,11 +106,7 @@ impl HeaderSink for Vec<u8> {
 }
 
 /// Takes a final head off the buffer, passing over interim ones. `None` asks for more bytes.
-pub(super) fn read(
-    buffer: &mut BytesMut,
-    is_head: bool,
-    may_upgrade: bool,
-) -> Result<Option<Head>, Cause> {
+pub(super) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<Head>, Cause> {
     loop {
         let mut space = [const { MaybeUninit::uninit() }; HEADER_COUNT_LIMIT];
         let mut response = httparse::Response::new(&mut []);
@@ -95,7 +121,7 @@ pub(super) fn read(
         let status = StatusCode::from_u16(response.code.unwrap_or(0));
         let status = status.map_err(|_| Cause::Malformed("its status is out of range"))?;
         match status {
-            StatusCode::SWITCHING_PROTOCOLS if !may_upgrade => {
+            StatusCode::SWITCHING_PROTOCOLS if !expected.may_upgrade => {
                 return Err(Cause::Malformed("nobody asked for a 101"));
             }
             StatusCode::SWITCHING_PROTOCOLS => {}
@@ -115,7 +141,7 @@ pub(super) fn read(
             .map(|line| (range(line.name.as_bytes()), range(line.value)))
             .collect();
         let is_http11 = response.version == Some(1);
-        return interpret(&buffer.split_to(length).freeze(), lines, status, is_http11, is_head)
+        return interpret(&buffer.split_to(length).freeze(), lines, status, is_http11, expected)
             .map(Some)
             .map_err(Cause::Malformed);
     }
@@ -129,7 +155,7 @@ fn interpret(
     lines: Lines,
     status: StatusCode,
     is_http11: bool,
-    is_head: bool,
+    expected: Expected,
 ) -> Result<Head, &'static str> {
     let is_upgrade = status == StatusCode::SWITCHING_PROTOCOLS;
     let mut headers = HeaderMap::with_capacity(lines.len() + 2);
@@ -159,7 +185,9 @@ fn interpret(
             "x-accel-redirect" => internal_redirect = Some(text.slice(at.clone())),
             _ => {}
         }
-        if !headers::is_for_proxy(&name) || is_upgrade && name == header::UPGRADE {
+        let is_dropped =
+            headers::is_hop_by_hop(&name) || !expected.keeps_all && headers::is_kept_back(&name);
+        if !is_dropped || is_upgrade && name == header::UPGRADE {
             let value = HeaderValue::from_maybe_shared(text.slice(at));
             headers.append(name, value.map_err(|_| "a header's value is invalid")?);
         }
@@ -172,7 +200,7 @@ fn interpret(
     }
     let decoder = match (length, is_chunked) {
         (Some(_), true) => return Err("it has both a length and chunks"),
-        _ if is_head || matches!(status.as_u16(), 101 | 204 | 304) => Decoder::Length(0),
+        _ if expected.is_head || matches!(status.as_u16(), 101 | 204 | 304) => Decoder::Length(0),
         (Some(length), _) => Decoder::Length(length),
         (None, true) => Decoder::ChunkSize,
         (None, false) => Decoder::UntilClose,
@@ -193,7 +221,7 @@ mod tests {
     use super::*;
 
     fn head(text: &str) -> Result<Option<Head>, Cause> {
-        read(&mut BytesMut::from(text), false, false)
+        read(&mut BytesMut::from(text), Expected::default())
     }
 
     #[test]

@@ -1,0 +1,92 @@
+//! Who the client is, when a load balancer or another proxy stands in front.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::{HeaderMap, HeaderName};
+
+use crate::{
+    Connection, Origin, Settings,
+    annotations::{Declaration, declare, set, value::*},
+    ranges::Ranges,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Forwarding {
+    pub uses_proxy_protocol: bool,
+    /// The header that holds the client's address.
+    pub header: Option<HeaderName>,
+    uses_headers: bool,
+    uses_real_ip: bool,
+    computes_full_chain: bool,
+    trusted: Ranges,
+}
+
+pub(super) static KEYS: &[Declaration<Settings>] = &[
+    declare(
+        "use-forwarded-headers",
+        "false",
+        "Takes the client's address, scheme, host and port from a trusted proxy's `X-Forwarded-*`.",
+        |settings, text| set(&mut settings.forwarding.uses_headers, boolean(text)),
+    ),
+    declare("enable-real-ip", "false", "Takes only the address from it.", |settings, text| {
+        set(&mut settings.forwarding.uses_real_ip, boolean(text))
+    }),
+    declare(
+        "forwarded-for-header",
+        "X-Forwarded-For",
+        "The header that holds that address.",
+        |settings, text| set(&mut settings.forwarding.header, header_name(text)),
+    ),
+    declare::<Settings>(
+        "proxy-real-ip-cidr",
+        "0.0.0.0/0,::/0",
+        "The proxies that are trusted.",
+        |settings, text| set(&mut settings.forwarding.trusted, Ranges::parse(text)),
+    )
+    .guards_route(),
+    declare(
+        "compute-full-forwarded-for",
+        "false",
+        "With `use-forwarded-headers`, appends to `X-Forwarded-For` instead of replacing it.",
+        |settings, text| set(&mut settings.forwarding.computes_full_chain, boolean(text)),
+    ),
+];
+
+impl Forwarding {
+    pub fn origin(&self, connection: &Connection, headers: &HeaderMap) -> Origin {
+        let peer = connection.peer().ip();
+        let is_on = self.uses_headers || self.uses_real_ip || connection.proxied.is_some();
+        if !is_on || !self.trusted.contains(peer) {
+            return Origin { client: peer, trusts_headers: false, trusts_connection: false };
+        }
+        let hop = connection.last_hop();
+        let reads_header =
+            (self.uses_headers || connection.proxied.is_none()) && self.trusted.contains(hop);
+        Origin {
+            client: if reads_header { self.client_in(headers, hop) } else { hop },
+            trusts_headers: reads_header && self.uses_headers,
+            trusts_connection: true,
+        }
+    }
+
+    pub fn appends_to_chain(&self) -> bool {
+        self.uses_headers && self.computes_full_chain
+    }
+
+    /// The rightmost address that is not a trusted proxy's: all left of it is the client's word.
+    fn client_in(&self, headers: &HeaderMap, hop: IpAddr) -> IpAddr {
+        let lines = self.header.iter().flat_map(|name| headers.get_all(name));
+        let entries = lines.flat_map(|line| line.as_bytes().split(|byte| b", \t".contains(byte)));
+        let mut client = hop;
+        for entry in entries.rev().filter(|entry| !entry.is_empty()) {
+            let text = std::str::from_utf8(entry).unwrap_or_default();
+            let with_port = |_| text.parse::<SocketAddr>().map(|address| address.ip());
+            let Ok(address) = text.parse::<IpAddr>().or_else(with_port) else { break };
+            client = address.to_canonical();
+            if !self.trusted.contains(client) {
+                break;
+            }
+        }
+        client
+    }
+}

@@ -1,0 +1,177 @@
+//! nginx configuration snippets, parsed into typed rules. Their text is never run.
+
+mod block;
+mod condition;
+mod directives;
+mod location;
+mod script;
+mod syntax;
+
+use std::sync::Arc;
+
+use http::HeaderName;
+use lodesman_objects::Name;
+
+use self::{block::Block, directives::Context};
+pub(crate) use self::{
+    location::{Found, Locations, Matcher, Rival},
+    script::{Flow, Step, run},
+};
+use crate::{
+    Policy, Settings, Template,
+    annotations::{
+        Closes, Declaration, Resolver,
+        Risk::Critical,
+        declare, set,
+        value::{Invalid, boolean},
+    },
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Snippets {
+    /// The rewrite rules of a route.
+    pub script: Vec<Step>,
+    /// The locations inside a route's own.
+    pub locations: Vec<(Matcher, Arc<Block>)>,
+    /// `auth_request_set`.
+    pub auth_variables: Vec<(Name, Template)>,
+    /// `internal`: only a rewritten request gets here.
+    pub is_internal: bool,
+    pub server: Option<Arc<Block>>,
+    /// The rules of the request to the auth server.
+    pub auth: Option<Arc<Block>>,
+    texts: [Option<Name>; 3],
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GlobalSnippets {
+    are_allowed: bool,
+    location: Option<Arc<Block>>,
+    pub server: Option<Arc<Block>>,
+}
+
+/// Why a snippet cannot be honoured, or a remark on it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Fault {
+    pub position: (u32, u32),
+    pub message: String,
+}
+
+pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
+    declare::<Policy>(
+        "configuration-snippet",
+        "",
+        "Rules for this Ingress's routes.",
+        |policy, text| set(&mut policy.snippets.texts[0], Ok(Name::from(text))),
+    )
+    .risk(Critical),
+    declare::<Policy>("server-snippet", "", "Rules for the whole of its hosts.", |policy, text| {
+        set(&mut policy.snippets.texts[1], Ok(Name::from(text)))
+    })
+    .risk(Critical),
+    declare::<Policy>(
+        "auth-snippet",
+        "",
+        "Rules for the request to `auth-url`.",
+        |policy, text| set(&mut policy.snippets.texts[2], Ok(Name::from(text))),
+    )
+    .risk(Critical),
+];
+
+pub(crate) static KEYS: &[Declaration<Settings>] = &[
+    declare(
+        "allow-snippet-annotations",
+        "false",
+        "Lets Ingresses use snippets.",
+        |settings, text| set(&mut settings.snippets.are_allowed, boolean(text)),
+    ),
+    declare::<Settings>("location-snippet", "", "Rules for every route.", |settings, text| {
+        read_global(&mut settings.snippets.location, text, Context::Location, &settings.policy)
+    })
+    .guards_route(),
+    declare::<Settings>("server-snippet", "", "Rules for every host.", |settings, text| {
+        read_global(&mut settings.snippets.server, text, Context::Server, &settings.policy)
+    })
+    .guards_route(),
+];
+
+pub(crate) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
+    let kinds = [
+        ("configuration-snippet", Context::Location, Closes::Route),
+        ("server-snippet", Context::Server, Closes::Host),
+        ("auth-snippet", Context::Auth, Closes::Route),
+    ];
+    for (text, (name, context, covers)) in policy.snippets.texts.clone().into_iter().zip(kinds) {
+        let Some(text) = text.filter(|text| syntax::parse(text) != Ok(Vec::new())) else {
+            continue;
+        };
+        if !resolver.settings.snippets.are_allowed {
+            // Where snippets are off, an Ingress's author must not be able to close a neighbour.
+            let cause = "snippets are off until the ConfigMap sets `allow-snippet-annotations`";
+            resolver.close(policy, Closes::Route, name, cause);
+            continue;
+        }
+        let (block, remarks) = match directives::compile(&text, context, policy) {
+            Ok(compiled) => compiled,
+            Err(fault) => {
+                resolver.close(policy, covers, name, fault.message).within = Some(fault.position);
+                continue;
+            }
+        };
+        for remark in remarks {
+            resolver.warn(name, remark.message).within = Some(remark.position);
+        }
+        match context {
+            Context::Server => policy.snippets.server = Some(Arc::new(block)),
+            Context::Auth => policy.snippets.auth = Some(Arc::new(block)),
+            _ => block.apply_to(policy),
+        }
+    }
+    if let Some(block) = &resolver.settings.snippets.location {
+        block.apply_to(policy);
+    }
+}
+
+/// The variables that a snippet sets, whether or not the rest of it is sound.
+pub(crate) fn defined_variables(text: &str) -> Vec<Name> {
+    let mut names = Vec::new();
+    let mut pending = syntax::parse(text).unwrap_or_default();
+    while let Some(directive) = pending.pop() {
+        if let ("set" | "auth_request_set", [name, ..]) = (&*directive.name, &directive.words[..]) {
+            names.extend(name.strip_prefix('$').map(|name| Name::from(name.to_ascii_lowercase())));
+        }
+        let after_groups = directive.words.iter().flat_map(|word| word.split("(?").skip(1));
+        let groups = after_groups.filter_map(|rest| rest.trim_start_matches('P').strip_prefix('<'));
+        names.extend(
+            groups.filter_map(|rest| Some(rest.split_once('>')?.0.to_ascii_lowercase().into())),
+        );
+        pending.extend(directive.block.into_iter().flatten());
+    }
+    names
+}
+
+impl Policy {
+    /// What `auth-snippet` sets on the request to the auth server.
+    pub fn auth_snippet_headers(&self) -> &[(HeaderName, Template)] {
+        self.snippets.auth.as_ref().map_or(&[], |block| &block.to_backend)
+    }
+}
+
+fn read_global(
+    slot: &mut Option<Arc<Block>>,
+    text: &str,
+    context: Context,
+    policy: &Policy,
+) -> Result<(), Invalid> {
+    let at = |fault: Fault, invalid: fn(String) -> Invalid| Invalid {
+        within: Some(fault.position),
+        ..invalid(fault.message)
+    };
+    let (block, remarks) =
+        directives::compile(text, context, policy).map_err(|fault| at(fault, Invalid::from))?;
+    *slot = Some(Arc::new(block));
+    remarks
+        .into_iter()
+        .next()
+        .map_or(Ok(()), |first| Err(at(first, crate::annotations::value::remark)))
+}

@@ -1,0 +1,129 @@
+//! The directives that change headers.
+
+use http::{HeaderName, StatusCode};
+use lodesman_objects::Name;
+
+use super::{Block, Context, Effect, WRONG_COUNT};
+use crate::{
+    Template,
+    annotations::value::{header_value, status},
+    policy::{
+        headers::is_framing,
+        response::{AddHeader, Expires, SetHeader},
+    },
+};
+
+const FRAMING: Effect =
+    Effect::None("the proxy frames messages and upgrades connections by itself");
+
+pub(super) fn contexts(name: &str) -> Option<&'static [Context]> {
+    use Context::*;
+    Some(match name {
+        "more_set_headers" | "more_clear_headers" | "add_header" | "expires" => {
+            &[Server, Location, LocationIf, Auth, AuthIf]
+        }
+        "proxy_set_header" | "grpc_set_header" => &[Server, Location, Auth],
+        "proxy_hide_header" | "proxy_pass_header" | "grpc_hide_header" | "grpc_pass_header"
+        | "default_type" => &[Server, Location],
+        _ => return None,
+    })
+}
+
+pub(super) fn read(
+    directive: &str,
+    words: &[&str],
+    context: Context,
+    defined: &[Name],
+    block: &mut Block,
+) -> Result<Effect, String> {
+    let response = &mut block.response;
+    match (directive.trim_start_matches("proxy_").trim_start_matches("grpc_"), words) {
+        ("set_header" | "add_header" | "hide_header" | "pass_header", [name, ..])
+            if is_framing(&named(name)?) =>
+        {
+            return Ok(FRAMING);
+        }
+        ("set_header", [_, _]) if context == Context::Server => {
+            return Ok(Effect::None(
+                "as in ingress-nginx, routes do not inherit it from a server-snippet",
+            ));
+        }
+        ("set_header", [name, value]) => {
+            block.to_backend.push((named(name)?, Template::parse(value, defined)?))
+        }
+        _ if matches!(context, Context::Auth | Context::AuthIf)
+            && !directive.ends_with("set_header") =>
+        {
+            return Ok(Effect::None("no client sees the auth server's response"));
+        }
+        ("more_set_headers", [_, ..]) => {
+            return set_headers(words, false, defined, &mut response.set);
+        }
+        ("more_clear_headers", [_, ..]) => {
+            return set_headers(words, true, defined, &mut response.set);
+        }
+        ("add_header", [name, value] | [name, value, "always"]) => {
+            let (name, value) = (named(name)?, Template::parse(&unfolded(value), defined)?);
+            response.add.push(AddHeader { name, value, is_always: words.len() == 3 });
+        }
+        ("hide_header", [name]) => response.hidden.push(named(name)?),
+        ("pass_header", [name]) => response.passed.push(named(name)?),
+        ("expires", _) => response.expires = Some(Expires::parse(words)?),
+        ("default_type", [value]) => {
+            response.default_type = Some(header_value(value).map_err(|invalid| invalid.message)?);
+        }
+        _ => return Err(WRONG_COUNT.into()),
+    }
+    Ok(Effect::Applied)
+}
+
+fn set_headers(
+    words: &[&str],
+    clears: bool,
+    defined: &[Name],
+    rules: &mut Vec<SetHeader>,
+) -> Result<Effect, String> {
+    let (mut statuses, mut types, mut appends) = (Vec::<StatusCode>::new(), Vec::new(), false);
+    let (mut lines, mut words) = (Vec::new(), words.iter().copied());
+    while let Some(word) = words.next() {
+        let mut values = || words.next().map(str::split_whitespace).ok_or(WRONG_COUNT);
+        match word {
+            "-s" => {
+                let codes = values()?
+                    .map(|code| status(code, 100..=999).map_err(|invalid| invalid.message));
+                statuses.extend(codes.collect::<Result<Vec<_>, _>>()?);
+            }
+            "-t" => types.extend(values()?.map(String::from)),
+            "-a" => appends = true,
+            _ if word.starts_with('-') => return Err(format!("{word:?} is none of -s, -t and -a")),
+            _ => lines.push(word.split_once(':').unwrap_or((word, ""))),
+        }
+    }
+    let mut effect = Effect::Applied;
+    for (name, value) in lines {
+        let value = if clears { String::new() } else { unfolded(value) };
+        let start = name.strip_suffix('*').filter(|_| value.is_empty());
+        let rule =
+            SetHeader::new(named(start.unwrap_or(name.trim()))?, Template::parse(&value, defined)?);
+        match is_framing(&rule.name) {
+            true => effect = FRAMING,
+            false => rules.push(SetHeader {
+                is_prefix: start.is_some(),
+                appends,
+                statuses: statuses.clone(),
+                types: types.clone(),
+                ..rule
+            }),
+        }
+    }
+    Ok(effect)
+}
+
+fn named(name: &str) -> Result<HeaderName, String> {
+    HeaderName::try_from(name).map_err(|_| format!("{name:?} is no header's name"))
+}
+
+/// People write a long Content-Security-Policy over several lines.
+fn unfolded(value: &str) -> String {
+    value.trim().lines().map(str::trim).collect::<Vec<_>>().join(" ")
+}

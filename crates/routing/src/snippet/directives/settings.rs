@@ -1,0 +1,108 @@
+//! The size, timeout, buffering and logging directives that equal a setting.
+
+use super::{Block, Context, Effect, WRONG_COUNT};
+use crate::{
+    ANNOTATIONS, Policy,
+    annotations::{find, value::duration},
+    snippet::block::SetTimeout,
+};
+
+/// As every location of ingress-nginx sets these, no route inherits them.
+const OVERRIDDEN: Effect =
+    Effect::None("as in ingress-nginx, each route's own setting wins over a server-snippet's");
+
+enum Meaning {
+    Annotation(&'static str),
+    Timeout(SetTimeout),
+    ClientBodyTimeout,
+    AccessLog,
+    /// It asks for what is so anyway.
+    Moot,
+    NoEffect(&'static str),
+}
+
+pub(super) fn contexts(name: &str) -> Option<&'static [Context]> {
+    use Context::*;
+    Some(match meaning(name)? {
+        Meaning::AccessLog | Meaning::Moot => &[Server, Location, LocationIf, Auth],
+        _ => &[Server, Location, Auth],
+    })
+}
+
+pub(super) fn read(
+    name: &str,
+    words: &[&str],
+    context: Context,
+    policy: &Policy,
+    block: &mut Block,
+) -> Result<Effect, String> {
+    let value = words.join(" ");
+    let time = || duration(&value).map_err(|invalid| invalid.message);
+    match meaning(name).filter(|_| !words.is_empty()).ok_or(WRONG_COUNT)? {
+        Meaning::Annotation(_) | Meaning::Timeout(_) if context == Context::Server => {
+            return Ok(OVERRIDDEN);
+        }
+        Meaning::Annotation(_) if context == Context::Auth => {
+            return Ok(Effect::None(
+                "the request to the auth server has no body, and is sent once",
+            ));
+        }
+        Meaning::Annotation(annotation) => {
+            let value = match annotation {
+                "proxy-next-upstream-timeout" => time()?.as_secs_f64().ceil().to_string(),
+                _ => value,
+            };
+            let declaration = find(ANNOTATIONS, annotation).ok_or("it is not supported")?;
+            (declaration.parse)(&mut policy.clone(), &value).map_err(|invalid| invalid.message)?;
+            block.settings.push((annotation, value));
+        }
+        Meaning::Timeout(set) => block.timeouts.push((set, time()?)),
+        Meaning::ClientBodyTimeout => {
+            block.timeouts.push((|timeouts, time| timeouts.client_body = Some(time), time()?));
+        }
+        Meaning::AccessLog if value == "off" => block.response.logs = Some(false),
+        Meaning::AccessLog => {
+            block.response.logs = Some(true);
+            return Ok(Effect::None("the log has one format, and goes to standard output"));
+        }
+        Meaning::Moot => {}
+        Meaning::NoEffect(reason) => return Ok(Effect::None(reason)),
+    }
+    Ok(Effect::Applied)
+}
+
+fn meaning(name: &str) -> Option<Meaning> {
+    use Meaning::*;
+    Some(match name {
+        "client_max_body_size" => Annotation("proxy-body-size"),
+        "client_body_buffer_size" => Annotation("client-body-buffer-size"),
+        "proxy_request_buffering" => Annotation("proxy-request-buffering"),
+        "proxy_http_version" => Annotation("proxy-http-version"),
+        "proxy_next_upstream" => Annotation("proxy-next-upstream"),
+        "proxy_next_upstream_tries" => Annotation("proxy-next-upstream-tries"),
+        "proxy_next_upstream_timeout" => Annotation("proxy-next-upstream-timeout"),
+        "proxy_cookie_domain" => Annotation("proxy-cookie-domain"),
+        "proxy_cookie_path" => Annotation("proxy-cookie-path"),
+        "proxy_connect_timeout" | "grpc_connect_timeout" => Timeout(|all, time| all.connect = time),
+        "proxy_read_timeout" | "grpc_read_timeout" => Timeout(|all, time| all.read = time),
+        "proxy_send_timeout" | "grpc_send_timeout" => Timeout(|all, time| all.send = time),
+        "client_body_timeout" => ClientBodyTimeout,
+        "access_log" => AccessLog,
+        "log_not_found" | "log_subrequest" | "rewrite_log" => Moot,
+        "proxy_buffering"
+        | "proxy_buffer_size"
+        | "proxy_buffers"
+        | "proxy_busy_buffers_size"
+        | "proxy_max_temp_file_size"
+        | "grpc_buffer_size"
+        | "client_header_buffer_size" => Moot,
+        "error_log" => NoEffect("errors go to standard error"),
+        "server_tokens"
+        | "keepalive_timeout"
+        | "keepalive_requests"
+        | "large_client_header_buffers"
+        | "client_header_timeout"
+        | "send_timeout" => NoEffect("it is the same for all hosts"),
+        _ => return None,
+    })
+}
