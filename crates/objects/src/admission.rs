@@ -83,14 +83,13 @@ fn plain<T: Convert>(found: T, findings: &mut Findings) -> Object {
 }
 
 fn node(found: core::Node, findings: &mut Findings) -> Object {
-    let status = found.status.as_ref();
-    let list = status.and_then(|status| status.allocatable.as_ref().or(status.capacity.as_ref()));
-    if !list.is_some_and(|list| list.contains_key("pods")) {
+    let node = plain(found, findings);
+    if matches!(&node, Object::Node(node) if node.pod_limit == 0) {
         findings
             .warning(Place::STATUS, "this node has room for no pods")
             .help("give status.allocatable, such as {cpu: 4, memory: 16Gi, pods: 110}");
     }
-    plain(found, findings)
+    node
 }
 
 fn pods(entries: &[Entry]) -> impl Iterator<Item = &Arc<Pod>> {

@@ -150,6 +150,9 @@ impl ObjectRef {
 
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.key)
+        match self.key.name.is_empty() {
+            true => write!(f, "{} without a name", self.kind),
+            false => write!(f, "{} {}", self.kind, self.key),
+        }
     }
 }

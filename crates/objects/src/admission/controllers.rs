@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core};
+use k8s_openapi::{
+    api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 
 use super::{Classes, read};
 use crate::{
@@ -203,7 +206,7 @@ impl Controllers<'_> {
 }
 
 fn own_selector(
-    found: &k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector,
+    found: &LabelSelector,
     template: &core::PodTemplateSpec,
     findings: &mut Findings,
 ) -> Selector {

@@ -23,8 +23,8 @@ impl Convert for api::Node {
             .collect();
 
         let (field, list) = match &status.allocatable {
-            Some(_) => ("allocatable", &status.allocatable),
-            None => ("capacity", &status.capacity),
+            Some(list) if !list.is_empty() => ("allocatable", &status.allocatable),
+            _ => ("capacity", &status.capacity),
         };
         let amounts = findings.amounts(list, Quantity::default(), Place::STATUS.field(field));
         let amount = |name: &str| amounts.get(name).unwrap_or_default();
