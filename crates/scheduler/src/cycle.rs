@@ -160,6 +160,17 @@ impl<'a> Cycle<'a> {
         )
     }
 
+    /// Whether the pod was rejected before DynamicResources' `preFilter` had its turn. That plugin's
+    /// `postFilter` then misses its state, and kube-scheduler's message ends in `not found`.
+    pub fn cuts_off_dynamic_resources(&self) -> bool {
+        // The other plugins that reject a pod outright do so in Lodesman's own words.
+        let Some((rejecting @ PluginId::NodeAffinity, _)) = self.rejection else { return false };
+        let order = |point| self.profile.at(point).map(|(id, ..)| id);
+        let mut later = order(Point::PreFilter).skip_while(|id| *id != rejecting);
+        later.any(|id| id == PluginId::DynamicResources)
+            && order(Point::PostFilter).any(|id| id == PluginId::DynamicResources)
+    }
+
     #[inline]
     fn first_failure(
         &self,

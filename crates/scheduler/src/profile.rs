@@ -125,3 +125,92 @@ impl PluginSet {
         self.0 & 1 << plugin as u32 != 0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use lodesman_objects::{Key, Life};
+
+    use super::*;
+    use crate::config::Config;
+
+    /// Notes each call, and fails at one point.
+    struct Recorder(PluginId, Arc<Mutex<Vec<String>>>, &'static str);
+
+    impl Recorder {
+        fn note(&self, point: &str) -> Result<(), String> {
+            self.1.lock().unwrap().push(format!("{point} {}", self.0));
+            if point == self.2 { Err("no".into()) } else { Ok(()) }
+        }
+    }
+
+    impl Plugin for Recorder {
+        fn reserve(&mut self, _: &Pod, _: &Name) -> Result<(), String> {
+            self.note("reserve")
+        }
+
+        fn unreserve(&mut self, _: &Pod, _: &Name) {
+            self.note("unreserve").unwrap();
+        }
+
+        fn permit(&mut self, _: &Pod, _: &Name) -> Result<(), String> {
+            self.note("permit")
+        }
+
+        fn pre_bind(&mut self, _: &Pod, _: &Name) -> Result<(), String> {
+            self.note("preBind")
+        }
+
+        fn post_bind(&mut self, _: &Pod, _: &Name) {
+            self.note("postBind").unwrap();
+        }
+    }
+
+    fn calls(failing: &'static str) -> String {
+        let (mut plan, calls) =
+            (Config::default().plan.profiles.remove(0), Arc::new(Mutex::new(Vec::new())));
+        for point in [Point::Permit, Point::PreBind, Point::PostBind] {
+            plan.plugins.insert(point, plan.at(Point::Reserve)[..1].to_vec());
+        }
+        let mut profile =
+            Profile::with(&plan, |each| Box::new(Recorder(each.plugin, calls.clone(), failing)));
+        let pod = Pod {
+            key: Key::new("default", "pod"),
+            uid: None,
+            labels: Default::default(),
+            created: None,
+            started: None,
+            owner: None,
+            node: None,
+            nominated_node: None,
+            life: Life::Active,
+            unscheduled: None,
+            spec: Default::default(),
+        };
+        if profile.prepare_bind(&pod, &"node".into()).is_ok() {
+            profile.end_bind(&pod, &"node".into(), true);
+        }
+        calls
+            .lock()
+            .unwrap()
+            .join(", ")
+            .replace("VolumeBinding", "A")
+            .replace("DynamicResources", "B")
+    }
+
+    #[test]
+    fn the_binding_points_run_in_order_and_a_failure_unreserves_in_reverse() {
+        assert_eq!(calls(""), "reserve A, reserve B, permit A, preBind A, postBind A");
+        assert_eq!(calls("permit"), "reserve A, reserve B, permit A, unreserve B, unreserve A");
+    }
+
+    #[test]
+    fn the_sample_shrinks_with_the_cluster_but_not_below_a_hundred() {
+        let profile = Profile::new(&Config::default().plan.profiles[0]);
+        assert_eq!(
+            [150, 1000, 5000, 20_000].map(|nodes| profile.sample_size(nodes)),
+            [100, 420, 500, 1000]
+        );
+    }
+}

@@ -321,6 +321,10 @@ fn post_filter(
     rng: Option<&mut SmallRng>,
 ) -> Rejection {
     let message = cycle.message(diagnosis);
+    if cycle.cuts_off_dynamic_resources() {
+        let message = format!("{message} not found");
+        return Rejection { message, nomination: Nomination::Clear, plugins: diagnosis.plugins };
+    }
     let (message, nomination) = match profile
         .preemption
         .as_ref()

@@ -38,17 +38,17 @@ impl Owners {
         let serving = services.filter(|selector| {
             selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
         });
-        let shared = Selector::from(&serving.flat_map(Labels::iter).cloned().collect());
-        let controller = pod
-            .owner
-            .as_ref()
-            .and_then(|(kind, name)| self.controllers.get(&(*kind, pod.key.sibling(name.clone()))));
-        Selector(
-            shared
-                .0
-                .into_iter()
-                .chain(controller.iter().flat_map(|selector| selector.0.iter().cloned()))
-                .collect(),
-        )
+        let mut peers =
+            Selector::from(&serving.flat_map(Labels::iter).cloned().collect()).0.to_vec();
+        if let Some((kind, name)) = &pod.owner
+            && let Some(own) = self.controllers.get(&(*kind, pod.key.sibling(name.clone())))
+        {
+            // As in kube-scheduler, only this kind's value for a label replaces a Service's.
+            if *kind == Kind::ReplicationController {
+                peers.retain(|shared| own.0.iter().all(|each| each.key != shared.key));
+            }
+            peers.extend(own.0.iter().cloned());
+        }
+        Selector(peers.into())
     }
 }

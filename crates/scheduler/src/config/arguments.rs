@@ -79,13 +79,12 @@ pub(super) fn settle(profile: &At, context: &Context, written: &written::Profile
         check_entry(&at, context, entry);
     }
     let mut settled = Settled::blank();
-    // Plugins that an old version lacks, or gives no arguments, run with today's defaults.
-    if context.version < Version::V1 {
-        let today = Context { root: &At::nowhere(), version: Version::V1, ..*context };
-        settle_each(&BTreeMap::new(), today.root, &today, &mut settled);
-        settled.shown.clear();
-    }
-    settle_each(&given, &profile.field("pluginConfig").index(usize::MAX), context, &mut settled);
+    // Today's defaults come first, for the plugins that this version lacks or does not enable.
+    let (root, file) = (&At::nowhere(), &Configuration::default());
+    let today = Context { root, version: Version::V1, file, merged: &Merged::everything() };
+    settle_each(&BTreeMap::new(), root, &today, &mut settled);
+    settled.shown.clear();
+    settle_each(&given, &profile.field("pluginConfig").field("args"), context, &mut settled);
     settled
 }
 
@@ -119,7 +118,7 @@ fn type_of(version: Version, plugin: &str) -> Option<Settle> {
 fn settle_as<T: Args>(plugin: Plugin, at: &At, context: &Context, settled: &mut Settled) {
     let is_enabled = context.merged.constructed.contains(&plugin);
     let is_given = at.node().is_some_and(|node| !node.is_null());
-    if !is_given && !is_enabled && context.version < Version::V1 {
+    if !is_given && !is_enabled && plugin.is_retired() {
         return;
     }
     context.version.refuse_foreign(at, T::DATED);
@@ -128,11 +127,12 @@ fn settle_as<T: Args>(plugin: Plugin, at: &At, context: &Context, settled: &mut 
     // These are validated only when their plugin is constructed.
     let is_lazy =
         context.version < Version::V1 || plugin.runs_as == Some(PluginId::NodeResourcesFit);
-    args.settle(&at.lenient(is_lazy && !is_enabled), context, settled);
-    if is_enabled {
-        let values = serde_json::to_value(args).unwrap_or_default();
-        settled.shown.insert(plugin.name, PluginArguments { values, is_given });
+    if !is_enabled {
+        return args.settle(&at.lenient(is_lazy), context, &mut Settled::blank());
     }
+    args.settle(at, context, settled);
+    let values = serde_json::to_value(args).unwrap_or_default();
+    settled.shown.insert(plugin.name, PluginArguments { values, is_given });
 }
 
 fn check_header(args: &At, plugin: Plugin, context: &Context) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    At, Member, Version,
+    At, Member, Origin, Version,
     arguments::{Context, Settled},
     catalog::TODAY,
     merge::Merged,
@@ -37,6 +37,7 @@ pub(super) fn legacy(
             }
         }
     }
+    warn_of_absorbed_scorer(profile, context.merged);
     settle_scorers(profile, lists.entry(Point::Score).or_default(), settled);
 
     // Without these a gated pod, or one with a device claim, would be placed unchecked.
@@ -56,6 +57,18 @@ fn enabled(member: &Member) -> Option<Enabled> {
 
 fn plain(plugin: PluginId) -> Enabled {
     Enabled { plugin, weight: 1, strategy: None }
+}
+
+fn warn_of_absorbed_scorer(profile: &At, merged: &Merged) {
+    let scorers = merged.points.get(&Point::Score).into_iter().flatten();
+    let spreaders = scorers.filter(|each| each.plugin.runs_as == Some(PluginId::PodTopologySpread));
+    let (old, new): (Vec<&Member>, Vec<_>) = spreaders.partition(|each| each.plugin.is_retired());
+    let ([old], [new]) = (&old[..], &new[..]) else { return };
+    if old.origin != Origin::Default && old.weight != new.weight {
+        let (name, weight) = (old.plugin.name, new.weight);
+        let message = format!("{name} runs as part of PodTopologySpread, whose weight is {weight}");
+        profile.field("plugins").field("score").field("enabled").warn(message);
+    }
 }
 
 /// Makes the heaviest resource scorer NodeResourcesFit's own, as v1 would have it.

@@ -88,6 +88,11 @@ pub(super) fn merge(
 }
 
 impl Merged {
+    /// v1's defaults.
+    pub fn everything() -> Self {
+        merge(&At::nowhere(), Version::V1, None, &written::Profile::default())
+    }
+
     fn add(&mut self, point: Point, list: &[Candidate], defaults: &[(Plugin, i64)]) {
         for each in list {
             let origin = match each.at {
