@@ -5,6 +5,7 @@ mod completions;
 mod demo;
 mod explain;
 mod ingress;
+mod profiles;
 mod scheduler;
 mod simulate;
 
@@ -18,12 +19,13 @@ Examples:
   lodesman check -f app.yaml
   lodesman explain request http://app.example.com/ -H 'Cookie: ring=staff' -f app.yaml
   lodesman ingress -f app.yaml --http-port 8080 --https-port 8443
+  lodesman scheduler --config scheduler.yaml
   lodesman explain pod shop/checkout-0
   lodesman simulate -f nodes.yaml -f app.yaml
 
 Exit status: 0 for an answer, 1 for bad input or a failure, 2 for bad usage.";
 
-/// An ingress controller for canary and blue-green releases.
+/// An ingress controller for canary and blue-green releases, and a scheduler with profiles.
 #[derive(Parser)]
 #[command(name = "lodesman", version, after_help = EXAMPLES, max_term_width = 100)]
 // As in Go, the last of a repeated flag counts.
@@ -43,6 +45,7 @@ enum Command {
     #[command(subcommand)]
     Explain(explain::Explain),
     Simulate(simulate::Simulate),
+    Profiles(profiles::Profiles),
     Completions(completions::Completions),
 }
 
@@ -65,6 +68,7 @@ impl Cli {
             Command::Check(command) => command.run(),
             Command::Explain(command) => command.run(),
             Command::Simulate(command) => command.run(),
+            Command::Profiles(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }

@@ -25,10 +25,13 @@ Examples:
 
 Nothing is written. In files, a Deployment, StatefulSet or Job that has no pods yet is expanded.";
 
+const NAMESPACE_HELP: &str = "In files, the namespace of objects that name none; \
+    in a cluster, the only one whose pods are placed";
+
 /// Place every pending pod, and show how full the nodes get and what does not fit
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
-#[command(mut_arg("namespace", |flag| flag.help("In files, the namespace of objects that name none; in a cluster, the only one whose pods are placed")))]
+#[command(mut_arg("namespace", |flag| flag.help(NAMESPACE_HELP)))]
 pub struct Simulate {
     /// Decides between nodes that score the same; one seed always gives one result
     #[arg(long, value_name = "N", default_value_t = 0)]

@@ -2,6 +2,8 @@
 
 #![cfg(test)]
 
+mod placements;
+mod profiles;
 mod scheduling;
 
 use std::{
@@ -171,6 +173,8 @@ fn there_is_help_with_examples_a_version_and_completions() {
     for command in [
         "",
         "demo",
+        "ingress",
+        "check",
         "explain request",
         "explain pod",
         "simulate",

@@ -24,10 +24,12 @@ Examples:
 Nothing is written: the answer comes from the code that schedules. A pod that has a node is
 explained as if it were pending.";
 
+const NAMESPACE_HELP: &str = "The namespace of the pod, and of objects in files that name none";
+
 /// Show why each node can or cannot take one pod, and how it scores
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
-#[command(mut_arg("namespace", |flag| flag.help("The namespace of the pod, and of objects in files that name none")))]
+#[command(mut_arg("namespace", |flag| flag.help(NAMESPACE_HELP)))]
 pub struct ExplainPod {
     /// The pod
     #[arg(value_name = "[NAMESPACE/]NAME", value_parser = parse_name)]

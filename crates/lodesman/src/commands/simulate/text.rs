@@ -108,14 +108,19 @@ fn placements(placed: &[Placement]) -> String {
     let rows = groups.iter().map(|(stem, (first, nodes))| {
         let pods = nodes.values().sum();
         let name = if pods == 1 { first.to_string() } else { format!("{stem}-*") };
-        let nodes = some_of(nodes.iter().map(|(node, pods)| format!("{node} ×{pods}")), MOST_NAMES);
-        vec![
-            Cell::new(name),
-            Cell::new(count(pods, "pod")).right(),
-            Cell::new(format!("→ {nodes}")),
-        ]
+        vec![Cell::new(name), Cell::new(count(pods, "pod")).right(), Cell::new(spread(nodes))]
     });
     align(&rows.collect::<Vec<_>>())
+}
+
+/// Takes the number of pods on each node.
+fn spread(nodes: &BTreeMap<&Name, usize>) -> String {
+    if nodes.len() > MOST_NAMES {
+        let most = nodes.values().max().unwrap_or(&0);
+        return format!("→ {} nodes, at most {most} on each", nodes.len());
+    }
+    let each = nodes.iter().map(|(node, pods)| format!("{node} ×{pods}"));
+    format!("→ {}", some_of(each, MOST_NAMES))
 }
 
 fn evictions(evicted: &[Eviction]) -> String {

@@ -1,0 +1,155 @@
+//! What is refused, what is warned of, and what an old file comes to.
+
+use std::time::Duration;
+
+use lodesman_objects::Severity::{self, Error, Warning};
+use lodesman_scheduler::{
+    config::Config,
+    plan::{Curve, PluginId, Point},
+};
+
+use super::{accepted, file, read};
+
+/// The finding must stand on the last line of `body`.
+#[track_caller]
+fn finds(severity: Severity, version: &str, body: &str, message: &str) {
+    let (config, reports) = read(file(version, body));
+    assert_eq!(config.is_none(), severity == Error, "{body}: {reports:#?}");
+    let found = reports.iter().find(|report| report.to_string().contains(message));
+    let found = found.unwrap_or_else(|| panic!("{message}: {reports:#?}"));
+    assert_eq!(
+        (found.severity, found.position.unwrap().line),
+        (severity, 2 + body.lines().count()),
+        "{body}"
+    );
+}
+
+fn with_args(plugin: &str, args: &str) -> String {
+    format!(
+        "profiles:\n- schedulerName: mine\n  pluginConfig:\n  - name: {plugin}\n    args: {args}"
+    )
+}
+
+#[test]
+fn a_refusal_names_the_line_and_the_cause() {
+    for (version, body, message) in [
+        ("v1", "Parallelism: 2", "unknown field \"Parallelism\" (did you mean `parallelism`?)"),
+        ("v1", "parallelism: 2\nparallelism: 3", "this key is repeated"),
+        ("v1", "parallelism: 0", "must be at least 1"),
+        ("v1", "extenders: [{filterVerb: filter}]", "extenders are not supported"),
+        ("v1", "disablePreemption: true", "v1 has no field"),
+        ("v1", "leaderElection: {resourceLock: endpoints}", "must be leases"),
+        ("v1", "leaderElection: {leaseDuration: 5s}", "must exceed renewDeadline"),
+        ("v1", "leaderElection: {retryPeriod: 2 seconds}", "such as 15s"),
+        ("v1", "clientConnection: {qps: .inf}", "qps"),
+        ("v1", "profiles:\n- schedulerName: 7", "is a number (put it in quotes)"),
+        ("v1", "profiles:\n- schedulerName: a\n- {}", "profile 2: each of several"),
+        ("v1alpha1", "profiles: []", "v1alpha1 has no field"),
+        ("v1alpha1", "algorithmSource: {provider: Other}", "neither DefaultProvider"),
+        ("v1alpha1", "algorithmSource: {policy: {file: {path: a}}}", "Policy is not supported"),
+        ("v1alpha1", "hardPodAffinitySymmetricWeight: 101", "from 0 to 100"),
+        ("v1beta1", "profiles: [{plugins: {multiPoint: {}}}]", "no extension point"),
+        (
+            "v1beta1",
+            "profiles: [{plugins: {score: {enabled: [{name: RequestedToCapacityRatio}]}}}]",
+            "needs a shape",
+        ),
+    ] {
+        finds(Error, version, body, message);
+    }
+    for (plugin, args, message) in [
+        ("InterPodAffinity", "{weight: 1}", "profile \"mine\": unknown field \"weight\""),
+        ("InterPodAffinity", "{kind: NodeAffinityArgs}", "must be InterPodAffinityArgs"),
+        ("NodeAffinity", "{addedAffinity: {required: 1}}", "unknown field \"required\""),
+        ("NodeResourcesFit", "{ignoredResourceGroups: [a.b/c]}", "is no group"),
+        ("VolumeBinding", "{shape: []}", "StorageCapacityScoring"),
+        ("DynamicResources", "{filterTimeout: -1s}", "is negative"),
+    ] {
+        finds(Error, "v1", &with_args(plugin, args), message);
+    }
+}
+
+#[test]
+fn what_has_no_effect_is_a_warning() {
+    let plugins = |stanza: &str| format!("profiles:\n- plugins:\n    {stanza}");
+    for (version, body, message) in [
+        ("v1", plugins("score: {disabled: [{name: ImageLocalty}]}"), "mean `ImageLocality`"),
+        ("v1", plugins("filter: {enabled: [{name: NodeName, weight: 2}]}"), "weights count at"),
+        ("v1", plugins("multiPoint: {enabled: [{name: TaintToleration}]}"), "not the default 3"),
+        ("v1", plugins("multiPoint: {enabled: [{name: ImageLocality, weight: -1}]}"), "negative"),
+        ("v1", plugins("preScore: {disabled: [{name: TaintToleration}]}"), "not at preScore"),
+        ("v1", "enableProfiling: true".into(), "has no effect"),
+        ("v1", with_args("VolumeBinding", "{bindTimeoutSeconds: 5}"), "has no effect"),
+        ("v1", "profiles: [{pluginConfig: [{name: NodeName, args: {a: 1}}]}]".into(), "takes no"),
+        ("v1", "---\n{a: 1}".into(), "only the first document"),
+        ("v1beta1", plugins("filter: {enabled: [{name: NodeLabel}]}"), "NodeLabel has no equiv"),
+        ("v1beta1", plugins("score: {enabled: [{name: SelectorSpread}]}"), "whose weight is 2"),
+        ("v1beta1", "leaderElection: {resourceLock: endpoints}".into(), "only a Lease"),
+        ("v1alpha2", "metricsBindAddress: 127.0.0.1:1".into(), "has no effect"),
+    ] {
+        finds(Warning, version, &body, message);
+    }
+    for version in ["v1beta2", "v1beta3"] {
+        let (config, reports) = read(file(version, ""));
+        assert_eq!(config.unwrap().plan, Config::default().plan);
+        assert!(reports[0].message.contains("is read as v1"));
+    }
+}
+
+#[test]
+fn an_old_file_runs_as_todays_plugins() {
+    let body = "schedulerName: old\nalgorithmSource: {provider: ClusterAutoscalerProvider}\nhardPodAffinitySymmetricWeight: 7";
+    let plan = accepted(&file("v1alpha1", body)).plan.profiles.remove(0);
+    assert_eq!((&*plan.name, plan.arguments.hard_pod_affinity_weight), ("old", 7));
+    assert_eq!(plan.arguments.fit.strategy.curve, Curve::MostAllocated);
+    for (point, plugin) in [
+        (Point::PreEnqueue, PluginId::SchedulingGates),
+        (Point::Filter, PluginId::NodeVolumeLimits),
+        (Point::Filter, PluginId::DynamicResources),
+        (Point::PostFilter, PluginId::DefaultPreemption),
+        (Point::Score, PluginId::NodeResourcesFit),
+        (Point::Score, PluginId::PodTopologySpread),
+        (Point::PreBind, PluginId::VolumeBinding),
+    ] {
+        assert_eq!(
+            plan.at(point).iter().filter(|each| each.plugin == plugin).count(),
+            1,
+            "{plugin}"
+        );
+    }
+    let plan = accepted(&file("v1alpha2", "disablePreemption: true")).plan.profiles.remove(0);
+    assert!(
+        plan.at(Point::PostFilter).iter().all(|each| each.plugin != PluginId::DefaultPreemption)
+    );
+}
+
+#[test]
+fn settings_have_upstreams_defaults_and_can_be_changed() {
+    let default = Config::default();
+    assert_eq!((default.client.qps, default.client.burst), (50.0, 100));
+    let body = "clientConnection: {kubeconfig: a.conf, qps: 7.5, burst: 9}
+leaderElection: {leaseDuration: 1m30s, resourceName: mine}
+podMaxBackoffSeconds: 30
+percentageOfNodesToScore: 40
+profiles: [{schedulerName: a}, {schedulerName: b, percentageOfNodesToScore: 0}]";
+    let Config { client, leader_election, plan, .. } = accepted(&file("v1", body));
+    assert_eq!((client.kubeconfig, client.qps, client.burst), (Some("a.conf".into()), 7.5, 9));
+    assert_eq!((&*leader_election.name, leader_election.lease_duration.as_secs()), ("mine", 90));
+    assert_eq!(
+        (plan.initial_backoff, plan.max_backoff),
+        (Duration::from_secs(1), Duration::from_secs(30))
+    );
+    assert!(plan.profiles.iter().map(|each| each.percentage_of_nodes_to_score).eq([40, 0]));
+}
+
+#[test]
+fn a_second_scheduler_never_takes_the_clusters_lease() {
+    let lease = |profiles: &str| {
+        accepted(&file("v1", &format!("profiles: [{profiles}]"))).leader_election.name
+    };
+    assert_eq!(lease("{schedulerName: a}, {schedulerName: default-scheduler}"), "kube-scheduler");
+    assert_eq!(lease("{schedulerName: a}, {schedulerName: b}"), "a");
+    for name in ["kube-scheduler", "My Scheduler"] {
+        assert!(lease(&format!("{{schedulerName: {name}}}")).starts_with("scheduler-"));
+    }
+}
