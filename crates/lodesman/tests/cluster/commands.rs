@@ -1,4 +1,4 @@
-//! `check` and `explain request` without `-f`.
+//! `check`, `explain` and `simulate` without `-f`.
 
 use std::fs;
 
@@ -26,6 +26,7 @@ fn check_and_explain_read_the_cluster_and_write_nothing() {
         let events = "/api/v1/events?fieldSelector=involvedObject.kind%3DIngress";
         assert!(cluster.api.list(events).await.is_empty());
 
+        pods_are_placed_as_from_files_and_stay_pending(cluster).await;
         missing_rights_are_an_error(cluster).await;
         cluster.kill_api_server();
         let output = answer(cluster, &["check"]).await;
@@ -70,10 +71,34 @@ async fn check_names_what_is_wrong_with_our_ingresses(cluster: &Cluster) {
     assert_eq!((&verdict["errors"], &error["name"]), (&json!(1), &json!("broken")));
 }
 
+async fn pods_are_placed_as_from_files_and_stay_pending(cluster: &Cluster) {
+    let example = include_str!("../../../../examples/scheduling/cluster.yaml");
+    // What a Deployment's controller does is not under test.
+    let documents = example.split("---\n").filter(|text| !text.contains("kind: Deployment"));
+    let small = "{apiVersion: v1, kind: Pod, metadata: {name: small}, \
+        spec: {containers: [{name: a, image: a, resources: {limits: {cpu: 1}}}]}}";
+    let file =
+        cluster.file("pods.yaml", &documents.chain([small]).collect::<Vec<_>>().join("---\n"));
+    cluster.kubectl(&["create", "-f", &file]).await;
+    for command in ["explain pod small", "explain pod default/report", "simulate"] {
+        let mut arguments: Vec<_> = command.split(' ').collect();
+        let live = answer(cluster, &arguments).await.success();
+        arguments.extend(["-f", &file]);
+        assert_eq!(live, answer(cluster, &arguments).await.success());
+    }
+    let elsewhere = answer(cluster, &["simulate", "-n", "kube-system"]).await.success();
+    assert_mentions(&elsewhere, "No pods to place; 1 of 3 nodes in use.");
+    let small = cluster.api.get("/api/v1/namespaces/default/pods/small").await;
+    assert!(small["spec"]["nodeName"].is_null() && small["status"]["conditions"].is_null());
+}
+
 async fn missing_rights_are_an_error(cluster: &Cluster) {
     cluster.kubectl(&["create", "serviceaccount", "nobody"]).await;
     let kubeconfig = cluster.kubeconfig_of("default", "nobody").await;
-    let output = answer(cluster, &["check", "--kubeconfig", kubeconfig.to_str().unwrap()]).await;
-    assert_eq!((output.status.code(), &*output.stdout), (Some(1), ""), "{output:?}");
-    assert_mentions(&output.stderr, "forbidden");
+    for command in ["check", "simulate"] {
+        let output =
+            answer(cluster, &[command, "--kubeconfig", kubeconfig.to_str().unwrap()]).await;
+        assert_eq!((output.status.code(), &*output.stdout), (Some(1), ""), "{output:?}");
+        assert_mentions(&output.stderr, "forbidden");
+    }
 }

@@ -1,0 +1,126 @@
+//! Random snapshots, given to the real kube-scheduler and to `lodesman explain pod`.
+//!
+//! `LODESMAN_SNAPSHOTS` sets how many, and `LODESMAN_FIRST_SNAPSHOT` the seed of the first.
+
+mod dice;
+mod node_rules;
+mod oracle;
+mod pod_rules;
+mod profile;
+mod resources;
+mod snapshot;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+
+use lodesman_testkit::cluster::{self, Cluster};
+use lodesman_testkit::placement::Placement;
+use lodesman_testkit::{Request, eventually};
+use serde_json::{Value, json};
+
+use self::snapshot::{PENDING, Snapshot, fixtures};
+use crate::support::answer;
+
+const USUAL_COUNT: u64 = 36;
+
+/// Always tried, for a rare case: a ReplicationController's selector contradicts a Service's.
+const RARE_SEEDS: [u64; 1] = [121];
+
+#[test]
+fn random_snapshots_get_the_verdicts_of_kube_scheduler() {
+    cluster::test(async |cluster| {
+        let first = setting("LODESMAN_FIRST_SNAPSHOT", 0);
+        let count = setting("LODESMAN_SNAPSHOTS", USUAL_COUNT);
+        install_fixtures(cluster).await;
+        let (mut differing, mut seen) = (Vec::new(), BTreeMap::<_, u32>::new());
+        let seeds: BTreeSet<_> = (first..first + count).chain(RARE_SEEDS).collect();
+        for &seed in &seeds {
+            let snapshot = Snapshot::new(seed);
+            let (config, manifest) = (config(cluster, &snapshot), manifest(&snapshot));
+            let config_file = cluster.file("config.json", &config);
+            let expected = oracle::judge(cluster, &snapshot, &config_file).await;
+            let ours = explain(cluster, &snapshot, &config_file, &manifest).await;
+            if ours.as_ref() != Ok(&expected) {
+                println!("seed {seed}:\n{config}\n{manifest}");
+                println!("kube-scheduler: {expected:?}\nLodesman:       {ours:?}");
+                differing.push(seed);
+            }
+            traits_of(&expected).into_iter().for_each(|each| *seen.entry(each).or_default() += 1);
+        }
+        let agreeing = seeds.len() - differing.len();
+        println!("{agreeing} of {} agree, and they show {seen:#?}", seeds.len());
+        assert!(differing.is_empty(), "the verdicts differ for the seeds {differing:?}");
+        if first == 0 && count >= USUAL_COUNT {
+            for wanted in profile::SCORERS.into_iter().chain(["no feasible node", "preemption"]) {
+                assert!(seen.contains_key(wanted), "no snapshot shows {wanted}");
+            }
+        }
+    });
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().expect("a number"))
+}
+
+async fn install_fixtures(cluster: &Cluster) {
+    for object in fixtures() {
+        cluster.api.apply(&object).await;
+    }
+    let spec = json!({
+        "priorityClassName": "patient", "runtimeClassName": "sandboxed",
+        "containers": [{"name": "main", "image": "plain"}],
+    });
+    let pod = json!({"metadata": {"name": "probe"}, "spec": spec}).to_string();
+    let probe = Request::post("/api/v1/namespaces/lab/pods?dryRun=All")
+        .header("content-type", "application/json")
+        .body(pod);
+    let admits = async || cluster.api.send(probe.clone()).await.unwrap().status == 201;
+    eventually("admission knows the classes", admits).await;
+}
+
+fn config(cluster: &Cluster, snapshot: &Snapshot) -> String {
+    let config = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": cluster.kubeconfig()},
+        "leaderElection": {"leaderElect": false},
+        "profiles": [snapshot.profile],
+    });
+    config.to_string()
+}
+
+fn manifest(snapshot: &Snapshot) -> String {
+    let fixtures = fixtures();
+    let documents: Vec<_> =
+        fixtures.iter().chain(snapshot.objects()).map(Value::to_string).collect();
+    documents.join("\n---\n")
+}
+
+async fn explain(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    config: &str,
+    manifest: &str,
+) -> Result<Placement, String> {
+    let pod = format!("{}/{PENDING}", snapshot.namespace());
+    let file = cluster.file("snapshot.yaml", manifest);
+    let arguments = ["explain", "pod", &pod, "-f", &file, "--config", config, "-o", "json"];
+    let output = answer(cluster, &arguments).await;
+    let verdict = serde_json::from_str(&output.stdout).map_err(|_| output.stderr)?;
+    Ok(Placement::from_json(&verdict))
+}
+
+/// What a verdict puts to the test: the scorers that tell nodes apart, or the reasons.
+fn traits_of(placement: &Placement) -> Vec<String> {
+    let tells_apart = |plugin: &&str| {
+        let mut scores = placement.feasible.iter().map(|node| placement.score(node, plugin));
+        scores.next().is_some_and(|first| scores.any(|score| score != first))
+    };
+    let mut traits: Vec<_> = profile::SCORERS.into_iter().filter(tells_apart).collect();
+    traits.extend(placement.preemption.is_some().then_some("preemption"));
+    if let Some((_, reasons)) = placement.message.split_once("available: ") {
+        let reasons = reasons.split(". preemption: ").next().unwrap().split(", ");
+        traits.extend(reasons.map(|reason| reason.trim_matches(|c| "0123456789. ".contains(c))));
+        traits.push("no feasible node");
+    }
+    traits.into_iter().map(String::from).collect()
+}

@@ -1,0 +1,95 @@
+//! What the real kube-scheduler makes of a snapshot, read from its log.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use futures_util::future::join_all;
+use lodesman_testkit::cluster::{Api, Cluster, path_of};
+use lodesman_testkit::placement::Placement;
+use lodesman_testkit::{Process, Request, eventually, tools};
+use regex::Regex;
+use serde_json::json;
+
+use super::snapshot::Snapshot;
+
+const BOUND: &str = "Successfully bound pod to node";
+const REJECTED: &str = "Unable to schedule pod; no fit; waiting";
+
+/// Leaves the cluster as it found it.
+pub async fn judge(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Placement {
+    join_all(snapshot.objects().map(|object| store(&cluster.api, object))).await;
+    let log = first_attempt(config).await;
+    join_all(snapshot.objects().map(|object| remove(&cluster.api, path_of(object)))).await;
+    read(&log)
+}
+
+/// The server drops a status and a deletion time from a new object, so they are added afterwards.
+async fn store(api: &Api, object: &serde_json::Value) {
+    api.create(object).await;
+    let path = path_of(object);
+    if object["kind"] != "Node" && !object["status"].is_null() {
+        api.patch(&format!("{path}/status"), &json!({"status": object["status"]})).await;
+    }
+    if !object["metadata"]["deletionTimestamp"].is_null() {
+        api.delete(object).await;
+    }
+}
+
+async fn remove(api: &Api, path: String) {
+    let target = format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background");
+    let reply = api.send(Request::new("DELETE", &target)).await.unwrap();
+    assert!([200, 404].contains(&reply.status), "deleting {path}: {}", reply.text());
+}
+
+/// A new process has read every object before it schedules, which a running one cannot promise.
+async fn first_attempt(config: &str) -> String {
+    let mut command = tools::KUBE_SCHEDULER.command().unwrap();
+    command.args(["--config", config, "--secure-port=0"]).env("GOGC", "off");
+    command.arg("--vmodule=schedule_one=10,preemption=2,default_preemption=5");
+    let (mut scheduler, mut log) = (Process::spawn(&mut command), String::new());
+    eventually("kube-scheduler decides", async || {
+        assert!(scheduler.is_running(), "kube-scheduler exited");
+        log.clear();
+        scheduler.stderr().split_inclusive('\n').any(|line| {
+            log.push_str(line);
+            line.ends_with('\n') && (line.contains(BOUND) || line.contains(REJECTED))
+        })
+    })
+    .await;
+    log
+}
+
+fn read(log: &str) -> Placement {
+    let lines = |message: &'static str| log.lines().filter(move |line| line.contains(message));
+    let mut placement = Placement::default();
+    for line in lines("Plugin scored node for pod") {
+        let score = field(line, "score").parse().unwrap();
+        placement.add_score(&field(line, "node"), &field(line, "plugin"), score);
+    }
+    for line in lines("Calculated node's final score for pod") {
+        placement.totals.insert(field(line, "node"), field(line, "score").parse().unwrap());
+    }
+    let chosen: BTreeSet<_> = lines(BOUND).map(|line| field(line, "node")).collect();
+    let top = placement.totals.values().max();
+    let best = placement.totals.iter().filter(|(_, total)| Some(*total) == top);
+    placement.best = best.map(|(node, _)| node.clone()).chain(chosen.clone()).collect();
+    placement.feasible = placement.totals.keys().cloned().chain(chosen).collect();
+    lines(REJECTED).for_each(|line| placement.set_message(&field(line, "err")));
+    placement.preemption = lines("the target node for the preemption is determined")
+        .map(|line| field(line, "node"))
+        .map(|node| {
+            let victims = lines("Pod is a potential preemption victim on node");
+            let victims = victims.filter(|line| field(line, "node") == node);
+            (node.clone(), victims.map(|line| field(line, "pod")).collect())
+        })
+        .next();
+    placement
+}
+
+fn field(line: &str, key: &str) -> String {
+    static PAIR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#" (\w+)=("(?:[^"\\]|\\.)*"|\S+)"#).unwrap());
+    let pair = PAIR.captures_iter(line).find(|pair| &pair[1] == key);
+    let value = &pair.unwrap_or_else(|| panic!("no {key} in {line}"))[2];
+    serde_json::from_str(value).unwrap_or_else(|_| value.to_owned())
+}

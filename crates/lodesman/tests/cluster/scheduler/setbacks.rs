@@ -1,0 +1,130 @@
+//! Pods that do not simply fit: preemption, and a bind that the API server refuses.
+
+use lodesman_testkit::cluster::{self, Cluster, path_of};
+use lodesman_testkit::{Request, eventually, eventually_equals};
+use serde_json::{Value, json};
+
+use super::support::{
+    PODS, Scheduler, condition, event, held_as, node, node_of, pod, remove, stored, with,
+};
+use crate::support::assert_mentions;
+
+const REFUSAL: &str = "this pod may not be bound";
+
+#[test]
+fn preemption_respects_a_budget_and_a_failed_bind_is_undone() {
+    cluster::test(async |cluster| {
+        fill_two_nodes(cluster).await;
+        cluster.api.create(&node("narrow", "narrow", 1)).await;
+        let scheduler = Scheduler::start(cluster, &json!({})).await;
+
+        the_pod_without_a_budget_is_evicted(cluster).await;
+        scheduler.eventually_counts("scheduler_preemption_victims_sum", &[], 1.0).await;
+        a_refused_bind_frees_its_room_and_is_tried_again(cluster).await;
+        let errors = [("result", "error")];
+        assert!(scheduler.metrics().await.sum("scheduler_schedule_attempts_total", &errors) >= 1.0);
+    });
+}
+
+/// `guarded` has the lower priority, so only its budget can spare it.
+async fn fill_two_nodes(cluster: &Cluster) {
+    for (name, value) in [("guarded", 1), ("exposed", 10), ("urgent", 100)] {
+        let class = json!({
+            "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+            "metadata": {"name": name}, "value": value,
+        });
+        cluster.api.create(&class).await;
+    }
+    let trial = Request::post(&format!("{PODS}?dryRun=All"))
+        .header("content-type", "application/json")
+        .body(ranked("urgent").to_string());
+    let admits = async || cluster.api.send(trial.clone()).await.unwrap().status == 201;
+    eventually("admission knows the classes", admits).await;
+    for name in ["guarded", "exposed"] {
+        let home = format!("home-of-{name}");
+        cluster
+            .api
+            .create_all([node(&home, "full", 1), with(ranked(name), "nodeName", home)])
+            .await;
+    }
+    // A new budget allows no disruption until its controller says otherwise.
+    let budget = json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+        "metadata": {"name": "guarded", "namespace": "default"},
+        "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "guarded"}}},
+    });
+    cluster.api.create(&budget).await;
+}
+
+fn ranked(name: &str) -> Value {
+    with(pod(name, "full"), "priorityClassName", name)
+}
+
+async fn the_pod_without_a_budget_is_evicted(cluster: &Cluster) {
+    let is_leaving =
+        async |name| stored(cluster, name).await["metadata"]["deletionTimestamp"].is_string();
+    let urgent = cluster.api.create(&ranked("urgent")).await;
+    let nominated =
+        async || cluster.api.get(&path_of(&urgent)).await["status"]["nominatedNodeName"].take();
+    eventually_equals("the nominated node", "home-of-exposed", nominated).await;
+    eventually("the victim is deleted", async || is_leaving("exposed").await).await;
+    let victim = stored(cluster, "exposed").await;
+    assert_eq!(condition(&victim, "DisruptionTarget")["reason"], "PreemptionByScheduler");
+    let uid = urgent["metadata"]["uid"].as_str().unwrap();
+    let notice = format!("Preempted by pod {uid} on node home-of-exposed");
+    assert_eq!(event(cluster, "exposed", "Preempted").await["message"], notice);
+
+    cluster.api.create(&pod("opportunist", "full")).await;
+    held_as(cluster, "opportunist", "Unschedulable").await;
+    assert!(stored(cluster, "urgent").await["spec"]["nodeName"].is_null(), "its victim still runs");
+    remove(cluster, "exposed").await;
+    assert_eq!(node_of(cluster, "urgent").await, "home-of-exposed");
+    assert!(stored(cluster, "opportunist").await["spec"]["nodeName"].is_null());
+    assert!(!is_leaving("guarded").await);
+}
+
+async fn a_refused_bind_frees_its_room_and_is_tried_again(cluster: &Cluster) {
+    let enforcement = refuse_to_bind(cluster, "refused").await;
+    cluster.api.create(&pod("refused", "narrow")).await;
+    assert_mentions(&held_as(cluster, "refused", "SchedulerError").await, REFUSAL);
+    let failure = event(cluster, "refused", "FailedScheduling").await;
+    assert_mentions(failure["message"].as_str().unwrap(), REFUSAL);
+
+    cluster.api.create(&pod("next", "narrow")).await;
+    assert_eq!(node_of(cluster, "next").await, "narrow");
+    assert_mentions(&held_as(cluster, "refused", "Unschedulable").await, "1 Insufficient cpu");
+
+    cluster.api.delete(&enforcement).await;
+    remove(cluster, "next").await;
+    assert_eq!(node_of(cluster, "refused").await, "narrow");
+}
+
+/// Returns the object that puts the policy in force.
+async fn refuse_to_bind(cluster: &Cluster, pod: &str) -> Value {
+    let object = |kind, spec| {
+        let version = "admissionregistration.k8s.io/v1";
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "refusal"}, "spec": spec})
+    };
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["v1"],
+        "operations": ["CREATE"], "resources": ["pods/binding"],
+    });
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": format!("request.name != '{pod}'"), "message": REFUSAL}],
+    });
+    let enforcement = json!({"policyName": "refusal", "validationActions": ["Deny"]});
+    let enforcement = object("ValidatingAdmissionPolicyBinding", enforcement);
+    cluster
+        .api
+        .create_all([object("ValidatingAdmissionPolicy", policy), enforcement.clone()])
+        .await;
+
+    let binding = json!({"metadata": {"name": pod}, "target": {"name": "narrow"}});
+    let trial = Request::post(&format!("{PODS}/{pod}/binding?dryRun=All"))
+        .header("content-type", "application/json")
+        .body(binding.to_string());
+    let refuses = async || cluster.api.send(trial.clone()).await.unwrap().text().contains(REFUSAL);
+    eventually("the policy is in force", refuses).await;
+    enforcement
+}

@@ -1,0 +1,131 @@
+//! A running scheduler, and the nodes and pods that its tests are made of.
+
+use lodesman_testkit::cluster::Cluster;
+use lodesman_testkit::{
+    Client, Metrics, Port, Process, Protocol, Reply, Request, eventually, eventually_equals,
+};
+use serde_json::{Value, json};
+
+use crate::support::BINARY;
+
+pub const PODS: &str = "/api/v1/namespaces/default/pods";
+pub const PROFILE: &str = "lodesman";
+
+/// Dropping it sends SIGKILL.
+pub struct Scheduler {
+    pub process: Process,
+    port: Port,
+}
+
+impl Scheduler {
+    /// `settings` replace fields of a configuration that has [`PROFILE`] and no leader election.
+    pub async fn start(cluster: &Cluster, settings: &Value) -> Self {
+        let mut config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": false},
+            "profiles": [{"schedulerName": PROFILE}],
+        });
+        config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        let (file, port) = (cluster.file("scheduler.json", &config.to_string()), Port::reserve());
+        let mut command = cluster.command(BINARY);
+        command.args(["scheduler", "--config", &file, "--bind-address=127.0.0.1"]);
+        let process = Process::spawn(command.arg(format!("--secure-port={}", port.number())));
+        let mut scheduler = Self { process, port };
+        eventually("/readyz answers 200", async || {
+            assert!(scheduler.process.is_running(), "the scheduler exited before it was ready");
+            scheduler.probe("/readyz").await.is_some_and(|reply| reply.status == 200)
+        })
+        .await;
+        scheduler
+    }
+
+    pub async fn probe(&self, path: &str) -> Option<Reply> {
+        let mut client =
+            Client::tls(self.port.address(), "localhost", Protocol::Http1).await.ok()?;
+        client.try_send(&Request::get(path).host("localhost")).await.ok()
+    }
+
+    pub async fn metrics(&self) -> Metrics {
+        let reply = self.probe("/metrics").await.expect("a scrape");
+        assert_eq!(reply.status, 200, "the status of /metrics");
+        Metrics::parse(&reply.text())
+    }
+
+    pub async fn eventually_counts(&self, name: &str, labels: &[(&str, &str)], expected: f64) {
+        eventually_equals(name, expected, async || self.metrics().await.sum(name, labels)).await;
+    }
+
+    pub async fn eventually_logs(&self, text: &str) {
+        let what = format!("the log mentions {text:?}");
+        eventually(&what, async || self.process.stderr().contains(text)).await;
+    }
+}
+
+/// Pools keep the checks that share a cluster off each other's nodes.
+pub fn node(name: &str, pool: &str, cpus: usize) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {"name": name, "labels": {"pool": pool}},
+        "status": {"allocatable": {"cpu": cpus.to_string(), "memory": "64Gi", "pods": "110"}},
+    })
+}
+
+/// It asks [`PROFILE`] for one CPU.
+pub fn pod(name: &str, pool: &str) -> Value {
+    let resources = json!({"requests": {"cpu": "1"}});
+    json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": name, "namespace": "default", "labels": {"app": name, "pool": pool}},
+        "spec": {
+            "schedulerName": PROFILE, "nodeSelector": {"pool": pool},
+            "containers": [{"name": "main", "image": "plain", "resources": resources}],
+        },
+    })
+}
+
+pub fn with(mut pod: Value, field: &str, value: impl Into<Value>) -> Value {
+    pod["spec"][field] = value.into();
+    pod
+}
+
+pub async fn stored(cluster: &Cluster, pod: &str) -> Value {
+    cluster.api.get(&format!("{PODS}/{pod}")).await
+}
+
+/// Waits until the pod is bound.
+pub async fn node_of(cluster: &Cluster, pod: &str) -> String {
+    let node = async || stored(cluster, pod).await["spec"]["nodeName"].as_str().map(String::from);
+    eventually(&format!("{pod} is bound"), async || node().await.is_some()).await;
+    node().await.unwrap()
+}
+
+/// Null if the pod has none of the type.
+pub fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// Waits until `PodScheduled` is false for this reason, and returns the message.
+pub async fn held_as(cluster: &Cluster, pod: &str, reason: &str) -> String {
+    let scheduled = async || condition(&stored(cluster, pod).await, "PodScheduled").clone();
+    let what = format!("why {pod} is not scheduled");
+    eventually_equals(&what, reason, async || scheduled().await["reason"].take()).await;
+    let scheduled = scheduled().await;
+    assert_eq!(scheduled["status"], "False");
+    scheduled["message"].as_str().unwrap().to_owned()
+}
+
+/// Waits for the pod's first Event with this reason.
+pub async fn event(cluster: &Cluster, pod: &str, reason: &str) -> Value {
+    let selector = format!("involvedObject.name%3D{pod},reason%3D{reason}");
+    let path = format!("/api/v1/namespaces/default/events?fieldSelector={selector}");
+    let what = format!("{pod} has a {reason} Event");
+    eventually(&what, async || !cluster.api.list(&path).await.is_empty()).await;
+    cluster.api.list(&path).await.swap_remove(0)
+}
+
+/// Does what a kubelet does once the containers have stopped.
+pub async fn remove(cluster: &Cluster, pod: &str) {
+    let request = Request::new("DELETE", &format!("{PODS}/{pod}?gracePeriodSeconds=0"));
+    assert_eq!(cluster.api.send(request).await.unwrap().status, 200, "deleting {pod}");
+}
