@@ -7,6 +7,7 @@ mod guard;
 pub(crate) mod headers;
 mod respond;
 pub(crate) mod response_rules;
+mod spool;
 
 use std::rc::Rc;
 

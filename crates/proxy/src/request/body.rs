@@ -1,9 +1,13 @@
-//! A request's body: counted, limited, and kept for a retry while it is small.
+//! A request's body: counted, limited, and either buffered whole or kept for a retry while it is small.
 
 use std::{
+    cell::Cell,
+    future::poll_fn,
+    io,
     pin::Pin,
     rc::Rc,
     task::{Context, Poll, ready},
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -11,11 +15,14 @@ use http::StatusCode;
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 
-use crate::client::Client;
+use super::spool::Spool;
+use crate::{client::Client, watchdog::Watchdog};
 
-/// A body that has outgrown this cannot be sent a second time.
+/// A streamed body that has outgrown this cannot be sent a second time.
 const REPLAY_LIMIT: u64 = 64 << 10;
 const REPLAY_PIECE_LIMIT: usize = 64;
+/// A connection's own buffer is larger, so writing less at a time would save nothing.
+const LEAST_WRITE: usize = 64 << 10;
 
 pub(crate) struct RequestBody {
     /// `None` once all of it has been read.
@@ -28,6 +35,8 @@ pub(crate) struct RequestBody {
     kept: Option<Vec<Bytes>>,
     /// The next piece of `kept` to hand out.
     position: usize,
+    /// Holds all of a buffered body that is too large for `kept`.
+    spool: Option<Box<Spool>>,
 }
 
 impl RequestBody {
@@ -53,6 +62,7 @@ impl RequestBody {
             received: 0,
             kept,
             position: 0,
+            spool: None,
         }
     }
 
@@ -74,12 +84,59 @@ impl RequestBody {
     }
 
     pub fn is_end(&self) -> bool {
-        self.incoming.is_none() && self.kept.as_ref().is_none_or(|kept| self.position == kept.len())
+        self.incoming.is_none()
+            && self.kept.as_ref().is_none_or(|kept| self.position == kept.len())
+            && self.spool.as_ref().is_none_or(|spool| spool.is_end())
+    }
+
+    /// Takes in all of a body that has not been read from: up to `memory` bytes in memory, a larger
+    /// one on disk. The client may pause for `patience`. A second call does nothing.
+    pub async fn buffer(&mut self, memory: usize, patience: Duration) -> Result<(), StatusCode> {
+        let (mut held, mut watchdog) = (Vec::new(), None::<Watchdog>);
+        while self.incoming.is_some() {
+            let frame = poll_fn(|cx| match self.poll_client(cx) {
+                Poll::Pending => (watchdog.get_or_insert_with(Watchdog::new))
+                    .poll_expired(cx, patience)
+                    .map(|()| Some(Err(StatusCode::REQUEST_TIMEOUT))),
+                ready => ready,
+            });
+            // Like nginx, the proxy drops trailers.
+            let data = frame.await.transpose()?.and_then(|frame| frame.into_data().ok());
+            let (data, is_last) = (data.unwrap_or_default(), self.incoming.is_none());
+            watchdog.iter_mut().for_each(Watchdog::feed);
+            // Most bodies come in one piece, which needs no copy.
+            if is_last && self.received == data.len() as u64 {
+                self.kept = Some(Vec::from_iter((!data.is_empty()).then_some(data)));
+                break;
+            }
+            held.extend_from_slice(&data);
+            if held.len() > memory.max(LEAST_WRITE) || is_last && self.spool.is_some() {
+                held = self.spool.get_or_insert_default().append(held).await.map_err(disk_fault)?;
+            } else if is_last {
+                self.kept = Some(vec![std::mem::take(&mut held).into()]);
+            }
+        }
+        self.length = self.length.or(Some(self.received));
+        Ok(())
+    }
+
+    /// The same bytes from their start, at a pace of their own. `None` unless all of them are held,
+    /// as they are after [`Self::buffer`].
+    pub fn second_reading(&self) -> Option<Self> {
+        let kept = self.kept.as_ref().filter(|_| self.incoming.is_none())?;
+        Some(Self {
+            length: self.length,
+            received: self.received,
+            kept: Some(kept.clone()),
+            spool: self.spool.as_ref().map(|spool| Box::new(spool.second_reading())),
+            ..Self::empty(&self.client)
+        })
     }
 
     /// Starts over, if nothing has been lost.
     pub fn rewind(&mut self) -> bool {
         self.position = 0;
+        self.spool.iter_mut().for_each(|spool| spool.rewind());
         self.kept.is_some()
     }
 
@@ -92,6 +149,20 @@ impl RequestBody {
             self.position += 1;
             return Poll::Ready(Some(Ok(Frame::data(piece.clone()))));
         }
+        if let Some(spool) = &mut self.spool {
+            return spool.poll_read(cx).map_ok(Frame::data).map_err(disk_fault);
+        }
+        let frame = ready!(self.poll_client(cx));
+        if let Some(Ok(frame)) = &frame {
+            self.keep(frame.data_ref());
+        }
+        Poll::Ready(frame)
+    }
+
+    fn poll_client(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, StatusCode>>> {
         let Some(incoming) = &mut self.incoming else { return Poll::Ready(None) };
         let frame = match ready!(Pin::new(&mut *incoming).poll_frame(cx)) {
             Some(Ok(frame)) => Some(frame),
@@ -115,9 +186,6 @@ impl RequestBody {
             self.incoming = None;
             self.client.has_unread_body.set(false);
         }
-        if frame.is_some() {
-            self.keep(data);
-        }
         Poll::Ready(frame.map(Ok))
     }
 
@@ -132,4 +200,15 @@ impl RequestBody {
             _ => self.kept = None,
         }
     }
+}
+
+fn disk_fault(error: io::Error) -> StatusCode {
+    thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
+    // A full disk must not flood the error log.
+    if LAST.get().is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
+        LAST.set(Some(Instant::now()));
+        let folder = std::env::temp_dir();
+        tracing::error!("cannot buffer a request's body in {}: {error}", folder.display());
+    }
+    StatusCode::INTERNAL_SERVER_ERROR
 }

@@ -1,0 +1,85 @@
+//! A body on disk. The file has no name, so nothing is left behind, and no worker waits for it.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::FileExt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use tokio::{
+    runtime::Handle,
+    task::{JoinHandle, spawn_blocking},
+};
+
+const READ_SIZE: u64 = 128 << 10;
+
+/// One reading of the file.
+#[derive(Default)]
+pub(super) struct Spool {
+    /// `None` until something is written.
+    file: Option<Arc<File>>,
+    length: u64,
+    position: u64,
+    reading: Option<JoinHandle<io::Result<Vec<u8>>>>,
+}
+
+impl Spool {
+    /// Hands the buffer back, empty.
+    pub async fn append(&mut self, mut data: Vec<u8>) -> io::Result<Vec<u8>> {
+        let file = self.file.take();
+        self.length += data.len() as u64;
+        let write = move || {
+            let file = file.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
+            (&*file).write_all(&data)?;
+            data.clear();
+            io::Result::Ok((file, data))
+        };
+        let (file, data) = spawn_blocking(write).await??;
+        self.file = Some(file);
+        Ok(data)
+    }
+
+    pub fn second_reading(&self) -> Self {
+        Self { file: self.file.clone(), length: self.length, position: 0, reading: None }
+    }
+
+    pub fn rewind(&mut self) {
+        (self.position, self.reading) = (0, None);
+    }
+
+    pub fn is_end(&self) -> bool {
+        self.position == self.length
+    }
+
+    pub fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+        let Some(file) = self.file.as_ref().filter(|_| !self.is_end()) else {
+            return Poll::Ready(None);
+        };
+        let (position, size) = (self.position, READ_SIZE.min(self.length - self.position));
+        let reading = self.reading.get_or_insert_with(|| {
+            let file = file.clone();
+            spawn_blocking(move || {
+                let mut data = vec![0; size as usize];
+                file.read_exact_at(&mut data, position).map(|()| data)
+            })
+        });
+        let read = ready!(Pin::new(reading).poll(cx));
+        self.reading = None;
+        let data = read??;
+        self.position += size;
+        Poll::Ready(Some(Ok(data.into())))
+    }
+}
+
+impl Drop for Spool {
+    /// The last close frees the file's blocks, which takes time.
+    fn drop(&mut self) {
+        if let (Some(file), Ok(runtime)) = (self.file.take(), Handle::try_current()) {
+            runtime.spawn_blocking(move || drop(file));
+        }
+    }
+}
