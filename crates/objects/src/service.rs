@@ -7,6 +7,7 @@ use crate::{Key, Labels, Name};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     pub key: Key,
+    pub uid: Option<Name>,
     pub ports: Box<[ServicePort]>,
     /// Set for a Service of type ExternalName.
     pub external_name: Option<Name>,

@@ -123,6 +123,11 @@ impl Client {
         patiently(&self.worker, limit, arrival).await == Some(true)
     }
 
+    /// More than a head may be, so that a client gets the status for one that is too large.
+    fn head_room(&self) -> usize {
+        self.worker.with_table(|table| 2 * table.settings.head_limits.head)
+    }
+
     fn keep_alive(&self) -> Duration {
         self.worker.with_table(|table| table.settings.keep_alive)
     }

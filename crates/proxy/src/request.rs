@@ -44,10 +44,13 @@ pub(crate) fn handle(
 
 /// The steps stand in the order of nginx's phases. An error is the proxy's own answer.
 async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Reply> {
-    record.received = check::head(&record.head)?;
+    record.received = check::head(&record.head, record.settings.head_limits)?;
     for _ in 0..INTERNAL_REDIRECT_LIMIT {
         route(record, &mut body)?;
         guard::admit(record)?;
+        if body.awaits_buffering(record) {
+            Box::pin(body.buffer_for(record)).await?;
+        }
         let forward = choose_version(record)?;
         let mut answer = upstream::forward(record, &forward, body).await?;
         let Some(target) = answer.internal_redirect.take() else {

@@ -5,6 +5,7 @@ mod failure;
 mod grpc;
 mod http1;
 mod pool;
+mod tries;
 
 use std::{
     cell::Cell,
@@ -22,10 +23,9 @@ use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use lodesman_routing::{BackendProtocol, Endpoint, Forward, Timeouts};
 pub(crate) use pool::Pool;
+use tries::Tries;
 
 use crate::{request::RequestBody, stream::Stream, telemetry::Record, worker::Worker};
-
-const TRIES: usize = 3;
 
 /// A response's head, without the headers that are for the proxy alone.
 pub(crate) struct Answer {
@@ -67,10 +67,14 @@ pub(crate) async fn forward(
     forward: &Forward,
     mut body: RequestBody,
 ) -> Result<Answer, StatusCode> {
-    let (first, mut may_reuse) = (record.attempts.len(), true);
-    loop {
-        let (endpoint, timeouts) = next_endpoint(record).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-        record.begin_attempt(endpoint.clone());
+    let (mut tries, mut may_reuse) = (Tries::new(record), true);
+    let mut timeouts = record.policy().map(|policy| policy.timeouts).unwrap_or_default();
+    timeouts.client_body.get_or_insert(record.settings.client_body_timeout);
+    let outcome = loop {
+        let endpoint = tries.next_endpoint(record).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        record.begin_attempt(endpoint.clone(), body.received() > 0);
+        // An answer takes the body with it.
+        let spare = tries.retries.on.has_statuses().then(|| body.second_reading()).flatten();
         let target = Target {
             worker: &record.client.worker,
             endpoint: &endpoint,
@@ -94,32 +98,34 @@ pub(crate) async fn forward(
         (failure, body) = match tried {
             Ok(answer) => {
                 record.answered(answer.status, Instant::now());
+                tries.observe(record);
+                if let Some(spare) = spare.filter(|_| tries.passes_over(record, answer.status)) {
+                    body = spare;
+                    continue;
+                }
                 record.received += answer.uploaded;
-                return Ok(answer);
+                break Ok(answer);
             }
             Err(failed) => failed,
         };
-        let retry =
-            if body.rewind() { failure.retry(record.routed_head().method) } else { Retry::No };
+        let retry = match body.rewind() {
+            true => failure.retry(&tries.retries.on, tries.may_repeat(record)),
+            false => Retry::No,
+        };
         if retry == Retry::FreshConnection {
             record.attempts.pop();
             may_reuse = false;
             continue;
         }
         record.failed(&failure);
-        if retry == Retry::No || record.attempts.len() - first >= TRIES {
+        tries.observe(record);
+        if retry == Retry::No || !tries.has_more(record) {
             record.received += body.received();
-            return Err(failure.status());
+            break Err(failure.status());
         }
-    }
-}
-
-fn next_endpoint(record: &Record) -> Option<(Endpoint, Timeouts)> {
-    let was_tried =
-        |endpoint: &Endpoint| record.attempts.iter().any(|each| each.endpoint == *endpoint);
-    let mut timeouts = record.policy()?.timeouts;
-    timeouts.client_body.get_or_insert(record.settings.client_body_timeout);
-    Some((record.chosen()?.backend.next_endpoint(was_tried)?, timeouts))
+    };
+    tries.finish(record);
+    outcome
 }
 
 impl Answer {

@@ -3,14 +3,17 @@
 use std::{
     fmt,
     net::{IpAddr, Ipv6Addr, SocketAddr},
+    ops::Deref,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
 use arc_swap::ArcSwap;
 use lodesman_objects::{Key, Name, PortRef};
+
+use crate::balance::hash;
 
 /// Endpoints sit in a cell that routes share, so that pod churn recompiles nothing.
 #[derive(Debug)]
@@ -19,8 +22,28 @@ pub struct Backend {
     pub port: PortRef,
     /// `NAMESPACE-SERVICE-PORT`, as logs and metrics spell it.
     pub name: Name,
-    endpoints: ArcSwap<Vec<Endpoint>>,
+    tag: u64,
+    endpoints: ArcSwap<Endpoints>,
     turn: AtomicUsize,
+}
+
+#[derive(Debug, Default)]
+pub struct Endpoints {
+    list: Vec<Endpoint>,
+    /// What `service-upstream` uses in their place.
+    pub(crate) cluster_ip: Option<Arc<Endpoints>>,
+    /// The Service's UID. Clients cannot know it, so they cannot test addresses against a tag.
+    pub(crate) salt: Option<Name>,
+    /// Made when a route first hashes.
+    marks: OnceLock<Box<[Marks]>>,
+}
+
+/// An endpoint's hashes, which are the same on every replica.
+#[derive(Debug)]
+pub(crate) struct Marks {
+    pub place: u64,
+    /// Names it in a cookie.
+    pub tag: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,13 +54,14 @@ pub enum Endpoint {
 }
 
 impl Backend {
-    pub(crate) fn new(service: Key, port: PortRef, endpoints: Vec<Endpoint>) -> Self {
+    pub(crate) fn new(service: Key, port: PortRef, endpoints: impl Into<Endpoints>) -> Self {
         let name = format!("{}-{}-{port}", service.namespace, service.name).into();
-        let endpoints = ArcSwap::from_pointee(endpoints);
-        Self { service, port, name, endpoints, turn: AtomicUsize::new(0) }
+        let endpoints = ArcSwap::from_pointee(endpoints.into());
+        let tag = hash::fixed(format!("{}/{}:{port}", service.namespace, service.name));
+        Self { service, port, name, tag, endpoints, turn: AtomicUsize::new(0) }
     }
 
-    pub fn endpoints(&self) -> Arc<Vec<Endpoint>> {
+    pub fn endpoints(&self) -> Arc<Endpoints> {
         self.endpoints.load_full()
     }
 
@@ -56,12 +80,46 @@ impl Backend {
         from.iter().chain(before).find(|endpoint| !tried(endpoint)).or(from.first()).cloned()
     }
 
+    /// Names it in a cookie.
+    pub(crate) fn tag(&self) -> u64 {
+        self.tag
+    }
+
+    pub(crate) fn cluster_ip(&self) -> Option<Arc<Endpoints>> {
+        self.endpoints.load().cluster_ip.clone()
+    }
+
     pub(crate) fn is_same_port(&self, other: &Self) -> bool {
         (&self.service, &self.port) == (&other.service, &other.port)
     }
 
-    pub(crate) fn set_endpoints(&self, endpoints: Vec<Endpoint>) {
-        self.endpoints.store(Arc::new(endpoints));
+    pub(crate) fn set_endpoints(&self, endpoints: impl Into<Endpoints>) {
+        self.endpoints.store(Arc::new(endpoints.into()));
+    }
+}
+
+impl Endpoints {
+    pub(crate) fn marks(&self) -> &[Marks] {
+        let salt = self.salt.as_deref().unwrap_or_default();
+        let marks = |endpoint: &Endpoint| Marks {
+            place: hash::fixed(endpoint.to_string()),
+            tag: hash::fixed(format!("{salt}/{endpoint}")),
+        };
+        self.marks.get_or_init(|| self.list.iter().map(marks).collect())
+    }
+}
+
+impl From<Vec<Endpoint>> for Endpoints {
+    fn from(list: Vec<Endpoint>) -> Self {
+        Self { list, ..Self::default() }
+    }
+}
+
+impl Deref for Endpoints {
+    type Target = [Endpoint];
+
+    fn deref(&self) -> &[Endpoint] {
+        &self.list
     }
 }
 

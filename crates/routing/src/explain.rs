@@ -6,7 +6,7 @@ use lodesman_objects::{Key, Name};
 use serde::Serialize;
 
 use crate::{
-    Dealer, Decision, Reply, RequestHead, Route, RouteTable, Scope, choose, decide,
+    Dealer, Decision, Reply, RequestHead, Route, RouteTable, Scope, Steering, choose, decide,
     decide::address, table::Host,
 };
 
@@ -49,8 +49,11 @@ pub struct Share {
     /// Of requests like this one.
     pub percent: f64,
     pub endpoints: Vec<String>,
-    /// Why the share is 0, or why the Service stands in.
+    /// Why the share is 0, or why the Service stands in or is stuck to.
     pub note: Option<String>,
+    /// Which endpoint gets the request, unless they take turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choice: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,7 +81,7 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
     };
     let reply = reply.or_else(|| refusal(route?, request));
     let open = route.filter(|_| reply.is_none());
-    let (rule, shares) = open.and_then(|route| shares(route, request)).unwrap_or_default();
+    let (rule, shares) = open.and_then(|route| shares(route, &scope)).unwrap_or_default();
     let found = route.zip(address(request).ok()).map(|(route, (name, path))| Located {
         host: table.host(&name),
         route,
@@ -175,10 +178,11 @@ fn candidates(table: &RouteTable, found: &Located) -> Vec<Candidate> {
     candidates
 }
 
-fn shares(route: &Route, request: &RequestHead) -> Option<(Option<String>, Vec<Share>)> {
-    let release = &route.release;
+fn shares(route: &Route, scope: &Scope) -> Option<(Option<String>, Vec<Share>)> {
+    let (release, request) = (&route.release, scope.request);
     let (rule, draw) = release.draw_for(request).ok()?;
     let weights = release.live_weights(draw);
+    let stuck = route.stuck(request, &weights);
     let total: u64 = weights.iter().sum();
     let in_play = route.members().take(weights.len() + usize::from(total == 0));
     let shares = in_play.enumerate().map(|(index, member)| {
@@ -187,22 +191,30 @@ fn shares(route: &Route, request: &RequestHead) -> Option<(Option<String>, Vec<S
             .map(|rule| rule.condition.to_string())
             .collect();
         let (percent, note) = match weights.get(index) {
-            _ if !backend.is_ready() => (0.0, Some("it has no ready endpoint".into())),
+            _ if !member.is_ready() => (0.0, Some("it has no ready endpoint".into())),
             None => (100.0, Some("it stands in, as the `default-backend`".into())),
             Some(0) if rule.is_none() && !conditions.is_empty() => {
                 (0.0, Some(format!("none of its rules matches: {}", conditions.join(", "))))
             }
             Some(0) if rule.is_some() => (0.0, Some("the rule leaves it no share".into())),
             Some(0) => (0.0, Some("it has no weight in this draw".into())),
-            Some(&weight) => (weight as f64 * 100.0 / total as f64, None),
+            Some(&weight) => match &stuck {
+                Some((chosen, why)) if *chosen == index => (100.0, Some(why.to_string())),
+                Some(_) => (0.0, Some("this client is kept on another Service".into())),
+                None => (weight as f64 * 100.0 / total as f64, None),
+            },
         };
-        let endpoints = backend.endpoints().iter().map(ToString::to_string).collect();
+        let scope = Scope { member: Some(member), ..*scope };
+        let steering = Steering::of(&scope, &mut Dealer::new(0)).filter(|_| percent > 0.0);
+        let choice = steering.and_then(|steering| steering.describe(&scope));
+        let endpoints = member.endpoints().iter().map(ToString::to_string).collect();
         Share {
             service: backend.service.clone(),
             port: backend.port.to_string(),
             percent,
             endpoints,
             note,
+            choice,
         }
     });
     let rule = rule.map(|rule| {

@@ -5,6 +5,7 @@
 
 pub mod annotations;
 mod backend;
+mod balance;
 mod certificate;
 mod connection;
 mod decide;
@@ -25,7 +26,8 @@ mod table;
 mod template;
 mod visit;
 
-pub use backend::{AddressGuard, Backend, Endpoint};
+pub use backend::{AddressGuard, Backend, Endpoint, Endpoints};
+pub use balance::Steering;
 pub use certificate::Certificate;
 pub use connection::{Connection, Proxied};
 pub use decide::{Decision, Forward, Reply, choose, decide};
@@ -35,6 +37,7 @@ pub use policy::{
     ANNOTATIONS, Policy,
     proxying::{BackendProtocol, Timeouts},
     response::ResponseRules,
+    retries::Retries,
 };
 pub use release::{Dealer, Member};
 pub use request::{Origin, RequestHead};

@@ -1,11 +1,15 @@
 //! What an Ingress's annotations ask of each of its routes. A feature is a module of its own.
 
 pub mod access;
+pub(crate) mod affinity;
+pub(crate) mod balancing;
 mod buffers;
 pub mod headers;
 pub mod proxying;
 pub(crate) mod redirects;
 pub mod response;
+pub mod retries;
+pub mod sending;
 
 use std::{
     hash::Hash,
@@ -33,6 +37,10 @@ pub static ANNOTATIONS: &[Group<Policy>] = &[
     ("Releases", release::ANNOTATIONS),
     ("Rewrites and redirects", redirects::ANNOTATIONS),
     ("Backends", proxying::ANNOTATIONS),
+    ("Cookie affinity", affinity::ANNOTATIONS),
+    ("Balancing", balancing::ANNOTATIONS),
+    ("Retries", retries::ANNOTATIONS),
+    ("Requests to backends", sending::ANNOTATIONS),
     ("Headers and logging", headers::ANNOTATIONS),
     ("Source ranges", access::ANNOTATIONS),
     ("Snippets", snippet::ANNOTATIONS),
@@ -46,6 +54,10 @@ pub struct Policy {
     /// In bytes; `None` is unlimited.
     pub body_limit: Option<u64>,
     pub timeouts: Timeouts,
+    pub retries: retries::Retries,
+    pub sending: sending::Sending,
+    pub(crate) affinity: Shared<affinity::Affinity>,
+    pub(crate) balancing: Shared<balancing::Balancing>,
     pub access: Shared<Access>,
     pub headers: Shared<Headers>,
     pub response: Shared<ResponseRules>,
@@ -73,6 +85,7 @@ impl Policy {
     pub(crate) fn resolve(&mut self, resolver: &mut Resolver) {
         snippet::resolve(self, resolver);
         headers::resolve(self, resolver);
+        affinity::resolve(self, resolver);
     }
 
     /// Compiles text that may use the variables of this Ingress's snippets.

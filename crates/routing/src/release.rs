@@ -9,6 +9,7 @@ mod condition;
 mod deck;
 pub(crate) mod grammar;
 mod group;
+mod sticky;
 
 use std::{hash::BuildHasher, sync::Arc};
 
@@ -20,7 +21,11 @@ pub(crate) use group::{MatchMode, Rules};
 use lodesman_objects::Name;
 use smallvec::SmallVec;
 
-use crate::{Backend, RequestHead, pattern::StepLimit};
+use crate::{
+    Backend, Endpoint, Endpoints, RequestHead,
+    pattern::StepLimit,
+    policy::{Shared, balancing::Balancing},
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Release {
@@ -38,6 +43,11 @@ pub struct Member {
     pub service_label: Name,
     /// Stands for this member of this route, and stays the same when the route is compiled again.
     pub id: u64,
+    /// `service-upstream`.
+    uses_cluster_ip: bool,
+    /// A canary Ingress brings its own; other members have the route's.
+    pub(crate) own_balancing: Option<Shared<Balancing>>,
+    pub(crate) can_be_pinned: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,10 +76,15 @@ impl Release {
         Self { otherwise: Draw::only(&members, 0), members, rules: Box::default() }
     }
 
+    pub fn through_cluster_ips(mut self, is_on: bool) -> Self {
+        self.members.iter_mut().for_each(|member| member.uses_cluster_ip = is_on);
+        self
+    }
+
     /// The rule that decides for this request, if any, and the draw that follows.
     pub fn draw_for(&self, request: &RequestHead) -> Result<(Option<&Rule>, &Draw), StepLimit> {
         for rule in &self.rules {
-            if rule.condition.holds(request)? && self.members[rule.owner].backend.is_ready() {
+            if rule.condition.holds(request)? && self.members[rule.owner].is_ready() {
                 return Ok((Some(rule), &rule.then));
             }
         }
@@ -80,11 +95,7 @@ impl Release {
     pub fn live_weights(&self, draw: &Draw) -> Weights {
         let members = self.members.iter().zip(&draw.weights);
         members
-            .map(
-                |(member, &weight)| {
-                    if weight > 0 && member.backend.is_ready() { weight } else { 0 }
-                },
-            )
+            .map(|(member, &weight)| if weight > 0 && member.is_ready() { weight } else { 0 })
             .collect()
     }
 
@@ -105,7 +116,36 @@ impl Member {
 
     fn labelled(route: u64, backend: Arc<Backend>, is_stable: bool, service_label: Name) -> Self {
         let id = identity((route, &backend.service, &backend.port, is_stable, &service_label));
-        Self { backend, is_stable, service_label, id }
+        Self {
+            backend,
+            is_stable,
+            service_label,
+            id,
+            uses_cluster_ip: false,
+            own_balancing: None,
+            can_be_pinned: true,
+        }
+    }
+
+    pub fn endpoints(&self) -> Arc<Endpoints> {
+        self.cluster_ip().unwrap_or_else(|| self.backend.endpoints())
+    }
+
+    /// A mesh may answer for a cluster IP that has no pods of its own.
+    pub fn is_ready(&self) -> bool {
+        self.backend.is_ready() || self.cluster_ip().is_some()
+    }
+
+    /// See [`Backend::next_endpoint`].
+    pub fn next_endpoint(&self, tried: impl Fn(&Endpoint) -> bool) -> Option<Endpoint> {
+        match self.cluster_ip() {
+            Some(only) => only.first().cloned(),
+            None => self.backend.next_endpoint(tried),
+        }
+    }
+
+    fn cluster_ip(&self) -> Option<Arc<Endpoints>> {
+        self.uses_cluster_ip.then(|| self.backend.cluster_ip())?
     }
 }
 

@@ -5,6 +5,7 @@ pub mod forwarding;
 pub mod headers;
 mod ingresses;
 pub mod log;
+pub mod requests;
 
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ use crate::{
 pub static KEYS: &[Group<Settings>] = &[
     ("The client's address", forwarding::KEYS),
     ("Connections", connections::KEYS),
+    ("Requests", requests::KEYS),
     ("Headers", headers::KEYS),
     ("The access log", log::KEYS),
     ("Ingresses", ingresses::KEYS),
@@ -36,6 +38,7 @@ pub struct Settings {
     pub forwarding: Forwarding,
     pub headers: GlobalHeaders,
     pub log: Log,
+    pub head_limits: requests::HeadLimits,
     /// These apply before any route's own.
     pub response: ResponseRules,
     pub keep_alive: Duration,
@@ -127,6 +130,9 @@ impl Settings {
             Some(key) => ((key.parse)(self, text), key.guards),
             None => {
                 let annotation = find(ANNOTATIONS, name).filter(|each| each.is_also_key)?;
+                if annotation.guards != Closes::Nothing {
+                    self.policy.add_guard(annotation.name);
+                }
                 ((annotation.parse)(&mut self.policy, text), annotation.guards)
             }
         })

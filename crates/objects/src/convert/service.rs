@@ -52,7 +52,8 @@ impl Convert for api::Service {
             }
         });
         let selector = spec.selector.into_iter().flatten().collect();
-        Object::Service(Arc::new(Service { key, ports, external_name, cluster_ip, selector }))
+        let uid = self.metadata.uid.map(Name::from);
+        Object::Service(Arc::new(Service { key, uid, ports, external_name, cluster_ip, selector }))
     }
 }
 

@@ -55,7 +55,7 @@ async fn serve_while_busy(client: &Rc<Client>) -> End {
     let service = service_fn(|request| Box::pin(request::handle(client, request)));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
-        .max_buf_size(BUFFER_LIMIT)
+        .max_buf_size(BUFFER_LIMIT.max(client.head_room()))
         .max_headers(HEADER_COUNT_LIMIT)
         .title_case_headers(true)
         .serve_connection(TokioIo::new(Io(client.clone())), service);

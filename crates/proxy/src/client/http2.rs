@@ -26,7 +26,7 @@ pub(super) async fn serve(client: &Rc<Client>) {
     let mut connection = pin!(
         http2::Builder::new(LocalExecutor)
             .max_concurrent_streams(CONCURRENT_STREAMS)
-            .max_header_list_size(HEADER_LIST_LIMIT)
+            .max_header_list_size(HEADER_LIST_LIMIT.max(client.head_room() as u32))
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(SEND_BUFFER_LIMIT)

@@ -14,9 +14,10 @@ use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
+use lodesman_routing::Policy;
 
 use super::spool::Spool;
-use crate::{client::Client, watchdog::Watchdog};
+use crate::{client::Client, telemetry::Record, watchdog::Watchdog};
 
 /// A streamed body that has outgrown this cannot be sent a second time.
 const REPLAY_LIMIT: u64 = 64 << 10;
@@ -87,6 +88,23 @@ impl RequestBody {
         self.incoming.is_none()
             && self.kept.as_ref().is_none_or(|kept| self.position == kept.len())
             && self.spool.as_ref().is_none_or(|spool| spool.is_end())
+    }
+
+    /// gRPC is never buffered, and an upgrade has no body. HTTP/1.0 needs a length.
+    pub fn awaits_buffering(&self, record: &Record) -> bool {
+        self.incoming.is_some()
+            && record.policy().is_some_and(|Policy { protocol, sending, .. }| {
+                !protocol.is_grpc()
+                    && (sending.buffers || sending.is_http10 && self.length.is_none())
+            })
+    }
+
+    /// [`Self::buffer`], within the route's limits.
+    pub async fn buffer_for(&mut self, record: &mut Record) -> Result<(), StatusCode> {
+        let memory = record.policy().map_or(0, |policy| policy.sending.memory);
+        let patience = record.policy().and_then(|policy| policy.timeouts.client_body);
+        let buffered = self.buffer(memory, patience.unwrap_or(record.settings.client_body_timeout));
+        buffered.await.inspect_err(|_| record.received += self.received)
     }
 
     /// Takes in all of a body that has not been read from: up to `memory` bytes in memory, a larger

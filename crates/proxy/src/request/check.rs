@@ -1,23 +1,20 @@
 //! Refuses heads that are too large, or that a backend could read otherwise than we do.
 
 use http::{StatusCode, Version, header, request::Parts};
-
-/// nginx's four buffers of 8 KiB.
-const LINE_LIMIT: usize = 8 << 10;
-const HEAD_LIMIT: usize = 4 * LINE_LIMIT;
+use lodesman_routing::settings::requests::HeadLimits;
 
 /// Returns the length that the head has in HTTP/1.1.
-pub(super) fn head(head: &Parts) -> Result<u64, StatusCode> {
+pub(super) fn head(head: &Parts, limits: HeadLimits) -> Result<u64, StatusCode> {
     let target = head.uri.path_and_query().map_or(0, |target| target.as_str().len());
     let mut length = head.method.as_str().len() + target + "  HTTP/1.1\r\n".len();
-    if length > LINE_LIMIT {
+    if length > limits.line {
         return Err(StatusCode::URI_TOO_LONG);
     }
     let (mut hosts, mut codings) = (0, 0);
     for (name, value) in &head.headers {
         let line = name.as_str().len() + value.len() + ": \r\n".len();
         length += line;
-        if line > LINE_LIMIT || length > HEAD_LIMIT {
+        if line > limits.line || length > limits.head {
             return Err(StatusCode::BAD_REQUEST);
         }
         if name == header::HOST {

@@ -129,7 +129,9 @@ impl Record {
     pub fn routed_head(&self) -> RequestHead<'_> {
         match self.redirect() {
             Some(InternalRedirect { method, uri, .. }) => {
-                RequestHead { method, uri, ..self.own_head() }
+                let mut head = RequestHead { method, uri, ..self.own_head() };
+                head.origin.is_internal = true;
+                head
             }
             None => self.own_head(),
         }
@@ -187,8 +189,10 @@ impl Record {
         }
     }
 
-    pub fn begin_attempt(&mut self, endpoint: Endpoint) {
-        let started = if self.attempts.is_empty() { self.started } else { Instant::now() };
+    /// Time spent on the client's body, or on guards, is not the backend's.
+    pub fn begin_attempt(&mut self, endpoint: Endpoint, has_read_body: bool) {
+        let is_prompt = self.attempts.is_empty() && !has_read_body && self.extras.is_none();
+        let started = if is_prompt { self.started } else { Instant::now() };
         self.attempts.push(Attempt {
             endpoint,
             started,

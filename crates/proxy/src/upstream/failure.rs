@@ -2,7 +2,8 @@
 
 use std::io;
 
-use http::{Method, StatusCode};
+use http::StatusCode;
+use lodesman_routing::policy::retries::Conditions;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
@@ -64,14 +65,16 @@ impl Failure {
         io::Error::other(self.to_string())
     }
 
-    pub(super) fn retry(&self, method: &Method) -> Retry {
-        match self.cause {
-            Cause::Client(_) | Cause::Malformed(_) => Retry::No,
-            // The backend may have acted on the request, so only idempotent methods are sent again.
-            _ if self.was_sent && !method.is_idempotent() => Retry::No,
-            Cause::Timeout(_) => Retry::NextEndpoint,
-            _ if self.was_stale => Retry::FreshConnection,
-            _ => Retry::NextEndpoint,
-        }
+    /// `may_repeat` allows sending again what the backend may have acted on.
+    pub(super) fn retry(&self, on: &Conditions, may_repeat: bool) -> Retry {
+        let is_asked_for = match self.cause {
+            Cause::Client(_) => false,
+            _ if self.was_sent && !may_repeat => false,
+            Cause::Malformed(_) => on.invalid_header,
+            Cause::Timeout(_) => on.timeout,
+            _ if self.was_stale && (on.error || !self.was_sent) => return Retry::FreshConnection,
+            _ => on.error,
+        };
+        if is_asked_for { Retry::NextEndpoint } else { Retry::No }
     }
 }

@@ -3,29 +3,23 @@
 use super::Closes;
 
 const ANNOTATIONS: &str = "
-    affinity affinity-canary-behavior affinity-mode auth-always-set-cookie auth-cache-duration
-    auth-cache-key auth-keepalive auth-keepalive-requests auth-keepalive-share-vars
-    auth-keepalive-timeout auth-method auth-proxy-set-headers auth-realm auth-request-redirect
-    auth-response-headers auth-secret auth-secret-type auth-signin auth-signin-redirect-param
-    auth-tls-error-page auth-tls-match-cn auth-tls-pass-certificate-to-upstream auth-tls-secret
-    auth-tls-verify-client auth-tls-verify-depth auth-type auth-url client-body-buffer-size
-    connection-proxy-header cors-allow-credentials cors-allow-headers cors-allow-methods
-    cors-allow-origin cors-expose-headers cors-max-age custom-http-errors
-    disable-proxy-intercept-errors enable-cors enable-global-auth enable-modsecurity
-    enable-opentelemetry enable-owasp-core-rules enable-rewrite-log fastcgi-index
-    fastcgi-params-configmap from-to-www-redirect http2-push-preload limit-allowlist
-    limit-burst-multiplier limit-connections limit-rate limit-rate-after limit-rpm limit-rps
-    limit-whitelist load-balance mirror-host mirror-request-body mirror-target
+    auth-always-set-cookie auth-cache-duration auth-cache-key auth-keepalive
+    auth-keepalive-requests auth-keepalive-share-vars auth-keepalive-timeout auth-method
+    auth-proxy-set-headers auth-realm auth-request-redirect auth-response-headers auth-secret
+    auth-secret-type auth-signin auth-signin-redirect-param auth-tls-error-page
+    auth-tls-match-cn auth-tls-pass-certificate-to-upstream auth-tls-secret
+    auth-tls-verify-client auth-tls-verify-depth auth-type auth-url cors-allow-credentials
+    cors-allow-headers cors-allow-methods cors-allow-origin cors-expose-headers cors-max-age
+    custom-http-errors disable-proxy-intercept-errors enable-cors enable-global-auth
+    enable-modsecurity enable-opentelemetry enable-owasp-core-rules enable-rewrite-log
+    fastcgi-index fastcgi-params-configmap from-to-www-redirect http2-push-preload
+    limit-allowlist limit-burst-multiplier limit-connections limit-rate limit-rate-after
+    limit-rpm limit-rps limit-whitelist mirror-host mirror-request-body mirror-target
     modsecurity-snippet modsecurity-transaction-id opentelemetry-operation-name
-    opentelemetry-trust-incoming-span proxy-cookie-domain proxy-cookie-path proxy-http-version
-    proxy-next-upstream proxy-next-upstream-timeout proxy-next-upstream-tries
-    proxy-redirect-from proxy-redirect-to proxy-request-buffering proxy-ssl-ciphers
-    proxy-ssl-name proxy-ssl-protocols proxy-ssl-secret proxy-ssl-server-name proxy-ssl-verify
-    proxy-ssl-verify-depth server-alias service-upstream session-cookie-change-on-failure
-    session-cookie-conditional-samesite-none session-cookie-domain session-cookie-expires
-    session-cookie-max-age session-cookie-name session-cookie-path session-cookie-samesite
-    session-cookie-secure ssl-ciphers ssl-passthrough ssl-prefer-server-ciphers stream-snippet
-    upstream-hash-by upstream-hash-by-subset upstream-hash-by-subset-size use-port-in-redirects";
+    opentelemetry-trust-incoming-span proxy-cookie-domain proxy-cookie-path proxy-redirect-from
+    proxy-redirect-to proxy-ssl-ciphers proxy-ssl-name proxy-ssl-protocols proxy-ssl-secret
+    proxy-ssl-server-name proxy-ssl-verify proxy-ssl-verify-depth server-alias ssl-ciphers
+    ssl-passthrough ssl-prefer-server-ciphers stream-snippet use-port-in-redirects";
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     ANNOTATIONS.split_whitespace()

@@ -19,7 +19,9 @@ pub struct Forward {
 pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<Forward, Reply> {
     let route = scope.route.ok_or_else(Reply::not_found)?;
     let (_, draw) = route.release.draw_for(scope.request)?;
-    let drawn = dealer.deal(table, draw, &route.release.live_weights(draw));
+    let weights = route.release.live_weights(draw);
+    let stuck = route.stuck(scope.request, &weights).map(|(member, _)| member);
+    let drawn = stuck.or_else(|| dealer.deal(table, draw, &weights));
     let has_fallback = || route.fallback.as_ref().is_some_and(|each| each.backend.is_ready());
     let Some(member) = drawn.or_else(|| has_fallback().then_some(route.release.members.len()))
     else {

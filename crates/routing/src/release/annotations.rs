@@ -30,6 +30,14 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         },
     ),
     declare(
+        "lodesman/sticky-by",
+        "",
+        "`cookie(\"NAME\")`, `header(\"NAME\")`, `query(\"NAME\")` or `client-ip`: a hash of this value replaces the draw.",
+        |policy, text| {
+            set(&mut policy.rules.sticky_by, grammar::sticky_by(text).map_err(Invalid::from))
+        },
+    ),
+    declare(
         "canary",
         "false",
         "Makes this Ingress a canary of the route with the same host, path and path type.",

@@ -10,7 +10,7 @@ use super::{
     condition::{Condition, Source, Test},
     gcd,
 };
-use crate::{Backend, pattern::Pattern};
+use crate::{Backend, Policy, pattern::Pattern};
 
 /// Totals with no common multiple below this are rounded to it.
 const FINEST_SCALE: u64 = 1 << 32;
@@ -32,25 +32,30 @@ impl Release {
     /// `canaries` come oldest first.
     pub fn with_canaries(
         route: u64,
-        primary: &Member,
-        canaries: &[(&Canary, Arc<Backend>)],
+        (policy, primary): (&Policy, &Member),
+        canaries: &[(&Policy, Arc<Backend>)],
     ) -> Self {
         let label = &primary.service_label;
-        let others = canaries
-            .iter()
-            .map(|(_, backend)| Member::labelled(route, backend.clone(), false, label.clone()));
+        let others = canaries.iter().map(|(own, backend)| Member {
+            uses_cluster_ip: primary.uses_cluster_ip || own.balancing.uses_cluster_ip,
+            own_balancing: Some(own.balancing.clone()),
+            can_be_pinned: !own.affinity.leaves_out_canaries
+                && !policy.affinity.leaves_out_canaries,
+            ..Member::labelled(route, backend.clone(), false, label.clone())
+        });
+        let canaries: Vec<&Canary> = canaries.iter().map(|(own, _)| &*own.canary).collect();
         let members: Box<[_]> = [primary.clone()].into_iter().chain(others).collect();
 
         let mut rules = Vec::new();
         for step in [Canary::header_verdicts, Canary::cookie_verdicts] {
-            for (owner, (canary, _)) in (1..).zip(canaries) {
+            for (owner, canary) in (1..).zip(&canaries) {
                 rules.extend(step(canary).into_iter().map(|(condition, selects)| {
                     let then = Draw::only(&members, if selects { owner } else { 0 });
                     Rule { owner, condition, then }
                 }));
             }
         }
-        let weights = weights(canaries);
+        let weights = weights(&canaries);
         Self {
             otherwise: Draw::new(&members, |member| weights[member]),
             members,
@@ -91,15 +96,15 @@ fn always_or_never(source: &Source) -> Vec<Verdict> {
 }
 
 /// The primary's weight, then each canary's, over a common total.
-fn weights(canaries: &[(&Canary, Arc<Backend>)]) -> Vec<u64> {
-    let totals = canaries.iter().map(|(canary, _)| u64::from(canary.total.max(1)));
+fn weights(canaries: &[&Canary]) -> Vec<u64> {
+    let totals = canaries.iter().map(|canary| u64::from(canary.total.max(1)));
     let scale = totals.clone().fold(1, |scale, total| {
         (scale / gcd(scale, total)).saturating_mul(total).min(FINEST_SCALE)
     });
     let shares = canaries
         .iter()
         .zip(totals)
-        .map(|((canary, _), total)| u64::from(canary.weight).min(total) * scale / total);
+        .map(|(canary, total)| u64::from(canary.weight).min(total) * scale / total);
     let rest = scale.saturating_sub(shares.clone().sum());
     [rest].into_iter().chain(shares).collect()
 }

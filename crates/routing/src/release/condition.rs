@@ -46,11 +46,20 @@ impl Condition {
 }
 
 impl Source {
-    fn read<'r>(&self, request: &RequestHead<'r>) -> Option<Cow<'r, [u8]>> {
+    pub fn read<'r>(&self, request: &RequestHead<'r>) -> Option<Cow<'r, [u8]>> {
         match self {
             Self::Cookie(name) => request.cookie(name).map(Cow::Borrowed),
             Self::Header(name) => request.header(name),
             Self::Query(name) => request.parameter(name).map(Cow::Borrowed),
+        }
+    }
+
+    /// Its kind and its name.
+    pub fn words(&self) -> (&'static str, &str) {
+        match self {
+            Self::Cookie(name) => ("cookie", name),
+            Self::Header(name) => ("header", name.as_str()),
+            Self::Query(name) => ("query", name),
         }
     }
 
@@ -68,11 +77,7 @@ impl Source {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quoted = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"");
-        let (kind, name) = match &self.source {
-            Source::Cookie(name) => ("cookie", &**name),
-            Source::Header(name) => ("header", name.as_str()),
-            Source::Query(name) => ("query", &**name),
-        };
+        let (kind, name) = self.source.words();
         write!(f, "{kind}(\"{}\", ", quoted(name))?;
         match &self.test {
             Test::Equals(value) => write!(f, "\"{}\")", quoted(&String::from_utf8_lossy(value))),

@@ -4,14 +4,15 @@ use foldhash::{HashMap, HashSet};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use super::{Draw, Weights, gcd};
-use crate::RouteTable;
+use crate::{RouteTable, balance::Latencies};
 
-/// One worker's decks.
+/// One worker's decks, and what else it needs to choose.
 pub struct Dealer {
     decks: HashMap<u64, Deck>,
     /// The number of decks at which those of vanished draws are next cleared out.
     sweep_at: usize,
-    rng: SmallRng,
+    pub(crate) rng: SmallRng,
+    pub(crate) latencies: Latencies,
 }
 
 /// Deals each member exactly its share of every cycle, in random order.
@@ -23,7 +24,12 @@ struct Deck {
 
 impl Dealer {
     pub fn new(seed: u64) -> Self {
-        Self { decks: HashMap::default(), sweep_at: 0, rng: SmallRng::seed_from_u64(seed) }
+        Self {
+            decks: HashMap::default(),
+            sweep_at: 0,
+            rng: SmallRng::seed_from_u64(seed),
+            latencies: Latencies::default(),
+        }
     }
 
     /// The member whose turn it is; `None` when every weight is 0.

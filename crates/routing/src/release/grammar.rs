@@ -2,7 +2,10 @@
 
 use lodesman_objects::Name;
 
-use super::condition::{Condition, Source, Test};
+use super::{
+    condition::{Condition, Source, Test},
+    sticky::StickyBy,
+};
 use crate::{
     pattern::{Case, Pattern},
     report::did_you_mean,
@@ -68,6 +71,16 @@ pub(crate) fn weights(text: &str) -> Entries<u64> {
         }
     }
     Entries { valid: kept, ..entries }
+}
+
+pub(crate) fn sticky_by(text: &str) -> Result<StickyBy, String> {
+    if text == "client-ip" {
+        return Ok(StickyBy::ClientIp);
+    }
+    let mut line = Line { number: 1, text, rest: text };
+    let source = line.source("`header`, `cookie`, `query` or `client-ip`")?;
+    line.punctuation(')')?;
+    line.rest.is_empty().then_some(StickyBy::Value(source)).ok_or_else(|| line.expected("no more"))
 }
 
 fn entries<T>(text: &str, value: impl Fn(&mut Line) -> Result<T, String>) -> Entries<T> {
@@ -143,11 +156,23 @@ impl<'t> Line<'t> {
     }
 
     fn condition(&mut self) -> Result<Condition, String> {
+        let source = self.source("`header`, `cookie` or `query`")?;
+        self.punctuation(',')?;
+        let test = match self.rest.starts_with('/') {
+            true => Test::Contains(self.regex()?),
+            false => Test::Equals(self.string("a \"value\" or a /regex/")?.into_bytes().into()),
+        };
+        self.punctuation(')')?;
+        Ok(Condition { source, test, missing_is_empty: true })
+    }
+
+    /// Up to the end of the name: `header("name"`.
+    fn source(&mut self, choices: &str) -> Result<Source, String> {
         const KINDS: [&str; 3] = ["header", "cookie", "query"];
         let kind = self.word();
         if !KINDS.contains(&kind) {
             let hint = did_you_mean(kind, KINDS).map(|hint| format!("; {hint}"));
-            return Err(self.expected("`header`, `cookie` or `query`") + &hint.unwrap_or_default());
+            return Err(self.expected(choices) + &hint.unwrap_or_default());
         }
         self.advance(kind.len());
         self.punctuation('(')?;
@@ -163,13 +188,7 @@ impl<'t> Line<'t> {
             self.rest = at_name;
             return Err(format!("{name:?} is not a valid {kind} name"));
         };
-        self.punctuation(',')?;
-        let test = match self.rest.starts_with('/') {
-            true => Test::Contains(self.regex()?),
-            false => Test::Equals(self.string("a \"value\" or a /regex/")?.into_bytes().into()),
-        };
-        self.punctuation(')')?;
-        Ok(Condition { source, test, missing_is_empty: true })
+        Ok(source)
     }
 
     fn string(&mut self, what: &str) -> Result<String, String> {

@@ -8,6 +8,7 @@ use super::{
     Draw, Member, Release, Rule,
     condition::{Condition, Test},
     grammar::{Broken, Entries},
+    sticky::StickyBy,
 };
 use crate::{
     Backend,
@@ -21,6 +22,7 @@ pub(crate) struct Rules {
     pub matches: Entries<Condition>,
     pub weights: Entries<u64>,
     pub mode: MatchMode,
+    pub sticky_by: Option<StickyBy>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

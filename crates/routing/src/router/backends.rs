@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use lodesman_objects::{Key, Kind, PortRef, Protocol, Service, ServicePort};
 
 use super::store::Store;
-use crate::{AddressGuard, Backend, Endpoint};
+use crate::{AddressGuard, Backend, Endpoint, Endpoints};
 
 pub(super) struct Backends {
     guard: AddressGuard,
@@ -27,7 +27,7 @@ impl Backends {
         cells.retain(|cell| cell.strong_count() > 0);
         cells.iter().filter_map(Weak::upgrade).find(|cell| cell.port == *port).unwrap_or_else(
             || {
-                let endpoints = resolve(store, service, port, self.guard).unwrap_or_default();
+                let endpoints = endpoints(store, service, port, self.guard);
                 let cell = Arc::new(Backend::new(service.clone(), port.clone(), endpoints));
                 cells.push(Arc::downgrade(&cell));
                 cell
@@ -50,8 +50,10 @@ impl Backends {
         let mut is_replaced = false;
         cells.retain(|cell| {
             let Some(cell) = cell.upgrade() else { return false };
-            let endpoints = resolve(store, service, &cell.port, self.guard).unwrap_or_default();
-            if routes_change && endpoints.is_empty() && cell.is_ready() {
+            let endpoints = endpoints(store, service, &cell.port, self.guard);
+            let turns_empty = endpoints.is_empty() && cell.is_ready()
+                || endpoints.cluster_ip.is_none() && cell.cluster_ip().is_some();
+            if routes_change && turns_empty {
                 is_replaced = true;
                 return false;
             }
@@ -70,6 +72,18 @@ impl Backends {
 pub(super) fn first_port(store: &Store, service: &Key) -> PortRef {
     let first = store.services.get(service).and_then(|service| service.ports.first());
     PortRef::Number(first.map_or(80, |port| port.port))
+}
+
+fn endpoints(store: &Store, key: &Key, port: &PortRef, guard: AddressGuard) -> Endpoints {
+    let mut endpoints = Endpoints::from(resolve(store, key, port, guard).unwrap_or_default());
+    if let Some(service) = store.services.get(key) {
+        let address = service.cluster_ip.filter(|address| guard.refusal(*address).is_none());
+        endpoints.cluster_ip = address.zip(service_port(service, port)).map(|(address, port)| {
+            Arc::new(vec![Endpoint::Address(SocketAddr::new(address, port.port))].into())
+        });
+        endpoints.salt.clone_from(&service.uid);
+    }
+    endpoints
 }
 
 fn resolve(

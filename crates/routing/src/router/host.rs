@@ -11,8 +11,8 @@ use super::{
     server::furnish,
 };
 use crate::{
-    Backend, Route, Settings,
-    release::{Canary, Release},
+    Backend, Policy, Route, Settings,
+    release::Release,
     table::{Host, HostTls, Paths},
 };
 
@@ -105,7 +105,7 @@ impl Merger<'_> {
     }
 
     fn attach_canaries(&mut self, claims: &[Claim], routes: &mut [Arc<Route>]) {
-        let mut attached: HashMap<usize, Vec<(&Canary, Arc<Backend>)>> = HashMap::default();
+        let mut attached: HashMap<usize, Vec<(&Policy, Arc<Backend>)>> = HashMap::default();
         for (ingress, claim) in claims.iter().filter(|(each, _)| !each.policy.canary.is_withheld) {
             let rules = claim.routes.iter().map(|(route, place)| (route, place.field()));
             let catch_all = claim.implicit.as_ref().filter(|_| self.name.is_empty());
@@ -127,7 +127,7 @@ impl Merger<'_> {
                         attached
                             .entry(index)
                             .or_default()
-                            .push((&ingress.policy.canary, member.backend.clone()));
+                            .push((&ingress.policy, member.backend.clone()));
                     }
                 }
             }
@@ -135,7 +135,8 @@ impl Merger<'_> {
         for (index, canaries) in attached {
             let route = Arc::make_mut(&mut routes[index]);
             if let Some(primary) = route.release.members.first() {
-                route.release = Release::with_canaries(route.id, primary, &canaries);
+                route.release =
+                    Release::with_canaries(route.id, (&route.policy, primary), &canaries);
             }
         }
     }

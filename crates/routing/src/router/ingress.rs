@@ -88,7 +88,7 @@ impl Compiler<'_> {
             hosts.iter().enumerate().map(|(index, host)| (host.name.clone(), index)).collect();
         for (group, release) in groups.iter().zip(releases) {
             let route = Route {
-                release,
+                release: release.through_cluster_ips(policy.balancing.uses_cluster_ip),
                 ..self.route(ingress, &policy, group.host, group.path, group.is_exact)
             };
             if let (Some(route), Some(&host)) =
@@ -131,10 +131,10 @@ impl Compiler<'_> {
                 "a header's value or pattern has no effect without `canary-by-header`",
             );
         }
-        if canary.enabled && !policy.rules.is_empty() {
+        if canary.enabled && (!policy.rules.is_empty() || policy.rules.sticky_by.is_some()) {
             self.report.warn(
                 field("canary"),
-                "`service-match` and `service-weight` have no effect on a canary Ingress",
+                "`service-match`, `service-weight` and `lodesman/sticky-by` have no effect on a canary Ingress",
             );
         }
     }
@@ -151,7 +151,16 @@ impl Compiler<'_> {
                         .warn(field, "only a Service can be a backend, so this path is skipped");
                     continue;
                 };
-                let backend = self.backend(ingress, backend, field);
+                let backend = self.backend(ingress, backend, field.clone());
+                let service = self.store.services.get(&backend.service);
+                if policy.balancing.uses_cluster_ip
+                    && backend.cluster_ip().is_none()
+                    && service.is_some_and(|service| service.external_name.is_none())
+                {
+                    let message =
+                        "`service-upstream` finds no usable cluster IP, so the pods are used";
+                    self.report.warn(field, message);
+                }
                 let (host, is_exact, path) =
                     (&rule.host, path.path_type == PathType::Exact, &path.path);
                 let position = *positions.entry((host, path, is_exact)).or_insert_with(|| {
@@ -235,7 +244,8 @@ impl Compiler<'_> {
             let implicit = (!name.is_empty() || ingress.rules.is_empty()).then(|| {
                 let mut route = self.route(ingress, policy, &name, &"/".into(), false);
                 route.release =
-                    Release::single(route.id, own.clone().or_else(|| self.default_backend()));
+                    Release::single(route.id, own.clone().or_else(|| self.default_backend()))
+                        .through_cluster_ips(own.is_some() && policy.balancing.uses_cluster_ip);
                 route.is_implicit = true;
                 route.is_default_backend = own.is_none();
                 Arc::new(route)

@@ -109,6 +109,7 @@ pub fn service(name: &str) -> Change {
     let key = Key::new("default", name);
     Change::Put(Object::Service(Arc::new(Service {
         key,
+        uid: None,
         ports: [port].into(),
         external_name: None,
         cluster_ip: None,

@@ -61,8 +61,13 @@ fn describe_shares(shares: &[Share]) -> Vec<String> {
         let percent = percent(share.percent);
         let line = format!("{style}{percent:>6}{style:#}  {:width$}  ", name(share));
         lines.push((line + &printable(&endpoints.join(", "))).trim_end().to_owned());
+        let choice = share.choice.as_ref().map(|choice| format!("endpoint: {choice}"));
         lines.extend(
-            share.note.iter().map(|note| format!("{:8}{DIM}{}{DIM:#}", "", printable(note))),
+            share
+                .note
+                .iter()
+                .chain(&choice)
+                .map(|note| format!("{:8}{DIM}{}{DIM:#}", "", printable(note))),
         );
     }
     lines

@@ -42,6 +42,8 @@ pub(crate) struct Expected {
     pub may_upgrade: bool,
     /// Also those headers that a client does not usually get.
     pub keeps_all: bool,
+    /// The request leads the backend to close, whether or not it says so.
+    pub closes: bool,
 }
 
 impl Outgoing {
@@ -53,19 +55,30 @@ impl Outgoing {
         let mut text = Vec::with_capacity(record.received.min(HEAD_LIMIT as u64) as usize + 384);
         // An absolute target may have a query and no path.
         let root: &[u8] = if target.starts_with('/') { b" " } else { b" /" };
-        for part in [head.method.as_str().as_bytes(), root, target.as_bytes(), b" HTTP/1.1\r\n"] {
+        let upgrade = headers::upgrade(record).filter(|_| length == Some(0));
+        let (sending, retries) =
+            record.policy().map(|policy| (policy.sending, policy.retries)).unwrap_or_default();
+        // HTTP/1.0 has neither upgrades nor chunks.
+        let is_http10 = sending.is_http10 && upgrade.is_none() && length.is_some();
+        let version = if is_http10 { b" HTTP/1.0\r\n" } else { b" HTTP/1.1\r\n" };
+        for part in [head.method.as_str().as_bytes(), root, target.as_bytes(), version] {
             text.extend_from_slice(part);
         }
         text.set("Host", &headers::host(&scope));
-        let upgrade = headers::upgrade(record).filter(|_| length == Some(0));
         if let Some(protocols) = upgrade {
             text.set("Upgrade", protocols.as_bytes());
             text.set("Connection", b"upgrade");
+        } else if let Some(option) = sending.connection {
+            text.set("Connection", option.as_bytes());
         }
+        let is_framed = || {
+            [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
+                .iter()
+                .any(|name| head.headers.contains_key(name))
+        };
         match length {
             None => text.set("Transfer-Encoding", b"chunked"),
-            Some(0)
-                if head.method.is_safe() || !head.headers.contains_key(header::CONTENT_LENGTH) => {}
+            Some(0) if head.method.is_safe() || !is_framed() => {}
             Some(length) => {
                 text.set("Content-Length", itoa::Buffer::new().format(length).as_bytes())
             }
@@ -76,8 +89,10 @@ impl Outgoing {
             is_head: head.method == Method::HEAD,
             may_upgrade: upgrade.is_some(),
             keeps_all: response_rules::need_all_headers(record),
+            closes: sending.closes(),
         };
-        Self { text, is_idempotent: head.method.is_idempotent(), expected }
+        // Without a second try, a pooled connection has to be checked first.
+        Self { text, is_idempotent: head.method.is_idempotent() && retries.on.error, expected }
     }
 }
 
@@ -205,7 +220,7 @@ fn interpret(
         (None, true) => Decoder::ChunkSize,
         (None, false) => Decoder::UntilClose,
     };
-    keeps_alive &= decoder != Decoder::UntilClose;
+    keeps_alive &= decoder != Decoder::UntilClose && !expected.closes;
     Ok(Head { status, headers, internal_redirect, decoder, keeps_alive })
 }
 

@@ -1,0 +1,128 @@
+//! The affinity cookie's value: `v1.KEY`, then `.SERVICE` or `.SERVICE-POD` for each pin, in hex.
+//!
+//! Routes may share a cookie, so each leaves the key and the others' pins as they are.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use super::hash;
+use crate::{Member, RequestHead};
+
+const MOST_PINS: usize = 8;
+const LONGEST_INHERITED: usize = 128;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Cookie {
+    /// ingress-nginx's two fields, each with a `|` after it. It reads no further, so a client that
+    /// goes back to it still has its session.
+    inherited: String,
+    /// Random; hashed to a pod when no pin names one.
+    pub key: u64,
+    /// Oldest first.
+    pins: SmallVec<[Pin; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Pin {
+    service: u64,
+    pod: Option<u64>,
+}
+
+impl Cookie {
+    pub fn new(key: u64) -> Self {
+        Self { inherited: String::new(), key, pins: SmallVec::new() }
+    }
+
+    pub fn of(request: &RequestHead, name: &str) -> Option<Self> {
+        Self::parse(std::str::from_utf8(request.cookie(name)?).ok()?)
+    }
+
+    /// The member that it pins, of a route's.
+    pub fn version(&self, members: &[Member]) -> Option<usize> {
+        self.pins.iter().find_map(|pin| members.iter().position(|member| pin.names(member)))
+    }
+
+    pub fn pod(&self, member: &Member) -> Option<u64> {
+        self.pins.iter().find(|pin| pin.names(member))?.pod
+    }
+
+    /// Returns whether that is a change.
+    pub fn pin(&mut self, members: &[Member], chosen: &Member, pod: Option<u64>) -> bool {
+        let is_ours = |pin: &Pin| members.iter().any(|member| pin.names(member));
+        let pin = Pin { service: chosen.backend.tag(), pod };
+        if self.pins.iter().find(|pin| is_ours(pin)) == Some(&pin) {
+            return false;
+        }
+        self.pins.retain(|pin| !is_ours(pin));
+        if self.pins.len() == MOST_PINS {
+            self.pins.remove(0);
+        }
+        self.pins.push(pin);
+        true
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.splitn(3, '|');
+        let (first, Some(second)) = (fields.next()?, fields.next()) else {
+            return Self::parse_own(text);
+        };
+        let inherited = format!("{first}|{second}|");
+        let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'|');
+        if inherited.len() > LONGEST_INHERITED || !inherited.bytes().all(is_safe) {
+            return None;
+        }
+        // Requests that set out together with ingress-nginx's cookie all get the same key.
+        let own = fields.next().and_then(Self::parse_own);
+        Some(Self { inherited, ..own.unwrap_or_else(|| Self::new(hash::fixed(first))) })
+    }
+
+    fn parse_own(text: &str) -> Option<Self> {
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let mut fields = text.strip_prefix("v1.")?.split('.');
+        let key = hex(fields.next()?)?;
+        let pins = fields.take(MOST_PINS).map(|field| match field.split_once('-') {
+            Some((service, pod)) => Some(Pin { service: hex(service)?, pod: Some(hex(pod)?) }),
+            None => Some(Pin { service: hex(field)?, pod: None }),
+        });
+        Some(Self { pins: pins.collect::<Option<_>>()?, ..Self::new(key) })
+    }
+}
+
+impl Pin {
+    fn names(&self, member: &Member) -> bool {
+        self.service == member.backend.tag()
+    }
+}
+
+impl fmt::Display for Cookie {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}v1.{:016x}", self.inherited, self.key)?;
+        self.pins.iter().try_for_each(|pin| {
+            write!(f, ".{:016x}", pin.service)?;
+            pin.pod.map_or(Ok(()), |pod| write!(f, "-{pod:016x}"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::Cookie;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn what_is_read_is_written_back_safely_and_means_the_same(
+            text in r"([0-9a-f.; é]{0,4}\|){0,2}(v1\.)?([0-9a-f]{0,17}[.+-]?){0,5}",
+        ) {
+            if let Some(cookie) = Cookie::parse(&text) {
+                let written = cookie.to_string();
+                prop_assert!(written.bytes().all(|byte| byte.is_ascii_graphic() && byte != b';'));
+                prop_assert_eq!(Cookie::parse(&written), Some(cookie));
+            }
+        }
+    }
+}
