@@ -3,6 +3,7 @@
 mod http1;
 mod http2;
 mod io;
+mod opening;
 mod tunnel;
 
 use std::{
@@ -13,15 +14,17 @@ use std::{
 
 use lodesman_routing::Connection;
 use tokio::{net::TcpStream, time::timeout};
-pub(crate) use tunnel::Tunnel;
+pub(crate) use tunnel::{Tunnel, relay};
 
-use self::io::Wire;
-use crate::{listen::Accepted, stream::Stream, worker::Worker};
+use self::{io::Wire, opening::{Opened, open}};
+use crate::{listen::{Accepted, Purpose}, stream::Stream, streams::tcp, worker::Worker};
 
 /// How long a client may take over its handshake, or over a request's head.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a client may take no more of a response.
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+/// ingress-nginx sets no limit on a connection that is passed through; this one reaps dead ones.
+const PASSTHROUGH_TIMEOUT: Duration = Duration::from_hours(24);
 /// How often a connection with a request in flight looks at its deadlines.
 const BUSY_TICK: Duration = Duration::from_secs(5);
 /// In a drain, a connection this quiet is closed; a busier one is told so in its next response.
@@ -33,6 +36,8 @@ pub(crate) struct Client {
     pub connection: Connection,
     /// HTTP/1.1 cannot carry another request until this one's body has been read.
     pub has_unread_body: Cell<bool>,
+    /// No further request can succeed on it, so the client is asked to connect anew.
+    pub is_retired: Cell<bool>,
     /// Left by a request that was answered with 101.
     pub tunnel: Cell<Option<Box<Tunnel>>>,
     wire: RefCell<Wire>,
@@ -43,19 +48,28 @@ pub(crate) struct Client {
 
 pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accepted) {
     let Accepted { peer, port, slot: _slot } = accepted;
-    let stream = match port.is_secure {
+    let mut connection = Connection::new(peer, port.number, port.purpose == Purpose::Https);
+    let (has_proxy_header, uses_http2) = worker.with_table(|table| {
+        (table.settings.forwarding.uses_proxy_protocol, table.settings.tls.uses_http2)
+    });
+    let stream = match connection.is_secure || has_proxy_header {
         false => Stream::Plain(socket),
         true => {
-            let handshake = Box::pin(worker.shared.tls.accept(socket, &worker));
-            let Some(Ok(stream)) = patiently(&worker, HEAD_TIMEOUT, handshake).await else {
-                return;
-            };
-            stream
+            let opening = Box::pin(open(&worker, socket, &mut connection, has_proxy_header));
+            match patiently(&worker, HEAD_TIMEOUT, opening).await {
+                Some(Ok(Opened::Http(stream))) => stream,
+                Some(Ok(Opened::PassedThrough(socket, backend, hello))) => {
+                    let pass = tcp::pass(&worker, socket, &backend, hello.into(), PASSTHROUGH_TIMEOUT);
+                    return Box::pin(pass).await;
+                }
+                _ => return,
+            }
         }
     };
     let client = Rc::new(Client {
         worker,
-        connection: Connection::new(peer, port.number, port.is_secure),
+        connection,
+        is_retired: Cell::new(false),
         has_unread_body: Cell::new(false),
         tunnel: Cell::new(None),
         wire: RefCell::new(Wire::new(stream)),
@@ -66,7 +80,7 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
     if !client.wait_for_bytes(HEAD_TIMEOUT).await {
         return;
     }
-    let is_http2 = client.wire.borrow().starts_http2();
+    let is_http2 = client.wire.borrow().starts_http2(uses_http2);
     match is_http2 {
         true => Box::pin(http2::serve(&client)).await,
         false => http1::serve(&client).await,
@@ -74,7 +88,7 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
 }
 
 /// Waits up to `limit`, but only briefly once a drain has begun.
-async fn patiently<T>(
+pub(crate) async fn patiently<T>(
     worker: &Worker,
     limit: Duration,
     future: impl Future<Output = T>,
@@ -109,7 +123,7 @@ impl Client {
     }
 
     pub fn has_had(&self, requests: u32) -> bool {
-        self.requests.get() >= requests
+        self.requests.get() >= requests || self.is_retired.get()
     }
 
     /// Makes the close a reset, so that a cut-off response cannot pass for a whole one.

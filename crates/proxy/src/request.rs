@@ -1,10 +1,14 @@
 //! The path of one request: check it, route it, guard it, forward it, and answer.
 
 mod body;
+mod certificate;
 mod check;
-mod error_page;
+pub(crate) mod error_page;
+mod filter;
+pub(crate) mod limit;
 mod guard;
 pub(crate) mod headers;
+mod mirror;
 mod respond;
 pub(crate) mod response_rules;
 mod spool;
@@ -35,7 +39,13 @@ pub(crate) fn handle(
     let body = RequestBody::new(client, body);
     let mut record = Record::open(client, head);
     async move {
-        match serve(&mut record, body).await {
+        let outcome = match serve(&mut record, body).await {
+            error if error_page::is_due(&record, &error) => {
+                Box::pin(error_page::fetch(&mut record, error)).await
+            }
+            outcome => outcome,
+        };
+        match outcome {
             Ok(answer) => Ok(respond(record, answer)),
             Err(own) => reply(record, own),
         }
@@ -47,7 +57,11 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
     record.received = check::head(&record.head, record.settings.head_limits)?;
     for _ in 0..INTERNAL_REDIRECT_LIMIT {
         route(record, &mut body)?;
-        guard::admit(record)?;
+        limit::admit(record)?;
+        if guard::is_needed(record) {
+            Box::pin(guard::admit(record)).await?;
+        }
+        mirror::copy(record, &mut body);
         if body.awaits_buffering(record) {
             Box::pin(body.buffer_for(record)).await?;
         }
@@ -59,17 +73,18 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
         };
         let Ok(uri) = Uri::from_maybe_shared(target) else { break };
         record.redirect_internally(uri, answer.headers);
-        body = RequestBody::empty(&record.client);
+        body = RequestBody::empty();
     }
     Err(StatusCode::INTERNAL_SERVER_ERROR.into())
 }
 
 fn route(record: &mut Record, body: &mut RequestBody) -> Result<(), Reply> {
-    let reply;
-    (record.route, record.visit, reply) = record.client.worker.with_table(|table| {
+    let (reply, client_auth);
+    (record.route, record.visit, reply, client_auth) = record.client.worker.with_table(|table| {
         let decision = decide(table, &record.routed_head());
-        (decision.route.cloned(), decision.visit, decision.reply)
+        (decision.route.cloned(), decision.visit, decision.reply, decision.client_auth.cloned())
     });
+    certificate::apply(record, client_auth.as_deref(), reply.as_ref());
     body.limit_to(record.policy().and_then(|policy| policy.body_limit))?;
     reply.map_or(Ok(()), Err)
 }

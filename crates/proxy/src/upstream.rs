@@ -5,6 +5,7 @@ mod failure;
 mod grpc;
 mod http1;
 mod pool;
+pub(crate) mod subrequest;
 mod tries;
 
 use std::{
@@ -15,13 +16,13 @@ use std::{
 };
 
 use bytes::Bytes;
-pub(crate) use dial::Resolver;
+pub(crate) use dial::{Resolver, addresses, connect};
 pub(crate) use failure::Failure;
 use failure::Retry;
 pub(crate) use grpc::GrpcPool;
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
-use lodesman_routing::{BackendProtocol, Endpoint, Forward, Timeouts};
+use lodesman_routing::{BackendProtocol, Endpoint, Forward, Timeouts, TlsClient};
 pub(crate) use pool::Pool;
 use tries::Tries;
 
@@ -51,6 +52,8 @@ struct Target<'a> {
     worker: &'a Rc<Worker>,
     endpoint: &'a Endpoint,
     protocol: BackendProtocol,
+    /// `None` verifies nothing.
+    tls: Option<&'a TlsClient>,
     timeouts: Timeouts,
     may_reuse: bool,
     started: Instant,
@@ -79,6 +82,7 @@ pub(crate) async fn forward(
             worker: &record.client.worker,
             endpoint: &endpoint,
             protocol: forward.protocol,
+            tls: record.policy().and_then(|policy| policy.backend_tls.client.as_deref()),
             timeouts,
             may_reuse,
             started: record.started,

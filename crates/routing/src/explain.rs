@@ -1,5 +1,7 @@
 //! Why a request goes where it does.
 
+mod guards;
+
 use std::{borrow::Cow, sync::Arc};
 
 use lodesman_objects::{Key, Name};
@@ -20,6 +22,9 @@ pub struct Explanation {
     pub rule: Option<String>,
     /// Every Service of the route; empty when the request never reaches a draw.
     pub shares: Vec<Share>,
+    /// The requests that it leads to besides: to an auth server, and to a mirror.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
     pub outcome: Outcome,
 }
 
@@ -72,14 +77,17 @@ pub enum Outcome {
 }
 
 pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
-    let Decision { route, visit, reply } = decide(table, request);
+    let Decision { route, visit, reply, .. } = decide(table, request);
     let scope = Scope {
         request,
         route: route.map(|route| &**route),
         member: None,
         visit: visit.as_deref(),
     };
-    let reply = reply.or_else(|| refusal(route?, request));
+    let judged = reply.map_or(Ok(route), Err).and_then(|route| {
+        route.map_or(Ok(Vec::new()), |route| guards::judge(route, &scope))
+    });
+    let (calls, reply) = judged.map_or_else(|reply| (Vec::new(), Some(reply)), |calls| (calls, None));
     let open = route.filter(|_| reply.is_none());
     let (rule, shares) = open.and_then(|route| shares(route, &scope)).unwrap_or_default();
     let found = route.zip(address(request).ok()).map(|(route, (name, path))| Located {
@@ -93,6 +101,7 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
         candidates: found.as_ref().map(|found| candidates(table, found)).unwrap_or_default(),
         rule,
         shares,
+        calls,
         outcome: match reply.map_or_else(|| choose(table, &scope, &mut Dealer::new(0)), Err) {
             Ok(forward) => Outcome::Forward {
                 target: forward.target.unwrap_or_else(|| request.target().into()),
@@ -100,8 +109,11 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
             },
             Err(reply) => Outcome::Reply {
                 status: reply.status.as_u16(),
+                reason: match route.and_then(|route| page_maker(table, route, &reply)) {
+                    Some(service) => format!("{}; {service} makes the page", reply.reason),
+                    None => reply.reason.into(),
+                },
                 location: reply.location,
-                reason: reply.reason.into(),
             },
         },
     }
@@ -114,15 +126,12 @@ struct Located<'a> {
     path: Cow<'a, [u8]>,
 }
 
-/// What the guards answer, as far as that is known without a password or a server.
-fn refusal(route: &Route, request: &RequestHead) -> Option<Reply> {
-    let access = &route.policy.access;
-    (access.verdict(request) == Some(false) && !access.satisfies_any).then(|| {
-        Reply::new(
-            http::StatusCode::FORBIDDEN,
-            format!("the address {} is not let in", request.origin.client),
-        )
-    })
+/// The Service that answers in place of `reply`, under `custom-http-errors`.
+fn page_maker(table: &RouteTable, route: &Route, reply: &Reply) -> Option<Key> {
+    let culprit = crate::policy::error_pages::Culprit::Proxy(reply);
+    let pages = route.error_page_route(table)?;
+    let service = pages.members().next()?.backend.service.clone();
+    route.intercepts(&table.settings, reply.status, culprit).then_some(service)
 }
 
 fn describe(host: &Host, route: &Route) -> ExplainedRoute {

@@ -16,6 +16,7 @@ mod pattern;
 pub mod policy;
 mod ranges;
 mod release;
+mod remote;
 mod report;
 mod request;
 mod rewrite;
@@ -24,6 +25,7 @@ pub mod settings;
 mod snippet;
 mod table;
 mod template;
+mod tls;
 mod visit;
 
 pub use backend::{AddressGuard, Backend, Endpoint, Endpoints};
@@ -35,14 +37,18 @@ pub use explain::{Candidate, ExplainedRoute, Explanation, Outcome, Share, explai
 pub use options::Options;
 pub use policy::{
     ANNOTATIONS, Policy,
+    backend_tls::TlsClient,
+    client_certificates::{ClientAuth, is_certificate_header},
     proxying::{BackendProtocol, Timeouts},
     response::ResponseRules,
     retries::Retries,
 };
 pub use release::{Dealer, Member};
+pub use remote::Remote;
 pub use request::{Origin, RequestHead};
-pub use router::Router;
+pub use router::{Audit, Example, Reason, Router, Verdict};
 pub use settings::{KEYS, Settings};
-pub use table::{Route, RouteTable};
+pub use table::{Handshake, Terms, Route, RouteTable};
 pub use template::{Escape, Fact, Observer, Scope, Template};
+pub use tls::{Offer, Session, check_possession};
 pub use visit::Visit;

@@ -3,8 +3,19 @@
 pub mod access;
 pub(crate) mod affinity;
 pub(crate) mod balancing;
+pub(crate) mod aliases;
+pub mod basic_auth;
 mod buffers;
+pub mod backend_tls;
+pub(crate) mod client_certificates;
+pub(crate) mod handshake;
+pub mod cors;
+pub mod error_pages;
+pub mod limits;
+pub mod replacements;
+pub mod external_auth;
 pub mod headers;
+pub mod mirror;
 pub mod proxying;
 pub(crate) mod redirects;
 pub mod response;
@@ -43,6 +54,17 @@ pub static ANNOTATIONS: &[Group<Policy>] = &[
     ("Requests to backends", sending::ANNOTATIONS),
     ("Headers and logging", headers::ANNOTATIONS),
     ("Source ranges", access::ANNOTATIONS),
+    ("Rate and connection limits", limits::ANNOTATIONS),
+    ("CORS", cors::ANNOTATIONS),
+    ("Cookies and redirects from a backend", replacements::ANNOTATIONS),
+    ("Error pages", error_pages::ANNOTATIONS),
+    ("Aliases", aliases::ANNOTATIONS),
+    ("Passwords", basic_auth::ANNOTATIONS),
+    ("Auth servers", external_auth::ANNOTATIONS),
+    ("Mirroring", mirror::ANNOTATIONS),
+    ("Client certificates", client_certificates::ANNOTATIONS),
+    ("TLS towards clients", handshake::ANNOTATIONS),
+    ("TLS towards backends", backend_tls::ANNOTATIONS),
     ("Snippets", snippet::ANNOTATIONS),
     ("Buffers", buffers::ANNOTATIONS),
 ];
@@ -59,8 +81,19 @@ pub struct Policy {
     pub(crate) affinity: Shared<affinity::Affinity>,
     pub(crate) balancing: Shared<balancing::Balancing>,
     pub access: Shared<Access>,
+    pub basic_auth: Shared<basic_auth::BasicAuth>,
+    pub external_auth: Shared<external_auth::ExternalAuth>,
+    pub mirror: Shared<mirror::Mirror>,
     pub headers: Shared<Headers>,
     pub response: Shared<ResponseRules>,
+    pub limits: Shared<limits::Limits>,
+    pub cors: Shared<cors::Cors>,
+    pub replacements: Shared<replacements::Replacements>,
+    pub(crate) error_pages: Shared<error_pages::ErrorPages>,
+    pub(crate) aliases: Shared<aliases::Aliases>,
+    pub backend_tls: Shared<backend_tls::BackendTls>,
+    pub(crate) client_certificates: Shared<client_certificates::ClientCertificates>,
+    pub(crate) handshake: Shared<handshake::HostHandshake>,
     pub(crate) redirects: Shared<Redirects>,
     pub(crate) snippets: Shared<Snippets>,
     pub(crate) default_backend: Option<Name>,
@@ -85,6 +118,14 @@ impl Policy {
     pub(crate) fn resolve(&mut self, resolver: &mut Resolver) {
         snippet::resolve(self, resolver);
         headers::resolve(self, resolver);
+        client_certificates::resolve(self, resolver);
+        handshake::resolve(self, resolver);
+        backend_tls::resolve(self, resolver);
+        basic_auth::resolve(self, resolver);
+        external_auth::resolve(self, resolver);
+        mirror::resolve(self, resolver);
+        limits::resolve(self, resolver);
+        replacements::resolve(self, resolver);
         affinity::resolve(self, resolver);
     }
 
@@ -106,6 +147,10 @@ impl Policy {
 
     pub(crate) fn add_guard(&mut self, guard: impl Hash) {
         self.guards = self.guards.wrapping_add(identity(guard));
+    }
+
+    pub(crate) fn authenticates(&self) -> bool {
+        self.basic_auth.users.is_some() || self.external_auth.is_on()
     }
 
     pub fn is_guarded(&self) -> bool {

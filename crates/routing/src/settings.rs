@@ -1,10 +1,16 @@
 //! The controller's ConfigMap. A feature is a module of its own.
 
+mod blocks;
+mod auth;
 mod connections;
+pub mod gzip;
+pub mod limits;
 pub mod forwarding;
 pub mod headers;
 mod ingresses;
 pub mod log;
+mod streams;
+mod tls;
 pub mod requests;
 
 use std::time::Duration;
@@ -18,6 +24,7 @@ use crate::{
     annotations::{
         Closes, Group, Resolver, Risk, all, defaults, find, unsupported_key, value::Invalid,
     },
+    policy::error_pages,
     report::{Report, did_you_mean},
     snippet::{self, GlobalSnippets},
 };
@@ -26,9 +33,16 @@ use crate::{
 pub static KEYS: &[Group<Settings>] = &[
     ("The client's address", forwarding::KEYS),
     ("Connections", connections::KEYS),
+    ("TLS", tls::KEYS),
+    ("TCP and UDP services", streams::KEYS),
     ("Requests", requests::KEYS),
     ("Headers", headers::KEYS),
     ("The access log", log::KEYS),
+    ("Compression", gzip::KEYS),
+    ("Error pages", error_pages::KEYS),
+    ("Limits", limits::KEYS),
+    ("Blocked clients", blocks::KEYS),
+    ("Authentication", auth::KEYS),
     ("Ingresses", ingresses::KEYS),
     ("Snippets", snippet::KEYS),
 ];
@@ -38,6 +52,10 @@ pub struct Settings {
     pub forwarding: Forwarding,
     pub headers: GlobalHeaders,
     pub log: Log,
+    pub tls: tls::TlsSettings,
+    pub streams: streams::StreamSettings,
+    pub gzip: gzip::Gzip,
+    pub limits: limits::LimitSettings,
     pub head_limits: requests::HeadLimits,
     /// These apply before any route's own.
     pub response: ResponseRules,
@@ -48,11 +66,16 @@ pub struct Settings {
     pub upstream_keepalive_timeout: Duration,
     pub upstream_keepalive_requests: u32,
     pub drain_deadline: Duration,
+    pub(crate) auth: auth::GlobalAuth,
     pub(crate) snippets: GlobalSnippets,
     pub(crate) risk_level: Risk,
     pub(crate) allowed_response_headers: Vec<HeaderName>,
     pub(crate) strict_validate_path_type: bool,
     pub(crate) redirect_status: StatusCode,
+    /// The starts of the rules' paths that are never redirected to HTTPS.
+    pub(crate) plain_paths: Vec<String>,
+    pub(crate) blocks: blocks::Blocks,
+    pub(crate) error_pages: error_pages::ErrorPages,
     pub(crate) allow_cross_namespace_resources: bool,
     /// What an Ingress's annotations are laid over.
     pub(crate) policy: Policy,

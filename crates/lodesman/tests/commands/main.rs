@@ -5,6 +5,8 @@
 mod placements;
 mod profiles;
 mod scheduling;
+mod stickiness;
+mod verdicts;
 
 use std::{
     fs,
@@ -65,7 +67,7 @@ fn place(text: &str, needle: &str) -> (usize, usize) {
 fn the_example_is_clean_from_a_file_a_folder_and_standard_input() {
     for path in ["app.yaml", ".", "-", "/dev/stdin"] {
         let run = run(&format!("check -f {path}"), CANARY);
-        assert_eq!(run.stdout, "0 errors, 0 warnings (5 objects loaded)\n", "{path}");
+        assert!(run.stdout.ends_with("\n0 errors, 0 warnings (5 objects loaded)\n"), "{path}");
         assert_eq!((run.status, &*run.stderr), (Some(0), ""));
     }
 }

@@ -6,8 +6,20 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod access_log;
+mod addresses;
+mod affinity;
 mod backends;
+mod balancing;
+mod buffering;
+mod aliases;
 mod cases;
+mod cors;
+mod error_pages;
+mod gzip;
+mod obedient;
+mod rate_limits;
+mod replacements;
+mod differential;
 mod grpc;
 mod guards;
 mod headers;
@@ -15,11 +27,15 @@ mod lifecycle;
 mod limits;
 mod live_edits;
 mod metrics;
+mod next_upstream;
 mod pooling;
 mod protocols;
+mod redirects;
 mod releases;
 mod retries;
 mod routing;
+mod settings;
+mod snippets;
 mod streaming;
 mod timeouts;
 mod tls;

@@ -125,7 +125,9 @@ async fn a_reply_that_is_cut_short_never_looks_complete() {
 const HUGE: usize = 256 * MEBIBYTE;
 
 async fn unlimited(backend: &Backend) -> Lodesman {
-    let ingress = Ingress::to("app").annotation("proxy-body-size", "0");
+    let ingress = Ingress::to("app")
+        .annotation("proxy-body-size", "0")
+        .annotation("proxy-request-buffering", "off");
     lodesman().with(backend).with(&ingress).start().await
 }
 

@@ -93,7 +93,9 @@ async fn a_backend_that_never_reads_gives_504_after_the_send_timeout() {
     const LENGTH: usize = 256 * MEBIBYTE;
     for switch in Switch::BOTH {
         let (app, _accepted) = Backend::named("app").manual();
-        let ingress = Ingress::to("app").annotation("proxy-body-size", "0");
+        let ingress = Ingress::to("app")
+            .annotation("proxy-body-size", "0")
+            .annotation("proxy-request-buffering", "off");
         let proxy = switch.set(ingress, "proxy-send-timeout", "1").with(&app).start().await;
         let mut client = proxy.wire().await;
         let head = Request::post("/").header("Content-Length", &LENGTH.to_string());

@@ -28,7 +28,8 @@ const LEAST_WRITE: usize = 64 << 10;
 pub(crate) struct RequestBody {
     /// `None` once all of it has been read.
     incoming: Option<Incoming>,
-    client: Rc<Client>,
+    /// `None` when nothing is read from one, so that a copy keeps no connection open.
+    client: Option<Rc<Client>>,
     length: Option<u64>,
     limit: u64,
     received: u64,
@@ -38,32 +39,35 @@ pub(crate) struct RequestBody {
     position: usize,
     /// Holds all of a buffered body that is too large for `kept`.
     spool: Option<Box<Spool>>,
+    /// Waits for a second reading.
+    reader: Option<Box<dyn FnOnce(Self)>>,
 }
 
 impl RequestBody {
     pub fn new(client: &Rc<Client>, incoming: Incoming) -> Self {
         client.has_unread_body.set(!incoming.is_end_stream());
         match incoming.is_end_stream() {
-            true => Self::empty(client),
+            true => Self::empty(),
             false => Self {
                 length: incoming.size_hint().exact(),
                 incoming: Some(incoming),
-                ..Self::empty(client)
+                client: Some(client.clone()),
+                ..Self::empty()
             },
         }
     }
 
-    pub fn empty(client: &Rc<Client>) -> Self {
-        let (client, kept) = (client.clone(), Some(Vec::new()));
+    pub fn empty() -> Self {
         Self {
             incoming: None,
-            client,
+            client: None,
             length: Some(0),
             limit: u64::MAX,
             received: 0,
-            kept,
+            kept: Some(Vec::new()),
             position: 0,
             spool: None,
+            reader: None,
         }
     }
 
@@ -135,6 +139,7 @@ impl RequestBody {
             }
         }
         self.length = self.length.or(Some(self.received));
+        self.offer();
         Ok(())
     }
 
@@ -147,8 +152,23 @@ impl RequestBody {
             received: self.received,
             kept: Some(kept.clone()),
             spool: self.spool.as_ref().map(|spool| Box::new(spool.second_reading())),
-            ..Self::empty(&self.client)
+            ..Self::empty()
         })
+    }
+
+    /// Gives `reader` a second reading as soon as there is one, which may be never.
+    pub fn when_whole(&mut self, reader: Box<dyn FnOnce(Self)>) {
+        self.reader = Some(reader);
+        self.offer();
+    }
+
+    fn offer(&mut self) {
+        if self.reader.is_some()
+            && let Some(second) = self.second_reading()
+            && let Some(reader) = self.reader.take()
+        {
+            reader(second);
+        }
     }
 
     /// Starts over, if nothing has been lost.
@@ -173,6 +193,9 @@ impl RequestBody {
         let frame = ready!(self.poll_client(cx));
         if let Some(Ok(frame)) = &frame {
             self.keep(frame.data_ref());
+        }
+        if !matches!(frame, Some(Err(_))) {
+            self.offer();
         }
         Poll::Ready(frame)
     }
@@ -202,7 +225,7 @@ impl RequestBody {
         }
         if is_end {
             self.incoming = None;
-            self.client.has_unread_body.set(false);
+            self.client.iter().for_each(|client| client.has_unread_body.set(false));
         }
         Poll::Ready(frame.map(Ok))
     }

@@ -16,6 +16,7 @@ use lodesman_routing::{
 use smallvec::SmallVec;
 
 use super::access_log;
+use crate::request::{error_page::Covered, limit::Ticket};
 use crate::{client::Client, upstream::Failure};
 
 /// nginx's status for a client that left before the response.
@@ -55,9 +56,15 @@ pub(crate) struct Extras {
     pub to_backend: Vec<(HeaderName, Option<HeaderValue>)>,
     /// These are added to the response, whoever makes it.
     pub to_client: Vec<(HeaderName, HeaderValue)>,
+    /// These only with the statuses that nginx's `add_header` covers.
+    pub to_client_unless_error: Vec<(HeaderName, HeaderValue)>,
     /// Both are kept only when a variable reads them.
     pub backend_headers: HeaderMap,
     pub sent_headers: HeaderMap,
+    pub ticket: Option<Ticket>,
+    pub covered: Option<Covered>,
+    /// The bytes of a compressed body as they came.
+    pub uncompressed: Option<u64>,
     redirect: Option<InternalRedirect>,
 }
 
@@ -151,6 +158,10 @@ impl Record {
         self.extras.get_or_insert_default()
     }
 
+    pub fn covered(&self) -> Option<Covered> {
+        self.extras.as_ref()?.covered
+    }
+
     pub fn chosen(&self) -> Option<&Member> {
         self.route.as_ref()?.member(self.member?)
     }
@@ -171,7 +182,9 @@ impl Record {
     /// Adds the headers that earlier steps left for the client.
     pub fn carry_over(&self, headers: &mut HeaderMap) {
         let Some(extras) = &self.extras else { return };
-        for (name, value) in &extras.to_client {
+        let is_fine = matches!(self.status, 200 | 201 | 204 | 206 | 301..=304 | 307 | 308);
+        let unless_error = extras.to_client_unless_error.iter().filter(|_| is_fine);
+        for (name, value) in extras.to_client.iter().chain(unless_error) {
             headers.append(name, value.clone());
         }
         // nginx keeps these of a response that redirected internally.
@@ -225,7 +238,7 @@ impl Record {
     }
 
     pub fn cut_off(&mut self, failure: &Failure) {
-        self.was_cut_off = failure.is_backend_fault();
+        self.was_cut_off = failure.is_backend_fault() && self.covered().is_none();
         if self.was_cut_off {
             self.complain(failure);
         }
@@ -240,15 +253,22 @@ impl Record {
     }
 
     fn complain(&self, failure: &Failure) {
-        thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
-        if LAST.get().is_some_and(|last| last.elapsed() < COMPLAINT_INTERVAL) {
+        if !may_complain() {
             return;
         }
-        LAST.set(Some(Instant::now()));
         if let Some((member, attempt)) = self.chosen().zip(self.attempts.last()) {
             tracing::warn!("Service {} at {}: {failure}", member.backend.service, attempt.endpoint);
         }
     }
+}
+
+pub(crate) fn may_complain() -> bool {
+    thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
+    let is_due = LAST.get().is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL);
+    if is_due {
+        LAST.set(Some(Instant::now()));
+    }
+    is_due
 }
 
 impl Drop for Record {

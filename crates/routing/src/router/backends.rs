@@ -78,7 +78,7 @@ fn endpoints(store: &Store, key: &Key, port: &PortRef, guard: AddressGuard) -> E
     let mut endpoints = Endpoints::from(resolve(store, key, port, guard).unwrap_or_default());
     if let Some(service) = store.services.get(key) {
         let address = service.cluster_ip.filter(|address| guard.refusal(*address).is_none());
-        endpoints.cluster_ip = address.zip(service_port(service, port)).map(|(address, port)| {
+        endpoints.cluster_ip = address.zip(service_port(service, port, Protocol::Tcp)).map(|(address, port)| {
             Arc::new(vec![Endpoint::Address(SocketAddr::new(address, port.port))].into())
         });
         endpoints.salt.clone_from(&service.uid);
@@ -92,9 +92,20 @@ fn resolve(
     port: &PortRef,
     guard: AddressGuard,
 ) -> Result<Vec<Endpoint>, String> {
+    resolve_for(Protocol::Tcp, store, key, port, guard)
+}
+
+pub(super) fn resolve_for(
+    protocol: Protocol,
+    store: &Store,
+    key: &Key,
+    port: &PortRef,
+    guard: AddressGuard,
+) -> Result<Vec<Endpoint>, String> {
     let service = store.services.get(key).ok_or_else(|| format!("there is no Service {key}"))?;
-    let declared = service_port(service, port);
-    let no_port = || format!("the Service {key} has no TCP port {port}");
+    let declared = service_port(service, port, protocol);
+    let kind = if protocol == Protocol::Udp { "UDP" } else { "TCP" };
+    let no_port = || format!("the Service {key} has no {kind} port {port}");
     if let Some(host) = &service.external_name {
         let number = match (declared, port) {
             (Some(ServicePort { target: PortRef::Number(number), .. }), _)
@@ -115,7 +126,7 @@ fn resolve(
         .iter()
         .filter(|(kind, _)| !has_slices || *kind == Kind::EndpointSlice)
         .flat_map(|(_, set)| &set.ports)
-        .filter(|port| port.protocol == Protocol::Tcp)
+        .filter(|port| port.protocol == protocol)
         .filter(|port| {
             port.name == declared.name
                 || service.ports.len() == 1 && (port.name.is_empty() || declared.name.is_empty())
@@ -134,8 +145,8 @@ fn resolve(
 }
 
 /// Like ingress-nginx, this also finds a port by its target.
-fn service_port<'s>(service: &'s Service, wanted: &PortRef) -> Option<&'s ServicePort> {
-    let mut ports = service.ports.iter().filter(|port| port.protocol == Protocol::Tcp);
+fn service_port<'s>(service: &'s Service, wanted: &PortRef, protocol: Protocol) -> Option<&'s ServicePort> {
+    let mut ports = service.ports.iter().filter(|port| port.protocol == protocol);
     let by_own_name = ports.clone().find(|port| match wanted {
         PortRef::Number(number) => port.port == *number,
         PortRef::Name(name) => port.name == *name,

@@ -50,18 +50,25 @@ impl Merger<'_> {
         let tls =
             primaries.iter().map(|(_, claim)| &claim.tls).find(|tls| !matches!(tls, HostTls::None));
         let server = self.server(primaries.iter().map(|(ingress, _)| *ingress));
+        let by_age: Vec<_> = primaries.iter().map(|(ingress, _)| *ingress).collect();
+        self.share_backend_tls(&by_age, &mut routes);
         routes.iter_mut().for_each(|route| furnish(route, server.as_ref()));
+        let gate = self.gate(&by_age, &mut routes);
         let has_guards = (routes.iter().chain(&server))
             .any(|route| route.policy.is_guarded() || route.is_acme_challenge());
         let app_root =
             routes.iter().find(|route| route.policy.redirects.app_root.is_some()).cloned();
         let paths = Paths::new(routes);
         self.note_departures(&primaries, &paths);
+        let ingresses: Vec<_> = primaries.iter().map(|(ingress, _)| *ingress).collect();
         Some(Host {
+            aliases: self.aliases(&ingresses),
+            twin_of: None,
             tls: tls.cloned().unwrap_or(HostTls::None),
             closed_by: primaries
                 .iter()
                 .find_map(|(ingress, _)| ingress.policy.host_closed_by.clone()),
+            gate,
             has_guards,
             server,
             app_root,

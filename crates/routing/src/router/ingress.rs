@@ -80,6 +80,9 @@ impl Compiler<'_> {
         let policy = Arc::new(policy);
         memory.values = values;
         self.check_canary(&policy);
+        if ingress.rules.is_empty() || ingress.rules.iter().any(|rule| rule.host.is_empty()) {
+            policy.external_auth.check_without_host(&mut self.resolver(&ingress.key));
+        }
 
         let groups = self.groups(ingress, &policy);
         let releases = self.releases(ingress, &policy, &groups, &mut memory);
@@ -259,7 +262,8 @@ impl Compiler<'_> {
     pub fn unclaimed_route(&mut self) -> Route {
         let mut policy = self.settings.policy.clone();
         policy.resolve(&mut self.resolver(&Key::new("", "")));
-        let route = Route::new(None, "".into(), "/".into(), false, Arc::new(policy));
+        let policy = self.settings.auth.policy_for("/", &Arc::new(policy));
+        let route = Route::new(None, "".into(), "/".into(), false, policy);
         let release = Release::single(route.id, self.default_backend());
         Route { release, is_implicit: true, is_default_backend: true, ..route }
     }
@@ -277,7 +281,7 @@ impl Compiler<'_> {
             host.clone(),
             path.clone(),
             is_exact,
-            policy.clone(),
+            self.settings.auth.policy_for(path, policy),
         );
         let fallback = policy.default_backend.clone().map(|name| {
             let service = ingress.key.sibling(name);

@@ -10,7 +10,7 @@ const MOST_ENDPOINTS: usize = 8;
 const MOST_CANDIDATES: usize = 20;
 
 pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
-    let Explanation { route, candidates, rule, shares, outcome } = explanation;
+    let Explanation { route, candidates, rule, shares, calls, outcome } = explanation;
     let host = String::from_utf8_lossy(request.authority());
     let line = format!("{} {}://{host}{}", request.method, request.scheme(), request.target());
     let route = route.as_ref().map_or_else(|| "none".into(), describe_route);
@@ -30,6 +30,7 @@ pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
         section("Lost", losers.chain(more(candidates.len(), MOST_CANDIDATES))),
         section("Rule", rule),
         section("Shares", describe_shares(shares)),
+        section("Calls", calls.iter().map(|call| printable(call).into_owned())),
         section("Outcome", [printable(&describe_outcome(outcome)).into_owned()]),
     ]
     .concat()
