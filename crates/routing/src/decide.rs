@@ -1,6 +1,7 @@
 //! From a request to its route, or to an answer that needs no backend.
 
 mod choose;
+mod gate;
 mod reply;
 
 use std::{borrow::Cow, sync::Arc};
@@ -12,13 +13,15 @@ pub use self::{
     reply::Reply,
 };
 use crate::{
-    RequestHead, Route, RouteTable, Scope, Visit, path,
+    ClientAuth, RequestHead, Route, RouteTable, Scope, Visit, path,
     snippet::{self, Flow, Found},
     table::Host,
 };
 
 /// nginx's bound on the times that a route is found anew.
 const REWRITE_LIMIT: usize = 10;
+
+pub(crate) const TWO_READINGS: &str = "the raw and the normalised path have different guards";
 
 #[derive(Debug)]
 pub struct Decision<'t> {
@@ -27,6 +30,8 @@ pub struct Decision<'t> {
     pub visit: Option<Box<Visit>>,
     /// Without one the request goes on to its guards, and then to [`choose`].
     pub reply: Option<Reply>,
+    /// Set when the backend is to be told of the client's certificate.
+    pub client_auth: Option<&'t Arc<ClientAuth>>,
 }
 
 /// One request's way through the rules of its host.
@@ -42,15 +47,33 @@ struct Walk<'t, 'r> {
 pub fn decide<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> {
     let (name, path) = match address(request) {
         Ok(address) => address,
-        Err(reply) => return Decision { route: None, visit: None, reply: Some(reply) },
+        Err(reply) => return Decision::refusal(reply),
     };
-    let host = table.host(&name);
+    let (host, blocks) = (table.host(&name), &table.settings.blocks);
+    if let Some(main) = &host.twin_of {
+        let reply =
+            blocks.by_header(request).or_else(|| Some(Reply::to_twin(table, request, main)));
+        return Decision { route: None, visit: None, reply, client_auth: None };
+    }
     let mut walk = Walk { host, request, start: &path, route: None, visit: None };
+    if let Err(reply) = walk.enter(table, &name) {
+        return Decision { route: walk.route, ..Decision::refusal(reply) };
+    }
     let outcome = walk.run();
-    let reply = (walk.compare_readings(&outcome).err())
+    let reply = (blocks.by_header(request))
+        .or_else(|| walk.compare_readings(&outcome).err())
         .or(outcome.err())
-        .or_else(|| walk.https_redirect(table, &name));
-    Decision { route: walk.route, visit: walk.visit, reply }
+        .or_else(|| walk.https_redirect(table, &name))
+        .or_else(|| blocks.by_address(request));
+    let client_auth = host.gate.client_auth.as_ref();
+    let reply = walk.refuse_plain_http(reply);
+    Decision { route: walk.route, visit: walk.visit, reply, client_auth }
+}
+
+impl Decision<'_> {
+    fn refusal(reply: Reply) -> Self {
+        Self { route: None, visit: None, reply: Some(reply), client_auth: None }
+    }
 }
 
 /// The host's name and the normalised path.
@@ -80,7 +103,9 @@ impl<'t> Walk<'t, '_> {
             let found = self.host.find(self.path())?.ok_or_else(Reply::not_found)?;
             self.route = Some(found.route);
             self.check_route(found.route)?;
-            if !found.route.has_rules || !self.run_route_rules(found)?.has_new_path {
+            // A visit may hold captures and an `if` of an earlier level, which this route replaces.
+            let has_rules = found.route.has_rules || self.visit.is_some();
+            if !has_rules || !self.run_route_rules(found)?.has_new_path {
                 return Ok(());
             }
         }
@@ -90,8 +115,12 @@ impl<'t> Walk<'t, '_> {
     fn run_host_rules(&mut self) -> Result<(), Reply> {
         if let Some(server) = self.host.server.as_ref().filter(|server| server.has_rules) {
             self.route = Some(server);
-            let visit = self.visit.insert(Visit::new(self.start));
-            snippet::run(&server.policy.snippets.script, self.request, server, visit)?;
+            let visit = self.visit.get_or_insert_with(|| Visit::new(self.start));
+            if snippet::run(&server.policy.snippets.script, self.request, server, visit)?
+                .has_stopped
+            {
+                return Ok(());
+            }
         }
         if let Some(route) = self.host.app_root.as_ref().filter(|_| self.path() == b"/")
             && let Some(target) = &route.policy.redirects.app_root
@@ -117,19 +146,25 @@ impl<'t> Walk<'t, '_> {
             let reason = format!("the route is closed, because `{guard}` cannot be honoured");
             return Err(Reply::new(StatusCode::SERVICE_UNAVAILABLE, reason));
         }
-        Ok(())
+        route.policy.cors.preflight(self.request).map_or(Ok(()), Err)
     }
 
     fn run_route_rules(&mut self, found: Found<'t>) -> Result<Flow, Reply> {
         let (route, request) = (&**found.route, self.request);
         let visit = self.visit.get_or_insert_with(|| Visit::new(self.start));
-        if route.policy.snippets.is_internal && !visit.is_rewritten {
+        visit.branch = None;
+        if route.policy.snippets.is_internal && !visit.is_internal && !request.origin.is_internal {
             return Err(Reply::new(StatusCode::NOT_FOUND, "the location is internal"));
         }
-        visit.branch = None;
+        if route.policy.access.refuses_method(request) {
+            return Err(Reply::new(StatusCode::FORBIDDEN, "`limit_except` refuses the method"));
+        }
         match found.pattern {
             Some(pattern) => drop(visit.search(pattern, visit.path.clone())?),
-            None => drop(route.capture_path(visit)?),
+            None if route.pattern.is_none() && !route.is_snippet && self.host.paths.is_regex() => {
+                visit.set_captures(Vec::new(), Default::default());
+            }
+            None => route.capture_path(visit)?,
         }
         let script = &route.policy.snippets.script;
         let flow = snippet::run(script, request, route, visit)?;
@@ -142,7 +177,9 @@ impl<'t> Walk<'t, '_> {
         }
         let Some(rewrite) = route.rewrite() else { return Ok(flow) };
         // A snippet may have changed the path, or run an expression of its own.
-        if !script.is_empty() && !route.capture_path(visit)? {
+        if let Some(pattern) = &route.rewrite_pattern
+            && !visit.search(pattern, visit.path.clone())?
+        {
             return Ok(flow);
         }
         if rewrite.is_redirect {
@@ -170,8 +207,7 @@ impl<'t> Walk<'t, '_> {
             let mut other = Walk { start: &start, route: None, visit: None, ..*self };
             let is_refused = other.run().is_err_and(|reply| reply.status.as_u16() >= 400);
             if guards(&other) != guards(self) || is_refused && outcome.is_ok() {
-                let reason = "the raw and the normalised path have different guards";
-                return Err(Reply::new(StatusCode::BAD_REQUEST, reason));
+                return Err(Reply::new(StatusCode::BAD_REQUEST, TWO_READINGS));
             }
         }
         Ok(())
@@ -182,12 +218,14 @@ impl<'t> Walk<'t, '_> {
         let asked = &route.policy.redirects;
         let redirects = (asked.forces_https || asked.to_https && table.has_tls(self.host, name))
             && request.public_scheme() == "http"
-            && !route.is_acme_challenge();
+            && !table.settings.plain_paths.iter().any(|start| route.path.starts_with(start));
         redirects.then(|| {
             let target = request.target();
             let trimmed = target.strip_suffix('/').filter(|_| !asked.keeps_trailing_slash);
             let host = request.public_host().unwrap_or_default();
-            let location = format!("https://{host}{}", trimmed.unwrap_or(target));
+            let port = asked.name_the_port.then(|| format!(":{}", table.https_port));
+            let location =
+                format!("https://{host}{}{}", port.unwrap_or_default(), trimmed.unwrap_or(target));
             let status = table.settings.redirect_status;
             Reply::redirect(&self.scope(), status, location, "the route is served over HTTPS")
         })

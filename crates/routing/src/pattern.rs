@@ -1,6 +1,8 @@
 //! Users' regular expressions, which are written for PCRE and match bytes.
 
-use std::{fmt, ops::Range};
+mod dialect;
+
+use std::{fmt, ops::Range, sync::OnceLock};
 
 /// Enough for any sane lookaround on an 8 KiB path, and about a millisecond of work.
 const BACKTRACK_LIMIT: usize = 100_000;
@@ -8,7 +10,17 @@ const COMPILED_SIZE_LIMIT: usize = 1 << 20;
 const SOURCE_LIMIT: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Pattern {
+pub(crate) struct Pattern {
+    source: Box<str>,
+    case: Case,
+    engine: Engine,
+    /// PCRE's `$` also matches before a final newline. That takes a lookahead, which only a text
+    /// with such a newline pays for.
+    for_final_newline: OnceLock<Option<Box<Engine>>>,
+}
+
+#[derive(Clone, Debug)]
+enum Engine {
     /// Runs in linear time.
     Plain(regex::bytes::Regex),
     /// Has lookaround or backreferences, and so a step limit.
@@ -33,6 +45,66 @@ impl Pattern {
         if source.len() > SOURCE_LIMIT {
             return Err(format!("it is longer than {SOURCE_LIMIT} bytes"));
         }
+        let engine = Engine::new(&dialect::respell(source, "$"), case)?;
+        Ok(Self { source: source.into(), case, engine, for_final_newline: OnceLock::new() })
+    }
+
+    pub fn is_match(&self, text: &[u8]) -> Result<bool, StepLimit> {
+        match self.engine_for(text)? {
+            Engine::Plain(regex) => Ok(regex.is_match(text)),
+            Engine::Backtracking(regex) => regex.is_match(text).map_err(|_| StepLimit),
+        }
+    }
+
+    pub fn captures(&self, text: &[u8]) -> Result<Option<Captures>, StepLimit> {
+        use std::array::from_fn;
+        Ok(match self.engine_for(text)? {
+            Engine::Plain(regex) => regex
+                .captures(text)
+                .map(|found| from_fn(|group| found.get(group).map_or(0..0, |at| at.range()))),
+            Engine::Backtracking(regex) => regex
+                .captures(text)
+                .map_err(|_| StepLimit)?
+                .map(|found| from_fn(|group| found.get(group).map_or(0..0, |at| at.range()))),
+        })
+    }
+
+    /// Each `(?<name>...)`, with its number.
+    pub fn named_groups(&self) -> Vec<(usize, &str)> {
+        let numbered = |(group, name)| Option::map(name, |name| (group, name));
+        match &self.engine {
+            Engine::Plain(regex) => {
+                regex.capture_names().enumerate().filter_map(numbered).collect()
+            }
+            Engine::Backtracking(regex) => {
+                regex.capture_names().enumerate().filter_map(numbered).collect()
+            }
+        }
+    }
+
+    pub fn is_linear(&self) -> bool {
+        matches!(self.engine, Engine::Plain(_))
+    }
+
+    pub fn groups(&self) -> usize {
+        match &self.engine {
+            Engine::Plain(regex) => regex.captures_len() - 1,
+            Engine::Backtracking(regex) => regex.captures_len() - 1,
+        }
+    }
+
+    fn engine_for(&self, text: &[u8]) -> Result<&Engine, StepLimit> {
+        if !text.ends_with(b"\n") {
+            return Ok(&self.engine);
+        }
+        let source = || dialect::respell(&self.source, r"(?=\n?\z)");
+        let compile = || Engine::new(&source(), self.case).ok().map(Box::new);
+        self.for_final_newline.get_or_init(compile).as_deref().ok_or(StepLimit)
+    }
+}
+
+impl Engine {
+    fn new(source: &str, case: Case) -> Result<Self, String> {
         let plain = regex::bytes::RegexBuilder::new(source)
             .unicode(false)
             .case_insensitive(case == Case::Insensitive)
@@ -56,52 +128,11 @@ impl Pattern {
                 _ => refusal.lines().last().unwrap_or_default().replace("error: ", ""),
             })
     }
-
-    pub fn is_match(&self, text: &[u8]) -> Result<bool, StepLimit> {
-        match self {
-            Self::Plain(regex) => Ok(regex.is_match(text)),
-            Self::Backtracking(regex) => regex.is_match(text).map_err(|_| StepLimit),
-        }
-    }
-
-    pub fn captures(&self, text: &[u8]) -> Result<Option<Captures>, StepLimit> {
-        use std::array::from_fn;
-        Ok(match self {
-            Self::Plain(regex) => regex
-                .captures(text)
-                .map(|found| from_fn(|group| found.get(group).map_or(0..0, |at| at.range()))),
-            Self::Backtracking(regex) => regex
-                .captures(text)
-                .map_err(|_| StepLimit)?
-                .map(|found| from_fn(|group| found.get(group).map_or(0..0, |at| at.range()))),
-        })
-    }
-
-    /// Each `(?<name>...)`, with its number.
-    pub fn named_groups(&self) -> Vec<(usize, &str)> {
-        let numbered = |(group, name)| Option::map(name, |name| (group, name));
-        match self {
-            Self::Plain(regex) => regex.capture_names().enumerate().filter_map(numbered).collect(),
-            Self::Backtracking(regex) => {
-                regex.capture_names().enumerate().filter_map(numbered).collect()
-            }
-        }
-    }
-
-    pub fn groups(&self) -> usize {
-        match self {
-            Self::Plain(regex) => regex.captures_len() - 1,
-            Self::Backtracking(regex) => regex.captures_len() - 1,
-        }
-    }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Plain(regex) => regex.as_str(),
-            Self::Backtracking(regex) => regex.as_str(),
-        })
+        f.write_str(&self.source)
     }
 }
 
@@ -121,6 +152,28 @@ mod tests {
         assert_eq!(matches(r"^\/users/{id}", b"/users/{id}"), Ok(true));
         assert_eq!(matches("^/café", "/café".as_bytes()), Ok(true));
         assert_eq!(matches("^/(?=c)café", "/café".as_bytes()), Ok(true));
+    }
+
+    #[test]
+    fn what_rust_would_read_otherwise_keeps_its_pcre_meaning() {
+        for (source, text, expected) in [
+            (r"\.php$", "/a.php\n", true),
+            (r"\.php\Z", "/a.php\n", true),
+            (r"\.php$", "/a.php\n\n", false),
+            (r"\.php$", "/a.php\nb", false),
+            (r"\.php\z", "/a.php\n", false),
+            (r"^a[$]\$", "a$$\n", true),
+            ("^[[a]$", "[", true),
+            ("^[]a]$", "]", true),
+            ("^[^]]$", "]", false),
+            ("^[a&&b]$", "&", true),
+            ("^[[:digit:]x]+$", "1x", true),
+            (r"^\Qa.$\E$", "a.$", true),
+            (r"^\Qa.", "ab", false),
+            (r"^\<a\h\>", "<a >", true),
+        ] {
+            assert_eq!(matches(source, text.as_bytes()), Ok(expected), "{source} on {text:?}");
+        }
     }
 
     #[test]

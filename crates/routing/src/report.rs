@@ -2,6 +2,9 @@
 
 use lodesman_objects::{Diagnostic, FieldPath, Key, Kind, ObjectRef, Severity};
 
+/// The help of a warning about something that moving from ingress-nginx does not change.
+pub(crate) const AS_IN_INGRESS_NGINX: &str = "it has no effect in ingress-nginx either";
+
 pub(crate) struct Report {
     object: ObjectRef,
     pub diagnostics: Vec<Diagnostic>,

@@ -28,6 +28,8 @@ pub struct Origin {
     pub(crate) trusts_headers: bool,
     /// A PROXY protocol header counts.
     pub(crate) trusts_connection: bool,
+    /// A backend's `X-Accel-Redirect` asked for it, so `internal` routes take it.
+    pub is_internal: bool,
 }
 
 impl<'r> RequestHead<'r> {
@@ -89,6 +91,11 @@ impl<'r> RequestHead<'r> {
         let forwarded = self.forwarded("x-forwarded-port").and_then(|port| port.parse().ok());
         let own = if self.connection.is_secure { 443 } else { self.connection.port };
         forwarded.or(self.proxied_port()).unwrap_or(own)
+    }
+
+    /// Whether a trusted proxy has written the request's headers.
+    pub fn is_forwarded(&self) -> bool {
+        self.origin.trusts_headers
     }
 
     pub fn client_text(&self) -> Cow<'r, str> {

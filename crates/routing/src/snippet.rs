@@ -9,11 +9,11 @@ mod syntax;
 
 use std::sync::Arc;
 
-use http::HeaderName;
 use lodesman_objects::Name;
 
-use self::{block::Block, directives::Context};
+use self::directives::Context;
 pub(crate) use self::{
+    block::Block,
     location::{Found, Locations, Matcher, Rival},
     script::{Flow, Step, run},
 };
@@ -25,6 +25,7 @@ use crate::{
         declare, set,
         value::{Invalid, boolean},
     },
+    report::AS_IN_INGRESS_NGINX,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -50,7 +51,13 @@ pub(crate) struct GlobalSnippets {
     pub server: Option<Arc<Block>>,
 }
 
-/// Why a snippet cannot be honoured, or a remark on it.
+/// On a directive that has no effect.
+struct Remark {
+    fault: Fault,
+    holds_in_nginx: bool,
+}
+
+/// Why a snippet cannot be honoured.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fault {
     pub position: (u32, u32),
@@ -118,8 +125,10 @@ pub(crate) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
                 continue;
             }
         };
-        for remark in remarks {
-            resolver.warn(name, remark.message).within = Some(remark.position);
+        for Remark { fault, holds_in_nginx } in remarks {
+            let warning = resolver.warn(name, fault.message);
+            warning.within = Some(fault.position);
+            warning.help = holds_in_nginx.then(|| AS_IN_INGRESS_NGINX.into());
         }
         match context {
             Context::Server => policy.snippets.server = Some(Arc::new(block)),
@@ -150,11 +159,12 @@ pub(crate) fn defined_variables(text: &str) -> Vec<Name> {
     names
 }
 
-impl Policy {
-    /// What `auth-snippet` sets on the request to the auth server.
-    pub fn auth_snippet_headers(&self) -> &[(HeaderName, Template)] {
-        self.snippets.auth.as_ref().map_or(&[], |block| &block.to_backend)
-    }
+pub(crate) fn read_global_auth(
+    slot: &mut Option<Arc<Block>>,
+    text: &str,
+    policy: &Policy,
+) -> Result<(), Invalid> {
+    read_global(slot, text, Context::Auth, policy)
 }
 
 fn read_global(
@@ -173,5 +183,5 @@ fn read_global(
     remarks
         .into_iter()
         .next()
-        .map_or(Ok(()), |first| Err(at(first, crate::annotations::value::remark)))
+        .map_or(Ok(()), |first| Err(at(first.fault, crate::annotations::value::remark)))
 }

@@ -1,17 +1,23 @@
 //! The immutable snapshot that requests are routed by.
 
+mod aliases;
+mod handshake;
 mod paths;
 
 use std::sync::Arc;
 
+pub(crate) use aliases::{AliasTable, alias_pattern};
 use foldhash::HashMap;
-use lodesman_objects::{Key, Name};
-pub(crate) use paths::{PathPattern, Paths};
+pub(crate) use handshake::Gate;
+pub use handshake::{Handshake, Terms};
+use lodesman_objects::{Key, Name, Protocol};
+pub(crate) use paths::{PathPattern, Paths, literal_start};
 
 use crate::{
-    AddressGuard, Certificate, Member, Policy, Settings, Visit,
-    pattern::StepLimit,
+    AddressGuard, Certificate, Member, Policy, Settings, StreamService, Visit,
+    pattern::{Case, Pattern, StepLimit},
     release::{Release, identity},
+    router::AliasClaim,
     snippet::{Found, Locations, Rival},
 };
 
@@ -24,9 +30,15 @@ pub struct RouteTable {
     pub(crate) exact: HashMap<Name, Arc<Host>>,
     /// Keyed by what follows `*.`.
     pub(crate) wildcards: HashMap<Name, Arc<Host>>,
+    pub(crate) aliases: AliasTable,
     pub(crate) catch_all: Arc<Host>,
+    /// The route to the default backend that no Ingress has a say in.
+    pub(crate) unclaimed: Option<Arc<Route>>,
+    pub(crate) https_port: u16,
     pub(crate) default_certificate: Option<Arc<Certificate>>,
     pub settings: Arc<Settings>,
+    /// Sorted by protocol and port.
+    pub streams: Arc<[StreamService]>,
     pub address_guard: AddressGuard,
 }
 
@@ -36,12 +48,17 @@ pub(crate) struct Host {
     /// Routes that lost their path to an older Ingress.
     pub shadowed: Box<[Arc<Route>]>,
     pub tls: HostTls,
+    pub gate: Gate,
     pub closed_by: Option<Name>,
     pub has_guards: bool,
     /// Holds the rules and locations of the `server-snippet`.
     pub server: Option<Arc<Route>>,
     /// A route of the Ingress whose `app-root` is in force.
     pub app_root: Option<Arc<Route>>,
+    /// The further names that it asks for.
+    pub aliases: Box<[AliasClaim]>,
+    /// It is a `www` twin, which only redirects to this host.
+    pub twin_of: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,6 +90,8 @@ pub struct Route {
     pub(crate) is_default_backend: bool,
     /// Set when its own Ingress makes the path a regular expression.
     pub(crate) pattern: Option<PathPattern>,
+    /// The path, unanchored, as `rewrite-target` tries it on what a snippet has left.
+    pub(crate) rewrite_pattern: Option<Arc<Pattern>>,
     pub(crate) release: Release,
     /// It has rewrite rules or a redirect.
     pub(crate) has_rules: bool,
@@ -88,11 +107,21 @@ impl RouteTable {
         Self {
             exact: HashMap::default(),
             wildcards: HashMap::default(),
+            aliases: AliasTable::default(),
             catch_all: Arc::default(),
+            unclaimed: None,
+            https_port: 443,
             default_certificate: None,
+            streams: Arc::default(),
             settings: Arc::new(Settings::standard()),
             address_guard,
         }
+    }
+
+    pub fn stream(&self, protocol: Protocol, port: u16) -> Option<&StreamService> {
+        let found =
+            self.streams.binary_search_by_key(&(protocol, port), |it| (it.protocol, it.port));
+        self.streams.get(found.ok()?)
     }
 
     /// The certificate for an SNI name; `None` asks for the generated one.
@@ -123,22 +152,50 @@ impl RouteTable {
 
     /// The hosts that match a name, best first. Only the first is ever asked for a route.
     pub(crate) fn hosts_for<'t>(&'t self, name: &str) -> impl Iterator<Item = &'t Host> {
-        let hosts = [self.exact.get(name), self.wildcard(name), Some(&self.catch_all)];
+        let hosts = [
+            self.exact.get(name).or_else(|| self.aliases.exact(name)),
+            self.wildcard(name),
+            self.aliases.loose(name),
+            Some(&self.catch_all),
+        ];
         hosts.into_iter().flatten().map(|host| &**host)
     }
 
     pub(crate) fn host(&self, name: &str) -> &Host {
-        self.exact.get(name).or_else(|| self.wildcard(name)).unwrap_or(&self.catch_all)
+        (self.exact.get(name).or_else(|| self.aliases.exact(name)))
+            .or_else(|| self.wildcard(name))
+            .or_else(|| self.aliases.loose(name))
+            .unwrap_or(&self.catch_all)
+    }
+
+    /// The host whose rules have this very name.
+    pub(crate) fn named_host(&self, name: &str) -> Option<&Arc<Host>> {
+        match name.strip_prefix("*.") {
+            Some(parent) => self.wildcards.get(parent),
+            None if name.is_empty() => Some(&self.catch_all),
+            None => self.exact.get(name),
+        }
     }
 
     /// As in ingress-nginx, a host without a `tls` section takes a wildcard host's.
     pub(crate) fn tls(&self, name: &str) -> Option<&HostTls> {
-        let hosts = [self.exact.get(name), self.wildcard(name)];
+        // An alias has TLS only if its host's certificate covers it.
+        let is_covered = |host: &&Arc<Host>| match &host.tls {
+            HostTls::Own(certificate) => certificate.covers(name),
+            _ => self.default_certificate.as_ref().is_some_and(|it| it.covers(name)),
+        };
+        let hosts = match (self.exact.get(name), self.aliases.exact(name), self.wildcard(name)) {
+            (None, None, None) => [self.aliases.loose(name).filter(is_covered), None],
+            (exact, alias, wildcard) => [exact.or(alias.filter(is_covered)), wildcard],
+        };
         hosts.into_iter().flatten().map(|host| &host.tls).find(|tls| !matches!(tls, HostTls::None))
     }
 
     /// `host` is the one that serves `name`.
     pub(crate) fn has_tls(&self, host: &Host, name: &str) -> bool {
+        if !host.aliases.is_empty() {
+            return self.tls(name).is_some();
+        }
         let has_tls = |host: &Host| !matches!(host.tls, HostTls::None);
         has_tls(host)
             || !self.wildcards.is_empty() && self.wildcard(name).is_some_and(|host| has_tls(host))
@@ -197,7 +254,10 @@ impl Route {
             || redirects.fixed().is_some()
             || !snippets.script.is_empty()
             || snippets.is_internal;
+        let rewrite_pattern = (redirects.rewrite.is_some() && !snippets.script.is_empty())
+            .then(|| Pattern::new(&path, Case::Insensitive).ok().map(Arc::new));
         Self {
+            rewrite_pattern: rewrite_pattern.flatten(),
             ingress,
             host,
             path,
@@ -244,17 +304,22 @@ impl Route {
         self.release.members.get(index).or(self.fallback.as_ref())
     }
 
+    /// Likewise, unless that is the `default-backend`.
+    pub fn version(&self, index: usize) -> Option<&Member> {
+        self.release.members.get(index)
+    }
+
     pub fn is_acme_challenge(&self) -> bool {
         self.path.starts_with(ACME_PATH)
     }
 
-    /// Gives the visit the captures of the route's own path. Returns whether it matches.
-    pub(crate) fn capture_path(&self, visit: &mut Visit) -> Result<bool, StepLimit> {
-        let Some(pattern) = &self.pattern else { return Ok(true) };
-        let captures = pattern.captures(&visit.path)?;
-        let is_match = captures.is_some();
-        visit.set_captures(visit.path.clone(), captures.unwrap_or_default());
-        Ok(is_match)
+    /// Gives the visit the captures of the route's own path.
+    pub(crate) fn capture_path(&self, visit: &mut Visit) -> Result<(), StepLimit> {
+        if let Some(pattern) = &self.pattern {
+            let captures = pattern.captures(&visit.path)?;
+            visit.set_captures(visit.path.clone(), captures.unwrap_or_default());
+        }
+        Ok(())
     }
 
     pub(crate) fn rewrite(&self) -> Option<&crate::rewrite::Rewrite> {

@@ -72,7 +72,7 @@ impl Template {
                     escape.for_text().apply(into, start);
                 }
                 Part::Variable(variable) => match variable.write(scope, into) {
-                    true if variable.is_decoded() => escape.for_decoded().apply(into, start),
+                    true if variable.is_decoded(scope) => escape.for_decoded().apply(into, start),
                     true => escape.apply(into, start),
                     false => into.extend_from_slice(escape.absent()),
                 },
@@ -97,9 +97,23 @@ impl Template {
         String::from_utf8(self.bytes(scope, Escape::Url)).unwrap_or_default()
     }
 
+    /// The value of each variable, without the text between them.
+    pub(crate) fn values(&self, scope: &Scope) -> Vec<Vec<u8>> {
+        let value = |variable: &Variable| {
+            let mut value = Vec::new();
+            variable.write(scope, &mut value);
+            value
+        };
+        self.variables().map(value).collect()
+    }
+
     /// Whether a variable needs the response's headers to be kept.
     pub fn reads_response(&self) -> bool {
         self.variables().any(Variable::reads_response)
+    }
+
+    pub(crate) fn is_decoded(&self, scope: &Scope) -> bool {
+        self.variables().any(|variable| variable.is_decoded(scope))
     }
 
     pub(crate) fn highest_capture(&self) -> Option<usize> {

@@ -10,7 +10,7 @@ use crate::{
     pattern::Captures,
 };
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Visit {
     /// `$uri`.
     pub(crate) path: Vec<u8>,
@@ -21,6 +21,10 @@ pub struct Visit {
     pub(crate) branch: Option<Arc<ResponseRules>>,
     /// What the last regular expression was tried on, and where its groups matched.
     captures: (Vec<u8>, Captures),
+    /// That text was no decoded path, so a URL must not escape it again.
+    pub(crate) has_raw_captures: bool,
+    /// A `rewrite` has run, which opens `internal` locations.
+    pub(crate) is_internal: bool,
     variables: Vec<(Name, Vec<u8>)>,
 }
 
@@ -43,13 +47,17 @@ impl Visit {
         self.variables.push((name.clone(), value));
     }
 
+    pub(crate) fn take_variables(&mut self, other: Self) {
+        self.variables = other.variables;
+    }
+
     pub(crate) fn capture(&self, group: usize) -> &[u8] {
         let (text, groups) = &self.captures;
         groups.get(group).and_then(|at| text.get(at.clone())).unwrap_or_default()
     }
 
     pub(crate) fn set_captures(&mut self, text: Vec<u8>, groups: Captures) {
-        self.captures = (text, groups);
+        (self.captures, self.has_raw_captures) = ((text, groups), false);
     }
 
     /// The escaped path and query for the backend, unless they are the client's own.

@@ -11,6 +11,7 @@ pub mod body;
 pub mod cases;
 pub mod cluster;
 pub mod grpc;
+pub mod nginx;
 pub mod placement;
 pub mod tools;
 

@@ -42,7 +42,7 @@ pub const CLUSTER: &[Tool] = &[
 
 /// Installs whatever any test needs, so that no test has to.
 pub fn install_for_tests() -> anyhow::Result<()> {
-    CLUSTER.iter().chain([&WRK]).try_for_each(|tool| tool.path().map(drop))
+    CLUSTER.iter().chain([&NGINX, &WRK]).try_for_each(|tool| tool.path().map(drop))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -17,6 +17,12 @@ async fn every_routing_case_holds() {
 }
 
 #[tokio::test]
+async fn every_annotation_case_holds() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases/annotations");
+    play_from_files(Path::new(BINARY), &folder).await;
+}
+
+#[tokio::test]
 #[should_panic(expected = r#"service is "right", expected "wrong""#)]
 async fn a_case_with_a_wrong_expectation_fails() {
     let cases = TempDir::new().unwrap();

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     ANNOTATIONS, Policy, Settings,
-    report::{Report, did_you_mean},
+    report::{AS_IN_INGRESS_NGINX, Report, did_you_mean},
     snippet,
 };
 
@@ -59,7 +59,8 @@ pub(crate) fn read(
             Some((.., newer)) if *newer == value => {}
             Some(_) => {
                 let message = format!("`{}` is set too, and wins", declaration.name);
-                reader.report.warn(FieldPath::annotation(full_name.clone()), message);
+                reader.report.warn(FieldPath::annotation(full_name.clone()), message).help =
+                    Some(AS_IN_INGRESS_NGINX.into());
             }
         }
         if declaration.guards != Closes::Nothing {
@@ -105,6 +106,11 @@ impl Reader<'_> {
                 self.policy.canary.is_withheld = true;
                 "the canary gets no traffic".into()
             }
+            _ if severity == Severity::Warning => AS_IN_INGRESS_NGINX.into(),
+            _ if name == "cors-allow-origin" => {
+                self.policy.cors.allow_no_origin();
+                "no origin is allowed".into()
+            }
             _ => "the annotation has no effect".into(),
         };
         let field = FieldPath::annotation(full_name.clone());
@@ -149,7 +155,7 @@ impl Reader<'_> {
     }
 }
 
-fn declared_name<'a>(full_name: &'a str, prefix: &str) -> Option<&'a str> {
+pub(crate) fn declared_name<'a>(full_name: &'a str, prefix: &str) -> Option<&'a str> {
     match full_name.split_once('/')? {
         ("lodesman", _) => Some(full_name),
         (found, name) => (found == prefix).then_some(name),

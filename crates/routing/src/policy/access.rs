@@ -77,6 +77,14 @@ impl Access {
         }
     }
 
+    /// As in nginx, no rewrite rule gets to answer a request that `limit_except` refuses.
+    pub(crate) fn refuses_method(&self, request: &RequestHead) -> bool {
+        let is_limited = |(free, _): &(Vec<Method>, _)| !free.contains(request.method);
+        self.by_method.as_ref().is_some_and(is_limited)
+            && !self.satisfies_any
+            && self.verdict(request) == Some(false)
+    }
+
     /// As in nginx, the outer level's rules count only where there are none.
     pub(crate) fn inherit(&mut self, outer: &Self) {
         if self.rules.is_empty() && self.denied.is_empty() && self.allowed.is_empty() {

@@ -26,7 +26,7 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
     declare::<Policy>(
         "x-forwarded-prefix",
         "",
-        "Sent as `X-Forwarded-Prefix` with a rewritten request.",
+        "Sent as `X-Forwarded-Prefix` with a request that `rewrite-target` rewrites.",
         |policy, text| {
             let value = policy.template(text);
             set(&mut policy.headers.forwarded_prefix, value)
@@ -47,6 +47,9 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
 ];
 
 pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
+    if policy.headers.forwarded_prefix.is_some() && policy.redirects.rewrite.is_none() {
+        policy.headers.forwarded_prefix = None;
+    }
     let Some(reference) = policy.headers.custom.clone() else { return };
     match custom_headers(&reference, resolver) {
         Ok(headers) => policy.response.set.extend(headers),

@@ -23,6 +23,12 @@ pub struct Forwarding {
 
 pub(super) static KEYS: &[Declaration<Settings>] = &[
     declare(
+        "use-proxy-protocol",
+        "false",
+        "Every connection to the HTTP and HTTPS ports must begin with a PROXY protocol header.",
+        |settings, text| set(&mut settings.forwarding.uses_proxy_protocol, boolean(text)),
+    ),
+    declare(
         "use-forwarded-headers",
         "false",
         "Takes the client's address, scheme, host and port from a trusted proxy's `X-Forwarded-*`.",
@@ -57,7 +63,12 @@ impl Forwarding {
         let peer = connection.peer().ip();
         let is_on = self.uses_headers || self.uses_real_ip || connection.proxied.is_some();
         if !is_on || !self.trusted.contains(peer) {
-            return Origin { client: peer, trusts_headers: false, trusts_connection: false };
+            return Origin {
+                client: peer,
+                trusts_headers: false,
+                trusts_connection: false,
+                is_internal: false,
+            };
         }
         let hop = connection.last_hop();
         let reads_header =
@@ -66,7 +77,17 @@ impl Forwarding {
             client: if reads_header { self.client_in(headers, hop) } else { hop },
             trusts_headers: reads_header && self.uses_headers,
             trusts_connection: true,
+            is_internal: false,
         }
+    }
+
+    /// Whether some IPv4 peer's `X-Forwarded-*` count, and another's do not.
+    pub(crate) fn trusts_headers_of_some(&self) -> bool {
+        self.uses_headers && !self.trusted.has_all_of_ipv4()
+    }
+
+    pub fn trusts(&self, peer: IpAddr) -> bool {
+        self.trusted.contains(peer.to_canonical())
     }
 
     pub fn appends_to_chain(&self) -> bool {

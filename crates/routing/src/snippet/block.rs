@@ -17,6 +17,7 @@ pub(crate) struct Block {
     pub by_method: Option<(Vec<Method>, Vec<Rule>)>,
     pub response: ResponseRules,
     pub to_backend: Vec<(HeaderName, Template)>,
+    pub to_grpc_backend: Vec<(HeaderName, Template)>,
     pub auth_variables: Vec<(Name, Template)>,
     pub locations: Vec<(Matcher, Arc<Block>)>,
     pub is_internal: bool,
@@ -37,7 +38,9 @@ impl Block {
             policy.access.by_method = self.by_method.clone().or(policy.access.by_method.take());
         }
         policy.response.extend(&self.response);
-        for (name, value) in &self.to_backend {
+        let headers =
+            if policy.protocol.is_grpc() { &self.to_grpc_backend } else { &self.to_backend };
+        for (name, value) in headers {
             policy.headers.set(name.clone(), value.clone());
         }
         let snippets = &mut *policy.snippets;
@@ -47,6 +50,7 @@ impl Block {
         snippets.is_internal |= self.is_internal;
         self.apply_timeouts(&mut policy.timeouts);
         for (name, value) in &self.settings {
+            policy.replacements.keeps_rules = true;
             drop(find(ANNOTATIONS, name).map(|declaration| (declaration.parse)(policy, value)));
         }
         if self.is_guard() {
@@ -82,6 +86,7 @@ impl Policy {
             access: Default::default(),
             response: Default::default(),
             snippets: Default::default(),
+            cors: Default::default(),
             default_backend: None,
             ..self.clone()
         };

@@ -9,7 +9,7 @@ use http::{Method, StatusCode};
 use lodesman_objects::Name;
 
 use super::{
-    Block, Fault, Matcher, Step,
+    Block, Fault, Matcher, Remark, Step,
     condition::{Condition, pattern},
     script::Flag,
     syntax::{self, Directive},
@@ -38,15 +38,18 @@ pub(super) enum Context {
 }
 
 /// What became of a directive that is sound.
+#[derive(Clone, Copy)]
 enum Effect {
     Applied,
     /// It is accepted, and changes nothing, for this reason.
     None(&'static str),
+    /// Likewise, and in ingress-nginx too.
+    NoneInNginx(&'static str),
 }
 
 struct Compiler<'a> {
     policy: &'a Policy,
-    remarks: Vec<Fault>,
+    remarks: Vec<Remark>,
 }
 
 /// Returns the rules, and remarks on directives that have no effect.
@@ -54,7 +57,7 @@ pub(super) fn compile(
     text: &str,
     context: Context,
     policy: &Policy,
-) -> Result<(Block, Vec<Fault>), Fault> {
+) -> Result<(Block, Vec<Remark>), Fault> {
     let mut compiler = Compiler { policy, remarks: Vec::new() };
     let block = compiler.block(&syntax::parse(text)?, context, identity(text))?;
     Ok((block, compiler.remarks))
@@ -97,8 +100,11 @@ impl Compiler<'_> {
                     .map_err(invalid)?
                 {
                     Effect::Applied => {}
-                    Effect::None(reason) => {
-                        self.remarks.push(fault(format!("`{name}` has no effect: {reason}")))
+                    effect @ (Effect::None(reason) | Effect::NoneInNginx(reason)) => {
+                        self.remarks.push(Remark {
+                            fault: fault(format!("`{name}` has no effect: {reason}")),
+                            holds_in_nginx: matches!(effect, Effect::NoneInNginx(_)),
+                        });
                     }
                 },
             }

@@ -92,6 +92,21 @@ impl Locations {
         self.0.iter().map(|(_, route)| route).chain(inner.flat_map(Self::routes)).collect()
     }
 
+    /// For each location, a path that leads to it or is at least like one that does.
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(matcher, _)| match matcher {
+            Matcher::Exact(path) | Matcher::Prefix(path) | Matcher::Decisive(path) => {
+                path.to_string()
+            }
+            Matcher::Regex(pattern, _) => {
+                let first = pattern.to_string().replace("?:", "");
+                let first = first.split('|').next().unwrap_or_default();
+                let text = first.replace(|c| r"\^$()[]*+?".contains(c), "");
+                format!("/{}", text.trim_start_matches('/'))
+            }
+        })
+    }
+
     /// An exact match wins, then the first expression, then the longest prefix.
     pub fn find<'t>(
         &'t self,

@@ -126,7 +126,12 @@ impl Runner<'_> {
         let holds = match &condition.test {
             Test::IsSet => !matches!(&value[..], b"" | b"0"),
             Test::Equals(other) => value == other.bytes(&self.scope(), Escape::None),
-            Test::Matches(pattern) => self.visit.search(pattern, value)?,
+            Test::Matches(pattern) => {
+                let is_raw = !condition.subject.is_decoded(&self.scope());
+                let is_match = self.visit.search(pattern, value)?;
+                self.visit.has_raw_captures = is_raw;
+                is_match
+            }
         };
         Ok(holds != condition.is_negated)
     }
@@ -179,7 +184,8 @@ impl Visit {
         if path.split(|&byte| byte == b'/').any(|segment| segment == b"..") {
             return Err(Reply::new(StatusCode::BAD_REQUEST, "the rewritten path climbs with `..`"));
         }
-        (self.path, self.query, self.is_rewritten) = (path, Some(query), true);
+        (self.path, self.query) = (path, Some(query));
+        (self.is_rewritten, self.is_internal) = (true, true);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::Scope;
 use crate::request::{header_name, parameter};
+use crate::tls::variable::TlsVariable;
 
 const COMPONENT_ESCAPES: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -85,6 +86,7 @@ pub(super) enum Request {
     ForwardedFor,
     FullForwardedFor,
     Upgrade,
+    Tls(TlsVariable),
     Dollar,
 }
 
@@ -149,8 +151,11 @@ impl Variable {
     }
 
     /// Taken from the decoded path, so it is escaped anew in a URL.
-    pub fn is_decoded(&self) -> bool {
-        matches!(self, Self::Capture(_) | Self::Path)
+    pub fn is_decoded(&self, scope: &Scope) -> bool {
+        match self {
+            Self::Capture(_) => !scope.visit.is_some_and(|visit| visit.has_raw_captures),
+            other => matches!(other, Self::Path),
+        }
     }
 
     pub fn reads_response(&self) -> bool {
@@ -200,6 +205,7 @@ impl Request {
             "content_length" => Self::Header(header::CONTENT_LENGTH),
             _ => match name.split_once('_')? {
                 ("http", header) => Self::Header(header_name(header)?),
+                ("ssl", rest) => Self::Tls(TlsVariable::named(rest)?),
                 ("cookie", cookie) => Self::Cookie(cookie.into()),
                 _ => return None,
             },
@@ -253,6 +259,7 @@ impl Request {
             Self::Upgrade => {
                 put(into, request.headers.get(header::UPGRADE).map_or("", |_| "upgrade"))
             }
+            Self::Tls(variable) => put(into, variable.read(connection.tls.as_ref()?)?),
             Self::Dollar => put(into, "$"),
         }
     }

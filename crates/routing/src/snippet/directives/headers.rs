@@ -38,15 +38,17 @@ pub(super) fn read(
 ) -> Result<Effect, String> {
     let response = &mut block.response;
     match (directive.trim_start_matches("proxy_").trim_start_matches("grpc_"), words) {
+        ("set_header", [name, value]) if asks_for_upgrades(name, value) => {}
         ("set_header" | "add_header" | "hide_header" | "pass_header", [name, ..])
             if is_framing(&named(name)?) =>
         {
             return Ok(FRAMING);
         }
         ("set_header", [_, _]) if context == Context::Server => {
-            return Ok(Effect::None(
-                "as in ingress-nginx, routes do not inherit it from a server-snippet",
-            ));
+            return Ok(Effect::NoneInNginx("routes do not inherit it from a server-snippet"));
+        }
+        ("set_header", [name, value]) if directive.starts_with("grpc_") => {
+            block.to_grpc_backend.push((named(name)?, Template::parse(value, defined)?))
         }
         ("set_header", [name, value]) => {
             block.to_backend.push((named(name)?, Template::parse(value, defined)?))
@@ -54,7 +56,7 @@ pub(super) fn read(
         _ if matches!(context, Context::Auth | Context::AuthIf)
             && !directive.ends_with("set_header") =>
         {
-            return Ok(Effect::None("no client sees the auth server's response"));
+            return Ok(Effect::NoneInNginx("no client sees the auth server's response"));
         }
         ("more_set_headers", [_, ..]) => {
             return set_headers(words, false, defined, &mut response.set);
@@ -117,6 +119,15 @@ fn set_headers(
         }
     }
     Ok(effect)
+}
+
+/// The lines that every guide to WebSocket has, and which the proxy acts on anyway.
+fn asks_for_upgrades(name: &str, value: &str) -> bool {
+    matches!(
+        (&*name.to_ascii_lowercase(), &*value.to_ascii_lowercase()),
+        ("upgrade", "$http_upgrade")
+            | ("connection", "" | "upgrade" | "$connection_upgrade" | "$http_connection")
+    )
 }
 
 fn named(name: &str) -> Result<HeaderName, String> {

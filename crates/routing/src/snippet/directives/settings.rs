@@ -9,7 +9,7 @@ use crate::{
 
 /// As every location of ingress-nginx sets these, no route inherits them.
 const OVERRIDDEN: Effect =
-    Effect::None("as in ingress-nginx, each route's own setting wins over a server-snippet's");
+    Effect::NoneInNginx("each route's own setting wins over a server-snippet's");
 
 enum Meaning {
     Annotation(&'static str),
@@ -43,7 +43,7 @@ pub(super) fn read(
             return Ok(OVERRIDDEN);
         }
         Meaning::Annotation(_) if context == Context::Auth => {
-            return Ok(Effect::None(
+            return Ok(Effect::NoneInNginx(
                 "the request to the auth server has no body, and is sent once",
             ));
         }
@@ -66,6 +66,8 @@ pub(super) fn read(
             return Ok(Effect::None("the log has one format, and goes to standard output"));
         }
         Meaning::Moot => {}
+        // It only takes the version out of `Server`, where there is none.
+        Meaning::NoEffect(_) if name == "server_tokens" && value == "off" => {}
         Meaning::NoEffect(reason) => return Ok(Effect::None(reason)),
     }
     Ok(Effect::Applied)

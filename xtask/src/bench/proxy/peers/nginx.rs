@@ -1,10 +1,9 @@
 //! nginx at its best: maps instead of ingress-nginx's Lua, and no metrics.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lodesman_testkit::{HOST, tools};
+use lodesman_testkit::{HOST, nginx, tools};
 
 use crate::bench::proxy::contender::{Recipe, Site};
 use crate::bench::proxy::work::{NEW_PERCENT, REQUESTS_PER_CONNECTION, RULE_COOKIE, RULE_HEADER};
@@ -60,32 +59,8 @@ impl Recipe for Nginx {
     }
 }
 
-/// Makes `command` run `servers` with every file inside `folder`. Without a master, the worker is
-/// the one process to measure and to stop.
+/// Makes `command` run `servers`, with every file inside `folder`.
 pub fn configure(command: &mut Command, folder: &Path, servers: &str) -> anyhow::Result<()> {
-    let configuration = format!(
-        "
-        daemon off;
-        master_process off;
-        # Only a master changes user, but the default group is looked up, and Debian lacks it.
-        user root;
-        pid nginx.pid;
-        error_log stderr warn;
-        events {{ worker_connections 1024; multi_accept on; }}
-        http {{
-            access_log off;
-            server_tokens off;
-            keepalive_requests {REQUESTS_PER_CONNECTION};
-            client_body_temp_path spool;
-            proxy_temp_path spool;
-            fastcgi_temp_path spool;
-            scgi_temp_path spool;
-            uwsgi_temp_path spool;
-            {servers}
-        }}"
-    );
-    let file = folder.join("nginx.conf");
-    fs::write(&file, configuration)?;
-    command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(file);
-    Ok(())
+    let http = format!("keepalive_requests {REQUESTS_PER_CONNECTION};\n{servers}");
+    nginx::configure(command, folder, "warn", &http)
 }
