@@ -8,7 +8,7 @@ use lodesman_cluster::{
     Cluster,
     ingress::{Applied, Controller, Scope},
 };
-use lodesman_objects::{Files, Key, Kind, Relist, Report, Watcher};
+use lodesman_objects::{Diagnostic, Files, Key, Kind, Relist, Report, Watcher};
 use lodesman_routing::{Options, RouteTable, Router};
 
 use crate::{
@@ -20,6 +20,9 @@ use crate::{
 #[derive(Args)]
 #[command(next_help_heading = "Routing")]
 pub struct RoutingFlags {
+    /// Only `ingress` has the flag.
+    #[arg(skip = 443_u16)]
+    pub https_port: u16,
     /// The ConfigMap that holds the controller's settings
     #[arg(long, optional = "NAMESPACE/NAME")]
     configmap: Optional<Key>,
@@ -60,6 +63,18 @@ pub struct RoutingFlags {
     /// The Service for requests that no Ingress takes [default: answer 404]
     #[arg(long, optional = "NAMESPACE/NAME")]
     default_backend_service: Optional<Key>,
+
+    /// The ConfigMap of TCP services: PORT: NAMESPACE/SERVICE:PORT
+    #[arg(long, optional = "NAMESPACE/NAME")]
+    tcp_services_configmap: Optional<Key>,
+
+    /// The same for UDP
+    #[arg(long, optional = "NAMESPACE/NAME")]
+    udp_services_configmap: Optional<Key>,
+
+    /// Honour the annotation ssl-passthrough
+    #[arg(long, switch = false)]
+    enable_ssl_passthrough: bool,
 
     #[command(flatten)]
     source: SourceFlags,
@@ -107,15 +122,29 @@ impl RoutingFlags {
 
     /// Reads the files or the cluster once.
     pub fn read(&self) -> anyhow::Result<Refresh> {
+        self.inspect(|refresh, _, _| refresh)
+    }
+
+    /// Reads them once, and shows `look` the router too, and a way to find a diagnostic's place.
+    pub fn inspect<T>(
+        &self,
+        look: impl FnOnce(Refresh, &Router, &dyn Fn(Diagnostic) -> Report) -> T,
+    ) -> anyhow::Result<T> {
         match self.files()? {
-            Some(mut routes) => Ok(routes.refresh()),
+            Some(mut routes) => {
+                Ok(look(routes.refresh(), &routes.router, &|found| routes.files.locate(found)))
+            }
             None => server::block_on(async {
                 let (cluster, mut controller) = self.cluster().await?;
                 let applied = controller
                     .sync(false)
                     .await
                     .map_err(|cause| anyhow!("{}: {cause}", cluster.server))?;
-                Ok(Refresh::of_cluster(&controller, applied))
+                Ok(look(
+                    Refresh::of_cluster(&controller, applied),
+                    controller.router(),
+                    &Report::from,
+                ))
             }),
         }
     }
@@ -131,6 +160,10 @@ impl RoutingFlags {
             annotations_prefix: self.annotations_prefix.clone(),
             default_ssl_certificate: self.default_ssl_certificate.get(),
             default_backend_service: self.default_backend_service.get(),
+            tcp_services: self.tcp_services_configmap.get(),
+            udp_services: self.udp_services_configmap.get(),
+            enable_ssl_passthrough: self.enable_ssl_passthrough,
+            https_port: self.https_port,
         }
     }
 }

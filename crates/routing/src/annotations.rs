@@ -5,7 +5,7 @@ mod resolver;
 mod unsupported;
 pub(crate) mod value;
 
-pub(crate) use read::{AcceptedValues, read};
+pub(crate) use read::{AcceptedValues, declared_name, read};
 pub(crate) use resolver::Resolver;
 pub(crate) use unsupported::unsupported_key;
 use value::Invalid;
@@ -51,6 +51,28 @@ pub enum Closes {
     Host,
 }
 
+/// What becomes of an annotation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Supported,
+    /// It only sizes a buffer of nginx's.
+    Inert,
+    /// ingress-nginx has it, and Lodesman does not.
+    Unsupported,
+    Unknown,
+}
+
+impl Standing {
+    pub(crate) fn of(name: &str) -> Self {
+        match find(crate::ANNOTATIONS, name) {
+            Some(declaration) if declaration.is_inert => Self::Inert,
+            Some(_) => Self::Supported,
+            None if unsupported::names().any(|each| each == name) => Self::Unsupported,
+            None => Self::Unknown,
+        }
+    }
+}
+
 pub(crate) const fn declare<T>(
     name: &'static str,
     default: &'static str,
@@ -90,6 +112,11 @@ impl<T> Declaration<T> {
     /// A bad value closes the route.
     pub(crate) const fn guards_route(self) -> Self {
         Self { guards: Closes::Route, ..self }
+    }
+
+    /// A bad value closes the Ingress's hosts.
+    pub(crate) const fn guards_host(self) -> Self {
+        Self { guards: Closes::Host, ..self }
     }
 }
 

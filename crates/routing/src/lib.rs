@@ -46,7 +46,7 @@ pub use policy::{
 pub use release::{Dealer, Member};
 pub use remote::Remote;
 pub use request::{Origin, RequestHead};
-pub use router::{Audit, Example, Reason, Router, Verdict};
+pub use router::{Audit, Example, Reason, Router, StreamService, Verdict};
 pub use settings::{KEYS, Settings};
 pub use table::{Handshake, Terms, Route, RouteTable};
 pub use template::{Escape, Fact, Observer, Scope, Template};

@@ -26,6 +26,10 @@ impl Ranges {
         self.0.is_empty()
     }
 
+    pub fn has_all_of_ipv4(&self) -> bool {
+        self.0.iter().any(|range| range.addr().is_ipv4() && range.prefix_len() == 0)
+    }
+
     pub fn contains(&self, address: IpAddr) -> bool {
         let after = self.0.partition_point(|range| range.network() <= address);
         self.0[..after].last().is_some_and(|range| range.contains(&address))

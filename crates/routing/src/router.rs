@@ -1,23 +1,31 @@
 //! Folds changes into the route table, compiling only what they touch.
 
+mod aliases;
+mod audit;
 mod backends;
 mod certificates;
 mod class;
 mod departures;
 mod findings;
+mod gate;
 mod host;
 mod index;
 mod ingress;
 mod review;
 mod server;
 mod store;
+mod streams;
 
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Change, ConfigMap, Diagnostic, FieldPath, Key, Kind, Name, ObjectRef};
 
-pub(crate) use self::store::Store;
+pub use self::{
+    audit::{Audit, Example, Reason, Verdict},
+    streams::StreamService,
+};
+pub(crate) use self::{aliases::AliasClaim, store::Store};
 use self::{
     backends::Backends,
     certificates::Certificates,
@@ -43,6 +51,7 @@ pub struct Router {
     served: HashMap<Key, Compiled>,
     by_host: Index<Name>,
     by_need: Index<ObjectRef>,
+    alias_claims: aliases::AliasClaims,
     unclaimed: Option<Arc<Route>>,
     /// Secrets and ConfigMaps that became needed since `take_wanted` was last called.
     wanted: Vec<ObjectRef>,
@@ -55,9 +64,11 @@ pub struct Router {
 struct Stale {
     settings: bool,
     defaults: bool,
+    streams: bool,
     ingresses: HashSet<Key>,
     services: HashSet<Key>,
     hosts: HashSet<Name>,
+    aliases: HashSet<Name>,
     /// Objects that an Ingress may have stopped needing.
     released: Vec<ObjectRef>,
 }
@@ -67,8 +78,12 @@ impl Router {
         let guard = AddressGuard { allows_loopback: options.from_files };
         let named = [
             (Kind::ConfigMap, &options.configmap),
+            (Kind::ConfigMap, &options.tcp_services),
+            (Kind::ConfigMap, &options.udp_services),
             (Kind::Secret, &options.default_ssl_certificate),
         ];
+        let mut table = RouteTable::empty(guard);
+        Arc::make_mut(&mut table.settings).tls.allows_passthrough = options.enable_ssl_passthrough;
         Self {
             wanted: named
                 .into_iter()
@@ -83,9 +98,10 @@ impl Router {
             served: HashMap::default(),
             by_host: Index::default(),
             by_need: Index::default(),
+            alias_claims: HashMap::default(),
             unclaimed: None,
             findings: Findings::default(),
-            table: Arc::new(RouteTable::empty(guard)),
+            table: Arc::new(table),
         }
     }
 
@@ -94,6 +110,7 @@ impl Router {
         let mut stale = Stale { settings: self.unclaimed.is_none(), ..Stale::default() };
         for change in changes {
             for object in self.store.apply(change) {
+                stale.streams |= self.streams_need(&object);
                 self.mark(object, &mut stale);
             }
         }
@@ -101,6 +118,9 @@ impl Router {
             self.read_settings();
             stale.defaults = true;
             stale.ingresses.extend(self.store.ingresses.keys().cloned());
+        }
+        if stale.streams || stale.settings {
+            self.compile_streams();
         }
         self.refresh_backends(&mut stale);
         if stale.defaults {
@@ -111,7 +131,10 @@ impl Router {
             self.compile_ingress(key, &mut stale);
         }
         for name in &stale.hosts {
-            self.merge_host(name);
+            self.merge_host(name, &mut stale.aliases);
+        }
+        for alias in &stale.aliases {
+            self.settle_alias(alias);
         }
         for object in &stale.released {
             self.release(object);
@@ -132,8 +155,11 @@ impl Router {
     pub fn still_finds(&self, diagnostic: &Diagnostic) -> bool {
         let key = &diagnostic.object.key;
         let hosts = self.served.get(key).into_iter().flat_map(|compiled| &compiled.hosts);
-        let steps = [Step::Settings, Step::Defaults, Step::Ingress(key.clone())];
-        let mut steps = steps.into_iter().chain(hosts.map(|host| Step::Host(host.name.clone())));
+        let steps = [Step::Settings, Step::Defaults, Step::Streams, Step::Ingress(key.clone())];
+        let aliases = hosts.clone().filter_map(|host| self.table.named_host(&host.name));
+        let aliases = aliases.flat_map(|host| &host.aliases).map(|it| Step::Alias(it.name.clone()));
+        let hosts = hosts.map(|host| Step::Host(host.name.clone()));
+        let mut steps = steps.into_iter().chain(hosts).chain(aliases);
         steps.any(|step| self.findings.has(&step, diagnostic))
     }
 
@@ -150,6 +176,7 @@ impl Router {
         self.by_need.contains(object)
             || self.is_named_by_flag(object)
             || self.settings_needs.contains(object)
+            || self.streams_need(object)
     }
 
     /// Secrets and ConfigMaps that have become needed, for a source that fetches no others.
@@ -202,7 +229,7 @@ impl Router {
         let mut report = Report::new(Kind::ConfigMap, key);
         let earlier = self.accepted_settings.take();
         self.settings_needs.clear();
-        let settings = match self.store.config_maps.get(key) {
+        let mut settings = match self.store.config_maps.get(key) {
             Some(map) => {
                 let mut resolver = Resolver {
                     owner: key,
@@ -226,6 +253,7 @@ impl Router {
                 Settings::standard()
             }
         };
+        settings.tls.allows_passthrough = self.options.enable_ssl_passthrough;
         Arc::make_mut(&mut self.table).settings = Arc::new(settings);
         self.findings.replace(Step::Settings, report.diagnostics);
     }
@@ -251,6 +279,8 @@ impl Router {
             Arc::make_mut(&mut self.table).default_certificate = loaded.certificate;
         }
         self.unclaimed = Some(Arc::new(route));
+        let table = Arc::make_mut(&mut self.table);
+        (table.unclaimed, table.https_port) = (self.unclaimed.clone(), self.options.https_port);
         self.findings.replace(Step::Defaults, diagnostics);
     }
 
@@ -289,12 +319,13 @@ impl Router {
         self.findings.replace(Step::Ingress(key), report.diagnostics);
     }
 
-    fn merge_host(&mut self, name: &Name) {
+    fn merge_host(&mut self, name: &Name, aliases: &mut HashSet<Name>) {
         let ingresses: Vec<_> =
             self.by_host.get(name).filter_map(|key| self.served.get(key)).collect();
         let mut merger = self.merger(name);
         let host = merger.merge(&ingresses, self.unclaimed.as_ref().filter(|_| name.is_empty()));
         self.findings.replace(Step::Host(name.clone()), merger.diagnostics);
+        self.note_aliases(name, host.as_ref(), aliases);
         Arc::make_mut(&mut self.table).set_host(name, host.map(Arc::new));
     }
 

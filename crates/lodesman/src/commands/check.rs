@@ -1,14 +1,16 @@
 //! `lodesman check`
 
+mod outcome;
+mod text;
+
 use std::process::ExitCode;
 
 use clap::Args;
-use lodesman_objects::{Report, Severity};
-use serde::Serialize;
 
+use self::outcome::Outcome;
 use crate::{
-    output::{self, BOLD, Format, count},
-    routes::{Refresh, RoutingFlags},
+    output::{self, Format},
+    routes::RoutingFlags,
 };
 
 const EXAMPLES: &str = "\
@@ -17,6 +19,7 @@ Examples:
   lodesman check -f manifests/
   helm template ./chart | lodesman check -f - -o json
 
+Each Ingress is the same as in ingress-nginx, differs, or is blocked until it is changed.
 The exit status is 1 if there is an error, and 0 if there are only warnings and notes.";
 
 /// Audit Ingresses: errors, warnings and departures from ingress-nginx
@@ -31,34 +34,15 @@ pub struct Check {
     routing: RoutingFlags,
 }
 
-#[derive(Serialize)]
-struct Verdict {
-    diagnostics: Vec<Report>,
-    errors: usize,
-    warnings: usize,
-}
-
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let Refresh { changes: objects, reports, .. } = self.routing.read()?;
-        let tally = |severity| reports.iter().filter(|report| report.severity == severity).count();
-        let (errors, warnings) = (tally(Severity::Error), tally(Severity::Warning));
+        let (objects, outcome) = self.routing.inspect(|refresh, router, locate| {
+            (refresh.changes, Outcome::new(refresh.reports, router, locate))
+        })?;
         match self.output {
-            Format::Json => {
-                output::print_json(&Verdict { diagnostics: reports, errors, warnings })?
-            }
-            Format::Text => {
-                for report in &reports {
-                    output::print(&(report.render(true) + "\n\n"))?;
-                }
-                output::print(&format!(
-                    "{BOLD}{}, {}{BOLD:#} ({} loaded)\n",
-                    count(errors, "error"),
-                    count(warnings, "warning"),
-                    count(objects, "object"),
-                ))?;
-            }
+            Format::Json => output::print_json(&outcome)?,
+            Format::Text => output::print(&text::render(&outcome, objects))?,
         }
-        Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if outcome.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

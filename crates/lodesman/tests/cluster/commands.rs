@@ -69,6 +69,9 @@ async fn check_names_what_is_wrong_with_our_ingresses(cluster: &Cluster) {
     let mut diagnostics = verdict["diagnostics"].as_array().unwrap().iter();
     let error = diagnostics.find(|diagnostic| diagnostic["severity"] == "error").unwrap();
     assert_eq!((&verdict["errors"], &error["name"]), (&json!(1), &json!("broken")));
+    let judged = verdict["ingresses"].as_array().unwrap().iter();
+    let judged: Vec<_> = judged.map(|ingress| [&ingress["name"], &ingress["verdict"]]).collect();
+    assert_eq!(json!(judged), json!([["shop", "same"], ["broken", "differs"]]));
 }
 
 async fn pods_are_placed_as_from_files_and_stay_pending(cluster: &Cluster) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lodesman_objects::{FieldPath, Name, Severity};
 
 use super::{host::Merger, ingress::Compiled};
-use crate::{Policy, Route, snippet::Locations};
+use crate::{Policy, Route, report::AS_IN_INGRESS_NGINX, snippet::Locations};
 
 impl Merger<'_> {
     /// The route that stands for the host's own level. As in ingress-nginx, the oldest snippet wins.
@@ -23,7 +23,8 @@ impl Merger<'_> {
                     self.name, owner.object.key
                 );
                 let field = FieldPath::annotation(format!("{}/server-snippet", self.prefix));
-                self.report(Severity::Warning, ingress, field, message);
+                self.report(Severity::Warning, ingress, field, message).help =
+                    Some(AS_IN_INGRESS_NGINX.into());
             }
         }
         let global = self.settings.snippets.server.as_ref();

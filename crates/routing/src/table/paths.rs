@@ -177,7 +177,7 @@ impl PathPattern {
     }
 }
 
-fn literal_start(pattern: &str) -> &[u8] {
+pub(crate) fn literal_start(pattern: &str) -> &[u8] {
     let Some(end) = pattern.find(|c| r"\.+*?()|[]{}^$".contains(c)) else {
         return pattern.as_bytes();
     };

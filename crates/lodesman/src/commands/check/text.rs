@@ -1,0 +1,75 @@
+//! `check`'s result for people: the diagnostics, then the verdicts with the worst last.
+
+use lodesman_objects::{Kind, Report, printable};
+use lodesman_routing::Verdict;
+
+use super::outcome::{Annotations, Judged, Outcome, Summary};
+use crate::output::{BLUE, BOLD, DIM, GREEN, RED, count};
+
+const INDENT: &str = "         ";
+
+pub fn render(outcome: &Outcome, objects: usize) -> String {
+    let Outcome { diagnostics, errors, warnings, ingresses, summary } = outcome;
+    let mut text: String = diagnostics.iter().map(|report| report.render(true) + "\n\n").collect();
+    if !ingresses.is_empty() {
+        text.extend(ingresses.iter().map(verdict));
+        text.push('\n');
+    }
+    text += &totals(summary);
+    text + &format!(
+        "{BOLD}{}, {}{BOLD:#} ({} loaded)\n",
+        count(*errors, "error"),
+        count(*warnings, "warning"),
+        count(objects, "object"),
+    )
+}
+
+fn verdict(ingress: &Judged) -> String {
+    let (style, word) = match ingress.verdict {
+        Verdict::Same => (GREEN, "same"),
+        Verdict::Differs => (BLUE, "differs"),
+        Verdict::Blocked => (RED, "blocked"),
+    };
+    let name = format!("{}/{}", ingress.namespace, ingress.name);
+    let mut text = format!("{style}{word:<7}{style:#}  {}\n", printable(&name));
+    for reason in &ingress.reasons {
+        let place = place(&reason.report, &name);
+        text += &format!("{INDENT}- {}\n", printable(&reason.report.message));
+        text += &format!("{INDENT}  {DIM}at{DIM:#} {}\n", printable(&place));
+        if let Some(request) =
+            reason.request.as_ref().filter(|_| reason.verdict == Verdict::Differs)
+        {
+            text += &format!("{INDENT}  {DIM}try{DIM:#} {}\n", printable(&request.to_string()));
+        }
+    }
+    text
+}
+
+/// The object is named only if it is another than the Ingress itself.
+fn place(report: &Report, ingress: &str) -> String {
+    let line =
+        report.file.as_ref().zip(report.position).map(|(file, at)| format!("{file}:{}", at.line));
+    let object = report.object.as_ref();
+    let other = object.filter(|it| it.kind != Kind::Ingress || it.key.to_string() != ingress);
+    let field = Some(report.field.to_string()).filter(|field| !field.is_empty());
+    [line, other.map(ToString::to_string), field]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn totals(summary: &Summary) -> String {
+    let Summary { same, differs, blocked, annotations, keys_not_honoured } = summary;
+    let Annotations { supported, no_op, unsupported, unknown } = annotations;
+    let mut text = format!(
+        "Ingresses    {same} same, {differs} different, {blocked} blocked\n\
+         Annotations  {supported} supported, {}, {unsupported} unsupported, {unknown} unknown\n",
+        count(*no_op, "no-op buffer setting"),
+    );
+    if *keys_not_honoured > 0 {
+        text +=
+            &format!("ConfigMap    {} not honoured as written\n", count(*keys_not_honoured, "key"));
+    }
+    text
+}

@@ -1,0 +1,75 @@
+//! Paths that are matched otherwise than in ingress-nginx.
+
+use http::header::HOST;
+
+use super::{Auditor, Example, example::path_to};
+use crate::{
+    Connection, RequestHead, Route, decide,
+    decide::TWO_READINGS,
+    router::departures::{Departure, find},
+    table::Host,
+};
+
+/// Bounds the work for a host that has very many paths.
+const PROBES_PER_HOST: usize = 256;
+
+impl Auditor<'_> {
+    pub(super) fn paths(&mut self) {
+        // A canary has its primary's paths.
+        if self.ingress.policy.canary.enabled {
+            return;
+        }
+        for (host, route, place) in self.routes() {
+            let field = || place.field().field("path");
+            if let Some(Departure { path, message }) = find(route, &host.paths) {
+                self.differs(field(), message, Example::at(host, &route.host, &path));
+            }
+            if let Some(path) = past_step_limit(host, route) {
+                let message = "a path on which this expression takes over 100,000 steps gets 500";
+                self.differs(field(), message, Example::at(host, &route.host, &path));
+            }
+        }
+        let policy = &self.ingress.policy;
+        if policy.is_guarded() || policy.snippets.server.is_some() {
+            let mut hosts: Vec<_> = self.routes().collect();
+            hosts.dedup_by_key(|(_, route, _)| &route.host);
+            let found = hosts.iter().find_map(|(host, route, place)| {
+                Some((self.with_two_readings(host, route)?, place))
+            });
+            if let Some((request, place)) = found {
+                let message = "a path whose raw and normalised forms have different guards gets \
+                    400, where ingress-nginx goes by the normalised one";
+                self.differs(place.field().field("path"), message, request);
+            }
+        }
+    }
+
+    /// Asks the code that serves, with a detour on the way to each of the host's paths.
+    fn with_two_readings(&self, host: &Host, own: &Route) -> Option<Example> {
+        let levels = host.server.iter().chain(host.paths.routes());
+        let locations = levels.flat_map(|route| &route.locations).flat_map(|all| all.paths());
+        let routes = host.paths.routes().iter().map(|route| path_to(host, route));
+        let paths = [path_to(host, own)].into_iter().chain(locations).chain(routes);
+        let table = &self.router.table;
+        paths.take(PROBES_PER_HOST).find_map(|path| {
+            let path = path.trim_end_matches('/');
+            [format!("/x/..{path}"), format!("{path}/../x")].into_iter().find_map(|target| {
+                let example = Example::at(host, &own.host, &target);
+                let uri: http::Uri = example.url.parse().ok()?;
+                let request = http::Request::get(&uri).header(HOST, uri.host()?).body(()).ok()?;
+                let connection = Connection::new(([192, 0, 2, 1], 0).into(), 443, true);
+                let head = RequestHead::imagined(&request, &connection, &table.settings);
+                (decide(table, &head).reply?.reason == TWO_READINGS).then_some(example)
+            })
+        })
+    }
+}
+
+/// Only an expression with lookaround or a backreference can run out of steps.
+fn past_step_limit(host: &Host, route: &Route) -> Option<String> {
+    let (pattern, start) = (route.pattern.as_ref()?, path_to(host, route));
+    let mut paths = [32, 256, 2048]
+        .into_iter()
+        .flat_map(|length| ["a", "1", "a/"].map(|unit| format!("{start}{}!", unit.repeat(length))));
+    paths.find(|path| pattern.captures(path.as_bytes()).is_err())
+}
