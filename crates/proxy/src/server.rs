@@ -19,7 +19,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     admin,
-    listen::{self, Listener, Port},
+    listen::{self, Listener, Port, Purpose},
+    streams::StreamPorts,
     telemetry::LogWriter,
     tls::Tls,
     worker::{self, WorkerHandle},
@@ -80,6 +81,8 @@ pub(crate) struct Shared {
     /// The Lease that this replica stands for, and whether it holds it.
     pub leadership: Mutex<Option<(String, bool)>>,
     pub tls: Tls,
+    pub stream_ports: StreamPorts,
+    pub limits: crate::request::limit::Counters,
     pub workers: Box<[WorkerHandle]>,
     pub is_leaving: AtomicBool,
     /// Fires with the first table. Until then connections wait in the kernel's backlog.
@@ -116,7 +119,9 @@ impl Proxy {
             identity: config.identity,
             disable_request_metrics: config.disable_request_metrics,
             leadership: Mutex::default(),
+            limits: Default::default(),
             tls: Tls::new()?,
+            stream_ports: StreamPorts::new(config.bind_address),
             workers: senders.into_iter().map(WorkerHandle::new).collect(),
             is_leaving: AtomicBool::new(false),
             opened: CancellationToken::new(),
@@ -134,11 +139,11 @@ impl Proxy {
         let mut listeners = vec![
             Listener {
                 socket: http_listener,
-                port: Port { is_secure: false, number: http.port() },
+                port: Port { purpose: Purpose::Http, number: http.port() },
             },
             Listener {
                 socket: https_listener,
-                port: Port { is_secure: true, number: https.port() },
+                port: Port { purpose: Purpose::Https, number: https.port() },
             },
         ];
         for (index, inbox) in inboxes.into_iter().enumerate() {
@@ -163,6 +168,7 @@ impl Proxy {
         if !Arc::ptr_eq(&self.shared.table.load(), &table) {
             self.shared.table.store(table);
             self.shared.tables_served.fetch_add(1, Ordering::Relaxed);
+            self.shared.stream_ports.follow(&self.shared);
         }
         self.shared.opened.cancel();
     }

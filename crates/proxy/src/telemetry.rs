@@ -2,12 +2,12 @@
 
 mod access_log;
 mod expose;
-mod facts;
+pub(crate) mod facts;
 mod log_writer;
 mod record;
 mod series;
 
 pub(crate) use expose::expose;
 pub(crate) use log_writer::{LogBuffer, LogWriter};
-pub(crate) use record::Record;
+pub(crate) use record::{Attempt, Record, may_complain};
 pub(crate) use series::SeriesSet;

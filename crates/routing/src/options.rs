@@ -14,6 +14,11 @@ pub struct Options {
     pub configmap: Option<Key>,
     pub default_ssl_certificate: Option<Key>,
     pub default_backend_service: Option<Key>,
+    pub tcp_services: Option<Key>,
+    pub udp_services: Option<Key>,
+    pub enable_ssl_passthrough: bool,
+    /// For `use-port-in-redirects`.
+    pub https_port: u16,
 }
 
 impl Default for Options {
@@ -28,6 +33,10 @@ impl Default for Options {
             configmap: None,
             default_ssl_certificate: None,
             default_backend_service: None,
+            tcp_services: None,
+            udp_services: None,
+            enable_ssl_passthrough: false,
+            https_port: 443,
         }
     }
 }

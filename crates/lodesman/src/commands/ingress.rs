@@ -20,7 +20,7 @@ use crate::{
 const OTHER_FLAGS: Inert = Inert {
     switches: "deep-inspect disable-catch-all disable-full-test disable-leader-election
         disable-svc-external-name disable-sync-events enable-annotation-validation
-        enable-ssl-chain-completion enable-ssl-passthrough enable-topology-aware-routing
+        enable-ssl-chain-completion enable-topology-aware-routing
         metrics-per-host metrics-per-undefined-host profiling report-status-classes
         update-status-on-shutdown",
     options: "apiserver-host bucket-factor certificate-authority default-server-port
@@ -29,7 +29,7 @@ const OTHER_FLAGS: Inert = Inert {
         maxmind-license-key maxmind-mirror maxmind-retries-count maxmind-retries-timeout
         monitor-max-batch-size post-shutdown-grace-period profiler-address profiler-port size-buckets
         ssl-passthrough-proxy-port status-port status-update-interval stream-port sync-period
-        sync-rate-limit tcp-services-configmap time-buckets udp-services-configmap",
+        sync-rate-limit time-buckets",
 };
 inert_flags!(OtherFlags, OTHER_FLAGS);
 
@@ -85,8 +85,9 @@ pub struct Ingress {
 }
 
 impl Ingress {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
         output::start_logging(Level::INFO);
+        self.routing.https_port = self.https_port;
         self.other.warn();
         let Self { bind_address, http_port, https_port, healthz_port, workers, .. } = self;
         let identity = Identity {

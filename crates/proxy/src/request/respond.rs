@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version, header
 use http_body::{Body, Frame, SizeHint};
 use lodesman_routing::Reply;
 
-use super::response_rules;
+use super::{filter::Filter, response_rules};
 use crate::{
     client::Tunnel,
     telemetry::Record,
@@ -25,6 +25,7 @@ const NO_RESPONSE: u16 = 444;
 /// Holds the request's record, which is written when the body is dropped.
 pub(crate) struct ResponseBody {
     source: Download,
+    filter: Option<Box<Filter>>,
     record: Option<Box<Record>>,
     failure: Option<io::Error>,
 }
@@ -82,6 +83,10 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
     record.status = status.as_u16();
     record.carry_over(&mut headers);
     response_rules::apply(&mut record, status, &mut headers);
+    let filter = Filter::new(&record, status, &mut headers);
+    if record.settings.log.reads_response {
+        record.extras().sent_headers.clone_from(&headers);
+    }
 
     let settings = &record.settings;
     let is_last = client.has_had(settings.keep_alive_requests)
@@ -104,14 +109,24 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
                 idle_limit,
                 record,
             })));
-            ResponseBody { source: Download::Whole(Bytes::new()), record: None, failure: None }
+            let source = Download::Whole(Bytes::new());
+            ResponseBody { source, filter: None, record: None, failure: None }
         }
-        source => ResponseBody { source, record: Some(record), failure: None },
+        source => ResponseBody { source, filter, record: Some(record), failure: None },
     };
     let mut response = Response::new(body);
     *response.status_mut() = status;
     *response.headers_mut() = headers;
     response
+}
+
+impl ResponseBody {
+    fn remaining(&self) -> Option<u64> {
+        match &self.filter {
+            Some(filter) => filter.remaining(&self.source),
+            None => self.source.remaining(),
+        }
+    }
 }
 
 impl Body for ResponseBody {
@@ -127,7 +142,11 @@ impl Body for ResponseBody {
             return Poll::Ready(Some(Err(failure)));
         }
         let Some(record) = &mut this.record else { return Poll::Ready(None) };
-        match ready!(this.source.poll_frame(cx)) {
+        let next = match &mut this.filter {
+            Some(filter) => filter.poll_frame(&mut this.source, cx),
+            None => this.source.poll_frame(cx),
+        };
+        match ready!(next) {
             Some(Ok(frame)) => {
                 record.sent_body += frame.data_ref().map_or(0, Bytes::len) as u64;
                 Poll::Ready(Some(Ok(frame)))
@@ -144,11 +163,11 @@ impl Body for ResponseBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.failure.is_none() && self.source.remaining() == Some(0)
+        self.failure.is_none() && self.remaining() == Some(0)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.source.remaining().map_or_else(SizeHint::default, SizeHint::with_exact)
+        self.remaining().map_or_else(SizeHint::default, SizeHint::with_exact)
     }
 }
 
@@ -156,6 +175,9 @@ impl Drop for ResponseBody {
     fn drop(&mut self) {
         if let Some(record) = &mut self.record {
             record.received += self.source.uploaded();
+            if let Some(bytes) = self.filter.as_ref().and_then(|filter| filter.consumed()) {
+                record.extras().uncompressed = Some(bytes);
+            }
         }
     }
 }

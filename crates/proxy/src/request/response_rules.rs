@@ -15,7 +15,7 @@ pub(crate) fn need_all_headers(record: &Record) -> bool {
         || levels(record).any(|level| !level.passed.is_empty() || level.reads_response())
 }
 
-/// Takes out the headers of a backend that the client does not get.
+/// Takes out the headers of a backend that the client does not get, and mends others.
 pub(super) fn filter(record: &mut Record, headers: &mut HeaderMap) {
     if need_all_headers(record) {
         record.extras().backend_headers.clone_from(headers);
@@ -24,6 +24,9 @@ pub(super) fn filter(record: &mut Record, headers: &mut HeaderMap) {
         for name in kept_back.cloned().collect::<Vec<_>>() {
             headers.remove(name);
         }
+    }
+    if let Some(policy) = record.policy().filter(|policy| !policy.replacements.is_empty()) {
+        policy.replacements.apply(&record.scope(&record.routed_head()), headers);
     }
     for name in levels(record).flat_map(|level| &level.hidden) {
         if !levels(record).any(|level| level.passed.contains(name) && !level.hidden.contains(name))
@@ -41,8 +44,8 @@ pub(super) fn apply(record: &mut Record, status: StatusCode, headers: &mut Heade
         let (head, levels) = (record.routed_head(), levels(record).collect::<SmallVec<[_; 3]>>());
         ResponseRules::apply(&levels, &record.scope(&head), status, headers, SystemTime::now());
     }
-    if record.settings.log.reads_response {
-        record.extras().sent_headers.clone_from(headers);
+    if let Some(policy) = record.policy().filter(|policy| policy.cors.is_enabled()) {
+        policy.cors.decorate(&record.own_head(), headers);
     }
 }
 

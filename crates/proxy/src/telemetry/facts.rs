@@ -19,6 +19,7 @@ static HOSTNAME: LazyLock<Vec<u8>> =
 impl Observer for Record {
     fn write(&self, fact: &Fact, into: &mut Vec<u8>) -> bool {
         let now = || self.ended.unwrap_or_else(Instant::now);
+        let backend_ended = || self.covered().map_or_else(now, |covered| covered.at);
         let kept = self.extras.as_deref();
         match fact {
             Fact::Status => number(into, self.status.into()),
@@ -44,7 +45,7 @@ impl Observer for Record {
             _ => {
                 for (number, attempt) in (1..).zip(&self.attempts) {
                     let is_last = number == self.attempts.len();
-                    self.write_of(attempt, is_last.then(now), fact, into);
+                    self.write_of(attempt, is_last.then(backend_ended), fact, into);
                     into.extend_from_slice(if is_last { b"" } else { b", " });
                 }
                 return !self.attempts.is_empty();
@@ -65,7 +66,9 @@ impl Record {
                 into.extend_from_slice(status.as_bytes());
             }
             (Fact::UpstreamResponseLength, _) => {
-                number(into, now.and(answered).map_or(0, |_| self.sent_body));
+                let read = self.extras.as_ref().and_then(|extras| extras.uncompressed);
+                let is_read = now.and(answered).is_some() && self.covered().is_none();
+                number(into, if is_read { read.unwrap_or(self.sent_body) } else { 0 });
             }
             (Fact::UpstreamResponseTime, _) => {
                 let until_now = now.map(|now| now.duration_since(attempt.started));
@@ -107,7 +110,7 @@ fn clock(into: &mut Vec<u8>, slot: usize, format: &str) {
     });
 }
 
-fn lines(into: &mut Vec<u8>, headers: &HeaderMap, name: &HeaderName) -> bool {
+pub(crate) fn lines(into: &mut Vec<u8>, headers: &HeaderMap, name: &HeaderName) -> bool {
     for (index, value) in headers.get_all(name).iter().enumerate() {
         into.extend_from_slice(if index == 0 { b"" } else { b", " });
         into.extend_from_slice(value.as_bytes());
@@ -115,7 +118,7 @@ fn lines(into: &mut Vec<u8>, headers: &HeaderMap, name: &HeaderName) -> bool {
     headers.contains_key(name)
 }
 
-fn cookie(into: &mut Vec<u8>, headers: &HeaderMap, name: &str) -> bool {
+pub(crate) fn cookie(into: &mut Vec<u8>, headers: &HeaderMap, name: &str) -> bool {
     let value = headers.get_all(header::SET_COOKIE).iter().find_map(|line| {
         let pair = line.as_bytes().split(|&byte| byte == b';').next()?;
         let (key, value) = pair.split_at(memchr::memchr(b'=', pair)?);

@@ -86,9 +86,11 @@ impl SeriesSet {
         let Some(route) = record.route.as_deref().filter(|route| route.ingress.is_some()) else {
             return;
         };
+        // An error page, which may well come with 200, must not make a failing version look sound.
+        let covered = record.covered();
         let key = SeriesKey {
             subject: record.chosen().map_or(route.id, |member| member.id),
-            status: record.status,
+            status: covered.map_or(record.status, |covered| covered.status.as_u16()),
             method: method_index(&record.head.method),
         };
         let new = || {
@@ -103,9 +105,8 @@ impl SeriesSet {
         counts.bytes_sent.observe(SIZES, sent);
         let Some(attempt) = record.attempts.last() else { return };
         counts.connect_duration.observe(SECONDS, attempt.connect_time.as_secs_f64());
-        counts
-            .response_duration
-            .observe(SECONDS, now.duration_since(attempt.started).as_secs_f64());
+        let response_time = covered.map_or(now, |it| it.at).duration_since(attempt.started);
+        counts.response_duration.observe(SECONDS, response_time.as_secs_f64());
         if let Some(time) = attempt.header_time.filter(|_| !attempt.has_failed) {
             counts.header_duration.observe(SECONDS, time.as_secs_f64());
         }

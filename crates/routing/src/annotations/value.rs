@@ -170,8 +170,27 @@ pub(crate) fn service_name(text: &str) -> Result<Name, Invalid> {
 }
 
 pub(crate) fn pattern(text: &str) -> Result<Pattern, Invalid> {
-    Pattern::new(text, Case::Sensitive)
+    pattern_in(text, Case::Sensitive)
+}
+
+pub(crate) fn pattern_in(text: &str, case: Case) -> Result<Pattern, Invalid> {
+    Pattern::new(text, case)
         .map_err(|cause| format!("the regular expression is invalid: {cause}").into())
+}
+
+/// nginx's `~EXPRESSION`, or `~*EXPRESSION` for any case; `None` for plain text.
+pub(crate) fn marked_pattern(text: &str, case: Case) -> Option<Result<Pattern, Invalid>> {
+    let source = text.strip_prefix('~')?;
+    Some(match source.strip_prefix('*') {
+        Some(source) => pattern_in(source, Case::Insensitive),
+        None => pattern_in(source, case),
+    })
+}
+
+/// Without the quotes that nginx would have taken off.
+pub(crate) fn unquoted(text: &str) -> &str {
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).unwrap_or(text)
 }
 
 #[cfg(test)]

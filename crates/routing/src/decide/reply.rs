@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::{HeaderValue, StatusCode};
 
-use crate::{Scope, pattern::StepLimit};
+use crate::{RequestHead, RouteTable, Scope, pattern::StepLimit};
 
 #[derive(Debug, PartialEq)]
 pub struct Reply {
@@ -30,10 +30,21 @@ impl Reply {
     ) -> Self {
         let stays = scope.route.is_some_and(|route| route.policy.redirects.are_relative);
         let location = match scope.request.host().filter(|_| location.starts_with('/') && !stays) {
-            Some(host) => format!("{}://{host}{location}", scope.request.scheme()),
+            Some(host) => format!("{}://{host}{}{location}", scope.request.scheme(), port(scope)),
             None => location,
         };
         Self { location: Some(location), ..Self::new(status, reason) }
+    }
+
+    /// From a `www` twin to its host. It keeps the port that the client used, not the listener's.
+    pub(crate) fn to_twin(table: &RouteTable, request: &RequestHead, host: &str) -> Self {
+        let authority = std::str::from_utf8(request.public_authority()).unwrap_or_default();
+        let port = authority.rfind(':').map_or("", |colon| &authority[colon..]);
+        let port = if port.ends_with(|c: char| c.is_ascii_digit()) { port } else { "" };
+        let target = request.target().strip_suffix('/').unwrap_or(request.target());
+        let location = format!("{}://{host}{port}{target}", request.public_scheme());
+        let reply = Self::new(table.settings.redirect_status, "`from-to-www-redirect` is set");
+        Self { location: Some(location), ..reply }
     }
 
     /// As in nginx, the path's extension gives the type.
@@ -63,6 +74,16 @@ impl Reply {
 
     pub(crate) fn not_found() -> Self {
         Self::new(StatusCode::NOT_FOUND, "no rule matches, and there is no default backend")
+    }
+}
+
+/// `:PORT`, if the route asks for it and it is not the scheme's own.
+fn port(scope: &Scope) -> String {
+    let connection = scope.request.connection;
+    let is_wanted = scope.route.is_some_and(|route| route.policy.redirects.name_the_port);
+    match is_wanted && connection.port != if connection.is_secure { 443 } else { 80 } {
+        true => format!(":{}", connection.port),
+        false => String::new(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     Policy,
-    annotations::{Declaration, declare, value::*},
+    annotations::{Declaration, declare, set, value::*},
 };
 
 pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
@@ -17,8 +17,8 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
     declare::<Policy>(
         "proxy-buffering",
         "",
-        "Responses stream at the client's pace.",
-        |_, text| switch(text).map(drop),
+        "Responses stream at the client's pace. Only `limit-rate` asks whether it is `on`.",
+        |policy, text| set(&mut policy.limits.is_buffered, switch(text)),
     )
     .also_key()
     .inert(),

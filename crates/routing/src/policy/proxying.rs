@@ -30,7 +30,7 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
     declare(
         "default-backend",
         "",
-        "The Service that answers, on its first port, when the route has no ready endpoint.",
+        "The Service that answers, on its first port, when the route has no ready endpoint, and makes its error pages.",
         |policy, text| set(&mut policy.default_backend, service_name(text)),
     ),
     declare("backend-protocol", "HTTP", "`HTTP`, `HTTPS`, `GRPC` or `GRPCS`.", |policy, text| {

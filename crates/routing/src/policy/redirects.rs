@@ -18,6 +18,7 @@ pub(crate) struct Redirects {
     pub keeps_trailing_slash: bool,
     /// A redirect to a path is sent as it is, without scheme and host.
     pub are_relative: bool,
+    pub name_the_port: bool,
     permanent: (Option<Template>, StatusCode),
     temporal: (Option<Template>, StatusCode),
 }
@@ -86,6 +87,13 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
     )
     .also_key(),
     declare::<Policy>(
+        "use-port-in-redirects",
+        "false",
+        "Puts the listener's port into redirects to a path and to HTTPS.",
+        |policy, text| set(&mut policy.redirects.name_the_port, boolean(text)),
+    )
+    .also_key(),
+    declare::<Policy>(
         "ssl-redirect",
         "true",
         "Redirects HTTP to HTTPS when the host has a `tls` section.",
@@ -122,7 +130,7 @@ impl Redirects {
 
     /// For a snippet's `location`, which takes over none of the redirects around it.
     pub fn none(&self) -> Self {
-        Self { are_relative: self.are_relative, ..Self::default() }
+        Self { are_relative: self.are_relative, name_the_port: self.name_the_port, ..Self::default() }
     }
 }
 

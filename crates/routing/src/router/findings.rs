@@ -7,8 +7,10 @@ use lodesman_objects::{Diagnostic, Key, Name};
 pub(super) enum Step {
     Settings,
     Defaults,
+    Streams,
     Ingress(Key),
     Host(Name),
+    Alias(Name),
 }
 
 #[derive(Default)]

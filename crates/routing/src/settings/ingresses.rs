@@ -18,6 +18,15 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
         set(&mut settings.redirect_status, one_of(text, &statuses))
     }),
     declare(
+        "no-tls-redirect-locations",
+        "/.well-known/acme-challenge",
+        "Rules whose path starts with one of these, separated by commas, are not redirected to HTTPS.",
+        |settings, text| {
+            settings.plain_paths = list(text).map(Into::into).collect();
+            Ok(())
+        },
+    ),
+    declare(
         "allow-cross-namespace-resources",
         "false",
         "Lets an Ingress use the Secrets and ConfigMaps of other namespaces, and be their canary.",

@@ -5,13 +5,16 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 use crate::world::{SERVICES, World, endpoints, ingress, put, service};
 
-const HOSTS: &[&str] = &["app.test", "other.test", "*.test", ""];
+const HOSTS: &[&str] = &["app.test", "www.app.test", "other.test", "*.test", ""];
 const ANNOTATIONS: &[&[(&str, &str)]] = &[
     &[],
     &[("service-weight", "old: 1, new: 1, third: 1, spare: 1")],
     &[("canary", "true"), ("canary-weight", "100")],
     &[("use-regex", "true")],
     &[("default-backend", "spare")],
+    &[("server-alias", "other.test, *.test, else.test")],
+    &[("server-alias", "www.app.test, else.test, ~where")],
+    &[("from-to-www-redirect", "true")],
 ];
 
 fn change() -> impl Strategy<Value = Change> {
@@ -32,7 +35,7 @@ fn change() -> impl Strategy<Value = Change> {
 }
 
 fn behaviour(world: &mut World) -> Vec<String> {
-    let requests = ["app.test", "other.test", "else.test", "elsewhere"]
+    let requests = ["app.test", "www.app.test", "other.test", "else.test", "elsewhere"]
         .map(|host| ["/", "/a", "/A/b"].map(|path| (host, path)));
     let outcomes = requests.into_iter().flatten().map(|(host, path)| {
         let mut cycle: Vec<_> = (0..6).map(|_| world.get(path, &[("host", host)])).collect();

@@ -1,0 +1,50 @@
+//! Further names for an Ingress's hosts.
+
+use lodesman_objects::Name;
+
+use crate::{
+    Policy,
+    annotations::{Declaration, Risk::*, declare, set, value::*},
+    table::alias_pattern,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Aliases {
+    pub names: Vec<Name>,
+    pub redirects_www: bool,
+}
+
+pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
+    declare::<Policy>(
+        "server-alias",
+        "",
+        "Further names for the host, separated by commas: `a.com`, `*.a.com`, `a.*` or `~EXPRESSION`.",
+        |policy, text| {
+            let names = list(text).flat_map(str::split_whitespace).map(name);
+            set(&mut policy.aliases.names, names.collect::<Result<Vec<_>, _>>())
+        },
+    )
+    .risk(High),
+    declare(
+        "from-to-www-redirect",
+        "false",
+        "Redirects `www.HOST` to the host, or the bare name to a host that starts with `www.`.",
+        |policy, text| set(&mut policy.aliases.redirects_www, boolean(text)),
+    ),
+];
+
+fn name(text: &str) -> Result<Name, Invalid> {
+    if let Some(source) = text.strip_prefix('~') {
+        let refusal = |cause| format!("the regular expression is invalid: {cause}").into();
+        return alias_pattern(source).map(|_| text.into()).map_err(refusal);
+    }
+    let fixed = text.strip_prefix("*.").or(text.strip_suffix(".*")).unwrap_or(text);
+    let is_label = |label: &str| {
+        let fits = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+        !label.is_empty() && label.bytes().all(fits)
+    };
+    match fixed.split('.').all(is_label) {
+        true => Ok(text.to_ascii_lowercase().into()),
+        false => Err(expected("a host's name", text)),
+    }
+}
