@@ -84,10 +84,11 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
         member: None,
         visit: visit.as_deref(),
     };
-    let judged = reply.map_or(Ok(route), Err).and_then(|route| {
-        route.map_or(Ok(Vec::new()), |route| guards::judge(route, &scope))
-    });
-    let (calls, reply) = judged.map_or_else(|reply| (Vec::new(), Some(reply)), |calls| (calls, None));
+    let judged = reply
+        .map_or(Ok(route), Err)
+        .and_then(|route| route.map_or(Ok(Vec::new()), |route| guards::judge(route, &scope)));
+    let (calls, reply) =
+        judged.map_or_else(|reply| (Vec::new(), Some(reply)), |calls| (calls, None));
     let open = route.filter(|_| reply.is_none());
     let (rule, shares) = open.and_then(|route| shares(route, &scope)).unwrap_or_default();
     let found = route.zip(address(request).ok()).map(|(route, (name, path))| Located {

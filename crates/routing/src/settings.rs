@@ -106,6 +106,7 @@ impl Settings {
         }
         settings.headers.finish();
         headers::resolve(&mut settings, resolver);
+        settings.auth.finish(map);
         (settings, accepted)
     }
 

@@ -1,16 +1,15 @@
 //! A guard that cannot be honoured closes its route; any other annotation is only reported.
 
-use lodesman_testkit::{Backend, HOST, Ingress, Port, Protocol, Request};
+use lodesman_testkit::{Backend, HOST, Ingress, Protocol, Request};
 
 use crate::{in_front_of, lodesman};
 
 #[tokio::test]
 async fn a_guard_that_cannot_be_honoured_closes_its_route_and_no_other() {
-    let (app, auth) = (Backend::echo("app"), Port::reserve());
-    let auth_url = format!("http://{}/check", auth.address());
+    let app = Backend::echo("app");
     let guards: &[&[(&str, &str)]] = &[
         &[("auth-type", "basic"), ("auth-secret", "missing")],
-        &[("auth-url", &auth_url)],
+        &[("auth-url", "auth/check")],
         &[("auth-tls-secret", "default/missing")],
         &[("allowlist-source-range", "203.0.113.0/42")],
         &[("whitelist-source-range", "203.0.113.0/42")],

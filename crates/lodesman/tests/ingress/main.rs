@@ -8,6 +8,7 @@
 mod access_log;
 mod addresses;
 mod affinity;
+mod auth;
 mod backends;
 mod balancing;
 mod buffering;

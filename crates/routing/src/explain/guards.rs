@@ -1,0 +1,92 @@
+//! What a route's guards do with a request, as far as that is known without asking a server.
+
+use http::StatusCode;
+
+use crate::{Reply, Route, Scope};
+
+/// One guard's word.
+enum Word {
+    Yes,
+    No(Reply),
+    /// It depends on this server.
+    Open(String),
+}
+
+/// The refusal, or else the calls to other servers that the request leads to.
+pub(super) fn judge(route: &Route, scope: &Scope) -> Result<Vec<String>, Reply> {
+    let policy = &route.policy;
+    let is_any = policy.access.satisfies_any;
+    let (mut calls, mut refusal) = (Vec::new(), None::<Reply>);
+    for word in [address(route, scope), password(route, scope), auth_server(route, scope)] {
+        match word {
+            Some(Word::No(reply)) => {
+                let is_final = !is_any || reply.status.is_server_error();
+                if is_final || refusal.as_ref().is_none_or(|it| it.status != 401) {
+                    refusal = Some(reply);
+                }
+                if is_final {
+                    break;
+                }
+            }
+            Some(Word::Open(call)) => (calls, refusal) = (vec![call], None),
+            Some(Word::Yes) if is_any => {
+                refusal = None;
+                break;
+            }
+            _ => {}
+        }
+    }
+    if let Some(reply) = refusal {
+        return Err(policy
+            .external_auth
+            .signin(scope)
+            .filter(|_| reply.status == 401)
+            .unwrap_or(reply));
+    }
+    calls.extend(policy.mirror.remote(scope).map(|remote| match remote {
+        Ok(remote) => format!("a copy goes to {remote}"),
+        Err(cause) => format!("`mirror-target` gets no copy: {cause}"),
+    }));
+    Ok(calls)
+}
+
+fn address(route: &Route, scope: &Scope) -> Option<Word> {
+    let reason = format!("the address {} is not let in", scope.request.origin.client);
+    Some(match route.policy.access.verdict(scope.request)? {
+        true => Word::Yes,
+        false => Word::No(Reply::new(StatusCode::FORBIDDEN, reason)),
+    })
+}
+
+fn password(route: &Route, scope: &Scope) -> Option<Word> {
+    let users = route.policy.basic_auth.users.as_ref()?;
+    let refuse = |reason| Some(Word::No(Reply::new(StatusCode::UNAUTHORIZED, reason)));
+    let Some((user, password)) = scope.request.credentials() else {
+        return refuse("the route asks for a password");
+    };
+    match users.hash_for(&user) {
+        Some((hash, true)) if hash.matches(&password) => Some(Word::Yes),
+        Some((_, true)) => refuse("the password is wrong"),
+        _ => refuse("`auth-secret` has no usable entry for this user"),
+    }
+}
+
+fn auth_server(route: &Route, scope: &Scope) -> Option<Word> {
+    let auth = Some(&route.policy.external_auth).filter(|auth| auth.is_on())?;
+    Some(match route.inquiry(scope.request, &mut scope.visit.cloned().map(Box::new)) {
+        Ok(inquiry) => {
+            let signin = auth.signin(scope).and_then(|reply| reply.location);
+            let signin =
+                signin.map(|url| format!("; its 401 redirects to {url}")).unwrap_or_default();
+            Word::Open(format!(
+                "{} {} must answer 2xx first{signin}",
+                inquiry.method, inquiry.remote
+            ))
+        }
+        Err(reply) => match reply.status.as_u16() {
+            200..=299 => Word::Yes,
+            401 | 403 => Word::No(reply),
+            _ => Word::No(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reply.reason)),
+        },
+    })
+}
