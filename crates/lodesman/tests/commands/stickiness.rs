@@ -32,7 +32,7 @@ fn sticky_by_gives_each_value_its_fixed_place() {
 }
 
 #[test]
-fn a_cookie_of_the_first_format_keeps_its_version_and_pod() {
+fn a_cookie_of_the_first_format_or_of_ingress_nginx_keeps_its_version_and_pod() {
     let ingress = (Ingress::new("app").prefix("/", "old").prefix("/", "new"))
         .annotation("service-weight", "new: 1, old: 99")
         .annotation("affinity", "cookie");
@@ -42,6 +42,8 @@ fn a_cookie_of_the_first_format_keeps_its_version_and_pod() {
         ("v1.0000000000000002.191b3b3d7476f5de-164849c7c3a21b47", None, 3),
         // A tag that is worked out from the address alone names no pod of a stored Service.
         ("v1.0000000000000002.191b3b3d7476f5de-164849c7c3a21b47", Some("secret"), 2),
+        // ingress-nginx's persistent cookie: MD5s of `default-new-80` with and without the address.
+        ("845fcc8d1be48ef1d56d5d10e004dd78|9e42356a053414cbf33fa7c7e8cf720d", Some("secret"), 3),
     ] {
         let share = chosen(&ingress, uid, &format!("/ -H Cookie:INGRESSCOOKIE={value}"));
         assert_eq!(share["service"], "default/new");

@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use md5::{Digest, Md5};
 use smallvec::SmallVec;
 
 use super::hash;
@@ -40,11 +41,20 @@ impl Cookie {
 
     /// The member that it pins, of a route's.
     pub fn version(&self, members: &[Member]) -> Option<usize> {
-        self.pins.iter().find_map(|pin| members.iter().position(|member| pin.names(member)))
+        let own = self.pins.iter().find_map(|pin| members.iter().position(|it| pin.names(it)));
+        own.or_else(|| members.iter().position(|member| self.inherited_key(member).is_some()))
     }
 
+    /// The tag of the member's pod that it names.
     pub fn pod(&self, member: &Member) -> Option<u64> {
-        self.pins.iter().find(|pin| pin.names(member))?.pod
+        if let Some(pin) = self.pins.iter().find(|pin| pin.names(member)) {
+            return pin.pod;
+        }
+        // In its persistent mode, ingress-nginx's key is a hash of the pod's address.
+        let key = self.inherited_key(member).filter(|key| key.len() == 32)?;
+        let (name, endpoints) = (&member.backend.name, member.endpoints());
+        let at = endpoints.iter().position(|pod| md5(&format!("{name}{pod}")) == key)?;
+        Some(endpoints.marks()[at].tag)
     }
 
     /// Returns whether that is a change.
@@ -60,6 +70,13 @@ impl Cookie {
         }
         self.pins.push(pin);
         true
+    }
+
+    /// ingress-nginx's first field, if its second names this member.
+    fn inherited_key(&self, member: &Member) -> Option<&str> {
+        let (key, backend) = self.inherited.strip_suffix('|')?.split_once('|')?;
+        let name = &member.backend.name;
+        (backend == md5(&(md5(name) + name))).then_some(key)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -103,6 +120,10 @@ impl fmt::Display for Cookie {
             pin.pod.map_or(Ok(()), |pod| write!(f, "-{pod:016x}"))
         })
     }
+}
+
+fn md5(text: &str) -> String {
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(text).into()))
 }
 
 #[cfg(test)]
