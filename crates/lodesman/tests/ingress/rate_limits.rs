@@ -54,6 +54,14 @@ async fn counts_outlive_every_edit_but_that_of_the_rate() {
 }
 
 #[tokio::test]
+async fn internal_redirects_count_as_one_request() {
+    let (app, limits) = (obedient("app"), [("limit-rpm", "1"), ("limit-connections", "1")]);
+    let proxy = sites(&app, &[("a", &limits)]).start().await;
+    let endless = to("a").header("reply-x-accel-redirect", "/again");
+    assert_eq!((proxy.send(&endless).await.status, app.requests()), (500, 10));
+}
+
+#[tokio::test]
 async fn a_variable_can_tell_clients_apart_and_a_refused_guess_counts_too() {
     let (app, rpm) = (obedient("app"), ("limit-rpm", "1"));
     let guarded = [rpm, ("allowlist-source-range", "192.0.2.1")];
@@ -116,6 +124,17 @@ async fn a_response_is_paced_only_with_buffering_and_after_its_free_part() {
         assert!(started.elapsed() >= Duration::from_millis(least), "{host}");
     }
     proxy.eventually_reports("no effect without `proxy-buffering").await;
+}
+
+#[tokio::test]
+async fn the_keys_pace_every_route() {
+    let app = obedient("app");
+    let proxy = sites(&app, &[("a", &[])]).setting("proxy-buffering", "on");
+    let proxy = proxy.setting("limit-rate", "8").setting("limit-rate-after", "990").start().await;
+    let started = Instant::now();
+    let reply = proxy.send(&to("a").header("x-length", "1024000")).await;
+    assert!(reply.body == body::pattern(1_024_000));
+    assert!(started.elapsed() >= Duration::from_millis(250));
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ use crate::{
     annotations::{Declaration, Resolver, declare, set, value::*},
     ranges::Ranges,
     release::identity,
+    report::AS_IN_INGRESS_NGINX,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -82,8 +83,8 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
 pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
     let (own, global) = (&policy.limits, &resolver.settings.policy.limits);
     if ![0, global.pace.bytes_per_second].contains(&own.pace.bytes_per_second) && !own.is_buffered {
-        let message = "as in ingress-nginx, this has no effect without `proxy-buffering: \"on\"`";
-        resolver.warn("limit-rate", message);
+        let message = "this has no effect without `proxy-buffering: \"on\"`";
+        resolver.warn("limit-rate", message).help = Some(AS_IN_INGRESS_NGINX.into());
     }
 }
 

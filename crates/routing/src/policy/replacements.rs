@@ -3,9 +3,10 @@
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use crate::{
-    Escape, Policy, Reply, Scope, Template,
+    Escape, Policy, Reply, Scope, Template, Visit,
     annotations::{Declaration, Resolver, Risk::*, declare, set, value::*},
     pattern::{Case, Pattern},
+    report::AS_IN_INGRESS_NGINX,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -79,13 +80,17 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
 
 pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
     let halves = |it: &Replacements| (it.redirect_from.is_some(), it.redirect_to.is_some());
-    let own = halves(&policy.replacements);
-    if own == (true, false) && own != halves(&resolver.settings.policy.replacements) {
-        resolver.warn("proxy-redirect-from", "this has no effect without `proxy-redirect-to`");
-    } else if own == (false, true) && own != halves(&resolver.settings.policy.replacements) {
-        let message = "this has no effect while `proxy-redirect-from` is `off` or `default`";
-        resolver.warn("proxy-redirect-to", message);
-    }
+    let global = halves(&resolver.settings.policy.replacements);
+    let (name, message) = match halves(&policy.replacements) {
+        (true, false) if !global.0 => {
+            ("proxy-redirect-from", "this has no effect without `proxy-redirect-to`")
+        }
+        (false, true) if !global.1 => {
+            ("proxy-redirect-to", "this has no effect without a text to replace")
+        }
+        _ => return,
+    };
+    resolver.warn(name, message).help = Some(AS_IN_INGRESS_NGINX.into());
 }
 
 impl Replacements {
@@ -162,7 +167,7 @@ impl Search {
             }
             Self::Pattern(pattern) => {
                 let captures = pattern.captures(value).ok()??;
-                let fresh = || *crate::Visit::new(&scope.path());
+                let fresh = || *Visit::new(&scope.path());
                 let mut visit = scope.visit.cloned().unwrap_or_else(fresh);
                 visit.set_captures(value.into(), captures);
                 Some(to.bytes(&Scope { visit: Some(&visit), ..*scope }, Escape::Header))

@@ -114,7 +114,6 @@ pub(crate) fn vary_on(name: &'static str, headers: &mut HeaderMap) {
     let lines = headers.get_all(header::VARY).into_iter().filter_map(|line| line.to_str().ok());
     let mut names = lines.flat_map(|line| line.split(',')).map(str::trim);
     if !names.any(|each| each == "*" || each.eq_ignore_ascii_case(name)) {
-        drop(names);
         headers.append(header::VARY, HeaderValue::from_static(name));
     }
 }

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Diagnostic, FieldPath, Ingress, Kind, Name, ObjectRef, Severity};
 
 use super::{Router, findings::Step, host::Merger, ingress::Compiled};
-use crate::table::Host;
+use crate::{report::AS_IN_INGRESS_NGINX, table::Host};
 
 /// A host's wish for a further name.
 #[derive(Clone, Debug)]
@@ -39,7 +39,8 @@ impl Merger<'_> {
                     "for {}, those of the older Ingress {} are in force instead",
                     self.name, owner.object.key
                 );
-                self.report(Severity::Warning, ingress, field(self.prefix, false), message);
+                self.report(Severity::Warning, ingress, field(self.prefix, false), message).help =
+                    Some(AS_IN_INGRESS_NGINX.into());
             }
         }
         let asking = ingresses.iter().find(|each| each.policy.aliases.redirects_www);
@@ -47,7 +48,8 @@ impl Merger<'_> {
             (None, _) => {}
             (Some(ingress), _) if self.name.is_empty() || self.name.starts_with('*') => {
                 let message = "a rule with a wildcard or without a host has no `www` twin".into();
-                self.report(Severity::Warning, ingress, field(self.prefix, true), message);
+                self.report(Severity::Warning, ingress, field(self.prefix, true), message).help =
+                    Some(AS_IN_INGRESS_NGINX.into());
             }
             (Some(ingress), bare) => {
                 let twin = bare.map_or_else(|| format!("www.{}", self.name), Into::into);
@@ -96,7 +98,9 @@ impl Router {
             };
             let object = ObjectRef::new(Kind::Ingress, claim.ingress.key.clone());
             let field = field(&self.options.annotations_prefix, claim.is_twin);
-            Some(Diagnostic::new(Severity::Warning, object, field, message))
+            let mut warning = Diagnostic::new(Severity::Warning, object, field, message);
+            warning.help = winner.is_none().then(|| AS_IN_INGRESS_NGINX.into());
+            Some(warning)
         };
         let diagnostics = claims().filter_map(loss).collect();
         let host = winner.and_then(|(name, claim)| {

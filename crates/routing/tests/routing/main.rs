@@ -9,4 +9,5 @@ mod incremental;
 mod paths;
 mod reference;
 mod releases;
+mod responses;
 mod world;

@@ -71,6 +71,12 @@ impl Auditor<'_> {
                 }
                 None => return None,
             },
+            "custom-http-errors"
+                if self.ingress.policy.default_backend.is_none()
+                    && self.router.options.default_backend_service.is_none() =>
+            {
+                "with no Service for pages these statuses stay, where ingress-nginx answers 404".into()
+            }
             "proxy-buffer-size" if size_limit(value).ok()?? > RESPONSE_HEAD_LIMIT => {
                 "a response whose head is over 64 KiB gets 502".into()
             }
