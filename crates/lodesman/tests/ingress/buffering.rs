@@ -69,6 +69,40 @@ async fn an_upload_that_stalls_never_reaches_the_backend() {
 }
 
 #[tokio::test]
+async fn an_abandoned_upload_never_passes_for_a_short_one() {
+    let app = Backend::echo("app");
+    let proxy = lodesman().with(&app).with(&on_host("a")).start().await;
+    let frame = |kind: u8, flags: u8, stream: u8, payload: &[u8]| {
+        [&[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream], payload].concat()
+    };
+    // SETTINGS, the HEADERS of `POST http://a/`, and DATA.
+    let http2 = [
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(),
+        frame(4, 0, 0, b""),
+        frame(1, 4, 1, b"\x83\x86\x84\x01\x01a"),
+        frame(0, 0, 1, b"part"),
+        frame(6, 0, 0, b"pingpong"),
+    ];
+    // RST_STREAM with NO_ERROR, and with CANCEL.
+    for (logged, code) in [(1, 0), (2, 8)] {
+        let mut client = proxy.wire().await;
+        client.send(http2.concat()).await;
+        client.until(b"pingpong").await.expect("the ping to be answered");
+        client.send(frame(3, 0, 1, &[0, 0, 0, code])).await;
+        proxy.access_log(logged).await;
+    }
+    let mut client = proxy.wire().await;
+    client
+        .send(Request::post("/").host("a").header("Transfer-Encoding", "chunked").to_bytes())
+        .await;
+    client.send("4\r\npart\r\n").await;
+    drop(client);
+    for line in proxy.access_log(3).await {
+        assert!(line.contains("[] - - - -"), "a backend was tried: {line}");
+    }
+}
+
+#[tokio::test]
 async fn a_large_body_waits_in_a_file_without_a_name_and_not_in_memory() {
     const LENGTH: usize = 64 * MEBIBYTE;
     let (app, folder) = (Backend::echo("app"), tempfile::tempdir().unwrap());
