@@ -2,22 +2,22 @@
 
 pub mod access;
 pub(crate) mod affinity;
-pub(crate) mod balancing;
 pub(crate) mod aliases;
+pub mod backend_tls;
+pub(crate) mod balancing;
 pub mod basic_auth;
 mod buffers;
-pub mod backend_tls;
 pub(crate) mod client_certificates;
-pub(crate) mod handshake;
 pub mod cors;
 pub mod error_pages;
-pub mod limits;
-pub mod replacements;
 pub mod external_auth;
+pub(crate) mod handshake;
 pub mod headers;
+pub mod limits;
 pub mod mirror;
 pub mod proxying;
 pub(crate) mod redirects;
+pub mod replacements;
 pub mod response;
 pub mod retries;
 pub mod sending;

@@ -21,11 +21,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Change, ConfigMap, Diagnostic, FieldPath, Key, Kind, Name, ObjectRef};
 
+pub(crate) use self::{aliases::AliasClaim, store::Store};
 pub use self::{
     audit::{Audit, Example, Reason, Verdict},
     streams::StreamService,
 };
-pub(crate) use self::{aliases::AliasClaim, store::Store};
 use self::{
     backends::Backends,
     certificates::Certificates,

@@ -1,17 +1,17 @@
 //! The controller's ConfigMap. A feature is a module of its own.
 
-mod blocks;
 mod auth;
+mod blocks;
 mod connections;
-pub mod gzip;
-pub mod limits;
 pub mod forwarding;
+pub mod gzip;
 pub mod headers;
 mod ingresses;
+pub mod limits;
 pub mod log;
+pub mod requests;
 mod streams;
 mod tls;
-pub mod requests;
 
 use std::time::Duration;
 

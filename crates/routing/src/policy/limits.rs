@@ -15,7 +15,6 @@ use crate::{
     annotations::{Declaration, Resolver, declare, set, value::*},
     ranges::Ranges,
     release::identity,
-    report::AS_IN_INGRESS_NGINX,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -84,7 +83,7 @@ pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
     let (own, global) = (&policy.limits, &resolver.settings.policy.limits);
     if ![0, global.pace.bytes_per_second].contains(&own.pace.bytes_per_second) && !own.is_buffered {
         let message = "this has no effect without `proxy-buffering: \"on\"`";
-        resolver.warn("limit-rate", message).help = Some(AS_IN_INGRESS_NGINX.into());
+        resolver.warn_moot("limit-rate", message);
     }
 }
 

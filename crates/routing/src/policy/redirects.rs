@@ -130,7 +130,11 @@ impl Redirects {
 
     /// For a snippet's `location`, which takes over none of the redirects around it.
     pub fn none(&self) -> Self {
-        Self { are_relative: self.are_relative, name_the_port: self.name_the_port, ..Self::default() }
+        Self {
+            are_relative: self.are_relative,
+            name_the_port: self.name_the_port,
+            ..Self::default()
+        }
     }
 }
 

@@ -6,7 +6,6 @@ use crate::{
     Escape, Policy, Reply, Scope, Template, Visit,
     annotations::{Declaration, Resolver, Risk::*, declare, set, value::*},
     pattern::{Case, Pattern},
-    report::AS_IN_INGRESS_NGINX,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -90,7 +89,7 @@ pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
         }
         _ => return,
     };
-    resolver.warn(name, message).help = Some(AS_IN_INGRESS_NGINX.into());
+    resolver.warn_moot(name, message);
 }
 
 impl Replacements {
