@@ -198,14 +198,20 @@ impl<'t> Walk<'t, '_> {
     /// The backend gets the raw path, and may not read it as we do.
     fn compare_readings(&self, outcome: &Result<(), Reply>) -> Result<(), Reply> {
         let raw = self.request.uri.path().as_bytes();
-        if !self.host.has_guards || self.start == raw {
+        if !self.host.has_guards {
             return Ok(());
         }
         let guards =
             |walk: &Walk| walk.route.map(|route| (route.policy.guards, route.is_acme_challenge()));
-        for start in path::other_readings(raw) {
+        let others = (self.start != raw).then(|| path::other_readings(raw)).into_iter().flatten();
+        let lenient = path::lenient_reading(raw).map(|start| (start, true));
+        for (start, is_lenient) in others.map(|start| (start, false)).chain(lenient) {
             let mut other = Walk { start: &start, route: None, visit: None, ..*self };
             let is_refused = other.run().is_err_and(|reply| reply.status.as_u16() >= 400);
+            // `/login;jsessionid=1` is an honest path, and harmless if `/login` has no guard.
+            if is_lenient && other.route.is_none_or(|route| !route.policy.is_guarded()) {
+                continue;
+            }
             if guards(&other) != guards(self) || is_refused && outcome.is_ok() {
                 return Err(Reply::new(StatusCode::BAD_REQUEST, TWO_READINGS));
             }

@@ -1,6 +1,7 @@
 //! Why a request goes where it does.
 
 mod guards;
+mod passthrough;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -77,6 +78,9 @@ pub enum Outcome {
 }
 
 pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
+    if let Some(explanation) = passthrough::explain(table, request) {
+        return explanation;
+    }
     let Decision { route, visit, reply, .. } = decide(table, request);
     let scope = Scope {
         request,

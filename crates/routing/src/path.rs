@@ -57,6 +57,15 @@ pub(crate) fn other_readings(raw: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     as_written.into_iter().chain([percent_decode(raw).collect()])
 }
 
+/// How a lenient backend may read the path, if that differs: servlet containers drop a segment's
+/// `;parameters`, and browsers' URL parsers take `\` for `/`. For them `/open/..;/admin` climbs.
+pub(crate) fn lenient_reading(raw: &[u8]) -> Option<Vec<u8>> {
+    memchr::memchr2(b';', b'\\', raw)?;
+    let segments = raw.split(|byte| matches!(byte, b'/' | b'\\'));
+    let bare = segments.filter_map(|segment| segment.split(|&byte| byte == b';').next());
+    normalise(&bare.collect::<Vec<_>>().join(&b'/')).map(Cow::into_owned)
+}
+
 pub(crate) fn escape(bytes: &[u8], escapes: &'static AsciiSet, into: &mut String) {
     into.extend(percent_encode(bytes, escapes));
 }

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod guards;
 mod placements;
 mod profiles;
 mod scheduling;

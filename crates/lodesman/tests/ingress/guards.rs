@@ -47,14 +47,20 @@ async fn no_spelling_of_a_path_or_host_gets_round_a_closed_route() {
     let respelt = Request::get("/admin").host(&format!("{}.:80", HOST.to_uppercase()));
     assert_eq!(proxy.send(&respelt).await.status, 503);
     // Raw and normalised, these lead to different routes, and backends differ in which they follow.
-    for target in ["/admin/..%2Fpublic", "/admin/../public"] {
+    for target in [
+        "/admin/..%2Fpublic",
+        "/admin/../public",
+        "/public/..;/admin",
+        "/admin;a/x",
+        "/public/..\\admin",
+    ] {
         assert_eq!(proxy.get(target).await.status, 400, "{target}");
     }
     for target in ["/%61dmin", "//admin", "/public/../admin"] {
         assert!(matches!(proxy.get(target).await.status, 400 | 503), "{target}");
     }
     assert_eq!(app.requests(), 0);
-    assert_eq!(proxy.get("/public").await.outcome(), "app");
+    assert_eq!(proxy.get("/public;jsessionid=1").await.outcome(), "app");
 }
 
 #[tokio::test]

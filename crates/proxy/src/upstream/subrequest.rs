@@ -1,15 +1,16 @@
 //! A request that the proxy makes by itself, of which only the response's head matters.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     future::poll_fn,
     rc::Rc,
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use lodesman_objects::Key;
-use lodesman_routing::{BackendProtocol, Endpoint, Remote, Timeouts};
+use lodesman_objects::{Key, Name};
+use lodesman_routing::{BackendProtocol, Endpoint, Remote, Timeouts, TlsClient};
 use tokio::{task::spawn_local, time::timeout};
 
 use super::{
@@ -25,6 +26,7 @@ use crate::{
 /// Reading a body that nobody wants is worth this much, to keep the connection.
 const DISCARD_BYTES: usize = 64 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(1);
+const TLS_CLIENT_LIMIT: usize = 128;
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Subrequest {
@@ -66,11 +68,12 @@ impl Subrequest {
         // Even an address goes by name, as names are what the address guard judges.
         let endpoint = Endpoint::Name(self.remote.host.clone(), self.remote.port);
         let is_secure = self.remote.is_secure;
+        let tls = is_secure.then(|| tls_client(&self.remote.host)).transpose()?;
         let mut target = Target {
             worker,
             endpoint: &endpoint,
             protocol: if is_secure { BackendProtocol::Https } else { BackendProtocol::Http },
-            tls: None,
+            tls: tls.as_deref(),
             timeouts: self.timeouts,
             may_reuse: true,
             started: Instant::now(),
@@ -108,6 +111,23 @@ pub(crate) fn complain(ingress: Option<&Key>, cause: &str) {
             None => tracing::warn!("the default backend: {cause}"),
         }
     }
+}
+
+/// Kept by name, so that sessions resume.
+fn tls_client(host: &Name) -> Result<Rc<TlsClient>, String> {
+    thread_local!(static CLIENTS: RefCell<HashMap<Name, Rc<TlsClient>>> = RefCell::default());
+    CLIENTS.with_borrow_mut(|clients| {
+        if let Some(client) = clients.get(host) {
+            return Ok(client.clone());
+        }
+        // Under a wildcard rule, `$host` has no end of values.
+        if clients.len() >= TLS_CLIENT_LIMIT {
+            clients.clear();
+        }
+        let client =
+            TlsClient::unverified_for(host).map_err(|it| format!("{host} failed: {it}"))?;
+        Ok(clients.entry(host.clone()).or_insert(Rc::new(client)).clone())
+    })
 }
 
 fn discard(mut body: Download) {

@@ -72,7 +72,7 @@ pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
         (false, Some(_)) => ("auth-secret", Err("`auth-type: basic` is missing".into())),
         (false, None) => {
             if options.realm.is_some() {
-                resolver.warn("auth-realm", "it has no effect without `auth-type`");
+                resolver.warn_moot("auth-realm", "it has no effect without `auth-type`");
             }
             return;
         }

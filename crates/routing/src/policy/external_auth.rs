@@ -24,16 +24,8 @@ use crate::{
 const DEFAULT_PARAMETER: &str = "rd";
 
 /// Auth servers believe these, so a client's own never reach them.
-const DESCRIPTIONS: [&str; 8] = [
-    "x-original-uri",
-    "x-forwarded-uri",
-    "x-forwarded-method",
-    "x-forwarded-prefix",
-    "ssl-client-cert",
-    "ssl-client-verify",
-    "ssl-client-subject-dn",
-    "ssl-client-issuer-dn",
-];
+const DESCRIPTIONS: [&str; 4] =
+    ["x-original-uri", "x-forwarded-uri", "x-forwarded-method", "x-forwarded-prefix"];
 
 /// The same options serve the `auth-*` annotations and the `global-auth-*` keys.
 #[derive(Clone, Debug, Default)]
@@ -224,6 +216,6 @@ fn warn_of_strays(policy: &Policy, resolver: &mut Resolver) {
     ];
     for (name, _) in options.into_iter().filter(|(_, is_set)| *is_set && policy.closed_by.is_none())
     {
-        resolver.warn(name, "it has no effect without `auth-url`");
+        resolver.warn_moot(name, "it has no effect without `auth-url`");
     }
 }

@@ -45,7 +45,7 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
 
 pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
     if policy.mirror.host.is_some() && !policy.mirror.is_on() {
-        resolver.warn("mirror-host", "it has no effect without `mirror-target`");
+        resolver.warn_moot("mirror-host", "it has no effect without `mirror-target`");
     }
 }
 

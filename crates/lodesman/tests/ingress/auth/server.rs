@@ -156,6 +156,18 @@ async fn an_auth_server_may_speak_https_and_sit_on_the_rules_host() {
 }
 
 #[tokio::test]
+async fn an_https_auth_server_is_greeted_by_name() {
+    let (app, (auth, mut connections)) = (Backend::echo("app"), Backend::named("auth").manual());
+    let url = format!("https://localhost:{}/", auth.address().port());
+    let proxy = lodesman().with(&app).with(&site("a", &[("auth-url", &url)])).start().await;
+    let mut client = proxy.wire().await;
+    client.send(get("a", "/").to_bytes()).await;
+    // Only SNI puts the name in a ClientHello.
+    assert!(connections.next().await.until(b"localhost").await.is_some());
+    assert_eq!(client.reply().await.status, 500);
+}
+
+#[tokio::test]
 async fn a_client_cannot_steer_the_question_to_another_page() {
     let (app, auth) = (Backend::echo("app"), Witness::start());
     let ingress = site("a", &[("auth-url", &auth.url("/check/$http_x_team$request_uri"))]);

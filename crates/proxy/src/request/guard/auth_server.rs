@@ -7,7 +7,7 @@ use std::{
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use lodesman_routing::{
-    Fact, Observer, RequestHead, Route,
+    Fact, Observer, RequestHead, Route, is_certificate_header,
     policy::external_auth::{ExternalAuth, Inquiry},
 };
 
@@ -97,10 +97,15 @@ fn subrequest_for(record: &Record, inquiry: &Inquiry) -> Subrequest {
     let mut subrequest = Subrequest::new(&inquiry.method, &inquiry.remote, host, inquiry.timeouts);
     // Asking changes nothing, whatever the method.
     subrequest.is_repeatable = true;
-    for (name, value) in own.iter().filter(|(name, _)| name != header::HOST) {
+    let decided = record.extras.iter().flat_map(|extras| &extras.to_backend);
+    let certificate = decided.filter(|(name, _)| {
+        is_certificate_header(name.as_str()) && !own.iter().any(|(each, _)| each == name)
+    });
+    let own = own.iter().chain(certificate);
+    for (name, value) in own.clone().filter(|(name, _)| name != header::HOST) {
         value.as_ref().inspect(|value| subrequest.head.pass(name, value));
     }
-    let names = own.iter().map(|(name, _)| name).collect();
+    let names = own.map(|(name, _)| name).collect();
     let mut others = Without { names, sink: &mut subrequest.head };
     if request.headers.contains_key("x-forwarded-host") {
         others.set("X-Forwarded-Host", request.public_authority());

@@ -36,3 +36,18 @@ pub(super) fn md5_crypt(model: &str, password: &[u8]) -> String {
 fn md5(parts: &[&[u8]]) -> [u8; 16] {
     parts.iter().fold(Md5::new(), Digest::chain_update).finalize().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_and_long_passwords_hash_as_with_openssl() {
+        for (password, hash) in [
+            ("", "$apr1$s$e2aCb9PLCjZ2t55SoAxXn."),
+            ("ä password that is longer than two digests", "$apr1$s$Ie1gY1Rlc0.3LtitnF0oE1"),
+        ] {
+            assert_eq!(md5_crypt(hash, password.as_bytes()), hash);
+        }
+    }
+}
