@@ -86,6 +86,9 @@ controller:
     nodePorts:
       http: ""
       https: ""
+      # PORT: NODEPORT
+      tcp: {}
+      udp: {}
     appProtocol: true
     # Local keeps clients' addresses.
     externalTrafficPolicy: ""
@@ -213,6 +216,10 @@ controller:
   extraEnvs: []
   extraVolumes: []
   extraVolumeMounts: []
+
+# PORT: NAMESPACE/SERVICE:PORT, as docs/connections.md says. Each port is added to the Service.
+tcp: {}
+udp: {}
 
 scheduler:
   enabled: false

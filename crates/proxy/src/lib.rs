@@ -6,9 +6,11 @@
 mod admin;
 mod client;
 mod listen;
+mod proxy_protocol;
 mod request;
 mod server;
 mod stream;
+mod streams;
 mod telemetry;
 mod tls;
 mod upstream;

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
     rc::Rc,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -13,7 +13,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::TcpStream;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::{server::Shared, worker::Worker};
+use crate::{server::Shared, worker::{Handover, Worker}};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
@@ -28,8 +28,15 @@ pub(crate) struct Listener {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Port {
-    pub is_secure: bool,
+    pub purpose: Purpose,
     pub number: u16,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Http,
+    Https,
+    Tcp,
 }
 
 /// All of a new connection but its socket.
@@ -48,28 +55,38 @@ pub(crate) struct Slot {
 
 /// A listener that does not block. Without an address it takes all, IPv4 and IPv6.
 pub fn bind(address: Option<IpAddr>, port: u16) -> io::Result<(TcpListener, SocketAddr)> {
-    let Some(address) = address else {
-        return bind(Some(Ipv6Addr::UNSPECIFIED.into()), port).or_else(|error| {
-            match error.kind() {
-                io::ErrorKind::AddrInUse => Err(error),
-                _ => bind(Some(Ipv4Addr::UNSPECIFIED.into()), port),
-            }
-        });
-    };
-    let address = SocketAddr::new(address, port);
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    if address.is_ipv6() {
-        socket.set_only_v6(false)?;
-    }
-    socket.set_reuse_address(true)?;
+    let socket = bound(address, port, Type::STREAM)?;
     // Accepted sockets inherit this, which saves a system call for each.
     socket.set_tcp_nodelay(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     let listener = TcpListener::from(socket);
     let bound = listener.local_addr()?;
     Ok((listener, bound))
+}
+
+pub(crate) fn bind_udp(address: Option<IpAddr>, port: u16) -> io::Result<UdpSocket> {
+    Ok(bound(address, port, Type::DGRAM)?.into())
+}
+
+fn bound(address: Option<IpAddr>, port: u16, kind: Type) -> io::Result<Socket> {
+    let Some(address) = address else {
+        return bound(Some(Ipv6Addr::UNSPECIFIED.into()), port, kind).or_else(|error| {
+            match error.kind() {
+                io::ErrorKind::AddrInUse => Err(error),
+                _ => bound(Some(Ipv4Addr::UNSPECIFIED.into()), port, kind),
+            }
+        });
+    };
+    let address = SocketAddr::new(address, port);
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    // For UDP this would let two programs share the port.
+    socket.set_reuse_address(kind == Type::STREAM)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    Ok(socket)
 }
 
 pub(crate) fn raise_descriptor_limit() {
@@ -122,7 +139,7 @@ fn assign(socket: TcpStream, peer: SocketAddr, port: Port, worker: &Rc<Worker>) 
     let accepted = Accepted { peer, port, slot };
     match chosen == worker.index {
         true => worker.serve(socket, accepted),
-        false => worker.shared.workers[chosen].send(socket.into_std()?, accepted),
+        false => worker.shared.workers[chosen].send(Handover::Connection(socket.into_std()?, accepted)),
     }
     Ok(())
 }

@@ -1,76 +1,97 @@
 //! TLS towards clients and towards backends.
 
+mod client_auth;
+mod hello;
+
 use std::{io, sync::Arc};
 
+use foldhash::HashMap;
+use lodesman_routing::{Offer, Session, Terms, TlsClient};
+use parking_lot::Mutex;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{WebPkiSupportedAlgorithms, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime},
-    server::{Acceptor, ResolvesServerCertUsingSni, ServerSessionMemoryCache},
+    ServerConfig,
+    crypto::aws_lc_rs,
+    pki_types::{PrivateKeyDer, UnixTime},
+    server::{Accepted, ResolvesServerCertUsingSni, ServerSessionMemoryCache, WebPkiClientVerifier},
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use tokio::{net::TcpStream, sync::OnceCell};
-use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
+use tokio_rustls::{TlsConnector, server::StartHandshake};
 
+use self::client_auth::{AnyClient, Sessions};
+pub(crate) use self::hello::Hello;
 use crate::{stream::Stream, worker::Worker};
 
 const RESUMABLE_SESSIONS: usize = 16_384;
+/// Edits leave configurations behind, so the cache starts afresh at this size.
+const CONFIGURATION_LIMIT: usize = 1024;
 
 pub(crate) struct Tls {
-    /// Lacks only the certificate.
-    server: ServerConfig,
+    /// By offer and by the id of the demands on clients. Each lacks only the certificate.
+    servers: Mutex<HashMap<(Offer, Option<u64>), ServerConfig>>,
+    sessions: Arc<ServerSessionMemoryCache>,
     generated: OnceCell<Arc<CertifiedKey>>,
-    http1_client: TlsConnector,
-    http2_client: TlsConnector,
+    pub unverified: TlsClient,
 }
 
 impl Tls {
     pub fn new() -> Result<Self, rustls::Error> {
-        let provider = Arc::new(aws_lc_rs::default_provider());
-        let mut server = ServerConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
-        server.session_storage = ServerSessionMemoryCache::new(RESUMABLE_SESSIONS);
-
-        let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-        let mut client = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier)
-            .with_no_client_auth();
-        client.enable_sni = false;
-        let http1_client = Arc::new(client.clone()).into();
-        client.alpn_protocols = vec![b"h2".into()];
         Ok(Self {
-            server,
+            servers: Mutex::default(),
+            sessions: ServerSessionMemoryCache::new(RESUMABLE_SESSIONS),
             generated: OnceCell::new(),
-            http1_client,
-            http2_client: Arc::new(client).into(),
+            unverified: TlsClient::unverified()?,
         })
     }
 
-    pub async fn accept(&self, socket: TcpStream, worker: &Worker) -> io::Result<Stream> {
-        let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+    pub async fn accept(
+        &self,
+        socket: TcpStream,
+        hello: Accepted,
+        terms: Terms,
+        worker: &Worker,
+    ) -> io::Result<(Stream, Box<Session>)> {
         let own = worker.with_table(|table| {
-            table.certificate(start.client_hello().server_name()).map(|each| each.key.clone())
+            table.certificate(hello.client_hello().server_name()).map(|each| each.key.clone())
         });
         let key = match own {
             Some(key) => key,
             None => self.generated().await?,
         };
-        let mut config = self.server.clone();
+        let mut config = self.server(&terms).map_err(io::Error::other)?;
         config.cert_resolver = Arc::new(SingleCertAndKey::from(key));
-        Ok(Stream::Tls(Box::new(start.into_stream(Arc::new(config)).await?.into())))
+        config.ignore_client_order = terms.prefers_own_ciphers;
+        let protocols = ["h2", "http/1.1", "http/1.0"].into_iter();
+        config.alpn_protocols =
+            protocols.skip(usize::from(!terms.offers_http2)).map(Vec::from).collect();
+        let stream = StartHandshake::from_parts(hello, socket).into_stream(Arc::new(config)).await?;
+        let session = Session::new(stream.get_ref().1, terms.client_auth.is_some(), UnixTime::now);
+        Ok((Stream::Tls(Box::new(stream.into())), session))
     }
 
-    pub async fn connect(&self, socket: TcpStream, is_http2: bool) -> io::Result<Stream> {
-        let connector = if is_http2 { &self.http2_client } else { &self.http1_client };
-        let name = ServerName::from(socket.peer_addr()?.ip());
-        Ok(Stream::Tls(Box::new(connector.connect(name, socket).await?.into())))
+    fn server(&self, terms: &Terms) -> Result<ServerConfig, rustls::Error> {
+        let Terms { offer, client_auth, .. } = terms;
+        let id = (offer.clone(), client_auth.as_ref().map(|auth| auth.id));
+        if let Some(config) = self.servers.lock().get(&id) {
+            return Ok(config.clone());
+        }
+        let provider = offer.provider();
+        let verifier = match client_auth {
+            Some(auth) => Arc::new(AnyClient::new(auth, &provider)),
+            None => WebPkiClientVerifier::no_client_auth(),
+        };
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_protocol_versions(&offer.versions())?
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
+        config.session_storage = Arc::new(Sessions::new(self.sessions.clone(), id.1));
+        let mut servers = self.servers.lock();
+        if servers.len() >= CONFIGURATION_LIMIT {
+            servers.clear();
+        }
+        servers.insert(id, config.clone());
+        Ok(config)
     }
 
     /// An RSA key takes a tenth of a second to make, so it is made on first use, off the workers.
@@ -79,6 +100,16 @@ impl Tls {
             async || tokio::task::spawn_blocking(generate).await?.map_err(io::Error::other);
         self.generated.get_or_try_init(generate).await.cloned()
     }
+}
+
+pub(crate) async fn connect(
+    client: &TlsClient,
+    socket: TcpStream,
+    is_http2: bool,
+) -> io::Result<Stream> {
+    let name = client.name(socket.peer_addr()?.ip());
+    let stream = TlsConnector::from(client.config(is_http2)).connect(name, socket).await?;
+    Ok(Stream::Tls(Box::new(stream.into())))
 }
 
 /// It has ingress-nginx's names, which people know and monitors look for.
@@ -96,45 +127,4 @@ fn generate() -> Result<Arc<CertifiedKey>, Box<dyn std::error::Error + Send + Sy
     let key =
         aws_lc_rs::sign::any_supported_type(&PrivateKeyDer::Pkcs8(pair.serialize_der().into()))?;
     Ok(Arc::new(CertifiedKey::new(vec![certificate.into()], key)))
-}
-
-/// Like ingress-nginx, the proxy does not verify a backend's certificate unless it is asked to.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    // A signature by an unverified key proves nothing, and checking it would turn away the X.509
-    // v1 certificates that many backends make for themselves.
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
 }

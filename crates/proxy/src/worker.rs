@@ -17,15 +17,19 @@ use tokio::{net::TcpStream, runtime, sync::mpsc, task::spawn_local};
 
 use crate::{
     client,
-    listen::{self, Accepted, Listener},
+    listen::{self, Accepted, Listener, Purpose},
     server::Shared,
+    streams,
     telemetry::{LogBuffer, SeriesSet},
     upstream::{GrpcPool, Pool, Resolver},
 };
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 
-type Handover = (std::net::TcpStream, Accepted);
+pub(crate) enum Handover {
+    Connection(std::net::TcpStream, Accepted),
+    Port(streams::Bound),
+}
 
 /// What other threads see of a worker. The locks are taken by it and by one reader, now and then.
 #[repr(align(128))]
@@ -67,11 +71,7 @@ pub(crate) fn spawn(
         let mut ticks = tokio::time::interval(TIDY_INTERVAL);
         loop {
             tokio::select! {
-                Some((socket, accepted)) = inbox.recv() => {
-                    if let Ok(socket) = TcpStream::from_std(socket) {
-                        worker.serve(socket, accepted);
-                    }
-                }
+                Some(handover) = inbox.recv() => worker.take(handover),
                 _ = ticks.tick() => worker.tidy(),
                 () = worker.shared.stopped.cancelled() => return,
             }
@@ -96,8 +96,8 @@ impl WorkerHandle {
     }
 
     /// A worker that has stopped drops the connection.
-    pub fn send(&self, socket: std::net::TcpStream, accepted: Accepted) {
-        drop(self.inbox.send((socket, accepted)));
+    pub fn send(&self, handover: Handover) {
+        drop(self.inbox.send(handover));
     }
 }
 
@@ -118,7 +118,10 @@ impl Worker {
     }
 
     pub fn serve(self: &Rc<Self>, socket: TcpStream, accepted: Accepted) {
-        spawn_local(client::serve(self.clone(), socket, accepted));
+        match accepted.port.purpose {
+            Purpose::Tcp => spawn_local(streams::tcp::serve(self.clone(), socket, accepted)),
+            _ => spawn_local(client::serve(self.clone(), socket, accepted)),
+        };
     }
 
     /// Lends the current table. Nothing holds one across an await, so old ones are freed at once.
@@ -138,6 +141,17 @@ impl Worker {
         })
     }
 
+    fn take(self: &Rc<Self>, handover: Handover) {
+        match handover {
+            Handover::Connection(socket, accepted) => {
+                if let Ok(socket) = TcpStream::from_std(socket) {
+                    self.serve(socket, accepted);
+                }
+            }
+            Handover::Port(bound) => drop(spawn_local(bound.listen(self.clone()))),
+        }
+    }
+
     fn tidy(&self) {
         self.with_table(|table| {
             self.pool.expire(table.settings.upstream_keepalive_timeout);
@@ -145,6 +159,9 @@ impl Worker {
             self.handle().series.lock().tidy(table);
         });
         self.resolver.expire();
+        if self.index == 0 {
+            self.shared.stream_ports.follow(&self.shared);
+        }
     }
 }
 

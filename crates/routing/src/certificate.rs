@@ -41,11 +41,13 @@ impl Certificate {
     }
 
     pub(crate) fn covers(&self, host: &str) -> bool {
-        let parent = host.split_once('.').map(|(_, parent)| parent);
-        self.names
-            .iter()
-            .any(|name| name == host || parent.is_some() && name.strip_prefix("*.") == parent)
+        covers(&self.names, host)
     }
+}
+
+pub(crate) fn covers(names: &[String], host: &str) -> bool {
+    let parent = host.split_once('.').map(|(_, parent)| parent);
+    names.iter().any(|name| name == host || parent.is_some() && name.strip_prefix("*.") == parent)
 }
 
 fn signing_key(pem: &[u8]) -> Result<Arc<dyn SigningKey>, String> {
@@ -56,7 +58,7 @@ fn signing_key(pem: &[u8]) -> Result<Arc<dyn SigningKey>, String> {
 }
 
 /// Like ingress-nginx, this falls back to the common name when there is no alternative name.
-fn names(leaf: &X509Certificate) -> Box<[String]> {
+pub(crate) fn names(leaf: &X509Certificate) -> Box<[String]> {
     let alternatives = leaf.subject_alternative_name().ok().flatten();
     let alternatives = alternatives.iter().flat_map(|extension| &extension.value.general_names);
     let mut names: Vec<_> = alternatives

@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use crate::Session;
+
 #[derive(Debug)]
 pub struct Connection {
     pub is_secure: bool,
@@ -9,6 +11,8 @@ pub struct Connection {
     pub port: u16,
     /// What a PROXY protocol header said.
     pub proxied: Option<Box<Proxied>>,
+    /// `None` also for a secure connection that is only imagined.
+    pub tls: Option<Box<Session>>,
     peer: SocketAddr,
     /// The peer's address, printed once.
     peer_text: Box<str>,
@@ -23,7 +27,7 @@ pub struct Proxied {
 impl Connection {
     pub fn new(peer: SocketAddr, port: u16, is_secure: bool) -> Self {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        Self { is_secure, port, proxied: None, peer, peer_text: peer.ip().to_string().into() }
+        Self { is_secure, port, proxied: None, tls: None, peer, peer_text: peer.ip().to_string().into() }
     }
 
     pub fn peer(&self) -> SocketAddr {

@@ -55,7 +55,13 @@ impl Client {
         versions: &[&'static SupportedProtocolVersion],
     ) -> anyhow::Result<Self> {
         let handshake = tls::connect(address, name, protocol, versions);
-        let stream = within_deadline("a TLS handshake", handshake).await?;
+        Self::over_tls(within_deadline("a TLS handshake", handshake).await?, protocol).await
+    }
+
+    pub(crate) async fn over_tls(
+        stream: tokio_rustls::client::TlsStream<tokio::net::TcpStream>,
+        protocol: Protocol,
+    ) -> anyhow::Result<Self> {
         let certificate = stream.get_ref().1.peer_certificates().map(|chain| chain[0].to_vec());
         Ok(Self { sender: Sender::handshake(Box::new(stream), protocol).await?, certificate })
     }

@@ -39,7 +39,7 @@ pub use message::{Received, Reply, Request};
 pub use metrics::Metrics;
 pub use port::Port;
 pub use process::Process;
-pub use tls::{Certificate, presented};
+pub use tls::{Certificate, Identity, TlsBackend, Visit, Visitor, pem_secret, presented};
 pub use wait::{DEADLINE, eventually, eventually_equals, within_deadline};
 pub use websocket::WebSocket;
 pub use wire::Wire;

@@ -1,5 +1,8 @@
 //! Throw-away certificates, and TLS for the clients and backends.
 
+mod peers;
+mod pki;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -13,6 +16,8 @@ use rustls::{
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+pub use self::peers::{TlsBackend, Visit, Visitor};
+pub use self::pki::{Identity, pem_secret};
 use crate::wire::dial;
 use crate::{Protocol, within_deadline};
 

@@ -67,6 +67,11 @@
 - {{ printf "--%s=%v" $flag $value | quote }}
 {{- end }}
 {{- end }}
+{{- range $protocol, $services := pick .Values "tcp" "udp" }}
+{{- if $services }}
+- --{{ $protocol }}-services-configmap={{ $.Release.Namespace }}/{{ include "lodesman.name" (list $ $protocol) }}
+{{- end }}
+{{- end }}
 {{- if $controller.admissionWebhooks.enabled }}
 - --validating-webhook=:{{ $controller.admissionWebhooks.port }}
 - --validating-webhook-certificate=/etc/lodesman/webhook/tls.crt
@@ -79,7 +84,8 @@
 {{- $controller := .Values.controller -}}
 {{- $sysctls := deepCopy $controller.sysctls -}}
 {{- $lowest := 1024 -}}
-{{- range append (values $controller.containerPort) $controller.admissionWebhooks.port -}}
+{{- $streams := keys (.Values.tcp | default dict) (.Values.udp | default dict) -}}
+{{- range concat (values $controller.containerPort) (list $controller.admissionWebhooks.port) (toJson $streams | fromJsonArray) -}}
 {{- $lowest = min $lowest . -}}
 {{- end -}}
 {{- if and (lt $lowest 1024) (not (hasKey $sysctls "net.ipv4.ip_unprivileged_port_start")) -}}

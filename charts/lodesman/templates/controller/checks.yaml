@@ -46,6 +46,15 @@
 {{- fail "controller.containerPort and controller.admissionWebhooks.port must all differ" -}}
 {{- end -}}
 
+{{- range $port, $_ := .Values.tcp -}}
+{{- if has $port (toStrings $ports) }}{{ fail (printf "tcp.%s is one of the controller's own ports" $port) }}{{ end -}}
+{{- end -}}
+{{- range $protocol, $services := pick .Values "tcp" "udp" -}}
+{{- if and $services (hasKey $controller.extraArgs (printf "%s-services-configmap" $protocol)) -}}
+{{- fail (printf "choose one of %s and controller.extraArgs.%s-services-configmap" $protocol $protocol) -}}
+{{- end -}}
+{{- end -}}
+
 {{- with $controller.scope -}}
 {{- if and .namespace (not .enabled) -}}
 {{- fail "controller.scope.namespace needs controller.scope.enabled" -}}

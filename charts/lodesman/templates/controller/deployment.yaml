@@ -69,6 +69,13 @@ spec:
             - name: {{ $name }}
               containerPort: {{ $port }}
             {{- end }}
+            {{- range $protocol, $services := pick .Values "tcp" "udp" }}
+            {{- range $port, $_ := $services }}
+            - name: {{ $port }}-{{ $protocol }}
+              containerPort: {{ $port }}
+              protocol: {{ upper $protocol }}
+            {{- end }}
+            {{- end }}
             {{- if $controller.admissionWebhooks.enabled }}
             - name: webhook
               containerPort: {{ $controller.admissionWebhooks.port }}

@@ -43,6 +43,14 @@
 {{- end }}
 {{- end }}
 {{- end }}
+{{- range $protocol, $services := pick .Values "tcp" "udp" }}
+{{- $own := printf "%s/%s" $.Release.Namespace (include "lodesman.name" (list $ $protocol)) }}
+{{- $object := ternary (get $flags (printf "%s-services-configmap" $protocol)) $own (empty $services) }}
+{{- if and $scope $object (ne (dir $object) $scope) }}
+- {namespace: {{ dir $object | quote }}, apiGroups: [""], resources: [configmaps], verbs: [get, list, watch],
+   resourceNames: [{{ base $object | quote }}]}
+{{- end }}
+{{- end }}
 {{- end -}}
 
 {{- if and .Values.controller.enabled .Values.rbac.create -}}

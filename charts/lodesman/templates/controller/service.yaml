@@ -29,4 +29,15 @@ spec:
       {{- end }}
     {{- end }}
     {{- end }}
+    {{- range $protocol, $services := pick .Values "tcp" "udp" }}
+    {{- range $port, $_ := $services }}
+    - name: {{ $port }}-{{ $protocol }}
+      port: {{ $port }}
+      protocol: {{ upper $protocol }}
+      targetPort: {{ $port }}-{{ $protocol }}
+      {{- with get (get $service.nodePorts $protocol | default dict) $port }}
+      nodePort: {{ . }}
+      {{- end }}
+    {{- end }}
+    {{- end }}
 {{- end }}

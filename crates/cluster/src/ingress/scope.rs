@@ -81,7 +81,8 @@ impl Scope {
                 .filter(|key| namespace.is_some_and(|watched| *key.namespace != *watched))?;
             Some((format!("metadata.name={}", key.name), key))
         };
-        if let Some((by_name, key)) = elsewhere(&options.configmap) {
+        let maps = [&options.configmap, &options.tcp_services, &options.udp_services];
+        for (by_name, key) in maps.into_iter().filter_map(elsewhere) {
             watches.versions::<ConfigMap>(Some(&key.namespace), &by_name);
         }
         if let Some((by_name, key)) = elsewhere(&options.default_ssl_certificate) {

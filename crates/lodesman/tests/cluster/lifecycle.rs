@@ -24,9 +24,6 @@ fn it_starts_and_stops_as_a_pod_does() {
 
 async fn an_existing_deployments_arguments_start(cluster: &Cluster) {
     let unsupported = [
-        "--enable-ssl-passthrough",
-        "--tcp-services-configmap=default/tcp",
-        "--udp-services-configmap=default/udp",
         "--enable-annotation-validation=false",
         "--profiling=false",
         "--sync-period=30s",
@@ -37,6 +34,7 @@ async fn an_existing_deployments_arguments_start(cluster: &Cluster) {
         .arguments(["--controller-class=k8s.io/ingress-nginx", "--ingress-class", "nginx"])
         .arguments(["--publish-status-address=localhost", "--update-status"])
         .arguments(["--enable-metrics=false", "--v=2", "--maxmind-retries-count", "1"])
+        .arguments(["--enable-ssl-passthrough", "--tcp-services-configmap=default/absent-tcp"])
         .arguments(unsupported)
         .start()
         .await;

@@ -19,5 +19,6 @@ mod scheduler;
 mod secrets;
 mod selection;
 mod status;
+mod streams;
 mod support;
 mod webhook;

@@ -49,12 +49,12 @@ impl Wire {
         Poll::Ready(!self.unread.is_empty())
     }
 
-    pub fn starts_http2(&self) -> bool {
+    pub fn starts_http2(&self, is_allowed: bool) -> bool {
         let alpn = match &self.stream {
             Stream::Tls(stream) => stream.get_ref().1.alpn_protocol(),
             Stream::Plain(_) => None,
         };
-        alpn.map_or_else(|| self.unread.starts_with(b"PRI "), |protocol| protocol == b"h2")
+        alpn.map_or_else(|| is_allowed && self.unread.starts_with(b"PRI "), |protocol| protocol == b"h2")
     }
 
     pub fn poll_write_gathered(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

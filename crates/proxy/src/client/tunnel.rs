@@ -1,4 +1,4 @@
-//! Relays bytes both ways after a 101.
+//! Relays bytes both ways, as after a 101.
 
 use std::{
     future::poll_fn,
@@ -34,29 +34,35 @@ struct Direction {
 
 impl Tunnel {
     pub(super) async fn run(mut self: Box<Self>, mut client: Io) {
-        let mut up = Direction::default();
-        let mut down =
-            Direction { pending: std::mem::take(&mut self.early), ..Direction::default() };
-        let mut watchdog = Watchdog::new();
-        poll_fn(|cx| {
-            let before = (up.relayed, down.relayed);
-            let results = [
-                up.poll(cx, &mut client, &mut self.backend),
-                down.poll(cx, &mut self.backend, &mut client),
-            ];
-            match results {
-                [Poll::Ready(Ok(())), Poll::Ready(Ok(()))]
-                | [Poll::Ready(Err(_)), _]
-                | [_, Poll::Ready(Err(_))] => return Poll::Ready(()),
-                _ if before != (up.relayed, down.relayed) => watchdog.feed(),
-                _ => {}
-            }
-            watchdog.poll_expired(cx, self.idle_limit)
-        })
-        .await;
-        self.record.received += up.relayed;
-        self.record.sent_body += down.relayed;
+        let backend = (&mut self.backend, std::mem::take(&mut self.early));
+        let (up, down) = relay((&mut client, Bytes::new()), backend, self.idle_limit).await;
+        self.record.received += up;
+        self.record.sent_body += down;
     }
+}
+
+/// Each side comes with what has been read from it already. Returns the bytes that each sent.
+pub(crate) async fn relay(
+    (client, from_client): (&mut (impl AsyncRead + AsyncWrite + Unpin), Bytes),
+    (backend, from_backend): (&mut (impl AsyncRead + AsyncWrite + Unpin), Bytes),
+    idle_limit: Duration,
+) -> (u64, u64) {
+    let mut up = Direction { pending: from_client, ..Direction::default() };
+    let mut down = Direction { pending: from_backend, ..Direction::default() };
+    let mut watchdog = Watchdog::new();
+    poll_fn(|cx| {
+        let before = (up.relayed, down.relayed);
+        match [up.poll(cx, client, backend), down.poll(cx, backend, client)] {
+            [Poll::Ready(Ok(())), Poll::Ready(Ok(()))]
+            | [Poll::Ready(Err(_)), _]
+            | [_, Poll::Ready(Err(_))] => return Poll::Ready(()),
+            _ if before != (up.relayed, down.relayed) => watchdog.feed(),
+            _ => {}
+        }
+        watchdog.poll_expired(cx, idle_limit)
+    })
+    .await;
+    (up.relayed, down.relayed)
 }
 
 impl Direction {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Version, header};
-use lodesman_routing::{Forward, RequestHead, Scope, Template};
+use lodesman_routing::{Forward, RequestHead, Scope, Template, is_certificate_header};
 
 use crate::telemetry::Record;
 
@@ -66,6 +66,8 @@ pub(crate) fn to_backend(
 /// The client's headers that are not for the proxy alone, nor one that it sets.
 pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink) {
     let has_options = head.headers.contains_key(header::CONNECTION);
+    // On every host, as a backend may be behind several. A proxy in front may have ended TLS.
+    let is_forged = |name: &str| is_certificate_header(name) && !head.is_forwarded();
     let mut joined = [("X-Original-Forwarded-Host", None), ("Cookie", None)];
     for (name, value) in head.headers {
         match name.as_str() {
@@ -73,12 +75,12 @@ pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl Heade
             "x-forwarded-host" => joined[0].1 = Some(name),
             // HTTP/2 sends each cookie by itself.
             "cookie" if head.version == Version::HTTP_2 => joined[1].1 = Some(name),
-            text if stops_here(text) => {}
+            text if stops_here(text) || is_forged(text) => {}
             text if is_plain(text) => sink.pass(name, value),
             // CGI reads `_` as `-`, so such a name could pose as one that the proxy sets.
             text if record.settings.headers.allows_underscores => {
                 let read_as = text.replace('_', "-");
-                if is_plain(&read_as) && !stops_here(&read_as) {
+                if is_plain(&read_as) && !stops_here(&read_as) && !is_certificate_header(&read_as) {
                     sink.pass(name, value);
                 }
             }

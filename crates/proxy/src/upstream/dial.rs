@@ -3,18 +3,18 @@
 use std::{
     cell::RefCell,
     io,
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     rc::Rc,
     time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
 use lodesman_objects::Name;
-use lodesman_routing::Endpoint;
+use lodesman_routing::{Endpoint, TlsClient};
 use tokio::{net::TcpStream, time::timeout};
 
-use super::{Target, failure::Cause};
-use crate::{stream::Stream, worker::Worker};
+use super::{Target, failure::Cause, pool::Origin};
+use crate::{stream::Stream, tls, worker::Worker};
 
 /// The system's resolver does not tell a record's lifetime.
 const NAME_LIFETIME: Duration = Duration::from_secs(5);
@@ -34,9 +34,9 @@ pub(super) async fn dial(target: &Target<'_>) -> Result<Stream, Cause> {
     let dialling = async {
         let socket = connect(worker, target.endpoint).await?;
         socket.set_nodelay(true)?;
-        match protocol.is_secure() {
-            true => worker.shared.tls.connect(socket, protocol.is_grpc()).await,
-            false => Ok(Stream::Plain(socket)),
+        match target.tls_client() {
+            Some(client) => tls::connect(client, socket, protocol.is_grpc()).await,
+            None => Ok(Stream::Plain(socket)),
         }
     };
     let stream = timeout(target.timeouts.connect, dialling)
@@ -46,24 +46,35 @@ pub(super) async fn dial(target: &Target<'_>) -> Result<Stream, Cause> {
     Ok(stream)
 }
 
-async fn connect(worker: &Worker, endpoint: &Endpoint) -> io::Result<TcpStream> {
+pub(crate) async fn connect(worker: &Worker, endpoint: &Endpoint) -> io::Result<TcpStream> {
+    TcpStream::connect(&*addresses(worker, endpoint).await?).await
+}
+
+/// The guard judges the very addresses that are dialled, so a name cannot change in between.
+pub(crate) async fn addresses(worker: &Worker, endpoint: &Endpoint) -> io::Result<Vec<SocketAddr>> {
     let (host, port) = match endpoint {
-        Endpoint::Address(address) => return TcpStream::connect(address).await,
+        Endpoint::Address(address) => return Ok(vec![*address]),
         Endpoint::Name(host, port) => (host, *port),
     };
-    // The guard judges the very addresses that are dialled, so a name cannot change in between.
     let guard = worker.with_table(|table| table.address_guard);
-    let mut last_error = io::Error::other("the name has no address");
-    for &address in &*worker.resolver.resolve(host).await? {
-        last_error = match guard.refusal(address) {
-            Some(cause) => io::Error::other(cause),
-            None => match TcpStream::connect((address, port)).await {
-                Ok(socket) => return Ok(socket),
-                Err(error) => error,
-            },
-        };
+    let found = worker.resolver.resolve(host).await?;
+    let allowed = found.iter().filter(|address| guard.refusal(**address).is_none());
+    let allowed: Vec<_> = allowed.map(|address| SocketAddr::new(*address, port)).collect();
+    if allowed.is_empty() {
+        let refusal = found.first().and_then(|address| guard.refusal(*address));
+        return Err(io::Error::other(refusal.unwrap_or("the name has no address")));
     }
-    Err(last_error)
+    Ok(allowed)
+}
+
+impl Target<'_> {
+    pub(super) fn origin(&self) -> Origin {
+        (self.endpoint.clone(), self.tls_client().map(|client| client.id))
+    }
+
+    fn tls_client(&self) -> Option<&TlsClient> {
+        self.protocol.is_secure().then(|| self.tls.unwrap_or(&self.worker.shared.tls.unverified))
+    }
 }
 
 impl Resolver {

@@ -17,10 +17,10 @@ use http_body::Frame;
 use lodesman_routing::Timeouts;
 use tokio_util::io::poll_read_buf;
 
-pub(super) use self::head::Outgoing;
+pub(super) use self::head::{Expected, Outgoing};
 use self::{
     decoder::Decoder,
-    head::{Expected, Head},
+    head::Head,
     upload::{Upload, Waiting},
 };
 use super::{
@@ -85,7 +85,7 @@ pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestB
 }
 
 async fn connect(target: &Target<'_>, is_idempotent: bool) -> Result<Box<Connection>, Cause> {
-    let origin = (target.endpoint.clone(), target.protocol.is_secure());
+    let origin = target.origin();
     let take = || target.worker.pool.take(&origin, !is_idempotent);
     let mut connection = match target.may_reuse.then(take).flatten() {
         Some(connection) => connection,

@@ -20,8 +20,8 @@ use crate::{stream::Stream, watchdog::Watchdog};
 /// After this a connection is replaced, which also resolves its name again.
 pub(super) const LIFETIME: Duration = Duration::from_hours(1);
 
-/// An endpoint, and whether it is spoken to over TLS.
-pub(super) type Origin = (Endpoint, bool);
+/// An endpoint, and the id of the TLS settings that it is spoken to with.
+pub(super) type Origin = (Endpoint, Option<u64>);
 
 #[derive(Default)]
 pub(crate) struct Pool {

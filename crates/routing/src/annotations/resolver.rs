@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lodesman_objects::{ConfigMap, Diagnostic, FieldPath, Key, Kind, ObjectRef, Secret};
 
 use super::Closes;
-use crate::{Policy, Settings, report::Report, router::Store};
+use crate::{Policy, Settings, report::{AS_IN_INGRESS_NGINX, Report}, router::Store};
 
 pub(crate) struct Resolver<'a> {
     /// The Ingress, or the controller's ConfigMap.
@@ -32,9 +32,20 @@ impl Resolver<'_> {
         self.store.secrets.get(&key).cloned().ok_or_else(|| format!("there is no Secret {key}"))
     }
 
+    /// Whether the Ingress has an annotation whose name, without the prefix, `fits`.
+    pub fn has_annotation(&self, fits: impl Fn(&str) -> bool) -> bool {
+        let all = self.store.ingresses.get(self.owner).into_iter().flat_map(|it| &it.annotations);
+        all.filter_map(|(name, _)| name.strip_prefix(self.prefix?)?.strip_prefix('/')).any(fits)
+    }
+
     pub fn warn(&mut self, name: &str, message: impl Into<String>) -> &mut Diagnostic {
         let field = self.field(name);
         self.report.warn(field, message)
+    }
+
+    /// Warns of an annotation that does nothing, here as in ingress-nginx.
+    pub fn warn_moot(&mut self, name: &str, message: impl Into<String>) {
+        self.warn(name, message).help = Some(AS_IN_INGRESS_NGINX.into());
     }
 
     /// Reports why the guard `name` cannot be honoured, and closes what it covers.

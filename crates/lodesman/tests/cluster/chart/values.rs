@@ -39,12 +39,32 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
         ("controller.service.enabled=false", "pathOverride"),
         ("controller.serviceAccount.create=false", "serviceAccount.name"),
         ("controller.admissionWebhooks.existingSecret=mine", "needs caBundle"),
+        ("tcp.443=shop/db:5432", "own ports"),
+        ("udp.53=dns", "53"),
         ("scheduler.replicas=3", "'replicas'"),
         ("scheduler.enabled=true,scheduler.extraArgs.secure-port=0", "scheduler.containerPort"),
         ("scheduler.enabled=true,scheduler.config.leaderElection.leaderElect=false", "must be 1"),
     ] {
         let refusal = template("lodesman", &["--set", values]).await.failure();
         assert!(refusal.contains(complaint), "{values}: {refusal}");
+    }
+}
+
+#[tokio::test]
+async fn tcp_and_udp_services_get_their_flags_ports_and_rights() {
+    let values = "tcp.22=shop/git:ssh::PROXY,udp.5353=shop/dns:53,controller.scope.enabled=true,\
+        controller.scope.namespace=shop,controller.service.nodePorts.tcp.22=30022";
+    let objects = template("lodesman", &["--set", values]).await.success();
+    for expected in [
+        "--tcp-services-configmap=default/lodesman-tcp",
+        "--udp-services-configmap=default/lodesman-udp",
+        "\"22\": shop/git:ssh::PROXY",
+        "targetPort: 22-tcp\n      nodePort: 30022",
+        "containerPort: 5353\n              protocol: UDP",
+        "value: \"22\"",
+        "- lodesman-udp",
+    ] {
+        assert!(objects.contains(expected), "{expected}: {objects}");
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) struct Channel {
 /// A connection with room for one more stream, and whether it came from the pool.
 pub(super) async fn channel(target: &Target<'_>) -> Result<(Rc<Channel>, bool), Cause> {
     let worker = target.worker;
-    let origin = (target.endpoint.clone(), target.protocol.is_secure());
+    let origin = target.origin();
     let request_limit = worker.with_table(|table| table.settings.upstream_keepalive_requests);
     if target.may_reuse
         && let Some(channel) = worker.grpc_pool.find(&origin, request_limit)

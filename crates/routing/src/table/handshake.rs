@@ -1,0 +1,83 @@
+//! What is decided by the name in a handshake, and how that binds the requests that follow.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::{Host, Route, RouteTable};
+use crate::{
+    Backend, Connection, Reply, RequestHead,
+    policy::{client_certificates::ClientAuth, handshake::HostHandshake},
+    tls::Offer,
+};
+
+/// The part of a host that counts before any request.
+#[derive(Debug, Default)]
+pub(crate) struct Gate {
+    pub client_auth: Option<Arc<ClientAuth>>,
+    pub passthrough: Option<Arc<Route>>,
+    pub handshake: HostHandshake,
+}
+
+pub enum Handshake {
+    Own(Terms),
+    PassThrough(Arc<Backend>),
+    Refused,
+}
+
+pub struct Terms {
+    pub offer: Offer,
+    pub prefers_own_ciphers: bool,
+    pub offers_http2: bool,
+    /// Set when a certificate is to be asked for.
+    pub client_auth: Option<Arc<ClientAuth>>,
+}
+
+impl RouteTable {
+    pub fn handshake(&self, server_name: Option<&str>, connection: &Connection) -> Handshake {
+        let name = server_name.unwrap_or_default().trim_end_matches('.').to_ascii_lowercase();
+        let host = self.host(&name);
+        if let Some(route) = host.passthrough(&name) {
+            let request = http::Request::new(());
+            let request = RequestHead::imagined(&request, connection, &self.settings);
+            let is_let_in = route.policy.access.verdict(&request) != Some(false);
+            let member = route.members().next().filter(|_| is_let_in);
+            return member.map_or(Handshake::Refused, |it| Handshake::PassThrough(it.backend.clone()));
+        }
+        let (own, mut offer) = (&host.gate.handshake, self.settings.tls.offer.clone());
+        offer.ciphers = own.offer.ciphers.clone().or(offer.ciphers);
+        Handshake::Own(Terms {
+            offer,
+            prefers_own_ciphers: own.prefers_own_ciphers.unwrap_or(true),
+            offers_http2: self.settings.tls.uses_http2,
+            client_auth: host.gate.client_auth.clone().filter(|auth| auth.asks()),
+        })
+    }
+
+    /// A certificate counts only for the host that asked for it, and that host takes no other.
+    pub(crate) fn check_direction(
+        &self,
+        host: &Host,
+        name: &str,
+        connection: &Connection,
+    ) -> Result<(), Reply> {
+        let Some(session) = &connection.tls else { return Ok(()) };
+        let asks = host.gate.client_auth.as_ref().is_some_and(|auth| auth.asks());
+        let is_same_host = || match &session.server_name {
+            Some(server_name) => **server_name == *name,
+            None => std::ptr::eq(host, &*self.catch_all),
+        };
+        let fits = if session.was_asked_for_certificate { is_same_host() } else { !asks };
+        let reason = "the handshake was not made for this host's client certificates";
+        fits.then_some(()).ok_or_else(|| Reply::new(StatusCode::MISDIRECTED_REQUEST, reason))
+    }
+}
+
+impl Host {
+    /// A closed route ends TLS itself, so that it can answer 503.
+    pub(crate) fn passthrough(&self, name: &str) -> Option<&Arc<Route>> {
+        self.gate.passthrough.as_ref().filter(|route| {
+            *route.host == *name && self.closed_by.is_none() && route.policy.closed_by.is_none()
+        })
+    }
+}
