@@ -71,7 +71,13 @@ async fn check_names_what_is_wrong_with_our_ingresses(cluster: &Cluster) {
     assert_eq!((&verdict["errors"], &error["name"]), (&json!(1), &json!("broken")));
     let judged = verdict["ingresses"].as_array().unwrap().iter();
     let judged: Vec<_> = judged.map(|ingress| [&ingress["name"], &ingress["verdict"]]).collect();
-    assert_eq!(json!(judged), json!([["shop", "same"], ["broken", "differs"]]));
+    assert_eq!(json!(judged), json!([["secure", "same"], ["shop", "same"], ["broken", "differs"]]));
+
+    let kinds = "ingress,ingressclass,service,configmap,secret";
+    let dump = cluster.kubectl(&["get", kinds, "--all-namespaces", "-o", "yaml"]).await;
+    let dump = cluster.file("dump.yaml", &dump);
+    let of_dump = answer(cluster, &["check", "-f", &dump, "-o", "json"]).await.stdout;
+    assert_eq!(serde_json::from_str::<Value>(&of_dump).unwrap()["summary"], verdict["summary"]);
 }
 
 async fn pods_are_placed_as_from_files_and_stay_pending(cluster: &Cluster) {

@@ -4,7 +4,9 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lodesman_testkit::cluster::{self, Cluster, Output};
-use lodesman_testkit::{Certificate, Ingress, Lodesman, Manifest, Port, eventually, presented};
+use lodesman_testkit::{
+    Certificate, ConfigMap, Ingress, Lodesman, Manifest, Port, eventually, presented,
+};
 use serde_json::{Value, json};
 
 use crate::support::{answer, assert_mentions, host_of, install_app, lodesman, site, visit};
@@ -21,6 +23,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
             .argument(format!("--validating-webhook=:{}", port.number()))
             .arguments(["--validating-webhook-certificate", &certificate])
             .arguments(["--validating-webhook-key", &key])
+            .arguments(["--configmap", ConfigMap::REFERENCE])
             .start()
             .await;
         register(cluster, &port, &first).await;
@@ -99,6 +102,9 @@ async fn a_regular_expression_needs_its_path_type(cluster: &Cluster) {
     let refusal = apply(cluster, &ingress("Prefix"), &[]).await.failure();
     assert_mentions(&refusal, "ImplementationSpecific");
     apply(cluster, &ingress("ImplementationSpecific"), &[]).await.success();
+    cluster.api.apply(&ConfigMap::default().set("strict-validate-path-type", "false")).await;
+    let is_admitted = async || apply(cluster, &ingress("Prefix"), &[]).await.status.success();
+    eventually("the setting lets it in", is_admitted).await;
 }
 
 fn broken(name: &str) -> Ingress {

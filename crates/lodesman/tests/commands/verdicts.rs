@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{place, run};
 
-const CHECK: &str = "check -f app.yaml --configmap default/settings";
+const CHECK: &str = "check -f app.yaml --configmap default/settings --enable-ssl-passthrough";
 
 #[test]
 fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
@@ -20,7 +20,9 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         ("permanent-redirect", "https://b.test/?a=1", "same"),
         (snippet, "proxy_set_header Connection upgrade;", "same"),
         ("server-snippet", "client_max_body_size 1g; server_tokens off;", "same"),
+        ("auth-realm", "Staff", "same"),
         ("proxy-buffer-size", "128k", "differs"),
+        ("ssl-ciphers", "AES128-SHA:ECDHE-RSA-AES128-GCM-SHA256", "differs"),
         ("proxy-body-size", "huge", "differs"),
         ("rewrite-target", "/a?b", "differs"),
         ("permanent-redirect", "https://b.test$request_uri", "differs"),
@@ -33,6 +35,7 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         ("allowlist-source-range", "office", "blocked"),
         ("backend-protocol", "FCGI", "blocked"),
         ("canary", "maybe", "blocked"),
+        ("auth-url", "http://169.254.0.9/", "blocked"),
     ];
     let ingresses = cases.iter().enumerate().map(|(index, (name, value, _))| {
         site(&format!("site-{index}")).prefix("/", "app").annotation(name, value)
@@ -43,10 +46,10 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         assert_eq!(found["verdict"], case.2, "{case:?}: {found:#}");
         assert_eq!(found["reasons"] == json!([]), case.2 == "same", "{case:?}");
     }
-    let annotations = json!({"supported": 17, "noOp": 2, "unsupported": 2, "unknown": 1});
+    let annotations = json!({"supported": 20, "noOp": 2, "unsupported": 2, "unknown": 1});
     assert_eq!(outcome["summary"]["annotations"], annotations);
     let verdicts = ["same", "differs", "blocked"].map(|key| outcome["summary"][key].clone());
-    assert_eq!(verdicts, [9, 8, 5]);
+    assert_eq!(verdicts, [10, 9, 6]);
 }
 
 #[test]
@@ -83,12 +86,14 @@ fn each_departure_comes_with_a_request_that_shows_it() {
         ("admin", "http://open.test/x/../admin"),
         ("bystander", "http://bystander.test/"),
         ("plain", "http://plain.test/"),
-        ("mutual", "https://mutual.test/"),
+        ("mutual", "http://mutual.test/"),
     ] {
         let found = judged(&outcome, name);
         assert_eq!(found["verdict"], "differs", "{found:#}");
         assert_eq!(found["reasons"][0]["request"]["url"], url, "{found:#}");
     }
+    let misdirected = json!({"url": "https://mutual.test/", "headers": ["Host: other.invalid"]});
+    assert_eq!(judged(&outcome, "mutual")["reasons"][1]["request"], misdirected);
     for name in ["regex", "lookahead", "open", "released", "canary", "hashed"] {
         assert_eq!(judged(&outcome, name)["reasons"], json!([]), "{name}");
     }
@@ -104,6 +109,12 @@ fn a_neighbour_a_backend_or_a_path_can_block_an_ingress() {
         site("broken").path("ImplementationSpecific", "/(", "app").annotation("use-regex", "true"),
         site("unreadable").path("Prefx", "/", "app"),
         site("metadata").prefix("/", "metadata"),
+        site("sealed").prefix("/", "app"),
+        Ingress::new("sealer")
+            .host("sealed.test")
+            .prefix("/a", "app")
+            .annotation("ssl-passthrough", "true")
+            .annotation("auth-url", "http://auth.test/"),
         site("fine").prefix("/", "app"),
         stranger.prefix("/", "app").annotation("canary", "true"),
         site("foreign").prefix("/", "app").class(Some("other")),
@@ -113,11 +124,11 @@ fn a_neighbour_a_backend_or_a_path_can_block_an_ingress() {
         "spec": {"type": "ExternalName", "externalName": "169.254.0.9"},
     });
     let outcome = check(&with_snippets(), ingresses, &[link_local]);
-    for name in ["closed", "neighbour", "broken", "unreadable", "metadata", "stranger"] {
+    for name in ["closed", "neighbour", "broken", "unreadable", "metadata", "stranger", "sealed"] {
         assert_eq!(judged(&outcome, name)["verdict"], "blocked", "{name}");
     }
     assert_eq!(judged(&outcome, "neighbour")["reasons"][0]["name"], "closed");
-    assert_eq!(outcome["ingresses"].as_array().unwrap().len(), 7, "all but the foreign one");
+    assert_eq!(outcome["ingresses"].as_array().unwrap().len(), 9, "all but the foreign one");
 }
 
 #[test]

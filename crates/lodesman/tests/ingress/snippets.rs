@@ -1,10 +1,13 @@
 //! Each directive that a snippet may hold. `differential` compares their interplay with nginx's.
 
-use std::time::Duration;
+use std::future::pending;
 
-use lodesman_testkit::{Backend, Ingress, Lodesman, LodesmanBuilder, Protocol, Request, body};
+use lodesman_testkit::{
+    Backend, DEADLINE, Ingress, Lodesman, LodesmanBuilder, Protocol, Request, Service, Unreachable,
+    body,
+};
 
-use crate::lodesman;
+use crate::{MEBIBYTE, lodesman};
 
 const SERVER: &str = "server-snippet";
 const ROUTE: &str = "configuration-snippet";
@@ -133,7 +136,7 @@ async fn an_internal_route_takes_only_what_a_backend_redirects_to_it() {
 async fn size_timeout_and_logging_directives_equal_their_settings() {
     let app = Backend::named("app").serve(async |request| {
         if request.uri().path() == "/slow" {
-            tokio::time::sleep(Duration::from_secs(3600)).await;
+            pending::<()>().await;
         }
         http::Response::new(body::whole("ok"))
     });
@@ -152,6 +155,45 @@ async fn size_timeout_and_logging_directives_equal_their_settings() {
     proxy.eventually_reports("`client_max_body_size` has no effect").await;
     assert_eq!(outcome(&proxy, 3, "GET /slow").await, "504");
     assert_eq!(proxy.send(&to(4, "POST", "/slow").header("Content-Length", "1")).await.status, 408);
+}
+
+#[tokio::test]
+async fn a_backend_that_never_accepts_reads_or_answers_meets_the_snippets_timeout() {
+    const LENGTH: usize = 256 * MEBIBYTE;
+    let (lost, (deaf, _accepted)) = (Unreachable::start().await, Backend::named("app").manual());
+    let mute = Backend::named("mute").protocol(Protocol::Http2).serve(|_| pending());
+    let to_service = |name: &str, snippet| Ingress::to(name).host(name).annotation(ROUTE, snippet);
+    let connect = to_service("lost", "proxy_connect_timeout 50ms;");
+    let read = to_service("mute", "grpc_read_timeout 50ms;");
+    let send = "client_max_body_size 0; proxy_request_buffering off; proxy_send_timeout 200ms;";
+    let proxy = (hosts(&deaf, [(ROUTE, send)]).setting("proxy-connect-timeout", "3600"))
+        .with(&Service::new("lost").endpoint(lost.address()))
+        .with(&connect)
+        .with(&mute)
+        .with(&read.annotation("backend-protocol", "GRPC"))
+        .start()
+        .await;
+    for host in ["lost", "mute"] {
+        assert_eq!(proxy.send(&Request::get("/").host(host)).await.status, 504, "{host}");
+    }
+    let mut client = proxy.wire().await;
+    client.send(to(0, "POST", "/").header("Content-Length", &LENGTH.to_string()).to_bytes()).await;
+    client.flood(LENGTH, DEADLINE / 10).await;
+    assert_eq!(client.reply_head().await.status, 504);
+}
+
+#[tokio::test]
+async fn directives_that_equal_an_annotation_act_like_it() {
+    let app = Backend::named("app").serve(async |request| {
+        let reply = http::Response::builder().header("set-cookie", "a=1; Domain=pod.test");
+        reply.body(body::whole(format!("{:?}", request.version()))).unwrap()
+    });
+    let snippet = "proxy_http_version 1.0; proxy_cookie_domain pod.test public.test;
+        client_body_buffer_size 1m; proxy_next_upstream_timeout 1500ms;";
+    let proxy = hosts(&app, [(ROUTE, snippet)]).start().await;
+    let reply = proxy.send(&to(0, "GET", "/")).await;
+    assert_eq!(reply.text(), "HTTP/1.0");
+    assert_eq!(reply.header("set-cookie").as_deref(), Some("a=1; Domain=public.test"));
 }
 
 #[tokio::test]

@@ -118,7 +118,7 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
 pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
     let affinity = &policy.affinity;
     if affinity.is_on && !policy.canary.enabled && policy.balancing.hash_by.is_some() {
-        resolver.warn("upstream-hash-by", "`affinity` is set too, and wins");
+        resolver.warn_moot("upstream-hash-by", "`affinity` is set too, and wins");
     }
     if !affinity.is_on && (affinity.is_persistent || &*affinity.name != "INGRESSCOOKIE") {
         resolver.warn("affinity", "no cookie is set without `affinity: cookie`");

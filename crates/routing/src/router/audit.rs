@@ -64,8 +64,8 @@ impl Router {
             let (example, reasons) = (Example::for_ingress(self, ingress), Vec::new());
             let mut auditor =
                 Auditor { router: self, ingress, diagnostics: &diagnostics, example, reasons };
-            auditor.own_faults();
             auditor.faults_of_others();
+            auditor.own_faults();
             auditor.values();
             auditor.settings();
             auditor.paths();

@@ -14,7 +14,7 @@ use crate::{
     Backend, Member, Options, Policy, Route, Settings,
     annotations::{self, AcceptedValues, Closes, Resolver},
     release::{Release, Rules},
-    report::Report,
+    report::{AS_IN_INGRESS_NGINX, Report},
     table::{HostTls, PathPattern},
 };
 
@@ -121,18 +121,22 @@ impl Compiler<'_> {
             |name| FieldPath::annotation(format!("{}/{name}", self.options.annotations_prefix));
         let canary = &policy.canary;
         if !canary.enabled && canary.has_selectors() {
-            self.report.warn(
-                field("canary"),
-                "`canary-*` annotations have no effect without `canary: \"true\"`",
-            );
+            self.report
+                .warn(
+                    field("canary"),
+                    "`canary-*` annotations have no effect without `canary: \"true\"`",
+                )
+                .help = Some(AS_IN_INGRESS_NGINX.into());
         }
         if canary.header.is_none()
             && (canary.header_value.is_some() || canary.header_pattern.is_some())
         {
-            self.report.warn(
-                field("canary"),
-                "a header's value or pattern has no effect without `canary-by-header`",
-            );
+            self.report
+                .warn(
+                    field("canary"),
+                    "a header's value or pattern has no effect without `canary-by-header`",
+                )
+                .help = Some(AS_IN_INGRESS_NGINX.into());
         }
         if canary.enabled && (!policy.rules.is_empty() || policy.rules.sticky_by.is_some()) {
             self.report.warn(

@@ -45,8 +45,9 @@ impl Example {
         Self { url: format!("{scheme}://{name}{target}"), headers: Vec::new() }
     }
 
-    pub(super) fn over_tls(&self) -> Self {
-        Self { url: self.url.replacen("http://", "https://", 1), ..self.clone() }
+    pub(super) fn over(&self, scheme: &str) -> Self {
+        let rest = self.url.trim_start_matches(char::is_alphabetic);
+        Self { url: format!("{scheme}{rest}"), ..self.clone() }
     }
 
     pub(super) fn with(mut self, header: impl Into<String>) -> Self {

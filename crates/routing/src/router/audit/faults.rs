@@ -11,9 +11,15 @@ impl Auditor<'_> {
         for diagnostic in diagnostics {
             let annotation = self.annotations().find(|(_, field, _)| *field == diagnostic.field);
             let found = match annotation {
-                Some((name, ..)) => {
-                    self.of_annotation(name, diagnostic).map(|it| (it, self.example.clone()))
-                }
+                Some((name, ..)) => self.of_annotation(name, diagnostic).map(|verdict| {
+                    // The one note on an annotation is about a plain request to a host that
+                    // asks for certificates.
+                    let is_note = diagnostic.severity == Severity::Note;
+                    (
+                        verdict,
+                        if is_note { self.example.over("http") } else { self.example.clone() },
+                    )
+                }),
                 None => self.of_rule(diagnostic),
             };
             if let Some((verdict, request)) = found {
@@ -30,16 +36,27 @@ impl Auditor<'_> {
         {
             self.blocked_by(self.diagnostics_of(Kind::ConfigMap, key), &self.example.clone());
         }
-        for claim in &self.ingress.hosts {
-            let host = router.host_of_rule(&claim.name).filter(|host| host.closed_by.is_some());
-            let Some(host) = host else { continue };
-            let example = match claim.routes.first() {
-                Some((route, _)) => Example::for_route(host, route),
-                None => Example::at(host, &claim.name, "/"),
-            };
-            for key in router.by_host.get(&claim.name) {
-                if router.served.get(key).is_some_and(|it| it.policy.host_closed_by.is_some()) {
-                    self.blocked_by(self.diagnostics_of(Kind::Ingress, key), &example);
+        for (host, claimed, _) in self.routes() {
+            let route = host.paths.routes().iter().find(|route| route.id == claimed.id);
+            let by_merge = route.and_then(|route| route.policy.closed_by.as_ref());
+            if host.closed_by.is_none()
+                && (by_merge.is_none() || claimed.policy.closed_by.is_some())
+            {
+                continue;
+            }
+            let neighbours =
+                router.by_host.get(&claimed.host).filter_map(|key| router.served.get(key));
+            for neighbour in neighbours {
+                let policy = &neighbour.policy;
+                let may_be_cause = match host.closed_by {
+                    Some(_) => policy.host_closed_by.is_some(),
+                    None => {
+                        policy.handshake.passes_through || policy.closed_by.as_ref() == by_merge
+                    }
+                };
+                if may_be_cause {
+                    let diagnostics = self.diagnostics_of(Kind::Ingress, &neighbour.object.key);
+                    self.blocked_by(diagnostics, &Example::for_route(host, claimed));
                 }
             }
         }
@@ -63,6 +80,8 @@ impl Auditor<'_> {
         match diagnostic.severity {
             _ if Standing::of(name) == Standing::Unknown => None,
             _ if diagnostic.help.as_deref() == Some(AS_IN_INGRESS_NGINX) => None,
+            // `$host` in it, on a rule without a host.
+            Severity::Warning if name == "auth-url" => Some(Verdict::Blocked),
             Severity::Error if serves_nothing => Some(Verdict::Blocked),
             _ => Some(Verdict::Differs),
         }

@@ -13,13 +13,15 @@ const RESPONSE_HEAD_LIMIT: u64 = 64 << 10;
 impl Auditor<'_> {
     pub(super) fn values(&mut self) {
         for (name, field, value) in self.annotations() {
-            if self.reasons.iter().any(|reason| reason.diagnostic.field == field) {
+            if self.reasons.iter().any(|reason| {
+                reason.diagnostic.field == field && reason.diagnostic.severity != Severity::Note
+            }) {
                 continue;
             }
             if name == "auth-tls-secret" {
                 let message = "a request whose Host is not its TLS name gets 421, \
                     where ingress-nginx serves the other host";
-                let request = self.example.over_tls().with(format!("Host: {OTHER_HOST}"));
+                let request = self.example.over("https").with(format!("Host: {OTHER_HOST}"));
                 self.differs(field, message, request);
             } else if let Some(message) = self.of_value(name, value) {
                 self.differs(field, message, self.example.clone());
@@ -46,7 +48,7 @@ impl Auditor<'_> {
             let fields = [field("ssl-protocols"), field("ssl-ciphers")];
             for diagnostic in self.diagnostics_of(Kind::ConfigMap, key) {
                 if fields.contains(&diagnostic.field) {
-                    self.add(Verdict::Differs, diagnostic, self.example.over_tls());
+                    self.add(Verdict::Differs, diagnostic, self.example.over("https"));
                 }
             }
         }
@@ -75,7 +77,11 @@ impl Auditor<'_> {
                 if self.ingress.policy.default_backend.is_none()
                     && self.router.options.default_backend_service.is_none() =>
             {
-                "with no Service for pages these statuses stay, where ingress-nginx answers 404".into()
+                "with no Service for pages these statuses stay, where ingress-nginx answers 404"
+                    .into()
+            }
+            "auth-url" | "mirror-target" if value.split('/').nth(2)?.contains("http_host") => {
+                "the URL's host is `$host`, where ingress-nginx also takes the client's port".into()
             }
             "proxy-buffer-size" if size_limit(value).ok()?? > RESPONSE_HEAD_LIMIT => {
                 "a response whose head is over 64 KiB gets 502".into()
