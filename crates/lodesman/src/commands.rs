@@ -43,7 +43,7 @@ enum Command {
     Check(check::Check),
     /// Say why Lodesman decides as it does
     #[command(subcommand)]
-    Explain(explain::Explain),
+    Explain(Box<explain::Explain>),
     Simulate(simulate::Simulate),
     Profiles(profiles::Profiles),
     Completions(completions::Completions),

@@ -16,8 +16,16 @@ use lodesman_routing::Connection;
 use tokio::{net::TcpStream, time::timeout};
 pub(crate) use tunnel::{Tunnel, relay};
 
-use self::{io::Wire, opening::{Opened, open}};
-use crate::{listen::{Accepted, Purpose}, stream::Stream, streams::tcp, worker::Worker};
+use self::{
+    io::Wire,
+    opening::{Opened, open},
+};
+use crate::{
+    listen::{Accepted, Purpose},
+    stream::Stream,
+    streams::tcp,
+    worker::Worker,
+};
 
 /// How long a client may take over its handshake, or over a request's head.
 pub(crate) const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -59,7 +67,8 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
             match patiently(&worker, HEAD_TIMEOUT, opening).await {
                 Some(Ok(Opened::Http(stream))) => stream,
                 Some(Ok(Opened::PassedThrough(socket, backend, hello))) => {
-                    let pass = tcp::pass(&worker, socket, &backend, hello.into(), PASSTHROUGH_TIMEOUT);
+                    let pass =
+                        tcp::pass(&worker, socket, &backend, hello.into(), PASSTHROUGH_TIMEOUT);
                     return Box::pin(pass).await;
                 }
                 _ => return,

@@ -13,7 +13,10 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::TcpStream;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::{server::Shared, worker::{Handover, Worker}};
+use crate::{
+    server::Shared,
+    worker::{Handover, Worker},
+};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
@@ -70,11 +73,11 @@ pub(crate) fn bind_udp(address: Option<IpAddr>, port: u16) -> io::Result<UdpSock
 
 fn bound(address: Option<IpAddr>, port: u16, kind: Type) -> io::Result<Socket> {
     let Some(address) = address else {
-        return bound(Some(Ipv6Addr::UNSPECIFIED.into()), port, kind).or_else(|error| {
-            match error.kind() {
-                io::ErrorKind::AddrInUse => Err(error),
-                _ => bound(Some(Ipv4Addr::UNSPECIFIED.into()), port, kind),
-            }
+        return bound(Some(Ipv6Addr::UNSPECIFIED.into()), port, kind).or_else(|error| match error
+            .kind()
+        {
+            io::ErrorKind::AddrInUse => Err(error),
+            _ => bound(Some(Ipv4Addr::UNSPECIFIED.into()), port, kind),
         });
     };
     let address = SocketAddr::new(address, port);
@@ -139,7 +142,9 @@ fn assign(socket: TcpStream, peer: SocketAddr, port: Port, worker: &Rc<Worker>) 
     let accepted = Accepted { peer, port, slot };
     match chosen == worker.index {
         true => worker.serve(socket, accepted),
-        false => worker.shared.workers[chosen].send(Handover::Connection(socket.into_std()?, accepted)),
+        false => {
+            worker.shared.workers[chosen].send(Handover::Connection(socket.into_std()?, accepted))
+        }
     }
     Ok(())
 }

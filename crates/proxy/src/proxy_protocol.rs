@@ -65,7 +65,8 @@ fn parse_text(bytes: &[u8]) -> Option<Parsed> {
         return (bytes.len() < TEXT_LIMIT).then_some(Parsed::Incomplete);
     };
     let line = std::str::from_utf8(&bytes[..end]).ok()?.strip_suffix('\r')?;
-    let address = |ip: &str, port: &str| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?));
+    let address =
+        |ip: &str, port: &str| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?));
     let proxied = match line.split(' ').collect::<Vec<_>>()[1..] {
         ["UNKNOWN", ..] => None,
         ["TCP4" | "TCP6", from, to, from_port, to_port] => {

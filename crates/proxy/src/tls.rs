@@ -13,7 +13,9 @@ use rustls::{
     ServerConfig,
     crypto::aws_lc_rs,
     pki_types::{PrivateKeyDer, UnixTime},
-    server::{Accepted, ResolvesServerCertUsingSni, ServerSessionMemoryCache, WebPkiClientVerifier},
+    server::{
+        Accepted, ResolvesServerCertUsingSni, ServerSessionMemoryCache, WebPkiClientVerifier,
+    },
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use tokio::{net::TcpStream, sync::OnceCell};
@@ -65,7 +67,8 @@ impl Tls {
         let protocols = ["h2", "http/1.1", "http/1.0"].into_iter();
         config.alpn_protocols =
             protocols.skip(usize::from(!terms.offers_http2)).map(Vec::from).collect();
-        let stream = StartHandshake::from_parts(hello, socket).into_stream(Arc::new(config)).await?;
+        let stream =
+            StartHandshake::from_parts(hello, socket).into_stream(Arc::new(config)).await?;
         let session = Session::new(stream.get_ref().1, terms.client_auth.is_some(), UnixTime::now);
         Ok((Stream::Tls(Box::new(stream.into())), session))
     }

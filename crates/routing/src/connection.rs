@@ -27,7 +27,14 @@ pub struct Proxied {
 impl Connection {
     pub fn new(peer: SocketAddr, port: u16, is_secure: bool) -> Self {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        Self { is_secure, port, proxied: None, tls: None, peer, peer_text: peer.ip().to_string().into() }
+        Self {
+            is_secure,
+            port,
+            proxied: None,
+            tls: None,
+            peer,
+            peer_text: peer.ip().to_string().into(),
+        }
     }
 
     pub fn peer(&self) -> SocketAddr {

@@ -48,7 +48,7 @@ pub use remote::Remote;
 pub use request::{Origin, RequestHead};
 pub use router::{Audit, Example, Reason, Router, StreamService, Verdict};
 pub use settings::{KEYS, Settings};
-pub use table::{Handshake, Terms, Route, RouteTable};
+pub use table::{Handshake, Route, RouteTable, Terms};
 pub use template::{Escape, Fact, Observer, Scope, Template};
 pub use tls::{Offer, Session, check_possession};
 pub use visit::Visit;

@@ -23,11 +23,8 @@ fn it_starts_and_stops_as_a_pod_does() {
 }
 
 async fn an_existing_deployments_arguments_start(cluster: &Cluster) {
-    let unsupported = [
-        "--enable-annotation-validation=false",
-        "--profiling=false",
-        "--sync-period=30s",
-    ];
+    let unsupported =
+        ["--enable-annotation-validation=false", "--profiling=false", "--sync-period=30s"];
     let mut proxy = lodesman(cluster)
         .command("/nginx-ingress-controller")
         .arguments(["--election-id=ingress-nginx-leader", "--configmap=default/absent"])

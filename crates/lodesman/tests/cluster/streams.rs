@@ -13,7 +13,8 @@ use crate::support::{host_of, install_app, lodesman, site, visit};
 fn tcp_services_and_client_authorities_come_from_the_cluster() {
     cluster::test(async |cluster| {
         let (_app, port) = (install_app(cluster).await, Port::reserve());
-        let proxy = lodesman(cluster).argument("--tcp-services-configmap=default/tcp").start().await;
+        let proxy =
+            lodesman(cluster).argument("--tcp-services-configmap=default/tcp").start().await;
         let services = json!({
             "apiVersion": "v1", "kind": "ConfigMap",
             "metadata": {"name": "tcp", "namespace": "default"},

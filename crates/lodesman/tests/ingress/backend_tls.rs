@@ -42,7 +42,11 @@ async fn each_route_shakes_hands_in_its_own_way_and_borrows_no_other_connection(
         ("app", &[SECRET, VERIFY, NAME], "- anonymous"),
         ("app", &[(secret, "own"), VERIFY, NAME], "- known"),
         ("app", &[SECRET, NAME, ("proxy-ssl-server-name", "on")], "app.internal anonymous"),
-        ("app", &[SECRET, ("proxy-ssl-protocols", "TLSv1.2"), ciphers], "- anonymous TLSv1_2 TLS_ECDHE_ECDSA_WITH_CHACHA20"),
+        (
+            "app",
+            &[SECRET, ("proxy-ssl-protocols", "TLSv1.2"), ciphers],
+            "- anonymous TLSv1_2 TLS_ECDHE_ECDSA_WITH_CHACHA20",
+        ),
         ("app", &[(secret, "other"), NAME], "- anonymous"),
         ("app", &[(secret, "other"), VERIFY, NAME], "502"),
         ("app", &[(secret, "revoking"), VERIFY, NAME], "502"),

@@ -159,7 +159,10 @@ async fn an_error_page_is_a_redirect_or_one_path_of_the_host() {
         .start()
         .await;
     let reply = ask(&proxy, None, "away", Request::get("/")).await;
-    assert_eq!((reply.status, reply.header("location").unwrap()), (302, "https://help.example.com/".into()));
+    assert_eq!(
+        (reply.status, reply.header("location").unwrap()),
+        (302, "https://help.example.com/".into())
+    );
     let echo = ask(&proxy, None, "here", Request::get("/a/../admin?all")).await.echo();
     assert_eq!((&*echo.target, echo.header("ssl-client-verify")), ("/sorry", Some("NONE")));
     assert_eq!(ask(&proxy, None, "here", Request::post("/admin")).await.status, 400);
@@ -188,6 +191,8 @@ async fn revocation_lists_cover_the_whole_chain_and_must_be_current() {
             assert_eq!(status(&proxy, Some(who), host).await, expected, "{host}");
         }
     }
+    assert_eq!(status(&proxy, Some(&root), "leaf").await, 200);
+    assert_eq!(status(&proxy, Some(&root), "stale").await, 400, "a root as its own client");
 }
 
 #[tokio::test]
@@ -197,7 +202,8 @@ async fn a_new_ca_or_list_reaches_open_connections_and_resumed_sessions() {
     let proxy = trusting(&root, &app).with(&guarded(HOST, &[])).start().await;
     let (own, list) = (root.pem(), root.revoke(&[&alice], 4000));
     let other = Identity::root("other").pem();
-    let edits: [&[(&str, &str)]; 2] = [&[("ca.crt", &other)], &[("ca.crt", &own), ("ca.crl", &list)]];
+    let edits: [&[(&str, &str)]; 2] =
+        [&[("ca.crt", &other)], &[("ca.crt", &own), ("ca.crl", &list)]];
     for (version, edit) in [&TLS12, &TLS13].into_iter().zip(edits) {
         let visitor = Visitor::speaking(&[version], Some((&alice, &alice)));
         let visit = async || visitor.visit(proxy.https_address(), HOST).await.unwrap();
@@ -208,11 +214,13 @@ async fn a_new_ca_or_list_reaches_open_connections_and_resumed_sessions() {
         assert_eq!(echo.header("ssl-client-subject-dn"), Some("CN=alice,O=Shop"));
 
         proxy.apply(&pem_secret("ca", edit));
-        eventually_equals("a new client", 400, async || status(&proxy, Some(&alice), HOST).await).await;
+        eventually_equals("a new client", 400, async || status(&proxy, Some(&alice), HOST).await)
+            .await;
         assert_eq!(resumed.wire.exchange(&get).await.status, 400);
         assert_eq!(visit().await.wire.exchange(&get).await.status, 400);
         proxy.apply(&pem_secret("ca", &[("ca.crt", &own)]));
-        eventually_equals("a new client", 200, async || status(&proxy, Some(&alice), HOST).await).await;
+        eventually_equals("a new client", 200, async || status(&proxy, Some(&alice), HOST).await)
+            .await;
     }
 }
 
@@ -258,7 +266,11 @@ async fn neither_another_name_nor_plain_http_nor_a_second_ingress_gets_round_the
     assert_eq!(ask(&proxy, None, "a", Request::get("/second")).await.status, 400);
     let plain = [("a", "/", 400), ("b", "/", 308), ("a", "/.well-known/acme-challenge/x", 200)];
     for (host, path, expected) in plain {
-        assert_eq!(proxy.send(&Request::get(path).host(host)).await.status, expected, "{host}{path}");
+        assert_eq!(
+            proxy.send(&Request::get(path).host(host)).await.status,
+            expected,
+            "{host}{path}"
+        );
     }
 }
 

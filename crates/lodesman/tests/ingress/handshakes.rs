@@ -1,8 +1,8 @@
 //! What comes before the first request: versions, ciphers, ALPN, passthrough and PROXY headers.
 
 use lodesman_testkit::{
-    Backend, Certificate, Client, ConfigMap, HOST, Identity, Ingress, Manifest, Protocol, Request, Secret,
-    TlsBackend, Visitor, eventually, pem_secret,
+    Backend, Certificate, Client, ConfigMap, HOST, Identity, Ingress, Manifest, Protocol, Request,
+    Secret, TlsBackend, Visitor, eventually, pem_secret,
 };
 use rustls::{
     CipherSuite::*,
@@ -196,7 +196,9 @@ async fn explain_knows_of_passthrough_and_of_client_certificates() {
         ("https://guarded/", "400: the host needs a client certificate"),
     ] {
         let mut explain = std::process::Command::new(crate::BINARY);
-        explain.args(["explain", "request", url, "--enable-ssl-passthrough", "-f"]).arg(file.path());
+        explain
+            .args(["explain", "request", url, "--enable-ssl-passthrough", "-f"])
+            .arg(file.path());
         let text = String::from_utf8(explain.output().unwrap().stdout).unwrap();
         assert!(text.contains(outcome), "{url}: {text}");
     }

@@ -166,8 +166,10 @@ async fn udp_replies_reach_their_own_client_even_in_a_drain() {
 
 #[tokio::test]
 async fn a_udp_port_follows_its_endpoints_and_its_configmap() {
-    let (old, new, client, port) = (socket().await, socket().await, socket().await, Port::reserve());
-    let proxy = relaying("udp", &[(&port, "default/dns:80")]).with(&udp_service(&old)).start().await;
+    let (old, new, client, port) =
+        (socket().await, socket().await, socket().await, Port::reserve());
+    let proxy =
+        relaying("udp", &[(&port, "default/dns:80")]).with(&udp_service(&old)).start().await;
     client.send_to(b"first", at(&port)).await.unwrap();
     assert_eq!(receive(&old).await.0, b"first");
     proxy.apply(&udp_service(&new));

@@ -54,7 +54,10 @@ impl Wire {
             Stream::Tls(stream) => stream.get_ref().1.alpn_protocol(),
             Stream::Plain(_) => None,
         };
-        alpn.map_or_else(|| is_allowed && self.unread.starts_with(b"PRI "), |protocol| protocol == b"h2")
+        alpn.map_or_else(
+            || is_allowed && self.unread.starts_with(b"PRI "),
+            |protocol| protocol == b"h2",
+        )
     }
 
     pub fn poll_write_gathered(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -26,7 +26,9 @@ pub(super) async fn open(
         return Ok(Opened::Http(Stream::Plain(socket)));
     }
     let Hello { parsed, bytes } = Hello::read(&mut socket).await?;
-    match worker.with_table(|table| table.handshake(parsed.client_hello().server_name(), connection)) {
+    match worker
+        .with_table(|table| table.handshake(parsed.client_hello().server_name(), connection))
+    {
         Handshake::Own(terms) => {
             let (stream, session) = worker.shared.tls.accept(socket, parsed, terms, worker).await?;
             connection.tls = Some(session);

@@ -56,7 +56,9 @@ pub(super) async fn serve(
             make_room(&mut sessions);
             let (queue, datagrams) = mpsc::channel(QUEUE_LIMIT);
             let (worker, listener) = (worker.clone(), listener.clone());
-            spawn_local(Session { worker, listener, port, client, link: None, owed: 0 }.run(datagrams));
+            spawn_local(
+                Session { worker, listener, port, client, link: None, owed: 0 }.run(datagrams),
+            );
             sessions.insert(client, (queue, Instant::now()));
         }
         if let Some((queue, last_heard)) = sessions.get_mut(&client) {
@@ -137,7 +139,9 @@ impl Session {
         let Some((_, socket)) = &self.link else { return std::future::pending().await };
         loop {
             if socket.ready(Interest::READABLE | Interest::ERROR).await?.is_error() {
-                return Err(socket.take_error()?.unwrap_or(io::ErrorKind::ConnectionRefused.into()));
+                return Err(socket
+                    .take_error()?
+                    .unwrap_or(io::ErrorKind::ConnectionRefused.into()));
             }
             let mut reply = Vec::with_capacity(DATAGRAM_LIMIT);
             match socket.try_recv_buf(&mut reply) {

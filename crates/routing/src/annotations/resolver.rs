@@ -5,7 +5,11 @@ use std::sync::Arc;
 use lodesman_objects::{ConfigMap, Diagnostic, FieldPath, Key, Kind, ObjectRef, Secret};
 
 use super::Closes;
-use crate::{Policy, Settings, report::{AS_IN_INGRESS_NGINX, Report}, router::Store};
+use crate::{
+    Policy, Settings,
+    report::{AS_IN_INGRESS_NGINX, Report},
+    router::Store,
+};
 
 pub(crate) struct Resolver<'a> {
     /// The Ingress, or the controller's ConfigMap.

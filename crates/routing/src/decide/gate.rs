@@ -42,7 +42,9 @@ impl Walk<'_, '_> {
             && !is_probe
             && reply.as_ref().is_none_or(|reply| reply.status.is_success());
         match is_refused {
-            true => Some(Reply::new(StatusCode::BAD_REQUEST, "the host needs a client certificate")),
+            true => {
+                Some(Reply::new(StatusCode::BAD_REQUEST, "the host needs a client certificate"))
+            }
             false => reply,
         }
     }

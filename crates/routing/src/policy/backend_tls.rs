@@ -99,7 +99,8 @@ pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
         resolver.warn(VERIFY, message);
     }
     if asked.secret.is_none() && !asked.verifies {
-        let message = "without it ingress-nginx ignores `proxy-ssl-*`; here they shape the handshake";
+        let message =
+            "without it ingress-nginx ignores `proxy-ssl-*`; here they shape the handshake";
         resolver.warn(SECRET, message).severity = Severity::Note;
     }
     let guard = if asked.secret.is_some() { SECRET } else { VERIFY };

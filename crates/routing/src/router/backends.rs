@@ -78,9 +78,10 @@ fn endpoints(store: &Store, key: &Key, port: &PortRef, guard: AddressGuard) -> E
     let mut endpoints = Endpoints::from(resolve(store, key, port, guard).unwrap_or_default());
     if let Some(service) = store.services.get(key) {
         let address = service.cluster_ip.filter(|address| guard.refusal(*address).is_none());
-        endpoints.cluster_ip = address.zip(service_port(service, port, Protocol::Tcp)).map(|(address, port)| {
-            Arc::new(vec![Endpoint::Address(SocketAddr::new(address, port.port))].into())
-        });
+        endpoints.cluster_ip =
+            address.zip(service_port(service, port, Protocol::Tcp)).map(|(address, port)| {
+                Arc::new(vec![Endpoint::Address(SocketAddr::new(address, port.port))].into())
+            });
         endpoints.salt.clone_from(&service.uid);
     }
     endpoints
@@ -145,7 +146,11 @@ pub(super) fn resolve_for(
 }
 
 /// Like ingress-nginx, this also finds a port by its target.
-fn service_port<'s>(service: &'s Service, wanted: &PortRef, protocol: Protocol) -> Option<&'s ServicePort> {
+fn service_port<'s>(
+    service: &'s Service,
+    wanted: &PortRef,
+    protocol: Protocol,
+) -> Option<&'s ServicePort> {
     let mut ports = service.ports.iter().filter(|port| port.protocol == protocol);
     let by_own_name = ports.clone().find(|port| match wanted {
         PortRef::Number(number) => port.port == *number,

@@ -88,7 +88,10 @@ impl Merger<'_> {
         };
         for route in routes {
             let is_neighbour = self.settings.allow_cross_namespace_resources
-                || route.ingress.as_ref().is_some_and(|it| it.namespace == owner.object.key.namespace);
+                || route
+                    .ingress
+                    .as_ref()
+                    .is_some_and(|it| it.namespace == owner.object.key.namespace);
             let own = &route.policy.backend_tls;
             let has_own = own.client.is_some() || own.secret.is_some();
             if is_neighbour && route.policy.protocol.is_secure() && !has_own {

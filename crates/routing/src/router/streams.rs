@@ -92,7 +92,8 @@ impl Options {
 
 impl PartialEq for StreamService {
     fn eq(&self, other: &Self) -> bool {
-        let rest = |it: &Self| (it.protocol, it.port, it.expects_proxy_header, it.sends_proxy_header);
+        let rest =
+            |it: &Self| (it.protocol, it.port, it.expects_proxy_header, it.sends_proxy_header);
         Arc::ptr_eq(&self.backend, &other.backend) && rest(self) == rest(other)
     }
 }
@@ -104,10 +105,13 @@ fn parse(protocol: Protocol, port: u16, target: &str) -> Option<StreamService> {
     let service_port = name.parse().map_or_else(|_| PortRef::Name(name.into()), PortRef::Number);
     let mut flag = || match parts.next() {
         None | Some("") => Some(false),
-        Some(word) => (word.eq_ignore_ascii_case("PROXY") && protocol == Protocol::Tcp).then_some(true),
+        Some(word) => {
+            (word.eq_ignore_ascii_case("PROXY") && protocol == Protocol::Tcp).then_some(true)
+        }
     };
     let (expects_proxy_header, sends_proxy_header) = (flag()?, flag()?);
     let backend = Arc::new(Backend::new(service, service_port, Vec::new()));
-    let service = StreamService { protocol, port, backend, expects_proxy_header, sends_proxy_header };
+    let service =
+        StreamService { protocol, port, backend, expects_proxy_header, sends_proxy_header };
     parts.next().is_none().then_some(service)
 }

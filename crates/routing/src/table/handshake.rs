@@ -42,7 +42,8 @@ impl RouteTable {
             let request = RequestHead::imagined(&request, connection, &self.settings);
             let is_let_in = route.policy.access.verdict(&request) != Some(false);
             let member = route.members().next().filter(|_| is_let_in);
-            return member.map_or(Handshake::Refused, |it| Handshake::PassThrough(it.backend.clone()));
+            return member
+                .map_or(Handshake::Refused, |it| Handshake::PassThrough(it.backend.clone()));
         }
         let (own, mut offer) = (&host.gate.handshake, self.settings.tls.offer.clone());
         offer.ciphers = own.offer.ciphers.clone().or(offer.ciphers);

@@ -108,7 +108,9 @@ fn means(term: &str, suite: &str) -> bool {
 fn left_out(words: &[&str]) -> Result<(), Invalid> {
     match words {
         [] => Ok(()),
-        _ => Err(remark(format!("not supported, and left out: {}", words.join(" ").escape_debug()))),
+        _ => {
+            Err(remark(format!("not supported, and left out: {}", words.join(" ").escape_debug())))
+        }
     }
 }
 

@@ -55,7 +55,8 @@ impl List {
         let (_, list) = x509_parser::parse_x509_crl(der)
             .map_err(|cause| format!("ca.crl is not a CRL: {cause}"))?;
         let mut critical = list.extensions().iter().filter(|each| each.critical);
-        if let Some(unknown) = critical.find(|it| it.oid != OID_X509_EXT_ISSUER_DISTRIBUTION_POINT) {
+        if let Some(unknown) = critical.find(|it| it.oid != OID_X509_EXT_ISSUER_DISTRIBUTION_POINT)
+        {
             return Err(format!("ca.crl needs the extension {}, which is not read", unknown.oid));
         }
         Ok(Self {

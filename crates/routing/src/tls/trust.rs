@@ -71,7 +71,8 @@ impl Trust {
         let pem = secret.data.get("ca.crt").ok_or("it has no ca.crt")?;
         let lists = secret.data.get("ca.crl").filter(|pem| !pem.is_empty());
         let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
-        let all = all.ok().filter(|all| !all.is_empty()).ok_or("ca.crt holds no PEM certificate")?;
+        let all =
+            all.ok().filter(|all| !all.is_empty()).ok_or("ca.crt holds no PEM certificate")?;
         let parsed = all.iter().map(|der| parse(der).ok()).collect::<Option<Vec<_>>>();
         let parsed = parsed.ok_or("ca.crt holds something that is not an X.509 certificate")?;
         let (mut roots, mut intermediates) = (Vec::new(), Vec::new());
@@ -109,7 +110,7 @@ impl Trust {
             _ => {}
         }
         if is_self_issued(&parsed) && self.roots.iter().any(|root| root.certificate == *leaf) {
-            return Ok(());
+            return self.check_lists(&parsed, parsed.public_key().raw, seconds);
         }
         let roots = self.roots.iter().filter(|root| root.validity.contains(&seconds));
         let outcome = match parsed.version() {
@@ -190,7 +191,10 @@ impl Trust {
             .filter_map(|root| parse(&root.certificate).ok())
             .find(|root| may_issue(root) && has_issued(root, leaf))
             .ok_or(Distrust::UnknownIssuer)?;
-        let key = issuer.public_key().raw;
+        self.check_lists(leaf, issuer.public_key().raw, now)
+    }
+
+    fn check_lists(&self, leaf: &X509Certificate, key: &[u8], now: i64) -> Result<(), Distrust> {
         self.revocations.as_ref().map_or(Ok(()), |lists| lists.check(leaf, key, now))
     }
 }

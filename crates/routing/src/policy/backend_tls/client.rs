@@ -70,7 +70,9 @@ impl TlsClient {
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(Verifier(trust)));
         let mut config = match certificate {
-            Some(own) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.key))),
+            Some(own) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.key)))
+            }
             None => builder.with_no_client_auth(),
         };
         config.enable_sni = sends_name;
