@@ -8,7 +8,7 @@ use crate::lodesman;
 async fn each_annotation_gives_its_status_and_location() {
     let (permanent, temporal) = ("permanent-redirect", "temporal-redirect");
     let forced = ("force-ssl-redirect", "true");
-    let cases: &[(&[(&str, &str)], &str, &str)] = &[
+    let cases: &[(&[_], _, _)] = &[
         (&[("app-root", "/home")], "/", "302 http://0.test/home"),
         (&[("app-root", "/home")], "/a", "200 "),
         (&[(permanent, "https://b.test/x")], "/a", "301 https://b.test/x"),

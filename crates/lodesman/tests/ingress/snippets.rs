@@ -208,8 +208,8 @@ async fn any_other_directive_closes_what_the_snippet_covers_and_names_its_line()
     let neighbour = |host: &str| Ingress::new(host).host(host).prefix("/next", "app");
     let builder = hosts(&app, snippets).with(&neighbour("0.test")).with(&neighbour("1.test"));
     let proxy = builder.start().await;
-    for index in 0..snippets.len() {
-        assert_eq!(outcome(&proxy, index, "GET /").await, "503", "{:?}", snippets[index]);
+    for (index, snippet) in snippets.iter().enumerate() {
+        assert_eq!(outcome(&proxy, index, "GET /").await, "503", "{snippet:?}");
     }
     assert_eq!(outcome(&proxy, 0, "GET /next").await, "app /next");
     assert_eq!(outcome(&proxy, 1, "GET /next").await, "503");
