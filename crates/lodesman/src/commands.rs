@@ -40,7 +40,7 @@ enum Command {
     Demo(demo::Demo),
     Ingress(Box<ingress::Ingress>),
     Scheduler(Box<scheduler::Scheduler>),
-    Check(check::Check),
+    Check(Box<check::Check>),
     /// Say why Lodesman decides as it does
     #[command(subcommand)]
     Explain(Box<explain::Explain>),
