@@ -10,6 +10,7 @@ mod webhook;
 
 pub use addresses::AddressSource;
 pub use controller::{Applied, Controller};
+pub(crate) use events::event_on;
 pub use leader::Leader;
 pub use scope::Scope;
 pub use webhook::{Webhook, WebhookError};

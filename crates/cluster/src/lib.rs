@@ -5,6 +5,7 @@ mod certificate;
 mod client;
 pub mod ingress;
 mod lease;
+pub mod release;
 pub mod scheduler;
 mod watch;
 

@@ -6,6 +6,7 @@ mod demo;
 mod explain;
 mod ingress;
 mod profiles;
+mod release;
 mod scheduler;
 mod simulate;
 
@@ -20,6 +21,7 @@ Examples:
   lodesman explain request http://app.example.com/ -H 'Cookie: ring=staff' -f app.yaml
   lodesman ingress -f app.yaml --http-port 8080 --https-port 8443
   lodesman scheduler --config scheduler.yaml
+  lodesman release run shop v2 --steps 5,25,50,100
   lodesman explain pod shop/checkout-0
   lodesman simulate -f nodes.yaml -f app.yaml
 
@@ -46,6 +48,9 @@ enum Command {
     Explain(Box<explain::Explain>),
     Simulate(simulate::Simulate),
     Profiles(profiles::Profiles),
+    /// Watch a release, shift it, and roll it back
+    #[command(subcommand, after_help = release::EXAMPLES)]
+    Release(Box<release::Release>),
     Completions(completions::Completions),
 }
 
@@ -69,6 +74,7 @@ impl Cli {
             Command::Explain(command) => command.run(),
             Command::Simulate(command) => command.run(),
             Command::Profiles(command) => command.run(),
+            Command::Release(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }

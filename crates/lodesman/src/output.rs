@@ -17,6 +17,7 @@ pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const BLUE: Style = AnsiColor::Blue.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub const RED: Style = AnsiColor::Red.on_default().bold();
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -49,6 +50,10 @@ pub fn show<'r>(reports: impl IntoIterator<Item = &'r Report>) {
 
 pub fn failure(error: &anyhow::Error) {
     _ = writeln!(anstream::stderr(), "{RED}error{RED:#}: {}", printable(&format!("{error:#}")));
+}
+
+pub fn warning(message: &str) {
+    _ = writeln!(anstream::stderr(), "{YELLOW}warning{YELLOW:#}: {}", printable(message));
 }
 
 pub fn start_logging(level: Level) {

@@ -54,7 +54,7 @@ pub struct RoutingFlags {
     /// What stands before the slash in annotations' names
     #[arg(long, value_name = "PREFIX", default_value_t = Options::default().annotations_prefix)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
-    annotations_prefix: String,
+    pub annotations_prefix: String,
 
     /// The TLS Secret for hosts that have none [default: a generated certificate]
     #[arg(long, optional = "NAMESPACE/NAME")]
@@ -77,7 +77,7 @@ pub struct RoutingFlags {
     enable_ssl_passthrough: bool,
 
     #[command(flatten)]
-    source: SourceFlags,
+    pub source: SourceFlags,
 }
 
 pub struct FileRoutes {

@@ -1,4 +1,4 @@
-//! The healthz port: probes and metrics.
+//! The healthz port: probes, metrics and the figures of releases.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -7,6 +7,7 @@ use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use lodesman_routing::figures;
 use tokio::net::TcpListener;
 
 use crate::{listen::ACCEPT_PAUSE, server::Shared, telemetry};
@@ -30,7 +31,24 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 }
 
 async fn answer(path: &str, shared: Arc<Shared>) -> Response<Full<Bytes>> {
+    let mut content_type = "text/plain; version=0.0.4; charset=utf-8";
     let (status, body): (_, Bytes) = match path {
+        _ if let Some(namespace) =
+            path.strip_prefix(figures::PATH).filter(|_| shared.opened.is_cancelled()) =>
+        {
+            let namespace = namespace.to_owned();
+            let write = move || serde_json::to_vec(&telemetry::figures(&shared, &namespace));
+            match tokio::task::spawn_blocking(write).await {
+                Ok(Ok(json)) => {
+                    content_type = "application/json";
+                    (StatusCode::OK, json.into())
+                }
+                _ => (StatusCode::INTERNAL_SERVER_ERROR, "the figures cannot be written\n".into()),
+            }
+        }
+        _ if path.starts_with(figures::PATH) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into())
+        }
         "/healthz" => (StatusCode::OK, "ok\n".into()),
         "/readyz" if shared.is_ready() => (StatusCode::OK, "ok\n".into()),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into()),
@@ -39,11 +57,13 @@ async fn answer(path: &str, shared: Arc<Shared>) -> Response<Full<Bytes>> {
             Ok(Ok(text)) => (StatusCode::OK, text.into()),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be written\n".into()),
         },
-        _ => (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n".into()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            "try /healthz, /readyz, /metrics or /releases/NAMESPACE\n".into(),
+        ),
     };
     let mut response = Response::new(Full::new(body));
     *response.status_mut() = status;
-    let text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
-    response.headers_mut().insert(header::CONTENT_TYPE, text);
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

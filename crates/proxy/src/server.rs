@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use arc_swap::ArcSwap;
@@ -76,6 +76,9 @@ pub struct Proxy {
 pub(crate) struct Shared {
     pub table: Arc<ArcSwap<RouteTable>>,
     pub tables_served: AtomicU64,
+    /// Tells this process's counts from those before a restart.
+    pub process: u64,
+    pub started: Instant,
     pub identity: Identity,
     pub disable_request_metrics: bool,
     /// The Lease that this replica stands for, and whether it holds it.
@@ -116,6 +119,8 @@ impl Proxy {
         let shared = Arc::new(Shared {
             table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
             tables_served: AtomicU64::new(0),
+            process: rand::random(),
+            started: Instant::now(),
             identity: config.identity,
             disable_request_metrics: config.disable_request_metrics,
             leadership: Mutex::default(),

@@ -6,8 +6,10 @@ pub(crate) mod facts;
 mod log_writer;
 mod record;
 mod series;
+mod tallies;
 
 pub(crate) use expose::expose;
 pub(crate) use log_writer::{LogBuffer, LogWriter};
 pub(crate) use record::{Attempt, Record, may_complain};
 pub(crate) use series::SeriesSet;
+pub(crate) use tallies::figures;

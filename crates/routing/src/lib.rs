@@ -10,6 +10,7 @@ mod certificate;
 mod connection;
 mod decide;
 mod explain;
+pub mod figures;
 mod options;
 mod path;
 mod pattern;
@@ -43,7 +44,10 @@ pub use policy::{
     response::ResponseRules,
     retries::Retries,
 };
-pub use release::{Dealer, Member};
+pub use release::{
+    Dealer, Member,
+    split::{Odds, Split, match_entries, route_name, weight_entries},
+};
 pub use remote::Remote;
 pub use request::{Origin, RequestHead};
 pub use router::{Audit, Example, Reason, Router, StreamService, Verdict};

@@ -9,6 +9,7 @@ mod condition;
 mod deck;
 pub(crate) mod grammar;
 mod group;
+pub(crate) mod split;
 mod sticky;
 
 use std::{hash::BuildHasher, sync::Arc};
@@ -43,6 +44,8 @@ pub struct Member {
     pub service_label: Name,
     /// Stands for this member of this route, and stays the same when the route is compiled again.
     pub id: u64,
+    /// Likewise, and also when another member becomes the stable one.
+    pub version_id: u64,
     /// `service-upstream`.
     uses_cluster_ip: bool,
     /// A canary Ingress brings its own; other members have the route's.
@@ -117,6 +120,7 @@ impl Member {
     fn labelled(route: u64, backend: Arc<Backend>, is_stable: bool, service_label: Name) -> Self {
         let id = identity((route, &backend.service, &backend.port, is_stable, &service_label));
         Self {
+            version_id: identity((route, &backend.service)),
             backend,
             is_stable,
             service_label,

@@ -16,6 +16,7 @@ pub mod placement;
 pub mod tools;
 
 mod backend;
+mod browser;
 mod client;
 mod load;
 mod lodesman;
@@ -31,6 +32,7 @@ mod wire;
 mod wrk;
 
 pub use backend::{Accepted, Backend, BackendBuilder, Echo, Unreachable};
+pub use browser::Browser;
 pub use client::{Client, Protocol};
 pub use load::{Load, LoadReport};
 pub use lodesman::{Lodesman, LodesmanBuilder};

@@ -10,6 +10,9 @@ use anyhow::{Context, bail};
 
 use Source::{CondaForge, Debian};
 
+pub const CHROMEDRIVER: Tool =
+    Tool { program: "chromedriver", sources: &[Debian("chromium-driver")] };
+pub const CHROMIUM: Tool = Tool { program: "chromium", sources: &[Debian("chromium")] };
 pub const ETCD: Tool = Tool { program: "etcd", sources: &[CondaForge("etcd")] };
 pub const HAPROXY: Tool = Tool { program: "haproxy", sources: &[Debian("haproxy")] };
 pub const HELM: Tool = Tool { program: "helm", sources: &[CondaForge("kubernetes-helm")] };
@@ -22,6 +25,7 @@ pub const KUBECTL: Tool =
     Tool { program: "kubectl", sources: &[CondaForge("kubernetes-client=1.34")] };
 pub const MOUNT: Tool = Tool { program: "mount", sources: &[Debian("mount")] };
 pub const NGINX: Tool = Tool { program: "nginx", sources: &[CondaForge("nginx")] };
+pub const PROMETHEUS: Tool = Tool { program: "prometheus", sources: &[Debian("prometheus")] };
 pub const TASKSET: Tool = Tool { program: "taskset", sources: &[Debian("util-linux")] };
 pub const TRAEFIK: Tool = Tool { program: "traefik", sources: &[CondaForge("traefik")] };
 pub const UNSHARE: Tool = Tool { program: "unshare", sources: &[Debian("util-linux")] };
@@ -42,7 +46,10 @@ pub const CLUSTER: &[Tool] = &[
 
 /// Installs whatever any test needs, so that no test has to.
 pub fn install_for_tests() -> anyhow::Result<()> {
-    CLUSTER.iter().chain([&NGINX, &WRK]).try_for_each(|tool| tool.path().map(drop))
+    CLUSTER
+        .iter()
+        .chain([&CHROMEDRIVER, &CHROMIUM, &NGINX, &PROMETHEUS, &WRK])
+        .try_for_each(|tool| tool.path().map(drop))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use kube::api::{Patch, PatchParams, PostParams};
-use lodesman_objects::{Diagnostic, Kind, Report, Severity};
+use lodesman_objects::{Diagnostic, Key, Kind, Report, Severity};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -39,7 +39,8 @@ impl Events {
             snapshot.diagnostics.iter().filter(|each| each.object.kind == Kind::Ingress)
         {
             let Some(served) = snapshot.served.get(&diagnostic.object.key) else { continue };
-            let (uid, message) = (served.uid.as_deref().unwrap_or_default(), message(diagnostic));
+            let uid = served.uid.as_deref().unwrap_or_default();
+            let message = Report::from(diagnostic.clone()).to_string();
             let hash = stable_hash([uid, &message]);
             if let Some(&at) = earlier.get(&hash).filter(|at| at.elapsed() < RENEWAL) {
                 self.posted.insert(hash, at);
@@ -63,34 +64,9 @@ impl Events {
             Severity::Warning => ("Warning", "Doubtful"),
             Severity::Note => ("Normal", "DiffersFromNginx"),
         };
-        let now = Some(Time(jiff::Timestamp::now()));
         // The name follows from the content, so no later leader can post the same again.
-        let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        Event {
-            metadata: ObjectMeta {
-                name: Some(format!("{stem}.{hash:016x}")),
-                namespace: Some(key.namespace.to_string()),
-                ..ObjectMeta::default()
-            },
-            involved_object: ObjectReference {
-                api_version: Some("networking.k8s.io/v1".into()),
-                kind: Some("Ingress".into()),
-                namespace: Some(key.namespace.to_string()),
-                name: Some(key.name.to_string()),
-                uid: Some(uid.into()),
-                ..ObjectReference::default()
-            },
-            type_: Some(type_.into()),
-            reason: Some(reason.into()),
-            message: Some(message),
-            count: Some(1),
-            first_timestamp: now.clone(),
-            last_timestamp: now,
-            source: Some(EventSource { component: Some("lodesman".into()), host: None }),
-            reporting_component: Some("lodesman".into()),
-            reporting_instance: Some(self.instance.clone()),
-            ..Event::default()
-        }
+        let event = event_on(key, uid, &format!("{hash:016x}"), (type_, reason), message);
+        Event { reporting_instance: Some(self.instance.clone()), ..event }
     }
 
     async fn write(&self, event: Event) -> kube::Result<()> {
@@ -106,10 +82,40 @@ impl Events {
     }
 }
 
-fn message(diagnostic: &Diagnostic) -> String {
-    let mut text = Report::from(diagnostic.clone()).to_string();
-    text.truncate(text.floor_char_boundary(MESSAGE_LIMIT));
-    text
+pub(crate) fn event_on(
+    key: &Key,
+    uid: &str,
+    suffix: &str,
+    (type_, reason): (&str, &str),
+    mut message: String,
+) -> Event {
+    message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
+    let now = Some(Time(jiff::Timestamp::now()));
+    let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+    Event {
+        metadata: ObjectMeta {
+            name: Some(format!("{stem}.{suffix}")),
+            namespace: Some(key.namespace.to_string()),
+            ..ObjectMeta::default()
+        },
+        involved_object: ObjectReference {
+            api_version: Some("networking.k8s.io/v1".into()),
+            kind: Some("Ingress".into()),
+            namespace: Some(key.namespace.to_string()),
+            name: Some(key.name.to_string()),
+            uid: Some(uid.into()),
+            ..ObjectReference::default()
+        },
+        type_: Some(type_.into()),
+        reason: Some(reason.into()),
+        message: Some(message),
+        count: Some(1),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        source: Some(EventSource { component: Some("lodesman".into()), host: None }),
+        reporting_component: Some("lodesman".into()),
+        ..Event::default()
+    }
 }
 
 /// FNV-1a. Unlike the standard library's hashes, it is the same in every release.

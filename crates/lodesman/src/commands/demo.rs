@@ -3,17 +3,22 @@
 mod backend;
 mod placement;
 mod release;
+mod rollback;
+mod site;
 mod stage;
 
 use std::{
     io::{self, IsTerminal},
+    net::SocketAddr,
     process::ExitCode,
     time::Duration,
 };
 
 use clap::Args;
+use lodesman_release::serve_page;
 use tracing::Level;
 
+use super::release::ui;
 use crate::{
     output::{self, BOLD, DIM},
     server::{self, Event},
@@ -22,12 +27,12 @@ use stage::Stage;
 
 const EXAMPLES: &str = "\
 Examples:
-  lodesman demo          walk through both, then keep serving
-  lodesman demo | cat    walk through them and exit
+  lodesman demo          walk through it all, then keep serving
+  lodesman demo | cat    walk through it and exit
 
 It needs no cluster and no files, and listens on free loopback ports only.";
 
-/// Walk through a canary release over real sockets, then place pods under two profiles
+/// Walk through a canary release over real sockets, pods under two profiles, and a rollback
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Demo {}
@@ -39,9 +44,7 @@ impl Demo {
             let mut stage = Stage::start().await?;
             if release::play(&mut stage).await? != Event::Stop {
                 placement::play().await?;
-                if io::stdout().is_terminal() {
-                    keep_serving(&mut stage).await?;
-                }
+                finish(&mut stage).await?;
             }
             stage.server.drain(Duration::ZERO).await;
             Ok(ExitCode::SUCCESS)
@@ -56,15 +59,38 @@ async fn pause() {
     }
 }
 
-async fn keep_serving(stage: &mut Stage) -> anyhow::Result<()> {
+/// The page watches from the start of the last act, so that it can show it afterwards.
+async fn finish(stage: &mut Stage) -> anyhow::Result<()> {
+    if stage.annotate(&[release::AT_REST]).await? == Event::Stop {
+        return Ok(());
+    }
+    let (site, folder) = (stage.site(), stage.folder.clone());
+    let (listener, page) = ui::listen(0).await?;
+    let explainer = ui::explainer(move || Ok(folder.routes().refresh()));
+    let acting = async {
+        let proxy = stage.address();
+        tokio::select! {
+            played = rollback::play(&site, proxy) => played?,
+            stopped = stage.until_stopped() => return stopped,
+        }
+        if io::stdout().is_terminal() { keep_serving(stage, page).await } else { Ok(()) }
+    };
+    tokio::select! {
+        failed = serve_page(listener, &site, "the demo".into(), explainer) => match failed? {},
+        ended = acting => ended,
+    }
+}
+
+async fn keep_serving(stage: &mut Stage, page: SocketAddr) -> anyhow::Result<()> {
     if stage.annotate(release::SANDBOX).await? == Event::Stop {
         return Ok(());
     }
     let url = format!("http://{}/", stage.address());
-    let (folder, manifest) = (stage.folder().display(), stage.manifest());
+    let (folder, manifest) = (stage.folder.0.display(), stage.folder.manifest());
     output::print(&format!(
         "
 {BOLD}Your turn{BOLD:#}
+The page is at {BOLD}http://{page}/{BOLD:#}, with a trickle of visitors to show.
 The proxy is still up. Staff get v2, and so do 20% of the rest. In another terminal:
 
   curl {url}

@@ -13,6 +13,7 @@ mod differential;
 mod harness;
 mod leadership;
 mod lifecycle;
+mod operating;
 mod outage;
 mod releases;
 mod scheduler;

@@ -207,10 +207,15 @@ fn a_closed_pipe_is_no_failure() {
 fn the_demo_measures_what_it_configured_and_exits() {
     let run = run("demo", "");
     assert_eq!((run.status, &*run.stderr), (Some(0), ""));
-    let rows = run.stdout.lines().filter(|line| line.matches('%').count() == 4);
+    let rows = run
+        .stdout
+        .lines()
+        .filter(|line| line.matches('%').count() == 4 && line.ends_with(['█', '░']));
     let shares: Vec<Vec<_>> = rows
         .map(|row| row.split_whitespace().filter_map(|w| w.strip_suffix('%')).collect())
         .collect();
     let expected = [["100", "0"], ["0", "100"], ["20", "80"], ["100", "0"], ["0", "100"]];
     assert_eq!(shares, expected.map(|share| share.repeat(2)), "{}", run.stdout);
+    let (_, last_act) = run.stdout.split_once("failed: v2 at").unwrap();
+    assert!(last_act.contains("rolled back to v1"), "{last_act}");
 }

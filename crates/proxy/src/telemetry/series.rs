@@ -7,7 +7,7 @@ use http::Method;
 use lodesman_objects::Name;
 use lodesman_routing::{Member, Route, RouteTable};
 
-use super::Record;
+use super::{Record, tallies::Tallies};
 
 /// ingress-nginx's buckets.
 pub(super) const SECONDS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
@@ -27,6 +27,7 @@ pub(crate) struct SeriesSet {
     pub(super) series: HashMap<SeriesKey, Box<Series>>,
     /// Also those that no Ingress claims.
     pub(super) requests: u64,
+    pub(super) tallies: Tallies,
     ticks: u32,
 }
 
@@ -80,6 +81,7 @@ pub(super) struct Histogram {
 impl SeriesSet {
     pub(super) fn count(&mut self, record: &Record, now: Instant) {
         self.requests += 1;
+        self.tallies.count(record);
         if record.client.worker.shared.disable_request_metrics {
             return;
         }
@@ -118,9 +120,10 @@ impl SeriesSet {
     /// Called once a second.
     pub fn tidy(&mut self, table: &RouteTable) {
         self.ticks = (self.ticks + 1) % SWEEP_TICKS;
-        if self.ticks != 0 || self.series.is_empty() {
+        if self.ticks != 0 || self.requests == 0 {
             return;
         }
+        self.tallies.sweep(table);
         let live: HashSet<u64> = table
             .routes()
             .flat_map(|route| route.members().map(|member| member.id).chain([route.id]))

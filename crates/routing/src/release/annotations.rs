@@ -1,6 +1,6 @@
 //! The annotations of both forms of a release.
 
-use super::{MatchMode, grammar};
+use super::{MatchMode, grammar, split};
 use crate::{
     Policy,
     annotations::{Declaration, Risk::*, declare, set, value::*},
@@ -36,6 +36,12 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         |policy, text| {
             set(&mut policy.rules.sticky_by, grammar::sticky_by(text).map_err(Invalid::from))
         },
+    ),
+    declare(
+        "lodesman/release",
+        "",
+        "The record that `lodesman release` keeps. It changes no routing.",
+        |policy, text| set(&mut policy.rules.revision, Ok(split::revision_in(text))),
     ),
     declare(
         "canary",

@@ -22,6 +22,8 @@ pub(crate) struct Rules {
     pub matches: Entries<Condition>,
     pub weights: Entries<u64>,
     pub mode: MatchMode,
+    /// Names the write of `lodesman release` that these came with.
+    pub revision: Option<Name>,
     pub sticky_by: Option<StickyBy>,
 }
 

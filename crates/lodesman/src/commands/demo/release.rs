@@ -15,6 +15,8 @@ use crate::{
 /// What is left to play with afterwards: a rule and weights at once.
 pub const SANDBOX: &[&str] = &[STAFF_RULE, TWENTY_EIGHTY, "lodesman/match-mode: pin"];
 
+pub const AT_REST: &str = "nginx.ingress.kubernetes.io/service-weight: 'v1: 100, v2: 0'";
+
 const STAFF_RULE: &str =
     r#"nginx.ingress.kubernetes.io/service-match: 'v2: cookie("ring", "staff")'"#;
 const TWENTY_EIGHTY: &str = "nginx.ingress.kubernetes.io/service-weight: 'v2: 20, v1: 80'";

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use clap::{Args, ValueHint};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header::HOST};
 use lodesman_objects::{Kind, ObjectRef, Severity};
-use lodesman_routing::{Connection, RequestHead, explain};
+use lodesman_routing::{Connection, Explanation, RequestHead, RouteTable, explain};
 
 use super::request_text;
 use crate::{
@@ -25,6 +25,19 @@ Nothing is sent: the answer comes from the code that routes real requests.";
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Request {
+    #[command(flatten)]
+    question: Question,
+
+    /// The form of the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    routing: RoutingFlags,
+}
+
+#[derive(Args)]
+pub struct Question {
     /// The request's URL; without a scheme it is http
     #[arg(value_hint = ValueHint::Url)]
     url: Url,
@@ -40,13 +53,6 @@ pub struct Request {
     /// The address that the request comes from
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     from: IpAddr,
-
-    /// The form of the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
-
-    #[command(flatten)]
-    routing: RoutingFlags,
 }
 
 impl Request {
@@ -59,15 +65,7 @@ impl Request {
             return Ok(ExitCode::FAILURE);
         }
 
-        let mut headers: HeaderMap = self.headers.into_iter().collect();
-        headers.entry(HOST).or_insert(self.url.host);
-        let mut request =
-            http::Request::builder().method(self.method).uri(self.url.target).body(())?;
-        *request.headers_mut() = headers;
-        let port = if self.url.secure { 443 } else { 80 };
-        let connection = Connection::new((self.from, 0).into(), port, self.url.secure);
-        let request = RequestHead::imagined(&request, &connection, &refresh.table.settings);
-        let explanation = explain(&refresh.table, &request);
+        let (explanation, text) = self.question.ask(&refresh.table)?;
 
         // An error anywhere may be why a route is missing, and so may anything when there is none.
         let ingress = explanation.route.as_ref().and_then(|route| route.ingress.clone());
@@ -77,9 +75,46 @@ impl Request {
         }));
         match self.output {
             Format::Json => output::print_json(&explanation)?,
-            Format::Text => output::print(&request_text::render(&request, &explanation))?,
+            Format::Text => output::print(&text)?,
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Question {
+    /// The explanation, and the same laid out for people.
+    pub fn ask(self, table: &RouteTable) -> anyhow::Result<(Explanation, String)> {
+        let mut headers: HeaderMap = self.headers.into_iter().collect();
+        headers.entry(HOST).or_insert(self.url.host);
+        let mut request =
+            http::Request::builder().method(self.method).uri(self.url.target).body(())?;
+        *request.headers_mut() = headers;
+        let port = if self.url.secure { 443 } else { 80 };
+        let connection = Connection::new((self.from, 0).into(), port, self.url.secure);
+        let request = RequestHead::imagined(&request, &connection, &table.settings);
+        let explanation = explain(table, &request);
+        let text = request_text::render(&request, &explanation);
+        Ok((explanation, text))
+    }
+}
+
+/// A line with the URL, perhaps after a method, and then a line for each header.
+impl FromStr for Question {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        let first = lines.next().context("give a URL")?;
+        let is_method =
+            |(word, _): &(&str, &str)| word.bytes().all(|byte| byte.is_ascii_uppercase());
+        let (method, url) = first.split_once(' ').filter(is_method).unwrap_or(("GET", first));
+        let headers = lines.map(parse_header).collect::<Result<_, _>>()?;
+        Ok(Self {
+            url: url.trim().parse()?,
+            headers,
+            method: method.parse()?,
+            from: [127, 0, 0, 1].into(),
+        })
     }
 }
 

@@ -1,0 +1,88 @@
+//! A namespace of a cluster as the place of releases.
+
+mod replicas;
+mod survey;
+
+use std::time::Duration;
+
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::api::{Patch, PatchParams, PostParams};
+use lodesman_release::{Plan, Reading, Site, Stored, Survey, WriteError};
+use serde_json::json;
+
+pub use self::replicas::Replicas;
+use crate::{
+    Cluster,
+    client::{describe, status_of},
+    ingress::event_on,
+};
+
+/// A run must not hang on one request while a bad version serves.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct ClusterSite {
+    pub cluster: Cluster,
+    pub namespace: String,
+    pub prefix: String,
+    pub replicas: Replicas,
+}
+
+impl Site for ClusterSite {
+    fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    async fn survey(&self, ingress: Option<&str>) -> Result<Survey, String> {
+        in_time(survey::take(&self.cluster, &self.namespace, ingress))
+            .await?
+            .map_err(|error| describe(&error))
+    }
+
+    async fn write(&self, over: &Stored, plan: &Plan) -> Result<Option<String>, WriteError> {
+        // With a resourceVersion in it, a patch is compare-and-swap.
+        let patch = json!({ "metadata": { "resourceVersion": over.version, "annotations": plan.annotations() } });
+        let params = PatchParams {
+            field_manager: Some("lodesman-release".into()),
+            ..PatchParams::default()
+        };
+        let api = self.cluster.api::<Ingress>(Some(&self.namespace));
+        let written =
+            in_time(api.patch(&over.ingress.key.name, &params, &Patch::Merge(patch))).await;
+        written.map_err(WriteError::Failed)?.map_err(|error| match status_of(&error) {
+            Some(409) => WriteError::Conflict,
+            Some(400..429) => WriteError::Refused(describe(&error)),
+            _ => WriteError::Failed(describe(&error)),
+        })?;
+        Ok(self
+            .announce(over, plan)
+            .await
+            .err()
+            .map(|cause| format!("the change has no Event: {cause}")))
+    }
+
+    async fn readings(&self) -> Result<Vec<Reading>, String> {
+        in_time(self.replicas.ask(&self.cluster, &self.namespace)).await?
+    }
+}
+
+impl ClusterSite {
+    async fn announce(&self, over: &Stored, plan: &Plan) -> Result<(), String> {
+        let cause = plan.cause.iter().map(|cause| format!("; {cause}"));
+        let rules = (!plan.removed_rules.is_empty())
+            .then(|| format!("; removed the rules {}", plan.removed_rules.join(", ")));
+        let message = [plan.summary.clone()].into_iter().chain(cause).chain(rules).collect();
+        let kind = if plan.cause.is_some() { "Warning" } else { "Normal" };
+        let (key, uid) = (&over.ingress.key, over.ingress.uid.as_deref().unwrap_or_default());
+        let event = event_on(key, uid, &plan.revision, (kind, plan.reason), message);
+        let api = self.cluster.api(Some(&self.namespace));
+        in_time(api.create(&PostParams::default(), &event))
+            .await?
+            .map(drop)
+            .map_err(|error| describe(&error))
+    }
+}
+
+async fn in_time<T>(request: impl Future<Output = T>) -> Result<T, String> {
+    let outcome = tokio::time::timeout(TIMEOUT, request).await;
+    outcome.map_err(|_| format!("the API server did not answer within {TIMEOUT:?}"))
+}

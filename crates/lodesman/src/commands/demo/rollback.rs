@@ -1,0 +1,55 @@
+//! The last act: a faulty version is rolled back by the code of `lodesman release run`.
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Error, ensure};
+use lodesman_release::{Ending, Limits, Operator, Pace, Percent, Run};
+
+use super::{
+    backend::{IS_FAULTY, visit_steadily},
+    pause,
+    site::FolderSite,
+};
+use crate::{
+    commands::release::progress::Display,
+    output::{self, BOLD, DIM},
+};
+
+const STEPS: [u8; 4] = [5, 25, 50, 100];
+
+/// Visitors keep coming afterwards, so that the page has something to show.
+pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
+    pause().await;
+    output::print(&format!(
+        "\n{BOLD}A faulty version, rolled back by itself{BOLD:#}\n\
+         v2 is back with a bug: it copes with a little traffic, and fails once it gets more.\n\
+         The proxy sees every response, so one command can judge it:\n\n   \
+         {DIM}lodesman release run shop v2 --steps 5,25,50,100 --interval 1s --min-requests 10{DIM:#}\n\n"
+    ))?;
+    let failures = Arc::new(AtomicU64::new(0));
+    IS_FAULTY.store(true, Ordering::Relaxed);
+    tokio::spawn(visit_steadily(proxy, failures.clone()));
+    let patience = Duration::from_secs(30);
+    let run = Run {
+        operator: Operator { site, ingress: "shop", is_forced: false, patience },
+        service: "v2".into(),
+        steps: STEPS.map(Percent::whole).into(),
+        limits: Limits { max_error_rate: 0.01, max_p99: None, min_requests: 10 },
+        pace: Pace { interval: Duration::from_secs(1), deadline: patience },
+    };
+    let mut display = Display::new(&run, "   ");
+    let ending = run.walk(&mut |progress| display.show(progress)).await.map_err(Error::msg)?;
+    IS_FAULTY.store(false, Ordering::Relaxed);
+    ensure!(matches!(ending, Ending::RolledBack(_)), "the faulty version was not rolled back");
+    let failures = output::count(failures.load(Ordering::Relaxed) as usize, "request");
+    output::print(&format!(
+        "\nIt spoiled {failures}. On a cluster, `lodesman release ui` serves a page that shows all this.\n"
+    ))
+}

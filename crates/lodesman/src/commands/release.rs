@@ -1,0 +1,150 @@
+//! `lodesman release`
+
+mod change;
+pub(super) mod progress;
+mod run;
+mod status;
+pub(super) mod ui;
+
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::anyhow;
+use clap::{Args, Subcommand};
+use lodesman_cluster::release::{ClusterSite, Replicas};
+use lodesman_objects::parse_namespace;
+use lodesman_release::Operator;
+use lodesman_routing::Options;
+
+use crate::{go, server, source::ClusterFlags};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  lodesman release status shop --watch
+  lodesman release shift shop v2=10
+  lodesman release run shop v2 --steps 5,25,50,100 --interval 1m --max-error-rate 0.01
+  lodesman release rollback shop
+
+A release is an Ingress that lists two or more Services under one path.";
+
+#[derive(Subcommand)]
+pub enum Release {
+    Status(status::Status),
+    Shift(change::Shift),
+    Promote(change::Promote),
+    Rollback(change::Rollback),
+    Run(run::Run),
+    Ui(Box<ui::Ui>),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+struct SiteFlags {
+    /// The Ingress's namespace [default: the kubeconfig context's]
+    #[arg(short, long, value_parser = parse_namespace)]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    /// What stands before the slash in annotations' names
+    #[arg(long, value_name = "PREFIX", default_value_t = Options::default().annotations_prefix)]
+    annotations_prefix: String,
+
+    #[command(flatten)]
+    replicas: ReplicaFlags,
+}
+
+#[derive(Args)]
+struct ReplicaFlags {
+    /// A proxy's healthz port; may be repeated [default: the pods with the chart's labels]
+    #[arg(long = "replica", value_name = "HOST:PORT", value_parser = parse_address)]
+    addresses: Vec<String>,
+
+    /// The only namespace in which to look for those pods [default: all]
+    #[arg(long, value_name = "NAME", value_parser = parse_namespace, conflicts_with = "addresses")]
+    controller_namespace: Option<String>,
+}
+
+/// What every command that writes takes.
+#[derive(Args)]
+struct WriteFlags {
+    /// Show the change, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Go on although a Service has few ready endpoints, or none
+    #[arg(long)]
+    force: bool,
+
+    /// How long the replicas may take to apply a change
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = go::duration)]
+    timeout: Duration,
+
+    #[command(flatten)]
+    site: SiteFlags,
+}
+
+impl Release {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        server::block_on(async {
+            match self {
+                Self::Status(command) => command.run().await,
+                Self::Shift(command) => command.run().await,
+                Self::Promote(command) => command.run().await,
+                Self::Rollback(command) => command.run().await,
+                Self::Run(command) => command.run().await,
+                Self::Ui(command) => command.run().await,
+            }
+        })
+    }
+}
+
+impl SiteFlags {
+    async fn open(&self) -> anyhow::Result<ClusterSite> {
+        self.replicas.site(&self.cluster, self.namespace.clone(), &self.annotations_prefix).await
+    }
+}
+
+impl ReplicaFlags {
+    async fn site(
+        &self,
+        flags: &ClusterFlags,
+        namespace: Option<String>,
+        prefix: &str,
+    ) -> anyhow::Result<ClusterSite> {
+        let cluster = flags.connection().open().await.map_err(|error| match error {
+            lodesman_cluster::ConnectError::NoCluster => {
+                anyhow!("there is no cluster to use: give --kubeconfig, or set KUBECONFIG")
+            }
+            other => other.into(),
+        })?;
+        let replicas = match self.addresses.is_empty() {
+            true => Replicas::Labelled(self.controller_namespace.clone()),
+            false => Replicas::Named(self.addresses.clone()),
+        };
+        let namespace = namespace.unwrap_or_else(|| cluster.namespace.clone());
+        Ok(ClusterSite { cluster, namespace, prefix: prefix.into(), replicas })
+    }
+}
+
+impl WriteFlags {
+    fn operator<'a>(&self, site: &'a ClusterSite, ingress: &'a str) -> Operator<'a, ClusterSite> {
+        Operator { site, ingress, is_forced: self.force, patience: self.timeout }
+    }
+}
+
+fn parse_address(text: &str) -> Result<String, &'static str> {
+    let authority = text
+        .parse::<http::uri::Authority>()
+        .ok()
+        .filter(|it| it.port().is_some() && !it.host().is_empty());
+    authority.map(|_| text.into()).ok_or("expected HOST:PORT, such as 127.0.0.1:10254")
+}
+
+/// As kubectl does, it takes `ingress/NAME` too.
+fn parse_ingress(text: &str) -> Result<String, &'static str> {
+    let name = text.strip_prefix("ingress/").unwrap_or(text);
+    let is_name = !name.is_empty()
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    is_name.then(|| name.into()).ok_or("expected an Ingress's name; its namespace goes in -n")
+}

@@ -1,0 +1,145 @@
+//! `lodesman release shift`, `promote` and `rollback`
+
+use std::process::ExitCode;
+
+use anyhow::Error;
+use clap::Args;
+use lodesman_objects::{Name, printable};
+use lodesman_release::{Order, Percent, Plan};
+use serde_json::json;
+
+use super::{WriteFlags, parse_ingress};
+use crate::output::{self, BOLD, DIM, Format, GREEN, RED};
+
+/// Set Services' shares of all traffic; the stable Service gets the rest
+#[derive(Args)]
+pub struct Shift {
+    #[command(flatten)]
+    change: Change,
+
+    /// A Service and its share, such as v2=10 or v2=0.5
+    #[arg(required = true, value_name = "SERVICE=PERCENT", value_parser = parse_share)]
+    shares: Vec<(Name, Percent)>,
+}
+
+/// Send everything to one Service, and remove the rules that lead elsewhere
+#[derive(Args)]
+pub struct Promote {
+    #[command(flatten)]
+    change: Change,
+
+    /// The Service that gets everything
+    service: String,
+}
+
+/// Send everything to the stable Service, or after a promotion to the one before
+#[derive(Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    change: Change,
+
+    /// The Service to go back to [default: the recorded one, or else the obvious one]
+    #[arg(long, value_name = "SERVICE")]
+    to: Option<String>,
+}
+
+#[derive(Args)]
+struct Change {
+    /// The Ingress's name
+    #[arg(value_parser = parse_ingress)]
+    ingress: String,
+
+    /// The form of the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    flags: WriteFlags,
+}
+
+impl Shift {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.change.make(Order::Shift(self.shares)).await
+    }
+}
+
+impl Promote {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.change.make(Order::Promote(self.service.into())).await
+    }
+}
+
+impl Rollback {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.change.make(Order::Rollback(self.to.map(Name::from))).await
+    }
+}
+
+impl Change {
+    async fn make(self, order: Order) -> anyhow::Result<ExitCode> {
+        let (site, is_rehearsal) = (self.flags.site.open().await?, self.flags.dry_run);
+        let operator = self.flags.operator(&site, &self.ingress);
+        let plan = if is_rehearsal {
+            operator.rehearse(&order).await
+        } else {
+            operator.write(&order).await
+        };
+        let plan = plan.map_err(Error::msg)?;
+        plan.warnings.iter().for_each(|warning| output::warning(warning));
+        if let Format::Text = self.output {
+            output::print(&describe(&plan, is_rehearsal))?;
+        }
+        let confirmed = if is_rehearsal { None } else { Some(operator.confirm(&plan).await) };
+        let replicas = confirmed.clone().and_then(Result::ok);
+        match (self.output, replicas) {
+            (Format::Json, _) => {
+                output::print_json(
+                    &json!({ "change": plan, "isWritten": !is_rehearsal, "replicasApplied": replicas }),
+                )?;
+            }
+            (Format::Text, Some(count @ 1..)) => {
+                output::print(&format!("Applied by {}.\n", output::count(count, "replica")))?
+            }
+            (Format::Text, _) => {}
+        }
+        if confirmed.transpose().map_err(Error::msg)? == Some(0) {
+            output::warning(
+                "no replica that serves this Ingress was found, so none has confirmed the change; name them with --replica",
+            );
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub(super) fn describe(plan: &Plan, is_rehearsal: bool) -> String {
+    let mut text = format!("{BOLD}{}{BOLD:#}: {}\n", plan.result.key, printable(&plan.summary));
+    for edit in &plan.edits {
+        text += &format!("  {DIM}{}{DIM:#}\n", printable(&edit.annotation));
+        for (sign, style, value) in [('-', RED, &edit.before), ('+', GREEN, &edit.after)] {
+            let lines = value.iter().flat_map(|value| value.lines());
+            text.extend(
+                lines.map(|line| format!("  {style}{sign} {}{style:#}\n", printable(line))),
+            );
+        }
+    }
+    text += &remarks(plan, "");
+    if is_rehearsal {
+        text += "This was a dry run: nothing was written.\n";
+    }
+    text
+}
+
+pub(super) fn remarks(plan: &Plan, indent: &str) -> String {
+    let rules = plan
+        .removed_rules
+        .iter()
+        .map(|rule| format!("{indent}Removed the rule {}\n", printable(rule)));
+    rules
+        .chain(plan.notes.iter().map(|note| format!("{indent}Note: {}\n", printable(note))))
+        .collect()
+}
+
+fn parse_share(text: &str) -> Result<(Name, Percent), String> {
+    let (service, share) = text.split_once('=').ok_or("expected SERVICE=PERCENT, such as v2=10")?;
+    Ok((service.into(), share.parse()?))
+}

@@ -1,0 +1,138 @@
+//! `lodesman release`, with two proxy replicas that it finds by the chart's labels.
+
+mod flagger;
+mod orders;
+mod page;
+mod runs;
+
+use std::{
+    collections::BTreeSet,
+    net::Ipv4Addr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use lodesman_testkit::cluster::{self, Cluster, Output, POD_IP};
+use lodesman_testkit::{
+    Backend, Ingress, IngressClass, Load, LoadReport, Lodesman, Process, Request, body,
+};
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, INGRESSES, answer, lodesman};
+
+const WEIGHTS: &str = "nginx.ingress.kubernetes.io/service-weight";
+
+struct Stage<'c> {
+    cluster: &'c Cluster,
+    replicas: Vec<Lodesman>,
+    _old: Backend,
+}
+
+impl<'c> Stage<'c> {
+    async fn start(cluster: &'c Cluster) -> Self {
+        let old = cluster::echo("old");
+        cluster.api.apply(&IngressClass::NGINX).await;
+        cluster.api.apply(&old).await;
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": "default"}});
+        cluster.api.apply(&account).await;
+        Self {
+            cluster,
+            replicas: vec![replica(cluster, 0).await, replica(cluster, 1).await],
+            _old: old,
+        }
+    }
+
+    /// Starts afresh: the Ingress `app` sends everything to `old`, and lists `new` as well.
+    async fn offer(&self, new: &Backend, annotations: &[(&str, &str)]) {
+        let ingress = Ingress::new("app").prefix("/", "old").prefix("/", "new");
+        let ingress = annotations
+            .iter()
+            .fold(ingress, |ingress, (name, value)| ingress.annotation(name, value));
+        self.cluster.kubectl(&["delete", "ingress", "--all"]).await;
+        self.all_answer(&Request::get("/"), "404").await;
+        self.cluster.api.apply(new).await;
+        self.cluster.api.apply(&ingress).await;
+        self.all_answer(&Request::get("/"), "old").await;
+    }
+
+    async fn all_answer(&self, request: &Request, outcome: &str) {
+        for replica in &self.replicas {
+            replica.eventually_answers(request, outcome).await;
+        }
+    }
+
+    async fn release(&self, arguments: &str) -> Output {
+        answer(self.cluster, &Vec::from_iter(["release"].into_iter().chain(arguments.split(' '))))
+            .await
+    }
+
+    fn spawn(&self, arguments: &str) -> Process {
+        Process::spawn(self.cluster.command(BINARY).arg("release").args(arguments.split(' ')))
+    }
+
+    async fn annotation(&self, name: &str) -> Value {
+        self.cluster.api.get(&format!("{INGRESSES}/app")).await["metadata"]["annotations"][name]
+            .take()
+    }
+
+    fn load(&self) -> Vec<Load> {
+        self.replicas
+            .iter()
+            .map(|replica| Load::start(replica.http_address(), &Request::get("/"), 2))
+            .collect()
+    }
+
+    /// Who answers 20 such requests on each replica, with no waiting.
+    async fn answering(&self, request: &Request) -> Vec<String> {
+        let mut outcomes = BTreeSet::new();
+        for replica in &self.replicas {
+            let mut client = replica.client().await;
+            for _ in 0..20 {
+                outcomes.insert(client.send(request).await.outcome());
+            }
+        }
+        outcomes.into_iter().collect()
+    }
+}
+
+/// A proxy, and a Pod that leads the API server to it.
+async fn replica(cluster: &Cluster, number: u8) -> Lodesman {
+    let (name, ip) = (format!("controller-{number}"), Ipv4Addr::new(10, 244, 0, 10 + number));
+    let proxy = lodesman(cluster).bind(ip).start().await;
+    let labels =
+        json!({"app.kubernetes.io/name": "lodesman", "app.kubernetes.io/component": "controller"});
+    let ports = json!([{"name": "healthz", "containerPort": proxy.healthz_address().port()}]);
+    cluster.kubectl(&["delete", "pod", &name, "--ignore-not-found", "--force"]).await;
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default", "labels": labels},
+        "spec": {"containers": [{"name": "controller", "image": "lodesman", "ports": ports}]},
+    });
+    cluster.api.create(&pod).await;
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let status = json!({"status": {"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}], "conditions": ready}});
+    cluster.api.patch(&format!("/api/v1/namespaces/default/pods/{name}/status"), &status).await;
+    proxy
+}
+
+/// A Service whose answer to its nth request has this status, after this many milliseconds.
+fn version(name: &str, answer: impl Fn(u64) -> (u16, u64) + Send + Sync + 'static) -> Backend {
+    let count = Arc::new(AtomicU64::new(0));
+    Backend::named(name).on(POD_IP).serve(move |_| {
+        let (status, milliseconds) = answer(count.fetch_add(1, Ordering::Relaxed));
+        async move {
+            tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+            http::Response::builder().status(status).body(body::whole("")).unwrap()
+        }
+    })
+}
+
+async fn finish(loads: Vec<Load>) -> Vec<LoadReport> {
+    let mut reports = Vec::new();
+    for load in loads {
+        reports.push(load.finish().await);
+    }
+    reports
+}

@@ -1,0 +1,76 @@
+//! What Ingresses do to traffic, worked out by the code that the proxy runs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use lodesman_objects::{Change, Ingress, Name, Object, PathType};
+use lodesman_routing::{Odds, Options, Route, Router, route_name};
+
+const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
+
+/// The Services that share a host, a path and a path type, in the order of the spec.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub route: String,
+    pub members: Vec<Name>,
+}
+
+/// The routes of Ingresses of any class, in a fixed order.
+pub(crate) fn routes<'i>(
+    ingresses: impl IntoIterator<Item = &'i Ingress>,
+    backends: &[Object],
+    prefix: &str,
+) -> Vec<Arc<Route>> {
+    let mut by_class = BTreeMap::<_, Vec<_>>::new();
+    for ingress in ingresses {
+        let class = ingress.class_name.as_deref().or(ingress.annotation(CLASS_ANNOTATION));
+        let annotations =
+            ingress.annotations.iter().filter(|(name, _)| &**name != CLASS_ANNOTATION);
+        let classless = Ingress {
+            class_name: None,
+            annotations: annotations.cloned().collect(),
+            ..ingress.clone()
+        };
+        by_class
+            .entry(class.unwrap_or("nginx"))
+            .or_default()
+            .push(Object::Ingress(Arc::new(classless)));
+    }
+    let mut routes = Vec::new();
+    for ingresses in by_class.into_values() {
+        let options =
+            Options { from_files: true, annotations_prefix: prefix.into(), ..Options::default() };
+        let mut router = Router::new(options);
+        router.apply(backends.iter().cloned().chain(ingresses).map(Change::Put));
+        routes.extend(router.table().routes().filter(|route| route.ingress.is_some()).cloned());
+    }
+    routes.sort_by_cached_key(|route| (route.ingress.clone(), route.name()));
+    routes
+}
+
+/// Those with more than one Service.
+pub(crate) fn groups(ingress: &Ingress) -> Vec<Group> {
+    let mut members = BTreeMap::<_, Vec<Name>>::new();
+    for rule in &ingress.rules {
+        for (path, backend) in
+            rule.paths.iter().filter_map(|path| Some((path, path.backend.as_ref()?)))
+        {
+            let route = route_name(&rule.host, &path.path, path.path_type == PathType::Exact);
+            let members = members.entry(route).or_default();
+            if !members.contains(&backend.service) {
+                members.push(backend.service.clone());
+            }
+        }
+    }
+    let shared = members.into_iter().filter(|(_, members)| members.len() > 1);
+    shared.map(|(route, members)| Group { route, members }).collect()
+}
+
+/// From 0 to 1.
+pub(crate) fn share(odds: &Odds, service: &str) -> f64 {
+    odds.get(service).map_or(0.0, |&weight| weight as f64 / odds.values().sum::<u64>() as f64)
+}
+
+pub(crate) fn ready_endpoints(route: &Route, service: &str) -> usize {
+    let own = route.versions().iter().filter(|member| *member.backend.service.name == *service);
+    own.map(|member| member.endpoints().len()).max().unwrap_or(0)
+}

@@ -1,0 +1,88 @@
+//! Turns replicas' running counts into what has happened since the last look.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use lodesman_routing::figures::{Figures, Subject, Tally};
+
+pub(crate) type Tallies = BTreeMap<Subject, Tally>;
+
+#[derive(Default)]
+pub(crate) struct Meter {
+    /// By process, so that neither a restart nor a second name for a replica counts anything twice.
+    seen: BTreeMap<String, Tallies>,
+}
+
+impl Meter {
+    /// `age` is the time since the first look.
+    pub fn growth<'f>(
+        &mut self,
+        replicas: impl IntoIterator<Item = &'f Figures>,
+        age: Duration,
+    ) -> Tallies {
+        let mut growth = Tallies::new();
+        for figures in replicas {
+            // What an older process had counted when it is first heard may be from any time.
+            let is_news = self.seen.contains_key(&figures.process)
+                || figures.uptime_seconds < age.as_secs_f64();
+            let seen = self.seen.entry(figures.process.clone()).or_default();
+            let earlier = std::mem::replace(seen, totals([figures]));
+            for (subject, tally) in seen.iter().filter(|_| is_news) {
+                let more = earlier
+                    .get(subject)
+                    .map_or_else(|| tally.clone(), |earlier| tally.since(earlier));
+                growth.entry(subject.clone()).or_default().add(&more);
+            }
+        }
+        growth
+    }
+}
+
+/// Everything since the replicas started.
+pub(crate) fn totals<'f>(replicas: impl IntoIterator<Item = &'f Figures>) -> Tallies {
+    let distinct: BTreeMap<_, _> = replicas.into_iter().map(|each| (&each.process, each)).collect();
+    let mut totals = Tallies::new();
+    for version in distinct.values().flat_map(|figures| &figures.versions) {
+        totals.entry(version.subject.clone()).or_default().add(&version.tally);
+    }
+    totals
+}
+
+pub(crate) fn sum<'t>(
+    tallies: impl IntoIterator<Item = &'t Tallies>,
+    is_wanted: impl Fn(&Subject) -> bool,
+) -> Tally {
+    let mut sum = Tally::default();
+    tallies
+        .into_iter()
+        .flatten()
+        .filter(|(subject, _)| is_wanted(subject))
+        .for_each(|(_, tally)| sum.add(tally));
+    sum
+}
+
+#[cfg(test)]
+mod tests {
+    use lodesman_routing::figures::Version;
+
+    use super::*;
+
+    fn figures(process: &str, uptime_seconds: f64, requests: u64) -> Figures {
+        let subject = Subject { ingress: "app".into(), route: "*/".into(), service: "new".into() };
+        let versions = vec![Version { subject, tally: Tally { requests, ..Tally::default() } }];
+        Figures { process: process.into(), uptime_seconds, ingresses: Vec::new(), versions }
+    }
+
+    #[test]
+    fn restarts_gaps_and_second_names_count_each_request_once() {
+        let mut meter = Meter::default();
+        let mut look = |age, replicas: &[Figures]| {
+            sum([&meter.growth(replicas, Duration::from_secs(age))], |_| true).requests
+        };
+        assert_eq!(look(0, &[figures("a", 90.0, 500)]), 0);
+        assert_eq!(look(1, &[figures("a", 91.0, 510), figures("a", 91.0, 510)]), 10);
+        // `b` was there all along, and could not be reached; `c` is `a` after a restart.
+        assert_eq!(look(5, &[figures("b", 95.0, 700), figures("c", 2.0, 600)]), 600);
+        assert_eq!(look(6, &[figures("c", 3.0, 601)]), 1);
+        assert_eq!(look(7, &[figures("b", 97.0, 720), figures("c", 4.0, 603)]), 22);
+    }
+}

@@ -1,0 +1,149 @@
+//! From an order to the annotations that carry it out, or to the reason why none can.
+
+mod aim;
+mod capacity;
+mod draft;
+mod state;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use lodesman_objects::{Ingress, Name};
+use serde::Serialize;
+
+use self::aim::Aims;
+pub(crate) use self::state::State;
+use crate::{
+    Percent, Survey,
+    record::{self, Record, Step},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Shift(Vec<(Name, Percent)>),
+    /// A shift that `release run` can resume from.
+    Step(Name, Percent),
+    Promote(Name),
+    /// To this Service, or else to the stable one.
+    Rollback(Option<Name>),
+    /// A rollback of only this Service's routes.
+    Withdraw(Name),
+}
+
+pub struct Planner<'a> {
+    pub survey: &'a Survey,
+    pub ingress: &'a str,
+    pub prefix: &'a str,
+    /// Endpoints are not looked at.
+    pub is_forced: bool,
+    pub now: Timestamp,
+    pub revision: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    /// What happens, in a few words.
+    pub summary: String,
+    /// Without the record's own.
+    pub edits: Vec<Edit>,
+    pub removed_rules: Vec<String>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+    pub revision: String,
+    /// The Event's.
+    #[serde(skip)]
+    pub reason: &'static str,
+    /// Why the order was given, for the Event.
+    #[serde(skip)]
+    pub cause: Option<String>,
+    #[serde(skip)]
+    pub result: Arc<Ingress>,
+}
+
+/// Of one annotation.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Edit {
+    pub annotation: Name,
+    pub before: Option<Name>,
+    pub after: Option<Name>,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self, order: &Order) -> Result<Plan, String> {
+        let stored = self.survey.ingress(self.ingress)?;
+        let planned = State::read(&stored.ingress, self.survey, self.prefix)
+            .and_then(|state| self.plan_from(&state, order));
+        let mut plan =
+            planned.map_err(|cause| format!("Ingress {}: {cause}", stored.ingress.key))?;
+        plan.warnings.extend(stored.owner.map(|owner| {
+            format!("{owner} owns this Ingress, and may revert the edit; have it ignore the annotations that change")
+        }));
+        Ok(plan)
+    }
+
+    fn plan_from(&self, state: &State, order: &Order) -> Result<Plan, String> {
+        let aims = Aims::of(order, state)?;
+        let draft = draft::find(state, &aims)?;
+        let mut warnings = Vec::from_iter(state.damage.clone());
+        if !self.is_forced {
+            warnings.extend(capacity::check(&aims, &draft.routes)?);
+        }
+        let mut notes = aims.notes.clone();
+        if draft.sets_pin {
+            notes.push("`lodesman/match-mode` is now `pin`, so that whoever matches a rule keeps that version".into());
+        }
+        let text =
+            |name| draft.ingress.annotation(&format!("{}/{name}", self.prefix)).unwrap_or_default();
+        let mut record = state.record.clone();
+        record.revision = self.revision.clone();
+        record.seal = record::seal(text("service-weight"), text("service-match"));
+        aims.enter_in(&mut record.releases);
+        record.run = match order {
+            Order::Step(service, share) => Some(Step { service: service.clone(), share: *share }),
+            _ => None,
+        };
+        record.mark(self.now, aims.mark.clone());
+        Ok(Plan {
+            summary: aims.summary,
+            edits: edits(state.ingress, &draft.ingress),
+            removed_rules: draft.removed_rules,
+            notes,
+            warnings,
+            revision: self.revision.clone(),
+            reason: match order {
+                Order::Shift(_) | Order::Step(..) => "ReleaseShifted",
+                Order::Promote(_) => "ReleasePromoted",
+                Order::Rollback(_) | Order::Withdraw(_) => "ReleaseRolledBack",
+            },
+            cause: None,
+            result: Arc::new(with(&draft.ingress, record::ANNOTATION, Some(Record::text(record)))),
+        })
+    }
+}
+
+impl Plan {
+    /// Every annotation to write, the record too. `None` removes one.
+    pub fn annotations(&self) -> BTreeMap<&str, Option<&str>> {
+        let names = self.edits.iter().map(|edit| &*edit.annotation).chain([record::ANNOTATION]);
+        names.map(|name| (name, self.result.annotation(name))).collect()
+    }
+}
+
+fn with(ingress: &Ingress, name: &str, value: Option<String>) -> Ingress {
+    let mut annotations: BTreeMap<_, _> = ingress.annotations.iter().cloned().collect();
+    annotations.remove(name);
+    annotations.extend(value.map(|value| (name.into(), value.into())));
+    Ingress { annotations: annotations.into_iter().collect(), ..ingress.clone() }
+}
+
+fn edits(before: &Ingress, after: &Ingress) -> Vec<Edit> {
+    let names: BTreeMap<_, _> =
+        before.annotations.iter().chain(&after.annotations).cloned().collect();
+    let edits = names.into_keys().map(|annotation| {
+        let [before, after] =
+            [before, after].map(|each| each.annotation(&annotation).map(Name::from));
+        Edit { annotation, before, after }
+    });
+    edits.filter(|edit| edit.before != edit.after).collect()
+}

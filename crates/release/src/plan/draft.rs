@@ -1,0 +1,125 @@
+//! Writes the annotations, and proves with the router that they do what is asked and no more.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use lodesman_objects::{Ingress, Name};
+use lodesman_routing::{Route, match_entries, weight_entries};
+
+use super::{State, aim::Aims, with};
+use crate::layout::{self, share};
+
+const MATCH_MODE: &str = "lodesman/match-mode";
+
+pub(super) struct Draft {
+    pub ingress: Ingress,
+    pub routes: Vec<Arc<Route>>,
+    pub removed_rules: Vec<String>,
+    pub sets_pin: bool,
+}
+
+type Weights<'s> = BTreeMap<&'s Name, u64>;
+type Entries = Vec<(Name, String)>;
+
+/// Weights are shared by all routes of an Ingress, so the plain ones may not do.
+pub(super) fn find(state: &State, aims: &Aims) -> Result<Draft, String> {
+    let plain = plain_weights(aims);
+    let listed = weight_entries(state.weights)?;
+    let current = |name: &Name| listed.iter().find(|(each, _)| each == name)?.1.parse::<u64>().ok();
+    // One that gets everything can do so with the weight that it has.
+    let kept = plain.iter().map(|(&name, &weight)| match current(name) {
+        Some(own @ 1..) if aims.is_final && weight > 0 => (name, own),
+        _ => (name, weight),
+    });
+    // Once a neighbour has a weight, an unlisted Service would weigh 100.
+    let neighbours =
+        state.groups.iter().filter(|group| group.members.iter().any(|name| aims.holds(name)));
+    let unlisted =
+        neighbours.flat_map(|group| &group.members).filter(|name| current(name).is_none());
+    let fenced = unlisted.map(|name| (name, 0)).chain(plain.clone());
+    let others: [Weights; 2] = [kept.collect(), fenced.collect()];
+    attempt(state, aims, &plain).or_else(|fault| {
+        others.iter().find_map(|weights| attempt(state, aims, weights).ok()).ok_or(fault)
+    })
+}
+
+/// Out of 100, or of the least power of ten that keeps them whole.
+fn plain_weights<'s>(aims: &Aims<'s>) -> Weights<'s> {
+    let shares = aims.routes.iter().flat_map(|aim| &aim.shares);
+    let weights: Weights = shares.map(|(name, share)| (*name, share.millionths())).collect();
+    let divides = |divisor: &u64| weights.values().all(|weight| weight % divisor == 0);
+    let divisor = [10_000, 1_000, 100, 10].into_iter().find(divides).unwrap_or(1);
+    weights.iter().map(|(name, weight)| (*name, weight / divisor)).collect()
+}
+
+fn attempt(state: &State, aims: &Aims, weights: &Weights) -> Result<Draft, String> {
+    let annotation = |name| format!("{}/{name}", state.prefix);
+    let (mut lines, _) = without(state.weights, weight_entries, |name| weights.contains_key(name))?;
+    lines.push(joined(
+        weights.iter().map(|(name, weight)| (Name::clone(name), weight.to_string())).collect(),
+    ));
+    let mut ingress = with(state.ingress, &annotation("service-weight"), Some(lines.join("\n")));
+
+    let (lines, removed) = without(state.rules, match_entries, |name| aims.holds(name))?;
+    let is_pinned = state
+        .ingress
+        .annotation(MATCH_MODE)
+        .is_some_and(|mode| mode.trim().eq_ignore_ascii_case("pin"));
+    let sets_pin = !removed.is_empty() && !aims.is_final && !is_pinned;
+    if sets_pin {
+        ingress = with(&ingress, MATCH_MODE, Some("pin".into()));
+    }
+    let removed = if aims.is_final { removed } else { Vec::new() };
+    if !removed.is_empty() {
+        let text = lines.join("\n");
+        let has_entries = !match_entries(&text)?.is_empty();
+        ingress = with(&ingress, &annotation("service-match"), has_entries.then_some(text));
+    }
+    let routes = layout::routes([&ingress], state.backends, state.prefix);
+    routes.iter().try_for_each(|route| prove(route, state, aims))?;
+    let removed_rules = removed.into_iter().map(|rule| joined(vec![rule])).collect();
+    Ok(Draft { ingress, routes, removed_rules, sets_pin })
+}
+
+fn prove(route: &Route, state: &State, aims: &Aims) -> Result<(), String> {
+    let (name, split) = (route.name(), route.split());
+    let Some(aim) = aims.routes.iter().find(|aim| aim.group.route == name) else {
+        return match state.splits.get(&name) == Some(&split) {
+            true => Ok(()),
+            false => Err(format!(
+                "the route {name} would change too, as an Ingress's routes share their weights, rules and match mode; \
+                 move it to an Ingress of its own"
+            )),
+        };
+    };
+    match aim.shares.iter().find(|(service, wanted)| {
+        (share(&split.unmatched, service) - wanted.fraction()).abs() > 1e-9
+    }) {
+        Some((service, wanted)) => Err(format!(
+            "no weights give {service} {wanted} of {name} and the other routes their shares; shift one Service at a time"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The lines that are left, and the entries that went. Other lines stay as they were written.
+fn without(
+    text: &str,
+    read: fn(&str) -> Result<Entries, String>,
+    goes: impl Fn(&Name) -> bool,
+) -> Result<(Vec<String>, Entries), String> {
+    let (mut lines, mut removed) = (Vec::new(), Vec::new());
+    for line in text.trim_end().lines() {
+        let (gone, kept): (Entries, Entries) =
+            read(line)?.into_iter().partition(|(name, _)| goes(name));
+        match gone.is_empty() {
+            true => lines.push(line.to_owned()),
+            false => lines.extend((!kept.is_empty()).then(|| joined(kept))),
+        }
+        removed.extend(gone);
+    }
+    Ok((lines, removed))
+}
+
+fn joined(entries: Entries) -> String {
+    entries.iter().map(|(name, value)| format!("{name}: {value}")).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,141 @@
+//! An Ingress as it stands, and which of its Services are the stable ones.
+
+use std::collections::BTreeMap;
+
+use lodesman_objects::{Ingress, Name, Object, nearest};
+use lodesman_routing::{Split, match_entries, weight_entries};
+
+use crate::{
+    Survey,
+    layout::{self, Group, share},
+    record::{self, Phase, Record, Unreadable},
+};
+
+pub(crate) struct State<'a> {
+    pub ingress: &'a Ingress,
+    pub prefix: &'a str,
+    pub backends: &'a [Object],
+    pub groups: Vec<Group>,
+    /// By route.
+    pub splits: BTreeMap<String, Split>,
+    pub weights: &'a str,
+    pub rules: &'a str,
+    /// Without what an edit by hand has put in doubt.
+    pub record: Record,
+    /// Why the record was set aside.
+    pub damage: Option<String>,
+}
+
+impl<'a> State<'a> {
+    pub fn read(ingress: &'a Ingress, survey: &'a Survey, prefix: &'a str) -> Result<Self, String> {
+        let text = |name| ingress.annotation(&format!("{prefix}/{name}")).unwrap_or_default();
+        let (weights, rules, groups) =
+            (text("service-weight"), text("service-match"), layout::groups(ingress));
+        if matches!(text("canary").trim(), "true" | "True" | "TRUE" | "t" | "T" | "1") {
+            return Err("a `canary-*` Ingress is only watched, not operated".into());
+        }
+        if groups.is_empty() {
+            return Err(
+                "no path has several Services; list the new version under the same path as the old"
+                    .into(),
+            );
+        }
+        weight_entries(weights).map_err(|fault| format!("mend `service-weight` first: {fault}"))?;
+        match_entries(rules).map_err(|fault| format!("mend `service-match` first: {fault}"))?;
+        let (record, damage) = match Record::of(ingress) {
+            Ok(record) => (record, None),
+            Err(newer @ Unreadable::Newer(_)) => return Err(newer.to_string()),
+            Err(damaged) => (Record::default(), Some(format!("{damaged}; it is written afresh"))),
+        };
+        let backends = &survey.backends;
+        let splits = layout::routes([ingress], backends, prefix)
+            .iter()
+            .map(|route| (route.name(), route.split()))
+            .collect();
+        let mut state =
+            Self { ingress, prefix, backends, groups, splits, weights, rules, record, damage };
+        if state.record.seal != record::seal(weights, rules) {
+            state.doubt_record();
+        }
+        Ok(state)
+    }
+
+    /// Of the requests that match no rule.
+    pub fn share(&self, group: &Group, service: &str) -> f64 {
+        self.splits.get(&group.route).map_or(0.0, |split| share(&split.unmatched, service))
+    }
+
+    pub fn has_rule(&self, group: &Group, service: &str) -> bool {
+        self.splits
+            .get(&group.route)
+            .is_some_and(|split| split.rules.iter().any(|(owner, ..)| **owner == *service))
+    }
+
+    pub fn groups_of(&self, service: &str) -> Result<Vec<&Group>, String> {
+        let holding = self
+            .groups
+            .iter()
+            .filter(|group| group.members.iter().any(|member| **member == *service));
+        let holding: Vec<_> = holding.collect();
+        if holding.is_empty() {
+            let members = self.groups.iter().flat_map(|group| &group.members).map(|name| &**name);
+            let hint = nearest(service, members).map(|name| format!("; did you mean {name}?"));
+            return Err(format!(
+                "{service} shares no path with another Service{}",
+                hint.unwrap_or_default()
+            ));
+        }
+        Ok(holding)
+    }
+
+    /// The Service that served before the release which is under way, or which `named` now begin.
+    pub fn stable<'g>(&self, group: &'g Group, named: &[&Name]) -> &'g Name {
+        let serving = || group.members.iter().filter(|member| self.share(group, member) > 0.0);
+        let largest = |among: Vec<&'g Name>| {
+            among
+                .into_iter()
+                .rev()
+                .max_by(|a, b| self.share(group, a).total_cmp(&self.share(group, b)))
+        };
+        (self.origin(group))
+            .or_else(|| largest(serving().filter(|member| !named.contains(member)).collect()))
+            .or_else(|| largest(serving().collect()))
+            .unwrap_or(&group.members[0])
+    }
+
+    /// Where the group's release came from, if one is under way.
+    pub fn origin<'g>(&self, group: &'g Group) -> Option<&'g Name> {
+        let under_way =
+            self.record.releases.iter().filter(|release| release.phase == Phase::Shifting);
+        under_way.rev().find_map(|release| release.origin_among(&group.members))
+    }
+
+    /// The stable Service where no record names it. A wrong guess would send everyone to the bad
+    /// version, so the order of the spec and the weights must agree.
+    pub fn obviously_stable<'g>(&self, group: &'g Group) -> Option<&'g Name> {
+        let mut base = group.members.iter().filter(|member| !self.has_rule(group, member));
+        let (first, second) = (base.next()?, base.next());
+        let has_most = group
+            .members
+            .iter()
+            .all(|member| self.share(group, member) <= self.share(group, first));
+        (second.is_none() || has_most).then_some(first)
+    }
+
+    /// After an edit by hand, only a release that was under way still says where it came from.
+    fn doubt_record(&mut self) {
+        let mut releases = std::mem::take(&mut self.record.releases);
+        releases.retain(|release| release.phase == Phase::Shifting);
+        for release in &mut releases {
+            let still_serves = |group: &Group| {
+                release
+                    .origin_among(&group.members)
+                    .is_some_and(|origin| self.share(group, origin) > 0.0)
+            };
+            if !self.groups.iter().any(still_serves) {
+                release.phase = Phase::Promoted;
+            }
+        }
+        (self.record.releases, self.record.run) = (releases, None);
+    }
+}

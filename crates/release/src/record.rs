@@ -1,0 +1,108 @@
+//! The annotation in which a release's state is kept. Users store it, so every later version of
+//! Lodesman must read it.
+
+use jiff::Timestamp;
+use lodesman_objects::{Ingress, Name};
+use serde::{Deserialize, Serialize};
+
+use crate::Percent;
+
+pub const ANNOTATION: &str = "lodesman/release";
+const VERSION: u32 = 1;
+const MARK_LIMIT: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    version: u32,
+    /// New with every write. A replica reports the one that it has applied.
+    pub revision: String,
+    /// Stands for the weights and rules that were written, and so shows an edit by hand.
+    pub seal: String,
+    /// The latest of each set of routes, newest last.
+    pub releases: Vec<Release>,
+    /// The step that `release run` has reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Step>,
+    pub marks: Vec<Mark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Release {
+    /// The Services that served before it: where a rollback leads.
+    pub from: Vec<Name>,
+    pub to: Vec<Name>,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Shifting,
+    Promoted,
+    RolledBack,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub service: Name,
+    pub share: Percent,
+}
+
+/// One of the last changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub at: Timestamp,
+    pub what: String,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("`{ANNOTATION}` has version {0}, which only a later Lodesman can read")]
+    Newer(u32),
+    #[error("`{ANNOTATION}` cannot be read: {0}")]
+    Damaged(String),
+}
+
+impl Record {
+    /// An Ingress without one has an empty record.
+    pub fn of(ingress: &Ingress) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let text = ingress.annotation(ANNOTATION).filter(|text| !text.trim().is_empty());
+        let Some(text) = text else { return Ok(Self::default()) };
+        let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
+        match serde_json::from_str::<Versioned>(text).map_err(damaged)?.version {
+            ..=VERSION => serde_json::from_str(text).map_err(damaged),
+            newer => Err(Unreadable::Newer(newer)),
+        }
+    }
+
+    pub fn mark(&mut self, at: Timestamp, what: String) {
+        let at = Timestamp::from_millisecond(at.as_millisecond()).unwrap_or(at);
+        self.marks.push(Mark { at, what });
+        self.marks.drain(..self.marks.len().saturating_sub(MARK_LIMIT));
+    }
+
+    pub fn text(self) -> String {
+        serde_json::to_string(&Self { version: VERSION, ..self }).unwrap_or_default()
+    }
+}
+
+impl Release {
+    /// The Service of these that served before, if the release is about them.
+    pub fn origin_among<'m>(&self, members: &'m [Name]) -> Option<&'m Name> {
+        let is_about_them = members.iter().any(|member| self.to.contains(member));
+        members.iter().find(|member| is_about_them && self.from.contains(member))
+    }
+}
+
+/// FNV-1a of the weights and the rules. It is stored, so it can never change.
+pub(crate) fn seal(weights: &str, rules: &str) -> String {
+    let bytes = weights.trim().bytes().chain([0]).chain(rules.trim().bytes());
+    let hash =
+        bytes.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x100_0193));
+    format!("{hash:08x}")
+}

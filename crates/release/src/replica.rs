@@ -1,0 +1,79 @@
+//! Asks proxy replicas for their figures, and tells which of them lag.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, StatusCode, header};
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_util::rt::TokioIo;
+use lodesman_routing::figures::{Figures, PATH, Served};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Reading;
+
+pub const REPLICA_TIMEOUT: Duration = Duration::from_secs(3);
+const ANSWER_LIMIT: usize = 64 << 20;
+
+/// `address` is the healthz port's.
+pub async fn ask_replica(address: &str, namespace: &str) -> Reading {
+    let asking = async {
+        let socket = TokioIo::new(TcpStream::connect(address).await?);
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
+        let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
+        let request = Request::get(format!("{PATH}{namespace}")).header(header::HOST, address);
+        let (head, body) =
+            sender.send_request(request.body(Empty::<Bytes>::new())?).await?.into_parts();
+        if head.status != StatusCode::OK {
+            return Err(format!("it answered {}", head.status).into());
+        }
+        Limited::new(body, ANSWER_LIMIT).collect().await.map(|body| body.to_bytes())
+    };
+    let figures = match timeout(REPLICA_TIMEOUT, asking).await {
+        Ok(Ok(body)) => read_figures(&body),
+        Ok(Err(error)) => Err(error.to_string()),
+        Err(_) => Err(format!("it did not answer within {REPLICA_TIMEOUT:?}")),
+    };
+    Reading { replica: address.into(), installation: None, figures }
+}
+
+pub fn read_figures(body: &[u8]) -> Result<Figures, String> {
+    serde_json::from_slice(body)
+        .map_err(|error| format!("its answer is not a Lodesman replica's: {error}"))
+}
+
+/// The replicas that carry the Ingress's traffic, or might.
+pub(crate) fn serving<'r>(readings: &'r [Reading], ingress: &str) -> Vec<&'r Reading> {
+    // A cluster may have a second installation, for another class.
+    let is_for_others = |installation: &Option<String>| {
+        let own = readings.iter().filter(|each| each.installation == *installation);
+        let mut answered = own.filter(|each| each.figures.is_ok()).peekable();
+        installation.is_some()
+            && answered.peek().is_some()
+            && answered.all(|each| each.served(ingress).is_none())
+    };
+    readings.iter().filter(|each| !is_for_others(&each.installation)).collect()
+}
+
+/// Names each replica that is not known to have applied the revision, and says why.
+pub(crate) fn lagging(replicas: &[&Reading], ingress: &str, revision: &str) -> Option<String> {
+    let faults = replicas.iter().filter_map(|reading| {
+        let fault = match (&reading.figures, reading.served(ingress)) {
+            (Err(cause), _) => format!("cannot be asked: {cause}"),
+            (_, None) => "does not serve this Ingress".into(),
+            (_, Some(served)) if served.revision.as_deref() == Some(revision) => return None,
+            _ => "has not applied the change".into(),
+        };
+        Some(format!("the replica {} {fault}", reading.replica))
+    });
+    faults.reduce(|all, next| format!("{all}; {next}"))
+}
+
+pub(crate) const NONE_FOUND: &str =
+    "no replica that serves this Ingress was found; name them with --replica";
+
+impl Reading {
+    fn served(&self, ingress: &str) -> Option<&Served> {
+        self.figures.as_ref().ok()?.ingresses.iter().find(|each| *each.name == *ingress)
+    }
+}

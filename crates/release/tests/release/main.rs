@@ -1,0 +1,9 @@
+//! Plans, verdicts and runs, with no cluster.
+
+// clippy.toml allows these inside `#[test]` functions only, not in their helpers.
+#![allow(clippy::panic, clippy::unwrap_used)]
+
+mod plans;
+mod runs;
+mod simulation;
+mod world;

@@ -1,0 +1,127 @@
+//! One Ingress with ready Services, and short ways to give orders.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use lodesman_objects::{
+    Backend, EndpointPort, EndpointSet, Ingress, IngressPath, IngressRule, Key, Object, PathType,
+    PortRef, Protocol, Service, ServicePort,
+};
+use lodesman_release::{Order, Plan, Planner, Stored, Survey};
+
+pub const PREFIX: &str = "nginx.ingress.kubernetes.io";
+
+#[derive(Clone)]
+pub struct World {
+    pub ingress: Ingress,
+    /// Ready endpoints by Service; one that is not listed has 2.
+    pub pods: BTreeMap<&'static str, u8>,
+    pub is_forced: bool,
+}
+
+impl World {
+    /// Each route is a path and its Services.
+    pub fn new(routes: &[&str], annotations: &[(&str, &str)]) -> Self {
+        let paths = routes.iter().flat_map(|route| {
+            let (path, services) = route.split_once(' ').unwrap();
+            services.split(' ').map(move |service| IngressPath {
+                path: path.into(),
+                path_type: PathType::Prefix,
+                backend: Some(Backend { service: service.into(), port: PortRef::Number(80) }),
+            })
+        });
+        let ingress = Ingress {
+            key: Key::new("default", "app"),
+            uid: None,
+            created: None,
+            annotations: Box::default(),
+            class_name: Some("internal".into()),
+            default_backend: None,
+            rules: [IngressRule { host: "app.test".into(), paths: paths.collect() }].into(),
+            tls: Box::default(),
+        };
+        let mut world = Self { ingress, pods: BTreeMap::new(), is_forced: false };
+        annotations.iter().for_each(|(name, value)| world.annotate(name, value));
+        world
+    }
+
+    pub fn annotate(&mut self, name: &str, value: &str) {
+        let mut annotations: BTreeMap<_, _> = self.ingress.annotations.iter().cloned().collect();
+        annotations.insert(full_name(name).into(), value.into());
+        self.ingress.annotations = annotations.into_iter().collect();
+    }
+
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.ingress.annotation(&full_name(name))
+    }
+
+    pub fn weights(&self) -> &str {
+        self.annotation("service-weight").unwrap_or_default()
+    }
+
+    /// `shift new=5`, `promote new`, `rollback` or `rollback old`.
+    pub fn order(&mut self, text: &str) -> Result<Plan, String> {
+        let words: Vec<_> = text.split(' ').collect();
+        let share = |word: &&str| {
+            word.split_once('=').map(|(name, share)| (name.into(), share.parse().unwrap())).unwrap()
+        };
+        let order = match words[0] {
+            "shift" => Order::Shift(words[1..].iter().map(share).collect()),
+            "promote" => Order::Promote(words[1].into()),
+            _ => Order::Rollback(words.get(1).map(|&name| name.into())),
+        };
+        let (survey, now) = (&self.survey(), "2026-01-02T03:04:05Z".parse().unwrap());
+        let planner = Planner {
+            survey,
+            ingress: "app",
+            prefix: PREFIX,
+            is_forced: self.is_forced,
+            now,
+            revision: "1f".into(),
+        };
+        planner.plan(&order).inspect(|plan| self.ingress = Ingress::clone(&plan.result))
+    }
+
+    /// The weights after all these orders.
+    pub fn after(&mut self, orders: &[&str]) -> &str {
+        orders.iter().for_each(|order| drop(self.order(order).unwrap()));
+        self.weights()
+    }
+
+    pub fn survey(&self) -> Survey {
+        let backends = self.ingress.rules[0].paths.iter().flat_map(|path| {
+            let name = path.backend.clone().unwrap().service;
+            let (key, protocol) = (Key::new("default", name.clone()), Protocol::Tcp);
+            let port =
+                ServicePort { name: "".into(), port: 80, target: PortRef::Number(80), protocol };
+            let (ports, selector) = ([port].into(), Default::default());
+            let service = Service {
+                uid: None,
+                key: key.clone(),
+                ports,
+                external_name: None,
+                cluster_ip: None,
+                selector,
+            };
+            let ready = (0..*self.pods.get(&*name).unwrap_or(&2))
+                .map(|pod| [192, 0, 2, pod].into())
+                .collect();
+            let ports = [EndpointPort { name: "".into(), port: 80, protocol, ready }].into();
+            [
+                Object::Service(Arc::new(service)),
+                Object::EndpointSlice(Arc::new(EndpointSet { key, service: name, ports })),
+            ]
+        });
+        let stored =
+            Stored { ingress: Arc::new(self.ingress.clone()), version: String::new(), owner: None };
+        Survey { ingresses: vec![stored], backends: backends.collect(), ..Survey::default() }
+    }
+}
+
+fn full_name(name: &str) -> String {
+    if name.contains('/') { name.into() } else { format!("{PREFIX}/{name}") }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl std::fmt::Debug, expected: &str) {
+    assert!(format!("{text:?}").contains(expected), "{expected:?} is not in {text:?}");
+}

@@ -1,0 +1,89 @@
+//! A release as those who operate it see it: by its Services' names.
+
+use std::collections::BTreeMap;
+
+use lodesman_objects::Name;
+
+use super::{Draw, Member, gcd, grammar};
+use crate::Route;
+
+/// The Services that a draw can give, with weights in lowest terms.
+pub type Odds = BTreeMap<Name, u64>;
+
+/// Two routes with equal splits give every request the same chances.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Split {
+    /// In the order in which they are asked: the Service, the rule, and the draw that follows.
+    pub rules: Vec<(Name, String, Odds)>,
+    pub unmatched: Odds,
+}
+
+impl Route {
+    /// The members, without the `default-backend`.
+    pub fn versions(&self) -> &[Member] {
+        &self.release.members
+    }
+
+    pub fn split(&self) -> Split {
+        let (release, members) = (&self.release, self.versions());
+        let rules = release.rules.iter().map(|rule| {
+            let owner = members[rule.owner].backend.service.name.clone();
+            (owner, rule.condition.to_string(), rule.then.odds(members))
+        });
+        Split { rules: rules.collect(), unmatched: release.otherwise.odds(members) }
+    }
+
+    pub fn revision(&self) -> Option<&Name> {
+        self.policy.rules.revision.as_ref()
+    }
+
+    /// Tells it from the Ingress's other routes.
+    pub fn name(&self) -> String {
+        route_name(&self.host, &self.path, self.is_exact)
+    }
+}
+
+pub fn route_name(host: &str, path: &str, is_exact: bool) -> String {
+    let host = if host.is_empty() { "*" } else { host };
+    format!("{host}{path}{}", if is_exact { " (exact)" } else { "" })
+}
+
+/// The Service and the value of each entry in `service-match`, or the first fault.
+pub fn match_entries(text: &str) -> Result<Vec<(Name, String)>, String> {
+    plain(grammar::matches(text))
+}
+
+/// Likewise, for `service-weight`.
+pub fn weight_entries(text: &str) -> Result<Vec<(Name, String)>, String> {
+    plain(grammar::weights(text))
+}
+
+/// Anybody may ask a replica for it, so it can be nothing but a short number.
+pub(super) fn revision_in(record: &str) -> Option<Name> {
+    let record: serde_json::Value = serde_json::from_str(record).ok()?;
+    let is_number =
+        |text: &&str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    record["revision"].as_str().filter(is_number).map(Name::from)
+}
+
+fn plain<T: ToString>(entries: grammar::Entries<T>) -> Result<Vec<(Name, String)>, String> {
+    if let Some(grammar::Broken { position: (line, column), message, .. }) = entries.broken.first()
+    {
+        return Err(format!("line {line}, column {column}: {message}"));
+    }
+    Ok(entries.valid.into_iter().map(|entry| (entry.service, entry.value.to_string())).collect())
+}
+
+impl Draw {
+    fn odds(&self, members: &[Member]) -> Odds {
+        let mut odds = Odds::new();
+        for (member, &weight) in
+            members.iter().zip(&self.weights).filter(|(_, weight)| **weight > 0)
+        {
+            *odds.entry(member.backend.service.name.clone()).or_default() += weight;
+        }
+        let divisor = odds.values().copied().fold(0, gcd).max(1);
+        odds.values_mut().for_each(|weight| *weight /= divisor);
+        odds
+    }
+}

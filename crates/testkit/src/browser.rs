@@ -1,0 +1,103 @@
+//! Headless Chromium, driven over WebDriver.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
+
+use crate::{Client, Port, Process, Protocol, Request, tools};
+
+/// It needs a [sandbox](crate::cluster), which ends the browser's processes and keeps them off the network.
+pub struct Browser {
+    session: String,
+    port: Port,
+    _driver: Process,
+}
+
+impl Browser {
+    pub const TAB: &str = "\u{e004}";
+    pub const ENTER: &str = "\u{e007}";
+    pub const LEFT: &str = "\u{e012}";
+
+    pub async fn open(url: &str) -> Self {
+        let port = Port::reserve();
+        let mut command = tools::CHROMEDRIVER.command().unwrap();
+        let mut driver = Process::spawn(
+            command.arg(format!("--port={}", port.number())).env("HOME", std::env::temp_dir()),
+        );
+        driver.listening_on(port.address()).await;
+        let mut arguments = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+            "--window-size=1280,900",
+        ];
+        // Chromium does not start as root with its own sandbox.
+        arguments.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        let options = json!({"binary": tools::CHROMIUM.path().unwrap(), "args": arguments});
+        let wanted =
+            json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}});
+        let mut browser = Self { session: "/session".into(), port, _driver: driver };
+        let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}})).await;
+        browser.session = format!("/session/{}", session["sessionId"].as_str().unwrap());
+        browser.post("/url", json!({"url": url})).await;
+        browser
+    }
+
+    /// The value of a JavaScript expression.
+    pub async fn evaluate(&self, expression: &str) -> Value {
+        self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+            .await
+    }
+
+    /// What a person sees in the first element that matches.
+    pub async fn text(&self, selector: &str) -> String {
+        let text =
+            self.evaluate(&format!("document.querySelector({})?.innerText", json!(selector))).await;
+        text.as_str().unwrap_or_default().into()
+    }
+
+    /// Presses keys, wherever the focus is.
+    pub async fn press(&self, keys: &str) {
+        let presses = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        let keyboard =
+            json!({"type": "key", "id": "keyboard", "actions": presses.collect::<Vec<_>>()});
+        self.post("/actions", json!({"actions": [keyboard]})).await;
+    }
+
+    /// As if the system were set to `light` or `dark`.
+    pub async fn prefer(&self, scheme: &str) {
+        let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": "Emulation.setEmulatedMedia", "params": features}),
+        )
+        .await;
+    }
+
+    /// Script errors, refused resources and the like.
+    pub async fn complaints(&self) -> Value {
+        self.post("/se/log", json!({"type": "browser"})).await
+    }
+
+    /// A PNG.
+    pub async fn screenshot(&self) -> Vec<u8> {
+        let encoded = self.send(Request::get(&format!("{}/screenshot", self.session))).await;
+        STANDARD.decode(encoded.as_str().unwrap()).unwrap()
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Value {
+        self.send(Request::post(&format!("{}{path}", self.session)).body(body.to_string())).await
+    }
+
+    async fn send(&self, request: Request) -> Value {
+        let mut client = Client::plain(self.port.address(), Protocol::Http1).await.unwrap();
+        let reply = client.send(&request.host(&self.port.address().to_string())).await;
+        assert_eq!(reply.status, 200, "{}", reply.text());
+        serde_json::from_slice::<Value>(&reply.body).unwrap()["value"].take()
+    }
+}
