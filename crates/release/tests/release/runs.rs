@@ -113,7 +113,8 @@ async fn a_sound_version_takes_each_step_for_its_interval_and_is_promoted() {
 
 #[tokio::test(start_paused = true)]
 async fn a_clear_breach_is_rolled_back_at_once() {
-    let breaches: [(fn(&mut Stage), &str); 4] = [
+    type Spoil = fn(&mut Stage);
+    let breaches: [(Spoil, &str); 4] = [
         (|stage| stage.tally.errors += 5, "requests failed"),
         (|stage| stage.answer(5, 550), "p99 is 5"),
         (|stage| stage.tally.abandoned += 5, "left before any answer"),
