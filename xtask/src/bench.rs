@@ -4,10 +4,10 @@
 //! same run and, where they can be, in short shuffled rounds that are each compared by themselves.
 
 mod controller;
-mod machine;
+pub mod machine;
 mod proxy;
-mod statistics;
-mod table;
+pub mod statistics;
+pub mod table;
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {

@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod dist;
+mod soak;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ enum Task {
     /// Measures Lodesman beside its peers
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Serves traffic for 20 minutes while everything changes; fails on a loss or a leak
+    Soak(soak::Soak),
     /// Packs a release archive, with its checksum
     Dist(dist::Dist),
 }
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
         // clap drops a leading `--`, which `cargo test` needs to see.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
         Task::Bench(benchmark) => benchmark.run(),
+        Task::Soak(soak) => soak.run(),
         Task::Dist(dist) => dist.run(),
     };
     match outcome {
