@@ -38,6 +38,7 @@ pub use node::{Node, NodeAffinity, NodeTerm, Taint, TaintEffect, Toleration};
 pub use pod::{
     HostPort, Life, Pod, PodSpec, PodTerm, SpreadConstraint, TermRole, Unscheduled, Volume,
 };
+pub use quantity::{Quantity, QuantityError};
 pub use report::{Report, printable};
 pub use resources::{ResourceName, Resources};
 pub use service::{EndpointPort, EndpointSet, PortRef, Protocol, Service, ServicePort};

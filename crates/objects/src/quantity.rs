@@ -5,10 +5,10 @@ use std::{ops::Add, str::FromStr};
 /// Thousandths of a unit, the finest that the API server stores. Sums are exact, and saturate at
 /// `i64::MAX` units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Quantity(u128);
+pub struct Quantity(u128);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum QuantityError {
+pub enum QuantityError {
     #[error("is not a quantity")]
     Malformed,
     #[error("is negative")]

@@ -5,6 +5,7 @@
 
 mod admin;
 mod client;
+pub mod codecs;
 mod listen;
 mod proxy_protocol;
 mod request;

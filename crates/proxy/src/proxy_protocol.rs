@@ -14,7 +14,7 @@ const BINARY_START: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
 const BINARY_HEAD: usize = 16;
 
 #[derive(Debug, PartialEq)]
-enum Parsed {
+pub enum Parsed {
     Incomplete,
     /// Its length, and no addresses when the balancer speaks for itself.
     Header(usize, Option<Proxied>),
@@ -37,7 +37,7 @@ pub(crate) async fn read(socket: &mut TcpStream) -> io::Result<Option<Proxied>> 
 }
 
 /// Version 1, as nginx sends.
-pub(crate) fn header(Proxied { source, destination }: Proxied) -> String {
+pub fn header(Proxied { source, destination }: Proxied) -> String {
     let as_v6 = |address| match address {
         IpAddr::V4(address) => address.to_ipv6_mapped(),
         IpAddr::V6(address) => address,
@@ -49,7 +49,8 @@ pub(crate) fn header(Proxied { source, destination }: Proxied) -> String {
     format!("PROXY {addresses} {} {}\r\n", source.port(), destination.port())
 }
 
-fn parse(bytes: &[u8]) -> Option<Parsed> {
+/// `None` is no header.
+pub fn parse(bytes: &[u8]) -> Option<Parsed> {
     if bytes.starts_with(TEXT_START) {
         parse_text(&bytes[..bytes.len().min(TEXT_LIMIT)])
     } else if bytes.starts_with(BINARY_START) {

@@ -3,7 +3,7 @@
 mod dial;
 mod failure;
 mod grpc;
-mod http1;
+pub(crate) mod http1;
 mod pool;
 pub(crate) mod subrequest;
 mod tries;

@@ -35,7 +35,7 @@ enum Part {
 
 impl Template {
     /// `defined` are the variables that snippets set.
-    pub(crate) fn parse(text: &str, defined: &[Name]) -> Result<Self, String> {
+    pub fn parse(text: &str, defined: &[Name]) -> Result<Self, String> {
         let template = Self::parse_leniently(text)?;
         let unknown = template.custom_variables().find(|name| !defined.contains(name)).cloned();
         match unknown {

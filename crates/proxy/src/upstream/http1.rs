@@ -1,7 +1,7 @@
 //! HTTP/1.1 towards a backend. The request's own task drives the pooled socket.
 
 mod decoder;
-mod head;
+pub(crate) mod head;
 mod upload;
 
 use std::{
@@ -17,7 +17,7 @@ use http_body::Frame;
 use lodesman_routing::Timeouts;
 use tokio_util::io::poll_read_buf;
 
-pub(super) use self::head::{Expected, Outgoing};
+pub(crate) use self::head::{Expected, Outgoing};
 use self::{
     decoder::Decoder,
     head::Head,

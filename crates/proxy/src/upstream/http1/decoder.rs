@@ -9,7 +9,7 @@ use super::head::{HEAD_LIMIT, HEADER_COUNT_LIMIT};
 const SIZE_LINE_LIMIT: usize = 4 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Decoder {
+pub(crate) enum Decoder {
     /// This many bytes are left; 0 is the end, whatever the framing was.
     Length(u64),
     UntilClose,

@@ -20,7 +20,7 @@ use crate::{
 pub(super) const HEAD_LIMIT: usize = 64 << 10;
 pub(super) const HEADER_COUNT_LIMIT: usize = 256;
 
-pub(super) struct Head {
+pub(crate) struct Head {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub internal_redirect: Option<Bytes>,
@@ -121,7 +121,7 @@ impl HeaderSink for Vec<u8> {
 }
 
 /// Takes a final head off the buffer, passing over interim ones. `None` asks for more bytes.
-pub(super) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<Head>, Cause> {
+pub(crate) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<Head>, Cause> {
     loop {
         let mut space = [const { MaybeUninit::uninit() }; HEADER_COUNT_LIMIT];
         let mut response = httparse::Response::new(&mut []);

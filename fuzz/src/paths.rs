@@ -1,0 +1,100 @@
+//! No path leads a backend into `/a` or `/b/a` without meeting their guard. The input is a target.
+
+use lodesman_routing::Router;
+
+use crate::site;
+
+const GUARDED: [&str; 2] = ["/a", "/b/a"];
+
+thread_local! {
+    static ROUTER: Router = {
+        let guard = [("allowlist-source-range", "192.0.2.0/24")];
+        site::router([
+            site::ingress("everyone", "app.test", "/", &[]),
+            site::ingress("staff", "app.test", GUARDED[0], &guard),
+            site::ingress("staff-too", "app.test", GUARDED[1], &guard),
+        ])
+    };
+}
+
+pub fn check(input: &[u8]) {
+    let Some(request) = site::request("app.test", input, &[]) else { return };
+    let is_let_through = ROUTER.with(|router| {
+        site::ask(router, &request, |scope, outcome| {
+            outcome.is_ok() && !scope.route.unwrap().policy.is_guarded()
+        })
+    });
+    let path = request.uri().path().as_bytes();
+    let is_guarded = |path: &[u8]| {
+        let mut rests = GUARDED.iter().filter_map(|start| path.strip_prefix(start.as_bytes()));
+        rests.any(|rest| matches!(rest, [] | [b'/', ..]))
+    };
+    if path.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'/') {
+        assert_eq!(is_let_through, !is_guarded(&merge(path)), "a plain path is misread");
+    }
+    for (backend, reading) in readings(path).into_iter().filter(|_| is_let_through) {
+        assert!(!is_guarded(&reading), "{backend} reads {}", reading.escape_ascii());
+    }
+}
+
+/// Models of what kinds of backend make of a path.
+fn readings(path: &[u8]) -> [(&'static str, Vec<u8>); 12] {
+    let all = |path: &[u8]| decode(path, |_| true);
+    let dots = |path: &[u8]| decode(path, |byte| byte == b'.');
+    let unreserved = decode(path, |byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte));
+    [
+        ("a literal one", path.into()),
+        ("one that decodes", all(path)),
+        ("one that merges slashes", merge(path)),
+        ("one that decodes and merges", merge(&all(path))),
+        ("nginx", resolve(&merge(&all(path)))),
+        ("nginx without `merge_slashes`", resolve(&all(path))),
+        ("one that cleans, then decodes", all(&resolve(&merge(path)))),
+        ("RFC 3986", resolve(&unreserved)),
+        ("RFC 3986, then decoding", all(&resolve(path))),
+        ("a browser's URL parser", all(&resolve(&dots(&turn(path))))),
+        ("a servlet container", resolve(&merge(&all(&strip_parameters(path))))),
+        ("one on Windows", resolve(&merge(&turn(&all(path))))),
+    ]
+}
+
+fn decode(mut path: &[u8], is_wanted: impl Fn(u8) -> bool) -> Vec<u8> {
+    let mut decoded = Vec::new();
+    while let [first, rest @ ..] = path {
+        let digits = rest.get(..2).filter(|_| *first == b'%');
+        let byte = digits.and_then(|hex| u8::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
+        let byte = byte.filter(|byte| is_wanted(*byte));
+        decoded.push(byte.unwrap_or(*first));
+        path = if byte.is_some() { &rest[2..] } else { rest };
+    }
+    decoded
+}
+
+fn merge(path: &[u8]) -> Vec<u8> {
+    let mut merged = path.to_vec();
+    merged.dedup_by(|next, last| *next == b'/' && *last == b'/');
+    merged
+}
+
+fn resolve(path: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    for segment in path.split(|&byte| byte == b'/').skip(1) {
+        match segment {
+            b"." => {}
+            b".." => drop(kept.pop()),
+            _ => kept.push(segment),
+        }
+    }
+    [b"/", &*kept.join(&b'/')].concat()
+}
+
+fn turn(path: &[u8]) -> Vec<u8> {
+    path.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect()
+}
+
+fn strip_parameters(path: &[u8]) -> Vec<u8> {
+    let segments = path.split(|&byte| byte == b'/');
+    let bare: Vec<_> =
+        segments.filter_map(|each| each.split(|&byte| byte == b';').next()).collect();
+    bare.join(&b'/')
+}
