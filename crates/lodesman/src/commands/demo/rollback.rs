@@ -1,6 +1,7 @@
 //! The last act: a faulty version is rolled back by the code of `lodesman release run`.
 
 use std::{
+    io::{self, IsTerminal},
     net::SocketAddr,
     sync::{
         Arc,
@@ -10,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Error, ensure};
-use lodesman_release::{Ending, Limits, Operator, Pace, Percent, Run};
+use lodesman_release::{Ending, Limits, Operator, Pace, Percent, Progress, Run};
 
 use super::{
     backend::{IS_FAULTY, visit_steadily},
@@ -45,7 +46,12 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
         pace: Pace { interval: Duration::from_secs(1), deadline: patience },
     };
     let mut display = Display::new(&run, "   ");
-    let ending = run.walk(&mut |progress| display.show(progress)).await.map_err(Error::msg)?;
+    let mut show = |progress: Progress| match progress {
+        // Piped, the demo is a story on stdout alone.
+        Progress::Watching { .. } if !io::stdout().is_terminal() => {}
+        progress => display.show(progress),
+    };
+    let ending = run.walk(&mut show).await.map_err(Error::msg)?;
     IS_FAULTY.store(false, Ordering::Relaxed);
     ensure!(matches!(ending, Ending::RolledBack(_)), "the faulty version was not rolled back");
     let failures = output::count(failures.load(Ordering::Relaxed) as usize, "request");
