@@ -11,7 +11,7 @@ pub mod table;
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
-    /// CPU per request, throughput, p99 and memory, beside nginx, HAProxy and Traefik
+    /// CPU per request, p99 and memory, beside nginx, HAProxy and Traefik
     Proxy(proxy::Options),
     /// Start-up, memory and time from edit to effect on a real API server, beside Traefik
     Controller(controller::Options),

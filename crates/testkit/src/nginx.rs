@@ -20,7 +20,7 @@ pub fn configure(
         user root;
         pid nginx.pid;
         error_log stderr {level};
-        events {{ worker_connections 1024; multi_accept on; }}
+        events {{ worker_connections 11000; multi_accept on; }}
         http {{
             access_log off;
             server_tokens off;

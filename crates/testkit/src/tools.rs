@@ -10,10 +10,12 @@ use anyhow::{Context, bail};
 
 use Source::{CondaForge, Debian};
 
+pub const AB: Tool = Tool { program: "ab", sources: &[Debian("apache2-utils")] };
 pub const CHROMEDRIVER: Tool =
     Tool { program: "chromedriver", sources: &[Debian("chromium-driver")] };
 pub const CHROMIUM: Tool = Tool { program: "chromium", sources: &[Debian("chromium")] };
 pub const ETCD: Tool = Tool { program: "etcd", sources: &[CondaForge("etcd")] };
+pub const H2LOAD: Tool = Tool { program: "h2load", sources: &[Debian("nghttp2-client")] };
 pub const HAPROXY: Tool = Tool { program: "haproxy", sources: &[Debian("haproxy")] };
 pub const HELM: Tool = Tool { program: "helm", sources: &[CondaForge("kubernetes-helm")] };
 pub const IP: Tool = Tool { program: "ip", sources: &[Debian("iproute2")] };

@@ -1,13 +1,12 @@
 //! Load from wrk, an outside judge.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
 
 /// One run of wrk on one thread. Give [`Self::arguments`] to [`tools::WRK`](crate::tools::WRK).
 pub struct Wrk<'a> {
-    pub address: SocketAddr,
+    pub url: String,
     pub headers: &'a [(&'a str, &'a str)],
     pub connections: u32,
     pub seconds: u32,
@@ -25,7 +24,7 @@ impl Wrk<'_> {
         ];
         let header = |(name, value): &(&str, &str)| format!("--header={name}: {value}");
         arguments.extend(self.headers.iter().map(header));
-        arguments.push(format!("http://{}/", self.address));
+        arguments.push(self.url.clone());
         arguments
     }
 }

@@ -1,6 +1,6 @@
 //! The machine and the programs on it, mostly from Linux's `/proc`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use lodesman_testkit::{Process, tools};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 #[derive(Clone, Copy)]
 pub struct Core(u32);
@@ -64,6 +65,24 @@ impl CpuClock {
 pub fn resident_memory(process: &Process) -> anyhow::Result<u64> {
     let resident = field(&format!("/proc/{}/status", process.id()), "VmRSS")?;
     Ok(resident.trim_end_matches(" kB").parse::<u64>()? * 1024)
+}
+
+/// The inodes of the files that each epoll instance of a process waits for.
+pub fn polled_files(process: &Process) -> anyhow::Result<BTreeSet<BTreeSet<String>>> {
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", process.id()))?;
+    // A descriptor may have been closed since the listing.
+    let texts = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+    let inode = |line: &str| {
+        let mut words = line.strip_prefix("tfd:")?.split_whitespace();
+        words.find_map(|word| word.strip_prefix("ino:")).map(str::to_owned)
+    };
+    Ok(texts.map(|text| text.lines().filter_map(inode).collect()).collect())
+}
+
+/// For this process and those that it starts.
+pub fn raise_descriptor_limit() -> anyhow::Result<()> {
+    let limit = getrlimit(Resource::Nofile);
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?)
 }
 
 /// The processor and the kernel, to print beside figures.

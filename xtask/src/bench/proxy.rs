@@ -1,95 +1,113 @@
 //! What a request costs in Lodesman and in its peers, each on one core and doing the same work.
 
+mod chart;
 mod contender;
+mod idle;
 mod origin;
 mod peers;
 mod report;
+mod rounds;
+mod routes;
+mod row;
+mod spread;
 mod work;
 mod workload;
 
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::value_parser;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
+use clap::{ValueEnum, value_parser};
 
 use super::machine::{self, Core};
-use contender::Contender;
+use contender::{Contender, Recipe, Setup};
 use origin::Origin;
 use peers::Peer;
-use workload::{Sample, Workload};
+use row::Row;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Measures this program instead of building a release
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
-    /// Who runs beside Lodesman; ratios are to the first
+    /// Who runs beside Lodesman, in the rows that are theirs
     #[arg(long, value_delimiter = ',', default_value = "nginx,haproxy,traefik")]
     peers: Vec<Peer>,
-    /// What the clients do; each gets a table
-    #[arg(long, value_delimiter = ',', default_value = "http1")]
-    workloads: Vec<Workload>,
+    /// What is measured [default: all]
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<Row>,
     /// How often each contender is measured
-    #[arg(long, default_value_t = 15, value_parser = value_parser!(u32).range(1..=1000))]
+    #[arg(long, default_value_t = 11, value_parser = value_parser!(u32).range(1..=1000))]
     rounds: u32,
     /// How long one measurement lasts
-    #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(1..=600))]
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=600))]
     seconds: u32,
     /// Decides the contenders' order in each round
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Draws CPU per request, beside nginx's, into this SVG file
+    #[arg(long, value_name = "PATH")]
+    chart: Option<PathBuf>,
+}
+
+/// What all rows share.
+struct Bench {
+    options: Options,
+    lodesman: peers::Lodesman,
+    origin: Origin,
+    load_core: Core,
+    proxy_core: Core,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows }.to_vec();
+    anyhow::ensure!(
+        options.chart.is_none()
+            || options.peers.contains(&Peer::Nginx) && rows.iter().any(|row| row.compares_cpu()),
+        "--chart needs nginx among the peers, and a row that compares CPU with it"
+    );
     let (load_core, proxy_core) = Core::two()?;
+    machine::raise_descriptor_limit()?;
     let binary = options.binary.clone().map_or_else(crate::cargo::build_release, Ok)?;
-    let origin = Origin::start(load_core).await?;
-    let mut contenders =
-        vec![Contender::start(&peers::Lodesman(binary), &origin, proxy_core).await?];
-    for peer in &options.peers {
-        contenders.push(Contender::start(peer.recipe(), &origin, proxy_core).await?);
-    }
-    for contender in &contenders {
-        let verified = work::verify(contender.address()).await;
-        verified.with_context(|| format!("{} does not do the work", contender.name))?;
-    }
+    let (lodesman, origin) = (peers::Lodesman(binary), Origin::start(load_core).await?);
+    let bench = Bench { options, lodesman, origin, load_core, proxy_core };
 
-    let Options { rounds, seconds, seed, .. } = options;
+    let Options { rounds, seconds, seed, .. } = bench.options;
     println!("{}. {rounds} rounds of {seconds} s, seed {seed}.", machine::description()?);
-    for &workload in &options.workloads {
-        let samples = measure(&options, workload, &contenders, load_core).await?;
-        println!("\n{}\n\n{}", workload.description(), report::table(&contenders, &samples));
+    println!("{}.", bench.versions()?);
+    let (mut measured, mut others) = (Vec::new(), String::new());
+    for row in rows {
+        eprintln!("{}", row.title());
+        match row.workload() {
+            Some(workload) => measured.push(rounds::measure(&bench, row, workload).await?),
+            None if row == Row::Idle => others += &idle::measure(&bench).await?,
+            None => others += &spread::measure(&bench).await?,
+        }
     }
-    println!("Figures are medians. Ratios are taken within each round; quartiles are in brackets.");
+    print!("{}{others}", report::tables(&measured));
+    if let Some(path) = &bench.options.chart {
+        let written = fs::write(path, chart::draw(&measured));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
     Ok(())
 }
 
-/// Each contender's samples, in the order of the rounds.
-async fn measure(
-    options: &Options,
-    workload: Workload,
-    contenders: &[Contender],
-    load_core: Core,
-) -> anyhow::Result<Vec<Vec<Sample>>> {
-    eprintln!("Warming up");
-    for contender in contenders {
-        workload.measure(contender, load_core, 1).await?;
+impl Bench {
+    /// Lodesman, and then the chosen peers that run in `row`.
+    fn recipes(&self, row: Row) -> impl Iterator<Item = &dyn Recipe> {
+        let peers = row.peers().iter().filter(|peer| self.options.peers.contains(peer));
+        [&self.lodesman as &dyn Recipe].into_iter().chain(peers.map(|peer| peer.recipe()))
     }
-    let mut samples = vec![Vec::new(); contenders.len()];
-    let mut order = Vec::from_iter(0..contenders.len());
-    let mut random = StdRng::seed_from_u64(options.seed);
-    for round in 1..=options.rounds {
-        order.shuffle(&mut random);
-        let mut progress = Vec::new();
-        for &index in &order {
-            let sample = workload.measure(&contenders[index], load_core, options.seconds).await?;
-            progress.push(format!("{} {:.1} µs", contenders[index].name, sample.cpu_microseconds));
-            samples[index].push(sample);
-        }
-        eprintln!("Round {round}/{}: {}", options.rounds, progress.join(", "));
+
+    async fn start(&self, recipe: &dyn Recipe, setup: Setup) -> anyhow::Result<Contender> {
+        Contender::start(recipe, setup, &self.origin, self.proxy_core).await
     }
-    Ok(samples)
+
+    fn versions(&self) -> anyhow::Result<String> {
+        let named = self.recipes(Row::Http1).map(|recipe| {
+            let version = machine::version(&recipe.program()?, recipe.version_argument())?;
+            Ok(format!("{} {version}", recipe.name()))
+        });
+        Ok(named.collect::<anyhow::Result<Vec<_>>>()?.join(", "))
+    }
 }

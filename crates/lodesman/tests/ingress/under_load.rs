@@ -22,7 +22,8 @@ async fn weights_changing_five_times_a_second_fail_no_request_and_close_no_webso
     let mut socket = WebSocket::plain(proxy.http_address(), "/chat").await;
 
     let address = proxy.http_address();
-    let load = Wrk { address, headers: &[("Host", HOST)], connections: 16, seconds: 60 };
+    let url = format!("http://{address}/");
+    let load = Wrk { url, headers: &[("Host", HOST)], connections: 16, seconds: 60 };
     let mut wrk = Process::spawn(tools::WRK.command().unwrap().args(load.arguments()));
     eventually("wrk is under way", async || old.requests() > 100).await;
     let (mut ticks, mut changes) = (interval(Duration::from_millis(200)), 0);

@@ -1,16 +1,18 @@
 //! A proxy under measurement.
 
+use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lodesman_testkit::{Port, Process, Request, Wire, eventually_equals};
+use lodesman_testkit::{Certificate, HOST, Port, Process, Request, Wire, eventually_equals};
 use tempfile::TempDir;
 
 use super::origin::Origin;
-use crate::bench::machine::{self, Core};
+use super::routes::Routes;
+use crate::bench::machine::Core;
 
-/// How to make one program do [the work](super::work), in one process with one worker.
+/// How to make one program do [the work](super::work), in one process.
 pub trait Recipe {
     fn name(&self) -> &'static str;
 
@@ -23,9 +25,24 @@ pub trait Recipe {
     fn configure(&self, command: &mut Command, site: &Site<'_>) -> anyhow::Result<()>;
 }
 
+/// What differs between rows. Peers always have one route and one worker.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub routes: Routes,
+    pub workers: u32,
+    /// To stdout, which is a file.
+    pub logs: bool,
+    /// Peers are then tuned for those.
+    pub has_large_replies: bool,
+}
+
 /// Where a contender keeps its files, listens and forwards to.
 pub struct Site<'a> {
+    pub setup: Setup,
     pub folder: &'a Path,
+    pub certificate: &'a Certificate,
+    /// The certificate and its key.
+    pub pem: &'a Path,
     pub http: SocketAddr,
     pub https: SocketAddr,
     pub admin: SocketAddr,
@@ -35,23 +52,28 @@ pub struct Site<'a> {
 
 pub struct Contender {
     pub name: &'static str,
-    pub version: String,
+    pub setup: Setup,
     pub process: Process,
     ports: [Port; 3],
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Contender {
-    pub async fn start(recipe: &dyn Recipe, origin: &Origin, core: Core) -> anyhow::Result<Self> {
-        let (name, program) = (recipe.name(), recipe.program()?);
-        let version = machine::version(&program, recipe.version_argument())?;
+    pub async fn start(
+        recipe: &dyn Recipe,
+        setup: Setup,
+        origin: &Origin,
+        core: Core,
+    ) -> anyhow::Result<Self> {
+        let (name, mut command) = (recipe.name(), core.command(&recipe.program()?)?);
         let (folder, ports) = (TempDir::new()?, std::array::from_fn(|_| Port::reserve()));
         let [http, https, admin] = ports.each_ref().map(Port::address);
         let (old, new) = (origin.old_address(), origin.new_address());
-        let mut command = core.command(&program)?;
+        let (certificate, pem) = (&Certificate::covering(&[HOST]), &folder.path().join("tls.pem"));
+        fs::write(pem, certificate.pem() + &certificate.key_pem())?;
         recipe.configure(
             &mut command,
-            &Site { folder: folder.path(), http, https, admin, old, new },
+            &Site { setup, folder: folder.path(), certificate, pem, http, https, admin, old, new },
         )?;
 
         let mut process = Process::spawn(&mut command);
@@ -59,10 +81,18 @@ impl Contender {
         // Some listen before they have read their routes.
         let status = async || Wire::connect(http).await.exchange(&Request::get("/")).await.status;
         eventually_equals(&format!("the status from {name}"), 200, status).await;
-        Ok(Self { name, version, process, ports, _folder: folder })
+        Ok(Self { name, setup, process, ports, folder })
     }
 
-    pub fn address(&self) -> SocketAddr {
+    pub fn http(&self) -> SocketAddr {
         self.ports[0].address()
+    }
+
+    pub fn https(&self) -> SocketAddr {
+        self.ports[1].address()
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 }

@@ -1,12 +1,13 @@
 //! The backends: one nginx that answers from memory, to leave its core to the load.
 
+use std::fs;
 use std::net::SocketAddr;
 
 use lodesman_testkit::{Port, Process, tools};
 use tempfile::TempDir;
 
 use super::peers::nginx;
-use super::work::{FORWARDED, HEADERS_PATH, REPLY_BYTES};
+use super::work::{FORWARDED, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, REPLY_BYTES};
 use crate::bench::machine::Core;
 
 pub struct Origin {
@@ -19,6 +20,7 @@ pub struct Origin {
 impl Origin {
     pub async fn start(core: Core) -> anyhow::Result<Self> {
         let (folder, old, new) = (TempDir::new()?, Port::reserve(), Port::reserve());
+        fs::write(folder.path().join(&LARGE_PATH[1..]), vec![b'.'; LARGE_BYTES])?;
         let servers = server("old", old.address()) + &server("new", new.address());
         let mut command = core.command(&tools::NGINX.path()?)?;
         nginx::configure(&mut command, folder.path(), &servers)?;
@@ -45,6 +47,7 @@ fn server(version: &str, address: SocketAddr) -> String {
         server {{
             listen {address};
             location / {{ return 200 "{version:.<REPLY_BYTES$}"; }}
+            location = {LARGE_PATH} {{ root .; sendfile on; }}
             location = {HEADERS_PATH} {{ return 200 "{headers}"; }}
         }}"#
     )

@@ -9,7 +9,7 @@ pub use lodesman::Lodesman;
 
 use super::contender::Recipe;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Peer {
     Nginx,
     Haproxy,
@@ -17,6 +17,8 @@ pub enum Peer {
 }
 
 impl Peer {
+    pub const ALL: [Self; 3] = [Self::Nginx, Self::Haproxy, Self::Traefik];
+
     pub fn recipe(self) -> &'static dyn Recipe {
         match self {
             Self::Nginx => &nginx::Nginx,

@@ -1,35 +1,54 @@
-//! One workload's samples as a table.
+//! The timed rows as tables.
 
-use super::contender::Contender;
+use super::peers::{Lodesman, Peer};
+use super::rounds::{Measured, ONE_ROUTE};
+use super::row::Row;
 use super::workload::Sample;
-use crate::bench::statistics::Quartiles;
 use crate::bench::table::markdown;
 
-pub fn table(contenders: &[Contender], samples: &[Vec<Sample>]) -> String {
-    // Lodesman comes first, so this is the first peer.
-    let (baseline, base_samples) = (contenders[1].name, &samples[1]);
-    let mut rows = vec![[
-        "Proxy".to_owned(),
-        "CPU µs/request".to_owned(),
-        format!("CPU / {baseline}'s"),
-        "Requests/s".to_owned(),
-        "p99 ms".to_owned(),
-        format!("p99 / {baseline}'s"),
-        "Peak MiB".to_owned(),
-    ]];
-    for (contender, samples) in contenders.iter().zip(samples) {
-        let median = |figure: fn(&Sample) -> f64| Quartiles::of(samples.iter().map(figure)).median;
-        let ratio = |figure| Quartiles::of_ratios(samples, base_samples, figure).to_string();
-        let peak = samples.iter().map(|sample| sample.memory_mebibytes).fold(0.0, f64::max);
-        rows.push([
-            format!("{} {}", contender.name, contender.version),
-            format!("{:.1}", median(|sample| sample.cpu_microseconds)),
-            ratio(|sample| sample.cpu_microseconds),
-            format!("{:.0}", median(|sample| sample.requests_per_second)),
-            format!("{:.2}", median(|sample| sample.p99_milliseconds)),
-            ratio(|sample| sample.p99_milliseconds),
-            format!("{peak:.1}"),
-        ]);
-    }
-    markdown(&rows)
+pub const CPU: fn(&Sample) -> f64 = |sample| sample.cpu_microseconds;
+const P99: fn(&Sample) -> f64 = |sample| sample.p99_milliseconds.unwrap_or(f64::NAN);
+
+pub fn tables(measured: &[Measured]) -> String {
+    let those = |belongs: fn(Row) -> bool| measured.iter().filter(move |each| belongs(each.row));
+    let heading = |first: &str, figure: &str| {
+        let [nginx, haproxy, traefik] = Peer::ALL.map(|it| format!("Of {}'s", it.recipe().name()));
+        [first.into(), "Requests/s".into(), figure.into(), nginx, haproxy, traefik]
+    };
+    let by_routes = those(Row::compares_routes).map(|each| {
+        let own = format!("{:.1}", each.own_median(CPU));
+        [each.row.title().into(), own, ratio(each, ONE_ROUTE, CPU)]
+    });
+    [
+        table(
+            heading("Work", "CPU µs/request"),
+            those(Row::compares_cpu).map(|each| beside_peers(each, CPU, 1)),
+        ),
+        table(
+            heading("Load", "p99 ms"),
+            those(Row::compares_latency).map(|each| beside_peers(each, P99, 2)),
+        ),
+        table(["Routes", "CPU µs/request", "Of one route's"].map(String::from), by_routes),
+    ]
+    .concat()
+}
+
+/// Nothing, if there are no rows.
+pub fn table<const COLUMNS: usize>(
+    heading: [String; COLUMNS],
+    rows: impl IntoIterator<Item = [String; COLUMNS]>,
+) -> String {
+    let rows = Vec::from_iter([heading].into_iter().chain(rows));
+    if rows.len() > 1 { format!("\n{}", markdown(&rows)) } else { String::new() }
+}
+
+fn beside_peers(measured: &Measured, figure: fn(&Sample) -> f64, places: usize) -> [String; 6] {
+    let [nginx, haproxy, traefik] = Peer::ALL.map(|it| ratio(measured, it.recipe().name(), figure));
+    let rate = format!("{:.0}", measured.own_median(|sample| sample.requests_per_second));
+    let own = format!("{:.places$}", measured.own_median(figure));
+    [measured.row.title().into(), rate, own, nginx, haproxy, traefik]
+}
+
+fn ratio(measured: &Measured, base: &str, figure: fn(&Sample) -> f64) -> String {
+    measured.ratio(Lodesman::NAME, base, figure).map(|it| it.to_string()).unwrap_or_default()
 }

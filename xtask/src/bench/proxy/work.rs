@@ -4,16 +4,19 @@
 //! between `old` and `new`. The backend gets ingress-nginx's forwarded headers and a request id,
 //! over pooled connections, and answers with 1 KiB.
 
-use std::net::SocketAddr;
-
 use anyhow::ensure;
-use lodesman_testkit::{Client, HOST, Protocol, Request};
+use lodesman_testkit::{Client, HOST, Request, eventually};
+
+use super::contender::Contender;
+use super::workload::Workload;
 
 pub const RULE_HEADER: (&str, &str) = ("x-canary", "always");
 pub const RULE_COOKIE: (&str, &str) = ("ring", "staff");
 pub const NEW_PERCENT: usize = 20;
 pub const OLD_PERCENT: usize = 100 - NEW_PERCENT;
 pub const REPLY_BYTES: usize = 1024;
+pub const LARGE_PATH: &str = "/large";
+pub const LARGE_BYTES: usize = 1 << 20;
 
 /// So high that no contender reconnects, on either side, within a round.
 pub const REQUESTS_PER_CONNECTION: u32 = 100_000_000;
@@ -40,9 +43,13 @@ pub const FORWARDED: [&str; 9] = [
     "x-scheme",
 ];
 
-pub async fn verify(address: SocketAddr) -> anyhow::Result<()> {
+/// Asks in the workload's protocol.
+pub async fn verify(contender: &Contender, workload: Workload) -> anyhow::Result<()> {
     const DRAWS: usize = 2000;
-    let mut client = Client::plain(address, Protocol::Http1).await?;
+    let mut client = match workload.is_secure() {
+        true => Client::tls(contender.https(), HOST, workload.protocol()).await?,
+        false => Client::plain(contender.http(), workload.protocol()).await?,
+    };
 
     let cookie = format!("session=1; {}={}", RULE_COOKIE.0, RULE_COOKIE.1);
     for (name, value) in [RULE_HEADER, ("cookie", &cookie)] {
@@ -61,6 +68,13 @@ pub async fn verify(address: SocketAddr) -> anyhow::Result<()> {
     for name in FORWARDED {
         let value = listed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
         ensure!(value.is_some_and(|value| !value.is_empty()), "the backend got no {name}");
+    }
+
+    let length = client.try_send(&Request::get(LARGE_PATH)).await?.body.len();
+    ensure!(length == LARGE_BYTES, "the large reply had {length} bytes");
+    if contender.setup.logs {
+        let lines = || contender.process.stdout().matches("lodesman-bench").count();
+        eventually("each request is logged", async || lines() == DRAWS).await;
     }
     Ok(())
 }

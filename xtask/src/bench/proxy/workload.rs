@@ -1,18 +1,36 @@
 //! What the clients do during one measurement.
 
+mod ab;
+mod h2load;
+mod wrk;
+
+use std::fs;
 use std::time::Duration;
 
 use anyhow::ensure;
-use lodesman_testkit::{Process, Wrk, WrkReport, tools};
+use lodesman_testkit::{Process, Protocol};
 
 use super::contender::Contender;
-use super::work::{REPLY_BYTES, REQUEST_HEADERS};
 use crate::bench::machine::{Core, CpuClock};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+/// The group decides what a handshake costs, and systems differ in which they put first.
+const OPENSSL_SETTINGS: &str =
+    "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\nGroups = X25519\n";
+
+/// The requests in flight, at most.
+const CONCURRENCY: u32 = 64;
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
-    /// HTTP/1.1 with keep-alive, as fast as replies come
     Http1,
+    Tls,
+    Http2,
+    Handshake,
+    Large,
+    /// Each connection rests for a random time after a reply, this long on average.
+    Paced(Duration),
+    /// Asks each of the contender's routes in turn.
+    Tour,
 }
 
 /// One contender in one round.
@@ -21,20 +39,29 @@ pub struct Sample {
     /// Per request, user and system, over all threads.
     pub cpu_microseconds: f64,
     pub requests_per_second: f64,
-    pub p99_milliseconds: f64,
-    /// The most that has been resident since the start.
-    pub memory_mebibytes: f64,
+    pub p99_milliseconds: Option<f64>,
+}
+
+/// What a load generator reports.
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    requests: u64,
+    failures: u64,
+    requests_per_second: f64,
+    p99: Option<Duration>,
 }
 
 impl Workload {
-    pub fn description(self) -> String {
-        match self {
-            Self::Http1 => {
-                format!(
-                    "HTTP/1.1, {CONNECTIONS} keep-alive connections, {REPLY_BYTES}-byte replies:"
-                )
-            }
-        }
+    pub fn paced(requests_per_second: f64) -> Self {
+        Self::Paced(Duration::from_secs_f64(f64::from(CONCURRENCY) / requests_per_second))
+    }
+
+    pub fn is_secure(self) -> bool {
+        matches!(self, Self::Tls | Self::Http2 | Self::Handshake)
+    }
+
+    pub fn protocol(self) -> Protocol {
+        if self == Self::Http2 { Protocol::Http2 } else { Protocol::Http1 }
     }
 
     pub async fn measure(
@@ -43,31 +70,33 @@ impl Workload {
         core: Core,
         seconds: u32,
     ) -> anyhow::Result<Sample> {
-        let before = CpuClock::read(&contender.process)?;
-        let report = match self {
-            Self::Http1 => wrk(contender, core, seconds).await?,
+        let (mut command, read): (_, fn(&str) -> _) = match self {
+            Self::Http2 => (h2load::command(contender, core, seconds)?, h2load::read),
+            Self::Handshake => (ab::command(contender, core, seconds)?, ab::read),
+            _ => (wrk::command(self, contender, core, seconds)?, wrk::read),
         };
+        let settings = contender.folder().join("openssl.cnf");
+        fs::write(&settings, OPENSSL_SETTINGS)?;
+        command.env("OPENSSL_CONF", settings);
+
+        let before = CpuClock::read(&contender.process)?;
+        let mut load = Process::spawn(&mut command);
+        // Polling for the exit meanwhile would disturb the cores under measurement.
+        tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+        let has_succeeded = load.exited().await.success();
         let cpu = CpuClock::read(&contender.process)?.since(&before);
-        let WrkReport { requests, failures, requests_per_second, p99 } = report;
-        let name = contender.name;
+
+        let (name, output) = (contender.name, load.stdout());
+        let Some(Outcome { requests, failures, requests_per_second, p99 }) =
+            read(&output).filter(|_| has_succeeded)
+        else {
+            anyhow::bail!("the load on {name} failed:\n{output}{}", load.stderr());
+        };
         ensure!(requests > 0 && failures == 0, "{name} failed {failures} of {requests} requests");
         Ok(Sample {
             cpu_microseconds: cpu.as_secs_f64() * 1e6 / requests as f64,
             requests_per_second,
-            p99_milliseconds: p99.as_secs_f64() * 1e3,
-            memory_mebibytes: contender.process.peak_memory() as f64 / f64::from(1 << 20),
+            p99_milliseconds: p99.map(|p99| p99.as_secs_f64() * 1e3),
         })
     }
-}
-
-const CONNECTIONS: u32 = 64;
-
-async fn wrk(contender: &Contender, core: Core, seconds: u32) -> anyhow::Result<WrkReport> {
-    let address = contender.address();
-    let load = Wrk { address, headers: REQUEST_HEADERS, connections: CONNECTIONS, seconds };
-    let mut wrk = Process::spawn(core.command(&tools::WRK.path()?)?.args(load.arguments()));
-    // Polling for the exit meanwhile would disturb the cores under measurement.
-    tokio::time::sleep(Duration::from_secs(seconds.into())).await;
-    ensure!(wrk.exited().await.success(), "wrk failed: {}", wrk.stderr());
-    WrkReport::parse(&wrk.stdout())
 }

@@ -30,22 +30,29 @@ impl Recipe for Traefik {
         let ((header, header_value), (cookie, cookie_value)) = (RULE_HEADER, RULE_COOKIE);
         let by_cookie = format!("HeaderRegexp(`Cookie`, `(^|; ){cookie}={cookie_value}(;|$)`)");
         let by_header = format!("Header(`{header}`, `{header_value}`)");
-        let router =
-            |rule, service| json!({"rule": rule, "service": service, "middlewares": ["forwarded"]});
+        let (by_host, by_rule) =
+            (format!("Host(`{HOST}`)"), format!("Host(`{HOST}`) && ({by_cookie} || {by_header})"));
+        let router = |scheme: &str, rule: &str, service: &str| json!({"entryPoints": [scheme], "rule": rule, "service": service, "middlewares": [scheme]});
+        // Traefik adds the other forwarded headers by itself.
+        let forwarded = |scheme| {
+            json!({"headers": {"customRequestHeaders": {
+                "X-Request-ID": "0123456789abcdef0123456789abcdef",
+                "X-Forwarded-Scheme": scheme,
+                "X-Scheme": scheme,
+            }}})
+        };
+        let pair = json!({"certFile": site.pem, "keyFile": site.pem});
         let service =
             |address| json!({"loadBalancer": {"servers": [{"url": format!("http://{address}")}]}});
-        let routes = json!({"http": {
+        let routes = json!({"tls": {"stores": {"default": {"defaultCertificate": pair}}}, "http": {
             // The longer rule is tried first.
             "routers": {
-                "rules": router(format!("Host(`{HOST}`) && ({by_cookie} || {by_header})"), "new"),
-                "split": router(format!("Host(`{HOST}`)"), "split"),
+                "rules": router("http", &by_rule, "new"),
+                "split": router("http", &by_host, "split"),
+                "secure-rules": router("https", &by_rule, "new"),
+                "secure-split": router("https", &by_host, "split"),
             },
-            // Traefik adds the other forwarded headers by itself.
-            "middlewares": {"forwarded": {"headers": {"customRequestHeaders": {
-                "X-Request-ID": "0123456789abcdef0123456789abcdef",
-                "X-Forwarded-Scheme": "http",
-                "X-Scheme": "http",
-            }}}},
+            "middlewares": {"http": forwarded("http"), "https": forwarded("https")},
             "services": {
                 "old": service(site.old),
                 "new": service(site.new),
@@ -60,7 +67,10 @@ impl Recipe for Traefik {
 
         let settings = json!({
             "global": {"checkNewVersion": false, "sendAnonymousUsage": false},
-            "entryPoints": {"web": {"address": site.http}},
+            "entryPoints": {
+                "http": {"address": site.http},
+                "https": {"address": site.https, "http": {"tls": {"options": "default"}}},
+            },
             "providers": {"file": {"filename": routes_file, "watch": false}},
             "serversTransport": {"maxIdleConnsPerHost": 320},
             "log": {"level": "ERROR"},
