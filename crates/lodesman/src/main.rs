@@ -2,6 +2,7 @@
 
 mod columns;
 mod commands;
+mod error_log;
 mod go;
 mod output;
 mod routes;

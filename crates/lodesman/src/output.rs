@@ -13,6 +13,8 @@ use serde::Serialize;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
+use crate::error_log::{self, ErrorLog};
+
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const BLUE: Style = AnsiColor::Blue.on_default();
@@ -57,12 +59,23 @@ pub fn warning(message: &str) {
 }
 
 pub fn start_logging(level: Level) {
+    log_to(io::stderr, level);
+}
+
+/// Like [`start_logging`], for a program that must go on while stderr is blocked.
+pub fn start_logging_aside(level: Level) -> anyhow::Result<()> {
+    error_log::start().context("cannot start a thread")?;
+    log_to(|| ErrorLog, level);
+    Ok(())
+}
+
+fn log_to<W: Write + 'static>(writer: fn() -> W, level: Level) {
     // Libraries log each failed request, which our own messages already cover.
     let own = Targets::new().with_target("lodesman", level);
     tracing_subscriber::fmt()
         .with_max_level(level)
         .with_target(false)
-        .with_writer(io::stderr)
+        .with_writer(writer)
         .with_ansi(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
         // It would report a closed stderr on stderr, and panic.
         .log_internal_errors(false)

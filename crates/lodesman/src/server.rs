@@ -16,6 +16,9 @@ use crate::{
     routes::{FileRoutes, Refresh},
 };
 
+/// A read may fail for a passing reason, such as a lack of descriptors, that no edit follows.
+const REREAD_INTERVAL: Duration = Duration::from_secs(5);
+
 /// Runs `main` on the runtime that also serves probes and metrics. Workers have their own.
 pub fn block_on<T>(main: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -123,9 +126,14 @@ impl Feed {
     }
 
     fn follow_files(self, mut routes: FileRoutes, mut watcher: Watcher) {
+        let mut has_failed = false;
         while !self.applied.is_closed() {
-            watcher.wait();
+            match has_failed {
+                true => _ = watcher.wait_for(REREAD_INTERVAL),
+                false => watcher.wait(),
+            }
             let refresh = routes.refresh();
+            has_failed = refresh.failed;
             let changes = refresh.changes;
             self.apply(refresh);
             if changes > 0 {

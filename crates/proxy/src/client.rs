@@ -4,15 +4,18 @@ mod http1;
 mod http2;
 mod io;
 mod opening;
+mod streams;
 mod tunnel;
 
 use std::{
     cell::{Cell, RefCell},
     rc::Rc,
+    task::Poll,
     time::{Duration, Instant},
 };
 
 use lodesman_routing::Connection;
+use socket2::SockRef;
 use tokio::{net::TcpStream, time::timeout};
 pub(crate) use tunnel::{Tunnel, relay};
 
@@ -30,11 +33,11 @@ use crate::{
 /// How long a client may take over its handshake, or over a request's head.
 pub(crate) const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a client may take no more of a response.
-const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+const SEND_TIMEOUT: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 60 });
 /// ingress-nginx sets no limit on a connection that is passed through; this one reaps dead ones.
 const PASSTHROUGH_TIMEOUT: Duration = Duration::from_hours(24);
 /// How often a connection with a request in flight looks at its deadlines.
-const BUSY_TICK: Duration = Duration::from_secs(5);
+const BUSY_TICK: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 5 });
 /// In a drain, a connection this quiet is closed; a busier one is told so in its next response.
 const QUIET: Duration = Duration::from_millis(500);
 
@@ -48,6 +51,9 @@ pub(crate) struct Client {
     pub is_retired: Cell<bool>,
     /// Left by a request that was answered with 101.
     pub tunnel: Cell<Option<Box<Tunnel>>>,
+    /// Left by a response's body for its HTTP/2 stream, to tell which side that waits for.
+    pub last_body_poll: Cell<Option<Poll<()>>>,
+    resets_at_close: Cell<bool>,
     wire: RefCell<Wire>,
     requests: Cell<u32>,
     in_flight: Cell<u32>,
@@ -81,6 +87,8 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
         is_retired: Cell::new(false),
         has_unread_body: Cell::new(false),
         tunnel: Cell::new(None),
+        last_body_poll: Cell::new(None),
+        resets_at_close: Cell::new(false),
         wire: RefCell::new(Wire::new(stream)),
         requests: Cell::new(0),
         in_flight: Cell::new(0),
@@ -135,9 +143,12 @@ impl Client {
         self.requests.get() >= requests || self.is_retired.get()
     }
 
-    /// Makes the close a reset, so that a cut-off response cannot pass for a whole one.
-    pub fn abort(&self) {
-        drop(self.wire.borrow().stream.socket().set_zero_linger());
+    /// With a reset, a response that only the close ends cannot pass for whole, whoever cuts it off.
+    pub fn reset_at_close(&self, resets: bool) {
+        if self.resets_at_close.replace(resets) != resets {
+            let linger = resets.then_some(Duration::ZERO);
+            drop(SockRef::from(self.wire.borrow().stream.socket()).set_linger(linger));
+        }
     }
 
     /// `false` when the client has left, or stays silent.

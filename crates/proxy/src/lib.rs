@@ -6,7 +6,10 @@
 mod admin;
 mod client;
 pub mod codecs;
+#[cfg(test)]
+mod fault_tests;
 mod listen;
+mod panics;
 mod proxy_protocol;
 mod request;
 mod server;

@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
     rc::Rc,
     sync::{Arc, atomic::Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -23,6 +23,9 @@ const BACKLOG: i32 = 65_535;
 
 /// When descriptors run out, connections wait in the backlog for this long at a time.
 pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+/// For listeners, runtimes, watches and probes.
+const OWN_DESCRIPTORS: u64 = 64;
 
 pub(crate) struct Listener {
     pub socket: TcpListener,
@@ -99,6 +102,13 @@ pub(crate) fn raise_descriptor_limit() {
     }
 }
 
+/// Clients get three quarters of the descriptors. With all of them, none could reach a backend.
+fn client_limit() -> usize {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let share = (limit.saturating_sub(OWN_DESCRIPTORS) / 4 * 3).max(limit / 4);
+    usize::try_from(share).unwrap_or(usize::MAX)
+}
+
 /// Runs until the drain begins.
 pub(crate) async fn accept(listener: Listener, worker: Rc<Worker>) {
     let shared = &worker.shared;
@@ -108,23 +118,26 @@ pub(crate) async fn accept(listener: Listener, worker: Rc<Worker>) {
     };
     let serve = async {
         shared.opened.cancelled().await;
-        let mut is_failing = false;
+        let (limit, mut warned) = (client_limit(), None::<Instant>);
         loop {
-            match socket
-                .accept()
-                .await
-                .and_then(|(socket, peer)| assign(socket, peer, listener.port, &worker))
-            {
-                Ok(()) => is_failing = false,
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    if !std::mem::replace(&mut is_failing, true) {
-                        tracing::warn!("cannot accept connections for now: {error}");
+            let cause = if shared.open.len() >= limit {
+                format!("the limit on open files leaves room for {limit}")
+            } else {
+                let accepted = socket.accept().await;
+                match accepted.and_then(|(new, peer)| assign(new, peer, listener.port, &worker)) {
+                    Ok(()) => continue,
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                    Err(error) => {
+                        worker.pool.close_idle();
+                        error.to_string()
                     }
-                    worker.pool.close_idle();
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
                 }
+            };
+            if warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+                warned = Some(Instant::now());
+                tracing::warn!("cannot accept connections for now: {cause}");
             }
+            tokio::time::sleep(ACCEPT_PAUSE).await;
         }
     };
     shared.draining.run_until_cancelled(serve).await;

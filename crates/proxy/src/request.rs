@@ -13,7 +13,7 @@ mod respond;
 pub(crate) mod response_rules;
 mod spool;
 
-use std::rc::Rc;
+use std::{pin::pin, rc::Rc};
 
 pub(crate) use body::RequestBody;
 use http::{Request, Response, StatusCode, Uri};
@@ -23,6 +23,7 @@ use respond::{Hangup, ResponseBody, reply, respond};
 
 use crate::{
     client::Client,
+    panics,
     telemetry::Record,
     upstream::{self, Answer},
 };
@@ -39,7 +40,9 @@ pub(crate) fn handle(
     let body = RequestBody::new(client, body);
     let mut record = Record::open(client, head);
     async move {
-        let outcome = match serve(&mut record, body).await {
+        let served = panics::contain_polls(pin!(serve(&mut record, body))).await;
+        let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into()))
+        {
             error if error_page::is_due(&record, &error) => {
                 Box::pin(error_page::fetch(&mut record, error)).await
             }
@@ -65,6 +68,8 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
         if body.awaits_buffering(record) {
             Box::pin(body.buffer_for(record)).await?;
         }
+        #[cfg(test)]
+        crate::fault_tests::trip(record, "serve");
         let forward = choose_version(record)?;
         let mut answer = upstream::forward(record, &forward, body).await?;
         let Some(target) = answer.internal_redirect.take() else {

@@ -18,6 +18,7 @@ use tokio::{net::TcpStream, runtime, sync::mpsc, task::spawn_local};
 use crate::{
     client,
     listen::{self, Accepted, Listener, Purpose},
+    panics,
     server::Shared,
     streams,
     telemetry::{LogBuffer, SeriesSet},
@@ -72,7 +73,8 @@ pub(crate) fn spawn(
         loop {
             tokio::select! {
                 Some(handover) = inbox.recv() => worker.take(handover),
-                _ = ticks.tick() => worker.tidy(),
+                // Were this loop to end, the worker would still be dealt connections.
+                _ = ticks.tick() => panics::contain(|| worker.tidy()).unwrap_or_default(),
                 () = worker.shared.stopped.cancelled() => return,
             }
         }
@@ -162,15 +164,5 @@ impl Worker {
         if self.index == 0 {
             self.shared.stream_ports.follow(&self.shared);
         }
-    }
-}
-
-/// Runs hyper's HTTP/2 streams on the worker's own thread.
-#[derive(Clone, Copy)]
-pub(crate) struct LocalExecutor;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
-    fn execute(&self, future: F) {
-        spawn_local(future);
     }
 }

@@ -47,6 +47,7 @@ impl Backend {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             protocol: Protocol::Http1,
             certificate: None,
+            resets: false,
             counts: Arc::default(),
         }
     }
@@ -81,6 +82,7 @@ pub struct BackendBuilder {
     address: SocketAddr,
     protocol: Protocol,
     certificate: Option<Certificate>,
+    resets: bool,
     counts: Arc<Counts>,
 }
 
@@ -104,6 +106,12 @@ impl BackendBuilder {
     /// Insists on TLS, with a certificate that nobody trusts.
     pub fn tls(mut self) -> Self {
         self.certificate = Some(Certificate::covering(&["backend.invalid"]));
+        self
+    }
+
+    /// Ends each connection with a reset instead of a close.
+    pub fn resetting(mut self) -> Self {
+        self.resets = true;
         self
     }
 
@@ -169,6 +177,9 @@ impl BackendBuilder {
                 while connections.try_join_next().is_some() {}
                 counts.connections.fetch_add(1, Ordering::Relaxed);
                 let _ = stream.set_nodelay(true);
+                if self.resets {
+                    let _ = stream.set_zero_linger();
+                }
                 let (serve, acceptor) = (Arc::clone(&serve), acceptor.clone());
                 connections.spawn(async move {
                     let Some(acceptor) = acceptor else { return serve(Box::new(stream)).await };

@@ -84,6 +84,11 @@ impl Process {
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
     }
 
+    /// How many files and sockets the program has open. Needs Linux.
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.id())).expect("Linux").count()
+    }
+
     fn signal(&mut self, signal: Signal) {
         // Once the child is reaped, its id may be another process's.
         if self.is_running() {

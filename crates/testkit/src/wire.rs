@@ -36,6 +36,11 @@ impl Wire {
         .await
     }
 
+    /// Says that nothing more will be sent, and stays open for reading.
+    pub async fn half_close(&mut self) {
+        self.stream.shutdown().await.expect("an open connection");
+    }
+
     /// Sends `request` byte for byte and reads the reply, which may come before all is sent.
     pub async fn exchange(&mut self, request: &Request) -> Reply {
         let _ = self.try_send(request.to_bytes()).await;

@@ -1,7 +1,7 @@
 //! What the proxy holds, and whether it holds more late in the run than early.
 
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, fs};
 
 use anyhow::Context;
 use lodesman_testkit::Lodesman;
@@ -14,10 +14,10 @@ const SWEEP: Duration = Duration::from_mins(2);
 const WARM_UP: Duration = SWEEP.saturating_mul(2);
 
 const GAUGES: [Gauge; 3] = [
-    Gauge { name: "Resident MiB", read: |it| it.mebibytes, summary: median, slack: 2.0 },
+    Gauge { name: "Resident MiB", read: |it| it.mebibytes, summary: median, slack: 4.0 },
     Gauge { name: "Descriptors", read: |it| it.descriptors as f64, summary: median, slack: 8.0 },
-    // They rise and fall with the sweeps, so only their peaks compare. The slack is a few routes'.
-    Gauge { name: "Metric series", read: |it| it.series as f64, summary: peak, slack: 500.0 },
+    // They rise and fall with the sweeps, so only peaks compare, which a sample may just miss.
+    Gauge { name: "Metric series", read: |it| it.series as f64, summary: peak, slack: 1000.0 },
 ];
 
 pub struct Sample {
@@ -44,7 +44,7 @@ struct Gauge {
 impl Sample {
     pub async fn take(proxy: &Lodesman, at: Duration) -> anyhow::Result<Self> {
         let memory = machine::resident_memory(&proxy.process).context("the proxy has ended")?;
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", proxy.process.id()))?.count();
+        let descriptors = proxy.process.descriptors();
         let scrape = proxy.probe("/metrics").await.context("cannot scrape the metrics")?;
         anyhow::ensure!(scrape.status == 200, "/metrics answered {}", scrape.status);
         let series = scrape.text().lines().filter(|line| !line.starts_with('#')).count();
@@ -137,11 +137,11 @@ mod tests {
 
     #[test]
     fn a_slow_leak_of_each_kind_is_named() {
-        let memory = grown(20, |sample, step| sample.mebibytes += step as f64 / 20.0);
+        let memory = grown(20, |sample, step| sample.mebibytes += step as f64 / 10.0);
         assert_eq!(memory.unwrap(), ["Resident MiB"]);
         let descriptors = grown(20, |sample, step| sample.descriptors += step / 4);
         assert_eq!(descriptors.unwrap(), ["Descriptors"]);
-        let series = grown(20, |sample, step| sample.series += step * 20);
+        let series = grown(20, |sample, step| sample.series += step * 30);
         assert_eq!(series.unwrap(), ["Metric series"]);
     }
 

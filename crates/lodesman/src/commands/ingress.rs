@@ -86,7 +86,7 @@ pub struct Ingress {
 
 impl Ingress {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
-        output::start_logging(Level::INFO);
+        output::start_logging_aside(Level::INFO)?;
         self.routing.https_port = self.https_port;
         self.other.warn();
         let Self { bind_address, http_port, https_port, healthz_port, workers, .. } = self;

@@ -19,6 +19,7 @@ mod client_certificates;
 mod cors;
 mod differential;
 mod error_pages;
+mod faults;
 mod grpc;
 mod guards;
 mod gzip;

@@ -45,6 +45,7 @@ pub(super) async fn serve(client: &Rc<Client>) {
         (End::Broken, _) => {}
         (End::Done, Some(tunnel)) => Box::pin(tunnel.run(Io(client.clone()))).await,
         (end, _) => {
+            client.reset_at_close(false);
             let lingers = client.has_unread_body.get() || matches!(end, End::Refused);
             drop(Box::pin(timeout(LINGER, close(client, lingers))).await);
         }

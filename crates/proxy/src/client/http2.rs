@@ -6,8 +6,8 @@ use hyper::{server::conn::http2, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep};
 
-use super::{BUSY_TICK, Client, io::Io};
-use crate::{request, worker::LocalExecutor};
+use super::{BUSY_TICK, Client, io::Io, streams::Streams};
+use crate::request;
 
 const CONCURRENT_STREAMS: u32 = 128;
 /// Above the limits that `request` applies, so that a client gets their statuses.
@@ -24,7 +24,7 @@ pub(super) async fn serve(client: &Rc<Client>) {
     client.wire.borrow_mut().gathered = Some(Vec::new());
     let service = service_fn(|request| request::handle(client, request));
     let mut connection = pin!(
-        http2::Builder::new(LocalExecutor)
+        http2::Builder::new(Streams(client.clone()))
             .max_concurrent_streams(CONCURRENT_STREAMS)
             .max_header_list_size(HEADER_LIST_LIMIT.max(client.head_room() as u32))
             .initial_stream_window_size(STREAM_WINDOW)

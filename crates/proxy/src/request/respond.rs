@@ -96,6 +96,9 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
     if is_last && record.head.version < Version::HTTP_2 && !status.is_informational() {
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
+    if record.head.version == Version::HTTP_10 && !headers.contains_key(header::CONTENT_LENGTH) {
+        client.reset_at_close(true);
+    }
     let lines = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4);
     record.sent_head = (FIXED_HEAD_LENGTH + lines.sum::<usize>()) as u64;
 
@@ -146,6 +149,12 @@ impl Body for ResponseBody {
             Some(filter) => filter.poll_frame(&mut this.source, cx),
             None => this.source.poll_frame(cx),
         };
+        #[cfg(test)]
+        crate::fault_tests::trip(record, "body");
+        record.client.last_body_poll.set(Some(match next {
+            Poll::Ready(_) => Poll::Ready(()),
+            Poll::Pending => Poll::Pending,
+        }));
         match ready!(next) {
             Some(Ok(frame)) => {
                 record.sent_body += frame.data_ref().map_or(0, Bytes::len) as u64;

@@ -9,7 +9,7 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use crate::server::Shared;
+use crate::{panics, server::Shared};
 
 /// Per worker. Past it, lines are dropped and counted.
 const BUFFER_LIMIT: usize = 8 << 20;
@@ -35,9 +35,13 @@ impl LogBuffer {
             self.dropped += 1;
             return false;
         }
-        let was_empty = self.lines.is_empty();
-        write(&mut self.lines);
-        was_empty
+        let start = self.lines.len();
+        // Half a line would spoil the next request's.
+        if panics::contain(|| write(&mut self.lines)).is_none() {
+            self.lines.truncate(start);
+            self.dropped += 1;
+        }
+        start == 0
     }
 }
 
@@ -77,5 +81,21 @@ impl LogWriter {
     pub async fn flushed(&self) {
         self.thread.unpark();
         let _elapsed = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.finished.cancelled()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_panics_is_dropped_whole() {
+        let mut buffer = LogBuffer::default();
+        buffer.append(|line| line.extend(b"first\n"));
+        buffer.append(|line| {
+            line.extend(b"half");
+            panic!("a bug");
+        });
+        assert_eq!((&buffer.lines[..], buffer.dropped), (&b"first\n"[..], 1));
     }
 }

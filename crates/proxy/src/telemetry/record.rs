@@ -7,9 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{
-    HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header, request::Parts,
-};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts};
 use lodesman_routing::{
     Endpoint, Member, Origin, Policy, RequestHead, Route, Scope, Settings, Visit,
 };
@@ -17,7 +15,7 @@ use smallvec::SmallVec;
 
 use super::access_log;
 use crate::request::{error_page::Covered, limit::Ticket};
-use crate::{client::Client, upstream::Failure};
+use crate::{client::Client, panics, upstream::Failure};
 
 /// nginx's status for a client that left before the response.
 const CLIENT_CLOSED: u16 = 499;
@@ -242,10 +240,6 @@ impl Record {
         if self.was_cut_off {
             self.complain(failure);
         }
-        // HTTP/1.0 has no framing that would show the cut.
-        if self.head.version == Version::HTTP_10 {
-            self.client.abort();
-        }
     }
 
     fn redirect(&self) -> Option<&InternalRedirect> {
@@ -276,7 +270,12 @@ impl Drop for Record {
         let now = Instant::now();
         self.ended = Some(now);
         self.client.request_ended(now);
-        self.client.worker.handle().series.lock().count(self, now);
-        access_log::write(self);
+        // If this runs because of a panic, a second one that got out would abort the process.
+        panics::contain(|| {
+            #[cfg(test)]
+            crate::fault_tests::trip(self, "drop");
+            self.client.worker.handle().series.lock().count(self, now);
+            access_log::write(self);
+        });
     }
 }

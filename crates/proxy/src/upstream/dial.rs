@@ -11,6 +11,7 @@ use std::{
 use foldhash::HashMap;
 use lodesman_objects::Name;
 use lodesman_routing::{Endpoint, TlsClient};
+use rustix::io::Errno;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{Target, failure::Cause, pool::Origin};
@@ -47,7 +48,14 @@ pub(super) async fn dial(target: &Target<'_>) -> Result<Stream, Cause> {
 }
 
 pub(crate) async fn connect(worker: &Worker, endpoint: &Endpoint) -> io::Result<TcpStream> {
-    TcpStream::connect(&*addresses(worker, endpoint).await?).await
+    let addresses = addresses(worker, endpoint).await?;
+    match TcpStream::connect(&*addresses).await {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::MFILE) => {
+            worker.pool.close_idle()
+        }
+        connected => return connected,
+    }
+    TcpStream::connect(&*addresses).await
 }
 
 /// The guard judges the very addresses that are dialled, so a name cannot change in between.

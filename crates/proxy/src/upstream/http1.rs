@@ -154,7 +154,8 @@ impl Exchange {
                 .decoder
                 .remaining()
                 .map_or(BODY_READ, |left| left.min(BODY_READ as u64) as usize);
-            if ready!(link.poll_fill(cx, room.max(HEAD_READ)))? == 0 && !self.decoder.end_at_close()
+            if ready!(link.poll_fill(cx, room.max(HEAD_READ)))? == 0
+                && (link.upload.was_reset() || !self.decoder.end_at_close())
             {
                 return Poll::Ready(Some(Err(Cause::Closed)));
             }

@@ -221,6 +221,8 @@ fn interpret(
         (None, false) => Decoder::UntilClose,
     };
     keeps_alive &= decoder != Decoder::UntilClose && !expected.closes;
+    // A body that it announces all the same may come late, and pass for the next response.
+    keeps_alive &= status != StatusCode::NO_CONTENT || !is_chunked && length.unwrap_or(0) == 0;
     Ok(Head { status, headers, internal_redirect, decoder, keeps_alive })
 }
 

@@ -1,7 +1,7 @@
 //! Writes a request to a backend, at the pace of the slower side.
 
 use std::{
-    io::IoSlice,
+    io::{ErrorKind, IoSlice},
     pin::Pin,
     task::{Context, Poll},
 };
@@ -31,6 +31,8 @@ enum State {
     Complete,
     /// A write failed. The backend may still have said why, so the response is read.
     Broken,
+    /// Likewise, and the write has used up the error: to a read, the reset now looks like a close.
+    Reset,
 }
 
 pub(super) enum Waiting {
@@ -57,6 +59,10 @@ impl Upload {
 
     pub fn is_complete(&self) -> bool {
         self.state == State::Complete
+    }
+
+    pub fn was_reset(&self) -> bool {
+        self.state == State::Reset
     }
 
     pub fn advance(
@@ -87,6 +93,9 @@ impl Upload {
                     self.state = State::Complete
                 }
                 Poll::Ready(Ok(_)) if count == 0 => {}
+                Poll::Ready(Err(error)) if error.kind() == ErrorKind::ConnectionReset => {
+                    self.state = State::Reset
+                }
                 Poll::Ready(_) => self.state = State::Broken,
             }
         }

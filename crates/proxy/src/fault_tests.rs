@@ -1,0 +1,109 @@
+//! Faults that the binary cannot be made to show: panics, and timeouts of a minute.
+
+use std::{fs, net::Ipv4Addr, num::NonZeroUsize};
+
+use lodesman_objects::{Files, Kind, ReadOptions};
+use lodesman_routing::{Options, Router};
+use lodesman_testkit::{
+    Backend, Client, ConfigMap, DEADLINE, Ingress, Load, Manifest, Protocol, Request, Wire, body,
+};
+
+use crate::{Config, Proxy, telemetry::Record};
+
+const ENDLESS: usize = 1 << 30;
+
+/// Panics if the request names `place`.
+pub(crate) fn trip(record: &Record, place: &str) {
+    let places = record.head.headers.get("x-panic").and_then(|value| value.to_str().ok());
+    assert!(!places.is_some_and(|places| places.contains(place)), "a bug in {place}");
+}
+
+#[tokio::test]
+async fn a_panic_ends_only_its_own_request() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app);
+    let address = proxy.addresses().http;
+    let load = Load::start(address, &Request::post("/").body("hello"), 4);
+    for protocol in Protocol::ALL {
+        let mut client = Client::plain(address, protocol).await.unwrap();
+        // A panic in a `Drop` that runs because of another would abort the process.
+        for (places, outcome) in [
+            ("serve", Some("500")),
+            ("drop", Some("app")),
+            ("serve, drop", Some("500")),
+            ("body", None),
+            ("body, drop", None),
+        ] {
+            let reply = client.try_send(&Request::get("/").header("x-panic", places)).await;
+            let seen = reply.ok().map(|reply| reply.outcome());
+            assert_eq!(seen.as_deref(), outcome, "{protocol:?}: {places}");
+            // HTTP/1.1 has no other way to break off a response.
+            if outcome.is_none() && protocol == Protocol::Http1 {
+                client = Client::plain(address, protocol).await.unwrap();
+            }
+            assert_eq!(client.send(&Request::get("/")).await.outcome(), "app");
+            load.advance(10).await;
+        }
+    }
+    let report = load.finish().await;
+    assert!(report.failures.is_empty(), "{report:?}");
+    assert_eq!(proxy.drain().await, 0, "a connection was never let go");
+}
+
+#[tokio::test]
+async fn a_stream_without_a_window_is_reset_and_one_that_waits_for_its_backend_is_not() {
+    let (app, mut accepted) = Backend::named("app").manual();
+    let proxy = in_front_of(&app);
+    let mut client = Client::plain(proxy.addresses().http, Protocol::Http2).await.unwrap();
+    let mut open = async |length: usize| {
+        let request = Request::get("/");
+        tokio::join!(client.stream(&request, body::whole("")), async {
+            let mut backend = accepted.next_request().await;
+            backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\na")).await;
+            backend
+        })
+    };
+    let (patient, mut slow) = open(2).await;
+    let (stalled, mut fast) = open(ENDLESS).await;
+    fast.flood(ENDLESS - 1, DEADLINE).await;
+    assert_eq!(fast.until_closed().await, "");
+    assert!(body::rest(stalled.into_body()).await.is_err());
+
+    slow.send("b").await;
+    assert_eq!(body::rest(patient.into_body()).await.unwrap().0, "ab");
+}
+
+#[tokio::test]
+async fn an_http1_client_that_stops_reading_is_closed_and_frees_its_backend() {
+    let (app, mut accepted) = Backend::named("app").manual();
+    let proxy = in_front_of(&app);
+    let mut client = Wire::connect(proxy.addresses().http).await;
+    client.send(Request::get("/").to_bytes()).await;
+    let mut backend = accepted.next_request().await;
+    backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {ENDLESS}\r\n\r\n")).await;
+    backend.flood(ENDLESS, DEADLINE).await;
+    assert_eq!(backend.until_closed().await, "");
+    assert!(client.until_closed().await.len() < ENDLESS);
+}
+
+fn in_front_of(backend: &Backend) -> Proxy {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = ConfigMap::default()
+        .set("disable-access-log", "true")
+        .set("worker-shutdown-timeout", "20s");
+    for (name, text) in [
+        ("service.json", backend.render()),
+        ("ingress.json", Ingress::to(backend.name()).render()),
+        ("settings.json", settings.render()),
+    ] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let reading = ReadOptions { namespace: "default".into(), kinds: Kind::ROUTING.into() };
+    let configmap = ConfigMap::REFERENCE.parse().ok();
+    let mut router = Router::new(Options { from_files: true, configmap, ..Options::default() });
+    router.apply(Files::new(vec![folder.path().into()], reading).relist().changes);
+    let (bind_address, workers) = (Some(Ipv4Addr::LOCALHOST.into()), NonZeroUsize::new(1));
+    let proxy = Proxy::start(Config { bind_address, workers, ..Config::default() }).unwrap();
+    proxy.serve(router.table());
+    proxy
+}
