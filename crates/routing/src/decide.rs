@@ -198,22 +198,27 @@ impl<'t> Walk<'t, '_> {
     /// The backend gets the raw path, and may not read it as we do.
     fn compare_readings(&self, outcome: &Result<(), Reply>) -> Result<(), Reply> {
         let raw = self.request.uri.path().as_bytes();
-        if !self.host.has_guards {
+        if !self.host.has_guards || self.start == raw && !path::has_separators(raw) {
             return Ok(());
         }
+        let refusal = || Reply::new(StatusCode::BAD_REQUEST, TWO_READINGS);
         let guards =
             |walk: &Walk| walk.route.map(|route| (route.policy.guards, route.is_acme_challenge()));
-        let others = (self.start != raw).then(|| path::other_readings(raw)).into_iter().flatten();
-        let lenient = path::lenient_reading(raw).map(|start| (start, true));
-        for (start, is_lenient) in others.map(|start| (start, false)).chain(lenient) {
-            let mut other = Walk { start: &start, route: None, visit: None, ..*self };
+        // A challenge is spared the host's client certificates, which guard all other routes.
+        let is_spared = self.route.is_some_and(|route| route.is_acme_challenge());
+        for path::Reading { path, is_cleaned, .. } in path::readings(raw).ok_or_else(refusal)? {
+            if path == self.start {
+                continue;
+            }
+            let mut other = Walk { start: &path, route: None, visit: None, ..*self };
             let is_refused = other.run().is_err_and(|reply| reply.status.as_u16() >= 400);
             // `/login;jsessionid=1` is an honest path, and harmless if `/login` has no guard.
-            if is_lenient && other.route.is_none_or(|route| !route.policy.is_guarded()) {
+            let is_open = other.route.is_none_or(|route| !route.policy.is_guarded());
+            if is_cleaned && is_open && !is_spared {
                 continue;
             }
             if guards(&other) != guards(self) || is_refused && outcome.is_ok() {
-                return Err(Reply::new(StatusCode::BAD_REQUEST, TWO_READINGS));
+                return Err(refusal());
             }
         }
         Ok(())

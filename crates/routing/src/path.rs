@@ -1,8 +1,12 @@
 //! The normal form of a request's path, which routes are matched against.
 
+mod readings;
+
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+
+pub(crate) use self::readings::{Reading, climbs, has_separators, readings};
 
 /// What may not stand unescaped in a path.
 pub(crate) const PATH_ESCAPES: &AsciiSet = &URL_ESCAPES.add(b'#').add(b'%').add(b'?');
@@ -48,22 +52,6 @@ pub(crate) fn normalise(raw: &[u8]) -> Option<Cow<'_, [u8]>> {
         path.push(b'/');
     }
     Some(Cow::Owned(path))
-}
-
-/// How a backend that does not normalise may read the path: as written, or merely decoded.
-pub(crate) fn other_readings(raw: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    // Bytes that can only be sent escaped are no other spelling of anything.
-    let as_written = decode(raw, |byte| !byte.is_ascii_graphic());
-    as_written.into_iter().chain([percent_decode(raw).collect()])
-}
-
-/// How a lenient backend may read the path, if that differs: servlet containers drop a segment's
-/// `;parameters`, and browsers' URL parsers take `\` for `/`. For them `/open/..;/admin` climbs.
-pub(crate) fn lenient_reading(raw: &[u8]) -> Option<Vec<u8>> {
-    memchr::memchr2(b';', b'\\', raw)?;
-    let segments = raw.split(|byte| matches!(byte, b'/' | b'\\'));
-    let bare = segments.filter_map(|segment| segment.split(|&byte| byte == b';').next());
-    normalise(&bare.collect::<Vec<_>>().join(&b'/')).map(Cow::into_owned)
 }
 
 pub(crate) fn escape(bytes: &[u8], escapes: &'static AsciiSet, into: &mut String) {

@@ -154,7 +154,7 @@ impl std::fmt::Display for Remote {
 /// Whether some server could read a `..` in this target's path.
 pub(crate) fn climbs(target: &str) -> bool {
     let path = percent_decode_str(target.split('?').next().unwrap_or(target)).collect::<Vec<_>>();
-    path.split(|byte| matches!(byte, b'/' | b'\\' | b';')).any(|segment| segment == b"..")
+    crate::path::climbs(&path)
 }
 
 fn split_authority(text: &str) -> Option<(&str, Option<u16>)> {

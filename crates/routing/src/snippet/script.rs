@@ -181,7 +181,7 @@ impl Visit {
         let scope = Scope { request, route: Some(route), member: None, visit: Some(self) };
         let (path, query) = (bounded(target.path(&scope))?, bounded(target.query(&scope))?);
         // `/static../admin` must not become `/files/../admin`, which a backend would resolve.
-        if path.split(|&byte| byte == b'/').any(|segment| segment == b"..") {
+        if crate::path::climbs(&path) {
             return Err(Reply::new(StatusCode::BAD_REQUEST, "the rewritten path climbs with `..`"));
         }
         (self.path, self.query) = (path, Some(query));

@@ -1,0 +1,98 @@
+//! What backends may make of a path. They clean it in different ways, and in different orders.
+
+use percent_encoding::percent_decode;
+
+use super::decode;
+
+/// An honest path has a dozen at most.
+const READING_LIMIT: usize = 32;
+
+/// The steps that leave escapes as they are, or decode only those that RFC 3986 calls harmless.
+const STEPS: [fn(&[u8]) -> Vec<u8>; 5] =
+    [merge_slashes, resolve_dots, drop_parameters, turn_backslashes, decode_unreserved];
+
+pub(crate) struct Reading {
+    pub path: Vec<u8>,
+    /// It is not the path as written, nor merely decoded.
+    pub is_cleaned: bool,
+    is_decoded: bool,
+}
+
+/// Whether a path that is normal can still be read in another way.
+pub(crate) fn has_separators(raw: &[u8]) -> bool {
+    memchr::memchr2(b';', b'\\', raw).is_some()
+}
+
+/// What any steps in any order lead to, with one decoding among them. `None` if that is too much.
+pub(crate) fn readings(raw: &[u8]) -> Option<Vec<Reading>> {
+    // Bytes that can only be sent escaped are no other spelling of anything.
+    let path = decode(raw, |byte| !byte.is_ascii_graphic())?;
+    let mut all = vec![Reading { path, is_cleaned: false, is_decoded: false }];
+    let mut done = 0;
+    while let Some(from) = all.get(done) {
+        let decoded = (!from.is_decoded).then(|| Reading {
+            path: percent_decode(&from.path).collect(),
+            is_cleaned: from.is_cleaned,
+            is_decoded: true,
+        });
+        let steps = &STEPS[..STEPS.len() - usize::from(from.is_decoded)];
+        let cleaned =
+            steps.iter().map(|step| Reading { path: step(&from.path), is_cleaned: true, ..*from });
+        for next in decoded.into_iter().chain(cleaned).collect::<Vec<_>>() {
+            let is_known =
+                |each: &Reading| each.path == next.path && each.is_decoded <= next.is_decoded;
+            if !all.iter().any(is_known) {
+                all.push(next);
+            }
+        }
+        if all.len() > READING_LIMIT {
+            return None;
+        }
+        done += 1;
+    }
+    Some(all)
+}
+
+/// Whether some server could read a `..` in this decoded path.
+pub(crate) fn climbs(path: &[u8]) -> bool {
+    path.split(|byte| matches!(byte, b'/' | b'\\' | b';')).any(|segment| segment == b"..")
+}
+
+fn merge_slashes(path: &[u8]) -> Vec<u8> {
+    let mut merged = path.to_vec();
+    merged.dedup_by(|next, last| *next == b'/' && *last == b'/');
+    merged
+}
+
+/// An empty segment counts as one, so `/a//..` is `/a`.
+fn resolve_dots(path: &[u8]) -> Vec<u8> {
+    let mut resolved = Vec::with_capacity(path.len());
+    for segment in segments(path) {
+        match segment {
+            b"." => {}
+            b".." => resolved.truncate(memchr::memrchr(b'/', &resolved).unwrap_or(0)),
+            _ => resolved.extend([b"/", segment].into_iter().flatten()),
+        }
+    }
+    if resolved.is_empty() { b"/".into() } else { resolved }
+}
+
+/// As servlet containers do.
+fn drop_parameters(path: &[u8]) -> Vec<u8> {
+    let bare = segments(path).filter_map(|segment| segment.split(|&byte| byte == b';').next());
+    bare.flat_map(|segment| [b"/", segment]).flatten().copied().collect()
+}
+
+/// As browsers' URL parsers do, and servers on Windows.
+fn turn_backslashes(path: &[u8]) -> Vec<u8> {
+    path.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect()
+}
+
+fn decode_unreserved(path: &[u8]) -> Vec<u8> {
+    let is_unreserved = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    decode(path, is_unreserved).unwrap_or_else(|| path.into())
+}
+
+fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').skip(1)
+}
