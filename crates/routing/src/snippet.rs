@@ -38,6 +38,8 @@ pub(crate) struct Snippets {
     pub auth_variables: Vec<(Name, Template)>,
     /// `internal`: only a rewritten request gets here.
     pub is_internal: bool,
+    /// A rule refuses requests by more than their address.
+    pub judges_requests: bool,
     pub server: Option<Arc<Block>>,
     /// The rules of the request to the auth server.
     pub auth: Option<Arc<Block>>,

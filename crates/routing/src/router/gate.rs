@@ -6,7 +6,7 @@ use lodesman_objects::{Diagnostic, FieldPath, Severity};
 
 use super::{host::Merger, ingress::Compiled};
 use crate::{
-    Route,
+    Member, Policy, Route,
     annotations::Closes,
     policy::{client_certificates::ClientAuth, handshake::HostHandshake},
     table::Gate,
@@ -18,12 +18,17 @@ const READING_GUARDS: [&str; 3] = ["auth-type", "auth-url", "auth-tls-secret"];
 
 impl Merger<'_> {
     /// `ingresses` stand oldest first.
-    pub(super) fn gate(&mut self, ingresses: &[&Compiled], routes: &mut [Arc<Route>]) -> Gate {
+    pub(super) fn gate(
+        &mut self,
+        ingresses: &[&Compiled],
+        routes: &mut [Arc<Route>],
+        server: Option<&Route>,
+    ) -> Gate {
         let mut wishes = ingresses.iter().map(|each| &each.policy.handshake);
         let with_ciphers = wishes.clone().find(|each| each.offer.ciphers.is_some());
         Gate {
             client_auth: self.client_auth(ingresses),
-            passthrough: self.passthrough(ingresses, routes),
+            passthrough: self.passthrough(ingresses, routes, server),
             handshake: HostHandshake {
                 offer: with_ciphers.map(|each| each.offer.clone()).unwrap_or_default(),
                 prefers_own_ciphers: wishes.find_map(|each| each.prefers_own_ciphers),
@@ -57,10 +62,11 @@ impl Merger<'_> {
         &mut self,
         ingresses: &[&Compiled],
         routes: &mut [Arc<Route>],
+        server: Option<&Route>,
     ) -> Option<Arc<Route>> {
         let asker = ingresses.iter().find(|each| each.policy.handshake.passes_through)?;
         let has_name = !self.name.is_empty() && !self.name.starts_with('*');
-        let root = routes.iter_mut().find(|it| &*it.path == "/" && !it.is_default_backend);
+        let root = routes.iter().position(|it| &*it.path == "/" && !it.is_default_backend);
         let Some(root) = root.filter(|_| has_name) else {
             let message = "it has no effect without a host that is no wildcard, and a path `/`";
             self.remark(Severity::Warning, asker, PASSTHROUGH, message.into());
@@ -69,9 +75,18 @@ impl Merger<'_> {
         let annotations = ingresses.iter().flat_map(|each| &each.object.annotations);
         let mut names =
             annotations.filter_map(|(name, _)| name.strip_prefix(self.prefix)?.strip_prefix('/'));
-        if let Some(guard) = names.find(|name| READING_GUARDS.contains(name)) {
-            let message = format!("`{guard}` cannot guard a connection that is passed through");
-            Arc::make_mut(&mut Arc::make_mut(root).policy).close(Closes::Route, guard);
+        let guard = (names.find(|name| READING_GUARDS.contains(name)))
+            .or_else(|| self.settings.blocks.reading_key())
+            .or_else(|| reading_guard(&routes[root].policy, server));
+        let cause = guard.map(|guard| format!("`{guard}`")).or_else(|| {
+            let exposed = routes.iter().find(|route| is_exposed(route, &routes[root]))?;
+            Some(format!("the rule for {:?}", exposed.path))
+        });
+        let root = &mut routes[root];
+        if let Some(cause) = cause {
+            let message = format!("{cause} cannot guard a connection that is passed through");
+            let policy = Arc::make_mut(&mut Arc::make_mut(root).policy);
+            policy.close(Closes::Route, guard.unwrap_or(PASSTHROUGH));
             self.remark(Severity::Error, asker, PASSTHROUGH, message).help =
                 Some("nothing is passed through, and the path `/` answers 503".into());
         }
@@ -114,4 +129,24 @@ impl Merger<'_> {
         let field = FieldPath::annotation(format!("{}/{annotation}", self.prefix));
         self.report(severity, ingress, field, message)
     }
+}
+
+/// A guard that has to read a request, and that no annotation's name gives away.
+fn reading_guard(policy: &Policy, server: Option<&Route>) -> Option<&'static str> {
+    let guards = [
+        ("global-auth-url", policy.external_auth.is_on()),
+        ("configuration-snippet", policy.snippets.judges_requests),
+        ("server-snippet", server.is_some_and(|server| server.policy.snippets.judges_requests)),
+    ];
+    guards.into_iter().find(|(_, is_set)| *is_set).map(|(name, _)| name)
+}
+
+/// Whether a connection to the root's backend would get round a guard of this route.
+fn is_exposed(route: &Route, root: &Route) -> bool {
+    let is_roots = |member: &Member| {
+        root.members().take(1).any(|own| own.backend.is_same_port(&member.backend))
+    };
+    route.policy.is_guarded()
+        && route.policy.guards != root.policy.guards
+        && route.members().any(is_roots)
 }

@@ -53,7 +53,7 @@ impl Merger<'_> {
         let by_age: Vec<_> = primaries.iter().map(|(ingress, _)| *ingress).collect();
         self.share_backend_tls(&by_age, &mut routes);
         routes.iter_mut().for_each(|route| furnish(route, server.as_ref()));
-        let gate = self.gate(&by_age, &mut routes);
+        let gate = self.gate(&by_age, &mut routes, server.as_deref());
         let has_guards = (routes.iter().chain(&server))
             .any(|route| route.policy.is_guarded() || route.is_acme_challenge());
         let app_root =

@@ -49,6 +49,12 @@ impl Blocks {
             .then(|| Reply::new(StatusCode::FORBIDDEN, "`block-cidrs` holds the address"))
     }
 
+    /// The key of a list that has to see a request's headers.
+    pub fn reading_key(&self) -> Option<&'static str> {
+        let lists = [("block-user-agents", &self.user_agents), ("block-referers", &self.referers)];
+        lists.into_iter().find(|(_, list)| !list.is_empty()).map(|(key, _)| key)
+    }
+
     pub fn by_header(&self, request: &RequestHead) -> Option<Reply> {
         let lists = [
             (&self.user_agents, header::USER_AGENT, "`block-user-agents` matches"),

@@ -48,6 +48,7 @@ impl Block {
         snippets.locations.extend_from_slice(&self.locations);
         snippets.auth_variables.extend_from_slice(&self.auth_variables);
         snippets.is_internal |= self.is_internal;
+        snippets.judges_requests |= self.judges_requests();
         self.apply_timeouts(&mut policy.timeouts);
         for (name, value) in &self.settings {
             policy.replacements.keeps_rules = true;
@@ -63,8 +64,11 @@ impl Block {
     }
 
     fn is_guard(&self) -> bool {
-        !self.access.is_empty()
-            || self.by_method.is_some()
+        !self.access.is_empty() || self.judges_requests()
+    }
+
+    fn judges_requests(&self) -> bool {
+        self.by_method.is_some()
             || self.is_internal
             || self.script.iter().any(Step::may_refuse)
             || self.locations.iter().any(|(_, block)| block.is_guard())

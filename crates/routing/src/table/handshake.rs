@@ -40,7 +40,8 @@ impl RouteTable {
         if let Some(route) = host.passthrough(&name) {
             let request = http::Request::new(());
             let request = RequestHead::imagined(&request, connection, &self.settings);
-            let is_let_in = route.policy.access.verdict(&request) != Some(false);
+            let is_let_in = route.policy.access.verdict(&request) != Some(false)
+                && self.settings.blocks.by_address(&request).is_none();
             let member = route.members().next().filter(|_| is_let_in);
             return member
                 .map_or(Handshake::Refused, |it| Handshake::PassThrough(it.backend.clone()));
