@@ -1,8 +1,16 @@
 //! The lists in a Secret's `ca.crl`. webpki reads none of version 1, which `openssl ca` makes.
 
+use std::sync::OnceLock;
+
 use foldhash::HashSet;
 use rustls::pki_types::{CertificateRevocationListDer, pem::PemObject};
-use x509_parser::{oid_registry::OID_X509_EXT_ISSUER_DISTRIBUTION_POINT, prelude::X509Certificate};
+use x509_parser::{
+    oid_registry::OID_X509_EXT_ISSUER_DISTRIBUTION_POINT,
+    prelude::{
+        DistributionPointName, GeneralName, IssuingDistributionPoint, ParsedExtension,
+        X509Certificate,
+    },
+};
 
 use super::trust::{ALGORITHMS, Distrust, is_signed};
 
@@ -16,6 +24,18 @@ struct List {
     signature: Vec<u8>,
     next_update: Option<i64>,
     serials: HashSet<Vec<u8>>,
+    /// A list may be megabytes long, so the key that has signed it is found only once.
+    signer: OnceLock<Vec<u8>>,
+    share: Option<Share>,
+}
+
+/// The certificates that a list speaks for, if not all of its issuer's.
+#[derive(Debug)]
+struct Share {
+    has_users: bool,
+    has_authorities: bool,
+    /// If there are any, a certificate must name one as the place of its list.
+    places: Vec<String>,
 }
 
 impl Revocations {
@@ -33,16 +53,19 @@ impl Revocations {
         now: i64,
     ) -> Result<(), Distrust> {
         let is_issuers = |list: &&List| {
-            list.issuer == certificate.issuer().as_raw()
-                && is_signed(issuer_key, ALGORITHMS.all, &list.signed, &list.signature)
+            list.issuer == certificate.issuer().as_raw() && list.is_signed_by(issuer_key)
         };
         let lists: Vec<_> = self.0.iter().filter(is_issuers).collect();
         let serial = certificate.serial.to_bytes_be();
-        if lists.is_empty() {
-            Err(Distrust::NoRevocationList)
-        } else if lists.iter().any(|list| list.serials.contains(&serial)) {
+        let mut covering = lists
+            .iter()
+            .filter(|list| list.share.iter().all(|share| share.holds(certificate)))
+            .peekable();
+        if lists.iter().any(|list| list.serials.contains(&serial)) {
             Err(Distrust::Revoked)
-        } else if lists.iter().all(|list| list.next_update.is_some_and(|next| next < now)) {
+        } else if covering.peek().is_none() {
+            Err(Distrust::NoRevocationList)
+        } else if covering.all(|list| list.next_update.is_some_and(|next| next < now)) {
             Err(Distrust::StaleRevocationList)
         } else {
             Ok(())
@@ -59,12 +82,59 @@ impl List {
         {
             return Err(format!("ca.crl needs the extension {}, which is not read", unknown.oid));
         }
+        let mut points =
+            list.extensions().iter().filter(|it| it.oid == OID_X509_EXT_ISSUER_DISTRIBUTION_POINT);
+        let share = points.next().map(|extension| match extension.parsed_extension() {
+            ParsedExtension::IssuingDistributionPoint(point) => Ok(Share::of(point)),
+            _ => Err("ca.crl has a distribution point that cannot be read"),
+        });
         Ok(Self {
+            signer: OnceLock::new(),
+            share: share.transpose()?,
             issuer: list.issuer().as_raw().into(),
             signed: list.tbs_cert_list.as_ref().into(),
             signature: list.signature_value.data.to_vec(),
             next_update: list.next_update().map(|time| time.timestamp()),
             serials: list.iter_revoked_certificates().map(|it| it.serial().to_bytes_be()).collect(),
         })
+    }
+
+    fn is_signed_by(&self, key: &[u8]) -> bool {
+        if self.signer.get().is_none()
+            && is_signed(key, ALGORITHMS.all, &self.signed, &self.signature)
+        {
+            self.signer.get_or_init(|| key.into());
+        }
+        self.signer.get().is_some_and(|signer| signer == key)
+    }
+}
+
+impl Share {
+    fn of(point: &IssuingDistributionPoint) -> Self {
+        let is_whole = point.only_some_reasons.is_none() && !point.only_contains_attribute_certs;
+        Self {
+            has_users: is_whole && !point.only_contains_ca_certs,
+            has_authorities: is_whole && !point.only_contains_user_certs,
+            places: point.distribution_point.iter().flat_map(places).collect(),
+        }
+    }
+
+    fn holds(&self, certificate: &X509Certificate) -> bool {
+        let points = certificate.extensions().iter().flat_map(|it| match it.parsed_extension() {
+            ParsedExtension::CRLDistributionPoints(points) => &points.points[..],
+            _ => &[],
+        });
+        let mut named = points.flat_map(|point| &point.distribution_point).flat_map(places);
+        let has_kind = if certificate.is_ca() { self.has_authorities } else { self.has_users };
+        has_kind && (self.places.is_empty() || named.any(|place| self.places.contains(&place)))
+    }
+}
+
+fn places(name: &DistributionPointName) -> Vec<String> {
+    match name {
+        DistributionPointName::FullName(names) => {
+            names.iter().map(GeneralName::to_string).collect()
+        }
+        DistributionPointName::NameRelativeToCRLIssuer(name) => vec![format!("{name:?}")],
     }
 }

@@ -39,6 +39,9 @@ struct Root {
     anchor: TrustAnchor<'static>,
     /// In seconds since the Unix epoch.
     validity: std::ops::RangeInclusive<i64>,
+    /// How many intermediates it allows below it. `None` if it is no authority, and stands only
+    /// for itself. webpki asks neither of an anchor.
+    reach: Option<usize>,
 }
 
 /// Why a chain is not trusted, in OpenSSL's words, which backends look for.
@@ -84,7 +87,7 @@ impl Trust {
             let anchor = webpki::anchor_from_trusted_cert(der)
                 .map_err(|cause| format!("{} in ca.crt is unfit: {cause}", each.subject()))?;
             let (anchor, validity) = (anchor.to_owned(), validity(each));
-            roots.push(Root { certificate: der.clone(), anchor, validity });
+            roots.push(Root { certificate: der.clone(), anchor, validity, reach: reach(each) });
         }
         Ok(Self {
             id: identity((pem, lists, depth)),
@@ -112,7 +115,10 @@ impl Trust {
         if is_self_issued(&parsed) && self.roots.iter().any(|root| root.certificate == *leaf) {
             return self.check_lists(&parsed, parsed.public_key().raw, seconds);
         }
-        let roots = self.roots.iter().filter(|root| root.validity.contains(&seconds));
+        let roots = self
+            .roots
+            .iter()
+            .filter(|root| root.reach.is_some() && root.validity.contains(&seconds));
         let outcome = match parsed.version() {
             X509Version::V1 => self.verify_version_1(&parsed, roots, seconds),
             _ => {
@@ -166,7 +172,9 @@ impl Trust {
     }
 
     fn check_path(&self, path: &VerifiedPath<'_>, now: i64) -> Result<(), Distrust> {
-        if path.intermediate_certificates().count() > self.depth {
+        let own = self.roots.iter().filter(|root| root.anchor == *path.anchor());
+        let reach = own.filter_map(|root| root.reach).max().unwrap_or(0);
+        if path.intermediate_certificates().count() > self.depth.min(reach) {
             return Err(Distrust::TooLong);
         }
         let Some(revocations) = &self.revocations else { return Ok(()) };
@@ -185,11 +193,10 @@ impl Trust {
         roots: impl Iterator<Item = &'r Root>,
         now: i64,
     ) -> Result<(), Distrust> {
-        let may_issue = |root: &X509Certificate| root.is_ca() || root.version() == X509Version::V1;
         let issuer = roots
             .filter(|root| root.anchor.name_constraints.is_none() && leaf.extensions().is_empty())
             .filter_map(|root| parse(&root.certificate).ok())
-            .find(|root| may_issue(root) && has_issued(root, leaf))
+            .find(|root| has_issued(root, leaf))
             .ok_or(Distrust::UnknownIssuer)?;
         self.check_lists(leaf, issuer.public_key().raw, now)
     }
@@ -223,6 +230,17 @@ fn has_issued(issuer: &X509Certificate, issued: &X509Certificate) -> bool {
     let (message, signature) = (issued.tbs_certificate.as_ref(), &issued.signature_value.data);
     issuer.subject().as_raw() == issued.issuer().as_raw()
         && is_signed(issuer.public_key().raw, ALGORITHMS.all, message, signature)
+}
+
+/// As OpenSSL judges a root.
+fn reach(root: &X509Certificate) -> Option<usize> {
+    let may_sign = root.key_usage().ok()?.map(|usage| usage.value.key_cert_sign());
+    let (is_authority, limit) = match root.basic_constraints().ok()? {
+        Some(constraints) => (constraints.value.ca, constraints.value.path_len_constraint),
+        None if root.version() == X509Version::V1 => (is_self_issued(root), None),
+        None => (may_sign.is_some(), None),
+    };
+    (is_authority && may_sign != Some(false)).then(|| limit.map_or(usize::MAX, |n| n as usize))
 }
 
 fn is_self_issued(certificate: &X509Certificate) -> bool {

@@ -4,6 +4,11 @@
 use std::time::Duration;
 
 use lodesman_objects::Key;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer,
+    CrlDistributionPoint, CrlIssuingDistributionPoint, CrlScope, DnType, IsCa, KeyIdMethod,
+    KeyPair, KeyUsagePurpose, date_time_ymd,
+};
 
 use super::*;
 use crate::tls::names::distinguished;
@@ -39,4 +44,75 @@ fn a_subject_is_printed_as_nginx_prints_it() {
         distinguished(parse(&alice).unwrap().subject()),
         r"emailAddress=alice@example.com,CN=alice,OU=b+OU=a,O=M\C3\BCller\, Inc.,ST=Bayern,C=DE"
     );
+}
+
+type Party = CertifiedIssuer<'static, KeyPair>;
+
+const AUTHORITY: IsCa = IsCa::Ca(BasicConstraints::Unconstrained);
+
+fn party(name: &str, issuer: Option<&Party>, adjust: impl FnOnce(&mut CertificateParams)) -> Party {
+    let (mut parameters, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    adjust(&mut parameters);
+    match issuer {
+        Some(issuer) => Party::signed_by(parameters, key, issuer).unwrap(),
+        None => Party::self_signed(parameters, key).unwrap(),
+    }
+}
+
+fn judge(root: &Party, list: &str, chain: &[&Party]) -> Result<(), Distrust> {
+    let data = [("ca.crt".into(), root.pem().into()), ("ca.crl".into(), list.into())].into();
+    let trust = Trust::read(&Secret { key: Key::new("default", "ca"), data }, 5).unwrap();
+    let chain: Vec<_> = chain.iter().map(|each| each.der().clone()).collect();
+    let now = UnixTime::since_unix_epoch(START_OF_2090);
+    trust.verify(&chain[0], &chain[1..], KeyUsage::client_auth(), now)
+}
+
+#[test]
+fn a_certificate_that_is_no_authority_stands_only_for_itself() {
+    for (is_ca, usages) in [
+        (IsCa::NoCa, Vec::new()),
+        (IsCa::ExplicitNoCa, vec![KeyUsagePurpose::KeyCertSign]),
+        (AUTHORITY, vec![KeyUsagePurpose::DigitalSignature]),
+    ] {
+        let pinned = party("alice", None, |it| (it.is_ca, it.key_usages) = (is_ca, usages));
+        assert_eq!(judge(&pinned, "", &[&pinned]), Ok(()));
+        let admin = party("admin", Some(&pinned), |_| {});
+        assert_eq!(judge(&pinned, "", &[&admin]), Err(Distrust::UnknownIssuer));
+    }
+}
+
+#[test]
+fn a_roots_own_bound_on_the_chain_holds() {
+    for (bound, expected) in [(0, Err(Distrust::TooLong)), (1, Ok(()))] {
+        let root =
+            party("root", None, |it| it.is_ca = IsCa::Ca(BasicConstraints::Constrained(bound)));
+        let middle = party("middle", Some(&root), |it| it.is_ca = AUTHORITY);
+        assert_eq!(judge(&root, "", &[&party("alice", Some(&middle), |_| {}), &middle]), expected);
+    }
+}
+
+#[test]
+fn a_list_for_some_certificates_does_not_clear_the_others() {
+    let place = |name| CrlDistributionPoint { uris: vec![format!("http://ca.test/{name}")] };
+    let root = party("root", None, |it| it.is_ca = AUTHORITY);
+    let alice = party("alice", Some(&root), |it| it.crl_distribution_points = vec![place("a")]);
+    for (name, scope, expected) in [
+        ("a", None, Ok(())),
+        ("a", Some(CrlScope::UserCertsOnly), Ok(())),
+        ("a", Some(CrlScope::CaCertsOnly), Err(Distrust::NoRevocationList)),
+        ("b", None, Err(Distrust::NoRevocationList)),
+    ] {
+        let point = CrlIssuingDistributionPoint { distribution_point: place(name), scope };
+        let list = CertificateRevocationListParams {
+            this_update: date_time_ymd(2000, 1, 1),
+            next_update: date_time_ymd(2100, 1, 1),
+            crl_number: 1.into(),
+            issuing_distribution_point: Some(point),
+            revoked_certs: Vec::new(),
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        let list = list.signed_by(&root).unwrap().pem().unwrap();
+        assert_eq!(judge(&root, &list, &[&alice]), expected, "{name} {scope:?}");
+    }
 }
