@@ -2,12 +2,16 @@
 
 mod dialect;
 
-use std::{fmt, ops::Range, sync::OnceLock};
+use std::{cell::Cell, fmt, ops::Range, sync::OnceLock};
 
-/// Enough for any sane lookaround on an 8 KiB path, and about a millisecond of work.
+/// Enough for any sane lookaround on an 8 KiB path.
 const BACKTRACK_LIMIT: usize = 100_000;
 const COMPILED_SIZE_LIMIT: usize = 1 << 20;
 const SOURCE_LIMIT: usize = 16 << 10;
+/// An expression is large if it compiles to more than this, and `SIZE_PER_BYTE` times its length.
+const SMALL_SIZE: usize = 16 << 10;
+const SIZE_PER_BYTE: usize = 128;
+const LARGE_COUNT_LIMIT: usize = 32;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
@@ -27,12 +31,28 @@ enum Engine {
     Backtracking(Box<fancy_regex::Regex>),
 }
 
+/// How many more of a list's expressions may be large. `.{9000}` unfolds to most of a mebibyte, so
+/// a list of such could fill the memory.
+pub(crate) struct Allowance(Cell<usize>);
+
 /// The search was given up. It is neither a match nor a miss.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct StepLimit;
 
 /// Where groups 0 to 9 matched.
 pub(crate) type Captures = [Range<usize>; 10];
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("it unfolds beyond the size limit of 1 MiB")]
+    TooLarge,
+    #[error(
+        "it unfolds beyond the size limit: only {LARGE_COUNT_LIMIT} of an Ingress's paths or rules may be this large, and no alias"
+    )]
+    NoAllowance,
+    #[error("{0}")]
+    Malformed(String),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Case {
@@ -42,10 +62,21 @@ pub(crate) enum Case {
 
 impl Pattern {
     pub fn new(source: &str, case: Case) -> Result<Self, String> {
+        Self::within(source, case, &Allowance::default())
+    }
+
+    pub fn within(source: &str, case: Case, allowance: &Allowance) -> Result<Self, String> {
         if source.len() > SOURCE_LIMIT {
             return Err(format!("it is longer than {SOURCE_LIMIT} bytes"));
         }
-        let engine = Engine::new(&dialect::respell(source, "$"), case)?;
+        let spelt = dialect::respell(source, "$");
+        let small = COMPILED_SIZE_LIMIT.min(SMALL_SIZE + SIZE_PER_BYTE * source.len());
+        let engine = Engine::new(&spelt, case, small).or_else(|refusal| match refusal {
+            Refusal::TooLarge if allowance.take() => Engine::new(&spelt, case, COMPILED_SIZE_LIMIT),
+            Refusal::TooLarge => Err(Refusal::NoAllowance),
+            other => Err(other),
+        });
+        let engine = engine.map_err(|refusal| refusal.to_string())?;
         Ok(Self { source: source.into(), case, engine, for_final_newline: OnceLock::new() })
     }
 
@@ -98,36 +129,66 @@ impl Pattern {
             return Ok(&self.engine);
         }
         let source = || dialect::respell(&self.source, r"(?=\n?\z)");
-        let compile = || Engine::new(&source(), self.case).ok().map(Box::new);
+        let compile = || Engine::new(&source(), self.case, COMPILED_SIZE_LIMIT).ok().map(Box::new);
         self.for_final_newline.get_or_init(compile).as_deref().ok_or(StepLimit)
     }
 }
 
+impl Allowance {
+    pub fn none() -> Self {
+        Self(Cell::new(0))
+    }
+
+    fn take(&self) -> bool {
+        self.0.replace(self.0.get().saturating_sub(1)) > 0
+    }
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self(Cell::new(LARGE_COUNT_LIMIT))
+    }
+}
+
 impl Engine {
-    fn new(source: &str, case: Case) -> Result<Self, String> {
+    fn new(source: &str, case: Case, size_limit: usize) -> Result<Self, Refusal> {
         let plain = regex::bytes::RegexBuilder::new(source)
             .unicode(false)
             .case_insensitive(case == Case::Insensitive)
-            .size_limit(COMPILED_SIZE_LIMIT)
+            .size_limit(size_limit)
             .build();
         let refusal = match plain {
             Ok(regex) => return Ok(Self::Plain(regex)),
-            Err(refusal @ regex::Error::CompiledTooBig(_)) => return Err(refusal.to_string()),
+            Err(regex::Error::CompiledTooBig(_)) => return Err(Refusal::TooLarge),
             Err(refusal) => refusal.to_string(),
         };
+        // The limit holds for each piece between lookarounds, so those that can unfold share it.
+        let count = |mark| source.matches(mark).count();
+        let pieces = 1 + count("{") + count("(?") - count("(?:");
         fancy_regex::RegexBuilder::new(source)
             .bytes_mode(fancy_regex::BytesMode::Ascii)
             .case_insensitive(case == Case::Insensitive)
             .backtrack_limit(BACKTRACK_LIMIT)
-            .delegate_size_limit(COMPILED_SIZE_LIMIT)
+            .delegate_size_limit((size_limit / pieces).max(SMALL_SIZE / 2))
             .build()
             .map(|regex| Self::Backtracking(Box::new(regex)))
             .map_err(|error| match error {
-                fancy_regex::Error::ParseError(_, cause) => cause.to_string().to_lowercase(),
+                fancy_regex::Error::ParseError(_, cause) => {
+                    Refusal::Malformed(cause.to_string().to_lowercase())
+                }
+                fancy_regex::Error::CompileError(cause) if is_over_size(&cause) => {
+                    Refusal::TooLarge
+                }
                 // The last line names the cause; those above it draw the pattern.
-                _ => refusal.lines().last().unwrap_or_default().replace("error: ", ""),
+                _ => Refusal::Malformed(
+                    refusal.lines().last().unwrap_or_default().replace("error: ", ""),
+                ),
             })
     }
+}
+
+fn is_over_size(error: &fancy_regex::CompileError) -> bool {
+    matches!(error, fancy_regex::CompileError::InnerError(inner) if inner.size_limit().is_some())
 }
 
 impl fmt::Display for Pattern {
@@ -174,6 +235,12 @@ mod tests {
         ] {
             assert_eq!(matches(source, text.as_bytes()), Ok(expected), "{source} on {text:?}");
         }
+    }
+
+    #[test]
+    fn a_long_list_fits_in_a_lookahead() {
+        let files: Vec<_> = (0..300).map(|number| format!(r"(f{number}x)\.js")).collect();
+        assert_eq!(matches(&format!("^/(?!{})", files.join("|")), b"/f299x.js"), Ok(false));
     }
 
     #[test]

@@ -15,6 +15,9 @@ pub use self::{
 };
 use crate::{Member, RequestHead, Route, Visit, path};
 
+/// Each may stand for kilobytes of a request, so a short text could fill the memory.
+pub(crate) const VARIABLE_LIMIT: usize = 256;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template(Box<[Part]>);
 
@@ -46,6 +49,9 @@ impl Template {
 
     /// Takes a variable that it does not know for one that some snippet may set.
     pub(crate) fn parse_leniently(text: &str) -> Result<Self, String> {
+        if text.matches('$').count() > VARIABLE_LIMIT {
+            return Err(format!("a text may hold {VARIABLE_LIMIT} variables"));
+        }
         let mut parts = Vec::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once('$') {

@@ -19,6 +19,7 @@ use crate::{
     release::identity,
     remote::RemoteUrl,
     snippet::Block,
+    template::VARIABLE_LIMIT,
 };
 
 const DEFAULT_PARAMETER: &str = "rd";
@@ -156,6 +157,15 @@ impl ExternalAuth {
             self.set_header(HeaderName::from_static("x-auth-request-redirect"), redirect);
         }
         let map = self.header_map.as_ref().map(|name| resolver.config_map(name)).transpose()?;
+        if let Some(map) = &map {
+            let variables: usize = map.data.values().map(|text| text.matches('$').count()).sum();
+            if variables.max(map.data.len()) > VARIABLE_LIMIT {
+                let key = &map.key;
+                return Err(format!(
+                    "the ConfigMap {key} has over {VARIABLE_LIMIT} headers or variables"
+                ));
+            }
+        }
         for (map, (name, value)) in
             map.iter().flat_map(|map| map.data.iter().map(move |it| (map, it)))
         {

@@ -76,7 +76,7 @@ impl Canary {
         let Some(source) = self.header.clone().map(Source::Header) else { return Vec::new() };
         let test = match (&self.header_value, &self.header_pattern) {
             (Some(value), _) => Test::Equals(value.as_bytes().into()),
-            (None, Some(pattern)) => Test::Contains(pattern.clone()),
+            (None, Some(pattern)) => Test::Contains(pattern.clone().into()),
             (None, None) => return always_or_never(&source),
         };
         vec![(Condition { source, test, missing_is_empty: false }, true)]

@@ -1,6 +1,6 @@
 //! A test of one header, cookie or query parameter.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use http::HeaderName;
 use lodesman_objects::Name;
@@ -28,7 +28,8 @@ pub(crate) enum Source {
 #[derive(Clone, Debug)]
 pub(crate) enum Test {
     Equals(Box<[u8]>),
-    Contains(Pattern),
+    /// All of an Ingress's routes share it.
+    Contains(Arc<Pattern>),
 }
 
 impl Condition {

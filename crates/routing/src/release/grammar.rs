@@ -7,7 +7,7 @@ use super::{
     sticky::StickyBy,
 };
 use crate::{
-    pattern::{Case, Pattern},
+    pattern::{Allowance, Case, Pattern},
     report::did_you_mean,
     request::header_name,
 };
@@ -53,7 +53,8 @@ impl<T> Entries<T> {
 }
 
 pub(crate) fn matches(text: &str) -> Entries<Condition> {
-    entries(text, |line| line.condition())
+    let allowance = Allowance::default();
+    entries(text, |line| line.condition(&allowance))
 }
 
 pub(crate) fn weights(text: &str) -> Entries<u64> {
@@ -155,11 +156,11 @@ impl<'t> Line<'t> {
         Ok(weight)
     }
 
-    fn condition(&mut self) -> Result<Condition, String> {
+    fn condition(&mut self, allowance: &Allowance) -> Result<Condition, String> {
         let source = self.source("`header`, `cookie` or `query`")?;
         self.punctuation(',')?;
         let test = match self.rest.starts_with('/') {
-            true => Test::Contains(self.regex()?),
+            true => Test::Contains(self.regex(allowance)?.into()),
             false => Test::Equals(self.string("a \"value\" or a /regex/")?.into_bytes().into()),
         };
         self.punctuation(')')?;
@@ -214,14 +215,14 @@ impl<'t> Line<'t> {
         Err("this string is never closed".into())
     }
 
-    fn regex(&mut self) -> Result<Pattern, String> {
+    fn regex(&mut self, allowance: &Allowance) -> Result<Pattern, String> {
         let inside = &self.rest[1..];
         let mut characters = inside.char_indices();
         while let Some((offset, c)) = characters.next() {
             if c == '\\' {
                 characters.next();
             } else if c == '/' && inside[offset + 1..].trim_start().starts_with(')') {
-                let pattern = Pattern::new(&inside[..offset], Case::Sensitive)
+                let pattern = Pattern::within(&inside[..offset], Case::Sensitive, allowance)
                     .map_err(|cause| format!("this regular expression is invalid: {cause}"))?;
                 self.advance(offset + 2);
                 return Ok(pattern);

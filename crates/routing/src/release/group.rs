@@ -16,6 +16,8 @@ use crate::{
 };
 
 const UNLISTED_WEIGHT: u64 = 100;
+/// Each route has rules of its own, so memory grows with the entries times the paths.
+const RULE_LIMIT: usize = 100_000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rules {
@@ -35,6 +37,18 @@ pub(crate) enum MatchMode {
 }
 
 impl Rules {
+    /// The same with every match broken, if they are too many for an Ingress with so many paths.
+    pub fn refused_for(&self, paths: usize) -> Option<Self> {
+        let entries = &self.matches.valid;
+        let position = entries.get(RULE_LIMIT.checked_div(paths)?)?.position;
+        let message =
+            format!("{} entries times {paths} paths is more than {RULE_LIMIT}", entries.len());
+        let names = entries.iter().map(|entry| entry.service.clone()).collect();
+        let mut broken = self.matches.broken.clone();
+        broken.push(Broken { names, position, message });
+        Some(Self { matches: Entries { valid: Vec::new(), broken }, ..self.clone() })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.matches.is_empty() && self.weights.is_empty()
     }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Backend, Member, Options, Policy, Route, Settings,
     annotations::{self, AcceptedValues, Closes, Resolver},
+    pattern::Allowance,
     release::{Release, Rules},
     report::{AS_IN_INGRESS_NGINX, Report},
     table::{HostTls, PathPattern},
@@ -77,6 +78,10 @@ impl Compiler<'_> {
         let (mut policy, values) =
             annotations::read(ingress, prefix, self.settings, &memory.values, &mut self.report);
         policy.resolve(&mut self.resolver(&ingress.key));
+        let paths = ingress.rules.iter().map(|rule| rule.paths.len()).sum();
+        if let Some(refused) = policy.rules.refused_for(paths) {
+            *policy.rules = refused;
+        }
         let policy = Arc::new(policy);
         memory.values = values;
         self.check_canary(&policy);
@@ -89,13 +94,14 @@ impl Compiler<'_> {
         let mut hosts = self.hosts(ingress, &policy);
         let positions: HashMap<Name, usize> =
             hosts.iter().enumerate().map(|(index, host)| (host.name.clone(), index)).collect();
+        let allowance = Allowance::default();
         for (group, release) in groups.iter().zip(releases) {
             let route = Route {
                 release: release.through_cluster_ips(policy.balancing.uses_cluster_ip),
                 ..self.route(ingress, &policy, group.host, group.path, group.is_exact)
             };
             if let (Some(route), Some(&host)) =
-                (self.with_pattern(route, group.place), positions.get(group.host))
+                (self.with_pattern(route, group.place, &allowance), positions.get(group.host))
             {
                 hosts[host].routes.push((Arc::new(route), group.place));
             }
@@ -301,12 +307,17 @@ impl Compiler<'_> {
     }
 
     /// `None` drops a route whose path is a broken expression.
-    fn with_pattern(&mut self, mut route: Route, place: Place) -> Option<Route> {
+    fn with_pattern(
+        &mut self,
+        mut route: Route,
+        place: Place,
+        allowance: &Allowance,
+    ) -> Option<Route> {
         if !route.policy.redirects.use_regex && route.rewrite().is_none() {
             return Some(route);
         }
         let field = place.field().field("path");
-        match PathPattern::new(&route.path) {
+        match PathPattern::new(&route.path, allowance) {
             Ok(pattern) => {
                 let highest = route.rewrite().and_then(|rewrite| rewrite.highest_capture());
                 if let Some(group) = highest.filter(|group| *group > pattern.groups()) {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use lodesman_objects::Name;
 
 use super::Host;
-use crate::pattern::{Case, Pattern};
+use crate::pattern::{Allowance, Case, Pattern};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct AliasTable {
@@ -51,7 +51,7 @@ impl AliasTable {
 
 /// It runs for every unknown host, whoever wrote it, so it has to be of the linear kind.
 pub(crate) fn alias_pattern(source: &str) -> Result<Pattern, String> {
-    match Pattern::new(source, Case::Insensitive)? {
+    match Pattern::within(source, Case::Insensitive, &Allowance::none())? {
         pattern if pattern.is_linear() => Ok(pattern),
         _ => Err("a name can have no lookaround or backreference".into()),
     }

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use foldhash::HashMap;
 
 use super::Route;
-use crate::pattern::{Captures, Case, Pattern, StepLimit};
+use crate::pattern::{Allowance, Captures, Case, Pattern, StepLimit};
 
 #[derive(Debug, Default)]
 pub(crate) struct Paths {
@@ -138,10 +138,10 @@ impl Paths {
 }
 
 impl PathPattern {
-    pub fn new(path: &str) -> Result<Self, String> {
+    pub fn new(path: &str, allowance: &Allowance) -> Result<Self, String> {
         let literal = literal_start(path);
         let regex = (literal.len() < path.len())
-            .then(|| Pattern::new(&format!("^{path}"), Case::Insensitive))
+            .then(|| Pattern::within(&format!("^{path}"), Case::Insensitive, allowance))
             .transpose()?;
         Ok(Self { literal: literal.into(), regex })
     }
@@ -153,7 +153,8 @@ impl PathPattern {
 
     /// For a path that only a neighbour made an expression: if it is none, it stays text.
     fn lenient(path: &str) -> Self {
-        Self::new(path).unwrap_or_else(|_| Self { literal: path.as_bytes().into(), regex: None })
+        Self::new(path, &Allowance::none())
+            .unwrap_or_else(|_| Self { literal: path.as_bytes().into(), regex: None })
     }
 
     pub fn groups(&self) -> usize {
@@ -222,7 +223,7 @@ mod tests {
             paths in prop::collection::vec("/[abAB/(]{0,4}", 20),
         ) {
             if let Ok(whole) = Pattern::new(&format!("^{source}"), Case::Insensitive) {
-                let pattern = PathPattern::new(&source).unwrap();
+                let pattern = PathPattern::new(&source, &Allowance::none()).unwrap();
                 for path in paths.iter().map(String::as_bytes) {
                     prop_assert_eq!(pattern.is_match(path), whole.is_match(path));
                 }

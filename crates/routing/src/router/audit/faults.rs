@@ -1,5 +1,6 @@
 //! Which errors and warnings block a move or change its outcome.
 
+use foldhash::HashMap;
 use lodesman_objects::{Diagnostic, Kind, Severity};
 
 use super::{Auditor, Example, Standing, Verdict};
@@ -8,10 +9,11 @@ use crate::{Route, report::AS_IN_INGRESS_NGINX, table::Host};
 impl Auditor<'_> {
     pub(super) fn own_faults(&mut self) {
         let diagnostics = self.diagnostics_of(Kind::Ingress, &self.ingress.object.key);
+        let names: HashMap<_, _> =
+            self.annotations().map(|(name, field, _)| (field, name)).collect();
         for diagnostic in diagnostics {
-            let annotation = self.annotations().find(|(_, field, _)| *field == diagnostic.field);
-            let found = match annotation {
-                Some((name, ..)) => self.of_annotation(name, diagnostic).map(|verdict| {
+            let found = match names.get(&diagnostic.field) {
+                Some(name) => self.of_annotation(name, diagnostic).map(|verdict| {
                     // The one note on an annotation is about a plain request to a host that
                     // asks for certificates.
                     let is_note = diagnostic.severity == Severity::Note;
