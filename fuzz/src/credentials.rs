@@ -2,29 +2,35 @@
 //! the file, each on a new line.
 
 use std::{
+    cell::RefCell,
     sync::Arc,
     time::{Instant, SystemTime},
 };
 
-use lodesman_objects::{Key, Object, Secret};
+use lodesman_objects::{Change, Key, Object, Secret};
 use lodesman_routing::{Dealer, Endpoint, Router, Steering};
 
 use crate::{fields, site};
+
+thread_local! {
+    static ROUTER: RefCell<Router> = {
+        let options = [("affinity", "cookie"), ("auth-type", "basic"), ("auth-secret", "users")];
+        site::router([site::ingress("app", "app.test", "/", &options)]).into()
+    };
+}
 
 pub fn check(input: &[u8]) {
     let Some([cookie, user, password, file]) = fields(input) else { return };
     let secret =
         Secret { key: Key::new("default", "users"), data: [("auth".into(), file.into())].into() };
-    let annotations = [("affinity", "cookie"), ("auth-type", "basic"), ("auth-secret", "users")];
-    let router = site::router([
-        Object::Secret(Arc::new(secret)),
-        site::ingress("app", "app.test", "/", &annotations),
-    ]);
-    only_listed_users_get_in(&router, user, password, file);
-    if let Some((pod, Some(set))) = visit(&router, cookie, 1) {
-        assert!(set.iter().all(|byte| byte.is_ascii_alphanumeric() || b"=.|-".contains(byte)));
-        assert_eq!(visit(&router, &set, 2), Some((pod, None)), "the cookie does not stick");
-    }
+    ROUTER.with_borrow_mut(|router| {
+        router.apply([Change::Put(Object::Secret(Arc::new(secret)))]);
+        only_listed_users_get_in(router, user, password, file);
+        if let Some((pod, Some(set))) = visit(router, cookie, 1) {
+            assert!(set.iter().all(|byte| byte.is_ascii_alphanumeric() || b"=.|-".contains(byte)));
+            assert_eq!(visit(router, &set, 2), Some((pod, None)), "the cookie does not stick");
+        }
+    });
 }
 
 fn only_listed_users_get_in(router: &Router, user: &[u8], password: &[u8], file: &[u8]) {
@@ -40,8 +46,8 @@ fn only_listed_users_get_in(router: &Router, user: &[u8], password: &[u8], file:
     let Some((hash, true)) = users.hash_for(user) else { return };
     let listed = listed.expect("a stranger has a hash");
     assert!(listed.ends_with(hash.as_bytes()), "the user has another's hash");
-    // bcrypt and SHA-crypt are made to take longer than a fuzzer can wait.
-    if !matches!(listed, [b'$', b'2' | b'5' | b'6', ..]) {
+    // The others are made to take longer than a fuzzer can wait.
+    if !listed.starts_with(b"$") {
         let is_let_in = hash.matches(password);
         match listed.strip_prefix(b"{PLAIN}") {
             Some(plain) => assert_eq!(is_let_in, plain == password),

@@ -1,10 +1,18 @@
 //! Snippets, compiled and run. The input is a letter for the kind, a request's target and the
 //! snippet, each on a new line.
 
-use http::{HeaderValue, StatusCode, Uri};
-use lodesman_objects::Severity;
+use std::cell::RefCell;
+
+use http::{HeaderValue, Request, StatusCode, Uri};
+use lodesman_objects::{Change, Severity};
+use lodesman_routing::Router;
 
 use crate::{fields, site};
+
+thread_local! {
+    static ROUTER: RefCell<Router> =
+        site::router([site::ingress("neighbour", "neighbour.test", "/", &[])]).into();
+}
 
 pub fn check(input: &[u8]) {
     let Some([kind, target, snippet]) = fields(input) else { return };
@@ -18,10 +26,13 @@ pub fn check(input: &[u8]) {
         b"a" => &[("auth-snippet", snippet), ("auth-url", "http://auth.test/")],
         _ => &[("configuration-snippet", snippet)],
     };
-    let router = site::router([
-        site::ingress("app", "app.test", "/", annotations),
-        site::ingress("neighbour", "neighbour.test", "/", &[]),
-    ]);
+    ROUTER.with_borrow_mut(|router| {
+        router.apply([Change::Put(site::ingress("app", "app.test", "/", annotations))]);
+        is_honoured_or_closes_its_route(router, snippet, &request);
+    });
+}
+
+fn is_honoured_or_closes_its_route(router: &Router, snippet: &str, request: &Request<()>) {
     let diagnostics = router.diagnostics();
     for diagnostic in &diagnostics {
         assert!(!diagnostic.to_string().contains('\n'), "{diagnostic:?}");
@@ -31,7 +42,7 @@ pub fn check(input: &[u8]) {
         }
     }
     let is_refused = diagnostics.iter().any(|each| each.severity == Severity::Error);
-    site::ask(&router, &request, |_, outcome| match outcome {
+    site::ask(router, request, |_, outcome| match outcome {
         Ok(forward) => {
             assert!(!is_refused, "a snippet that is refused leaves its route open");
             if let Some(target) = forward.target {
@@ -47,5 +58,5 @@ pub fn check(input: &[u8]) {
         }
     });
     let next_door = site::request("neighbour.test", b"/", &[]).unwrap();
-    site::ask(&router, &next_door, |_, outcome| assert_eq!(outcome.unwrap().target, None));
+    site::ask(router, &next_door, |_, outcome| assert_eq!(outcome.unwrap().target, None));
 }

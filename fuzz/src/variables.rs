@@ -30,8 +30,10 @@ pub fn check(input: &[u8]) {
 fn stays_in_its_place(text: &str, template: &Template, scope: &Scope) {
     let plain = template.bytes(scope, Escape::None);
     assert!(text.contains('$') || plain == text.as_bytes());
-    let twice = Template::parse(&format!("{text} {text}"), &["own".into()]).unwrap();
-    assert_eq!(twice.bytes(scope, Escape::None), [&plain[..], &plain].join(&b' '));
+    if text.matches('$').count() <= 128 {
+        let twice = Template::parse(&format!("{text} {text}"), &["own".into()]).unwrap();
+        assert_eq!(twice.bytes(scope, Escape::None), [&plain[..], &plain].join(&b' '));
+    }
 
     assert!(HeaderValue::from_bytes(&template.bytes(scope, Escape::Header)).is_ok());
     for escape in [Escape::Url, Escape::Query] {

@@ -5,7 +5,8 @@ use std::fs;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lodesman_testkit::cluster::{self, Cluster, Output};
 use lodesman_testkit::{
-    Certificate, ConfigMap, Ingress, Lodesman, Manifest, Port, eventually, presented,
+    Certificate, ConfigMap, Ingress, Lodesman, Manifest, Port, Request, Visitor, eventually,
+    presented,
 };
 use serde_json::{Value, json};
 
@@ -33,6 +34,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
         a_warning_reaches_kubectl(cluster).await;
         a_taken_path_is_refused_except_to_its_owner_and_a_canary(cluster, &proxy).await;
         a_regular_expression_needs_its_path_type(cluster).await;
+        a_body_that_is_too_long_or_too_deep_is_refused(&port).await;
         apply(cluster, &broken("theirs").class(Some("other")), &[]).await.success();
 
         let renewed = Certificate::covering(&["127.0.0.1"]);
@@ -105,6 +107,16 @@ async fn a_regular_expression_needs_its_path_type(cluster: &Cluster) {
     cluster.api.apply(&ConfigMap::default().set("strict-validate-path-type", "false")).await;
     let is_admitted = async || apply(cluster, &ingress("Prefix"), &[]).await.status.success();
     eventually("the setting lets it in", is_admitted).await;
+}
+
+async fn a_body_that_is_too_long_or_too_deep_is_refused(port: &Port) {
+    const LIMIT: usize = 7 << 20;
+    for (length, status) in [(LIMIT, 400), (LIMIT + 1, 413)] {
+        let mut body = br#"{"request": {"object": {"a": "#.to_vec();
+        body.resize(length, b'[');
+        let mut visit = Visitor::showing(None).visit(port.address(), "127.0.0.1").await.unwrap();
+        assert_eq!(visit.wire.exchange(&Request::post("/").body(body)).await.status, status);
+    }
 }
 
 fn broken(name: &str) -> Ingress {

@@ -12,6 +12,7 @@ mod aliases;
 mod auth;
 mod backend_tls;
 mod backends;
+mod bad_input;
 mod balancing;
 mod buffering;
 mod cases;

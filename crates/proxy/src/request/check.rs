@@ -3,6 +3,9 @@
 use http::{StatusCode, Version, header, request::Parts};
 use lodesman_routing::settings::requests::HeadLimits;
 
+/// Each header is looked for in `Connection`, so the cost grows with the product of the two.
+const CONNECTION_LIMIT: usize = 1 << 10;
+
 /// Returns the length that the head has in HTTP/1.1.
 pub(super) fn head(head: &Parts, limits: HeadLimits) -> Result<u64, StatusCode> {
     let target = head.uri.path_and_query().map_or(0, |target| target.as_str().len());
@@ -10,7 +13,7 @@ pub(super) fn head(head: &Parts, limits: HeadLimits) -> Result<u64, StatusCode> 
     if length > limits.line {
         return Err(StatusCode::URI_TOO_LONG);
     }
-    let (mut hosts, mut codings) = (0, 0);
+    let (mut hosts, mut codings, mut options) = (0, 0, 0);
     for (name, value) in &head.headers {
         let line = name.as_str().len() + value.len() + ": \r\n".len();
         length += line;
@@ -19,6 +22,11 @@ pub(super) fn head(head: &Parts, limits: HeadLimits) -> Result<u64, StatusCode> 
         }
         if name == header::HOST {
             hosts += if value.is_empty() { 2 } else { 1 };
+        } else if name == header::CONNECTION {
+            options += line;
+            if options > CONNECTION_LIMIT {
+                return Err(StatusCode::BAD_REQUEST);
+            }
         } else if name == header::TRANSFER_ENCODING {
             codings += 1;
             if codings > 1 || !value.as_bytes().eq_ignore_ascii_case(b"chunked") {
