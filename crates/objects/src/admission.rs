@@ -8,6 +8,7 @@ mod controllers;
 mod defaults;
 #[cfg(test)]
 mod tests;
+mod whole;
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -25,6 +26,7 @@ use crate::{
     Convert, Findings, Key, Kind, Object, ObjectRef, Pod, Report, convert::Place, manifest::Entry,
 };
 use classes::Classes;
+pub(crate) use whole::whole;
 
 /// Gives the deferred entries their objects, and adds those that a cluster would create.
 pub(crate) fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<Report>) {

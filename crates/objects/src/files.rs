@@ -15,7 +15,8 @@ use std::{
 pub use watch::Watcher;
 
 use crate::{
-    Change, Diagnostic, FieldPath, ObjectRef, ReadOptions, Report, Severity, admission::admit,
+    Change, Diagnostic, FieldPath, ObjectRef, ReadOptions, Report, Severity,
+    admission::{admit, whole},
     manifest::Entry,
 };
 use file::File;
@@ -92,6 +93,11 @@ impl Files {
         relist.reports.retain(|report| !known.contains(&identity(report)));
         self.is_first = false;
         relist
+    }
+
+    /// A Pod or Node with all its fields. It is read from its file's text anew.
+    pub fn whole(&self, reference: &ObjectRef) -> Option<serde_json::Value> {
+        whole(self.objects.get(reference)?)
     }
 
     /// Gives a diagnostic its file, line and column.

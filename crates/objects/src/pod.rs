@@ -53,6 +53,8 @@ pub struct PodSpec {
     pub scored_when_placed: Resources,
     /// The same while it is the pod being scheduled: kube-scheduler then leaves out `spec.resources`.
     pub scored_when_pending: Resources,
+    /// Extended resources that its containers name, but ask for none of.
+    pub zeroed_resources: Box<[Name]>,
     pub tolerations: Box<[Toleration]>,
     pub node_selector: Selector,
     pub node_affinity: NodeAffinity,

@@ -6,6 +6,7 @@
 mod arguments;
 mod catalog;
 mod emit;
+mod extenders;
 mod lower;
 mod merge;
 mod profile;
@@ -89,11 +90,12 @@ impl Config {
         written: written::Configuration,
         provider: Option<Provider>,
     ) -> Self {
-        let (profiles, plans) = profile::build_all(at, version, &written, provider);
+        let (profiles, mut plans) = profile::build_all(at, version, &written, provider);
+        let extenders = extenders::build_all(at, version, &written.extenders, &mut plans);
         let (initial_backoff, max_backoff) = settings::backoff(at, &written);
         settings::check_rest(at, &written);
         Self {
-            plan: Plan { profiles: plans, initial_backoff, max_backoff },
+            plan: Plan { profiles: plans, extenders, initial_backoff, max_backoff },
             client: Client::new(&at.field("clientConnection"), &written.client_connection),
             leader_election: LeaderElection::new(at, version, &written.leader_election, &profiles),
             profiles,

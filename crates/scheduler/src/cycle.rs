@@ -35,6 +35,15 @@ pub(crate) struct Diagnosis {
     reasons: Vec<Reason>,
 }
 
+impl Diagnosis {
+    /// An extender has ruled out a node, which is `blocked` if preemption may help there.
+    pub fn add_veto(&mut self, reason: Name, blocked: Option<NodeId>) {
+        self.plugins.insert(PluginId::Extender);
+        self.reasons.push(Reason::Veto(reason));
+        self.blocked.extend(blocked);
+    }
+}
+
 impl<'a> Cycle<'a> {
     /// Runs `preFilter`. A filter whose pre-step is disabled gets its state all the same.
     pub fn new(profile: &'a Profile, pod: &'a Pod, cache: &'a Cache) -> Self {

@@ -89,6 +89,8 @@ pub(crate) enum Verdict {
 pub(crate) enum Reason {
     Text(&'static str),
     Insufficient(ResourceName),
+    /// In an extender's words.
+    Veto(Name),
 }
 
 /// A change in the cluster. The first of each pair is the former state.
@@ -112,6 +114,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
+            Self::Veto(text) => f.write_str(text),
             Self::Insufficient(resource) => write!(f, "Insufficient {}", resource.as_str()),
         }
     }

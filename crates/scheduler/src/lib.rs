@@ -3,6 +3,7 @@
 mod cache;
 pub mod config;
 mod cycle;
+pub mod extender;
 mod framework;
 pub mod plan;
 mod plugins;

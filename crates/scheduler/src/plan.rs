@@ -4,9 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use lodesman_objects::{Name, NodeAffinity, ResourceName, SpreadConstraint};
 
+use crate::extender::Extender;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub profiles: Vec<ProfilePlan>,
+    /// In the order in which they are asked. They serve every profile.
+    pub extenders: Vec<Extender>,
     pub initial_backoff: Duration,
     pub max_backoff: Duration,
 }
@@ -68,6 +72,9 @@ pub enum PluginId {
     NodeResourcesBalancedAllocation,
     ImageLocality,
     DefaultBinder,
+    RevisionSpread,
+    /// No profile lists it: it stands for the extenders in reasons and scores.
+    Extender,
 }
 
 /// Validated, and with every default filled in.
@@ -78,10 +85,18 @@ pub struct Arguments {
     pub added_affinity: NodeAffinity,
     /// `None` asks for the system's. Their selectors are `None`.
     pub default_constraints: Option<Vec<SpreadConstraint>>,
+    pub revision_spread: RevisionSpread,
     pub hard_pod_affinity_weight: i64,
     pub ignore_preferred_terms_of_existing_pods: bool,
     pub min_candidate_nodes_percentage: usize,
     pub min_candidate_nodes_absolute: usize,
+}
+
+/// Which of a pod's spread constraints count only its own revision.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RevisionSpread {
+    pub hard: bool,
+    pub soft: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

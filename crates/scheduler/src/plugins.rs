@@ -10,6 +10,7 @@ mod node_unschedulable;
 mod pod_topology_spread;
 pub(crate) mod preemption;
 pub(crate) mod priority_sort;
+mod revision_spread;
 mod scheduling_gates;
 mod taint_toleration;
 mod unsupported;
@@ -52,5 +53,7 @@ pub(crate) fn build(enabled: &Enabled, arguments: &Arguments) -> Box<dyn Plugin>
         | DynamicResources) => Box::new(unsupported::Unsupported(plugin)),
         // A pod that names its node is bound already, so NodeName never meets one.
         NodeName | PrioritySort | DefaultPreemption | DefaultBinder => Box::new(Passive),
+        // The one acts through PodTopologySpread, and the other through the plan's extenders.
+        RevisionSpread | Extender => Box::new(Passive),
     }
 }

@@ -68,8 +68,12 @@ impl Profile {
 
     /// How many feasible nodes, of `nodes`, are enough to choose from.
     pub fn sample_size(&self, nodes: usize) -> usize {
+        if self.points[Point::Score as usize].is_empty() { 1 } else { self.share_of(nodes) }
+    }
+
+    /// The same where there is a choice to make, by scorers or by extenders.
+    pub fn share_of(&self, nodes: usize) -> usize {
         let percentage = match self.percentage_of_nodes_to_score {
-            _ if self.points[Point::Score as usize].is_empty() => return 1,
             0 => 50usize.saturating_sub(nodes / 125).max(5),
             percentage => percentage,
         };
@@ -109,6 +113,10 @@ impl Profile {
     pub fn is_helped_by(&self, pod: &Pod, rejecting: PluginSet, event: &Event) -> bool {
         if rejecting == PluginSet::default() {
             return matches!(event, Event::Node(..));
+        }
+        // There is no telling what an extender goes by.
+        if rejecting.contains(PluginId::Extender) {
+            return true;
         }
         self.plugins
             .iter()

@@ -77,6 +77,17 @@ impl Queue {
         self.lines[place as usize].values()
     }
 
+    /// In the order in which they last joined the queue.
+    pub fn keys(&self) -> Vec<Key> {
+        let mut tickets: Vec<_> = self.lines.iter().flatten().collect();
+        tickets.sort_unstable_by_key(|((_, turn), _)| *turn);
+        tickets.into_iter().map(|(_, key)| key.clone()).collect()
+    }
+
+    pub fn set_backoff(&mut self, initial: Duration, max: Duration) {
+        (self.initial_backoff, self.max_backoff) = (initial, max);
+    }
+
     pub fn add(&mut self, pod: Arc<Pod>, profile: usize, is_gated: bool) {
         let key = pod.key.clone();
         self.next_turn += 1;

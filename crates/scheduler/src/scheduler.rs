@@ -2,11 +2,14 @@
 
 mod changes;
 mod explain;
+mod extended;
+mod panel;
+mod reconfigure;
 mod simulate;
 
 use std::{sync::Arc, time::Duration};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Key, Name, Node, Pod, PodSpec, Resources};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
@@ -18,8 +21,9 @@ pub use self::{
 use crate::{
     cache::{Cache, NodeId},
     cycle::{Cycle, Diagnosis},
+    extender::{Courier, Extender, Nobody, at_once},
     framework::Event,
-    plan::Plan,
+    plan::{Plan, PluginId},
     plugins::preemption::PostFilter,
     profile::{PluginSet, Profile},
     queue::{Place, Queue},
@@ -30,6 +34,9 @@ const NO_NODES: &str = "no nodes available to schedule pods";
 /// Every `now` is the time since any fixed start.
 pub struct Scheduler {
     profiles: Vec<Profile>,
+    /// How many of them the plan has. The rest are left from a former one.
+    serving: usize,
+    extenders: Vec<Extender>,
     cache: Cache,
     queue: Queue,
     /// Where the next search starts, so that every node gets its turn in a sample.
@@ -37,6 +44,8 @@ pub struct Scheduler {
     rng: SmallRng,
     /// The pods of one template share one spec.
     specs: HashSet<Arc<PodSpec>>,
+    /// The pending pods of other schedulers, which a new plan may have a profile for.
+    foreign: HashMap<Key, Arc<Pod>>,
     foreign_names: HashSet<Name>,
     strays: Vec<Stray>,
 }
@@ -59,6 +68,10 @@ pub enum Outcome {
     Unschedulable {
         message: String,
         nomination: Nomination,
+    },
+    /// An extender could not be asked. The pod is tried again after its back-off.
+    Failed {
+        message: String,
     },
 }
 
@@ -112,22 +125,53 @@ impl Scheduler {
     pub fn new(plan: &Plan, seed: u64) -> Self {
         Self {
             profiles: plan.profiles.iter().map(Profile::new).collect(),
+            serving: plan.profiles.len(),
+            extenders: plan.extenders.clone(),
             cache: Cache::default(),
             queue: Queue::new(plan.initial_backoff, plan.max_backoff),
             next_start: 0,
             rng: SmallRng::seed_from_u64(seed),
             specs: HashSet::default(),
+            foreign: HashMap::default(),
             foreign_names: HashSet::default(),
             strays: Vec::new(),
         }
     }
 
-    /// One scheduling cycle; `None` when no pod is due.
+    /// [`step_with`](Self::step_with), for a plan without extenders.
     pub fn step(&mut self, now: Duration) -> Option<Attempt> {
-        let entry = self.queue.pop(now)?;
+        at_once(self.step_with(&Nobody, || now))
+    }
+
+    /// One scheduling cycle; `None` when no pod is due. It waits only for extenders.
+    pub async fn step_with(
+        &mut self,
+        courier: &impl Courier,
+        clock: impl Fn() -> Duration,
+    ) -> Option<Attempt> {
+        let mut now = clock();
+        let mut entry = self.queue.pop(now)?;
+        while entry.profile >= self.serving {
+            let key = entry.pod.key.clone();
+            self.disown(&key, now);
+            entry = self.queue.pop(now)?;
+        }
         let (pod, profile, nominated) = (entry.pod.clone(), entry.profile, entry.nominated.clone());
         let (attempts, first_attempt) = (entry.attempts, entry.first_attempt.unwrap_or(now));
-        let chosen = self.choose(&pod, profile, nominated.as_ref());
+        let chosen = if self.needs_extenders(&pod) {
+            let answer = self.choose_with(&pod, profile, nominated.as_ref(), courier).await;
+            now = clock();
+            match answer {
+                Ok(chosen) => chosen,
+                Err(message) => {
+                    self.queue.fail(&pod.key, now);
+                    let outcome = Outcome::Failed { message };
+                    return Some(Attempt { pod, attempts, first_attempt, outcome });
+                }
+            }
+        } else {
+            self.choose(&pod, profile, nominated.as_ref())
+        };
         let outcome = match chosen.and_then(|id| self.assume(&pod, profile, id, now)) {
             Ok(node) => Outcome::Bind { node },
             Err(rejection) => self.reject(&pod, rejection, now),
@@ -155,6 +199,11 @@ impl Scheduler {
             true => self.queue.end_preemption(&pod.key, now),
             false => self.queue.fail(&pod.key, now),
         }
+    }
+
+    /// Something has changed that only an extender would look at, such as a node's annotations.
+    pub fn wake_vetoed(&mut self, now: Duration) {
+        self.queue.wake_where(now, |_, rejecting| rejecting.contains(PluginId::Extender));
     }
 
     /// A pod that is on a node, or pending under one of the profiles.
@@ -297,7 +346,8 @@ impl Scheduler {
     }
 
     fn profile_of(&self, pod: &Pod) -> Option<usize> {
-        self.profiles.iter().position(|profile| profile.name == pod.spec.scheduler_name)
+        let mut profiles = self.profiles[..self.serving].iter();
+        profiles.position(|profile| profile.name == pod.spec.scheduler_name)
     }
 
     /// A later pod of the same name is not this one.

@@ -156,6 +156,11 @@ impl<'r> Driver<'r> {
             Outcome::Bind { node } => {
                 self.start_bind(Binding { pod, node, attempts, first_attempt, began });
             }
+            Outcome::Failed { message } => {
+                self.metrics.attempt(&pod.spec.scheduler_name, Ending::Error, took);
+                tracing::warn!("cannot schedule {}: {message:?}", pod.key);
+                self.report(pod, "SchedulerError", message.into(), None);
+            }
             Outcome::Unschedulable { message, nomination } => {
                 self.metrics.attempt(&pod.spec.scheduler_name, Ending::Unschedulable, took);
                 if self.has_tried_preemption(&pod) {

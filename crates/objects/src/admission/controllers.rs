@@ -146,7 +146,8 @@ impl Controllers<'_> {
         let key = findings.reference.key.clone();
         let selector = found.spec.as_ref().map(|spec| &spec.selector);
         let selector = findings.selector(selector, Place::SPEC.field("selector"));
-        if !selector.is_some_and(|selector| self.has_pods(&key, &selector, |_| false)) {
+        let owner = (Kind::DaemonSet, key.name.clone());
+        if !selector.is_some_and(|selector| self.has_pods(&key, &selector, |it| *it == owner)) {
             let message = "a DaemonSet is not expanded, so its pods take no room here";
             findings.warning(Place::SPEC, message).help("add its pods to the files");
         }

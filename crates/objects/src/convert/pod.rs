@@ -82,13 +82,20 @@ impl Findings {
             self.one_of(at.field("preemptionPolicy"), policy, &["PreemptLowerPriority", "Never"]);
         }
         let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+        let actual = requests.actual();
+        let named =
+            containers.clone().filter_map(|each| each.resources.as_ref()?.requests.as_ref());
+        let zeroed = named.flat_map(|list| list.keys()).filter(|name| {
+            name.contains('/') && !actual.scalars.iter().any(|(each, _)| **each == ***name)
+        });
         PodSpec {
+            zeroed_resources: zeroed.map(|name| name.as_str().into()).collect(),
             scheduler_name: name(&spec.scheduler_name)
                 .unwrap_or_else(|| "default-scheduler".into()),
             priority: spec.priority.unwrap_or(0),
             never_preempts: policy.is_some_and(|policy| policy != "PreemptLowerPriority"),
             gates: spec.scheduling_gates.iter().flatten().map(|gate| (*gate.name).into()).collect(),
-            requests: requests.actual(),
+            requests: actual,
             scored_when_placed: requests.scored_when_placed(),
             scored_when_pending: requests.scored_when_pending(),
             tolerations: (at.field("tolerations").items(&spec.tolerations))
@@ -165,6 +172,8 @@ fn owner(metadata: &ObjectMeta) -> Option<(Kind, Name)> {
         ("apps/v1", "ReplicaSet") => Kind::ReplicaSet,
         ("apps/v1", "StatefulSet") => Kind::StatefulSet,
         ("apps/v1", "Deployment") => Kind::Deployment,
+        ("apps/v1", "DaemonSet") => Kind::DaemonSet,
+        ("v1", "Node") => Kind::Node,
         ("batch/v1", "Job") => Kind::Job,
         ("v1", "ReplicationController") => Kind::ReplicationController,
         _ => return None,

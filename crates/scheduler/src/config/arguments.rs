@@ -191,6 +191,7 @@ impl Settled {
             balanced_resources: Vec::new(),
             added_affinity: Default::default(),
             default_constraints: None,
+            revision_spread: Default::default(),
             hard_pod_affinity_weight: 0,
             ignore_preferred_terms_of_existing_pods: false,
             min_candidate_nodes_percentage: 0,

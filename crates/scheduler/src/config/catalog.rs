@@ -60,6 +60,9 @@ pub(super) const TODAY: &[(Plugin, i64)] = &[
     (plugin!(DefaultBinder, &[Bind]), 1),
 ];
 
+/// Lodesman's own, which run only where a profile enables them.
+const OPT_IN: &[Plugin] = &[plugin!(RevisionSpread, &[PreFilter, PreScore])];
+
 const IN_1_18_AND_1_20: &[Plugin] = &[
     plugin!(PrioritySort, &[QueueSort]),
     plugin!(NodeUnschedulable, &[Filter]),
@@ -116,7 +119,7 @@ impl Version {
         let (today, shared, own): (&[_], &[_], &[_]) = match self {
             Self::V1Alpha1 | Self::V1Alpha2 => (&[], IN_1_18_AND_1_20, IN_1_18),
             Self::V1Beta1 => (&[], IN_1_18_AND_1_20, IN_1_20),
-            Self::V1 => (TODAY, &[], &[]),
+            Self::V1 => (TODAY, &[], OPT_IN),
         };
         today.iter().map(|(plugin, _)| plugin).chain(shared).chain(own).copied()
     }

@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use crate::plan::Point;
 
-const LEADING: [&str; 12] = [
+const LEADING: [&str; 13] = [
     "apiVersion",
     "kind",
     "schedulerName",
+    "urlPrefix",
     "name",
     "type",
     "key",

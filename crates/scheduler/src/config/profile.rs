@@ -12,7 +12,7 @@ use super::{
     stanzas,
     written::{self, Configuration},
 };
-use crate::plan::{PluginId, Point, ProfilePlan};
+use crate::plan::{PluginId, Point, ProfilePlan, RevisionSpread};
 
 /// A profile merged with its version's defaults, under that version's names.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +48,7 @@ pub(super) fn build_all(
             Version::V1 => (lower::current(&merged), Vec::new()),
             _ => lower::legacy(at, &context, &mut settled),
         };
+        settled.plan.revision_spread = revision_spread(at, &merged);
         let name = Name::from(written.scheduler_name.as_deref().unwrap_or(DEFAULT_SCHEDULER));
         let own = percentage(at, written.percentage_of_nodes_to_score);
         let plan = ProfilePlan {
@@ -64,6 +65,20 @@ pub(super) fn build_all(
 
 fn percentage(parent: &At, written: Option<i32>) -> Option<usize> {
     parent.field("percentageOfNodesToScore").within(written?, 0..=100).try_into().ok()
+}
+
+/// At `preFilter` it bears on the hard constraints, and at `preScore` on the soft ones.
+fn revision_spread(profile: &At, merged: &Merged) -> RevisionSpread {
+    let runs = |plugin, point| {
+        merged.points.get(&point).into_iter().flatten().any(|it| it.plugin.runs_as == Some(plugin))
+    };
+    let [hard, soft] =
+        [Point::PreFilter, Point::PreScore].map(|at| runs(PluginId::RevisionSpread, at));
+    let spreads = |point| runs(PluginId::PodTopologySpread, point);
+    if (hard || soft) && !(hard && spreads(Point::Filter) || soft && spreads(Point::Score)) {
+        profile.field("plugins").warn("RevisionSpread has no effect without PodTopologySpread");
+    }
+    RevisionSpread { hard, soft }
 }
 
 fn check_together(all: &[(written::Profile, At)]) {

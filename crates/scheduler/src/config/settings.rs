@@ -125,10 +125,6 @@ pub(super) fn backoff(root: &At, written: &written::Configuration) -> (Duration,
 /// Checks the fields that Lodesman does not act on.
 pub(super) fn check_rest(root: &At, written: &written::Configuration) {
     root.field("parallelism").within(written.parallelism.unwrap_or(1), 1..=i64::MAX);
-    if !written.extenders.is_empty() {
-        let help = "without them, pods would be placed where an extender might have refused";
-        root.field("extenders").help(help).error("extenders are not supported yet");
-    }
     let (no_profiler, by_flag) =
         ("there is no Go profiler", "use --bind-address and --secure-port");
     for (name, is_set, why) in [

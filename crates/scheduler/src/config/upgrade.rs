@@ -51,6 +51,7 @@ impl Config {
             ("enableProfiling", json!(written.enable_profiling)),
             ("enableContentionProfiling", json!(written.enable_contention_profiling)),
             ("delayCacheUntilActive", json!(written.delay_cache_until_active)),
+            ("extenders", written.extenders.iter().map(|each| each.as_v1(self.version)).collect()),
             ("profiles", profiles.collect()),
         ]);
         let losses = self.losses();
@@ -113,7 +114,7 @@ impl Config {
 }
 
 /// An object without the fields that say nothing.
-fn object<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
+pub(super) fn object<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
     let is_empty = |value: &Value| [json!(null), json!(""), json!([]), json!({})].contains(value);
     let kept = fields.into_iter().filter(|(_, value)| !is_empty(value));
     Value::Object(kept.map(|(key, value)| (key.into(), value)).collect::<Map<_, _>>())

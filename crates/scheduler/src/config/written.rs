@@ -20,7 +20,7 @@ pub(super) struct Configuration {
     #[serde(rename = "kind")]
     _kind: String,
     pub profiles: Vec<Profile>,
-    pub extenders: Vec<Value>,
+    pub extenders: Vec<super::extenders::Written>,
     pub parallelism: Option<i32>,
     pub percentage_of_nodes_to_score: Option<i32>,
     pub pod_initial_backoff_seconds: Option<i64>,

@@ -8,7 +8,7 @@ use super::taint_toleration::tolerates;
 use crate::{
     cache::{Cache, NodeId, NodeView, Topology},
     framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
-    plan::Arguments,
+    plan::{Arguments, RevisionSpread},
 };
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -17,6 +17,7 @@ const SYSTEM_DEFAULTS: [(&str, i64); 2] = [(HOSTNAME, 3), ("topology.kubernetes.
 pub(super) struct PodTopologySpread {
     defaults: Vec<SpreadConstraint>,
     has_system_defaults: bool,
+    revisions: RevisionSpread,
 }
 
 /// A pod's hard or its soft constraints, laid over the cluster.
@@ -57,6 +58,7 @@ impl PodTopologySpread {
         let listed = arguments.default_constraints.clone();
         Self {
             has_system_defaults: listed.is_none(),
+            revisions: arguments.revision_spread,
             defaults: listed.unwrap_or_else(|| system.into()),
         }
     }
@@ -75,6 +77,7 @@ impl PodTopologySpread {
             constraints
                 .extend(self.defaults.iter().filter(is_wanted).map(with_selector).map(Cow::Owned));
         }
+        constraints.iter_mut().for_each(|each| self.revisions.narrow(each, pod));
         let with_topology = |constraint: Cow<'a, SpreadConstraint>| {
             let topology = cache.topology(&constraint.topology_key);
             (constraint, topology)

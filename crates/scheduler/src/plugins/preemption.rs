@@ -27,11 +27,11 @@ pub(crate) enum PostFilter {
     Hopeless(String),
 }
 
-struct Candidate<'a> {
-    id: NodeId,
+pub(crate) struct Candidate<'a> {
+    pub id: NodeId,
     /// The most important first.
-    victims: Vec<&'a Arc<Pod>>,
-    budget_violations: usize,
+    pub victims: Vec<&'a Arc<Pod>>,
+    pub budget_violations: usize,
 }
 
 impl DefaultPreemption {
@@ -64,6 +64,24 @@ impl DefaultPreemption {
             );
         }
 
+        let mut reasons = Vec::new();
+        let candidates = self.candidates(cycle, blocked, rng, &mut reasons);
+        let Some(best) = Candidate::best(cycle, candidates) else {
+            let others =
+                ("Preemption is not helpful for scheduling", cache.nodes().len() - blocked.len());
+            return PostFilter::Hopeless(summary(cache, &reasons, others));
+        };
+        PostFilter::Preempt(best)
+    }
+
+    /// Enough of the `blocked` nodes on which evictions make room.
+    pub fn candidates<'a>(
+        &self,
+        cycle: &Cycle<'a>,
+        blocked: &[NodeId],
+        rng: Option<&mut SmallRng>,
+        reasons: &mut Vec<Reason>,
+    ) -> Vec<Candidate<'a>> {
         let (start, enough) = match rng.filter(|_| !blocked.is_empty()) {
             Some(rng) => (
                 rng.random_range(0..blocked.len()),
@@ -71,9 +89,9 @@ impl DefaultPreemption {
             ),
             None => (0, usize::MAX),
         };
-        let (mut candidates, mut reasons, mut has_harmless) = (Vec::new(), Vec::new(), false);
+        let (mut candidates, mut has_harmless) = (Vec::new(), false);
         for &id in blocked[start..].iter().chain(&blocked[..start]) {
-            if let Some(candidate) = Candidate::on(cycle, id, &mut reasons) {
+            if let Some(candidate) = Candidate::on(cycle, id, reasons) {
                 has_harmless |= candidate.budget_violations == 0;
                 candidates.push(candidate);
             }
@@ -81,23 +99,28 @@ impl DefaultPreemption {
                 break;
             }
         }
-        let Some(best) = candidates.into_iter().min_by_key(Candidate::harm) else {
-            let others =
-                ("Preemption is not helpful for scheduling", cache.nodes().len() - blocked.len());
-            return PostFilter::Hopeless(summary(cache, &reasons, others));
-        };
+        candidates
+    }
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(id: NodeId, mut victims: Vec<&'a Arc<Pod>>, budget_violations: usize) -> Self {
+        victims.sort_by_key(|pod| importance(pod));
+        Self { id, victims, budget_violations }
+    }
+
+    pub fn best(&Cycle { pod, cache, .. }: &Cycle, candidates: Vec<Self>) -> Option<Preemption> {
+        let best = candidates.into_iter().min_by_key(Candidate::harm)?;
         let displaced =
             cache.nominees(best.id).iter().filter(|other| other.spec.priority < pod.spec.priority);
-        PostFilter::Preempt(Preemption {
+        Some(Preemption {
             node: cache.nodes()[best.id].node.key.name.clone(),
             victims: best.victims.into_iter().cloned().collect(),
             displaced: displaced.cloned().collect(),
             budget_violations: best.budget_violations,
         })
     }
-}
 
-impl<'a> Candidate<'a> {
     /// Takes all lower pods off the node, then puts back those for which there is room after all.
     fn on(cycle: &Cycle<'a>, id: NodeId, reasons: &mut Vec<Reason>) -> Option<Self> {
         let (node, priority) = (&cycle.cache.nodes()[id], cycle.pod.spec.priority);
@@ -120,8 +143,7 @@ impl<'a> Candidate<'a> {
                 budget_violations += usize::from(index < protected.len());
             }
         }
-        victims.sort_by_key(|pod| importance(pod));
-        (!victims.is_empty()).then_some(Self { id, victims, budget_violations })
+        (!victims.is_empty()).then(|| Self::new(id, victims, budget_violations))
     }
 
     /// The least is best.

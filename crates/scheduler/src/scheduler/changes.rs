@@ -111,6 +111,7 @@ impl Scheduler {
     }
 
     fn put_bound(&mut self, pod: Arc<Pod>, now: Duration) {
+        self.foreign.remove(&pod.key);
         self.nominate(&pod.key, None, now);
         let assumed_by = self
             .queue
@@ -136,7 +137,7 @@ impl Scheduler {
         }
     }
 
-    fn put_pending(&mut self, pod: Arc<Pod>, now: Duration) {
+    pub(super) fn put_pending(&mut self, pod: Arc<Pod>, now: Duration) {
         let (key, nominated) = (pod.key.clone(), pod.nominated_node.clone());
         let Some(profile) = self.profile_of(&pod) else { return self.note_foreign(&pod) };
         let is_gated = self.profiles[profile].gate(&pod).is_some();
@@ -162,6 +163,7 @@ impl Scheduler {
     }
 
     fn delete_pod(&mut self, key: &Key, now: Duration) {
+        self.foreign.remove(key);
         self.nominate(key, None, now);
         if self.queue.remove(key).is_some() {
             self.forget(key, now);
@@ -185,7 +187,8 @@ impl Scheduler {
         }
     }
 
-    fn note_foreign(&mut self, pod: &Pod) {
+    fn note_foreign(&mut self, pod: &Arc<Pod>) {
+        self.foreign.insert(pod.key.clone(), pod.clone());
         let name = &pod.spec.scheduler_name;
         if self.foreign_names.len() >= FOREIGN_NAME_LIMIT
             || !self.foreign_names.insert(name.clone())
@@ -193,8 +196,9 @@ impl Scheduler {
             return;
         }
         // The cluster's own scheduler is nobody's typo.
-        let meant = nearest(name, self.profiles.iter().map(|profile| &*profile.name))
-            .filter(|_| &**name != "default-scheduler");
+        let meant =
+            nearest(name, self.profiles[..self.serving].iter().map(|profile| &*profile.name))
+                .filter(|_| &**name != "default-scheduler");
         self.strays.extend(meant.map(|meant| Stray {
             pod: pod.key.clone(),
             scheduler_name: name.clone(),

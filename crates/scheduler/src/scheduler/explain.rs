@@ -2,10 +2,15 @@
 
 use lodesman_objects::{Name, Pod};
 
-use super::{NO_NODES, Nomination, Preemption, Scheduler, best_of, post_filter};
+use super::{
+    NO_NODES, Nomination, Preemption, Scheduler, best_of,
+    extended::{note, post_filter_with},
+    panel::{Panel, Veto},
+};
 use crate::{
     cache::{NodeId, NodeView},
     cycle::Cycle,
+    extender::{Courier, Nobody, at_once},
     plan::PluginId,
     profile::Profile,
 };
@@ -42,33 +47,61 @@ pub struct Finding {
 }
 
 impl Scheduler {
-    /// `None` when no profile has the pod's scheduler name. A bound pod is taken off its node for
-    /// the while, as if it were pending.
+    /// [`explain_with`](Self::explain_with), for a plan without extenders.
     pub fn explain(&mut self, pod: &Pod) -> Option<Explanation> {
+        at_once(self.explain_with(pod, &Nobody))?.ok()
+    }
+
+    /// `None` when no profile has the pod's scheduler name; the error is an extender's failure.
+    /// A bound pod is taken off its node for the while, as if it were pending.
+    pub async fn explain_with(
+        &mut self,
+        pod: &Pod,
+        courier: &impl Courier,
+    ) -> Option<Result<Explanation, String>> {
         let profile = self.profile_of(pod)?;
         let placed = self.cache.remove_pod(&pod.key);
-        let explanation = self.explain_pending(&self.profiles[profile], pod);
+        let panel = Panel { extenders: &self.extenders, courier, pod, cache: &self.cache };
+        let explanation = self.explain_pending(&self.profiles[profile], &panel).await;
         placed.into_iter().for_each(|placed| self.cache.add_pod(placed));
         Some(explanation)
     }
 
-    fn explain_pending(&self, profile: &Profile, pod: &Pod) -> Explanation {
-        let cycle = Cycle::new(profile, pod, &self.cache);
+    async fn explain_pending(
+        &self,
+        profile: &Profile,
+        panel: &Panel<'_, impl Courier>,
+    ) -> Result<Explanation, String> {
+        let pod = panel.pod;
+        let cycle = Cycle::new(profile, pod, panel.cache);
         let name = |id: NodeId| self.cache.nodes()[id].node.key.name.clone();
-        let (feasible, diagnosis) = cycle.search(0, usize::MAX);
+        let (mut feasible, mut diagnosis) = cycle.search(0, usize::MAX);
         let mut nodes: Vec<_> = (0..self.cache.nodes().len()).map(|id| judge(&cycle, id)).collect();
-        let totals = cycle.score(&feasible, |plugin, scores| {
+        let vetoes = panel.filter(&mut feasible).await?;
+        note(&mut diagnosis, &vetoes);
+        for Veto { node, extender, reason, is_resolvable } in &vetoes {
+            let (verdict, distance) = &mut nodes[*node];
+            let detail = Some(format!("from {}", self.extenders[*extender].url_prefix));
+            let reason = reason.to_string();
+            verdict.reasons.push(Finding { plugin: PluginId::Extender, reason, detail });
+            *distance = (1, usize::from(!is_resolvable), 0.0);
+        }
+        let mut record = |plugin, scores: &[i64]| {
             for (&id, &score) in feasible.iter().zip(scores) {
                 let verdict = &mut nodes[id].0;
-                verdict.total += score;
+                verdict.total = verdict.total.saturating_add(score);
                 match verdict.scores.iter_mut().find(|(each, _)| *each == plugin) {
                     Some((_, sum)) => *sum += score,
                     None => verdict.scores.push((plugin, score)),
                 }
             }
-        });
+        };
+        cycle.score(&feasible, &mut record);
+        panel.score(&feasible).await.inspect(|scores| record(PluginId::Extender, scores));
+        let totals: Vec<_> = feasible.iter().map(|&id| nodes[id].0.total).collect();
         let nominated = pod.nominated_node.as_ref();
-        let mut best: Vec<_> = match nominated.and_then(|node| cycle.fits_nominated(node)) {
+        let awaited = nominated.and_then(|node| cycle.fits_nominated(node));
+        let mut best: Vec<_> = match awaited.filter(|id| vetoes.iter().all(|it| it.node != *id)) {
             Some(id) => vec![name(id)],
             None => best_of(&feasible, &totals).map(name).collect(),
         };
@@ -79,8 +112,10 @@ impl Scheduler {
             by_distance.then(b.total.cmp(&a.total)).then_with(|| a.node.cmp(&b.node))
         });
 
-        let rejection =
-            feasible.is_empty().then(|| post_filter(profile, &cycle, &diagnosis, nominated, None));
+        let rejection = match feasible[..] {
+            [] => Some(post_filter_with(profile, &cycle, &diagnosis, nominated, None, panel).await),
+            _ => None,
+        };
         let (message, preemption) = match rejection {
             _ if nodes.is_empty() => (Some(NO_NODES.into()), None),
             None => (None, None),
@@ -90,14 +125,14 @@ impl Scheduler {
             },
         };
         let nodes = nodes.into_iter().map(|(verdict, _)| verdict).collect();
-        Explanation {
+        Ok(Explanation {
             profile: profile.name.clone(),
             held: profile.gate(pod),
             nodes,
             best,
             message,
             preemption,
-        }
+        })
     }
 }
 

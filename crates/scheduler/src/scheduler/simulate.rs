@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use lodesman_objects::{Change, Key, Kind, Name, Object, ObjectRef, Pod};
 
 use super::{Attempt, Nomination, Outcome, Scheduler};
-use crate::queue::Place;
+use crate::{
+    extender::{Courier, Nobody, at_once},
+    queue::Place,
+};
 
 /// No time passes, so a parked pod is tried again only when something may help it.
 const NOW: Duration = Duration::ZERO;
@@ -32,11 +35,22 @@ pub struct Unplaced {
 }
 
 impl Scheduler {
+    /// [`simulate_with`](Self::simulate_with), for a plan without extenders.
+    pub fn simulate(&mut self, on_progress: impl FnMut(usize)) -> Simulation {
+        at_once(self.simulate_with(&Nobody, on_progress))
+    }
+
     /// `on_progress` is told how many pods have had a try.
-    pub fn simulate(&mut self, mut on_progress: impl FnMut(usize)) -> Simulation {
+    pub async fn simulate_with(
+        &mut self,
+        courier: &impl Courier,
+        mut on_progress: impl FnMut(usize),
+    ) -> Simulation {
         let (mut placed, mut tried) = (Vec::<Placed>::new(), 0);
         let (mut messages, mut evictions) = (BTreeMap::new(), BTreeMap::<Key, Vec<Key>>::new());
-        while let Some(Attempt { pod, attempts, outcome, .. }) = self.step(NOW) {
+        while let Some(Attempt { pod, attempts, outcome, .. }) =
+            self.step_with(courier, || NOW).await
+        {
             tried += usize::from(attempts == 1);
             on_progress(tried);
             match outcome {
@@ -69,7 +83,7 @@ impl Scheduler {
                     }
                     self.queue.move_to(&pod.key, Place::Active, NOW);
                 }
-                Outcome::Unschedulable { message, .. } => {
+                Outcome::Unschedulable { message, .. } | Outcome::Failed { message } => {
                     _ = messages.insert(pod.key.clone(), message)
                 }
             }

@@ -37,6 +37,7 @@ impl Cluster {
                 format!("{}!{}-{}", pod.key.name, preemption.node, victims.join("-"))
             }
             Outcome::Unschedulable { .. } => format!("{}?", pod.key.name),
+            Outcome::Failed { .. } => format!("{}~", pod.key.name),
         });
         described.collect::<Vec<_>>().join(" ")
     }

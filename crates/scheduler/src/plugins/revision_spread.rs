@@ -1,0 +1,32 @@
+//! RevisionSpread: a topology spread counts only the pods of the pod's own revision.
+//!
+//! The pods that a rollout is about to delete would otherwise fill their domains, and leave the
+//! new ones skewed once they have gone.
+
+use std::borrow::Cow;
+
+use lodesman_objects::{Operator, Pod, Requirement, Selector, SpreadConstraint};
+
+use crate::plan::RevisionSpread;
+
+/// Those of a Deployment, a StatefulSet and an Argo Rollout.
+const REVISION_LABELS: [&str; 3] =
+    ["pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"];
+
+impl RevisionSpread {
+    /// A selector that does not match the pod is about other pods, whose revisions are their own.
+    pub(super) fn narrow(self, constraint: &mut Cow<SpreadConstraint>, pod: &Pod) {
+        let applies = if constraint.is_hard { self.hard } else { self.soft };
+        let is_own = |each: &&Selector| applies && !each.is_empty() && each.matches(&pod.labels);
+        let Some(selector) = constraint.selector.as_ref().filter(is_own) else { return };
+        let revision = pod.labels.iter().filter(|(key, _)| REVISION_LABELS.contains(&&**key));
+        let missing = revision
+            .map(|(key, value)| Requirement {
+                key: key.clone(),
+                operator: Operator::In([value.clone()].into()),
+            })
+            .filter(|requirement| !selector.0.contains(requirement));
+        let narrowed = Selector(selector.0.iter().cloned().chain(missing).collect());
+        constraint.to_mut().selector = Some(narrowed);
+    }
+}

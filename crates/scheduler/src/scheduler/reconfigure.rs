@@ -1,0 +1,64 @@
+//! Changes the plan of a running scheduler.
+
+use std::time::Duration;
+
+use lodesman_objects::Key;
+
+use super::Scheduler;
+use crate::{plan::Plan, profile::Profile, queue::Place};
+
+impl Scheduler {
+    /// The cache stays, and each pod keeps its turn and its count of attempts. A pod that was
+    /// rejected gets another try, and one whose profile has come or gone joins or leaves the queue.
+    pub fn reconfigure(&mut self, plan: &Plan, now: Duration) {
+        let former: Vec<_> = self.profiles.drain(..).map(Some).collect();
+        self.profiles.extend(plan.profiles.iter().map(Profile::new));
+        self.serving = self.profiles.len();
+        self.extenders.clone_from(&plan.extenders);
+        self.queue.set_backoff(plan.initial_backoff, plan.max_backoff);
+        self.foreign_names.clear();
+
+        let waiting = self.queue.keys();
+        self.renumber(&waiting, former);
+        for key in &waiting {
+            self.review(key, now);
+        }
+        let mut foreign: Vec<_> = self.foreign.drain().map(|(_, pod)| pod).collect();
+        foreign.sort_by(|a, b| (a.created, &a.key).cmp(&(b.created, &b.key)));
+        foreign.into_iter().for_each(|pod| self.put_pending(pod, now));
+    }
+
+    /// Takes a pod whose profile has gone out of the queue, and keeps it in case that comes back.
+    pub(super) fn disown(&mut self, key: &Key, now: Duration) {
+        self.nominate(key, None, now);
+        if let Some(entry) = self.queue.remove(key) {
+            // A copy that came since the profile went is the newer.
+            self.foreign.entry(key.clone()).or_insert(entry.pod);
+        }
+    }
+
+    /// A profile that has gone stays behind the others, for the binds that are under way.
+    fn renumber(&mut self, waiting: &[Key], mut former: Vec<Option<Profile>>) {
+        for key in waiting {
+            let Some(entry) = self.queue.get_mut(key) else { continue };
+            let name = &entry.pod.spec.scheduler_name;
+            let known = self.profiles.iter().position(|profile| profile.name == *name);
+            entry.profile = known.unwrap_or_else(|| {
+                self.profiles.extend(former[entry.profile].take());
+                self.profiles.len() - 1
+            });
+        }
+    }
+
+    fn review(&mut self, key: &Key, now: Duration) {
+        let Some(entry) = self.queue.get(key) else { return };
+        let is_gated = self.profiles[entry.profile].gate(&entry.pod).is_some();
+        match entry.place {
+            Place::Binding => {}
+            _ if entry.profile >= self.serving => self.disown(key, now),
+            _ if is_gated => self.queue.move_to(key, Place::Gated, now),
+            Place::Gated => self.queue.move_to(key, Place::Active, now),
+            _ => self.queue.wake(key, now),
+        }
+    }
+}
