@@ -6,6 +6,7 @@
 mod controller;
 mod machine;
 mod proxy;
+mod scheduler;
 mod statistics;
 mod table;
 
@@ -15,6 +16,8 @@ pub enum Benchmark {
     Proxy(proxy::Options),
     /// Start-up, memory and time from edit to effect on a real API server, beside Traefik
     Controller(controller::Options),
+    /// CPU per pod, pods per second and memory on a real API server, beside kube-scheduler
+    Scheduler(scheduler::Options),
 }
 
 impl Benchmark {
@@ -24,6 +27,7 @@ impl Benchmark {
         match self {
             Self::Proxy(options) => runtime.block_on(proxy::run(options)),
             Self::Controller(options) => runtime.block_on(controller::run(options)),
+            Self::Scheduler(options) => runtime.block_on(scheduler::run(options)),
         }
     }
 }

@@ -52,12 +52,24 @@ impl CpuClock {
         Ok(Self(threads))
     }
 
+    pub fn total(&self) -> Duration {
+        Duration::from_nanos(self.0.values().sum())
+    }
+
     pub fn since(&self, earlier: &Self) -> Duration {
         let spent = |(thread, now): (_, &u64)| {
             now.saturating_sub(earlier.0.get(thread).copied().unwrap_or_default())
         };
         Duration::from_nanos(self.0.iter().map(spent).sum())
     }
+}
+
+/// The CPU time, user and system, of the children that this process has waited for.
+pub fn cpu_of_ended_children() -> anyhow::Result<Duration> {
+    let stat = fs::read_to_string("/proc/self/stat")?;
+    // `cutime` and `cstime`, in hundredths of a second. The program's name may hold spaces.
+    let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(13).take(2);
+    Ok(Duration::from_millis(fields.map(str::parse::<u64>).sum::<Result<u64, _>>()? * 10))
 }
 
 /// In bytes.
