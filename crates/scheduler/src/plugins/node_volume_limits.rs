@@ -1,0 +1,155 @@
+//! A node can attach only so many volumes of each CSI driver.
+
+use lodesman_objects::{Claim, CsiNode, InTree, Key, Name, Pod, StorageObject, VolumeHandle};
+use smallvec::SmallVec;
+
+use super::volume_binding::not_found;
+use crate::{
+    cache::{Cache, NodeView, Storage},
+    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+};
+
+pub(super) struct NodeVolumeLimits;
+
+struct Wanted<'a> {
+    storage: &'a Storage,
+    volumes: Vec<Attachable<'a>>,
+}
+
+/// Every node fails, but in its turn, so that another plugin's reason may come first.
+struct Missing(Name);
+
+#[derive(Clone, Copy)]
+struct Attachable<'a> {
+    driver: &'a str,
+    id: Id<'a>,
+    in_tree: Option<InTree>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Id<'a> {
+    Handle(&'a str),
+    /// Of a volume that is yet to be made.
+    Claim(&'a Key),
+}
+
+struct Excess<'a> {
+    driver: &'a str,
+    attached: usize,
+    added: usize,
+    limit: usize,
+}
+
+impl Plugin for NodeVolumeLimits {
+    fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
+        if pod.spec.volumes.is_empty() {
+            return PreFilter::Skip;
+        }
+        let storage = &cache.storage;
+        if let Some((key, _)) = pod.claims().find(|(key, _)| storage.claim(key).is_none()) {
+            let reason = format!("looking up PVC {key}: {}", not_found(&key));
+            return PreFilter::Filter(Box::new(Missing(reason.into())));
+        }
+        match Vec::from_iter(attachables(pod, storage)) {
+            volumes if volumes.is_empty() => PreFilter::Skip,
+            volumes => PreFilter::Filter(Box::new(Wanted { storage, volumes })),
+        }
+    }
+
+    fn is_helped_by(&self, pod: &Pod, event: &Event) -> bool {
+        use StorageObject::*;
+        match event {
+            Event::Pod(Some(gone), None) => !gone.spec.volumes.is_empty(),
+            // A node and its CSINode come in either order.
+            Event::Node(None, Some(_)) => true,
+            Event::Storage(_, Some(Claim(claim))) => pod.uses(&claim.key),
+            Event::Storage(Some(Attachment(_)), None) => true,
+            Event::Storage(Some(Node(_)), _) | Event::Storage(_, Some(Node(_))) => true,
+            _ => false,
+        }
+    }
+}
+
+impl<'a> Wanted<'a> {
+    fn excess(&self, view: &NodeView) -> Option<Excess<'a>> {
+        let name = &view.node().key.name;
+        let node = self.storage.node(name)?;
+        node.limits.iter().find_map(|(driver, limit)| {
+            let id = |volume: Attachable<'a>| volume.id_with(driver, node);
+            let mut added: SmallVec<[Id; 4]> =
+                self.volumes.iter().copied().filter_map(id).collect();
+            if added.is_empty() {
+                return None;
+            }
+            let in_use = view.pods().flat_map(|pod| attachables(pod, self.storage));
+            let mut attached: SmallVec<[Id; 32]> =
+                in_use.filter_map(|volume| volume.id_with(driver, node)).collect();
+            added.retain(|id| !attached.contains(id));
+            // A volume stays attached for a while after its pod has gone.
+            let attachments =
+                self.storage.attached_to(name).iter().filter(|it| it.driver == *driver);
+            let handles = attachments
+                .filter_map(|it| self.storage.volume(it.volume.as_ref()?)?.handle.as_ref())
+                .filter(|handle| handle.in_tree.is_none());
+            attached.extend(handles.map(|handle| Id::Handle(&handle.id)));
+            let (attached, added) = (distinct(&mut attached), distinct(&mut added));
+            let excess = Excess { driver, attached, added, limit: *limit };
+            (added > 0 && attached + added > *limit).then_some(excess)
+        })
+    }
+}
+
+impl Filter for Wanted<'_> {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        match self.excess(node) {
+            Some(_) => Verdict::Blocked.because("node(s) exceed max volume count", reasons),
+            None => Verdict::Fits,
+        }
+    }
+
+    fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
+        let Excess { driver, attached, added, limit } = self.excess(node)?;
+        Some(format!("{driver} has {attached} of {limit} attached, and the pod adds {added}"))
+    }
+}
+
+impl Filter for Missing {
+    fn check(&self, _: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        reasons.push(Reason::Veto(self.0.clone()));
+        Verdict::Unresolvable
+    }
+}
+
+impl<'a> Attachable<'a> {
+    fn of_handle(handle: &'a VolumeHandle) -> Self {
+        Self { driver: &handle.driver, id: Id::Handle(&handle.id), in_tree: handle.in_tree }
+    }
+
+    fn of_claim(claim: &'a Claim, storage: &'a Storage) -> Option<Self> {
+        if let Some(volume) = claim.volume.as_ref().and_then(|name| storage.volume(name)) {
+            return volume.handle.as_ref().map(Self::of_handle);
+        }
+        let provisioner = storage.class(&claim.traits.class)?.provisioner.as_deref()?;
+        let in_tree = InTree::named(provisioner);
+        let driver = in_tree.map_or(provisioner, |plugin| plugin.driver());
+        Some(Self { driver, id: Id::Claim(&claim.key), in_tree })
+    }
+
+    /// `None` unless this driver attaches it there. Only Portworx's move to CSI is still optional.
+    fn id_with(self, driver: &str, node: &CsiNode) -> Option<Id<'a>> {
+        let is_csi =
+            self.in_tree != Some(InTree::Portworx) || node.migrated.contains(&InTree::Portworx);
+        (is_csi && self.driver == driver).then_some(self.id)
+    }
+}
+
+fn attachables<'a>(pod: &'a Pod, storage: &'a Storage) -> impl Iterator<Item = Attachable<'a>> {
+    let claims =
+        pod.claims().filter_map(|(key, _)| Attachable::of_claim(storage.claim(&key)?, storage));
+    claims.chain(pod.disks().filter_map(|disk| disk.handle.as_ref()).map(Attachable::of_handle))
+}
+
+fn distinct(ids: &mut [Id]) -> usize {
+    ids.sort_unstable();
+    ids.chunk_by(PartialEq::eq).count()
+}

@@ -1,0 +1,110 @@
+//! A bound volume's zone and region labels must agree with the node's.
+
+use lodesman_objects::{Key, Name, PersistentVolume, Pod, StorageObject};
+
+use super::volume_binding::not_found;
+use crate::{
+    cache::{Cache, NodeView, Storage},
+    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+};
+
+/// Each label of a volume, and the node's label that stands in when the node lacks it.
+const LABELS: [(&str, &str); 4] = [
+    ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+    ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
+];
+/// Between the zones of a volume that is in several.
+const SEPARATOR: &str = "__";
+
+pub(super) struct VolumeZone;
+
+struct Zones<'a>(Vec<Zone<'a>>);
+
+struct Zone<'a> {
+    volume: &'a Name,
+    labels: (&'static str, &'static str),
+    values: &'a str,
+}
+
+impl Plugin for VolumeZone {
+    fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
+        let mut zones = Vec::new();
+        for claim in pod.named_claims() {
+            match volume_of(&claim, &cache.storage) {
+                Ok(volume) => zones.extend(volume.into_iter().flat_map(zones_of)),
+                Err(reason) => return PreFilter::Reject(reason),
+            }
+        }
+        if zones.is_empty() { PreFilter::Skip } else { PreFilter::Filter(Box::new(Zones(zones))) }
+    }
+
+    fn is_helped_by(&self, pod: &Pod, event: &Event) -> bool {
+        use StorageObject::*;
+        match event {
+            Event::Node(former, Some(node)) => former.is_none_or(|it| it.labels != node.labels),
+            Event::Storage(_, Some(Claim(claim))) => pod.uses(&claim.key),
+            Event::Storage(_, Some(Class(class))) => class.waits_for_consumer,
+            Event::Storage(Some(Volume(former)), Some(Volume(it))) => former.labels != it.labels,
+            Event::Storage(None, Some(Volume(_))) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Zones<'_> {
+    /// A node with none of the labels is taken to be in a cluster of one zone.
+    fn unmet(&self, node: &NodeView) -> Option<&Zone<'_>> {
+        let own = &node.node().labels;
+        let unmet = self.0.iter().find(|Zone { labels, values, .. }| {
+            let value = own.get(labels.0).or_else(|| own.get(labels.1));
+            !value.is_some_and(|value| values.split(SEPARATOR).any(|each| each == &**value))
+        });
+        unmet.filter(|_| LABELS.iter().any(|(label, _)| own.get(label).is_some()))
+    }
+}
+
+impl Filter for Zones<'_> {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        match self.unmet(node) {
+            Some(_) => {
+                Verdict::Unresolvable.because("node(s) had no available volume zone", reasons)
+            }
+            None => Verdict::Fits,
+        }
+    }
+
+    fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
+        let Zone { volume, labels, values } = self.unmet(node)?;
+        Some(format!("volume {volume} has {}={values}", labels.0))
+    }
+}
+
+/// `None` for a claim that waits for its first pod.
+fn volume_of<'a>(key: &Key, storage: &'a Storage) -> Result<Option<&'a PersistentVolume>, String> {
+    let claim = storage.claim(key).ok_or_else(|| not_found(key))?;
+    if let Some(name) = &claim.volume {
+        let volume =
+            storage.volume(name).ok_or_else(|| format!("persistentvolume {name:?} not found"));
+        return volume.map(|volume| Some(&**volume));
+    }
+    let name = &claim.traits.class;
+    match storage.class(name) {
+        Some(class) if class.waits_for_consumer => Ok(None),
+        Some(_) => Err("PersistentVolume had no name".into()),
+        None if name.is_empty() => {
+            Err("PersistentVolumeClaim had no pv name and storageClass name".into())
+        }
+        None => Err(format!("storageclass.storage.k8s.io {name:?} not found")),
+    }
+}
+
+/// A label with an empty zone in it counts for nothing.
+fn zones_of(volume: &PersistentVolume) -> impl Iterator<Item = Zone<'_>> {
+    LABELS.into_iter().filter_map(|labels| {
+        let values = volume.labels.get(labels.0)?;
+        let zone = Zone { volume: &volume.key.name, labels, values };
+        (!values.split(SEPARATOR).any(str::is_empty)).then_some(zone)
+    })
+}
