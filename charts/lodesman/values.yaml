@@ -217,7 +217,8 @@ controller:
 scheduler:
   enabled: false
 
-  # A v1 KubeSchedulerConfiguration; apiVersion and kind may be left out. A change replaces the pods.
+  # A v1 KubeSchedulerConfiguration; apiVersion and kind may be left out.
+  # Changes apply with no restart, except those to clientConnection and leaderElection.
   # The Lease is FULLNAME-scheduler in the release's namespace, or kube-system/kube-scheduler if a
   # profile is default-scheduler. leaderElection.resourceName and .resourceNamespace override that.
   config:

@@ -6,6 +6,7 @@
 mod controller;
 mod machine;
 mod proxy;
+mod rollouts;
 mod scheduler;
 mod statistics;
 mod table;
@@ -18,6 +19,8 @@ pub enum Benchmark {
     Controller(controller::Options),
     /// CPU per pod, pods per second and memory on a real API server, beside kube-scheduler
     Scheduler(scheduler::Options),
+    /// How many rolling updates end skewed, with RevisionSpread and with kube-scheduler
+    Rollouts(rollouts::Options),
 }
 
 impl Benchmark {
@@ -28,6 +31,7 @@ impl Benchmark {
             Self::Proxy(options) => runtime.block_on(proxy::run(options)),
             Self::Controller(options) => runtime.block_on(controller::run(options)),
             Self::Scheduler(options) => runtime.block_on(scheduler::run(options)),
+            Self::Rollouts(options) => runtime.block_on(rollouts::run(options)),
         }
     }
 }

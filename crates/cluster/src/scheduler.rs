@@ -3,6 +3,7 @@
 mod bind;
 mod driver;
 mod events;
+mod extenders;
 mod feed;
 mod lean;
 mod metrics;
@@ -10,15 +11,18 @@ mod preempt;
 mod probes;
 mod statuses;
 mod throttle;
+mod volumes;
 mod writer;
 
 use std::sync::Arc;
 
 use lodesman_scheduler::plan::Plan;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::{driver::Driver, writer::Mandate};
 pub use self::{
+    extenders::{ClusterObjects, Envoy, Extenders, Whole, WholeObjects},
     feed::snapshot,
     metrics::Metrics,
     probes::{Probes, ProbesError},
@@ -28,11 +32,26 @@ use crate::{Cluster, Election, Elector};
 
 pub struct Replica {
     pub cluster: Cluster,
-    pub plan: Plan,
+    /// A new one applies between two cycles.
+    pub setups: watch::Receiver<Setup>,
     pub rate: Rate,
     /// `None` schedules without a Lease.
     pub election: Option<Election>,
     pub metrics: Arc<Metrics>,
+}
+
+/// A plan, with the clients of its extenders.
+#[derive(Clone)]
+pub struct Setup {
+    plan: Arc<Plan>,
+    extenders: Extenders,
+}
+
+impl Setup {
+    /// It needs a runtime.
+    pub fn new(plan: Plan) -> Result<Self, String> {
+        Ok(Self { extenders: Extenders::new(&plan.extenders)?, plan: Arc::new(plan) })
+    }
 }
 
 impl Replica {

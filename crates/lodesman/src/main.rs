@@ -9,6 +9,7 @@ mod scheduler_config;
 mod server;
 mod snapshot;
 mod source;
+mod whole;
 
 use std::process::ExitCode;
 

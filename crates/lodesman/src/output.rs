@@ -66,6 +66,13 @@ pub fn start_logging(level: Level) {
         .init();
 }
 
+/// A command that only answers has no log, except to say that it went on without an extender.
+pub fn log_for_extenders(plans: &[&lodesman_scheduler::plan::Plan]) {
+    if plans.iter().any(|plan| !plan.extenders.is_empty()) {
+        start_logging(Level::WARN);
+    }
+}
+
 pub fn log(report: &Report) {
     match report.severity {
         Severity::Error => tracing::error!("{report}"),

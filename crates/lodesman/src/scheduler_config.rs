@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use lodesman_objects::Name;
+use lodesman_objects::{Name, Report};
 use lodesman_scheduler::config::{Config, Provider};
 
 use crate::output;
@@ -34,15 +34,24 @@ impl ConfigFlags {
         let Some(path) = &self.config else {
             return Ok(self.algorithm_provider.map_or_else(Config::default, Config::of_provider));
         };
-        let file = Name::from(path.to_string_lossy());
-        let bytes = read(path).with_context(|| format!("cannot read {file}"))?;
-        let (config, reports) = Config::read(&file, &bytes, self.algorithm_provider);
+        self.load_from(path)
+    }
+
+    pub fn load_from(&self, path: &Path) -> anyhow::Result<Config> {
+        let bytes = read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (config, reports) = self.parse(path, &bytes);
         output::show(&reports);
-        config.with_context(|| format!("{file} is not a valid scheduler configuration"))
+        config
+    }
+
+    pub fn parse(&self, path: &Path, bytes: &[u8]) -> (anyhow::Result<Config>, Vec<Report>) {
+        let file = Name::from(path.to_string_lossy());
+        let (config, reports) = Config::read(&file, bytes, self.algorithm_provider);
+        (config.with_context(|| format!("{file} is not a valid scheduler configuration")), reports)
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if path == Path::new("-") {
         std::io::stdin().take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;

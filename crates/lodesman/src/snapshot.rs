@@ -20,6 +20,8 @@ pub struct Reading {
     pub reports: Vec<Report>,
     /// For a name that is given without one.
     pub namespace: String,
+    /// Those that were read, which still hold their objects in full.
+    pub files: Option<Files>,
 }
 
 impl Snapshot {
@@ -65,7 +67,12 @@ impl Reading {
                 let changes = lodesman_cluster::scheduler::snapshot(&cluster).await;
                 let changes = changes.map_err(|cause| anyhow!("{}: {cause}", cluster.server))?;
                 let snapshot = Snapshot::new(changes);
-                Ok(Self { snapshot, reports: Vec::new(), namespace: cluster.namespace })
+                Ok(Self {
+                    snapshot,
+                    reports: Vec::new(),
+                    namespace: cluster.namespace,
+                    files: None,
+                })
             })?,
         };
         reading.namespace = source.namespace.clone().unwrap_or(reading.namespace);
@@ -76,7 +83,12 @@ impl Reading {
         let Relist { changes, mut reports, .. } = files.relist();
         reports.sort_by_key(|report| (report.file.clone(), report.position));
         reports.dedup();
-        Self { snapshot: Snapshot::new(changes), reports, namespace: "default".into() }
+        Self {
+            snapshot: Snapshot::new(changes),
+            reports,
+            namespace: "default".into(),
+            files: Some(files),
+        }
     }
 
     /// Shows the reports. Any error is fatal, as a missing pod or node would change the answer.

@@ -106,7 +106,7 @@ pub fn uid_of(pod: &Pod) -> String {
 }
 
 /// Reaches no extender, so a pod that needs one is not placed.
-pub(crate) struct Nobody;
+pub struct Nobody;
 
 const UNREACHABLE: &str = "extenders cannot be reached from here";
 
@@ -137,7 +137,7 @@ impl Courier for Nobody {
 }
 
 /// Runs work whose courier never waits.
-pub fn at_once<T>(work: impl Future<Output = T>) -> T {
+pub(crate) fn at_once<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     loop {
         if let Poll::Ready(result) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {

@@ -11,6 +11,7 @@
 mod api;
 mod control_plane;
 mod kubelet;
+pub mod rollouts;
 mod run;
 mod sandbox;
 
@@ -85,6 +86,12 @@ impl Cluster {
     pub fn start_controller_manager(&mut self) {
         let controllers = "--controllers=deployment,replicaset,endpointslice,disruption,\
                            garbagecollector,namespace,serviceaccount";
+        self.start_controller(tools::KUBE_CONTROLLER_MANAGER, &[controllers]);
+    }
+
+    /// Those that bind claims to volumes, and create the claims of ephemeral volumes.
+    pub fn start_volume_controllers(&mut self) {
+        let controllers = "--controllers=persistentvolume-binder,ephemeral-volume";
         self.start_controller(tools::KUBE_CONTROLLER_MANAGER, &[controllers]);
     }
 

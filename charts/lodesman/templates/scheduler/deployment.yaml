@@ -26,7 +26,9 @@ spec:
   template:
     metadata:
       labels: {{- include "lodesman.labels" (list . "scheduler" $scheduler.podLabels) | nindent 8 }}
-      {{- $checksum := dict "checksum/config" (include "lodesman.scheduler.config" . | sha256sum) }}
+      {{- /* The scheduler reloads the rest of its configuration. */}}
+      {{- $fixed := pick $scheduler.config "clientConnection" "leaderElection" }}
+      {{- $checksum := dict "checksum/connection" (toYaml $fixed | sha256sum) }}
       annotations: {{- merge $checksum ($scheduler.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "lodesman.scheduler.account" . | quote }}

@@ -11,7 +11,10 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{sleep, sleep_until};
 
-use super::writer::{Failure, Writer, pod_path};
+use super::{
+    extenders::Endpoint,
+    writer::{Failure, Writer, pod_path},
+};
 
 const ENQUIRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -45,6 +48,31 @@ pub(super) async fn bind(writer: &Writer, pod: &Pod, node: &str) -> Verdict {
         Failure::Refused { .. } => return failed,
         Failure::Unknown { over_at, .. } => sleep_until(over_at).await,
     }
+    settle(writer, pod, node, failed).await
+}
+
+/// Whatever an extender says of a failure, it may have bound the pod first.
+pub(super) async fn bind_through(
+    binder: &Endpoint,
+    writer: &Writer,
+    pod: &Pod,
+    node: &str,
+) -> Verdict {
+    if !writer.may_write() {
+        return Verdict::Dropped;
+    }
+    match binder.bind(pod, node).await.unwrap_or_else(|fault| Err(fault.into())) {
+        Ok(()) => Verdict::Bound,
+        Err(cause) if binder.extender.is_ignorable => {
+            tracing::warn!("binding {} without its extender: {cause:?}", pod.key);
+            bind(writer, pod, node).await
+        }
+        Err(cause) => settle(writer, pod, node, Verdict::Failed(cause)).await,
+    }
+}
+
+/// What has become of a bind that seems to have `failed`.
+async fn settle(writer: &Writer, pod: &Pod, node: &str, failed: Verdict) -> Verdict {
     match read_back(writer, pod).await {
         None => Verdict::Dropped,
         Some(Stored { metadata, spec }) => match spec.node_name {

@@ -1,5 +1,8 @@
 //! One term of scheduling: changes go in, and each attempt's writes go out.
 
+mod cycle;
+mod pre_bind;
+
 use std::{sync::Arc, time::Duration};
 
 use lodesman_objects::{Name, Pod};
@@ -8,14 +11,15 @@ use lodesman_scheduler::{
     plan::{Plan, Point},
 };
 use tokio::{
+    sync::watch,
     task::{JoinSet, yield_now},
     time::{Instant, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Metrics, Replica,
-    bind::{Verdict, bind},
+    ClusterObjects, Envoy, Metrics, Replica, Setup,
+    bind::{Verdict, bind, bind_through},
     events::{Notice, Recorder},
     feed::{Feed, Message},
     metrics::Ending,
@@ -23,6 +27,7 @@ use super::{
     statuses::{Status, Statuses},
     writer::{Mandate, Writer},
 };
+use crate::Cluster;
 
 /// Binds and preemptions. Further pods wait in the queue, where their priority still counts.
 const CONCURRENT_TASKS: usize = 32;
@@ -33,7 +38,10 @@ const DRAIN_TIME: Duration = Duration::from_secs(3);
 
 pub(super) struct Driver<'r> {
     scheduler: Scheduler,
-    plan: &'r Plan,
+    cluster: &'r Cluster,
+    setups: watch::Receiver<Setup>,
+    plan: Arc<Plan>,
+    envoy: Envoy<ClusterObjects>,
     metrics: &'r Metrics,
     /// The scheduler's times count from here.
     start: Instant,
@@ -46,6 +54,7 @@ pub(super) struct Driver<'r> {
 }
 
 enum Done {
+    VolumeWrites(Arc<Pod>),
     Bind(Binding, Verdict),
     Preemption(Arc<Pod>, bool),
 }
@@ -60,16 +69,21 @@ struct Binding {
 
 impl<'r> Driver<'r> {
     pub fn new(
-        Replica { cluster, plan, rate, metrics, .. }: &'r Replica,
+        Replica { cluster, setups, rate, metrics, .. }: &'r Replica,
         mandate: Mandate,
     ) -> Self {
         let writer = Arc::new(Writer::new(cluster, *rate, mandate.clone()));
         let (recorder, posting) = Recorder::new(Writer::new(cluster, *rate, mandate));
         let mut poster = JoinSet::new();
         poster.spawn(posting);
+        let mut setups = setups.clone();
+        let Setup { plan, extenders } = setups.borrow_and_update().clone();
         Self {
-            scheduler: Scheduler::new(plan, rand::random()),
+            scheduler: Scheduler::new(&plan, rand::random()),
+            cluster,
+            setups,
             plan,
+            envoy: Envoy::on(cluster, extenders),
             metrics,
             start: Instant::now(),
             feed: Feed::start(cluster),
@@ -108,14 +122,22 @@ impl<'r> Driver<'r> {
         while let Some(message) = self.feed.try_next() {
             self.apply(message);
         }
+        while let Some(Ok(done)) = self.tasks.try_join_next() {
+            self.finish(done);
+        }
+        if self.setups.has_changed().unwrap_or(false) {
+            self.reconfigure();
+        }
         let mut now = self.start.elapsed();
+        self.bind_prepared(now);
         let slice_end = now + SLICE;
         while now < slice_end
             && self.tasks.len() < CONCURRENT_TASKS
-            && let Some(attempt) = self.scheduler.step(now)
+            && let Some((attempt, missed)) = self.cycle().await
         {
             let began = std::mem::replace(&mut now, self.start.elapsed());
             self.act(attempt, began, now - began);
+            missed.into_iter().for_each(|message| self.apply(message));
         }
         self.metrics.set_state(self.scheduler.pending(), self.scheduler.size());
         if now >= slice_end {
@@ -132,6 +154,8 @@ impl<'r> Driver<'r> {
             Some(Ok(done)) = self.tasks.join_next() => self.finish(done),
             () = self.statuses.advance() => {}
             message = self.feed.next() => self.apply(message),
+            Ok(()) = self.setups.changed() => self.reconfigure(),
+            () = self.envoy.objects.node_changed() => self.scheduler.wake_vetoed(self.start.elapsed()),
             () = until(due) => {}
         }
     }
@@ -154,7 +178,7 @@ impl<'r> Driver<'r> {
         self.metrics.cycle(took);
         match outcome {
             Outcome::Bind { node } => {
-                self.start_bind(Binding { pod, node, attempts, first_attempt, began });
+                self.start_pre_bind(Binding { pod, node, attempts, first_attempt, began });
             }
             Outcome::Failed { message } => {
                 self.metrics.attempt(&pod.spec.scheduler_name, Ending::Error, took);
@@ -181,11 +205,15 @@ impl<'r> Driver<'r> {
     fn start_bind(&mut self, binding: Binding) {
         let (writer, status_write) =
             (self.writer.clone(), self.statuses.withdraw(&binding.pod.key));
+        let binder = self.envoy.extenders.binder(&binding.pod);
         self.tasks.spawn(async move {
             if let Some(write) = status_write {
                 write.cancelled().await;
             }
-            let verdict = bind(&writer, &binding.pod, &binding.node).await;
+            let verdict = match binder {
+                Some(binder) => bind_through(&binder, &writer, &binding.pod, &binding.node).await,
+                None => bind(&writer, &binding.pod, &binding.node).await,
+            };
             Done::Bind(binding, verdict)
         });
     }
@@ -212,6 +240,7 @@ impl<'r> Driver<'r> {
     fn finish(&mut self, done: Done) {
         let now = self.start.elapsed();
         match done {
+            Done::VolumeWrites(pod) => self.scheduler.volumes_written(&pod, now),
             Done::Bind(binding, verdict) => self.finish_bind(binding, verdict, now),
             Done::Preemption(pod, is_done) => self.scheduler.preemption_ended(&pod, is_done, now),
         }

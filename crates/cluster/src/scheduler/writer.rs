@@ -56,6 +56,11 @@ impl Writer {
         self.closed.cancel();
     }
 
+    /// For a write that another makes on this replica's word.
+    pub fn may_write(&self) -> bool {
+        !self.closed.is_cancelled() && self.mandate.request_time().is_some()
+    }
+
     /// A `PATCH` is a strategic merge.
     pub async fn write(
         &self,

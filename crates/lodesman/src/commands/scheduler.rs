@@ -1,17 +1,19 @@
 //! `lodesman scheduler`
 
 mod election;
+mod reload;
 
 use std::{net::IpAddr, path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use lodesman_cluster::scheduler::{Metrics, Probes, Rate, Replica};
+use lodesman_cluster::scheduler::{Metrics, Probes, Rate, Replica, Setup};
 use lodesman_scheduler::config::Client;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
-use self::election::ElectionFlags;
+use self::{election::ElectionFlags, reload::Edits};
 use crate::{
     go::{GoArg, Inert, Optional, inert_flags},
     output,
@@ -43,6 +45,7 @@ Examples:
   lodesman scheduler --config scheduler.yaml
   lodesman scheduler --kubeconfig admin.conf --leader-elect=false --secure-port=0
 
+The file of --config is read again when it changes; a bad one changes nothing.
 SIGTERM or SIGINT lets binds finish and gives up the Lease; a second signal exits at once.
 Other flags of kube-scheduler are accepted with a warning.";
 
@@ -103,13 +106,15 @@ impl Scheduler {
             self.write_config_to.get().is_none(),
             "--write-config-to is not supported: use `lodesman profiles -o yaml`"
         );
+        let edits = self.config.config.as_deref().map(Edits::watch).transpose()?.flatten();
         let config = self.config.load()?;
         let (election, rate) =
-            (self.election.over(config.leader_election)?, self.rate(&config.client));
+            (self.election.over(config.leader_election.clone())?, self.rate(&config.client));
         let mut connection = self.cluster.connection();
-        connection.kubeconfig = connection.kubeconfig.or(config.client.kubeconfig);
+        connection.kubeconfig = connection.kubeconfig.or_else(|| config.client.kubeconfig.clone());
         server::block_on(async {
             let mut signals = Signals::listen().context("cannot listen for signals")?;
+            let setup = Setup::new(config.plan.clone()).map_err(|cause| anyhow!(cause))?;
             let cluster = connection.open_at(self.master.get()).await?;
             let metrics = Arc::new(Metrics::new()?);
             if let Some(probes) = self.probes()? {
@@ -119,7 +124,14 @@ impl Scheduler {
                 config.plan.profiles.iter().map(|profile| &profile.name).collect();
             tracing::info!("scheduling for {profiles:?} in the cluster at {}", cluster.server);
 
-            let replica = Replica { cluster, plan: config.plan, rate, election, metrics };
+            let (reloaded, setups) = watch::channel(setup);
+            let replica = Replica { cluster, setups, rate, election, metrics };
+            let reloading = async {
+                if let Some(edits) = edits {
+                    edits.follow(&self, &config, &reloaded).await;
+                }
+                std::future::pending().await
+            };
             let stop = CancellationToken::new();
             let interruptions = async {
                 signals.next().await;
@@ -128,6 +140,7 @@ impl Scheduler {
             };
             tokio::select! {
                 () = replica.run(&stop) => tracing::info!("stopped"),
+                () = reloading => {}
                 () = interruptions => tracing::warn!("exiting without waiting for binds"),
             }
             Ok(ExitCode::SUCCESS)

@@ -1,19 +1,27 @@
 //! `lodesman simulate`
 
+mod compare;
+mod drain;
 pub mod forecast;
 mod progress;
 pub mod text;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::Args;
+use clap::{Args, ValueHint};
+use lodesman_scheduler::plan::Plan;
+use serde::Serialize;
 
 use crate::{
     output::{self, Format},
     scheduler_config::ConfigFlags,
-    snapshot::Reading,
+    server,
+    snapshot::{Reading, Snapshot},
     source::SourceFlags,
+    whole::Origin,
 };
+use compare::Side;
+use drain::Drain;
 use forecast::Forecast;
 use progress::Progress;
 
@@ -21,6 +29,8 @@ const EXAMPLES: &str = "\
 Examples:
   lodesman simulate
   lodesman simulate -f nodes.yaml -f app.yaml --config scheduler.yaml
+  lodesman simulate --config scheduler.yaml --compare packing.yaml
+  lodesman simulate --drain node-7
   kubectl get nodes,pods -A -o yaml | lodesman simulate -f - -f app.yaml -o json
 
 Nothing is written. In files, a Deployment, StatefulSet or Job that has no pods yet is expanded.";
@@ -37,6 +47,14 @@ pub struct Simulate {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 
+    /// Another KubeSchedulerConfiguration, whose outcome is shown beside that of --config
+    #[arg(long, value_name = "OTHER_CONFIG", value_hint = ValueHint::FilePath)]
+    compare: Option<PathBuf>,
+
+    /// Cordon this node, and place its pods anew; may be repeated
+    #[arg(long, value_name = "NODE")]
+    drain: Vec<String>,
+
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -48,20 +66,59 @@ pub struct Simulate {
     source: SourceFlags,
 }
 
+#[derive(Serialize)]
+struct Comparison {
+    configurations: [Side; 2],
+}
+
 impl Simulate {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let plan = self.config.load()?.plan;
-        let mut snapshot = Reading::of(&self.source)?.accept()?;
-        if let Some(only) = self.source.namespace.filter(|_| self.source.paths.is_empty()) {
-            snapshot.pods.retain(|pod| pod.node.is_some() || *pod.key.namespace == only);
+        let other = self.compare.as_deref().map(|path| self.config.load_from(path)).transpose()?;
+        let plans: Vec<_> = [&plan].into_iter().chain(other.as_ref().map(|it| &it.plan)).collect();
+        output::log_for_extenders(&plans);
+        let mut reading = Reading::of(&self.source)?;
+        let files = reading.files.take();
+        let mut snapshot = reading.accept()?;
+        if let Some(only) = self.source.namespace.as_ref().filter(|_| files.is_none()) {
+            snapshot.pods.retain(|pod| pod.node.is_some() || *pod.key.namespace == **only);
         }
-        let mut progress = Progress::new(snapshot.pending().count());
-        let forecast = Forecast::new(&snapshot, &plan, self.seed, |tried| progress.show(tried));
-        drop(progress);
-        match self.output {
-            Format::Json => output::print_json(&forecast)?,
-            Format::Text => output::print(&text::render(&forecast))?,
-        }
+        let drain = (!self.drain.is_empty()).then(|| Drain::start(&mut snapshot, &self.drain));
+        let drain = drain.transpose()?;
+        server::block_on(async {
+            let origin = Origin::of(&self.source, files, &plans).await?;
+            let forecast = self.forecast(&snapshot, &plan, &origin, drain.as_ref()).await?;
+            let Some(other) = &other else {
+                return match self.output {
+                    Format::Json => output::print_json(&forecast),
+                    Format::Text => output::print(&text::render(&forecast)),
+                };
+            };
+            let second = self.forecast(&snapshot, &other.plan, &origin, drain.as_ref()).await?;
+            let configurations = [(&self.config.config, forecast), (&self.compare, second)].map(
+                |(path, forecast)| {
+                    Side::new(path.as_ref().map(|it| it.display().to_string()), &snapshot, forecast)
+                },
+            );
+            match self.output {
+                Format::Json => output::print_json(&Comparison { configurations }),
+                Format::Text => output::print(&compare::render(&configurations)),
+            }
+        })?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    async fn forecast(
+        &self,
+        snapshot: &Snapshot,
+        plan: &Plan,
+        origin: &Origin,
+        drain: Option<&Drain>,
+    ) -> anyhow::Result<Forecast> {
+        let (envoy, mut progress) =
+            (origin.envoy(plan)?, Progress::new(snapshot.pending().count()));
+        let forecast =
+            Forecast::new(snapshot, plan, &envoy, self.seed, |tried| progress.show(tried)).await;
+        Ok(Forecast { drain: drain.map(|drain| drain.ended_by(&forecast)), ..forecast })
     }
 }

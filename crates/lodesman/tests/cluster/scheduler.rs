@@ -1,9 +1,13 @@
 //! `lodesman scheduler`, binding real pods.
 
 mod crashes;
+mod extenders;
 mod flags;
 mod outage;
 mod placing;
+mod reloading;
+mod rollouts;
 mod setbacks;
 pub mod support;
+pub mod volumes;
 mod whole_path;

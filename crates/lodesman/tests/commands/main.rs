@@ -7,6 +7,7 @@ mod profiles;
 mod scheduling;
 mod stickiness;
 mod verdicts;
+mod what_if;
 
 use std::{
     fs,

@@ -79,7 +79,7 @@ impl Watcher {
         }
     }
 
-    pub(super) fn new(paths: Vec<PathBuf>) -> Self {
+    pub fn new(paths: Vec<PathBuf>) -> Self {
         let (wake, wakes) = mpsc::sync_channel(1);
         let writes = Arc::<Mutex<Writes>>::default();
         let shared = writes.clone();

@@ -7,3 +7,5 @@ mod cluster;
 mod histories;
 mod preemption;
 mod queue;
+mod reconfigure;
+mod volumes;

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Context;
 use lodesman_objects::{Files, Kind, ReadOptions};
-use lodesman_scheduler::config::Config;
+use lodesman_scheduler::{config::Config, extender::Nobody};
 use tempfile::TempDir;
 
 use super::pause;
@@ -43,7 +43,7 @@ pub async fn play() -> anyhow::Result<()> {
     ))?;
     for (number, [name, title, story, setting]) in (1..).zip(PROFILES) {
         pause().await;
-        let forecast = Forecast::new(&snapshot(name)?, &plan, 0, |_| ());
+        let forecast = Forecast::new(&snapshot(name)?, &plan, &Nobody, 0, |_| ()).await;
         let nodes = text::nodes(&forecast.nodes);
         output::print(&format!(
             "\n{BOLD}{number}. {title}{BOLD:#}\n   {story}\n   {DIM}{setting}{DIM:#}\n\n{}\n   {}\n",

@@ -12,8 +12,10 @@ use super::pod_text;
 use crate::{
     output::{self, Format},
     scheduler_config::ConfigFlags,
+    server,
     snapshot::{Reading, Snapshot, no_profile},
     source::SourceFlags,
+    whole::Origin,
 };
 
 const EXAMPLES: &str = "\
@@ -49,6 +51,7 @@ pub struct ExplainPod {
 impl ExplainPod {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let plan = self.config.load()?.plan;
+        output::log_for_extenders(&[&plan]);
         let mut reading = Reading::of(&self.source)?;
         let (namespace, name) = self.pod;
         let key = Key::new(namespace.unwrap_or_else(|| reading.namespace.clone()), name);
@@ -56,10 +59,16 @@ impl ExplainPod {
         if let Ok(pod) = &pod {
             reading.reports.retain(|report| bears_on(report, pod));
         }
+        let files = reading.files.take();
         let snapshot = reading.accept()?;
         let pod = pod?;
 
-        let answer = snapshot.scheduler(&plan, 0).explain(&pod);
+        let answer = server::block_on(async {
+            let origin = Origin::of(&self.source, files, &[&plan]).await?;
+            let (mut scheduler, envoy) = (snapshot.scheduler(&plan, 0), origin.envoy(&plan)?);
+            let answer = scheduler.explain_with(&pod, &envoy).await;
+            answer.transpose().map_err(|cause| anyhow!("{key} cannot be scheduled: {cause}"))
+        })?;
         let answer = answer.as_ref().ok_or_else(|| no_profile(&pod, &plan));
         match self.output {
             Format::Json => output::print_json(&to_json(&pod, answer))?,

@@ -2,6 +2,7 @@
 
 use lodesman_scheduler::{
     config::{Config, Member, Profile},
+    extender::Extender,
     plan::{Point, ProfilePlan},
 };
 use serde::{Serialize, Serializer};
@@ -14,6 +15,7 @@ pub struct Document<'c> {
     algorithm_provider: Option<String>,
     profiles: Ordered<'c, Ordered<'static, Vec<Value>>>,
     details: Ordered<'c, Value>,
+    extenders: Vec<Value>,
 }
 
 /// An object whose keys keep their order.
@@ -24,6 +26,7 @@ pub fn document(config: &Config) -> Document<'_> {
     let plans = profiles.clone().zip(&config.plan.profiles);
     Document {
         version: config.version(),
+        extenders: config.plan.extenders.iter().map(extender).collect(),
         algorithm_provider: config.provider.map(|provider| provider.to_string()),
         profiles: Ordered(profiles.map(|profile| (&*profile.name, points(profile))).collect()),
         details: Ordered(
@@ -50,6 +53,22 @@ fn member(point: Point, Member { plugin, weight, origin }: &Member) -> Value {
         member["weight"] = json!(weight);
     }
     member
+}
+
+/// Without its TLS settings, which may hold a key.
+fn extender(extender: &Extender) -> Value {
+    json!({
+        "urlPrefix": extender.url_prefix,
+        "filterVerb": extender.filter_verb,
+        "prioritizeVerb": extender.prioritize_verb,
+        "preemptVerb": extender.preempt_verb,
+        "bindVerb": extender.bind_verb,
+        "weight": extender.weight,
+        "httpTimeout": format!("{:?}", extender.timeout),
+        "nodeCacheCapable": extender.is_node_cache_capable,
+        "managedResources": extender.managed_resources,
+        "ignorable": extender.is_ignorable,
+    })
 }
 
 fn details(profile: &Profile, plan: &ProfilePlan) -> Value {

@@ -3,6 +3,7 @@
 use lodesman_objects::printable;
 use lodesman_scheduler::{
     config::{Config, Member, Origin, Plugin, Profile},
+    extender::Extender,
     plan::{Point, ProfilePlan},
 };
 use serde_json::Value;
@@ -18,7 +19,8 @@ pub fn render(config: &Config) -> String {
         None => config.version().into(),
     };
     let profiles = config.profiles.iter().zip(&config.plan.profiles);
-    let blocks: Vec<_> = profiles.map(|(profile, plan)| block(profile, plan, &defaults)).collect();
+    let blocks = profiles.map(|(profile, plan)| block(profile, plan, &defaults));
+    let blocks: Vec<_> = blocks.chain(config.plan.extenders.iter().map(extender)).collect();
     blocks.join("\n")
 }
 
@@ -63,6 +65,25 @@ fn block(profile: &Profile, plan: &ProfilePlan, defaults: &str) -> String {
         lines.push(format!("\n  {BOLD}Arguments{BOLD:#}\n{}", rows.join("\n")));
     }
     lines.join("\n") + "\n"
+}
+
+fn extender(extender: &Extender) -> String {
+    let steps = [
+        (&extender.filter_verb, "filters".into()),
+        (&extender.prioritize_verb, format!("scores, with the weight {}", extender.weight)),
+        (&extender.preempt_verb, "reviews preemptions".into()),
+        (&extender.bind_verb, "binds".into()),
+    ];
+    let steps = steps.map(|(verb, what)| verb.as_ref().map(|verb| format!("/{verb} {what}")));
+    let pods = match extender.managed_resources.join(" or ") {
+        names if names.is_empty() => "every pod".into(),
+        names => format!("pods that name {names}"),
+    };
+    let kind = if extender.is_ignorable { "ignorable" } else { "not ignorable" };
+    let terms = format!("For {pods}; {kind}; answers within {:?}", extender.timeout);
+    let lines = steps.into_iter().flatten().chain([terms]);
+    let lines: String = lines.map(|line| format!("  {}\n", printable(&line))).collect();
+    format!("{BOLD}Extender {}{BOLD:#}\n{lines}", printable(&extender.url_prefix))
 }
 
 fn running(point: Point, Member { plugin, weight, origin }: &Member) -> String {

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lodesman_objects::{Key, Life, Name, Resources};
-use lodesman_scheduler::{NodeUsage, NodeVerdict, Scheduler, Simulation, plan::Plan};
+use lodesman_scheduler::{
+    NodeUsage, NodeVerdict, Scheduler, Simulation, extender::Courier, plan::Plan,
+};
 use serde::{Serialize, Serializer};
 
+use super::drain::Drain;
 use crate::{
     commands::explain::rejection_to_json,
     snapshot::{Snapshot, no_profile},
@@ -21,6 +24,8 @@ pub struct Forecast {
     /// The pending pods of other schedulers.
     pub skipped: Vec<Refusal>,
     pub nodes: Vec<NodeLoad>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
 }
 
 #[derive(Serialize)]
@@ -62,9 +67,10 @@ pub struct NodeLoad {
 }
 
 impl Forecast {
-    pub fn new(
+    pub async fn new(
         snapshot: &Snapshot,
         plan: &Plan,
+        courier: &impl Courier,
         seed: u64,
         on_progress: impl FnMut(usize),
     ) -> Self {
@@ -79,7 +85,7 @@ impl Forecast {
                 .push(pod.key.clone());
         }
 
-        let simulation = scheduler.simulate(on_progress);
+        let simulation = scheduler.simulate_with(courier, on_progress).await;
         let placed = simulation.placed.iter();
         Self {
             seed,
@@ -88,7 +94,8 @@ impl Forecast {
                 .collect(),
             evicted: evictions(snapshot, &scheduler, &simulation),
             nodes: loads(&scheduler, &simulation),
-            unplaced: refusals(snapshot, &mut scheduler, &simulation),
+            unplaced: refusals(snapshot, &mut scheduler, courier, &simulation).await,
+            drain: None,
             skipped: skipped.into_values().collect(),
         }
     }
@@ -127,9 +134,10 @@ fn loads(scheduler: &Scheduler, simulation: &Simulation) -> Vec<NodeLoad> {
     scheduler.usage().into_iter().map(load).collect()
 }
 
-fn refusals(
+async fn refusals(
     snapshot: &Snapshot,
     scheduler: &mut Scheduler,
+    courier: &impl Courier,
     simulation: &Simulation,
 ) -> Vec<Refusal> {
     let messages: HashMap<_, _> =
@@ -138,13 +146,14 @@ fn refusals(
     for pod in snapshot.pending() {
         let Some(&message) = messages.get(&pod.key) else { continue };
         let group = (&pod.key.namespace, &pod.owner, &pod.spec, message);
-        let place = *places.entry(group).or_insert_with(|| {
-            let explanation = scheduler.explain(pod).filter(|found| found.held.is_none());
+        let place = *places.entry(group).or_insert(refusals.len());
+        if place == refusals.len() {
+            let explanation = scheduler.explain_with(pod, courier).await.and_then(Result::ok);
+            let explanation = explanation.filter(|found| found.held.is_none());
             let nearest = explanation.and_then(|found| found.nodes.into_iter().next());
             let nearest_miss = nearest.filter(|verdict| !verdict.reasons.is_empty());
             refusals.push(Refusal { nearest_miss, ..Refusal::new(message.clone()) });
-            refusals.len() - 1
-        });
+        }
         refusals[place].pods.push(pod.key.clone());
     }
     refusals

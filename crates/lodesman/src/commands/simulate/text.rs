@@ -27,7 +27,8 @@ pub fn render(forecast: &Forecast) -> String {
     let sections = sections.into_iter().filter(|(_, body)| !body.is_empty());
     let text: String =
         sections.map(|(title, body)| format!("{BOLD}{title}{BOLD:#}\n{body}\n")).collect();
-    format!("{text}{BOLD}{}{BOLD:#}\n", summary(forecast))
+    let drain = forecast.drain.as_ref().map(|drain| format!("\n{}", drain.render()));
+    format!("{text}{BOLD}{}{BOLD:#}\n{}", summary(forecast), drain.unwrap_or_default())
 }
 
 /// What is requested of each node, as bars: CPU, memory, and whatever else a pod requests.

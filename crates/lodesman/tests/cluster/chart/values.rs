@@ -49,6 +49,20 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
 }
 
 #[tokio::test]
+async fn the_scheduler_s_pods_are_replaced_only_for_settings_that_it_cannot_reload() {
+    let deployment = async |value: &str| {
+        let values = format!("scheduler.enabled=true,scheduler.config.{value}");
+        let only = "--show-only=templates/scheduler/deployment.yaml";
+        template("lodesman", &["--set", &values, only]).await.success()
+    };
+    let usual = deployment("percentageOfNodesToScore=10").await;
+    assert_eq!(deployment("profiles[0].schedulerName=packer").await, usual);
+    for fixed in ["clientConnection.qps=7", "leaderElection.leaseDuration=1m"] {
+        assert_ne!(deployment(fixed).await, usual, "{fixed}");
+    }
+}
+
+#[tokio::test]
 async fn the_longest_release_names_give_names_that_fit_and_differ() {
     let mut seen = HashSet::new();
     for last in ["a", "b"] {

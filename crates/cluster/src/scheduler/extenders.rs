@@ -1,0 +1,136 @@
+//! Carries the scheduler's questions to HTTP extenders.
+
+mod endpoint;
+mod objects;
+mod wire;
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
+use lodesman_objects::{Name, Pod};
+use lodesman_scheduler::extender::{Courier, Extender, Filtered, Victims};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub(super) use self::endpoint::Endpoint;
+pub use self::objects::{ClusterObjects, Whole, WholeObjects};
+use crate::Cluster;
+
+const CONCURRENT_FETCHES: usize = 8;
+/// While an extender keeps being passed over it is logged this often.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
+
+/// A client for each extender of a plan, in its order. Clones share their connections.
+#[derive(Clone)]
+pub struct Extenders(Arc<[Arc<Endpoint>]>);
+
+/// Extenders, with the source of the objects that they are sent.
+pub struct Envoy<O> {
+    pub(super) extenders: Extenders,
+    pub(super) objects: O,
+    last_complaints: Mutex<Vec<Option<Instant>>>,
+}
+
+impl Extenders {
+    /// Reads their certificates; nothing is sent yet. It needs a runtime.
+    pub fn new(extenders: &[Extender]) -> Result<Self, String> {
+        let endpoint = |extender: &Extender| match Endpoint::new(extender) {
+            Ok(endpoint) => Ok(Arc::new(endpoint)),
+            Err(cause) => Err(format!("the extender {}: {cause}", extender.url_prefix)),
+        };
+        extenders.iter().map(endpoint).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The one that binds this pod, in place of the scheduler.
+    pub(super) fn binder(&self, pod: &Pod) -> Option<Arc<Endpoint>> {
+        let binds = |it: &Extender| it.bind_verb.is_some() && it.is_interested_in(pod);
+        self.0.iter().find(|each| binds(&each.extender)).cloned()
+    }
+}
+
+impl Envoy<ClusterObjects> {
+    /// Watches the nodes if an extender is sent them, or may rule one out for what it says.
+    pub(super) fn on(cluster: &Cluster, extenders: Extenders) -> Self {
+        let objects = ClusterObjects::new(cluster);
+        let any = |test: fn(&Extender) -> bool| extenders.0.iter().any(|it| test(&it.extender));
+        let keeps_nodes = any(Extender::needs_whole_nodes);
+        if keeps_nodes || any(|each| each.filter_verb.is_some()) {
+            objects.watch_nodes(keeps_nodes);
+        }
+        Self::new(extenders, objects)
+    }
+}
+
+impl<O: WholeObjects> Envoy<O> {
+    pub fn new(extenders: Extenders, objects: O) -> Self {
+        Self { extenders, objects, last_complaints: Mutex::default() }
+    }
+
+    async fn offer(&self, to: &Extender, pod: &Whole, nodes: &[Name]) -> Result<Vec<u8>, String> {
+        if to.is_node_cache_capable {
+            return wire::offer_of_names(pod, nodes);
+        }
+        wire::offer_of_nodes(pod, &self.objects.nodes(nodes).await?)
+    }
+
+    async fn whole_victims(&self, on_node: &Victims<Arc<Pod>>) -> Result<Victims<Whole>, String> {
+        let mut pods = Vec::new();
+        for victim in &on_node.pods {
+            pods.push(self.objects.pod(victim).await?);
+        }
+        let Victims { node, budget_violations, .. } = on_node;
+        Ok(Victims { node: node.clone(), pods, budget_violations: *budget_violations })
+    }
+}
+
+impl<O: WholeObjects> Courier for Envoy<O> {
+    async fn filter(&self, extender: usize, pod: &Pod, nodes: &[Name]) -> Result<Filtered, String> {
+        let endpoint = &self.extenders.0[extender];
+        let extender = &endpoint.extender;
+        let offer = self.offer(extender, &self.objects.pod(pod).await?, nodes).await?;
+        let read = |reply: &[u8]| wire::filtered(reply, extender.is_node_cache_capable);
+        Ok(endpoint.call(&extender.filter_verb, offer, read).await??)
+    }
+
+    async fn prioritize(
+        &self,
+        extenders: &[usize],
+        pod: &Pod,
+        nodes: &[Name],
+    ) -> Vec<Result<Vec<(String, i64)>, String>> {
+        let pod = self.objects.pod(pod).await;
+        let ask = async |&extender: &usize| {
+            let endpoint = &self.extenders.0[extender];
+            let offer = self.offer(&endpoint.extender, &pod.clone()?, nodes).await?;
+            Ok(endpoint.call(&endpoint.extender.prioritize_verb, offer, wire::scores).await?)
+        };
+        join_all(extenders.iter().map(ask)).await
+    }
+
+    async fn preempt(
+        &self,
+        extender: usize,
+        pod: &Pod,
+        candidates: &[Victims<Arc<Pod>>],
+    ) -> Result<Vec<Victims<String>>, String> {
+        let (endpoint, pod) = (&self.extenders.0[extender], self.objects.pod(pod).await?);
+        let proposal = if endpoint.extender.is_node_cache_capable {
+            wire::proposal_of_uids(&pod, candidates)
+        } else {
+            let fetches = stream::iter(candidates).map(|each| self.whole_victims(each));
+            let whole: Vec<_> = fetches.buffered(CONCURRENT_FETCHES).try_collect().await?;
+            wire::proposal_of_pods(&pod, &whole)
+        };
+        Ok(endpoint.call(&endpoint.extender.preempt_verb, proposal?, wire::victims).await?)
+    }
+
+    fn passed_over(&self, extender: usize, cause: &str) {
+        let mut complaints = self.last_complaints.lock();
+        complaints.resize(self.extenders.0.len(), None);
+        if complaints[extender].is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
+            complaints[extender] = Some(Instant::now());
+            let url = &self.extenders.0[extender].extender.url_prefix;
+            tracing::warn!("going on without the extender {url:?}: {cause:?}");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Follows the configuration's file.
+
+use std::{
+    path::{Path, PathBuf},
+    thread,
+};
+
+use anyhow::{Context, anyhow};
+use lodesman_cluster::scheduler::Setup;
+use lodesman_objects::Watcher;
+use lodesman_scheduler::config::Config;
+use tokio::sync::{mpsc, watch};
+
+use super::Scheduler;
+use crate::{output, scheduler_config::read};
+
+/// What a file holds, each time that it may have changed.
+pub struct Edits {
+    path: PathBuf,
+    contents: mpsc::Receiver<Result<Vec<u8>, String>>,
+}
+
+impl Edits {
+    /// Call it before the file is first read, so that no edit falls between. A pipe or standard
+    /// input cannot be read again, and gives `None`.
+    pub fn watch(path: &Path) -> anyhow::Result<Option<Self>> {
+        if path == Path::new("-") || !path.is_file() {
+            return Ok(None);
+        }
+        let (mut watcher, watched) = (Watcher::new(vec![path.into()]), path.to_owned());
+        let (sender, contents) = mpsc::channel(1);
+        let follow = move || {
+            loop {
+                watcher.wait();
+                if sender.blocking_send(read(&watched).map_err(|it| it.to_string())).is_err() {
+                    return;
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("configuration".into());
+        thread.spawn(follow).context("cannot start a thread")?;
+        Ok(Some(Self { path: path.into(), contents }))
+    }
+
+    /// `first` is what the process started with.
+    pub async fn follow(
+        mut self,
+        flags: &Scheduler,
+        first: &Config,
+        setups: &watch::Sender<Setup>,
+    ) {
+        let file = self.path.display().to_string();
+        while let Some(contents) = self.contents.recv().await {
+            let loaded = contents.map_err(|cause| anyhow!("cannot read {file}: {cause}")).and_then(
+                |bytes| {
+                    let (config, reports) = flags.config.parse(&self.path, &bytes);
+                    reports.iter().for_each(output::log);
+                    let config = config?;
+                    let setup = Setup::new(config.plan.clone()).map_err(|cause| anyhow!(cause))?;
+                    Ok((config, setup))
+                },
+            );
+            match loaded {
+                Ok((config, setup)) => {
+                    warn_of_fixed_settings(flags, first, &config);
+                    let profiles: Vec<_> = config.profiles.iter().map(|it| &it.name).collect();
+                    setups.send_replace(setup);
+                    tracing::info!("reloaded {file}; scheduling for {profiles:?}");
+                }
+                Err(error) => {
+                    let cause = lodesman_objects::printable(&error.to_string()).into_owned();
+                    tracing::error!("{cause}; the last good configuration stays in force");
+                }
+            }
+        }
+    }
+}
+
+/// Replicas reload at different moments, so a change of Lease could leave two of them leading.
+fn warn_of_fixed_settings(flags: &Scheduler, first: &Config, config: &Config) {
+    let election = |config: &Config| {
+        let election = flags.election.over(config.leader_election.clone()).ok()?;
+        Some(election.map(|it| (it.lease, it.duration, it.renew_deadline, it.retry_period)))
+    };
+    if election(first) != election(config) {
+        tracing::warn!("the Lease and leaderElection stay as they were until a restart");
+    }
+    if first.client != config.client {
+        tracing::warn!("clientConnection stays as it was until a restart");
+    }
+}
