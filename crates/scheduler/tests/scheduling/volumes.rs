@@ -1,5 +1,7 @@
 //! Reservations of volumes, their end, and the events that wake a pod with claims.
 
+mod histories;
+
 use std::time::Duration;
 
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
