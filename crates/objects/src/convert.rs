@@ -4,6 +4,7 @@
 
 mod config;
 mod constraints;
+mod disks;
 mod endpoints;
 mod ingress;
 mod names;
@@ -13,6 +14,8 @@ mod pod;
 pub(crate) mod requests;
 mod selector;
 mod service;
+mod storage;
+pub(crate) mod volumes;
 mod workload;
 
 use k8s_openapi::{Metadata, api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
@@ -198,7 +201,7 @@ pub(crate) fn identify(
         None | Some("") => default_namespace,
         Some(namespace) => namespace,
     };
-    ObjectRef::new(kind, Key::new(namespace, name.unwrap_or_default()))
+    ObjectRef::new(kind, Key::new(crate::shared::name(namespace), name.unwrap_or_default()))
 }
 
 /// Checks a namespace that a user typed.

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::Name;
+use crate::{Name, shared};
 
-/// Sorted by key. Cheap to clone, so that equal sets can be shared.
+/// Sorted by key. Cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Arc<[(Name, Name)]>);
 
@@ -52,7 +52,8 @@ impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
 
 impl From<&BTreeMap<String, String>> for Labels {
     fn from(map: &BTreeMap<String, String>) -> Self {
-        Self(map.iter().map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect())
+        let pairs = map.iter().map(|(key, value)| (shared::name(key), shared::name(value)));
+        Self(shared::labels(pairs.collect()))
     }
 }
 

@@ -7,6 +7,7 @@ mod change;
 mod config;
 mod convert;
 mod diagnostic;
+mod disk;
 mod files;
 mod ingress;
 mod labels;
@@ -18,6 +19,8 @@ mod quantity;
 mod report;
 mod resources;
 mod service;
+mod shared;
+mod storage;
 mod suggest;
 mod workload;
 pub mod yaml;
@@ -29,6 +32,7 @@ pub use convert::{
     parse_spread_constraint,
 };
 pub use diagnostic::{Diagnostic, FieldPath, Severity, Step};
+pub use disk::{Disk, InTree, VolumeHandle};
 pub use files::{Files, Relist, Watcher};
 pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, PathType};
 pub use labels::{Labels, Operator, Requirement, Selector};
@@ -41,5 +45,9 @@ pub use pod::{
 pub use report::{Report, printable};
 pub use resources::{ResourceName, Resources};
 pub use service::{EndpointPort, EndpointSet, PortRef, Protocol, Service, ServicePort};
+pub use storage::{
+    AccessModes, Claim, CsiDriver, CsiNode, PersistentVolume, Reach, StorageCapacity, StorageClass,
+    StorageObject, VolumeAttachment, VolumeTraits,
+};
 pub use suggest::nearest;
 pub use workload::{DisruptionBudget, Namespace, PodOwner};

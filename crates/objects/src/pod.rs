@@ -4,7 +4,9 @@ use std::{net::IpAddr, sync::Arc};
 
 use jiff::Timestamp;
 
-use crate::{Key, Kind, Labels, Name, NodeAffinity, Protocol, Resources, Selector, Toleration};
+use crate::{
+    Disk, Key, Kind, Labels, Name, NodeAffinity, Protocol, Resources, Selector, Toleration,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
@@ -20,7 +22,7 @@ pub struct Pod {
     pub life: Life,
     /// Its `PodScheduled` condition, while that is false.
     pub unscheduled: Option<Box<Unscheduled>>,
-    /// The pods of one template have equal ones, which can be shared.
+    /// The pods of one template share one.
     pub spec: Arc<PodSpec>,
 }
 
@@ -116,6 +118,38 @@ pub enum Volume {
     Claim(Name),
     /// A generic ephemeral volume, by the volume's name.
     Ephemeral(Name),
-    /// A disk that the pod names itself and a node has to attach, by its field (`rbd`, `iscsi`...).
-    Disk(&'static str),
+    Disk(Box<Disk>),
+}
+
+impl Pod {
+    /// The claim behind each volume that has one.
+    pub fn claims(&self) -> impl Iterator<Item = (Key, &Volume)> {
+        self.spec.volumes.iter().filter_map(|volume| {
+            let name = match volume {
+                Volume::Claim(name) => name.clone(),
+                Volume::Ephemeral(name) => format!("{}-{name}", self.key.name).into(),
+                Volume::Disk(_) => return None,
+            };
+            Some((self.key.sibling(name), volume))
+        })
+    }
+
+    /// Its claims, without those of ephemeral volumes.
+    pub fn named_claims(&self) -> impl Iterator<Item = Key> {
+        self.spec.volumes.iter().filter_map(|volume| match volume {
+            Volume::Claim(name) => Some(self.key.sibling(name.clone())),
+            _ => None,
+        })
+    }
+
+    pub fn uses(&self, claim: &Key) -> bool {
+        claim.namespace == self.key.namespace && self.claims().any(|(own, _)| own == *claim)
+    }
+
+    pub fn disks(&self) -> impl Iterator<Item = &Disk> {
+        self.spec.volumes.iter().filter_map(|volume| match volume {
+            Volume::Disk(disk) => Some(&**disk),
+            _ => None,
+        })
+    }
 }

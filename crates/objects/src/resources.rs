@@ -22,6 +22,7 @@ pub enum ResourceName {
 }
 
 impl Resources {
+    #[inline]
     pub fn get(&self, name: &ResourceName) -> i64 {
         match name {
             ResourceName::Cpu => self.cpu,

@@ -1,20 +1,28 @@
 //! The nodes, and the pods that are bound or assumed on them.
 
 mod census;
+mod counts;
 mod layout;
+mod memos;
 mod node_state;
 mod owners;
+mod rosters;
+mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{DisruptionBudget, Key, Labels, Name, Node, Pod, PodTerm};
 
-use self::{census::Census, owners::Owners};
+use self::{census::Census, memos::Journal, owners::Owners};
 pub(crate) use self::{
-    census::NodeCounts,
+    counts::NodeCounts,
     layout::{Layout, Topology},
+    memos::{Memo, Memos},
     node_state::{NodeState, NodeView},
+    storage::{Choice, Reservation, Reserved, Storage},
 };
 
 /// An index into [`Cache::nodes`]. It holds until a node is removed.
@@ -31,8 +39,10 @@ pub(crate) struct Cache {
     nominees: HashMap<Name, Vec<Arc<Pod>>>,
     images: HashMap<Name, Image>,
     layout: std::cell::OnceCell<Layout>,
+    journal: Journal,
     pub census: Census,
     pub owners: Owners,
+    pub storage: Storage,
     pub namespaces: HashMap<Name, Labels>,
     pub budgets: HashMap<Name, HashMap<Name, Arc<DisruptionBudget>>>,
 }
@@ -43,6 +53,7 @@ pub(crate) struct Image {
 }
 
 impl Cache {
+    #[inline]
     pub fn nodes(&self) -> &[NodeState] {
         &self.nodes
     }
@@ -51,6 +62,7 @@ impl Cache {
         self.ids.get(node).copied()
     }
 
+    #[inline]
     pub fn view(&self, id: NodeId) -> NodeView<'_> {
         NodeView { id, state: &self.nodes[id], added: &[], removed: &[] }
     }
@@ -75,6 +87,7 @@ impl Cache {
         self.images.get(name)
     }
 
+    #[inline]
     pub fn nominees(&self, id: NodeId) -> &[Arc<Pod>] {
         if self.nominees.is_empty() {
             return &[];
@@ -84,15 +97,19 @@ impl Cache {
 
     /// Whether the term selects a pod with this namespace and these labels.
     pub fn selects(&self, term: &PodTerm, namespace: &Name, labels: &Labels) -> bool {
+        term.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+            && self.covers(term, namespace)
+    }
+
+    pub fn covers(&self, term: &PodTerm, namespace: &Name) -> bool {
         let by_labels = |selector: &lodesman_objects::Selector| match self.namespaces.get(namespace)
         {
             Some(labels) => selector.matches(labels),
             None => selector
                 .matches(&Labels::from_iter([("kubernetes.io/metadata.name", namespace.clone())])),
         };
-        term.selector.as_ref().is_some_and(|selector| selector.matches(labels))
-            && (term.namespaces.contains(namespace)
-                || term.namespace_selector.as_ref().is_some_and(by_labels))
+        term.namespaces.contains(namespace)
+            || term.namespace_selector.as_ref().is_some_and(by_labels)
     }
 
     /// Returns the node's former version.
@@ -103,6 +120,9 @@ impl Cache {
             return None;
         };
         let former = self.nodes[id].set_node(node.clone());
+        if former != node {
+            self.journal.note(id);
+        }
         if former.images != node.images {
             self.forget_images(id, &former);
             self.learn_images(id, &node);
@@ -137,9 +157,11 @@ impl Cache {
     pub fn add_pod(&mut self, pod: Arc<Pod>) {
         let Some(node) = pod.node.clone() else { return };
         self.pods.insert(pod.key.clone(), pod.clone());
+        self.storage.count(&pod, true);
         match self.id(&node) {
             Some(id) => {
                 self.census.count(&pod, id, true);
+                self.journal.note(id);
                 self.nodes[id].add(pod);
             }
             None => self.adrift.entry(node).or_default().push(pod),
@@ -148,10 +170,12 @@ impl Cache {
 
     pub fn remove_pod(&mut self, key: &Key) -> Option<Arc<Pod>> {
         let pod = self.pods.remove(key)?;
+        self.storage.count(&pod, false);
         let node = pod.node.as_ref()?;
         match self.id(node) {
             Some(id) => {
                 self.census.count(&pod, id, false);
+                self.journal.note(id);
                 self.nodes[id].remove(&pod);
             }
             None => remove_from(&mut self.adrift, node, key),
@@ -173,19 +197,21 @@ impl Cache {
     }
 
     fn index(&mut self, id: NodeId) {
+        self.journal.note_all();
+        self.layout.take();
         let node = self.nodes[id].node.clone();
         self.ids.insert(node.key.name.clone(), id);
         self.nodes[id].pods.iter().for_each(|pod| self.census.count(pod, id, true));
         self.learn_images(id, &node);
-        self.layout.take();
     }
 
     fn unindex(&mut self, id: NodeId) {
+        self.journal.note_all();
+        self.layout.take();
         let node = self.nodes[id].node.clone();
         self.ids.remove(&node.key.name);
         self.nodes[id].pods.iter().for_each(|pod| self.census.count(pod, id, false));
         self.forget_images(id, &node);
-        self.layout.take();
     }
 
     fn learn_images(&mut self, id: NodeId, node: &Node) {

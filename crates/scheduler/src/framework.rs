@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use lodesman_objects::{Name, Node, Pod, ResourceName};
+use lodesman_objects::{Name, Node, Pod, ResourceName, StorageObject};
 
 use crate::cache::{Cache, NodeId, NodeView};
 
@@ -45,7 +45,8 @@ pub(crate) trait Plugin: Send {
 
     fn post_bind(&mut self, _pod: &Pod, _node: &Name) {}
 
-    /// Whether the event may help a pod that this plugin rejected.
+    /// Whether the event may help a pod that this plugin rejected. One pod is asked for all that
+    /// have its namespace, labels and spec, unless it has volumes.
     fn is_helped_by(&self, _pod: &Pod, _event: &Event) -> bool {
         false
     }
@@ -89,8 +90,8 @@ pub(crate) enum Verdict {
 pub(crate) enum Reason {
     Text(&'static str),
     Insufficient(ResourceName),
-    /// In an extender's words.
-    Veto(Name),
+    /// In an extender's words, or about one object.
+    Composed(Name),
 }
 
 /// A change in the cluster. The first of each pair is the former state.
@@ -100,6 +101,9 @@ pub(crate) enum Event<'a> {
     Pod(Option<&'a Pod>, Option<&'a Pod>),
     /// A namespace's labels, or a Service's or controller's selector.
     Grouping,
+    Storage(Option<&'a StorageObject>, Option<&'a StorageObject>),
+    /// A pod has given up the volumes that were reserved for it.
+    VolumesReleased,
 }
 
 impl Verdict {
@@ -114,7 +118,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
-            Self::Veto(text) => f.write_str(text),
+            Self::Composed(text) => f.write_str(text),
             Self::Insufficient(resource) => write!(f, "Insufficient {}", resource.as_str()),
         }
     }

@@ -1,19 +1,23 @@
 //! The plugins, under kube-scheduler's names.
 
 mod balanced_allocation;
+mod dynamic_resources;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;
 mod node_ports;
 mod node_resources_fit;
 mod node_unschedulable;
+mod node_volume_limits;
 mod pod_topology_spread;
 pub(crate) mod preemption;
 pub(crate) mod priority_sort;
 mod revision_spread;
 mod scheduling_gates;
 mod taint_toleration;
-mod unsupported;
+pub(crate) mod volume_binding;
+mod volume_restrictions;
+mod volume_zone;
 
 use crate::{
     framework::Plugin,
@@ -38,10 +42,10 @@ pub(crate) fn build(enabled: &Enabled, arguments: &Arguments) -> Box<dyn Plugin>
         NodeResourcesFit => {
             let mut arguments = arguments.fit.clone();
             arguments.strategy = enabled.strategy.clone().unwrap_or(arguments.strategy);
-            Box::new(node_resources_fit::NodeResourcesFit(arguments))
+            Box::new(node_resources_fit::NodeResourcesFit::new(arguments))
         }
         NodeResourcesBalancedAllocation => {
-            Box::new(balanced_allocation::BalancedAllocation(arguments.balanced_resources.clone()))
+            Box::new(balanced_allocation::BalancedAllocation::new(arguments.balanced_resources.clone()))
         }
         ImageLocality => Box::new(image_locality::ImageLocality),
         PodTopologySpread => Box::new(pod_topology_spread::PodTopologySpread::new(arguments)),
@@ -49,8 +53,11 @@ pub(crate) fn build(enabled: &Enabled, arguments: &Arguments) -> Box<dyn Plugin>
             hard_weight: arguments.hard_pod_affinity_weight,
             ignores_existing_preferences: arguments.ignore_preferred_terms_of_existing_pods,
         }),
-        plugin @ (VolumeRestrictions | NodeVolumeLimits | VolumeBinding | VolumeZone
-        | DynamicResources) => Box::new(unsupported::Unsupported(plugin)),
+        VolumeRestrictions => Box::new(volume_restrictions::VolumeRestrictions),
+        NodeVolumeLimits => Box::new(node_volume_limits::NodeVolumeLimits),
+        VolumeBinding => Box::new(volume_binding::VolumeBinding),
+        VolumeZone => Box::new(volume_zone::VolumeZone),
+        DynamicResources => Box::new(dynamic_resources::DynamicResources),
         // A pod that names its node is bound already, so NodeName never meets one.
         NodeName | PrioritySort | DefaultPreemption | DefaultBinder => Box::new(Passive),
         // The one acts through PodTopologySpread, and the other through the plan's extenders.

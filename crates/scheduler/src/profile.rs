@@ -1,5 +1,7 @@
 //! The runtime profile: one scheduler name's plugins, ready to run.
 
+use std::time::Duration;
+
 use lodesman_objects::{Name, Pod};
 
 use crate::{
@@ -13,6 +15,8 @@ const MINIMUM_SAMPLE: usize = 100;
 pub(crate) struct Profile {
     pub name: Name,
     pub preemption: Option<DefaultPreemption>,
+    /// `None` if the profile binds no volumes.
+    pub volume_bind_timeout: Option<Duration>,
     percentage_of_nodes_to_score: usize,
     /// One of each, however many points it is at.
     plugins: Vec<(PluginId, Box<dyn Plugin>)>,
@@ -21,7 +25,7 @@ pub(crate) struct Profile {
 }
 
 /// The plugins that rejected a pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PluginSet(u32);
 
 type Hook = fn(&mut dyn Plugin, &Pod, &Name) -> Result<(), String>;
@@ -46,8 +50,12 @@ impl Profile {
             .at(Point::PostFilter)
             .iter()
             .any(|each| each.plugin == PluginId::DefaultPreemption);
+        let binds_volumes = [Point::Filter, Point::PreBind]
+            .iter()
+            .all(|point| plan.at(*point).iter().any(|each| each.plugin == PluginId::VolumeBinding));
         Self {
             name: plan.name.clone(),
+            volume_bind_timeout: binds_volumes.then_some(plan.arguments.volume_bind_timeout),
             preemption: preempts.then(|| DefaultPreemption::new(&plan.arguments)),
             percentage_of_nodes_to_score: plan.percentage_of_nodes_to_score,
             plugins: built.into_iter().map(|enabled| (enabled.plugin, build(enabled))).collect(),

@@ -1,10 +1,13 @@
 //! The pending pods of all profiles, and when each is tried.
 
+mod crowds;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use lodesman_objects::{Key, Name, Pod};
 
+use self::crowds::Crowds;
 use crate::{plugins::priority_sort, profile::PluginSet};
 
 /// A parked pod is tried again after this long, in case an event was misjudged.
@@ -14,6 +17,7 @@ pub(crate) struct Queue {
     entries: HashMap<Key, Entry>,
     /// By [`Place`]: the active line by rank, the others by when they are due.
     lines: [BTreeMap<Ticket, Key>; 7],
+    crowds: Crowds,
     next_turn: u64,
     initial_backoff: Duration,
     max_backoff: Duration,
@@ -27,6 +31,8 @@ pub(crate) struct Entry {
     pub first_attempt: Option<Duration>,
     pub place: Place,
     rejecting: PluginSet,
+    /// While it is `Parked`: what it joined its crowd as.
+    parked_as: Option<(Arc<Pod>, PluginSet)>,
     rejections: u32,
     /// Errors in a row.
     errors: u32,
@@ -59,6 +65,7 @@ impl Queue {
         Self {
             entries: HashMap::default(),
             lines: Default::default(),
+            crowds: Crowds::default(),
             next_turn: 0,
             initial_backoff,
             max_backoff,
@@ -99,6 +106,7 @@ impl Queue {
             first_attempt: None,
             place: Place::Gated,
             rejecting: PluginSet::default(),
+            parked_as: None,
             rejections: 0,
             errors: 0,
             backoff_ends: Duration::ZERO,
@@ -112,6 +120,7 @@ impl Queue {
     pub fn remove(&mut self, key: &Key) -> Option<Entry> {
         let entry = self.entries.remove(key)?;
         self.lines[entry.place as usize].remove(&entry.ticket);
+        entry.parked_as.iter().for_each(|(pod, rejecting)| self.crowds.leave(pod, *rejecting));
         Some(entry)
     }
 
@@ -174,10 +183,20 @@ impl Queue {
         }
     }
 
-    pub fn wake_where(&mut self, now: Duration, is_helped: impl Fn(&Entry, PluginSet) -> bool) {
-        let waiting = self.line(Place::Parked).chain(self.line(Place::Preempting));
-        let helped = waiting
-            .filter(|key| self.get(key).is_some_and(|entry| is_helped(entry, entry.rejecting)));
+    /// `is_helped` is given a profile, one of its pods, and the plugins that rejected that.
+    pub fn wake_where(
+        &mut self,
+        now: Duration,
+        is_helped: impl Fn(usize, &Pod, PluginSet) -> bool,
+    ) {
+        let helps = |entry: &Entry, pod| is_helped(entry.profile, pod, entry.rejecting);
+        let crowds = self.crowds.iter().filter(|crowd| {
+            let member = crowd.members.iter().next().and_then(|key| self.get(key));
+            member.is_some_and(|entry| helps(entry, &crowd.sample))
+        });
+        let preempting = (self.line(Place::Preempting))
+            .filter(|key| self.get(key).is_some_and(|entry| helps(entry, &entry.pod)));
+        let helped = crowds.flat_map(|crowd| &crowd.members).chain(preempting);
         for key in helped.cloned().collect::<Vec<_>>() {
             self.wake(&key, now);
         }
@@ -187,6 +206,10 @@ impl Queue {
         let Some(entry) = self.entries.get_mut(key) else { return };
         self.lines[entry.place as usize].remove(&entry.ticket);
         entry.place = place;
+        let parked_as = (place == Place::Parked).then(|| (entry.pod.clone(), entry.rejecting));
+        let former = std::mem::replace(&mut entry.parked_as, parked_as);
+        former.iter().for_each(|(pod, rejecting)| self.crowds.leave(pod, *rejecting));
+        entry.parked_as.iter().for_each(|(pod, rejecting)| self.crowds.join(pod, *rejecting));
         entry.ticket.0 = match place {
             Place::Active => priority_sort::rank(&entry.pod),
             Place::Cooling | Place::Failing => ticks(entry.backoff_ends),

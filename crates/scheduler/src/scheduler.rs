@@ -6,17 +6,19 @@ mod extended;
 mod panel;
 mod reconfigure;
 mod simulate;
+mod volumes;
 
 use std::{sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashSet};
-use lodesman_objects::{Key, Name, Node, Pod, PodSpec, Resources};
+use lodesman_objects::{Key, Name, Node, Pod, Resources};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 pub use self::{
     changes::Stray,
     explain::{Explanation, Finding, NodeVerdict},
     simulate::{Placed, Simulation, Unplaced},
+    volumes::{Prepared, VolumeWrite},
 };
 use crate::{
     cache::{Cache, NodeId},
@@ -42,8 +44,6 @@ pub struct Scheduler {
     /// Where the next search starts, so that every node gets its turn in a sample.
     next_start: usize,
     rng: SmallRng,
-    /// The pods of one template share one spec.
-    specs: HashSet<Arc<PodSpec>>,
     /// The pending pods of other schedulers, which a new plan may have a profile for.
     foreign: HashMap<Key, Arc<Pod>>,
     foreign_names: HashSet<Name>,
@@ -131,7 +131,6 @@ impl Scheduler {
             queue: Queue::new(plan.initial_backoff, plan.max_backoff),
             next_start: 0,
             rng: SmallRng::seed_from_u64(seed),
-            specs: HashSet::default(),
             foreign: HashMap::default(),
             foreign_names: HashSet::default(),
             strays: Vec::new(),
@@ -179,9 +178,9 @@ impl Scheduler {
         Some(Attempt { pod, attempts, first_attempt, outcome })
     }
 
-    /// When [`step`](Self::step) may have work again without a further change.
+    /// When [`step`](Self::step) or [`next_prepared`](Self::next_prepared) may have work again without a further change.
     pub fn next_due(&self) -> Option<Duration> {
-        self.queue.next_due()
+        self.queue.next_due().into_iter().chain(self.cache.storage.reservations.next_due()).min()
     }
 
     /// A bound pod stays assumed until a change shows it on its node.
@@ -203,7 +202,7 @@ impl Scheduler {
 
     /// Something has changed that only an extender would look at, such as a node's annotations.
     pub fn wake_vetoed(&mut self, now: Duration) {
-        self.queue.wake_where(now, |_, rejecting| rejecting.contains(PluginId::Extender));
+        self.queue.wake_where(now, |_, _, rejecting| rejecting.contains(PluginId::Extender));
     }
 
     /// A pod that is on a node, or pending under one of the profiles.
@@ -282,7 +281,11 @@ impl Scheduler {
         now: Duration,
     ) -> Result<Name, Rejection> {
         let node = self.cache.nodes()[id].node.key.name.clone();
-        self.profiles[profile].prepare_bind(pod, &node).map_err(|(plugin, reason)| {
+        let prepared = (self.reserve_volumes(pod, profile, id, now))
+            .map_err(|reason| (PluginId::VolumeBinding, reason))
+            .and_then(|()| self.profiles[profile].prepare_bind(pod, &node));
+        prepared.map_err(|(plugin, reason)| {
+            self.release_volumes(&pod.key, now);
             let mut plugins = PluginSet::default();
             plugins.insert(plugin);
             Rejection {
@@ -298,6 +301,7 @@ impl Scheduler {
 
     /// Takes an assumed pod off its node.
     fn forget(&mut self, key: &Key, now: Duration) {
+        self.release_volumes(key, now);
         let Some(assumed) = self.cache.remove_pod(key) else { return };
         if let Some((profile, node)) = self.profile_of(&assumed).zip(assumed.node.as_ref()) {
             self.profiles[profile].end_bind(&assumed, node, false);
@@ -340,8 +344,8 @@ impl Scheduler {
     }
 
     fn notify(&mut self, event: &Event, now: Duration) {
-        self.queue.wake_where(now, |entry, rejecting| {
-            self.profiles[entry.profile].is_helped_by(&entry.pod, rejecting, event)
+        self.queue.wake_where(now, |profile, pod, rejecting| {
+            self.profiles[profile].is_helped_by(pod, rejecting, event)
         });
     }
 
@@ -359,8 +363,8 @@ impl Scheduler {
 }
 
 fn best_of<'a>(nodes: &'a [NodeId], totals: &'a [i64]) -> impl Iterator<Item = NodeId> {
-    let top = totals.iter().max();
-    nodes.iter().zip(totals).filter(move |(_, total)| Some(*total) == top).map(|(id, _)| *id)
+    let top = totals.iter().fold(i64::MIN, |top, &total| top.max(total));
+    nodes.iter().zip(totals).filter(move |(_, total)| **total == top).map(|(id, _)| *id)
 }
 
 fn post_filter(

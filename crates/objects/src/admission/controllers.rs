@@ -11,7 +11,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
-use super::{Classes, read};
+use super::{Claims, Classes, read};
 use crate::{
     Findings, Key, Kind, Labels, Life, Name, Object, Operator, Pod, PodOwner, Report, Requirement,
     Selector,
@@ -26,12 +26,13 @@ pub(super) fn expand(
     entries: &[Entry],
     written: &[Arc<Pod>],
     classes: &Classes,
+    claims: &Claims,
     reports: &mut Vec<Report>,
 ) -> Vec<Entry> {
     let mut existing = HashMap::<_, Vec<_>>::new();
     written.iter().for_each(|pod| existing.entry(&*pod.key.namespace).or_default().push(&**pod));
     let taken = written.iter().map(|pod| pod.key.clone()).collect();
-    let mut controllers = Controllers { classes, existing, taken, room: MOST_PODS };
+    let mut controllers = Controllers { classes, claims, existing, taken, room: MOST_PODS };
     let mut created = Vec::new();
     for entry in entries {
         let objects = match entry.reference.kind {
@@ -51,6 +52,7 @@ pub(super) fn expand(
 
 struct Controllers<'a> {
     classes: &'a Classes,
+    claims: &'a Claims,
     /// By namespace.
     existing: HashMap<&'a str, Vec<&'a Pod>>,
     taken: HashSet<Key>,
@@ -63,6 +65,8 @@ struct Order {
     /// The field that says how many, and its value.
     count: (&'static str, i32),
     owner: (Kind, Name),
+    /// A StatefulSet's templates.
+    claims: Vec<core::PersistentVolumeClaim>,
 }
 
 impl Controllers<'_> {
@@ -90,7 +94,8 @@ impl Controllers<'_> {
         let set = PodOwner { key: key.sibling(format!("{}-{hash}", key.name)), selector };
 
         let owner = (Kind::ReplicaSet, set.key.name.clone());
-        let order = Order { template, count: ("replicas", replicas.unwrap_or(1)), owner };
+        let count = ("replicas", replicas.unwrap_or(1));
+        let order = Order { template, count, owner, claims: Vec::new() };
         let mut objects = vec![Object::PodOwner(Kind::ReplicaSet, Arc::new(set))];
         objects.extend(self.create(&order, 0, findings, |_, _, _| ()));
         objects
@@ -106,12 +111,13 @@ impl Controllers<'_> {
         let count = ("replicas", spec.replicas.unwrap_or(1));
         let first = spec.ordinals.and_then(|ordinals| ordinals.start?.try_into().ok()).unwrap_or(0);
         let claims = spec.volume_claim_templates.unwrap_or_default();
-        let order = Order { template: spec.template, count, owner };
+        let order = Order { template: spec.template, count, owner, claims };
         self.create(&order, first, findings, |template, name, index| {
             add_label(template, "statefulset.kubernetes.io/pod-name", name);
             add_label(template, "apps.kubernetes.io/pod-index", &index.to_string());
             let volumes = template.spec.get_or_insert_default().volumes.get_or_insert_default();
-            for claim in claims.iter().filter_map(|claim| claim.metadata.name.as_ref()) {
+            for claim in order.claims.iter().filter_map(|claim| claim.metadata.name.as_ref()) {
+                volumes.retain(|volume| volume.name != *claim);
                 let claim_name = format!("{claim}-{name}");
                 let source =
                     core::PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
@@ -139,7 +145,8 @@ impl Controllers<'_> {
         let succeeded = status.succeeded.unwrap_or(0);
         let left = spec.completions.map_or(i32::MAX, |all| all.saturating_sub(succeeded).max(0));
         let count = ("parallelism", spec.parallelism.unwrap_or(1).min(left));
-        self.create(&Order { template: spec.template, count, owner }, 0, findings, |_, _, _| ())
+        let order = Order { template: spec.template, count, owner, claims: Vec::new() };
+        self.create(&order, 0, findings, |_, _, _| ())
     }
 
     fn daemon_set(&self, found: &apps::DaemonSet, findings: &mut Findings) -> Vec<Object> {
@@ -197,12 +204,12 @@ impl Controllers<'_> {
             let found = core::Pod { metadata, spec, status: None };
             let mut pod = self.classes.admit(found, key, at.field("spec"), findings);
             pod.owner = Some(order.owner.clone());
-            if let Some(last) = pods.last().filter(|last| last.spec == pod.spec) {
-                pod.spec = last.spec.clone();
-            }
             pods.push(Arc::new(pod));
         }
-        pods.into_iter().map(Object::Pod).collect()
+        let templates = self.claims.templates(&order.claims, &order.template, findings);
+        let claims = (pods.iter())
+            .flat_map(|pod| templates.iter().flat_map(|each| self.claims.create(each, pod)));
+        pods.iter().cloned().map(Object::Pod).chain(claims).collect()
     }
 }
 

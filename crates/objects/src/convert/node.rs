@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1 as api;
 
 use super::{Convert, Findings, Place, labels, requests::resources};
-use crate::{Key, Kind, Name, Node, Object, Taint, TaintEffect, quantity::Quantity};
+use crate::{Key, Kind, Node, Object, Taint, TaintEffect, quantity::Quantity, shared};
 
 impl Convert for api::Node {
     const AS: Kind = Kind::Node;
@@ -32,7 +32,7 @@ impl Convert for api::Node {
         let mut images = Vec::new();
         for image in status.images.iter().flatten() {
             let size = image.size_bytes.unwrap_or(0).max(0);
-            images.extend(image.names.iter().flatten().map(|name| (Name::from(&**name), size)));
+            images.extend(image.names.iter().flatten().map(|name| (shared::name(name), size)));
         }
         images.sort_by(|(one, _), (other, _)| one.cmp(other));
         images.dedup_by(|(one, _), (other, _)| one == other);

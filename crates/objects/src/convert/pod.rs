@@ -8,12 +8,14 @@ use std::{
 use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
 use super::{
-    Convert, Findings, Place, labels,
+    Convert, Findings, Place,
+    disks::pod_volume,
+    labels,
     requests::{Requests, is_sidecar},
 };
 use crate::{
     HostPort, Key, Kind, Labels, Life, Name, NodeAffinity, Object, Pod, PodSpec, Selector,
-    Toleration, Unscheduled, Volume,
+    Toleration, Unscheduled, shared,
 };
 
 impl Convert for api::Pod {
@@ -43,9 +45,9 @@ impl Findings {
         };
         let unscheduled = condition("PodScheduled").filter(|found| found.status == "False");
         Pod {
-            spec: Arc::new(self.pod_spec(&spec, &status, &key.namespace, &labels, at)),
+            spec: shared::spec(self.pod_spec(&spec, &status, &key.namespace, &labels, at)),
             key,
-            uid: name(&metadata.uid),
+            uid: metadata.uid.as_deref().filter(|uid| !uid.is_empty()).map(Name::from),
             labels,
             created: metadata.creation_timestamp.as_ref().map(|time| time.0),
             started: status.start_time.as_ref().map(|time| time.0),
@@ -107,7 +109,7 @@ impl Findings {
             images: containers.map(|each| image(each.image.as_deref().unwrap_or(""))).collect(),
             spread: constraints.spread.into(),
             pod_terms: constraints.terms.into(),
-            volumes: spec.volumes.iter().flatten().filter_map(volume).collect(),
+            volumes: spec.volumes.iter().flatten().filter_map(pod_volume).collect(),
             has_resource_claims: spec.resource_claims.as_ref().is_some_and(|all| !all.is_empty()),
         }
     }
@@ -160,8 +162,8 @@ impl Findings {
     }
 }
 
-fn name(text: &Option<String>) -> Option<Name> {
-    text.as_deref().filter(|text| !text.is_empty()).map(Name::from)
+pub(super) fn name(text: &Option<String>) -> Option<Name> {
+    text.as_deref().filter(|text| !text.is_empty()).map(shared::name)
 }
 
 /// The controller of an object, if that is of a kind that Lodesman reads.
@@ -178,32 +180,11 @@ fn owner(metadata: &ObjectMeta) -> Option<(Kind, Name)> {
         ("v1", "ReplicationController") => Kind::ReplicationController,
         _ => return None,
     };
-    Some((kind, owner.name.as_str().into()))
+    Some((kind, shared::name(&owner.name)))
 }
 
 /// A colon before the last slash belongs to the registry's port.
 fn image(written: &str) -> Name {
     let has_tag = written.rfind(':') > written.rfind('/');
     if has_tag { written.into() } else { format!("{written}:latest").into() }
-}
-
-fn volume(found: &api::Volume) -> Option<Volume> {
-    if let Some(claim) = &found.persistent_volume_claim {
-        return Some(Volume::Claim(claim.claim_name.as_str().into()));
-    }
-    if found.ephemeral.is_some() {
-        return Some(Volume::Ephemeral(found.name.as_str().into()));
-    }
-    let disks = [
-        ("awsElasticBlockStore", found.aws_elastic_block_store.is_some()),
-        ("azureDisk", found.azure_disk.is_some()),
-        ("azureFile", found.azure_file.is_some()),
-        ("cinder", found.cinder.is_some()),
-        ("gcePersistentDisk", found.gce_persistent_disk.is_some()),
-        ("iscsi", found.iscsi.is_some()),
-        ("portworxVolume", found.portworx_volume.is_some()),
-        ("rbd", found.rbd.is_some()),
-        ("vsphereVolume", found.vsphere_volume.is_some()),
-    ];
-    disks.into_iter().find(|(_, is_set)| *is_set).map(|(field, _)| Volume::Disk(field))
 }

@@ -1,16 +1,20 @@
 //! Per-node counts of pods by their labels, and by the affinity terms that they carry.
 //!
-//! The pods of one template are one entry, so the cost of a query depends on how many templates
-//! and nodes it meets, and not on how many pods there are.
+//! The pods of one template are one entry, and a selector that meets many entries gets a roster,
+//! so the cost of a query does not depend on how many pods there are.
 
-use std::{hash::Hash, sync::Arc};
+use std::{cell::RefCell, hash::Hash, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Labels, Life, Name, Operator, Pod, PodTerm, Selector};
 
-use super::NodeId;
+use super::{
+    NodeCounts, NodeId,
+    rosters::{Rosters, Standing},
+};
 
-pub(crate) type NodeCounts = HashMap<NodeId, u32>;
+/// A selector that has to be tried on more cohorts than this gets a roster.
+const FEW_COHORTS: usize = if cfg!(test) { 2 } else { 8 };
 
 type Label = (Name, Name);
 
@@ -20,14 +24,14 @@ pub(crate) struct Census {
     cohorts: Register<Cohort>,
     /// Filed under the labels of which a pod needs one to be selected.
     terms: Register<PodTerm>,
+    rosters: RefCell<Rosters>,
 }
 
 /// Pods that no selector can tell apart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Cohort {
-    pub namespace: Name,
-    pub labels: Labels,
-    pub is_terminating: bool,
+struct Cohort {
+    labels: Labels,
+    standing: Standing,
 }
 
 struct Register<K> {
@@ -41,8 +45,11 @@ struct Register<K> {
 impl Census {
     pub(super) fn count(&mut self, pod: &Pod, node: NodeId, is_added: bool) {
         let (namespace, labels) = (pod.key.namespace.clone(), pod.labels.clone());
-        let cohort = Cohort { namespace, labels, is_terminating: pod.life != Life::Active };
-        self.cohorts.count(&cohort, node, is_added, || pod.labels.iter().cloned().collect());
+        let standing = Standing { namespace, is_terminating: pod.life != Life::Active };
+        let pods = if is_added { 1 } else { -1 };
+        self.rosters.get_mut().add(&labels, &standing, node, pods);
+        let cohort = Cohort { labels, standing };
+        self.cohorts.count(&cohort, node, pods, || pod.labels.iter().cloned().collect());
         for term in &pod.spec.pod_terms {
             let anchor = || {
                 term.selector
@@ -52,15 +59,31 @@ impl Census {
                     .map(Vec::from_iter)
                     .unwrap_or_default()
             };
-            self.terms.count(term, node, is_added, anchor);
+            self.terms.count(term, node, pods, anchor);
         }
     }
 
-    /// The cohorts whose labels match, in any namespace.
-    pub fn cohorts<'a>(
-        &'a self,
-        selector: &'a Selector,
-    ) -> impl Iterator<Item = (&'a Cohort, &'a NodeCounts)> {
+    /// Shows each pod whose labels match once, in some counts. `visit` may not query the census.
+    pub fn matching(&self, selector: &Selector, mut visit: impl FnMut(&Standing, &NodeCounts)) {
+        let mut rosters = self.rosters.borrow_mut();
+        if let Some(roster) = rosters.get(selector) {
+            return roster.counts.iter().for_each(|(standing, counts)| visit(standing, counts));
+        }
+        let (tried, cohorts) = self.cohorts_to_try(selector);
+        let mut roster = (tried > FEW_COHORTS).then(|| rosters.open(selector));
+        for (cohort, counts) in cohorts.filter(|(cohort, _)| selector.matches(&cohort.labels)) {
+            visit(&cohort.standing, counts);
+            if let Some(roster) = &mut roster {
+                counts.iter().for_each(|(node, pods)| roster.add(&cohort.standing, node, pods));
+            }
+        }
+    }
+
+    /// How many cohorts may match, and those cohorts.
+    fn cohorts_to_try(
+        &self,
+        selector: &Selector,
+    ) -> (usize, impl Iterator<Item = (&Cohort, &NodeCounts)>) {
         let register = &self.cohorts;
         let filed = alternatives(selector).map(|labels| {
             let mut labels: Vec<_> = labels.map(Some).collect();
@@ -68,10 +91,12 @@ impl Census {
             labels.dedup();
             labels.iter().filter_map(|label| register.by_label.get(label)).collect::<Vec<_>>()
         });
-        let fewest = filed.min_by_key(|sets| sets.iter().map(|ids| ids.len()).sum::<usize>());
+        let size = |sets: &Vec<&HashSet<u64>>| sets.iter().map(|ids| ids.len()).sum::<usize>();
+        let fewest = filed.min_by_key(size);
+        let count = fewest.as_ref().map_or(register.entries.len(), size);
         let all = fewest.is_none().then(|| register.entries.keys());
         let ids = fewest.into_iter().flatten().flatten().chain(all.into_iter().flatten());
-        register.get(ids).filter(|(cohort, _)| selector.matches(&cohort.labels))
+        (count, register.get(ids))
     }
 
     /// The terms of placed pods that may select a pod with these labels.
@@ -114,7 +139,7 @@ impl<K: Clone + Eq + Hash> Register<K> {
         ids.filter_map(|id| self.entries.get(id)).map(|(key, counts)| (&**key, counts))
     }
 
-    fn count(&mut self, key: &K, node: NodeId, is_added: bool, labels: impl Fn() -> Vec<Label>) {
+    fn count(&mut self, key: &K, node: NodeId, pods: i64, labels: impl Fn() -> Vec<Label>) {
         let files = || {
             let labels = labels();
             let unfiled = labels.is_empty().then_some(None);
@@ -129,11 +154,7 @@ impl<K: Clone + Eq + Hash> Register<K> {
             id
         });
         let Some((_, counts)) = self.entries.get_mut(&id) else { return };
-        let count = counts.entry(node).or_default();
-        *count = if is_added { *count + 1 } else { count.saturating_sub(1) };
-        if *count == 0 {
-            counts.remove(&node);
-        }
+        counts.add(node, pods);
         if counts.is_empty() {
             self.ids.remove(key);
             self.entries.remove(&id);

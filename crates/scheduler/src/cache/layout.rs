@@ -17,7 +17,7 @@ pub(crate) struct Layout {
     pub has_hard_taints: bool,
     pub has_soft_taints: bool,
     topologies: RefCell<HashMap<Name, Arc<Topology>>>,
-    admitted: RefCell<HashMap<NodeRules, Arc<[bool]>>>,
+    admitted: RefCell<HashMap<NodeRules, Option<Arc<[bool]>>>>,
 }
 
 type NodeRules = (Selector, NodeAffinity);
@@ -69,7 +69,10 @@ impl Layout {
         let admits = |state: &NodeState| {
             spec.node_selector.matches(&state.node.labels) && spec.node_affinity.admits(&state.node)
         };
-        Some(remember(&self.admitted, rules, || nodes.iter().map(admits).collect()))
+        remember(&self.admitted, rules, || {
+            let admitted: Arc<[bool]> = nodes.iter().map(admits).collect();
+            admitted.contains(&false).then_some(admitted)
+        })
     }
 }
 
@@ -113,8 +116,14 @@ impl Topology {
         }
     }
 
+    /// The node's domain, or `size` if it lacks the label.
+    #[inline]
+    pub fn slot(&self, node: NodeId) -> usize {
+        self.domains[node] as usize
+    }
+
     #[inline]
     pub fn domain(&self, node: NodeId) -> Option<usize> {
-        Some(self.domains[node] as usize).filter(|&domain| domain < self.size)
+        Some(self.slot(node)).filter(|&domain| domain < self.size)
     }
 }

@@ -70,6 +70,13 @@ impl NodeState {
 }
 
 impl<'a> NodeView<'a> {
+    /// Whether this is the node as it is.
+    #[inline]
+    pub fn is_actual(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+
+    #[inline]
     pub fn node(&self) -> &'a Node {
         &self.state.node
     }
@@ -77,6 +84,9 @@ impl<'a> NodeView<'a> {
     /// How much more of `measure` the node's pods have in this view than in fact.
     #[inline]
     pub fn difference(&self, measure: impl Fn(&Pod) -> i64) -> i64 {
+        if self.is_actual() {
+            return 0;
+        }
         let sum = |pods: &[&Arc<Pod>]| {
             pods.iter().fold(0i64, |sum, pod| sum.saturating_add(measure(pod)))
         };
@@ -91,6 +101,7 @@ impl<'a> NodeView<'a> {
             .saturating_add(self.difference(|pod| pod.spec.requests.get(resource)))
     }
 
+    #[inline]
     pub fn pod_count(&self) -> i64 {
         (self.state.pods.len() + self.added.len() - self.removed.len()) as i64
     }

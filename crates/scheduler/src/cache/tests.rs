@@ -172,6 +172,16 @@ fn check_terms(cache: &Cache, labels: &Labels, placed: &Placed) {
     assert_eq!(kept, recounted);
 }
 
+/// The figure stands for any that follows from the requests and the node's state.
+fn check_memos(cache: &Cache, memos: &Memos, cpu: i64) {
+    let memo = memos.of(cache, &Resources { cpu, ..Resources::default() });
+    for (id, state) in cache.nodes.iter().enumerate() {
+        let figure =
+            cpu + 3 * state.pod_limit + 12 * state.pods.len() as i64 + 50 * state.scored_cpu;
+        assert_eq!(memo.get(id, || figure), figure);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 64,
@@ -189,6 +199,7 @@ proptest! {
         probe in labels(POD_LABELS),
     ) {
         let (mut cache, mut nodes, mut pods) = (Cache::default(), BTreeMap::new(), BTreeMap::new());
+        let memos = Memos::default();
         for (step, query) in steps {
             match step {
                 Step::PutNode(node) => {
@@ -215,6 +226,7 @@ proptest! {
             check_layout(&cache, &node_selector);
             check_census(&cache, &selectors[query], &placed);
             check_terms(&cache, &probe, &placed);
+            check_memos(&cache, &memos, query as i64);
         }
     }
 }

@@ -4,15 +4,24 @@ use lodesman_objects::{Pod, ResourceName};
 
 use super::node_resources_fit::is_scored;
 use crate::{
-    cache::{Cache, NodeId},
+    cache::{Cache, Memos, NodeId, NodeState},
     framework::{MAX_SCORE, Plugin},
 };
 
-pub(super) struct BalancedAllocation(pub Vec<ResourceName>);
+pub(super) struct BalancedAllocation {
+    resources: Vec<ResourceName>,
+    scores: Memos,
+}
+
+impl BalancedAllocation {
+    pub fn new(resources: Vec<ResourceName>) -> Self {
+        Self { resources, scores: Memos::default() }
+    }
+}
 
 impl Plugin for BalancedAllocation {
     fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
-        let requests: Vec<_> = (self.0.iter())
+        let requests: Vec<_> = (self.resources.iter())
             .map(|resource| (resource, pod.spec.requests.get(resource)))
             .filter(|(resource, request)| is_scored(resource, *request))
             .collect();
@@ -21,8 +30,7 @@ impl Plugin for BalancedAllocation {
             return false;
         }
         let mut shares = Vec::with_capacity(requests.len());
-        for (score, &id) in scores.iter_mut().zip(nodes) {
-            let node = &cache.nodes()[id];
+        let mut score_of = |node: &NodeState| {
             shares.clear();
             for &(resource, request) in &requests {
                 if let capacity @ 1.. = node.allocatable.get(resource) {
@@ -30,7 +38,11 @@ impl Plugin for BalancedAllocation {
                     shares.push((used as f64 / capacity as f64).min(1.0));
                 }
             }
-            *score = ((1.0 - deviation(&shares)) * MAX_SCORE as f64) as i64;
+            ((1.0 - deviation(&shares)) * MAX_SCORE as f64) as i64
+        };
+        let memo = self.scores.of(cache, &pod.spec.requests);
+        for (score, &id) in scores.iter_mut().zip(nodes) {
+            *score = memo.get(id, || score_of(&cache.nodes()[id]));
         }
         true
     }

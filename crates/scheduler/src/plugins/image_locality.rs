@@ -15,7 +15,11 @@ pub(super) struct ImageLocality;
 
 impl Plugin for ImageLocality {
     fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
-        for image in pod.spec.images.iter().filter_map(|name| cache.image(name)) {
+        let mut images = pod.spec.images.iter().filter_map(|name| cache.image(name)).peekable();
+        if images.peek().is_none() {
+            return true;
+        }
+        for image in images {
             // A rare image counts for less, or its pods would pile up on the few nodes with it.
             let bytes = (image.size as f64
                 * (image.nodes.len() as f64 / cache.nodes().len() as f64))

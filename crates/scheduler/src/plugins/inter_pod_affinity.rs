@@ -1,11 +1,14 @@
 //! Draws a pod towards other pods or keeps it from them, by its own terms and by theirs.
 
+mod sums;
+
 use std::sync::Arc;
 
-use lodesman_objects::{Labels, Name, Pod, PodTerm, TermRole};
+use lodesman_objects::{Name, Pod, PodTerm, Selector, TermRole};
 
+use self::sums::Sums;
 use crate::{
-    cache::{Cache, NodeCounts, NodeId, NodeView, Topology},
+    cache::{Cache, NodeCounts, NodeId, NodeView},
     framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
 };
 
@@ -13,18 +16,6 @@ pub(super) struct InterPodAffinity {
     /// What a placed pod's required affinity for this one is worth.
     pub hard_weight: i64,
     pub ignores_existing_preferences: bool,
-}
-
-/// A sum for each domain of each topology key that has come up.
-#[derive(Default)]
-struct Sums(Vec<DomainSums>);
-
-struct DomainSums {
-    key: Name,
-    topology: Arc<Topology>,
-    by_domain: Vec<i64>,
-    /// How many pods went into the sums.
-    pods: i64,
 }
 
 struct Required<'a> {
@@ -47,20 +38,7 @@ impl Plugin for InterPodAffinity {
             avoided: Sums::default(),
             avoiding: Sums::default(),
         };
-        let affinity = || terms(pod, TermRole::RequiredAffinity);
-        for term in affinity() {
-            if required.attracting.0.iter().any(|sums| sums.key == term.topology_key) {
-                continue;
-            }
-            let sums = required.attracting.of(cache, &term.topology_key);
-            let cohorts = term.selector.iter().flat_map(|selector| cache.census.cohorts(selector));
-            cohorts
-                .filter(|(cohort, _)| {
-                    affinity()
-                        .all(|term| own_selects(cache, term, &cohort.namespace, &cohort.labels))
-                })
-                .for_each(|(_, counts)| sums.add(counts, 1));
-        }
+        required.attracting.add_attracting(cache, pod);
         for term in terms(pod, TermRole::RequiredAntiAffinity) {
             required.avoided.add_selected(cache, term, 1);
         }
@@ -134,7 +112,7 @@ impl Plugin for InterPodAffinity {
                     })
             }
             Event::Grouping => true,
-            Event::Node(..) => event.changes_topology(),
+            _ => event.changes_topology(),
         }
     }
 }
@@ -145,13 +123,9 @@ fn terms(pod: &Pod, role: TermRole) -> impl Iterator<Item = &PodTerm> {
 
 /// For a term of the pod being scheduled. kube-scheduler also tries its namespace selector on no
 /// labels at all, so one made only of `NotIn` and `DoesNotExist` takes in every namespace.
-fn own_selects(cache: &Cache, term: &PodTerm, namespace: &Name, labels: &Labels) -> bool {
-    match &term.namespace_selector {
-        Some(namespaces) if namespaces.0.iter().all(|each| each.operator.accepts(None)) => {
-            term.selector.as_ref().is_some_and(|selector| selector.matches(labels))
-        }
-        _ => cache.selects(term, namespace, labels),
-    }
+fn own_covers(cache: &Cache, term: &PodTerm, namespace: &Name) -> bool {
+    let takes_all = |all: &Selector| all.0.iter().all(|each| each.operator.accepts(None));
+    term.namespace_selector.as_ref().is_some_and(takes_all) || cache.covers(term, namespace)
 }
 
 /// The terms of placed pods that select `pod`, and where those pods are.
@@ -163,50 +137,6 @@ fn selecting<'a>(
         .census
         .terms(&pod.labels)
         .filter(|(term, _)| cache.selects(term, &pod.key.namespace, &pod.labels))
-}
-
-impl Sums {
-    fn of(&mut self, cache: &Cache, key: &Name) -> &mut DomainSums {
-        let position = self.0.iter().position(|sums| sums.key == *key).unwrap_or_else(|| {
-            let topology = cache.topology(key);
-            self.0.push(DomainSums {
-                key: key.clone(),
-                by_domain: vec![0; topology.size],
-                topology,
-                pods: 0,
-            });
-            self.0.len() - 1
-        });
-        &mut self.0[position]
-    }
-
-    fn add_selected(&mut self, cache: &Cache, term: &PodTerm, weight: i64) {
-        let sums = self.of(cache, &term.topology_key);
-        let cohorts = term.selector.iter().flat_map(|selector| cache.census.cohorts(selector));
-        cohorts
-            .filter(|(cohort, _)| own_selects(cache, term, &cohort.namespace, &cohort.labels))
-            .for_each(|(_, counts)| sums.add(counts, weight));
-    }
-
-    fn pods(&self) -> i64 {
-        self.0.iter().map(|sums| sums.pods).sum()
-    }
-}
-
-impl DomainSums {
-    fn add(&mut self, counts: &NodeCounts, weight: i64) {
-        for (&id, &count) in counts {
-            if let Some(domain) = self.topology.domain(id) {
-                self.by_domain[domain] += weight * i64::from(count);
-                self.pods += i64::from(count);
-            }
-        }
-    }
-
-    #[inline]
-    fn at(&self, id: NodeId) -> Option<i64> {
-        Some(self.by_domain[self.topology.domain(id)?])
-    }
 }
 
 const UNMET: &str = "node(s) didn't match pod affinity rules";
@@ -279,8 +209,9 @@ impl Required<'_> {
     }
 
     fn selects(&self, holder: &Pod, term: &PodTerm, target: &Pod) -> bool {
-        let selects = if std::ptr::eq(holder, self.pod) { own_selects } else { Cache::selects };
-        selects(self.cache, term, &target.key.namespace, &target.labels)
+        let covers = if std::ptr::eq(holder, self.pod) { own_covers } else { Cache::covers };
+        term.selector.as_ref().is_some_and(|selector| selector.matches(&target.labels))
+            && covers(self.cache, term, &target.key.namespace)
     }
 }
 

@@ -4,23 +4,32 @@ use lodesman_objects::{Pod, ResourceName};
 use smallvec::SmallVec;
 
 use crate::{
-    cache::{Cache, NodeId, NodeState, NodeView},
+    cache::{Cache, Memo, Memos, NodeId, NodeState, NodeView},
     framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
     plan::{Curve, FitArguments},
 };
 
-pub(super) struct NodeResourcesFit(pub FitArguments);
+pub(super) struct NodeResourcesFit {
+    arguments: FitArguments,
+    fits: Memos,
+    scores: Memos,
+}
 
-struct Requests(SmallVec<[(ResourceName, i64); 4]>);
+struct Requests {
+    counted: SmallVec<[(ResourceName, i64); 4]>,
+    /// 1 for a node that has room.
+    fits: Memo,
+}
 
 impl Plugin for NodeResourcesFit {
-    fn pre_filter<'a>(&'a self, pod: &'a Pod, _: &'a Cache) -> PreFilter<'a> {
+    fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
         let counted = pod.spec.requests.iter().filter(|(resource, _)| !self.ignores(resource));
-        PreFilter::Filter(Box::new(Requests(counted.collect())))
+        let fits = self.fits.of(cache, &pod.spec.requests);
+        PreFilter::Filter(Box::new(Requests { counted: counted.collect(), fits }))
     }
 
     fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
-        let strategy = &self.0.strategy;
+        let strategy = &self.arguments.strategy;
         let resources: SmallVec<[_; 4]> = (strategy.resources.iter())
             .map(|(resource, weight)| {
                 (resource, *weight, pod.spec.scored_when_pending.get(resource))
@@ -28,8 +37,7 @@ impl Plugin for NodeResourcesFit {
             .filter(|(resource, _, request)| is_scored(resource, *request))
             .collect();
         let is_ratio = matches!(strategy.curve, Curve::RequestedToCapacityRatio(_));
-        for (score, &id) in scores.iter_mut().zip(nodes) {
-            let node = &cache.nodes()[id];
+        let score_of = |node: &NodeState| {
             let (mut sum, mut weights) = (0, 0);
             for &(resource, weight, request) in &resources {
                 let capacity = node.allocatable.get(resource);
@@ -42,11 +50,15 @@ impl Plugin for NodeResourcesFit {
                     (sum, weights) = (sum + points * weight, weights + weight);
                 }
             }
-            *score = match weights {
+            match weights {
                 0 => 0,
                 _ if is_ratio => (sum as f64 / weights as f64).round() as i64,
                 _ => sum / weights,
-            };
+            }
+        };
+        let memo = self.scores.of(cache, &pod.spec.scored_when_pending);
+        for (score, &id) in scores.iter_mut().zip(nodes) {
+            *score = memo.get(id, || score_of(&cache.nodes()[id]));
         }
         true
     }
@@ -65,13 +77,17 @@ impl Plugin for NodeResourcesFit {
 }
 
 impl NodeResourcesFit {
+    pub fn new(arguments: FitArguments) -> Self {
+        Self { arguments, fits: Memos::default(), scores: Memos::default() }
+    }
+
     /// Only extended resources can be ignored.
     fn ignores(&self, resource: &ResourceName) -> bool {
         let ResourceName::Scalar(name) = resource else { return false };
         name.split_once('/').is_some_and(|(group, _)| {
             !group.ends_with("kubernetes.io")
-                && (self.0.ignored_resources.contains(name)
-                    || self.0.ignored_resource_groups.iter().any(|each| **each == *group))
+                && (self.arguments.ignored_resources.contains(name)
+                    || self.arguments.ignored_resource_groups.iter().any(|each| **each == *group))
         })
     }
 }
@@ -113,17 +129,31 @@ fn interpolate(shape: &[(i64, i64)], at: i64) -> i64 {
     }
 }
 
+impl Requests {
+    fn has_room(&self, node: &NodeView) -> bool {
+        node.pod_count() < node.state.pod_limit
+            && self.counted.iter().all(|(resource, request)| *request <= free(node, resource))
+    }
+}
+
+#[inline]
+fn free(node: &NodeView, resource: &ResourceName) -> i64 {
+    node.state.allocatable.get(resource).saturating_sub(node.requested(resource))
+}
+
 impl Filter for Requests {
     fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
         let mut verdict = Verdict::Fits;
+        if node.is_actual() && self.fits.get(node.id, || self.has_room(node).into()) == 1 {
+            return verdict;
+        }
         if node.pod_count() >= node.state.pod_limit {
             verdict = Verdict::Blocked.because("Too many pods", reasons);
         }
-        for (resource, request) in &self.0 {
-            let capacity = node.state.allocatable.get(resource);
-            if *request > capacity.saturating_sub(node.requested(resource)) {
+        for (resource, request) in &self.counted {
+            if *request > free(node, resource) {
                 reasons.push(Reason::Insufficient(resource.clone()));
-                verdict = verdict.max(if *request > capacity {
+                verdict = verdict.max(if *request > node.state.allocatable.get(resource) {
                     Verdict::Unresolvable
                 } else {
                     Verdict::Blocked
@@ -137,7 +167,7 @@ impl Filter for Requests {
         let Reason::Insufficient(resource) = reason else {
             return Some(format!("it has {} of {}", node.pod_count(), node.state.pod_limit));
         };
-        let (_, request) = self.0.iter().find(|(each, _)| each == resource)?;
+        let (_, request) = self.counted.iter().find(|(each, _)| each == resource)?;
         let capacity = node.state.allocatable.get(resource);
         let [request, free, capacity] =
             [*request, (capacity - node.requested(resource)).max(0), capacity]
@@ -147,11 +177,9 @@ impl Filter for Requests {
 
     fn shortfall(&self, node: &NodeView) -> f64 {
         let missing = |(resource, request): &(ResourceName, i64)| {
-            let free =
-                node.state.allocatable.get(resource).saturating_sub(node.requested(resource));
-            (1.0 - free as f64 / *request as f64).max(0.0)
+            (1.0 - free(node, resource) as f64 / *request as f64).max(0.0)
         };
-        self.0.iter().map(missing).sum()
+        self.counted.iter().map(missing).sum()
     }
 }
 

@@ -1,13 +1,16 @@
 //! Keeps the pods that a selector matches even over zones, nodes or any other label's values.
 
+mod hard;
+
 use std::{borrow::Cow, sync::Arc};
 
 use lodesman_objects::{Pod, SpreadConstraint};
 
+use self::hard::Hard;
 use super::taint_toleration::tolerates;
 use crate::{
-    cache::{Cache, NodeId, NodeView, Topology},
-    framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
+    cache::{Cache, NodeCounts, NodeId, Topology},
+    framework::{Event, MAX_SCORE, Plugin, PreFilter},
     plan::{Arguments, RevisionSpread},
 };
 
@@ -26,22 +29,6 @@ struct Spread<'a> {
     cache: &'a Cache,
     constraints: Vec<(Cow<'a, SpreadConstraint>, Arc<Topology>)>,
     admitted: Option<Arc<[bool]>>,
-}
-
-struct Hard<'a> {
-    spread: Spread<'a>,
-    tallies: Vec<Tally>,
-}
-
-/// The matching pods of one hard constraint.
-struct Tally {
-    by_domain: Vec<i64>,
-    /// The two smallest counts, and the domain of the first, among the domains that count.
-    least: [i64; 2],
-    least_domain: usize,
-    has_too_few_domains: bool,
-    /// 1 if the pod matches its own selector.
-    own: i64,
 }
 
 impl PodTopologySpread {
@@ -94,12 +81,7 @@ impl PodTopologySpread {
 impl Plugin for PodTopologySpread {
     fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
         let Some(spread) = self.spread(pod, cache, true) else { return PreFilter::Skip };
-        let tallies = spread
-            .constraints
-            .iter()
-            .map(|(constraint, topology)| Tally::new(&spread, constraint, topology))
-            .collect();
-        PreFilter::Filter(Box::new(Hard { spread, tallies }))
+        PreFilter::Filter(Box::new(Hard::new(spread)))
     }
 
     fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
@@ -112,7 +94,7 @@ impl Plugin for PodTopologySpread {
         for (constraint, topology) in &spread.constraints {
             let (matches, domains) = match &*constraint.topology_key {
                 HOSTNAME => (spread.matches_by_node(constraint, &scored), scored.len()),
-                _ => spread.matches_by_domain(constraint, topology, &scored, takes_part),
+                _ => spread.matches_by_domain(constraint, topology, &scored, needs_every_key),
             };
             let weight = ((domains + 2) as f64).ln();
             for ((cost, matches), _) in costs
@@ -145,7 +127,7 @@ impl Plugin for PodTopologySpread {
         match event {
             Event::Pod(former, other) => former.iter().chain(other).any(is_counted),
             Event::Grouping => pod.spec.spread.is_empty(),
-            Event::Node(..) => event.changes_topology(),
+            _ => event.changes_topology(),
         }
     }
 }
@@ -171,41 +153,65 @@ impl Spread<'_> {
     }
 
     /// An empty selector counts no pod, as in kube-scheduler.
-    fn matches<'s>(
-        &'s self,
-        constraint: &'s SpreadConstraint,
-    ) -> impl Iterator<Item = (NodeId, i64)> {
-        let selector = constraint.selector.iter().filter(|selector| !selector.is_empty());
-        selector
-            .flat_map(|selector| self.cache.census.cohorts(selector))
-            .filter(|(cohort, _)| {
-                cohort.namespace == self.pod.key.namespace && !cohort.is_terminating
-            })
-            .flat_map(|(_, counts)| counts.iter().map(|(&id, &count)| (id, count.into())))
+    fn matches(&self, constraint: &SpreadConstraint, mut visit: impl FnMut(&NodeCounts)) {
+        let Some(selector) = constraint.selector.as_ref().filter(|it| !it.is_empty()) else {
+            return;
+        };
+        self.cache.census.matching(selector, |standing, counts| {
+            if standing.namespace == self.pod.key.namespace && !standing.is_terminating {
+                visit(counts);
+            }
+        });
+    }
+
+    /// Whether the constraint counts the pods of every node, so that no node need be looked at.
+    fn takes_every_node(&self, constraint: &SpreadConstraint, needs_every_key: bool) -> bool {
+        (self.admitted.is_none() || !constraint.honours_node_affinity)
+            && !(constraint.honours_taints && self.cache.layout().has_hard_taints)
+            && (!needs_every_key || self.constraints.iter().all(|(_, it)| it.covers_every_node))
+    }
+
+    /// The matches on the nodes that count, by [`Topology::slot`].
+    fn matches_by_slot(
+        &self,
+        constraint: &SpreadConstraint,
+        topology: &Arc<Topology>,
+        needs_every_key: bool,
+    ) -> Vec<i64> {
+        let mut by_slot = vec![0; topology.size + 1];
+        let takes_every_node = self.takes_every_node(constraint, needs_every_key);
+        let takes =
+            |id| (!needs_every_key || self.has_every_key(id)) && self.includes(constraint, id);
+        self.matches(constraint, |counts| match takes_every_node {
+            true => counts.by_slot(topology, |slot, count| by_slot[slot] += count),
+            false => (counts.iter().filter(|&(id, _)| takes(id)))
+                .for_each(|(id, count)| by_slot[topology.slot(id)] += count),
+        });
+        by_slot
     }
 
     fn matches_by_node(&self, constraint: &SpreadConstraint, scored: &[NodeId]) -> Vec<i64> {
-        let mut by_node = vec![0; self.cache.nodes().len()];
-        self.matches(constraint).for_each(|(id, count)| by_node[id] += count);
-        scored.iter().map(|&id| by_node[id]).collect()
+        let mut matches = vec![0; scored.len()];
+        self.matches(constraint, |counts| {
+            matches.iter_mut().zip(scored).for_each(|(sum, &id)| *sum += counts.on(id));
+        });
+        matches
     }
 
     /// The matches in each scored node's domain, and how many domains those nodes span.
     fn matches_by_domain(
         &self,
         constraint: &SpreadConstraint,
-        topology: &Topology,
+        topology: &Arc<Topology>,
         scored: &[NodeId],
-        takes_part: impl Fn(NodeId) -> bool,
+        needs_every_key: bool,
     ) -> (Vec<i64>, usize) {
         // Nodes without the label are a domain too: that of the empty value.
-        let domain = |id| topology.domain(id).or(topology.blank).unwrap_or(topology.size);
-        let (mut by_domain, mut is_spanned) =
-            (vec![0; topology.size + 1], vec![false; topology.size + 1]);
-        let counted = self
-            .matches(constraint)
-            .filter(|&(id, _)| takes_part(id) && self.includes(constraint, id));
-        counted.for_each(|(id, count)| by_domain[domain(id)] += count);
+        let unlabelled = topology.blank.unwrap_or(topology.size);
+        let domain = |id| topology.domain(id).unwrap_or(unlabelled);
+        let mut by_domain = self.matches_by_slot(constraint, topology, needs_every_key);
+        by_domain[unlabelled] += std::mem::take(&mut by_domain[topology.size]);
+        let mut is_spanned = vec![false; topology.size + 1];
         scored.iter().for_each(|&id| is_spanned[domain(id)] = true);
         (
             scored.iter().map(|&id| by_domain[domain(id)]).collect(),
@@ -221,91 +227,5 @@ impl Spread<'_> {
         id: NodeId,
     ) -> Option<usize> {
         topology.domain(id).filter(|_| self.has_every_key(id) && self.includes(constraint, id))
-    }
-}
-
-impl Tally {
-    fn new(spread: &Spread, constraint: &SpreadConstraint, topology: &Topology) -> Self {
-        let mut by_domain = vec![0; topology.size];
-        spread.matches(constraint).for_each(|(id, count)| {
-            if let Some(domain) = spread.hard_domain(constraint, topology, id) {
-                by_domain[domain] += count;
-            }
-        });
-        let takes_every_node = (spread.admitted.is_none() || !constraint.honours_node_affinity)
-            && !constraint.honours_taints
-            && spread.constraints.iter().all(|(_, topology)| topology.covers_every_node);
-        let mut counts = vec![takes_every_node; topology.size];
-        if !takes_every_node {
-            let domains = (0..spread.cache.nodes().len())
-                .filter_map(|id| spread.hard_domain(constraint, topology, id));
-            domains.for_each(|domain| counts[domain] = true);
-        }
-        let (mut least, mut least_domain, mut domains) = ([i64::from(i32::MAX); 2], usize::MAX, 0);
-        for (domain, &count) in by_domain.iter().enumerate().filter(|(domain, _)| counts[*domain]) {
-            domains += 1;
-            if count < least[0] {
-                (least, least_domain) = ([count, least[0]], domain);
-            } else {
-                least[1] = least[1].min(count);
-            }
-        }
-        let own = selects(constraint, spread.pod, spread.pod).into();
-        Self {
-            by_domain,
-            least,
-            least_domain,
-            has_too_few_domains: domains < constraint.min_domains,
-            own,
-        }
-    }
-}
-
-impl Hard<'_> {
-    /// The first constraint that the node fails, with its skew; `None` there is a missing label.
-    #[inline]
-    fn violation(&self, node: &NodeView) -> Option<(&SpreadConstraint, Option<i64>)> {
-        self.spread.constraints.iter().zip(&self.tallies).find_map(
-            |((constraint, topology), tally)| {
-                let Some(domain) = topology.domain(node.id) else {
-                    return Some((&**constraint, None));
-                };
-                let (mut count, mut least) = (tally.by_domain[domain], tally.least[0]);
-                let difference =
-                    node.difference(|other| selects(constraint, self.spread.pod, other).into());
-                if difference != 0
-                    && self.spread.hard_domain(constraint, topology, node.id).is_some()
-                {
-                    count += difference;
-                    least = count.min(tally.least[usize::from(domain == tally.least_domain)]);
-                }
-                let skew = count + tally.own - if tally.has_too_few_domains { 0 } else { least };
-                (skew > constraint.max_skew).then_some((&**constraint, Some(skew)))
-            },
-        )
-    }
-}
-
-impl Filter for Hard<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
-        match self.violation(node) {
-            None => Verdict::Fits,
-            Some((_, Some(_))) => Verdict::Blocked
-                .because("node(s) didn't match pod topology spread constraints", reasons),
-            Some((_, None)) => Verdict::Unresolvable.because(
-                "node(s) didn't match pod topology spread constraints (missing required label)",
-                reasons,
-            ),
-        }
-    }
-
-    fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
-        let (SpreadConstraint { topology_key, max_skew, .. }, skew) = self.violation(node)?;
-        Some(match skew.zip(node.node().labels.get(topology_key)) {
-            Some((skew, value)) => {
-                format!("{topology_key}={value} would have a skew of {skew}, above {max_skew}")
-            }
-            None => format!("it has no label {topology_key}"),
-        })
     }
 }

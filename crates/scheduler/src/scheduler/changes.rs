@@ -42,9 +42,11 @@ impl Scheduler {
             Object::Node(node) => {
                 let former = cache.put_node(node.clone());
                 if former.as_ref() != Some(&node) {
+                    cache.storage.reservations.note_node(&node.key.name);
                     self.notify(&Event::Node(former.as_deref(), Some(&node)), now);
                 }
             }
+            Object::Storage(object) => self.put_storage(object, now),
             Object::Namespace(namespace) => {
                 let former =
                     cache.namespaces.insert(namespace.key.name.clone(), namespace.labels.clone());
@@ -77,6 +79,7 @@ impl Scheduler {
         match kind {
             Kind::Pod => self.delete_pod(&key, now),
             Kind::Node if cache.remove_node(&key.name) => {
+                cache.storage.reservations.note_node(&key.name);
                 self.notify(&Event::Node(None, None), now)
             }
             Kind::Namespace => {
@@ -90,12 +93,12 @@ impl Scheduler {
             Kind::PodDisruptionBudget => {
                 _ = cache.budgets.get_mut(&key.namespace).map(|budgets| budgets.remove(&key.name))
             }
-            _ => {}
+            _ => self.delete_storage(kind, &key, now),
         }
         false
     }
 
-    fn put_pod(&mut self, mut pod: Arc<Pod>, now: Duration) {
+    fn put_pod(&mut self, pod: Arc<Pod>, now: Duration) {
         let is_over = pod.life == Life::Finished || pod.life != Life::Active && pod.node.is_none();
         if is_over || self.pod(&pod.key).is_some_and(|known| known.uid != pod.uid) {
             self.delete_pod(&pod.key, now);
@@ -103,7 +106,6 @@ impl Scheduler {
         if is_over {
             return;
         }
-        self.share_spec(&mut pod);
         match pod.node {
             Some(_) => self.put_bound(pod, now),
             None => self.put_pending(pod, now),
@@ -113,6 +115,7 @@ impl Scheduler {
     fn put_bound(&mut self, pod: Arc<Pod>, now: Duration) {
         self.foreign.remove(&pod.key);
         self.nominate(&pod.key, None, now);
+        self.release_volumes(&pod.key, now);
         let assumed_by = self
             .queue
             .remove(&pod.key)
@@ -169,21 +172,6 @@ impl Scheduler {
             self.forget(key, now);
         } else if let Some(pod) = self.cache.remove_pod(key) {
             self.notify(&Event::Pod(Some(&pod), None), now);
-        }
-    }
-
-    fn share_spec(&mut self, pod: &mut Arc<Pod>) {
-        match self.specs.get(&pod.spec) {
-            Some(shared) if Arc::ptr_eq(shared, &pod.spec) => {}
-            Some(shared) => Arc::make_mut(pod).spec = shared.clone(),
-            None => {
-                // Sweeping when the set would have to grow costs each spec a constant time.
-                if self.specs.len() == self.specs.capacity() {
-                    self.specs.retain(|spec| Arc::strong_count(spec) > 1);
-                    self.specs.reserve(self.specs.len());
-                }
-                self.specs.insert(pod.spec.clone());
-            }
         }
     }
 

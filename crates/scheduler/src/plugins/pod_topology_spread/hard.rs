@@ -1,0 +1,114 @@
+//! The filter: the constraints that say `DoNotSchedule`.
+
+use std::sync::Arc;
+
+use lodesman_objects::SpreadConstraint;
+
+use super::{Spread, selects};
+use crate::{
+    cache::{NodeView, Topology},
+    framework::{Filter, Reason, Verdict},
+};
+
+pub(super) struct Hard<'a> {
+    spread: Spread<'a>,
+    tallies: Vec<Tally>,
+}
+
+/// The matching pods of one hard constraint.
+struct Tally {
+    by_domain: Vec<i64>,
+    /// The two smallest counts, and the domain of the first, among the domains that count.
+    least: [i64; 2],
+    least_domain: usize,
+    has_too_few_domains: bool,
+    /// 1 if the pod matches its own selector.
+    own: i64,
+}
+
+impl Tally {
+    fn new(spread: &Spread, constraint: &SpreadConstraint, topology: &Arc<Topology>) -> Self {
+        let mut by_domain = spread.matches_by_slot(constraint, topology, true);
+        by_domain.truncate(topology.size);
+        let takes_every_node = spread.takes_every_node(constraint, true);
+        let mut counts = vec![takes_every_node; topology.size];
+        if !takes_every_node {
+            let domains = (0..spread.cache.nodes().len())
+                .filter_map(|id| spread.hard_domain(constraint, topology, id));
+            domains.for_each(|domain| counts[domain] = true);
+        }
+        let (mut least, mut least_domain, mut domains) = ([i64::from(i32::MAX); 2], usize::MAX, 0);
+        for (domain, &count) in by_domain.iter().enumerate().filter(|(domain, _)| counts[*domain]) {
+            domains += 1;
+            if count < least[0] {
+                (least, least_domain) = ([count, least[0]], domain);
+            } else {
+                least[1] = least[1].min(count);
+            }
+        }
+        let own = selects(constraint, spread.pod, spread.pod).into();
+        Self {
+            by_domain,
+            least,
+            least_domain,
+            has_too_few_domains: domains < constraint.min_domains,
+            own,
+        }
+    }
+}
+
+impl<'a> Hard<'a> {
+    pub fn new(spread: Spread<'a>) -> Self {
+        let tallies = (spread.constraints.iter())
+            .map(|(constraint, topology)| Tally::new(&spread, constraint, topology))
+            .collect();
+        Self { spread, tallies }
+    }
+
+    /// The first constraint that the node fails, with its skew; `None` there is a missing label.
+    #[inline]
+    fn violation(&self, node: &NodeView) -> Option<(&SpreadConstraint, Option<i64>)> {
+        self.spread.constraints.iter().zip(&self.tallies).find_map(
+            |((constraint, topology), tally)| {
+                let Some(domain) = topology.domain(node.id) else {
+                    return Some((&**constraint, None));
+                };
+                let (mut count, mut least) = (tally.by_domain[domain], tally.least[0]);
+                let difference =
+                    node.difference(|other| selects(constraint, self.spread.pod, other).into());
+                if difference != 0
+                    && self.spread.hard_domain(constraint, topology, node.id).is_some()
+                {
+                    count += difference;
+                    least = count.min(tally.least[usize::from(domain == tally.least_domain)]);
+                }
+                let skew = count + tally.own - if tally.has_too_few_domains { 0 } else { least };
+                (skew > constraint.max_skew).then_some((&**constraint, Some(skew)))
+            },
+        )
+    }
+}
+
+impl Filter for Hard<'_> {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+        match self.violation(node) {
+            None => Verdict::Fits,
+            Some((_, Some(_))) => Verdict::Blocked
+                .because("node(s) didn't match pod topology spread constraints", reasons),
+            Some((_, None)) => Verdict::Unresolvable.because(
+                "node(s) didn't match pod topology spread constraints (missing required label)",
+                reasons,
+            ),
+        }
+    }
+
+    fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
+        let (SpreadConstraint { topology_key, max_skew, .. }, skew) = self.violation(node)?;
+        Some(match skew.zip(node.node().labels.get(topology_key)) {
+            Some((skew, value)) => {
+                format!("{topology_key}={value} would have a skew of {skew}, above {max_skew}")
+            }
+            None => format!("it has no label {topology_key}"),
+        })
+    }
+}
