@@ -89,7 +89,7 @@ impl<O: WholeObjects> Courier for Envoy<O> {
         let extender = &endpoint.extender;
         let offer = self.offer(extender, &self.objects.pod(pod).await?, nodes).await?;
         let read = |reply: &[u8]| wire::filtered(reply, extender.is_node_cache_capable);
-        Ok(endpoint.call(&extender.filter_verb, offer, read).await??)
+        endpoint.call(&extender.filter_verb, offer, read).await?
     }
 
     async fn prioritize(
