@@ -3,6 +3,7 @@
 //! These objects depend on others, in any file, so they are read only once all files are known.
 
 mod budget;
+mod claims;
 mod classes;
 mod controllers;
 mod defaults;
@@ -25,6 +26,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     Convert, Findings, Key, Kind, Object, ObjectRef, Pod, Report, convert::Place, manifest::Entry,
 };
+use claims::Claims;
 use classes::Classes;
 pub(crate) use whole::whole;
 
@@ -34,6 +36,7 @@ pub(crate) fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<
         return;
     }
     let classes = Classes::read(entries, reports);
+    let claims = Claims::read(entries, reports);
     for entry in entries.iter_mut() {
         entry.object = match entry.reference.kind {
             Kind::Pod => read(entry, reports, |pod, findings| {
@@ -59,7 +62,7 @@ pub(crate) fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<
         });
     }
     if kinds.contains(&Kind::Deployment) {
-        entries.extend(controllers::expand(entries, &written, &classes, reports));
+        entries.extend(controllers::expand(entries, &written, &classes, &claims, reports));
     }
     entries.extend(missing_namespaces(entries));
 }

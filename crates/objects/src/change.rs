@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     ConfigMap, DisruptionBudget, EndpointSet, Ingress, IngressClass, Kind, Namespace, Node,
-    ObjectRef, Pod, PodOwner, Secret, Service,
+    ObjectRef, Pod, PodOwner, Secret, Service, StorageObject,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,7 @@ pub enum Object {
     /// A ReplicaSet, StatefulSet or ReplicationController.
     PodOwner(Kind, Arc<PodOwner>),
     DisruptionBudget(Arc<DisruptionBudget>),
+    Storage(StorageObject),
 }
 
 impl Object {
@@ -45,6 +46,7 @@ impl Object {
             Self::Namespace(object) => (Kind::Namespace, &object.key),
             Self::PodOwner(kind, object) => (*kind, &object.key),
             Self::DisruptionBudget(object) => (Kind::PodDisruptionBudget, &object.key),
+            Self::Storage(object) => object.identity(),
         };
         ObjectRef::new(kind, key.clone())
     }

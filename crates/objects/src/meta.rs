@@ -76,6 +76,13 @@ pub enum Kind {
     PriorityClass,
     RuntimeClass,
     LimitRange,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    StorageClass,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    VolumeAttachment,
 }
 
 impl Kind {
@@ -100,6 +107,13 @@ impl Kind {
         Self::StatefulSet,
         Self::ReplicationController,
         Self::PodDisruptionBudget,
+        Self::PersistentVolumeClaim,
+        Self::PersistentVolume,
+        Self::StorageClass,
+        Self::CSIDriver,
+        Self::CSINode,
+        Self::CSIStorageCapacity,
+        Self::VolumeAttachment,
     ];
 
     /// Those, and the workloads whose pods are created if the files hold none.
@@ -112,6 +126,13 @@ impl Kind {
         Self::StatefulSet,
         Self::ReplicationController,
         Self::PodDisruptionBudget,
+        Self::PersistentVolumeClaim,
+        Self::PersistentVolume,
+        Self::StorageClass,
+        Self::CSIDriver,
+        Self::CSINode,
+        Self::CSIStorageCapacity,
+        Self::VolumeAttachment,
         Self::Deployment,
         Self::DaemonSet,
         Self::Job,
@@ -125,6 +146,11 @@ impl Kind {
                 | Self::Namespace
                 | Self::PriorityClass
                 | Self::RuntimeClass
+                | Self::PersistentVolume
+                | Self::StorageClass
+                | Self::CSIDriver
+                | Self::CSINode
+                | Self::VolumeAttachment
         )
     }
 }

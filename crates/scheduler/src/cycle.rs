@@ -39,7 +39,7 @@ impl Diagnosis {
     /// An extender has ruled out a node, which is `blocked` if preemption may help there.
     pub fn add_veto(&mut self, reason: Name, blocked: Option<NodeId>) {
         self.plugins.insert(PluginId::Extender);
-        self.reasons.push(Reason::Veto(reason));
+        self.reasons.push(Reason::Composed(reason));
         self.blocked.extend(blocked);
     }
 }
@@ -55,6 +55,10 @@ impl<'a> Cycle<'a> {
             let filter = match plugin.pre_filter(pod, cache) {
                 PreFilter::Skip => continue,
                 PreFilter::Reject(reason) => {
+                    // The first in `preFilter`'s order has the word.
+                    let turn =
+                        |id| profile.at(Point::PreFilter).take_while(|it| it.0 != id).count();
+                    cycle.rejection.take_if(|(earlier, _)| turn(id) < turn(*earlier));
                     cycle.rejection.get_or_insert((id, reason));
                     continue;
                 }
@@ -172,10 +176,9 @@ impl<'a> Cycle<'a> {
     /// Whether the pod was rejected before DynamicResources' `preFilter` had its turn. That plugin's
     /// `postFilter` then misses its state, and kube-scheduler's message ends in `not found`.
     pub fn cuts_off_dynamic_resources(&self) -> bool {
-        // The other plugins that reject a pod outright do so in Lodesman's own words.
-        let Some((rejecting @ PluginId::NodeAffinity, _)) = self.rejection else { return false };
+        let Some((rejecting, _)) = self.rejection else { return false };
         let order = |point| self.profile.at(point).map(|(id, ..)| id);
-        let mut later = order(Point::PreFilter).skip_while(|id| *id != rejecting);
+        let mut later = order(Point::PreFilter).skip_while(|id| *id != rejecting).skip(1);
         later.any(|id| id == PluginId::DynamicResources)
             && order(Point::PostFilter).any(|id| id == PluginId::DynamicResources)
     }

@@ -13,5 +13,5 @@ mod scheduler;
 
 pub use scheduler::{
     Attempt, Explanation, Finding, NodeUsage, NodeVerdict, Nomination, Outcome, Pending, Placed,
-    Preemption, Scheduler, Simulation, Size, Stray, Unplaced,
+    Preemption, Prepared, Scheduler, Simulation, Size, Stray, Unplaced, VolumeWrite,
 };

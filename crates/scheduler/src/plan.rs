@@ -90,6 +90,7 @@ pub struct Arguments {
     pub ignore_preferred_terms_of_existing_pods: bool,
     pub min_candidate_nodes_percentage: usize,
     pub min_candidate_nodes_absolute: usize,
+    pub volume_bind_timeout: Duration,
 }
 
 /// Which of a pod's spread constraints count only its own revision.

@@ -44,9 +44,9 @@ pub(crate) fn build(enabled: &Enabled, arguments: &Arguments) -> Box<dyn Plugin>
             arguments.strategy = enabled.strategy.clone().unwrap_or(arguments.strategy);
             Box::new(node_resources_fit::NodeResourcesFit::new(arguments))
         }
-        NodeResourcesBalancedAllocation => {
-            Box::new(balanced_allocation::BalancedAllocation::new(arguments.balanced_resources.clone()))
-        }
+        NodeResourcesBalancedAllocation => Box::new(balanced_allocation::BalancedAllocation::new(
+            arguments.balanced_resources.clone(),
+        )),
         ImageLocality => Box::new(image_locality::ImageLocality),
         PodTopologySpread => Box::new(pod_topology_spread::PodTopologySpread::new(arguments)),
         InterPodAffinity => Box::new(inter_pod_affinity::InterPodAffinity {

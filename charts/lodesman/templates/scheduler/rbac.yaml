@@ -2,6 +2,10 @@
 - {apiGroups: [""], resources: [namespaces, nodes, replicationcontrollers, services], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], verbs: [list, watch],
+   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]}
+# `patch` gives a volume to a claim, or asks for a new one, and `get` settles a patch in doubt.
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch, patch]}
 # `get` settles a bind whose answer was lost, and `delete` is preemption.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}

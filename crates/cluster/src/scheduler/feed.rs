@@ -2,7 +2,9 @@
 
 use std::fmt::Debug;
 
-use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy};
+use k8s_openapi::api::{
+    apps::v1 as apps, core::v1 as core, policy::v1 as policy, storage::v1 as storage,
+};
 use kube::Resource;
 use lodesman_objects::{Change, Convert, Kind, Object, ObjectRef};
 use serde::de::DeserializeOwned;
@@ -58,6 +60,13 @@ impl Feed {
         feed.watch::<apps::ReplicaSet, Lean<_, _>>(None);
         feed.watch::<apps::StatefulSet, Lean<_, _>>(None);
         feed.watch::<policy::PodDisruptionBudget, Lean<_, _>>(None);
+        feed.watch_whole::<core::PersistentVolumeClaim>();
+        feed.watch_whole::<core::PersistentVolume>();
+        feed.watch_whole::<storage::StorageClass>();
+        feed.watch_whole::<storage::CSIDriver>();
+        feed.watch_whole::<storage::CSINode>();
+        feed.watch_whole::<storage::CSIStorageCapacity>();
+        feed.watch_whole::<storage::VolumeAttachment>();
         feed
     }
 
@@ -81,6 +90,14 @@ impl Feed {
         let is_first = matches!(message.update, Update::Changed { is_first_list: true, .. });
         self.listed += usize::from(is_first);
         message
+    }
+
+    /// For the storage kinds, whose annotations count.
+    fn watch_whole<K>(&mut self)
+    where
+        K: Convert + Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + 'static,
+    {
+        self.watch::<K, K>(None);
     }
 
     fn watch<K, Via>(&mut self, fields: Option<&str>)

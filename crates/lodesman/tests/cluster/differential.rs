@@ -9,6 +9,7 @@ mod pod_rules;
 mod profile;
 mod resources;
 mod snapshot;
+mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;

@@ -1,5 +1,6 @@
 //! Scheduling objects, from text to domain types.
 
+mod claims;
 mod workloads;
 
 use std::{fs, sync::Arc};

@@ -50,7 +50,11 @@ impl Findings {
         NodeAffinity { required, preferred }
     }
 
-    fn node_term(&mut self, term: &api::NodeSelectorTerm, at: Place) -> Option<NodeTerm> {
+    pub(super) fn node_term(
+        &mut self,
+        term: &api::NodeSelectorTerm,
+        at: Place,
+    ) -> Option<NodeTerm> {
         let labels = (at.field("matchExpressions").items(&term.match_expressions))
             .map(|(each, at)| {
                 let operator = self.operator(&each.operator, &each.values, &OPERATORS, at)?;

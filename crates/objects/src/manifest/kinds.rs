@@ -5,7 +5,7 @@ use k8s_openapi::{
     api::{
         apps::v1 as apps, batch::v1 as batch, core::v1 as core, discovery::v1 as discovery,
         networking::v1 as networking, node::v1 as node, policy::v1 as policy,
-        scheduling::v1 as scheduling,
+        scheduling::v1 as scheduling, storage::v1 as storage,
     },
 };
 use serde::de::DeserializeOwned;
@@ -43,6 +43,13 @@ const FORMS: &[Form] = &[
     deferred::<policy::PodDisruptionBudget>(Kind::PodDisruptionBudget),
     deferred::<scheduling::PriorityClass>(Kind::PriorityClass),
     deferred::<node::RuntimeClass>(Kind::RuntimeClass),
+    deferred::<core::PersistentVolumeClaim>(Kind::PersistentVolumeClaim),
+    deferred::<core::PersistentVolume>(Kind::PersistentVolume),
+    deferred::<storage::StorageClass>(Kind::StorageClass),
+    deferred::<storage::CSIDriver>(Kind::CSIDriver),
+    deferred::<storage::CSINode>(Kind::CSINode),
+    deferred::<storage::CSIStorageCapacity>(Kind::CSIStorageCapacity),
+    deferred::<storage::VolumeAttachment>(Kind::VolumeAttachment),
 ];
 
 /// Whoever reads pods needs these to complete them.

@@ -4,7 +4,7 @@ mod placement;
 mod resources;
 mod timeouts;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -196,6 +196,7 @@ impl Settled {
             ignore_preferred_terms_of_existing_pods: false,
             min_candidate_nodes_percentage: 0,
             min_candidate_nodes_absolute: 0,
+            volume_bind_timeout: Duration::from_mins(10),
         };
         Self { plan, strategies: BTreeMap::new(), shown: BTreeMap::new() }
     }

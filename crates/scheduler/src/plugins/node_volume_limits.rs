@@ -115,7 +115,7 @@ impl Filter for Wanted<'_> {
 
 impl Filter for Missing {
     fn check(&self, _: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
-        reasons.push(Reason::Veto(self.0.clone()));
+        reasons.push(Reason::Composed(self.0.clone()));
         Verdict::Unresolvable
     }
 }

@@ -56,6 +56,7 @@ impl Scheduler {
             match outcome {
                 Outcome::Bind { node } => {
                     messages.remove(&pod.key);
+                    self.simulate_volumes(&pod.key);
                     let evicted = evictions.remove(&pod.key).unwrap_or_default();
                     placed.push(Placed { pod: pod.key.clone(), node: node.clone(), evicted });
                     self.apply(

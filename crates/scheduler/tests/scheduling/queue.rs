@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use lodesman_objects::{Labels, Node, Pod, Volume};
+use lodesman_objects::{Labels, Node, Pod};
 
 use crate::cluster::{Cluster, add, delete, node, on, pod, put, with};
 
@@ -55,11 +55,10 @@ fn a_late_failure_does_not_undo_a_bind_that_has_been_seen_or_a_namesakes() {
 }
 
 #[test]
-fn a_gated_pod_waits_for_its_gates_and_one_with_a_claim_for_good() {
+fn a_gated_pod_waits_for_its_gates_and_one_with_a_resource_claim_for_good() {
     let gated = with(pod("a", 1, 0), |spec| spec.gates = ["quota".into()].into());
-    let stateful =
-        with(pod("b", 1, 0), |spec| spec.volumes = [Volume::Claim("data".into())].into());
-    let mut cluster = Cluster::new([add(node("n", 9)), put(gated), put(stateful)]);
+    let claiming = with(pod("b", 1, 0), |spec| spec.has_resource_claims = true);
+    let mut cluster = Cluster::new([add(node("n", 9)), put(gated), put(claiming)]);
     assert_eq!((&*cluster.run(), cluster.scheduler.pending().gated), ("b?", 1));
     cluster.apply(put(pod("a", 1, 0)));
     assert_eq!(cluster.run(), "a>n");

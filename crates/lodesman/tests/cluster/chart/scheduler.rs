@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::container::Container;
 use super::release::Release;
 use crate::scheduler::support::{PODS, event, held_as, node, node_of, pod, remove, stored, with};
+use crate::scheduler::volumes::{claim, class, provision, volume};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/lodesman/leases/lodesman-scheduler";
 const ALONE: &str = "--set=scheduler.enabled=true,controller.enabled=false";
@@ -14,13 +15,14 @@ const ALONE: &str = "--set=scheduler.enabled=true,controller.enabled=false";
 #[test]
 fn installed_without_the_ingress_it_places_and_preempts_and_may_do_no_more() {
     cluster::test(async |cluster| {
+        cluster.start_volume_controllers();
         let release = Release::prepare(cluster, "scheduler").await;
         let cluster = release.cluster;
-        let class = json!({
+        let priority = json!({
             "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
             "metadata": {"name": "urgent"}, "value": 100,
         });
-        cluster.api.create_all([class, node("small", "small", 1)]).await;
+        cluster.api.create_all([priority, node("small", "small", 1)]).await;
         release.helm("install", &[ALONE]).await;
         assert_eq!(release.labelled("ingressclasses,validatingwebhookconfigurations").await, "");
         let replica = release.admitted_pod(2).await;
@@ -35,6 +37,7 @@ fn installed_without_the_ingress_it_places_and_preempts_and_may_do_no_more() {
         assert_eq!(instance, format!("lodesman-{name}"));
         a_repeated_failure_is_a_series_and_no_new_status(cluster).await;
         an_urgent_pod_preempts(cluster).await;
+        a_pod_gets_a_free_volume_and_a_new_one(cluster).await;
 
         release
             .may_not(&[
@@ -43,6 +46,8 @@ fn installed_without_the_ingress_it_places_and_preempts_and_may_do_no_more() {
                 "create pods -n default",
                 "patch pods -n default",
                 "patch nodes",
+                "delete persistentvolumes",
+                "create persistentvolumeclaims -n default",
                 "list ingresses -n default",
                 "update leases/another -n lodesman",
                 "update leases/kube-scheduler -n kube-system",
@@ -82,4 +87,18 @@ async fn an_urgent_pod_preempts(cluster: &Cluster) {
     eventually("the node is nominated", is_nominated).await;
     remove(cluster, "first").await;
     assert_eq!(node_of(cluster, "urgent").await, "small");
+}
+
+async fn a_pod_gets_a_free_volume_and_a_new_one(cluster: &Cluster) {
+    let mut host = node("host", "disks", 1);
+    host["metadata"]["labels"]["host"] = "host".into();
+    let classes =
+        [class("local", "kubernetes.io/no-provisioner"), class("new", "disks.example.com")];
+    let others =
+        [host, volume("free", "local", "host"), claim("old", "local"), claim("new", "new")];
+    cluster.api.create_all(classes.into_iter().chain(others)).await;
+    let mount = |name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
+    cluster.api.create(&with(pod("db", "disks"), "volumes", ["old", "new"].map(mount))).await;
+    provision(cluster, "new").await;
+    assert_eq!(node_of(cluster, "db").await, "host");
 }

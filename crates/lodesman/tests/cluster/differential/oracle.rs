@@ -8,23 +8,41 @@ use lodesman_testkit::cluster::{Api, Cluster, path_of};
 use lodesman_testkit::placement::Placement;
 use lodesman_testkit::{Process, Request, eventually, tools};
 use regex::Regex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::snapshot::Snapshot;
 
 const BOUND: &str = "Successfully bound pod to node";
+/// A pod with unbound claims gets no further, as no controller binds them.
+const RESERVED: &str = "\"AssumePodVolumes\"";
 const REJECTED: &str = "Unable to schedule pod; no fit; waiting";
 
 /// Leaves the cluster as it found it.
 pub async fn judge(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Placement {
-    join_all(snapshot.objects().map(|object| store(&cluster.api, object))).await;
+    let (owned, others): (Vec<_>, Vec<_>) = snapshot.objects().partition(|it| is_of_a_pod(it));
+    join_all(others.into_iter().map(|object| store(&cluster.api, object))).await;
+    join_all(owned.into_iter().map(|object| store_owned(&cluster.api, object.clone()))).await;
     let log = first_attempt(config).await;
     join_all(snapshot.objects().map(|object| remove(&cluster.api, path_of(object)))).await;
     read(&log)
 }
 
+fn is_of_a_pod(object: &Value) -> bool {
+    object["metadata"]["ownerReferences"][0]["kind"] == "Pod"
+}
+
+/// Only the server knows the owner's UID.
+async fn store_owned(api: &Api, mut object: Value) {
+    let mut owner = object["metadata"]["ownerReferences"][0].clone();
+    owner["metadata"] =
+        json!({"name": owner["name"], "namespace": object["metadata"]["namespace"]});
+    let uid = api.get(&path_of(&owner)).await["metadata"]["uid"].take();
+    object["metadata"]["ownerReferences"][0]["uid"] = uid;
+    store(api, &object).await;
+}
+
 /// The server drops a status and a deletion time from a new object, so they are added afterwards.
-async fn store(api: &Api, object: &serde_json::Value) {
+async fn store(api: &Api, object: &Value) {
     api.create(object).await;
     let path = path_of(object);
     if object["kind"] != "Node" && !object["status"].is_null() {
@@ -36,6 +54,9 @@ async fn store(api: &Api, object: &serde_json::Value) {
 }
 
 async fn remove(api: &Api, path: String) {
+    if path.contains("/persistentvolume") {
+        api.patch(&path, &json!({"metadata": {"finalizers": null}})).await;
+    }
     let target = format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background");
     let reply = api.send(Request::new("DELETE", &target)).await.unwrap();
     assert!([200, 404].contains(&reply.status), "deleting {path}: {}", reply.text());
@@ -45,14 +66,14 @@ async fn remove(api: &Api, path: String) {
 async fn first_attempt(config: &str) -> String {
     let mut command = tools::KUBE_SCHEDULER.command().unwrap();
     command.args(["--config", config, "--secure-port=0"]).env("GOGC", "off");
-    command.arg("--vmodule=schedule_one=10,preemption=2,default_preemption=5");
+    command.arg("--vmodule=schedule_one=10,preemption=2,default_preemption=5,binder=4");
     let (mut scheduler, mut log) = (Process::spawn(&mut command), String::new());
     eventually("kube-scheduler decides", async || {
         assert!(scheduler.is_running(), "kube-scheduler exited");
         log.clear();
         scheduler.stderr().split_inclusive('\n').any(|line| {
             log.push_str(line);
-            line.ends_with('\n') && (line.contains(BOUND) || line.contains(REJECTED))
+            line.ends_with('\n') && [BOUND, RESERVED, REJECTED].iter().any(|end| line.contains(end))
         })
     })
     .await;
@@ -69,7 +90,8 @@ fn read(log: &str) -> Placement {
     for line in lines("Calculated node's final score for pod") {
         placement.totals.insert(field(line, "node"), field(line, "score").parse().unwrap());
     }
-    let chosen: BTreeSet<_> = lines(BOUND).map(|line| field(line, "node")).collect();
+    let chosen: BTreeSet<_> =
+        lines(BOUND).chain(lines(RESERVED)).map(|line| field(line, "node")).collect();
     let top = placement.totals.values().max();
     let best = placement.totals.iter().filter(|(_, total)| Some(*total) == top);
     placement.best = best.map(|(node, _)| node.clone()).chain(chosen.clone()).collect();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::dice::Dice;
-use super::{node_rules, pod_rules, profile, resources};
+use super::{node_rules, pod_rules, profile, resources, volumes};
 
 pub const PENDING: &str = "pending";
 pub const NAMESPACES: [&str; 3] = ["default", "shop", "lab"];
@@ -13,7 +13,7 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// Each feature, and in what percentage of snapshots it takes part. With all of them at once,
 /// hardly any node would be feasible.
-const FEATURES: [(Feature, u32); 12] = [
+const FEATURES: [(Feature, u32); 15] = [
     (pod_rules::replicas, 50),
     (resources::requests, 90),
     (resources::extended, 30),
@@ -26,6 +26,9 @@ const FEATURES: [(Feature, u32); 12] = [
     (pod_rules::affinity, 50),
     (pod_rules::spread, 50),
     (pod_rules::owners, 50),
+    (volumes::claims, 45),
+    (volumes::disks, 15),
+    (volumes::attach_limits, 50),
 ];
 
 /// Adds one aspect of scheduling to a snapshot.

@@ -26,7 +26,7 @@ fn pods_are_placed_by_their_profiles_as_soon_as_they_can_be() {
         two_profiles_run_at_once(cluster).await;
         a_gated_pod_waits_for_its_last_gate(cluster, &scheduler).await;
         other_schedulers_pods_are_left_alone(cluster, &scheduler).await;
-        a_pod_with_a_volume_claim_is_not_placed_unchecked(cluster).await;
+        a_pod_with_a_resource_claim_is_not_placed_unchecked(cluster).await;
         health_and_metrics_are_served(&scheduler).await;
 
         scheduler.process.terminate();
@@ -110,10 +110,10 @@ async fn other_schedulers_pods_are_left_alone(cluster: &Cluster, scheduler: &Sch
     scheduler.eventually_logs("default/pakcer").await;
 }
 
-async fn a_pod_with_a_volume_claim_is_not_placed_unchecked(cluster: &Cluster) {
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "records"}}]);
-    cluster.api.create(&with(pod("stateful", "other"), "volumes", volumes)).await;
-    assert_mentions(&held_as(cluster, "stateful", "Unschedulable").await, "\"records\"");
+async fn a_pod_with_a_resource_claim_is_not_placed_unchecked(cluster: &Cluster) {
+    let claims = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
+    cluster.api.create(&with(pod("trainer", "other"), "resourceClaims", claims)).await;
+    assert_mentions(&held_as(cluster, "trainer", "Unschedulable").await, "has resource claims");
 }
 
 async fn health_and_metrics_are_served(scheduler: &Scheduler) {

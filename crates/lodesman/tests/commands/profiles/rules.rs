@@ -86,7 +86,7 @@ fn what_has_no_effect_is_a_warning() {
         ("v1", plugins("multiPoint: {enabled: [{name: ImageLocality, weight: -1}]}"), "negative"),
         ("v1", plugins("preScore: {disabled: [{name: TaintToleration}]}"), "not at preScore"),
         ("v1", "enableProfiling: true".into(), "has no effect"),
-        ("v1", with_args("VolumeBinding", "{bindTimeoutSeconds: 5}"), "has no effect"),
+        ("v1", with_args("DynamicResources", "{filterTimeout: 5s}"), "has no effect"),
         ("v1", "profiles: [{pluginConfig: [{name: NodeName, args: {a: 1}}]}]".into(), "takes no"),
         ("v1", "---\n{a: 1}".into(), "only the first document"),
         ("v1beta1", plugins("filter: {enabled: [{name: NodeLabel}]}"), "NodeLabel has no equiv"),

@@ -51,8 +51,11 @@ fn a_deployments_pods_have_a_replica_set_and_a_stateful_sets_have_claims() {
     assert_eq!(pod.owner, Some((*kind, set.key.name.clone())));
     assert!(set.selector.matches(&pod.labels) && pod.labels.get("pod-template-hash").is_some());
 
-    let claims = "volumeClaimTemplates: [{metadata: {name: data}}]";
-    let found = pods(&[workload("StatefulSet", "db", claims)]);
+    let claims = "volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: fast,
+        accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]";
+    let class =
+        object("storage.k8s.io/v1", "StorageClass", "fast", "provisioner: example.com/disk");
+    let found = pods(&[workload("StatefulSet", "db", claims), class]);
     assert_eq!(*found[0].spec.volumes, [Volume::Claim("data-db-0".into())]);
 }
 

@@ -1,4 +1,6 @@
-//! The arguments of the plugins for volumes and devices, which only hold their places.
+//! The arguments of the plugins for volumes and devices.
+
+use std::time::Duration;
 
 use super::{Args, Context, Settled, args, resources::ShapePoint};
 use crate::config::{
@@ -16,14 +18,12 @@ impl Args for VolumeBinding {
     const DATED: &[Dated] =
         &[("bindTimeoutSeconds", V1Beta1, V1, "it stands at the top of the file")];
 
-    fn settle(&mut self, args: &At, context: &Context, _: &mut Settled) {
+    fn settle(&mut self, args: &At, context: &Context, settled: &mut Settled) {
         let global = context.file.bind_timeout_seconds;
         let at = if global.is_some() { context.root } else { args }.field("bindTimeoutSeconds");
-        let given = self.bind_timeout_seconds.or(global);
-        at.within(*self.bind_timeout_seconds.insert(given.unwrap_or(600)), 0..=i64::MAX);
-        if given.is_some_and(|seconds| seconds >= 0) {
-            at.warn("bindTimeoutSeconds has no effect: volumes are not bound yet");
-        }
+        let seconds = *self.bind_timeout_seconds.get_or_insert(global.unwrap_or(600));
+        at.within(seconds, 0..=i64::MAX);
+        settled.plan.volume_bind_timeout = Duration::from_secs(seconds.unsigned_abs());
         if self.shape.is_some() {
             args.field("shape").error("shape needs StorageCapacityScoring, which is off");
         }
