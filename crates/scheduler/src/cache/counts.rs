@@ -16,9 +16,11 @@ const WORTH_SUMMING: usize = if cfg!(test) { 1 } else { 16 };
 pub(crate) struct NodeCounts {
     /// No count is 0.
     by_node: HashMap<NodeId, u32>,
-    /// By slot, for as long as the layout has the topology.
-    sums: RefCell<Vec<(Weak<Topology>, Box<[i64]>)>>,
+    sums: RefCell<Vec<SlotSums>>,
 }
+
+/// Kept up to date for as long as the layout has the topology.
+type SlotSums = (Weak<Topology>, Box<[i64]>);
 
 impl NodeCounts {
     #[inline]
