@@ -24,8 +24,9 @@ use crate::support::answer;
 
 const USUAL_COUNT: u64 = 36;
 
-/// Always tried, for a rare case: a ReplicationController's selector contradicts a Service's.
-const RARE_SEEDS: [u64; 1] = [121];
+/// Always tried, for rare cases: huge pages beside pod-level requests and an infeasible resize, and
+/// a ReplicationController's selector that contradicts a Service's.
+const RARE_SEEDS: [u64; 2] = [103, 121];
 
 #[test]
 fn random_snapshots_get_the_verdicts_of_kube_scheduler() {

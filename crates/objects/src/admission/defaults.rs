@@ -43,6 +43,7 @@ pub(super) fn apply(spec: &mut api::PodSpec, default_requests: Option<&ResourceL
             port.host_port = port.host_port.filter(|port| *port != 0).or(Some(port.container_port));
         }
     }
+    default_pod_huge_pages(spec);
     default_pod_requests(spec);
 
     let tolerations = spec.tolerations.get_or_insert_default();
@@ -96,6 +97,27 @@ pub(super) fn merge_label_keys(spec: &mut api::PodSpec, labels: Option<&BTreeMap
 pub(super) fn fill(list: &mut ResourceList, defaults: &ResourceList) {
     for (name, amount) in defaults {
         list.entry(name.clone()).or_insert_with(|| amount.clone());
+    }
+}
+
+/// Beside any pod-level amount, huge pages that only containers name get a pod-level limit.
+fn default_pod_huge_pages(spec: &mut api::PodSpec) {
+    let Some(own) = &spec.resources else { return };
+    let named: Vec<_> = own.requests.iter().chain(&own.limits).flat_map(BTreeMap::keys).collect();
+    if named.is_empty() {
+        return;
+    }
+    // A container's request for huge pages equals its limit.
+    let mut unheard = Findings::new(identify(Kind::Pod, None, None, ""));
+    let requests = Requests::read(spec, None, Place::SPEC, &mut unheard);
+    let sums: ResourceList = (spec.init_containers.iter().flatten().chain(&spec.containers))
+        .filter_map(|container| container.resources.as_ref()?.limits.as_ref())
+        .flat_map(BTreeMap::keys)
+        .filter(|name| name.starts_with("hugepages-") && !named.contains(name))
+        .filter_map(|name| Some((name.clone(), requests.of_containers(name, None)?.into())))
+        .collect();
+    if !sums.is_empty() {
+        fill(spec.resources.get_or_insert_default().limits.get_or_insert_default(), &sums);
     }
 }
 

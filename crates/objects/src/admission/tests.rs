@@ -77,6 +77,19 @@ fn pod_level_requests_come_from_the_containers_and_then_the_limits() {
 }
 
 #[test]
+fn the_containers_huge_pages_become_pod_level_and_so_outlast_an_infeasible_resize() {
+    let spec = format!(
+        "spec: {{{}, containers: [{{name: a, resources: {{limits: {{hugepages-2Mi: 4Mi}}}}}}]}}",
+        asking("1")
+    );
+    let status =
+        "status: {conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}],
+        containerStatuses: [{name: a, resources: {requests: {cpu: 1}}}]}";
+    let found = pods(&[object("v1", "Pod", "a", &format!("{spec}, {status}"))]);
+    assert_eq!(*found[0].spec.requests.scalars, [("hugepages-2Mi".into(), 4 << 20)]);
+}
+
+#[test]
 fn a_resize_holds_the_larger_amount_unless_it_is_infeasible() {
     let cpu = |wanted: &str, reason: &str| {
         let spec = format!("spec: {{containers: [{{name: a, {}}}]}}", asking(wanted));
