@@ -6,6 +6,8 @@
 mod controller;
 pub mod machine;
 mod proxy;
+mod rollouts;
+mod scheduler;
 pub mod statistics;
 pub mod table;
 
@@ -15,6 +17,10 @@ pub enum Benchmark {
     Proxy(proxy::Options),
     /// Start-up, memory and time from edit to effect on a real API server, beside Traefik
     Controller(controller::Options),
+    /// CPU per pod, pods per second and memory on a real API server, beside kube-scheduler
+    Scheduler(scheduler::Options),
+    /// How many rolling updates end skewed, with RevisionSpread and with kube-scheduler
+    Rollouts(rollouts::Options),
 }
 
 impl Benchmark {
@@ -24,6 +30,8 @@ impl Benchmark {
         match self {
             Self::Proxy(options) => runtime.block_on(proxy::run(options)),
             Self::Controller(options) => runtime.block_on(controller::run(options)),
+            Self::Scheduler(options) => runtime.block_on(scheduler::run(options)),
+            Self::Rollouts(options) => runtime.block_on(rollouts::run(options)),
         }
     }
 }

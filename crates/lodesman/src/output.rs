@@ -84,6 +84,13 @@ fn log_to<W: Write + 'static>(writer: fn() -> W, level: Level) {
         .init();
 }
 
+/// A command that only answers has no log, except to say that it went on without an extender.
+pub fn log_for_extenders(plans: &[&lodesman_scheduler::plan::Plan]) {
+    if plans.iter().any(|plan| !plan.extenders.is_empty()) {
+        start_logging(Level::WARN);
+    }
+}
+
 pub fn log(report: &Report) {
     match report.severity {
         Severity::Error => tracing::error!("{report}"),

@@ -3,6 +3,7 @@
 mod cache;
 pub mod config;
 mod cycle;
+pub mod extender;
 mod framework;
 pub mod plan;
 mod plugins;
@@ -12,5 +13,5 @@ mod scheduler;
 
 pub use scheduler::{
     Attempt, Explanation, Finding, NodeUsage, NodeVerdict, Nomination, Outcome, Pending, Placed,
-    Preemption, Scheduler, Simulation, Size, Stray, Unplaced,
+    Preemption, Prepared, Scheduler, Simulation, Size, Stray, Unplaced, VolumeWrite,
 };

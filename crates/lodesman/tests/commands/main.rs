@@ -8,6 +8,7 @@ mod profiles;
 mod scheduling;
 mod stickiness;
 mod verdicts;
+mod what_if;
 
 use std::{
     fs,

@@ -1,5 +1,6 @@
 //! Scheduling objects, from text to domain types.
 
+mod claims;
 mod workloads;
 
 use std::{fs, sync::Arc};
@@ -73,6 +74,19 @@ fn pod_level_requests_come_from_the_containers_and_then_the_limits() {
     assert_eq!((found.requests.cpu, found.requests.memory), (300, 1 << 20));
     let found = spec(&format!("{containers}, {}, overhead: {{cpu: 10m}}", asking("1")));
     assert_eq!((found.requests.cpu, found.scored_when_pending.cpu), (1010, 410));
+}
+
+#[test]
+fn the_containers_huge_pages_become_pod_level_and_so_outlast_an_infeasible_resize() {
+    let spec = format!(
+        "spec: {{{}, containers: [{{name: a, resources: {{limits: {{hugepages-2Mi: 4Mi}}}}}}]}}",
+        asking("1")
+    );
+    let status =
+        "status: {conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}],
+        containerStatuses: [{name: a, resources: {requests: {cpu: 1}}}]}";
+    let found = pods(&[object("v1", "Pod", "a", &format!("{spec}, {status}"))]);
+    assert_eq!(*found[0].spec.requests.scalars, [("hugepages-2Mi".into(), 4 << 20)]);
 }
 
 #[test]
