@@ -34,9 +34,14 @@ enum End {
 }
 
 pub(super) async fn serve(client: &Rc<Client>) {
+    let mut is_busy = false;
+    let rested = || client.idle_since.get().elapsed();
     let end = loop {
-        match Box::pin(serve_while_busy(client)).await {
-            End::Idle if client.wait_for_bytes(client.keep_alive().saturating_sub(QUIET)).await => {
+        match Box::pin(serve_while_busy(client, is_busy)).await {
+            End::Idle
+                if client.wait_for_bytes(client.keep_alive().saturating_sub(rested())).await =>
+            {
+                is_busy = rested() < QUIET;
             }
             end => break end,
         }
@@ -52,7 +57,9 @@ pub(super) async fn serve(client: &Rc<Client>) {
     }
 }
 
-async fn serve_while_busy(client: &Rc<Client>) -> End {
+/// Only a client that has come back quickly, and so `is_busy`, is waited for. Otherwise a burst of
+/// connections with one request each would hold all their buffers at once.
+async fn serve_while_busy(client: &Rc<Client>, is_busy: bool) -> End {
     let service = service_fn(|request| Box::pin(request::handle(client, request)));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
@@ -71,6 +78,9 @@ async fn serve_while_busy(client: &Rc<Client>) -> End {
                 Err(error) if error.is_parse() => End::Refused,
                 Err(_) => End::Broken,
             });
+        }
+        if !is_busy && client.is_at_rest() && client.is_between_requests() {
+            return Poll::Ready(End::Idle);
         }
         let mut is_due = watch.is_long_wait && client.is_at_rest();
         while std::mem::take(&mut is_due) || timer.as_mut().poll(cx).is_ready() {
@@ -108,7 +118,7 @@ impl Watch {
         if self.is_long_wait {
             return Ok(BUSY_TICK);
         }
-        if !client.wire.borrow().has_read && !client.has_unread_body.get() {
+        if client.is_between_requests() {
             let quiet_in = QUIET.saturating_sub(client.idle_since.get().elapsed());
             return if quiet_in.is_zero() { Err(End::Idle) } else { Ok(quiet_in) };
         }
@@ -123,6 +133,10 @@ impl Client {
     /// No request is in flight, and the last response has left.
     fn is_at_rest(&self) -> bool {
         self.in_flight.get() == 0 && self.wire.borrow().blocked_since.is_none()
+    }
+
+    fn is_between_requests(&self) -> bool {
+        !self.wire.borrow().has_read && !self.has_unread_body.get()
     }
 }
 
