@@ -10,7 +10,7 @@ use lodesman_routing::{Offer, Session, Terms, TlsClient};
 use parking_lot::Mutex;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use rustls::{
-    ServerConfig,
+    NamedGroup, ServerConfig,
     crypto::aws_lc_rs,
     pki_types::{PrivateKeyDer, UnixTime},
     server::{
@@ -29,9 +29,15 @@ const RESUMABLE_SESSIONS: usize = 16_384;
 /// Edits leave configurations behind, so the cache starts afresh at this size.
 const CONFIGURATION_LIMIT: usize = 1024;
 
+/// The curves that rustls has, beside its post-quantum groups.
+const CURVES: [NamedGroup; 3] = [NamedGroup::X25519, NamedGroup::secp256r1, NamedGroup::secp384r1];
+
+/// An offer, the id of the demands on clients, and the one curve that is offered.
+type ServerKey = (Offer, Option<u64>, Option<u16>);
+
 pub(crate) struct Tls {
-    /// By offer and by the id of the demands on clients. Each lacks only the certificate.
-    servers: Mutex<HashMap<(Offer, Option<u64>), ServerConfig>>,
+    /// Each lacks only the certificate.
+    servers: Mutex<HashMap<ServerKey, ServerConfig>>,
     sessions: Arc<ServerSessionMemoryCache>,
     generated: OnceCell<Arc<CertifiedKey>>,
     pub unverified: TlsClient,
@@ -61,7 +67,10 @@ impl Tls {
             Some(key) => key,
             None => self.generated().await?,
         };
-        let mut config = self.server(&terms).map_err(io::Error::other)?;
+        // rustls would insist on P-384, at the cost of a round trip. nginx takes the client's choice.
+        let curve = (hello.client_hello().named_groups())
+            .and_then(|groups| groups.iter().copied().find(|group| CURVES.contains(group)));
+        let mut config = self.server(&terms, curve).map_err(io::Error::other)?;
         config.cert_resolver = Arc::new(SingleCertAndKey::from(key));
         config.ignore_client_order = terms.prefers_own_ciphers;
         let protocols = ["h2", "http/1.1", "http/1.0"].into_iter();
@@ -73,13 +82,21 @@ impl Tls {
         Ok((Stream::Tls(Box::new(stream.into())), session))
     }
 
-    fn server(&self, terms: &Terms) -> Result<ServerConfig, rustls::Error> {
+    fn server(
+        &self,
+        terms: &Terms,
+        curve: Option<NamedGroup>,
+    ) -> Result<ServerConfig, rustls::Error> {
         let Terms { offer, client_auth, .. } = terms;
-        let id = (offer.clone(), client_auth.as_ref().map(|auth| auth.id));
+        let id = (offer.clone(), client_auth.as_ref().map(|auth| auth.id), curve.map(u16::from));
         if let Some(config) = self.servers.lock().get(&id) {
             return Ok(config.clone());
         }
-        let provider = offer.provider();
+        let mut provider = offer.provider();
+        if let Some(curve) = curve {
+            let is_offered = |group| group == curve || !CURVES.contains(&group);
+            Arc::make_mut(&mut provider).kx_groups.retain(|group| is_offered(group.name()));
+        }
         let verifier = match client_auth {
             Some(auth) => Arc::new(AnyClient::new(auth, &provider)),
             None => WebPkiClientVerifier::no_client_auth(),

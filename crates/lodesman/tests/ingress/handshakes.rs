@@ -6,6 +6,7 @@ use lodesman_testkit::{
 };
 use rustls::{
     CipherSuite::*,
+    crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768},
     version::{TLS12, TLS13},
 };
 
@@ -32,6 +33,21 @@ async fn versions_and_http2_follow_the_settings_and_open_connections_stay() {
         assert!(unasked.try_send(&Request::get("/")).await.is_err());
     }
     assert_eq!(early.send(&Request::get("/")).await.outcome(), "app");
+}
+
+#[tokio::test]
+async fn the_key_exchange_is_post_quantum_or_else_the_clients_first_choice() {
+    let proxy = in_front_of(&Backend::echo("app")).start().await;
+    for (offered, chosen) in [
+        ([X25519, SECP256R1, SECP384R1], X25519),
+        ([SECP256R1, SECP384R1, X25519], SECP256R1),
+        ([SECP384R1, X25519, SECP256R1], SECP384R1),
+        ([X25519MLKEM768, X25519, SECP384R1], X25519MLKEM768),
+        ([X25519, SECP384R1, X25519MLKEM768], X25519MLKEM768),
+    ] {
+        let visit = Visitor::preferring(&offered).visit(proxy.https_address(), HOST).await;
+        assert_eq!(visit.unwrap().group, Some(chosen.name()), "{offered:?}");
+    }
 }
 
 #[tokio::test]

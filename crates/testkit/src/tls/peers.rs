@@ -3,11 +3,13 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
 use rustls::pki_types::ServerName;
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    CipherSuite, ClientConfig, HandshakeKind, RootCertStore, ServerConfig, SupportedProtocolVersion,
+    CipherSuite, ClientConfig, HandshakeKind, NamedGroup, RootCertStore, ServerConfig,
+    SupportedProtocolVersion,
 };
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
@@ -30,6 +32,7 @@ pub struct Visit {
     pub wire: Wire,
     pub was_resumed: bool,
     pub cipher: CipherSuite,
+    pub group: Option<NamedGroup>,
 }
 
 impl Visitor {
@@ -58,6 +61,18 @@ impl Visitor {
         Self { config, preamble: Vec::new() }
     }
 
+    /// It offers these key exchanges, and sends a share for the first.
+    pub fn preferring(groups: &[&'static dyn SupportedKxGroup]) -> Self {
+        let own = CryptoProvider { kx_groups: groups.to_vec(), ..(*provider()).clone() };
+        let config = ClientConfig::builder_with_provider(own.into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate(provider())))
+            .with_no_client_auth();
+        Self { config, preamble: Vec::new() }
+    }
+
     /// Sends `bytes` before each handshake.
     pub fn after(self, bytes: impl Into<Vec<u8>>) -> Self {
         Self { preamble: bytes.into(), ..self }
@@ -69,7 +84,8 @@ impl Visitor {
         let state = stream.get_ref().1;
         let was_resumed = state.handshake_kind() == Some(HandshakeKind::Resumed);
         let cipher = state.negotiated_cipher_suite().unwrap().suite();
-        Ok(Visit { wire: Wire::new(Box::new(stream)), was_resumed, cipher })
+        let group = state.negotiated_key_exchange_group().map(|group| group.name());
+        Ok(Visit { wire: Wire::new(Box::new(stream)), was_resumed, cipher, group })
     }
 
     pub async fn client(&self, address: SocketAddr, name: &str, protocol: Protocol) -> Client {
