@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IoSlice},
+    mem::MaybeUninit,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -11,6 +12,9 @@ use tokio::{
     net::TcpStream,
 };
 use tokio_rustls::TlsStream;
+
+/// Up to this size, copying the parts of a write costs less than passing them apart.
+const JOIN_LIMIT: usize = 2 << 10;
 
 pub(crate) enum Stream {
     Plain(TcpStream),
@@ -59,9 +63,16 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let length = || slices.iter().map(|slice| slice.len()).sum::<usize>();
+        // `send` takes a shorter way through the kernel than `writev`.
         match slices {
-            // `send` takes a shorter way through the kernel than `writev`.
             [only] => self.poll_write(cx, only),
+            _ if matches!(*self, Self::Plain(_)) && length() <= JOIN_LIMIT => {
+                let mut space = [MaybeUninit::uninit(); JOIN_LIMIT];
+                let mut joined = ReadBuf::uninit(&mut space);
+                slices.iter().for_each(|slice| joined.put_slice(slice));
+                self.poll_write(cx, joined.filled())
+            }
             _ => delegate!(self.poll_write_vectored(cx, slices)),
         }
     }

@@ -138,9 +138,13 @@ impl Worker {
     pub fn new_request_id(&self) -> [u8; 32] {
         let mut random = [0; 16];
         self.rng.borrow_mut().fill_bytes(&mut random);
-        std::array::from_fn(|at| {
-            b"0123456789abcdef"[usize::from(random[at / 2] >> (at % 2 * 4) & 15)]
-        })
+        // Without a table or interleaving, this is a few vector instructions.
+        let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+        let mut id = [0; 32];
+        for (at, byte) in random.into_iter().enumerate() {
+            (id[at], id[at + 16]) = (digit(byte & 15), digit(byte >> 4));
+        }
+        id
     }
 
     fn take(self: &Rc<Self>, handover: Handover) {

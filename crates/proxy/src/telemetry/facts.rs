@@ -2,14 +2,14 @@
 
 use std::{
     cell::RefCell,
-    fmt::Display,
     io::Write,
+    net::SocketAddr,
     sync::LazyLock,
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use http::{HeaderMap, HeaderName, header};
-use lodesman_routing::{Fact, Observer};
+use lodesman_routing::{Endpoint, Fact, Observer};
 
 use super::{Record, record::Attempt};
 
@@ -60,7 +60,7 @@ impl Record {
     fn write_of(&self, attempt: &Attempt, now: Option<Instant>, fact: &Fact, into: &mut Vec<u8>) {
         let answered = attempt.header_time.filter(|_| !attempt.has_failed);
         match (fact, answered) {
-            (Fact::UpstreamAddress, _) => show(into, &attempt.endpoint),
+            (Fact::UpstreamAddress, _) => address(into, &attempt.endpoint),
             (Fact::UpstreamStatus, _) => {
                 let status = attempt.status.as_ref().map_or("-", |status| status.as_str());
                 into.extend_from_slice(status.as_bytes());
@@ -87,14 +87,20 @@ fn number(into: &mut Vec<u8>, number: u64) {
 
 fn seconds(into: &mut Vec<u8>, time: Duration) {
     number(into, time.as_secs());
-    into.push(b'.');
-    into.extend_from_slice(
-        &itoa::Buffer::new().format(1000 + time.subsec_millis()).as_bytes()[1..],
-    );
+    let digit = |place: u32| b'0' + (time.subsec_millis() / place % 10) as u8;
+    into.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
 }
 
-fn show(into: &mut Vec<u8>, value: impl Display) {
-    drop(write!(into, "{value}"));
+/// Most are IPv4, for which `Display` would cost a tenth of the line.
+fn address(into: &mut Vec<u8>, endpoint: &Endpoint) {
+    let Endpoint::Address(SocketAddr::V4(address)) = endpoint else {
+        return drop(write!(into, "{endpoint}"));
+    };
+    for (octet, after) in address.ip().octets().into_iter().zip(*b"...:") {
+        number(into, octet.into());
+        into.push(after);
+    }
+    number(into, address.port().into());
 }
 
 /// Each format has a slot, and is printed once a second.
@@ -126,4 +132,21 @@ pub(crate) fn cookie(into: &mut Vec<u8>, headers: &HeaderMap, name: &str) -> boo
     });
     into.extend_from_slice(value.unwrap_or_default());
     value.is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_and_times_are_spelt_as_usual() {
+        for text in ["10.0.200.1:8080", "[fd00::1]:80"] {
+            let mut line = Vec::new();
+            address(&mut line, &Endpoint::Address(text.parse().unwrap()));
+            assert_eq!(line, text.as_bytes());
+        }
+        let mut line = Vec::new();
+        seconds(&mut line, Duration::from_micros(12_047_900));
+        assert_eq!(line, b"12.047");
+    }
 }

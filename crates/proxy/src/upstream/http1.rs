@@ -30,6 +30,8 @@ use crate::{request::RequestBody, worker::Worker};
 
 const HEAD_READ: usize = 4 << 10;
 const BODY_READ: usize = 64 << 10;
+/// For a body that is known to be long. System calls are much of what such a one costs.
+const LONG_BODY_READ: u64 = 256 << 10;
 
 /// A response whose body is still coming, perhaps while the request's is still going.
 pub(crate) struct Exchange {
@@ -153,7 +155,7 @@ impl Exchange {
             let room = self
                 .decoder
                 .remaining()
-                .map_or(BODY_READ, |left| left.min(BODY_READ as u64) as usize);
+                .map_or(BODY_READ, |left| left.min(LONG_BODY_READ) as usize);
             if ready!(link.poll_fill(cx, room.max(HEAD_READ)))? == 0
                 && (link.upload.was_reset() || !self.decoder.end_at_close())
             {

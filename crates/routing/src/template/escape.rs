@@ -27,24 +27,36 @@ pub enum Escape {
     Json,
 }
 
+/// The bytes that stand as they are in headers and in every form of log.
+const IS_PLAIN: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], b' ');
+    while byte <= b'~' {
+        table[byte as usize] = !matches!(byte, b'"' | b'\\');
+        byte += 1;
+    }
+    table
+};
+
 impl Escape {
     /// Escapes `text[start..]` in place.
+    #[inline]
     pub(super) fn apply(self, text: &mut Vec<u8>, start: usize) {
-        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+        let is_plain = || text[start..].iter().all(|byte| IS_PLAIN[usize::from(*byte)]);
+        match self {
+            Self::None => {}
+            Self::Header | Self::Log | Self::BareLog | Self::Json if is_plain() => {}
+            _ => self.encode(&text.split_off(start), text),
+        }
+    }
+
+    fn encode(self, value: &[u8], into: &mut Vec<u8>) {
         let set = match self {
-            Self::None => return,
             Self::Url | Self::Query => URL_ESCAPES,
             Self::DecodedPath => PATH_ESCAPES,
             Self::DecodedQuery => QUERY_ESCAPES,
-            // No early exit, so that the common case is one vectorised pass.
-            _ if text[start..].iter().fold(true, |all, byte| all & is_plain(byte)) => return,
-            _ => {
-                let value = text.split_off(start);
-                return self.rewrite(&value, text);
-            }
+            _ => return self.rewrite(value, into),
         };
-        let value = text.split_off(start);
-        percent_encode(&value, set).for_each(|piece| text.extend_from_slice(piece.as_bytes()));
+        percent_encode(value, set).for_each(|piece| into.extend_from_slice(piece.as_bytes()));
     }
 
     /// A log format's own text is the operator's, and stands as it is.
