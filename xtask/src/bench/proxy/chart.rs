@@ -15,9 +15,9 @@ const PANEL_HEIGHT: usize = 122;
 const TOP: usize = 58;
 const LINE: usize = 21;
 /// Where the bars start.
-const AXIS: f64 = 76.0;
+const AXIS: f64 = 90.0;
 /// The length of nginx's bar.
-const UNIT: f64 = 130.0;
+const UNIT: f64 = 120.0;
 /// A longer bar ends here, in a point.
 const LONGEST: f64 = 2.0;
 
@@ -72,8 +72,8 @@ mod tests {
     #[test]
     fn a_bar_that_is_cut_short_shows_it_and_keeps_its_figure() {
         let (short, long) = (Quartiles::of([0.5]), Quartiles::of([4.66]));
-        assert!(bar("HAProxy", 0, &short).contains("H141v16"));
+        assert!(bar("HAProxy", 0, &short).contains("H150v16"));
         let long = bar("Traefik", 0, &long);
-        assert!(long.contains("H336l8 8") && long.contains(">4.66<"), "{long}");
+        assert!(long.contains("H330l8 8") && long.contains(">4.66<"), "{long}");
     }
 }

@@ -13,9 +13,9 @@ use lodesman_testkit::{Process, Protocol};
 use super::contender::Contender;
 use crate::bench::machine::{Core, CpuClock};
 
-/// The group decides what a handshake costs, and systems differ in which they put first.
-const OPENSSL_SETTINGS: &str =
-    "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\nGroups = X25519\n";
+/// OpenSSL 3.0's own order. The group decides what a handshake costs, and systems differ in theirs.
+const OPENSSL_SETTINGS: &str = "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\n\
+    Groups = X25519:P-256:X448:P-521:P-384\n";
 
 /// The requests in flight, at most.
 const CONCURRENCY: u32 = 64;
