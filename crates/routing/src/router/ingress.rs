@@ -1,9 +1,12 @@
 //! Compiles one Ingress, by itself, into the routes that it claims.
 
+mod groups;
+mod tls;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use lodesman_objects::{self as objects, FieldPath, Ingress, Key, Kind, Name, ObjectRef, PathType};
+use lodesman_objects::{self as objects, FieldPath, Ingress, Key, Kind, Name, ObjectRef};
 
 use super::{
     backends::{Backends, first_port},
@@ -14,8 +17,8 @@ use crate::{
     Backend, Member, Options, Policy, Route, Settings,
     annotations::{self, AcceptedValues, Closes, Resolver},
     pattern::Allowance,
-    release::{Release, Rules},
-    report::{AS_IN_INGRESS_NGINX, Report},
+    release::Release,
+    report::Report,
     table::{HostTls, PathPattern},
 };
 
@@ -58,15 +61,6 @@ pub(super) struct Compiler<'a> {
     pub certificates: &'a mut Certificates,
     pub report: Report,
     pub needs: Vec<ObjectRef>,
-}
-
-/// The backends of one host, path and path type.
-struct Group<'i> {
-    host: &'i Name,
-    path: &'i Name,
-    is_exact: bool,
-    place: Place,
-    backends: Vec<Arc<Backend>>,
 }
 
 impl Compiler<'_> {
@@ -120,126 +114,6 @@ impl Compiler<'_> {
             report: &mut self.report,
             needs: &mut self.needs,
         }
-    }
-
-    fn check_canary(&mut self, policy: &Policy) {
-        let field =
-            |name| FieldPath::annotation(format!("{}/{name}", self.options.annotations_prefix));
-        let canary = &policy.canary;
-        if !canary.enabled && canary.has_selectors() {
-            self.report
-                .warn(
-                    field("canary"),
-                    "`canary-*` annotations have no effect without `canary: \"true\"`",
-                )
-                .help = Some(AS_IN_INGRESS_NGINX.into());
-        }
-        if canary.header.is_none()
-            && (canary.header_value.is_some() || canary.header_pattern.is_some())
-        {
-            self.report
-                .warn(
-                    field("canary"),
-                    "a header's value or pattern has no effect without `canary-by-header`",
-                )
-                .help = Some(AS_IN_INGRESS_NGINX.into());
-        }
-        if canary.enabled && (!policy.rules.is_empty() || policy.rules.sticky_by.is_some()) {
-            self.report.warn(
-                field("canary"),
-                "`service-match`, `service-weight` and `lodesman/sticky-by` have no effect on a canary Ingress",
-            );
-        }
-    }
-
-    fn groups<'i>(&mut self, ingress: &'i Ingress, policy: &Policy) -> Vec<Group<'i>> {
-        let mut groups: Vec<Group> = Vec::new();
-        let mut positions = HashMap::default();
-        for (rule_index, rule) in ingress.rules.iter().enumerate() {
-            for (path_index, path) in rule.paths.iter().enumerate() {
-                let place = Place(rule_index, path_index);
-                let field = place.field().field("backend");
-                let Some(backend) = &path.backend else {
-                    self.report
-                        .warn(field, "only a Service can be a backend, so this path is skipped");
-                    continue;
-                };
-                let backend = self.backend(ingress, backend, field.clone());
-                let service = self.store.services.get(&backend.service);
-                if policy.balancing.uses_cluster_ip
-                    && backend.cluster_ip().is_none()
-                    && service.is_some_and(|service| service.external_name.is_none())
-                {
-                    let message =
-                        "`service-upstream` finds no usable cluster IP, so the pods are used";
-                    self.report.warn(field, message);
-                }
-                let (host, is_exact, path) =
-                    (&rule.host, path.path_type == PathType::Exact, &path.path);
-                let position = *positions.entry((host, path, is_exact)).or_insert_with(|| {
-                    groups.push(Group { host, path, is_exact, place, backends: Vec::new() });
-                    groups.len() - 1
-                });
-                let members = &mut groups[position].backends;
-                if members.iter().any(|member| Arc::ptr_eq(member, &backend)) {
-                    self.report.warn(place.field(), "this repeats an earlier path and its backend");
-                    continue;
-                }
-                if !members.is_empty() && policy.rules.is_empty() {
-                    self.report
-                        .warn(place.field(), "this repeats an earlier path, which wins")
-                        .help =
-                        Some("to share a path, add `service-weight` or `service-match`".into());
-                }
-                members.push(backend);
-            }
-        }
-        groups
-    }
-
-    fn releases(
-        &mut self,
-        ingress: &Ingress,
-        policy: &Arc<Policy>,
-        groups: &[Group],
-        memory: &mut Memory,
-    ) -> Vec<Release> {
-        let mut services: Vec<_> = groups
-            .iter()
-            .flat_map(|group| &group.backends)
-            .map(|each| each.service.name.clone())
-            .collect();
-        services.sort_unstable();
-        services.dedup();
-        let last_good = memory.release.clone().filter(|_| policy.rules.is_broken());
-        let effect = match last_good {
-            Some(_) => "the last good rules stay in force",
-            None => "until it is mended, this entry releases nothing",
-        };
-        let is_shared = groups.iter().any(|group| group.backends.len() > 1);
-        let prefix = &self.options.annotations_prefix;
-        policy.rules.report(prefix, &services, is_shared.then_some(effect), &mut self.report);
-
-        let release = |group: &Group| {
-            let id = Route::id(Some(&ingress.key), group.host, group.path, group.is_exact);
-            let apply = |rules: &Rules, backends: &[Arc<Backend>]| match rules.is_empty() {
-                true => Release::single(id, backends.first().cloned()),
-                false => rules.release(id, backends, &services),
-            };
-            // A Service that came with the broken edit waits for good rules of its own.
-            let kept = last_good.as_ref().and_then(|(good, known)| {
-                let backends =
-                    group.backends.iter().filter(|each| known.contains(&each.service.name));
-                let backends: Vec<_> = backends.cloned().collect();
-                (!backends.is_empty()).then(|| apply(&good.rules, &backends))
-            });
-            kept.unwrap_or_else(|| apply(&policy.rules, &group.backends))
-        };
-        let releases = groups.iter().map(release).collect();
-        if !policy.rules.is_broken() {
-            memory.release = Some((policy.clone(), services.into()));
-        }
-        releases
     }
 
     fn hosts(&mut self, ingress: &Ingress, policy: &Arc<Policy>) -> Vec<HostClaim> {
@@ -366,34 +240,6 @@ impl Compiler<'_> {
         let service = self.options.default_backend_service.as_ref()?;
         self.needs.push(ObjectRef::new(Kind::Service, service.clone()));
         Some(self.backends.get(self.store, service, &first_port(self.store, service)))
-    }
-
-    /// The entry that lists the host decides; else the first whose certificate covers it.
-    fn tls(&mut self, ingress: &Ingress, host: &Name) -> HostTls {
-        if ingress.tls.is_empty() || host.is_empty() {
-            return HostTls::None;
-        }
-        let listed = ingress.tls.iter().position(|entry| entry.hosts.contains(host));
-        for index in listed.map_or(0..ingress.tls.len(), |index| index..index + 1) {
-            let Some(name) = &ingress.tls[index].secret else { continue };
-            let secret: Key = ingress.key.sibling(name.clone());
-            let loaded = self.certificates.get(self.store, &secret);
-            let field = FieldPath::root("spec").field("tls").index(index).field("secretName");
-            if let Some(fault) = &loaded.fault {
-                self.report.warn(field.clone(), fault).help = Some(loaded.effect());
-            }
-            self.needs.push(ObjectRef::new(Kind::Secret, secret));
-            match loaded.certificate {
-                Some(certificate) if certificate.covers(host) => return HostTls::Own(certificate),
-                Some(_) if listed.is_some() => {
-                    self.report
-                        .warn(field, format!("this certificate does not cover {host}"))
-                        .help = Some("the default certificate is served".into());
-                }
-                _ => {}
-            }
-        }
-        HostTls::Default
     }
 }
 

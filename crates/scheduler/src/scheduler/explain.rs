@@ -3,7 +3,8 @@
 use lodesman_objects::{Name, Pod};
 
 use super::{
-    NO_NODES, Nomination, Preemption, Scheduler, best_of,
+    Nomination, Preemption, Scheduler,
+    attempt::{NO_NODES, best_of},
     extended::{note, post_filter_with},
     panel::{Panel, Veto},
 };

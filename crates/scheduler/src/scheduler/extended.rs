@@ -4,9 +4,9 @@ use lodesman_objects::{Name, Pod};
 use rand::{RngExt, rngs::SmallRng};
 
 use super::{
-    Nomination, Rejection, Scheduler, best_of,
+    Nomination, Scheduler,
+    attempt::{Rejection, best_of, post_filter},
     panel::{Panel, Veto},
-    post_filter,
 };
 use crate::{
     cache::NodeId,

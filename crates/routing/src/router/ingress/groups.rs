@@ -1,0 +1,144 @@
+//! Gathers the backends that share a path, and gives each such group its release.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use lodesman_objects::{FieldPath, Ingress, Name, PathType};
+
+use super::{Compiler, Memory, Place};
+use crate::{
+    Backend, Policy, Route,
+    release::{Release, Rules},
+    report::AS_IN_INGRESS_NGINX,
+};
+
+/// The backends of one host, path and path type.
+pub(super) struct Group<'i> {
+    pub host: &'i Name,
+    pub path: &'i Name,
+    pub is_exact: bool,
+    pub place: Place,
+    pub backends: Vec<Arc<Backend>>,
+}
+
+impl Compiler<'_> {
+    pub(super) fn check_canary(&mut self, policy: &Policy) {
+        let field =
+            |name| FieldPath::annotation(format!("{}/{name}", self.options.annotations_prefix));
+        let canary = &policy.canary;
+        if !canary.enabled && canary.has_selectors() {
+            self.report
+                .warn(
+                    field("canary"),
+                    "`canary-*` annotations have no effect without `canary: \"true\"`",
+                )
+                .help = Some(AS_IN_INGRESS_NGINX.into());
+        }
+        if canary.header.is_none()
+            && (canary.header_value.is_some() || canary.header_pattern.is_some())
+        {
+            self.report
+                .warn(
+                    field("canary"),
+                    "a header's value or pattern has no effect without `canary-by-header`",
+                )
+                .help = Some(AS_IN_INGRESS_NGINX.into());
+        }
+        if canary.enabled && (!policy.rules.is_empty() || policy.rules.sticky_by.is_some()) {
+            self.report.warn(
+                field("canary"),
+                "`service-match`, `service-weight` and `lodesman/sticky-by` have no effect on a canary Ingress",
+            );
+        }
+    }
+
+    pub(super) fn groups<'i>(&mut self, ingress: &'i Ingress, policy: &Policy) -> Vec<Group<'i>> {
+        let mut groups: Vec<Group> = Vec::new();
+        let mut positions = HashMap::default();
+        for (rule_index, rule) in ingress.rules.iter().enumerate() {
+            for (path_index, path) in rule.paths.iter().enumerate() {
+                let place = Place(rule_index, path_index);
+                let field = place.field().field("backend");
+                let Some(backend) = &path.backend else {
+                    self.report
+                        .warn(field, "only a Service can be a backend, so this path is skipped");
+                    continue;
+                };
+                let backend = self.backend(ingress, backend, field.clone());
+                let service = self.store.services.get(&backend.service);
+                if policy.balancing.uses_cluster_ip
+                    && backend.cluster_ip().is_none()
+                    && service.is_some_and(|service| service.external_name.is_none())
+                {
+                    let message =
+                        "`service-upstream` finds no usable cluster IP, so the pods are used";
+                    self.report.warn(field, message);
+                }
+                let (host, is_exact, path) =
+                    (&rule.host, path.path_type == PathType::Exact, &path.path);
+                let position = *positions.entry((host, path, is_exact)).or_insert_with(|| {
+                    groups.push(Group { host, path, is_exact, place, backends: Vec::new() });
+                    groups.len() - 1
+                });
+                let members = &mut groups[position].backends;
+                if members.iter().any(|member| Arc::ptr_eq(member, &backend)) {
+                    self.report.warn(place.field(), "this repeats an earlier path and its backend");
+                    continue;
+                }
+                if !members.is_empty() && policy.rules.is_empty() {
+                    self.report
+                        .warn(place.field(), "this repeats an earlier path, which wins")
+                        .help =
+                        Some("to share a path, add `service-weight` or `service-match`".into());
+                }
+                members.push(backend);
+            }
+        }
+        groups
+    }
+
+    pub(super) fn releases(
+        &mut self,
+        ingress: &Ingress,
+        policy: &Arc<Policy>,
+        groups: &[Group],
+        memory: &mut Memory,
+    ) -> Vec<Release> {
+        let mut services: Vec<_> = groups
+            .iter()
+            .flat_map(|group| &group.backends)
+            .map(|each| each.service.name.clone())
+            .collect();
+        services.sort_unstable();
+        services.dedup();
+        let last_good = memory.release.clone().filter(|_| policy.rules.is_broken());
+        let effect = match last_good {
+            Some(_) => "the last good rules stay in force",
+            None => "until it is mended, this entry releases nothing",
+        };
+        let is_shared = groups.iter().any(|group| group.backends.len() > 1);
+        let prefix = &self.options.annotations_prefix;
+        policy.rules.report(prefix, &services, is_shared.then_some(effect), &mut self.report);
+
+        let release = |group: &Group| {
+            let id = Route::id(Some(&ingress.key), group.host, group.path, group.is_exact);
+            let apply = |rules: &Rules, backends: &[Arc<Backend>]| match rules.is_empty() {
+                true => Release::single(id, backends.first().cloned()),
+                false => rules.release(id, backends, &services),
+            };
+            // A Service that came with the broken edit waits for good rules of its own.
+            let kept = last_good.as_ref().and_then(|(good, known)| {
+                let backends =
+                    group.backends.iter().filter(|each| known.contains(&each.service.name));
+                let backends: Vec<_> = backends.cloned().collect();
+                (!backends.is_empty()).then(|| apply(&good.rules, &backends))
+            });
+            kept.unwrap_or_else(|| apply(&policy.rules, &group.backends))
+        };
+        let releases = groups.iter().map(release).collect();
+        if !policy.rules.is_broken() {
+            memory.release = Some((policy.clone(), services.into()));
+        }
+        releases
+    }
+}

@@ -1,0 +1,162 @@
+//! One attempt at a pod: choosing a node, and then assuming the pod there or rejecting it.
+
+use std::{sync::Arc, time::Duration};
+
+use lodesman_objects::{Key, Name, Pod};
+use rand::{RngExt, rngs::SmallRng};
+
+use super::{Nomination, Outcome, Scheduler};
+use crate::{
+    cache::NodeId,
+    cycle::{Cycle, Diagnosis},
+    framework::Event,
+    plan::PluginId,
+    plugins::preemption::PostFilter,
+    profile::{PluginSet, Profile},
+    queue::Place,
+};
+
+pub(super) const NO_NODES: &str = "no nodes available to schedule pods";
+
+pub(super) struct Rejection {
+    pub message: String,
+    pub nomination: Nomination,
+    pub plugins: PluginSet,
+}
+
+impl Scheduler {
+    pub(super) fn choose(
+        &mut self,
+        pod: &Pod,
+        profile: usize,
+        nominated: Option<&Name>,
+    ) -> Result<NodeId, Rejection> {
+        if self.cache.nodes().is_empty() {
+            return Err(Rejection {
+                message: NO_NODES.into(),
+                nomination: Nomination::Clear,
+                plugins: PluginSet::default(),
+            });
+        }
+        let profile = &self.profiles[profile];
+        let cycle = Cycle::new(profile, pod, &self.cache);
+        if let Some(id) = nominated.and_then(|node| cycle.fits_nominated(node)) {
+            return Ok(id);
+        }
+        let (feasible, diagnosis) =
+            cycle.search(self.next_start, profile.sample_size(cycle.candidates().len()));
+        self.next_start = (self.next_start + diagnosis.nodes_asked) % self.cache.nodes().len();
+        match feasible[..] {
+            [] => Err(post_filter(profile, &cycle, &diagnosis, nominated, Some(&mut self.rng))),
+            [only] => Ok(only),
+            _ => {
+                let best: Vec<_> = best_of(&feasible, &cycle.score(&feasible, |_, _| ())).collect();
+                Ok(best[self.rng.random_range(0..best.len())])
+            }
+        }
+    }
+
+    pub(super) fn assume(
+        &mut self,
+        pod: &Pod,
+        profile: usize,
+        id: NodeId,
+        now: Duration,
+    ) -> Result<Name, Rejection> {
+        let node = self.cache.nodes()[id].node.key.name.clone();
+        let prepared = (self.reserve_volumes(pod, profile, id, now))
+            .map_err(|reason| (PluginId::VolumeBinding, reason))
+            .and_then(|()| self.profiles[profile].prepare_bind(pod, &node));
+        prepared.map_err(|(plugin, reason)| {
+            self.release_volumes(&pod.key, now);
+            let mut plugins = PluginSet::default();
+            plugins.insert(plugin);
+            Rejection {
+                message: format!("0/1 nodes are available: 1 {reason}."),
+                nomination: Nomination::Clear,
+                plugins,
+            }
+        })?;
+        self.cache.add_pod(Arc::new(Pod { node: Some(node.clone()), ..pod.clone() }));
+        self.nominate(&pod.key, None, now);
+        Ok(node)
+    }
+
+    /// Takes an assumed pod off its node.
+    pub(super) fn forget(&mut self, key: &Key, now: Duration) {
+        self.release_volumes(key, now);
+        let Some(assumed) = self.cache.remove_pod(key) else { return };
+        if let Some((profile, node)) = self.profile_of(&assumed).zip(assumed.node.as_ref()) {
+            self.profiles[profile].end_bind(&assumed, node, false);
+        }
+        self.notify(&Event::Pod(Some(&assumed), None), now);
+    }
+
+    pub(super) fn reject(&mut self, pod: &Pod, rejection: Rejection, now: Duration) -> Outcome {
+        let Rejection { message, nomination, plugins } = rejection;
+        match &nomination {
+            Nomination::Keep => {}
+            Nomination::Clear => self.nominate(&pod.key, None, now),
+            Nomination::Preempt(preemption) => {
+                for displaced in &preemption.displaced {
+                    self.nominate(&displaced.key, None, now);
+                    self.queue.wake(&displaced.key, now);
+                }
+                self.nominate(&pod.key, Some(preemption.node.clone()), now);
+            }
+        }
+        let place = if matches!(nomination, Nomination::Preempt(_)) {
+            Place::Preempting
+        } else {
+            Place::Parked
+        };
+        self.queue.reject(&pod.key, plugins, place, now);
+        Outcome::Unschedulable { message, nomination }
+    }
+
+    pub(super) fn nominate(&mut self, key: &Key, node: Option<Name>, now: Duration) {
+        let Some(entry) = self.queue.get_mut(key) else { return };
+        let (pod, former) =
+            (entry.pod.clone(), std::mem::replace(&mut entry.nominated, node.clone()));
+        former.iter().for_each(|former| self.cache.withdraw(key, former));
+        node.iter().for_each(|node| self.cache.nominate(&pod, node));
+        if former.is_some() && former != node {
+            // The room that was held for it may be free.
+            self.notify(&Event::Pod(Some(&pod), None), now);
+        }
+    }
+}
+
+pub(super) fn best_of<'a>(nodes: &'a [NodeId], totals: &'a [i64]) -> impl Iterator<Item = NodeId> {
+    let top = totals.iter().fold(i64::MIN, |top, &total| top.max(total));
+    nodes.iter().zip(totals).filter(move |(_, total)| **total == top).map(|(id, _)| *id)
+}
+
+pub(super) fn post_filter(
+    profile: &Profile,
+    cycle: &Cycle,
+    diagnosis: &Diagnosis,
+    nominated: Option<&Name>,
+    rng: Option<&mut SmallRng>,
+) -> Rejection {
+    let message = cycle.message(diagnosis);
+    if cycle.cuts_off_dynamic_resources() {
+        let message = format!("{message} not found");
+        return Rejection { message, nomination: Nomination::Clear, plugins: diagnosis.plugins };
+    }
+    let (message, nomination) = match profile
+        .preemption
+        .as_ref()
+        .map(|plugin| plugin.post_filter(cycle, diagnosis, nominated, rng))
+    {
+        None => (message, Nomination::Keep),
+        Some(PostFilter::Preempt(preemption)) => (message, Nomination::Preempt(preemption)),
+        Some(PostFilter::Ineligible(cause)) => {
+            (format!("{message} preemption: {cause}"), Nomination::Keep)
+        }
+        Some(PostFilter::Hopeless(cause)) => {
+            (format!("{message} preemption: {cause}"), Nomination::Clear)
+        }
+    };
+    Rejection { message, nomination, plugins: diagnosis.plugins }
+}
