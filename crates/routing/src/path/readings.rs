@@ -8,8 +8,10 @@ use super::decode;
 const READING_LIMIT: usize = 32;
 
 /// The steps that leave escapes as they are, or decode only those that RFC 3986 calls harmless.
-const STEPS: [fn(&[u8]) -> Vec<u8>; 5] =
+const STEPS: [Step; 5] =
     [merge_slashes, resolve_dots, drop_parameters, turn_backslashes, decode_unreserved];
+
+type Step = fn(&[u8]) -> Vec<u8>;
 
 pub(crate) struct Reading {
     pub path: Vec<u8>,
