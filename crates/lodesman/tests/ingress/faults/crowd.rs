@@ -78,8 +78,11 @@ impl Crowd {
     pub async fn advance(&self, laps: usize) {
         let done = || self.shared.laps.each_ref().map(|done| done.load(Ordering::Relaxed));
         let before = done();
-        let has_advanced = async || done().iter().zip(before).all(|(now, old)| *now >= old + laps);
-        eventually("every client advances", has_advanced).await;
+        for lap in 1..=laps {
+            let has_advanced =
+                async || done().iter().zip(before).all(|(now, old)| *now >= old + lap);
+            eventually("every client advances", has_advanced).await;
+        }
     }
 
     pub async fn finish(self) -> Outcomes {
