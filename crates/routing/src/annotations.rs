@@ -120,6 +120,11 @@ impl<T> Declaration<T> {
     }
 }
 
+/// Whether an annotation's text turns a switch on.
+pub fn is_true(text: &str) -> bool {
+    value::boolean(text.trim()).unwrap_or(false)
+}
+
 pub fn all<T>(groups: &'static [Group<T>]) -> impl Iterator<Item = &'static Declaration<T>> {
     groups.iter().flat_map(|(_, declarations)| *declarations)
 }

@@ -9,7 +9,7 @@ use std::{
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts};
 use lodesman_routing::{
-    Endpoint, Member, Origin, Policy, RequestHead, Route, Scope, Settings, Visit,
+    Endpoint, Member, Origin, Policy, RequestHead, ResponseRules, Route, Scope, Settings, Visit,
 };
 use smallvec::SmallVec;
 
@@ -180,7 +180,7 @@ impl Record {
     /// Adds the headers that earlier steps left for the client.
     pub fn carry_over(&self, headers: &mut HeaderMap) {
         let Some(extras) = &self.extras else { return };
-        let is_fine = matches!(self.status, 200 | 201 | 204 | 206 | 301..=304 | 307 | 308);
+        let is_fine = StatusCode::from_u16(self.status).is_ok_and(ResponseRules::is_usual);
         let unless_error = extras.to_client_unless_error.iter().filter(|_| is_fine);
         for (name, value) in extras.to_client.iter().chain(unless_error) {
             headers.append(name, value.clone());

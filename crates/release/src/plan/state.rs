@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lodesman_objects::{Ingress, Name, Object, nearest};
-use lodesman_routing::{Split, match_entries, weight_entries};
+use lodesman_routing::{Split, annotations::is_true, match_entries, weight_entries};
 
 use crate::{
     Survey,
@@ -31,7 +31,7 @@ impl<'a> State<'a> {
         let text = |name| ingress.annotation(&format!("{prefix}/{name}")).unwrap_or_default();
         let (weights, rules, groups) =
             (text("service-weight"), text("service-match"), layout::groups(ingress));
-        if matches!(text("canary").trim(), "true" | "True" | "TRUE" | "t" | "T" | "1") {
+        if is_true(text("canary")) {
             return Err("a `canary-*` Ingress is only watched, not operated".into());
         }
         if groups.is_empty() {

@@ -76,15 +76,6 @@ impl Router {
         audits.sort_unstable_by(|left, right| left.ingress.cmp(&right.ingress));
         audits
     }
-
-    fn host_of_rule(&self, name: &str) -> Option<&Host> {
-        let host = match name.strip_prefix("*.") {
-            _ if name.is_empty() => Some(&self.table.catch_all),
-            Some(parent) => self.table.wildcards.get(parent),
-            None => self.table.exact.get(name),
-        };
-        host.map(|host| &**host)
-    }
 }
 
 impl<'a> Auditor<'a> {
@@ -128,7 +119,8 @@ impl<'a> Auditor<'a> {
     fn routes(&self) -> impl Iterator<Item = (&'a Host, &'a Route, Place)> + use<'a> {
         let router = self.router;
         let hosts = self.ingress.hosts.iter();
-        let hosts = hosts.filter_map(|claim| Some((router.host_of_rule(&claim.name)?, claim)));
+        let hosts =
+            hosts.filter_map(|claim| Some((&**router.table.named_host(&claim.name)?, claim)));
         hosts.flat_map(|(host, claim)| {
             claim.routes.iter().map(move |(route, place)| (host, &**route, *place))
         })

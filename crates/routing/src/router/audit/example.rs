@@ -28,8 +28,9 @@ impl Example {
             .hosts
             .iter()
             .flat_map(|claim| claim.routes.iter().map(|(route, _)| route).chain(&claim.implicit));
-        let mut examples = routes
-            .filter_map(|route| Some(Self::for_route(router.host_of_rule(&route.host)?, route)));
+        let mut examples = routes.filter_map(|route| {
+            Some(Self::for_route(router.table.named_host(&route.host)?, route))
+        });
         let unserved = ingress.hosts.first().map_or("", |claim| &claim.name);
         examples.next().unwrap_or_else(|| Self::at(&Host::default(), unserved, "/"))
     }
