@@ -5,11 +5,10 @@ use lodesman_testkit::{Request, eventually, eventually_equals};
 use serde_json::{Value, json};
 
 use super::support::{
-    PODS, Scheduler, condition, event, held_as, node, node_of, pod, remove, stored, with,
+    PODS, REFUSAL, Scheduler, condition, event, held_as, node, node_of, pod, refuse_to_bind,
+    remove, stored, with,
 };
 use crate::support::assert_mentions;
-
-const REFUSAL: &str = "this pod may not be bound";
 
 #[test]
 fn preemption_respects_a_budget_and_a_failed_bind_is_undone() {
@@ -97,34 +96,4 @@ async fn a_refused_bind_frees_its_room_and_is_tried_again(cluster: &Cluster) {
     cluster.api.delete(&enforcement).await;
     remove(cluster, "next").await;
     assert_eq!(node_of(cluster, "refused").await, "narrow");
-}
-
-/// Returns the object that puts the policy in force.
-async fn refuse_to_bind(cluster: &Cluster, pod: &str) -> Value {
-    let object = |kind, spec| {
-        let version = "admissionregistration.k8s.io/v1";
-        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "refusal"}, "spec": spec})
-    };
-    let rule = json!({
-        "apiGroups": [""], "apiVersions": ["v1"],
-        "operations": ["CREATE"], "resources": ["pods/binding"],
-    });
-    let policy = json!({
-        "matchConstraints": {"resourceRules": [rule]},
-        "validations": [{"expression": format!("request.name != '{pod}'"), "message": REFUSAL}],
-    });
-    let enforcement = json!({"policyName": "refusal", "validationActions": ["Deny"]});
-    let enforcement = object("ValidatingAdmissionPolicyBinding", enforcement);
-    cluster
-        .api
-        .create_all([object("ValidatingAdmissionPolicy", policy), enforcement.clone()])
-        .await;
-
-    let binding = json!({"metadata": {"name": pod}, "target": {"name": "narrow"}});
-    let trial = Request::post(&format!("{PODS}/{pod}/binding?dryRun=All"))
-        .header("content-type", "application/json")
-        .body(binding.to_string());
-    let refuses = async || cluster.api.send(trial.clone()).await.unwrap().text().contains(REFUSAL);
-    eventually("the policy is in force", refuses).await;
-    enforcement
 }

@@ -10,6 +10,7 @@ use crate::support::BINARY;
 
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const PROFILE: &str = "lodesman";
+pub const REFUSAL: &str = "this pod may not be bound";
 
 /// Dropping it sends SIGKILL.
 pub struct Scheduler {
@@ -128,4 +129,35 @@ pub async fn event(cluster: &Cluster, pod: &str, reason: &str) -> Value {
 pub async fn remove(cluster: &Cluster, pod: &str) {
     let request = Request::new("DELETE", &format!("{PODS}/{pod}?gracePeriodSeconds=0"));
     assert_eq!(cluster.api.send(request).await.unwrap().status, 200, "deleting {pod}");
+}
+
+/// Refuses to bind the pods whose names start so. Returns the object that puts that in force.
+pub async fn refuse_to_bind(cluster: &Cluster, prefix: &str) -> Value {
+    let object = |kind, spec| {
+        let version = "admissionregistration.k8s.io/v1";
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "refusal"}, "spec": spec})
+    };
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["v1"],
+        "operations": ["CREATE"], "resources": ["pods/binding"],
+    });
+    let expression = format!("!request.name.startsWith('{prefix}')");
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": expression, "message": REFUSAL}],
+    });
+    let enforcement = json!({"policyName": "refusal", "validationActions": ["Deny"]});
+    let enforcement = object("ValidatingAdmissionPolicyBinding", enforcement);
+    cluster
+        .api
+        .create_all([object("ValidatingAdmissionPolicy", policy), enforcement.clone()])
+        .await;
+
+    let binding = json!({"metadata": {"name": prefix}, "target": {"name": "any"}});
+    let trial = Request::post(&format!("{PODS}/{prefix}/binding?dryRun=All"))
+        .header("content-type", "application/json")
+        .body(binding.to_string());
+    let refuses = async || cluster.api.send(trial.clone()).await.unwrap().text().contains(REFUSAL);
+    eventually("the policy is in force", refuses).await;
+    enforcement
 }
