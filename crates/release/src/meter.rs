@@ -13,7 +13,7 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    /// `age` is the time since the first look.
+    /// `age` is the time from the first look until these figures had come.
     pub fn growth<'f>(
         &mut self,
         replicas: impl IntoIterator<Item = &'f Figures>,

@@ -46,6 +46,10 @@ impl<S: Site> Operator<'_, S> {
         loop {
             let confirmed = self.site.readings().await.and_then(|readings| {
                 let replicas = replica::serving(&readings, self.ingress);
+                // The Ingress may be too new for them, or of a class whose controller ignores weights.
+                if replicas.is_empty() && !readings.is_empty() {
+                    return Err(replica::NONE_FOUND.into());
+                }
                 replica::lagging(&replicas, self.ingress, &plan.revision)
                     .map_or(Ok(replicas.len()), Err)
             });

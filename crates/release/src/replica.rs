@@ -70,10 +70,38 @@ pub(crate) fn lagging(replicas: &[&Reading], ingress: &str, revision: &str) -> O
 }
 
 pub(crate) const NONE_FOUND: &str =
-    "no replica that serves this Ingress was found; name them with --replica";
+    "no replica that serves this Ingress was found; check its class, or name them with --replica";
 
 impl Reading {
     fn served(&self, ingress: &str) -> Option<&Served> {
         self.figures.as_ref().ok()?.ingresses.iter().find(|each| *each.name == *ingress)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `served` is the Ingress that the replica has in force, and its revision.
+    fn reading(name: &str, installation: &str, served: Option<(&str, &str)>) -> Reading {
+        let figures = served.ok_or_else(|| "refused".into()).map(|(name, revision)| Figures {
+            ingresses: vec![Served { name: name.into(), revision: Some(revision.into()) }],
+            ..Figures::default()
+        });
+        Reading { replica: name.into(), installation: Some(installation.into()), figures }
+    }
+
+    #[test]
+    fn only_the_replicas_that_should_follow_and_do_not_are_named() {
+        let readings = [
+            reading("current", "ours", Some(("app", "2"))),
+            reading("late", "ours", Some(("app", "1"))),
+            reading("silent", "ours", None),
+            reading("foreign", "theirs", Some(("other", "1"))),
+        ];
+        assert_eq!(
+            lagging(&serving(&readings, "app"), "app", "2").unwrap(),
+            "the replica late has not applied the change; the replica silent cannot be asked: refused"
+        );
     }
 }

@@ -160,14 +160,13 @@ impl<S: Site> Walk<'_, S> {
     /// What the version did since the last look, and why that may not be all.
     async fn look(&mut self, revision: &str) -> (Tally, Option<String>) {
         let Run { operator: Operator { site, ingress, .. }, service, .. } = self.run;
-        let age = self.started.elapsed();
         let readings = match site.readings().await {
             Ok(readings) => readings,
             Err(cause) => return (Tally::default(), Some(cause)),
         };
         let replicas = replica::serving(&readings, ingress);
-        let growth =
-            self.meter.growth(replicas.iter().filter_map(|each| each.figures.as_ref().ok()), age);
+        let figures = replicas.iter().filter_map(|each| each.figures.as_ref().ok());
+        let growth = self.meter.growth(figures, self.started.elapsed());
         let is_here = |subject: &Subject| {
             *subject.ingress == **ingress
                 && self.groups.iter().any(|group| group.route == subject.route)

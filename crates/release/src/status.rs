@@ -117,7 +117,6 @@ impl<'a, S: Site> Monitor<'a, S> {
     }
 
     async fn read(&mut self) -> (Vec<Reading>, Vec<String>) {
-        let age = self.started.map_or(Duration::ZERO, |started| started.elapsed());
         let (readings, mut warnings) = match self.site.readings().await {
             Ok(readings) if readings.is_empty() => {
                 (readings, vec!["no replica was found; name them with --replica".into()])
@@ -126,7 +125,7 @@ impl<'a, S: Site> Monitor<'a, S> {
             Err(cause) => (Vec::new(), vec![cause]),
         };
         let now = Instant::now();
-        self.started.get_or_insert(now);
+        let age = now - *self.started.get_or_insert(now);
         let growth =
             self.meter.growth(readings.iter().filter_map(|each| each.figures.as_ref().ok()), age);
         self.looks.push_back((now, growth));

@@ -17,12 +17,13 @@ use std::{
 
 use lodesman_testkit::cluster::{self, Cluster, Output, POD_IP};
 use lodesman_testkit::{
-    Backend, Ingress, IngressClass, Load, LoadReport, Lodesman, Process, Request, body,
+    Backend, Ingress, IngressClass, Load, LoadReport, Lodesman, Process, Request, body, eventually,
 };
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, INGRESSES, answer, lodesman};
+use crate::support::{BINARY, INGRESSES, answer, host_of, lodesman, visit};
 
+const PODS: &str = "/api/v1/namespaces/default/pods";
 const WEIGHTS: &str = "nginx.ingress.kubernetes.io/service-weight";
 
 struct Stage<'c> {
@@ -51,11 +52,26 @@ impl<'c> Stage<'c> {
         let ingress = annotations
             .iter()
             .fold(ingress, |ingress, (name, value)| ingress.annotation(name, value));
-        self.cluster.kubectl(&["delete", "ingress", "--all"]).await;
+        self.cluster.api.send(Request::new("DELETE", INGRESSES)).await.unwrap();
         self.all_answer(&Request::get("/"), "404").await;
-        self.cluster.api.apply(new).await;
+        self.deploy(new).await;
         self.cluster.api.apply(&ingress).await;
         self.all_answer(&Request::get("/"), "old").await;
+    }
+
+    /// Endpoints come by another watch than Ingresses, so this waits until each replica has them.
+    async fn deploy(&self, backend: &Backend) {
+        let (name, host) = (backend.name(), host_of(backend.name()));
+        self.cluster.api.apply(backend).await;
+        self.cluster.api.apply(&Ingress::new(name).host(&host).prefix("/", name)).await;
+        for replica in &self.replicas {
+            let before = backend.connections();
+            eventually("the replica reaches the backend", async || {
+                replica.send(&visit(name)).await;
+                backend.connections() > before
+            })
+            .await;
+        }
     }
 
     async fn all_answer(&self, request: &Request, outcome: &str) {
@@ -78,11 +94,15 @@ impl<'c> Stage<'c> {
             .take()
     }
 
-    fn load(&self) -> Vec<Load> {
-        self.replicas
-            .iter()
-            .map(|replica| Load::start(replica.http_address(), &Request::get("/"), 2))
-            .collect()
+    /// Returns once requests flow on each replica.
+    async fn load(&self) -> Vec<Load> {
+        let mut loads = Vec::new();
+        for replica in &self.replicas {
+            let load = Load::start(replica.http_address(), &Request::get("/"), 2);
+            load.advance(50).await;
+            loads.push(load);
+        }
+        loads
     }
 
     /// Who answers 20 such requests on each replica, with no waiting.
@@ -105,15 +125,21 @@ async fn replica(cluster: &Cluster, number: u8) -> Lodesman {
     let labels =
         json!({"app.kubernetes.io/name": "lodesman", "app.kubernetes.io/component": "controller"});
     let ports = json!([{"name": "healthz", "containerPort": proxy.healthz_address().port()}]);
-    cluster.kubectl(&["delete", "pod", &name, "--ignore-not-found", "--force"]).await;
+    cluster.api.send(Request::new("DELETE", &format!("{PODS}/{name}"))).await.unwrap();
     let pod = json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default", "labels": labels},
         "spec": {"containers": [{"name": "controller", "image": "lodesman", "ports": ports}]},
     });
-    cluster.api.create(&pod).await;
+    let uid = cluster.api.create(&pod).await["metadata"]["uid"].take();
     let ready = json!([{"type": "Ready", "status": "True"}]);
     let status = json!({"status": {"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}], "conditions": ready}});
-    cluster.api.patch(&format!("/api/v1/namespaces/default/pods/{name}/status"), &status).await;
+    cluster.api.patch(&format!("{PODS}/{name}/status"), &status).await;
+    // The commands list replicas from the API server's cache.
+    let cached = format!("{PODS}?resourceVersion=0&fieldSelector=status.podIP%3D{ip}");
+    eventually("the pod is cached", async || {
+        cluster.api.list(&cached).await.iter().any(|pod| pod["metadata"]["uid"] == uid)
+    })
+    .await;
     proxy
 }
 
@@ -132,6 +158,7 @@ fn version(name: &str, answer: impl Fn(u64) -> (u16, u64) + Send + Sync + 'stati
 async fn finish(loads: Vec<Load>) -> Vec<LoadReport> {
     let mut reports = Vec::new();
     for load in loads {
+        load.advance(10).await;
         reports.push(load.finish().await);
     }
     reports

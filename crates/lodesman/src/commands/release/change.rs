@@ -104,7 +104,7 @@ impl Change {
         }
         if confirmed.transpose().map_err(Error::msg)? == Some(0) {
             output::warning(
-                "no replica that serves this Ingress was found, so none has confirmed the change; name them with --replica",
+                "no replica was found, so none has confirmed the change; name them with --replica",
             );
         }
         Ok(ExitCode::SUCCESS)

@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     io::{self, IsTerminal, Write},
-    mem::{Discriminant, discriminant},
+    mem::discriminant,
     time::{Duration, Instant},
 };
 
@@ -24,7 +24,7 @@ pub struct Display<'a, S> {
     is_live: bool,
     step_began: Instant,
     warned: HashSet<String>,
-    last_reason: Option<(Discriminant<Finding>, Instant)>,
+    last_reason: Option<(Finding, Instant)>,
 }
 
 impl<'a, S> Display<'a, S> {
@@ -102,12 +102,11 @@ impl<'a, S> Display<'a, S> {
         if let Verdict::Unsure(finding) = verdict
             && (age >= pace.interval
                 || matches!(finding, Finding::Blind(_)) && age >= Duration::from_secs(2))
-            && self
-                .last_reason
-                .is_none_or(|(kind, at)| kind != discriminant(finding) || at.elapsed() >= REMINDER)
+            && (self.last_reason.as_ref())
+                .is_none_or(|(last, at)| !is_same_reason(last, finding) || at.elapsed() >= REMINDER)
         {
             self.clear();
-            self.last_reason = Some((discriminant(finding), Instant::now()));
+            self.last_reason = Some((finding.clone(), Instant::now()));
             let left = pace.deadline.saturating_sub(age).as_secs();
             drop(writeln!(
                 io::stderr(),
@@ -128,6 +127,14 @@ impl<'a, S> Display<'a, S> {
             ));
             drop(write!(io::stderr(), "\x1b[?7h"));
         }
+    }
+}
+
+/// Counts change with every look, but another cause of blindness is news.
+fn is_same_reason(one: &Finding, other: &Finding) -> bool {
+    match one {
+        Finding::Blind(_) => one == other,
+        _ => discriminant(one) == discriminant(other),
     }
 }
 

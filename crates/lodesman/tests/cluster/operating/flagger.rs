@@ -19,6 +19,8 @@ fn flaggers_queries_give_the_canarys_figures() {
         let canary = Ingress::new("app-canary").prefix("/", "new").annotation("canary", "true");
         cluster.api.apply(&canary.annotation("canary-weight", "30")).await;
         stage.all_answer(&Request::get("/"), "500").await;
+        // Every series is there before the first scrape, as `rate` misses what a new one starts with.
+        let loads = stage.load().await;
 
         let targets: Vec<_> =
             stage.replicas.iter().map(|replica| replica.healthz_address()).collect();
@@ -44,14 +46,15 @@ fn flaggers_queries_give_the_canarys_figures() {
             rate("response_duration_seconds_sum", ""),
             rate("response_duration_seconds_count", "")
         );
-        let loads = stage.load();
         // With the primary's fast and faultless 70% mixed in, these would be 92.5% and under 20 ms.
         eventually("the success rate is 75%", async || {
             query(&port, &success).await.is_some_and(|found| (found - 75.0).abs() < 2.0)
         })
         .await;
-        let milliseconds = query(&port, &duration).await.unwrap();
-        assert!((50.0..5000.0).contains(&milliseconds), "{milliseconds}");
+        eventually("the duration is 50 ms or a little more", async || {
+            query(&port, &duration).await.is_some_and(|found| (50.0..5000.0).contains(&found))
+        })
+        .await;
         finish(loads).await;
     });
 }

@@ -1,12 +1,14 @@
 //! `release shift`, `promote`, `rollback` and `status`.
 
 use lodesman_testkit::cluster;
-use lodesman_testkit::{Ingress, Lodesman, Request, Service};
+use lodesman_testkit::{Ingress, Load, Lodesman, Request, Service, eventually, eventually_equals};
 use serde_json::{Value, json};
 
 use super::{Stage, WEIGHTS, version};
 use crate::support::{BINARY, assert_mentions};
 
+const FIGURES: [&str; 6] =
+    ["isStable", "configuredPercent", "measuredPercent", "requests", "errorPercent", "readyPods"];
 const RULE: &str = r#"new: header("x-tester", "sesame")"#;
 
 #[test]
@@ -16,6 +18,7 @@ fn orders_return_once_every_replica_follows_them() {
         a_rollback_moves_sticky_matched_and_pinned_users(&stage).await;
         a_dry_run_and_a_refusal_write_nothing(&stage).await;
         a_replica_that_lags_is_named(&stage).await;
+        an_ingress_that_no_replica_serves_is_not_confirmed(&stage).await;
         status_sums_the_replicas_and_warns_of_placement(&stage).await;
         status_covers_a_canary_ingress(&stage).await;
     });
@@ -88,44 +91,47 @@ async fn a_replica_that_lags_is_named(stage: &Stage<'_>) {
         Lodesman::builder(BINARY).with(&Ingress::new("app").prefix("/", "old")).start().await;
     let (good, deaf) = (stage.replicas[0].healthz_address(), deaf.healthz_address());
     let failure = stage
-        .release(&format!("rollback app --replica {good} --replica {deaf} --timeout 2s"))
+        .release(&format!("rollback app --replica {good} --replica {deaf} --timeout 500ms"))
         .await
         .failure();
-    assert_mentions(&failure, &format!("the replica {deaf} has not applied the change"));
-    assert!(!failure.contains(&good.to_string()), "{failure}");
+    assert_mentions(&failure, "the change is written, but");
+    assert_mentions(&failure, &format!("the replica {deaf} "));
+}
+
+async fn an_ingress_that_no_replica_serves_is_not_confirmed(stage: &Stage<'_>) {
+    let foreign =
+        Ingress::new("foreign").class(Some("other")).prefix("/", "old").prefix("/", "new");
+    stage.cluster.api.apply(&foreign).await;
+    let failure = stage.release("promote foreign old --timeout 100ms").await.failure();
+    assert_mentions(&failure, "the change is written, but");
+    // With no replica at all there is nobody to wait for.
+    let alone = stage.release("promote foreign old --controller-namespace kube-system").await;
+    assert_mentions(&alone.stderr, "none has confirmed the change");
+    alone.success();
+    stage.cluster.api.delete(&foreign).await;
 }
 
 async fn status_sums_the_replicas_and_warns_of_placement(stage: &Stage<'_>) {
     let new = version("new", |count| (if count % 5 == 0 { 500 } else { 200 }, 20));
     let ingress =
         Ingress::new("shop").host("shop.example.com").prefix("/", "old").prefix("/", "new");
-    stage.cluster.api.apply(&new).await;
+    stage.deploy(&new).await;
     stage.cluster.api.apply(&ingress).await;
     place(stage, "no node has room").await;
     stage.release("shift shop new=25").await.success();
     stage.answering(&Request::get("/").host("shop.example.com")).await;
 
-    let status: Value =
-        serde_json::from_str(&stage.release("status shop --window 100ms -o json").await.success())
-            .unwrap();
-    let [old, new] = [0, 1].map(|index| &status["releases"][0]["versions"][index]);
-    let figures = |version: &Value| {
-        json!(
-            [
-                "isStable",
-                "configuredPercent",
-                "measuredPercent",
-                "requests",
-                "errorPercent",
-                "readyPods"
-            ]
-            .map(|key| &version[key])
-        )
-    };
-    assert_eq!(
-        (figures(old), figures(new)),
-        (json!([true, 75.0, 75.0, 30, 0.0, 1]), json!([false, 25.0, 25.0, 10, 20.0, 1]))
-    );
+    // A request is counted just after its answer.
+    let mut versions = Value::Null;
+    let expected = json!([[true, 75.0, 75.0, 30, 0.0, 1], [false, 25.0, 25.0, 10, 20.0, 1]]);
+    eventually_equals("the figures", expected, async || {
+        let status = stage.release("status shop --window 100ms -o json").await.success();
+        versions =
+            serde_json::from_str::<Value>(&status).unwrap()["releases"][0]["versions"].take();
+        json!([0, 1].map(|index| FIGURES.map(|key| &versions[index][key])))
+    })
+    .await;
+    let new = &versions[1];
     assert!(
         new["p50Seconds"].as_f64().unwrap() > 0.019 && new["zones"] == json!(["zone-a"]),
         "{new}"
@@ -134,13 +140,13 @@ async fn status_sums_the_replicas_and_warns_of_placement(stage: &Stage<'_>) {
     assert_mentions(&text, "new sits on one node, node-1");
     assert_mentions(&text, "new has a Pending pod, new-2: no node has room");
 
-    let loads = [lodesman_testkit::Load::start(
+    let loads = [Load::start(
         stage.replicas[0].http_address(),
         &Request::get("/").host("shop.example.com"),
         1,
     )];
     let watching = stage.spawn("status shop --watch --window 300ms -o json");
-    lodesman_testkit::eventually("two lines with rates", async || {
+    eventually("two lines with rates", async || {
         watching.stdout().matches("\"isIdle\":false").count() > 1
     })
     .await;

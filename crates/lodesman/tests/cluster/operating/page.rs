@@ -3,7 +3,9 @@
 use std::{env, fs, path::Path};
 
 use lodesman_testkit::cluster;
-use lodesman_testkit::{Browser, Client, Port, Protocol, Request, eventually, tools};
+use lodesman_testkit::{
+    Browser, Client, Port, Protocol, Request, eventually, eventually_equals, tools,
+};
 use serde_json::json;
 
 use super::{Stage, finish, orders::place, version};
@@ -29,7 +31,7 @@ fn the_page_shows_a_release_and_explains_a_request() {
         let browser = Browser::open(&format!("http://{}/", port.address())).await;
         eventually("the release is shown", async || browser.text("tbody").await.contains("100%"))
             .await;
-        let loads = stage.load();
+        let loads = stage.load().await;
         stage.release("shift app new=25").await.success();
         eventually("the step is marked", async || {
             browser.text(".charts").await.contains("new 25%")
@@ -41,7 +43,8 @@ fn the_page_shows_a_release_and_explains_a_request() {
         })
         .await;
         finish(loads).await;
-        assert_mentions(&browser.text("#health").await, "Live, from 2 replicas");
+        let health = async || browser.text("#health").await;
+        eventually_equals("the page's health", "Live, from 2 replicas", health).await;
         assert_mentions(&browser.text(".release .warnings").await, MARKUP);
 
         the_keyboard_is_enough(&browser).await;

@@ -1,7 +1,7 @@
 //! `release run` under load.
 
 use lodesman_testkit::cluster::{self, POD_IP};
-use lodesman_testkit::{Backend, Request, eventually};
+use lodesman_testkit::{Backend, Lodesman, Process, Request, eventually};
 
 use super::{Stage, WEIGHTS, finish, replica, version};
 use crate::support::{assert_mentions, events_of};
@@ -23,7 +23,7 @@ fn a_run_promotes_a_healthy_version_and_rolls_back_a_bad_one() {
 async fn a_healthy_version_is_promoted_with_no_failed_request(stage: &Stage<'_>) {
     let new = cluster::echo("new");
     stage.offer(&new, &[]).await;
-    let loads = stage.load();
+    let loads = stage.load().await;
     assert_mentions(&stage.release(RUN).await.success(), "Step 3 of 3 passed");
     assert_eq!(stage.answering(&Request::get("/")).await, ["new"]);
     for report in finish(loads).await {
@@ -37,7 +37,8 @@ async fn a_healthy_version_is_promoted_with_no_failed_request(stage: &Stage<'_>)
 
 async fn a_bad_version_is_rolled_back_in_the_first_step(stage: &Stage<'_>) {
     let pages = cluster::echo("pages");
-    stage.cluster.api.apply(&pages).await;
+    stage.deploy(&pages).await;
+    let probes = pages.requests();
     let hidden = [("custom-http-errors", "500"), ("default-backend", "pages")];
     let hanging_up = Backend::named("new").on(POD_IP).script(async |_| {});
     for (new, annotations, evidence) in [
@@ -47,7 +48,7 @@ async fn a_bad_version_is_rolled_back_in_the_first_step(stage: &Stage<'_>) {
         (version("new", |_| (200, 400)), &[], "the limit is 300ms"),
     ] {
         stage.offer(&new, annotations).await;
-        let loads = stage.load();
+        let loads = stage.load().await;
         // The interval is far longer than a test may take: the rollback comes at once.
         let run = stage.release("run app new --interval 10m --max-p99 300ms").await;
         assert_eq!(run.status.code(), Some(1), "{run:?}");
@@ -56,7 +57,7 @@ async fn a_bad_version_is_rolled_back_in_the_first_step(stage: &Stage<'_>) {
         assert_eq!(stage.answering(&Request::get("/")).await, ["old"]);
         finish(loads).await;
     }
-    assert!(pages.requests() > 0);
+    assert!(pages.requests() > probes);
     let events = events_of(stage.cluster, "app").await;
     let warnings = events
         .iter()
@@ -70,8 +71,8 @@ async fn a_bad_version_is_rolled_back_in_the_first_step(stage: &Stage<'_>) {
 async fn without_traffic_it_waits_and_then_rolls_back(stage: &Stage<'_>) {
     let new = cluster::echo("new");
     stage.offer(&new, &[]).await;
-    let run = stage.release("run app new --interval 200ms --deadline 2s").await;
-    assert_mentions(&run.stdout, "no verdict within 2s; too few requests");
+    let run = stage.release("run app new --interval 200ms --deadline 1s").await;
+    assert_mentions(&run.stdout, "no verdict within 1s");
     assert_mentions(&run.failure(), "is waiting");
     assert_eq!(stage.annotation(WEIGHTS).await, "new: 0, old: 100");
 }
@@ -79,13 +80,15 @@ async fn without_traffic_it_waits_and_then_rolls_back(stage: &Stage<'_>) {
 async fn a_killed_run_resumes_and_an_edit_stops_one(stage: &Stage<'_>) {
     let new = cluster::echo("new");
     stage.offer(&new, &[]).await;
-    let (loads, run) = (
-        stage.load(),
-        stage.spawn("run app new --steps 10,50,100 --interval 2s --min-requests 10"),
-    );
+    let run = watched(stage, "--steps 10,50,100 --min-requests 10").await;
+    // Just enough for the first step, so the second lasts until the kill.
+    for replica in &stage.replicas {
+        send(replica, 50).await;
+    }
     eventually("the second step", async || run.stdout().contains("new 50%")).await;
     drop(run);
     assert_eq!(stage.annotation(WEIGHTS).await, "new: 50, old: 50");
+    let loads = stage.load().await;
     let resumed = stage.release(RUN).await.success();
     assert_mentions(&resumed, "Resuming an earlier run, at step 2");
     assert!(!resumed.contains("new 10%") && resumed.contains("promoted new"), "{resumed}");
@@ -105,9 +108,8 @@ async fn a_killed_run_resumes_and_an_edit_stops_one(stage: &Stage<'_>) {
 async fn a_replica_may_restart_in_the_middle(stage: &mut Stage<'_>) {
     let new = cluster::echo("new");
     stage.offer(&new, &[]).await;
-    let mut run = stage.spawn("run app new --steps 100 --interval 200ms --min-requests 60");
-    stage.all_answer(&Request::get("/"), "new").await;
-    stage.answering(&Request::get("/")).await;
+    let mut run = watched(stage, "--steps 100 --min-requests 60").await;
+    send(&stage.replicas[0], 40).await;
     drop(stage.replicas.pop());
     eventually("the run misses the replica", async || {
         run.stderr().contains("default/controller-1 cannot be asked")
@@ -115,6 +117,20 @@ async fn a_replica_may_restart_in_the_middle(stage: &mut Stage<'_>) {
     .await;
     stage.replicas.push(replica(stage.cluster, 1).await);
     // The first replica's requests are too few; the restarted one's must count from its start.
-    stage.answering(&Request::get("/")).await;
+    send(&stage.replicas[1], 20).await;
     assert!(run.exited().await.success(), "{}", run.stdout());
+}
+
+/// Starts a run, and returns once every replica follows its first step and it waits for requests.
+async fn watched(stage: &Stage<'_>, flags: &str) -> Process {
+    let run = stage.spawn(&format!("run app new --interval 200ms --deadline 10m {flags}"));
+    eventually("the run waits", async || run.stderr().contains("too few requests")).await;
+    run
+}
+
+async fn send(replica: &Lodesman, requests: usize) {
+    let mut client = replica.client().await;
+    for _ in 0..requests {
+        assert_eq!(client.send(&Request::get("/")).await.status, 200);
+    }
 }
