@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams};
 use lodesman_objects::{Diagnostic, Key, Name};
@@ -128,7 +128,17 @@ impl Leader {
                 _ => Ok(()),
             }
         };
-        stream::iter(stale).map(write).buffer_unordered(CONCURRENT_WRITES).try_collect().await
+        let mut writes = stream::iter(stale).map(write).buffer_unordered(CONCURRENT_WRITES);
+        let mut outcome = Ok(());
+        while let Some(result) = writes.next().await {
+            match result {
+                Ok(()) => {}
+                // One Ingress that is refused must not keep the addresses from the rest.
+                Err(error) if status_of(&error).is_some() => outcome = Err(error),
+                unreachable => return unreachable,
+            }
+        }
+        outcome
     }
 }
 

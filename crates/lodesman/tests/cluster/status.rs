@@ -1,7 +1,7 @@
 //! Which addresses go into `status.loadBalancer`, and when none do.
 
 use lodesman_testkit::cluster::{self, Cluster, Kubelet};
-use lodesman_testkit::{LodesmanBuilder, eventually_equals};
+use lodesman_testkit::{LodesmanBuilder, Request, eventually_equals};
 use serde_json::json;
 
 use crate::support::{
@@ -21,6 +21,7 @@ fn the_status_follows_its_source_and_is_never_cleared() {
         other_kinds_of_service_give_their_own_addresses(cluster).await;
         with_neither_flag_the_nodes_of_the_replicas_are_published(cluster).await;
         the_status_is_left_alone_when_told_to_or_when_there_is_no_address(cluster).await;
+        a_refused_status_holds_up_no_other(cluster).await;
         assert!(published(cluster, "theirs").await.is_empty());
     });
 }
@@ -98,6 +99,38 @@ async fn the_status_is_left_alone_when_told_to_or_when_there_is_no_address(clust
         assert_eq!(published(cluster, "ours").await, ["10.244.9.50"], "{flags:?}");
         assert!(published(cluster, "blank").await.is_empty(), "{flags:?}");
     }
+}
+
+async fn a_refused_status_holds_up_no_other(cluster: &Cluster) {
+    let object = |kind, spec| {
+        let version = "admissionregistration.k8s.io/v1";
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "frozen"}, "spec": spec})
+    };
+    let rule = json!({
+        "apiGroups": ["networking.k8s.io"], "apiVersions": ["v1"],
+        "operations": ["UPDATE"], "resources": ["ingresses/status"],
+    });
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "!request.name.startsWith('frozen')"}],
+    });
+    let binding = json!({"policyName": "frozen", "validationActions": ["Deny"]});
+    cluster.api.apply(&object("ValidatingAdmissionPolicy", policy)).await;
+    cluster.api.apply(&object("ValidatingAdmissionPolicyBinding", binding)).await;
+    for number in 0..40 {
+        cluster.api.apply(&site(&format!("frozen-{number}"))).await;
+    }
+    let rehearsal = Request::new("PATCH", &format!("{INGRESSES}/frozen-0/status?dryRun=All"))
+        .header("content-type", "application/merge-patch+json")
+        .body("{}");
+    let status = async || cluster.api.send(rehearsal.clone()).await.unwrap().status;
+    eventually_equals("the policy's answer", 422, status).await;
+
+    let proxy = lodesman(cluster).argument("--publish-status-address=10.244.9.6").start().await;
+    for name in ["ours", "newer", "blank"] {
+        becomes(cluster, name, &["10.244.9.6"]).await;
+    }
+    proxy.eventually_reports("cannot write an Ingress's status").await;
 }
 
 async fn publishes(cluster: &Cluster, builder: LodesmanBuilder, expected: &[&str]) {
