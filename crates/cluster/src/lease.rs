@@ -15,6 +15,9 @@ use crate::{
     client::{describe, status_of},
 };
 
+/// The exit waits for the Lease's release, so a long Lease must not lengthen that.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Debug)]
 pub struct Election {
     pub lease: Key,
@@ -101,14 +104,19 @@ impl Elector {
             return;
         }
         let name = &self.election.lease.name;
-        let release = async {
-            let mut lease = self.api.get(name).await.ok()?;
-            let spec = lease.spec.as_mut().filter(|spec| self.is_ours(spec))?;
+        let release = async || {
+            let mut lease = self.api.get(name).await?;
+            let Some(spec) = lease.spec.as_mut().filter(|spec| self.is_ours(spec)) else {
+                return Ok(());
+            };
             (spec.holder_identity, spec.lease_duration_seconds) = (None, Some(1));
-            self.api.replace(name, &PostParams::default(), &lease).await.ok()
+            self.api.replace(name, &PostParams::default(), &lease).await.map(drop)
         };
+        // A renewal that was cut off may still land between the read and the write.
+        let releasing =
+            async { while release().await.is_err_and(|error| status_of(&error) == Some(409)) {} };
         // If this fails, the Lease runs out by itself.
-        drop(timeout(self.election.retry_period, release).await);
+        drop(timeout(self.election.renew_deadline.min(RELEASE_PATIENCE), releasing).await);
     }
 
     /// `None` when it is not known who holds it.
