@@ -98,7 +98,10 @@ fn side_by_side_it_takes_nothing_from_the_old_controller_until_told_to() {
             ])
             .await;
 
-        release.helm("upgrade", &["--take-ownership", "--force-conflicts", NO_GRACE]).await;
+        let is_helm_3 = release.cluster.helm(&["version", "--short"]).await.starts_with("v3.");
+        let mut adopt = vec!["--take-ownership", NO_GRACE];
+        adopt.extend((!is_helm_3).then_some("--force-conflicts"));
+        release.helm("upgrade", &adopt).await;
         assert_eq!(
             release.labelled("ingressclasses").await,
             "ingressclass.networking.k8s.io/nginx"

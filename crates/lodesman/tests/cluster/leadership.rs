@@ -17,24 +17,25 @@ fn another_replica_takes_over_and_repeats_no_diagnostic() {
         let flawed = site("flawed").annotation("ssl-redirct", "false");
         cluster.api.apply(&flawed.clone().annotation("proxy-body-size", "huge")).await;
 
-        let first = replica(cluster, "first", "10.244.9.1", "5s").await;
-        eventually("the first replica leads", async || leads(&first).await).await;
         // Its Lease outlasts every deadline here, so only a release lets another take over.
-        let mut second = replica(cluster, "second", "10.244.9.2", "40s").await;
-        assert_eq!(holder(cluster).await, "first");
-        assert!(!leads(&second).await);
+        let mut first = replica(cluster, "first", "10.244.9.1", "10m").await;
+        takes_over(cluster, &first, "first", "10.244.9.1").await;
+        let second = replica(cluster, "second", "10.244.9.2", "5s").await;
         for proxy in [&first, &second] {
             assert_eq!(proxy.send(&visit("flawed")).await.outcome(), "app");
         }
         each_diagnostic_shows_once(cluster).await;
+        assert_eq!(holder(cluster).await, "first");
+        assert!(!leads(&second).await);
         assert_eq!(published(cluster, "flawed").await, ["10.244.9.1"]);
 
-        drop(first);
+        assert_eq!(first.stop().await.code(), Some(0));
         takes_over(cluster, &second, "second", "10.244.9.2").await;
         each_diagnostic_shows_once(cluster).await;
 
-        let third = replica(cluster, "third", "10.244.9.3", "5s").await;
-        assert_eq!(second.stop().await.code(), Some(0));
+        // A replica that is killed releases nothing, so its Lease has to run out.
+        let third = replica(cluster, "third", "10.244.9.3", "15s").await;
+        drop(second);
         takes_over(cluster, &third, "third", "10.244.9.3").await;
         cluster.kubectl(&["label", "ingress/flawed", "edited=yes"]).await;
         each_diagnostic_shows_once(cluster).await;
@@ -59,8 +60,8 @@ async fn replica(cluster: &Cluster, name: &str, address: &str, ttl: &str) -> Lod
 }
 
 async fn takes_over(cluster: &Cluster, proxy: &Lodesman, name: &str, address: &str) {
-    eventually_equals("the holder of the Lease", name, async || holder(cluster).await).await;
     eventually("its metric says that it leads", async || leads(proxy).await).await;
+    assert_eq!(holder(cluster).await, name);
     eventually_equals("the status", [address], async || published(cluster, "flawed").await).await;
 }
 

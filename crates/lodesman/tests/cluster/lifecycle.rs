@@ -17,7 +17,8 @@ fn it_starts_and_stops_as_a_pod_does() {
         cluster.api.apply(&site("shop")).await;
         an_existing_deployments_arguments_start(cluster).await;
         a_service_account_is_enough_once_it_has_rights(cluster).await;
-        sigterm_turns_unready_serves_on_and_then_drains(cluster).await;
+        sigterm_turns_unready_and_serves_on(cluster).await;
+        it_drains_once_the_grace_period_is_over(cluster).await;
         draining_ends_at_its_deadline(cluster).await;
     });
 }
@@ -68,26 +69,31 @@ async fn a_service_account_is_enough_once_it_has_rights(cluster: &Cluster) {
     assert_eq!(proxy.send(&visit("shop")).await.outcome(), "app");
 }
 
-async fn sigterm_turns_unready_serves_on_and_then_drains(cluster: &Cluster) {
-    let (slow, mut accepted) = Backend::named("slow").on(POD_IP).manual();
-    cluster.api.apply(&slow).await;
-    cluster.api.apply(&Ingress::to("slow")).await;
-    let mut proxy = lodesman(cluster).argument("--shutdown-grace-period=6").start().await;
-    let mut client = proxy.client().await;
-    let in_flight = tokio::spawn(async move { client.send(&Request::get("/")).await });
-    let mut backend = accepted.next_request().await;
-
-    let signalled = Instant::now();
+async fn sigterm_turns_unready_and_serves_on(cluster: &Cluster) {
+    let mut proxy = lodesman(cluster).argument("--shutdown-grace-period=600").start().await;
     proxy.process.terminate();
     eventually_equals("readiness", 503, async || readiness(&proxy).await).await;
     assert_eq!(proxy.probe("/healthz").await.unwrap().status, 200);
     // Balancers send new connections for a while yet, and those must see the latest routes.
     cluster.api.apply(&site("late")).await;
     proxy.eventually_answers(&visit("late"), "app").await;
+    assert_eq!(proxy.stop().await.code(), Some(0), "a second signal ends the wait");
+}
 
+async fn it_drains_once_the_grace_period_is_over(cluster: &Cluster) {
+    let (slow, mut accepted) = Backend::named("slow").on(POD_IP).manual();
+    cluster.api.apply(&slow).await;
+    cluster.api.apply(&Ingress::to("slow")).await;
+    let mut proxy = lodesman(cluster).argument("--shutdown-grace-period=1").start().await;
+    let mut client = proxy.client().await;
+    let in_flight = tokio::spawn(async move { client.send(&Request::get("/")).await });
+    let mut backend = accepted.next_request().await;
+
+    let signalled = Instant::now();
+    proxy.process.terminate();
     let refuses = async || TcpStream::connect(proxy.http_address()).await.is_err();
     eventually("new connections are refused", refuses).await;
-    assert!(signalled.elapsed() >= Duration::from_secs(6), "the grace period was cut short");
+    assert!(signalled.elapsed() >= Duration::from_secs(1), "the grace period was cut short");
     backend.send("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok").await;
     assert_eq!(in_flight.await.unwrap().text(), "ok");
     assert_eq!(proxy.process.exited().await.code(), Some(0));

@@ -28,7 +28,10 @@ fn traffic_goes_on_without_the_api_server_and_catches_up_afterwards() {
         cluster.delete_from_etcd("/registry/ingress/default/doomed").await;
         let mut latecomer = lodesman(cluster).arguments(flags).spawn();
         latecomer.process.listening_on(latecomer.healthz_address()).await;
-        load.advance(2000).await;
+        for replica in [&proxy, &latecomer] {
+            replica.eventually_reports("cannot watch ingresses").await;
+        }
+        load.advance(200).await;
         assert_eq!(proxy.probe("/readyz").await.unwrap().status, 200);
         assert_eq!(proxy.send(&visit("doomed")).await.outcome(), "app");
         assert_eq!(presented(proxy.https_address(), &host).await, first.der());

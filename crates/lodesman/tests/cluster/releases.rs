@@ -59,13 +59,20 @@ async fn a_rolling_update_replaces_every_pod_under_load(cluster: &Cluster, proxy
     load.advance(100).await;
     cluster.kubectl(&["set", "image", "deployment/old", "web=web:1.1"]).await;
     cluster.kubectl(&["rollout", "status", "deployment/old"]).await;
-    let replaced = async || pods_of(cluster, "old").await.is_disjoint(&before);
-    eventually("the former pods are gone", replaced).await;
+    let after = &pods_of(cluster, "old").await - &before;
+    // While they terminate they still answer, so only the proxy can keep requests from them.
+    let answering = async || BTreeSet::from_iter(outcomes(proxy, &Request::get("/")).await);
+    eventually_equals("the pods that answer", after.clone(), answering).await;
+    load.advance(200).await;
+    for pod in &before {
+        let stop = format!("/api/v1/namespaces/default/pods/{pod}?gracePeriodSeconds=1");
+        assert_eq!(cluster.api.send(Request::new("DELETE", &stop)).await.unwrap().status, 200);
+    }
+    eventually_equals("the pods", after.clone(), async || pods_of(cluster, "old").await).await;
     load.advance(200).await;
 
     let report = load.finish().await;
     assert!(report.failures.is_empty(), "{report:?}");
-    let after = pods_of(cluster, "old").await;
     assert_eq!(report.served.into_keys().collect::<BTreeSet<_>>(), &before | &after);
 }
 

@@ -7,7 +7,13 @@ spec:
   template:
     metadata: {labels: {app: old}}
     spec:
-      containers: [{name: web, image: "web:1", ports: [{name: http, containerPort: 8080}]}]
+      # A replaced pod serves until the test stops it.
+      terminationGracePeriodSeconds: 600
+      containers:
+        - name: web
+          image: web:1
+          ports: [{name: http, containerPort: 8080}]
+          lifecycle: {preStop: {sleep: {seconds: 600}}}
 ---
 apiVersion: apps/v1
 kind: Deployment

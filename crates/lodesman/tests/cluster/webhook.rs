@@ -27,7 +27,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
             .arguments(["--configmap", ConfigMap::REFERENCE])
             .start()
             .await;
-        register(cluster, &port, &first).await;
+        register(cluster, &port, "first.example.com", &first).await;
 
         an_error_is_refused_in_the_words_of_check(cluster).await;
         a_refused_edit_leaves_the_route_serving(cluster, &proxy).await;
@@ -44,7 +44,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
         fs::write(&key, renewed.key_pem()).unwrap();
         let reloaded = async || presented(port.address(), "127.0.0.1").await == renewed.der();
         eventually("the renewed certificate", reloaded).await;
-        register(cluster, &port, &renewed).await;
+        register(cluster, &port, "renewed.example.com", &renewed).await;
         apply(cluster, &site("after-renewal"), &[]).await.success();
     });
 }
@@ -129,12 +129,12 @@ async fn apply(cluster: &Cluster, ingress: &Ingress, flags: &[&str]) -> Output {
 }
 
 /// Returns once the API server calls the webhook, trusting only `certificate`.
-async fn register(cluster: &Cluster, port: &Port, certificate: &Certificate) {
+async fn register(cluster: &Cluster, port: &Port, name: &str, certificate: &Certificate) {
     let configuration = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": "lodesman"},
         "webhooks": [{
-            "name": "validate.example.com", "admissionReviewVersions": ["v1"],
+            "name": name, "admissionReviewVersions": ["v1"],
             "sideEffects": "None", "failurePolicy": "Fail",
             "clientConfig": {
                 "url": format!("https://{}/networking/v1/ingresses", port.address()),
@@ -149,7 +149,7 @@ async fn register(cluster: &Cluster, port: &Port, certificate: &Certificate) {
     cluster.api.apply(&configuration).await;
     eventually("the webhook is called", async || {
         let output = apply(cluster, &broken("probe"), &["--dry-run=server"]).await;
-        output.stderr.contains("denied the request")
+        output.stderr.contains(&format!("{name:?} denied the request"))
     })
     .await;
 }

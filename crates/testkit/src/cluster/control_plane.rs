@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::api::{ADDRESS, ADMIN_TOKEN, Api};
 use crate::{Certificate, Client, DEADLINE, Process, Protocol, Request, tools};
@@ -53,7 +53,9 @@ impl ControlPlane {
         let server = self.api_server.insert(Process::spawn(command.env("GOGC", "400")));
         let (api, started) = (Api::default(), Instant::now());
         for path in ["/readyz", "/api/v1/namespaces/default"] {
-            while !api.send(Request::get(path)).await.is_ok_and(|reply| reply.status == 200) {
+            // It listens long before it answers a handshake.
+            let ask = async || timeout(DEADLINE / 2, api.send(Request::get(path))).await;
+            while !matches!(ask().await, Ok(Ok(reply)) if reply.status == 200) {
                 assert!(server.is_running(), "kube-apiserver exited");
                 assert!(started.elapsed() < 4 * DEADLINE, "kube-apiserver never served {path}");
                 sleep(Duration::from_millis(100)).await;
@@ -96,7 +98,7 @@ impl ControlPlane {
 
 const ETCD: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 2379);
 
-const API_SERVER_FLAGS: [&str; 11] = [
+const API_SERVER_FLAGS: [&str; 12] = [
     "--advertise-address=10.244.0.1",
     "--service-cluster-ip-range=10.96.0.0/16",
     "--tls-cert-file=api.crt",
@@ -110,4 +112,6 @@ const API_SERVER_FLAGS: [&str; 11] = [
     "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
     // With no kube-proxy, a webhook's Service must be resolved to its endpoints.
     "--enable-aggregator-routing",
+    // Otherwise it is ready while its caches still answer lists with 429.
+    "--feature-gates=WatchCacheInitializationPostStartHook=true",
 ];

@@ -11,8 +11,8 @@ use super::api::{Api, with_body};
 use crate::{Backend, Request};
 
 /// Gives each bound pod an address, serves an [`Echo`](crate::Echo) named after the pod on each of
-/// its `containerPort`s, and marks it ready. A deleted pod serves on for two seconds, as it would
-/// with a `preStop` sleep, or for its grace period if that is shorter.
+/// its `containerPort`s, and marks it ready. A deleted pod serves on for its `preStop` sleep,
+/// or else two seconds, but no longer than its grace period.
 pub struct Kubelet(AbortHandle);
 
 impl Kubelet {
@@ -41,7 +41,7 @@ impl Drop for Kubelet {
 }
 
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 1, 1);
-const PRE_STOP: Duration = Duration::from_secs(2);
+const STOPPING_SECONDS: u64 = 2;
 
 struct Pods {
     api: Api,
@@ -96,7 +96,8 @@ impl Running {
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
         if let Some(grace) = metadata["deletionGracePeriodSeconds"].as_u64() {
             let since = self.stopping_since.get_or_insert_with(Instant::now);
-            if since.elapsed() < PRE_STOP.min(Duration::from_secs(grace)) {
+            let sleep = &pod["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"];
+            if since.elapsed().as_secs() < sleep.as_u64().unwrap_or(STOPPING_SECONDS).min(grace) {
                 return None;
             }
             self.servers.clear();

@@ -26,6 +26,7 @@ pub static IS_FAULTY: AtomicBool = AtomicBool::new(false);
 
 /// What a survey files other answers than 2xx under.
 const FAILED: &str = "failed";
+/// Fewer than the run's steps need together, so that it meets the fault on a machine of any speed.
 const SOUND_REQUESTS: u64 = 60;
 const VISITS_AT_ONCE: usize = 10;
 const VISIT_PAUSE: Duration = Duration::from_millis(20);

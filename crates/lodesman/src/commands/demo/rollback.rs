@@ -32,7 +32,7 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
         "\n{BOLD}A faulty version, rolled back by itself{BOLD:#}\n\
          v2 is back with a bug: it copes with a little traffic, and fails once it gets more.\n\
          The proxy sees every response, so one command can judge it:\n\n   \
-         {DIM}lodesman release run shop v2 --steps 5,25,50,100 --interval 1s --min-requests 10{DIM:#}\n\n"
+         {DIM}lodesman release run shop v2 --steps 5,25,50,100 --interval 1s --min-requests 20{DIM:#}\n\n"
     ))?;
     let failures = Arc::new(AtomicU64::new(0));
     IS_FAULTY.store(true, Ordering::Relaxed);
@@ -42,7 +42,7 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
         operator: Operator { site, ingress: "shop", is_forced: false, patience },
         service: "v2".into(),
         steps: STEPS.map(Percent::whole).into(),
-        limits: Limits { max_error_rate: 0.01, max_p99: None, min_requests: 10 },
+        limits: Limits { max_error_rate: 0.01, max_p99: None, min_requests: 20 },
         pace: Pace { interval: Duration::from_secs(1), deadline: patience },
     };
     let mut display = Display::new(&run, "   ");

@@ -27,12 +27,12 @@ fn installed_without_the_ingress_it_places_and_preempts_and_may_do_no_more() {
         assert_eq!(release.labelled("ingressclasses,validatingwebhookconfigurations").await, "");
         let replica = release.admitted_pod(2).await;
         let container = Container::start(cluster, &replica).await;
-        let holder = cluster.api.get(LEASE).await["spec"]["holderIdentity"].take();
-        let name = replica["metadata"]["name"].as_str().unwrap();
-        assert!(holder.as_str().unwrap().starts_with(name), "{holder}");
 
         cluster.api.create(&pod("first", "small")).await;
         assert_eq!(node_of(cluster, "first").await, "small");
+        let holder = cluster.api.get(LEASE).await["spec"]["holderIdentity"].take();
+        let name = replica["metadata"]["name"].as_str().unwrap();
+        assert!(holder.as_str().unwrap().starts_with(name), "{holder}");
         let instance = event(cluster, "first", "Scheduled").await["reportingInstance"].take();
         assert_eq!(instance, format!("lodesman-{name}"));
         a_repeated_failure_is_a_series_and_no_new_status(cluster).await;
