@@ -232,6 +232,16 @@ mod tests {
             (r"^\Qa.$\E$", "a.$", true),
             (r"^\Qa.", "ab", false),
             (r"^\<a\h\>", "<a >", true),
+            (r"^[\w-.]+$", "a-1.b", true),
+            (r"^(?!b)[.-\d]+$", "1-.", true),
+            (r"^[.-\d]$", "/", false),
+            ("^[[:digit:]-z]$", "a", false),
+            ("^[a-c-z]$", "m", false),
+            ("^[+--]+$", "+,-", true),
+            ("^[--/]+$", "-./", true),
+            ("^[a-z--]+$", "a-", true),
+            ("^[a-zé]+$", "café", true),
+            ("^(?!a)[一-龥]+$", "中文", true),
         ] {
             assert_eq!(matches(source, text.as_bytes()), Ok(expected), "{source} on {text:?}");
         }

@@ -4,53 +4,83 @@
 pub(super) fn respell(source: &str, end: &str) -> String {
     let mut spelt = String::with_capacity(source.len());
     let mut rest = source;
-    // Inside a class, where its members begin in `spelt`.
-    let mut class = None;
-    while let Some(first) = rest.chars().next() {
-        let after = &rest[first.len_utf8()..];
-        let mut length = first.len_utf8();
-        match (first, class) {
-            ('\\', _) if after.starts_with('Q') => {
-                let text = after[1..].split("\\E").next().unwrap_or_default();
-                spelt += &regex::escape(text);
-                length = rest.len().min(text.len() + 4);
-            }
-            ('\\', _) => {
-                length += after.chars().next().map_or(0, char::len_utf8);
-                spelt += match &rest[..length] {
-                    r"\Z" if class.is_none() => end,
-                    r"\h" => r"[ \t]",
-                    r"\<" => "<",
-                    r"\>" => ">",
-                    escape => escape,
-                };
-            }
-            ('$', None) => spelt += end,
-            ('[', None) => {
-                length += usize::from(after.starts_with('^'));
-                spelt += &rest[..length];
-                class = Some(spelt.len());
-            }
-            ('[', Some(_)) if let Some(name) = named_class(rest) => {
-                spelt += name;
-                length = name.len();
-            }
-            (']', Some(start)) if spelt.len() > start => {
-                spelt.push(']');
-                class = None;
-            }
-            // In Rust these nest classes, or combine them.
-            ('[' | ']' | '&' | '~', Some(_)) => spelt.extend(['\\', first]),
-            _ => spelt.push(first),
+    while let Some(token) = take_token(&mut rest) {
+        match token {
+            "$" | r"\Z" => spelt += end,
+            "[" => class(&mut rest, &mut spelt),
+            _ => spelt += &respell_escape(token),
         }
-        rest = &rest[length..];
     }
     spelt
 }
 
-/// The `[:alpha:]` that `text` starts with.
-fn named_class(text: &str) -> Option<&str> {
-    let (name, _) = text.strip_prefix("[:")?.split_once(":]")?;
-    let is_name = name.trim_start_matches('^').bytes().all(|byte| byte.is_ascii_lowercase());
-    is_name.then(|| &text[..name.len() + 4])
+/// What follows a `[`, up to its `]`.
+fn class(rest: &mut &str, spelt: &mut String) {
+    let members = rest.strip_prefix('^');
+    *spelt += if members.is_some() { "[^" } else { "[" };
+    *rest = members.unwrap_or(rest);
+    let first = spelt.len();
+    let (mut can_start_range, mut is_in_range) = (false, false);
+    while let Some(token) = take_member(rest) {
+        let can_end_range = |next| next != "]" && !is_set(next);
+        match token {
+            "]" if spelt.len() > first => return spelt.push(']'),
+            // Any other hyphen is itself, as in `[\w-.]`.
+            "-" if can_start_range && take_member(&mut &**rest).is_some_and(can_end_range) => {
+                spelt.push('-');
+                (can_start_range, is_in_range) = (false, true);
+                continue;
+            }
+            // In Rust these nest classes, or combine them.
+            "[" | "]" | "&" | "~" | "-" => spelt.extend(["\\", token]),
+            // A class matches one byte.
+            _ if !token.is_ascii() => spelt.extend(token.bytes().map(|it| format!(r"\x{it:02X}"))),
+            _ => *spelt += &respell_escape(token),
+        }
+        (can_start_range, is_in_range) = (!is_in_range && !is_set(token), false);
+    }
+}
+
+fn respell_escape(token: &str) -> String {
+    match token {
+        r"\h" => r"[ \t]".into(),
+        r"\<" | r"\>" => token[1..].into(),
+        _ => match token.strip_prefix(r"\Q") {
+            Some(text) => regex::escape(text.strip_suffix(r"\E").unwrap_or(text)),
+            None => token.into(),
+        },
+    }
+}
+
+/// A character, an escape, or all from `\Q` to `\E`.
+fn take_token<'s>(rest: &mut &'s str) -> Option<&'s str> {
+    let mut characters = rest.chars();
+    let length = match (characters.next()?, characters.next()) {
+        ('\\', Some('Q')) => rest.find(r"\E").map_or(rest.len(), |at| at + 2),
+        ('\\', Some(escaped)) => 1 + escaped.len_utf8(),
+        (first, _) => first.len_utf8(),
+    };
+    Some(take(rest, length))
+}
+
+/// Likewise, or a `[:alpha:]`.
+fn take_member<'s>(rest: &mut &'s str) -> Option<&'s str> {
+    let is_name =
+        |name: &str| name.trim_start_matches('^').bytes().all(|it| it.is_ascii_lowercase());
+    match rest.strip_prefix("[:").and_then(|after| after.split_once(":]")) {
+        Some((name, _)) if is_name(name) => Some(take(rest, name.len() + 4)),
+        _ => take_token(rest),
+    }
+}
+
+fn take<'s>(rest: &mut &'s str, length: usize) -> &'s str {
+    let (token, after) = rest.split_at(length);
+    *rest = after;
+    token
+}
+
+/// Whether a member of a class stands for several characters.
+fn is_set(token: &str) -> bool {
+    token.starts_with("[:")
+        || matches!(token, r"\d" | r"\D" | r"\w" | r"\W" | r"\s" | r"\S" | r"\h")
 }
