@@ -16,7 +16,7 @@ async fn a_cookie_leads_to_its_pod_on_every_replica_and_is_set_once() {
         let ingress = sticky(Ingress::to("app")).annotation("affinity-mode", mode);
         let start = || lodesman().with(&service(&pods)).with(&ingress).start();
         let (proxy, other) = tokio::join!(start(), start());
-        let sessions = sessions(&proxy, 40).await;
+        let sessions = sessions(&proxy, 60).await;
         assert_eq!(sessions.iter().map(|(pod, _)| pod).collect::<BTreeSet<_>>().len(), 3);
         for (pod, cookie) in &sessions {
             for replica in [&proxy, &other] {
@@ -46,7 +46,9 @@ async fn a_new_pod_takes_sessions_only_when_balanced_and_a_lost_pod_moves_only_i
 
 #[tokio::test]
 async fn a_failing_pod_keeps_its_sessions_unless_they_change_on_failure() {
-    let [kept, lost] = pods();
+    // No other test may take the lost pod's port.
+    let port = Port::reserve();
+    let (kept, lost) = (Backend::echo("pod0"), Backend::named("pod1").port(port.number()).echo());
     let both = Service::new("app").endpoint(kept.address()).endpoint(lost.address());
     let changing =
         sticky(on_host("changing")).annotation("session-cookie-change-on-failure", "true");

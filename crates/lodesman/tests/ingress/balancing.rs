@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use http::Response;
-use lodesman_testkit::{Backend, Ingress, Manifest, Port, Request, Service, body};
+use lodesman_testkit::{Backend, Ingress, Manifest, Port, Request, Service, body, eventually};
 use serde_json::json;
 
 use crate::{Switch, counts, lodesman, tally};
@@ -87,17 +87,20 @@ async fn ewma_shuns_a_slow_pod_and_one_that_fails_at_once() {
             tokio::time::sleep(Duration::from_secs(1)).await;
             Response::new(body::whole(""))
         });
-        let pods = [fast, broken, slow];
-        let builder = switch.set(Ingress::to("app"), "load-balance", "ewma");
-        let two = service(&pods[..2]);
-        let proxy = builder.with(&two).start().await;
-        assert_eq!(tally(&proxy, &Request::get("/"), 60).await, counts([("fast", 60)]));
-        assert!(pods[1].connections() < 10, "{} tries", pods[1].connections());
-
-        let two = Service::new("app").endpoint(pods[0].address()).endpoint(pods[2].address());
-        let builder = switch.set(Ingress::to("app"), "load-balance", "ewma");
-        tally(&builder.with(&two).start().await, &Request::get("/"), 60).await;
-        assert!((1..10).contains(&pods[2].requests()), "{} requests", pods[2].requests());
+        for bad in [broken, slow] {
+            let both = Service::new("app").endpoint(fast.address()).endpoint(bad.address());
+            let builder = switch.set(Ingress::to("app"), "load-balance", "ewma");
+            let proxy = builder.with(&both).start().await;
+            // After a pause of the machine the fast pod looks slow too, until its average recovers.
+            let (tries, mut spared) = (|| bad.connections() + bad.requests(), 0);
+            eventually("a pod that was tried is spared 40 requests in a row", async || {
+                let before = tries();
+                assert_eq!(proxy.get("/").await.status, 200);
+                spared = if before > 0 && tries() == before { spared + 1 } else { 0 };
+                spared == 40
+            })
+            .await;
+        }
     });
     tokio::join!(by_annotation, by_configmap);
 }

@@ -96,13 +96,18 @@ async fn metrics_and_the_log_show_what_the_chosen_service_answered() {
     for (host, status) in [("a", "500"), ("a", "404"), ("down", "200")] {
         assert_eq!(proxy.send(&to(host).header("x-status", status)).await.outcome(), "pages");
     }
-    assert_eq!(proxy.access_log(3).await[0], format!("200 500 {}", app.address()));
+    let log = proxy.access_log(3).await;
+    assert!(log.contains(&format!("200 500 {}", app.address())), "{log:?}");
     for (service, expected) in [("app", (2.0, 1.0)), ("down", (1.0, 1.0)), ("pages", (0.0, 0.0))] {
         eventually_counts(&proxy, service, expected).await;
     }
-    let metrics = proxy.metrics().await;
-    let count = |status| metrics.sum("nginx_ingress_controller_requests", &[("status", status)]);
-    assert_eq!(["200", "404", "500", "502"].map(count), [0.0, 1.0, 1.0, 1.0]);
+    let by_status = async || {
+        let metrics = proxy.metrics().await;
+        let count =
+            |status| metrics.sum("nginx_ingress_controller_requests", &[("status", status)]);
+        ["200", "404", "500", "502"].map(count)
+    };
+    eventually_equals("requests by status", [0.0, 1.0, 1.0, 1.0], by_status).await;
 }
 
 #[tokio::test]
