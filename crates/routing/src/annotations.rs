@@ -28,10 +28,12 @@ pub struct Declaration<T> {
     /// It only sizes a buffer of nginx's: its value is checked, and changes nothing.
     pub is_inert: bool,
     pub guards: Closes,
+    /// The annotation without which it does nothing, or empty.
+    pub(crate) needs: &'static str,
     pub(crate) parse: Parser<T>,
 }
 
-type Parser<T> = fn(&mut T, &str) -> Result<(), Invalid>;
+pub(crate) type Parser<T> = fn(&mut T, &str) -> Result<(), Invalid>;
 
 /// ingress-nginx's rating of the harm that an Ingress's author can do with an annotation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,6 +90,7 @@ pub(crate) const fn declare<T>(
         is_also_key: false,
         is_inert: false,
         guards: Closes::Nothing,
+        needs: "",
         parse,
     }
 }
@@ -107,6 +110,10 @@ impl<T> Declaration<T> {
 
     pub(crate) const fn inert(self) -> Self {
         Self { is_inert: true, ..self }
+    }
+
+    pub(crate) const fn needs(self, needs: &'static str) -> Self {
+        Self { needs, ..self }
     }
 
     /// A bad value closes the route.

@@ -57,6 +57,8 @@ pub struct Member {
 pub(crate) struct Rule {
     /// The member that the rule was written for. While it is not ready, the rule does not match.
     pub owner: usize,
+    /// A canary's `never`, which holds all the same, as it leads away from its owner.
+    is_opt_out: bool,
     pub condition: Condition,
     then: Draw,
 }
@@ -87,7 +89,9 @@ impl Release {
     /// The rule that decides for this request, if any, and the draw that follows.
     pub fn draw_for(&self, request: &RequestHead) -> Result<(Option<&Rule>, &Draw), StepLimit> {
         for rule in &self.rules {
-            if rule.condition.holds(request)? && self.members[rule.owner].is_ready() {
+            if rule.condition.holds(request)?
+                && (rule.is_opt_out || self.members[rule.owner].is_ready())
+            {
                 return Ok((Some(rule), &rule.then));
             }
         }

@@ -28,6 +28,8 @@ pub struct Origin {
     pub(crate) trusts_headers: bool,
     /// A PROXY protocol header counts.
     pub(crate) trusts_connection: bool,
+    /// So does a header with `_` in its name.
+    pub(crate) allows_underscores: bool,
     /// A backend's `X-Accel-Redirect` asked for it, so `internal` routes take it.
     pub is_internal: bool,
 }
@@ -147,6 +149,17 @@ impl<'r> RequestHead<'r> {
             value.to_mut().extend_from_slice(line.as_bytes());
         }
         Some(value)
+    }
+
+    /// Likewise for a rule or a variable, whose `name` also stands for spellings with `_`.
+    pub(crate) fn header_as_named(&self, name: &HeaderName) -> Option<Cow<'r, [u8]>> {
+        let with_hyphens = |byte| if byte == b'_' { b'-' } else { byte };
+        let is_spelling =
+            |sent: &&HeaderName| sent.as_str().bytes().map(with_hyphens).eq(name.as_str().bytes());
+        self.header(name).or_else(|| {
+            let mut sent = self.origin.allows_underscores.then(|| self.headers.keys())?;
+            self.header(sent.find(is_spelling)?)
+        })
     }
 
     /// The first cookie of this name, in any case, over all `Cookie` lines.

@@ -3,6 +3,7 @@
 mod aliases;
 mod audit;
 mod backends;
+mod canaries;
 mod certificates;
 mod class;
 mod departures;

@@ -84,7 +84,8 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "Rules for the request to `auth-url`.",
         |policy, text| set(&mut policy.snippets.texts[2], Ok(Name::from(text))),
     )
-    .risk(Critical),
+    .risk(Critical)
+    .needs("auth-url"),
 ];
 
 pub(crate) static KEYS: &[Declaration<Settings>] = &[

@@ -29,6 +29,7 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         ("enable-opentelemetry", "true", "differs"),
         ("service-weight", "app: 1", "differs"),
         (snippet, "keepalive_timeout 5;", "differs"),
+        (snippet, "set $limit_rate 1k;", "differs"),
         ("server-snippet", "location /metrics { deny all; }", "differs"),
         (snippet, "sub_filter a b;", "blocked"),
         ("modsecurity-snippet", "SecRuleEngine On", "blocked"),
@@ -46,10 +47,10 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         assert_eq!(found["verdict"], case.2, "{case:?}: {found:#}");
         assert_eq!(found["reasons"] == json!([]), case.2 == "same", "{case:?}");
     }
-    let annotations = json!({"supported": 20, "noOp": 2, "unsupported": 2, "unknown": 1});
+    let annotations = json!({"supported": 21, "noOp": 2, "unsupported": 2, "unknown": 1});
     assert_eq!(outcome["summary"]["annotations"], annotations);
     let verdicts = ["same", "differs", "blocked"].map(|key| outcome["summary"][key].clone());
-    assert_eq!(verdicts, [10, 9, 6]);
+    assert_eq!(verdicts, [10, 10, 6]);
 }
 
 #[test]

@@ -51,6 +51,21 @@ async fn a_cookie_beats_a_header_which_beats_a_query_in_either_protocol() {
 }
 
 #[tokio::test]
+async fn rules_and_variables_read_a_header_with_underscores_once_those_are_enabled() {
+    let (old, new) = (Backend::echo("old"), Backend::echo("new"));
+    let ingress = (release("").annotation("service-match", r#"new: header("user_id", "7")"#))
+        .annotation("upstream-vhost", "user$http_user_id");
+    for (is_enabled, expected) in [("true", ("new", "user7")), ("false", ("old", "user"))] {
+        let builder = lodesman().with(&old).with(&new).with(&ingress);
+        let proxy = builder.setting("enable-underscores-in-headers", is_enabled).start().await;
+        let echo = proxy.send(&Request::get("/").header("User_ID", "7")).await.echo();
+        assert_eq!((&*echo.service, echo.host.as_deref().unwrap()), expected);
+        let both = Request::get("/").header("user_id", "8").header("user-id", "7");
+        assert_eq!(proxy.send(&both).await.outcome(), "new");
+    }
+}
+
+#[tokio::test]
 async fn a_client_that_alternates_page_and_asset_is_not_locked_to_a_version() {
     let (old, new) = (Backend::echo("old"), Backend::echo("new"));
     let proxy = lodesman().with(&old).with(&new).with(&release("new: 1, old: 1")).start().await;

@@ -7,6 +7,12 @@ const PATH: Annotations = &[("proxy-cookie-path", "/app/ /")];
 const MOVED: Annotations =
     &[("proxy-redirect-from", "http://inner:8080/"), ("proxy-redirect-to", "https://$host/app/")];
 const SNIPPET: &str = r#"proxy_cookie_path /a /b; proxy_cookie_path / "/; Secure";"#;
+const REDIRECTS: Annotations = &[
+    MOVED[0],
+    MOVED[1],
+    ("configuration-snippet", "proxy_redirect ~/a$ /b; proxy_redirect http://pod/ https://$host/;"),
+];
+const OFF: Annotations = &[MOVED[0], MOVED[1], ("configuration-snippet", "proxy_redirect off;")];
 
 /// The annotations, a backend's header, and what the client gets. `HOST` is the case's own.
 const CASES: &[(Annotations, &str, &str, &str)] = &[
@@ -52,6 +58,10 @@ const CASES: &[(Annotations, &str, &str, &str)] = &[
         "https://out/b%2Fc?d",
     ),
     (&[("proxy-redirect-from", "http://")], "location", "http://inner/", "http://inner/"),
+    (REDIRECTS, "location", "http://inner:8080/a", "http://HOST/b"),
+    (REDIRECTS, "location", "http://pod/c", "https://HOST/c"),
+    (REDIRECTS, "location", "http://inner:8080/c", "https://HOST/app/c"),
+    (OFF, "location", "http://inner:8080/c", "http://inner:8080/c"),
     (&[], "location", "/in", "/in"),
 ];
 

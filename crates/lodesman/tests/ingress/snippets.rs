@@ -1,11 +1,12 @@
 //! Each directive that a snippet may hold. `differential` compares their interplay with nginx's.
 
-use std::future::pending;
+use std::{future::pending, time::Duration};
 
 use lodesman_testkit::{
     Backend, DEADLINE, Ingress, Lodesman, LodesmanBuilder, Protocol, Request, Service, Unreachable,
     body,
 };
+use tempfile::TempDir;
 
 use crate::{MEBIBYTE, lodesman};
 
@@ -65,12 +66,13 @@ async fn set_header_changes_what_a_backend_of_its_own_protocol_gets() {
         (Backend::echo("app"), Backend::named("grpc").protocol(Protocol::Http2).echo());
     let over_grpc = Ingress::to("grpc").annotation("backend-protocol", "GRPC");
     let builder = hosts(&app, [(ROUTE, snippet)]).with(&grpc);
-    let proxy = builder.with(&over_grpc.annotation(ROUTE, snippet)).start().await;
+    let mut proxy = builder.with(&over_grpc.annotation(ROUTE, snippet)).start().await;
     let request = to(0, "GET", "/?a=1").header("X-A", "forged").header("X-Gone", "1");
     let echo = proxy.send(&request).await.echo();
     let seen = ["x-a", "x-gone", "x-forwarded-proto", "host"].map(|name| echo.header(name));
     assert_eq!(seen, [Some("http 1"), None, Some("https"), Some("inner.test")]);
     assert_eq!(proxy.get("/").await.echo().header("x-a"), Some("grpc"));
+    proxy.stop().await;
     assert!(!proxy.process.stderr().contains("no effect"));
 }
 
@@ -178,7 +180,7 @@ async fn a_backend_that_never_accepts_reads_or_answers_meets_the_snippets_timeou
     }
     let mut client = proxy.wire().await;
     client.send(to(0, "POST", "/").header("Content-Length", &LENGTH.to_string()).to_bytes()).await;
-    client.flood(LENGTH, DEADLINE / 10).await;
+    client.flood(LENGTH, DEADLINE).await;
     assert_eq!(client.reply_head().await.status, 504);
 }
 
@@ -188,12 +190,32 @@ async fn directives_that_equal_an_annotation_act_like_it() {
         let reply = http::Response::builder().header("set-cookie", "a=1; Domain=pod.test");
         reply.body(body::whole(format!("{:?}", request.version()))).unwrap()
     });
-    let snippet = "proxy_http_version 1.0; proxy_cookie_domain pod.test public.test;
-        client_body_buffer_size 1m; proxy_next_upstream_timeout 1500ms;";
+    let snippet = "proxy_http_version 1.0; proxy_cookie_domain pod.test public.test;";
     let proxy = hosts(&app, [(ROUTE, snippet)]).start().await;
     let reply = proxy.send(&to(0, "GET", "/")).await;
     assert_eq!(reply.text(), "HTTP/1.0");
     assert_eq!(reply.header("set-cookie").as_deref(), Some("a=1; Domain=public.test"));
+}
+
+#[tokio::test]
+async fn client_body_buffer_size_keeps_a_body_off_the_disk() {
+    let (app, folder) = (Backend::echo("app"), TempDir::new().unwrap());
+    let builder = hosts(&app, [(ROUTE, "client_body_buffer_size 1m;"), (ROUTE, "")]);
+    let proxy = builder.env("TMPDIR", folder.path().join("missing")).start().await;
+    for (host, expected) in [(0, "app"), (1, "500")] {
+        let request = to(host, "POST", "/").body(vec![b'x'; MEBIBYTE / 8]);
+        assert_eq!(proxy.send(&request).await.outcome(), expected);
+    }
+}
+
+#[tokio::test]
+async fn no_try_starts_after_proxy_next_upstream_timeout() {
+    let app = Backend::named("app").script(|mut wire| async move {
+        wire.request().await;
+        tokio::time::sleep(Duration::from_millis(1100)).await;
+    });
+    let proxy = hosts(&app, [(ROUTE, "proxy_next_upstream_timeout 1000ms;")]).start().await;
+    assert_eq!((&*outcome(&proxy, 0, "GET /").await, app.connections()), ("502", 1));
 }
 
 #[tokio::test]

@@ -78,7 +78,7 @@ pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl Heade
             text if stops_here(text) || is_forged(text) => {}
             text if is_plain(text) => sink.pass(name, value),
             // CGI reads `_` as `-`, so such a name could pose as one that the proxy sets.
-            text if record.settings.headers.allows_underscores => {
+            text if record.settings.forwarding.allows_underscores => {
                 let read_as = text.replace('_', "-");
                 if is_plain(&read_as) && !stops_here(&read_as) && !is_certificate_header(&read_as) {
                     sink.pass(name, value);

@@ -63,6 +63,12 @@ pub(crate) fn read(
                     Some(AS_IN_INGRESS_NGINX.into());
             }
         }
+        let needs = declaration.needs;
+        if !needs.is_empty() && !ours.iter().any(|(each, ..)| *each == needs) {
+            let message = format!("it has no effect without `{needs}`");
+            reader.report.warn(FieldPath::annotation(full_name.clone()), message).help =
+                Some(AS_IN_INGRESS_NGINX.into());
+        }
         if declaration.guards != Closes::Nothing {
             reader.policy.add_guard((&ingress.key.namespace, declaration.name, value));
         }

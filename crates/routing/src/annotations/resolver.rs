@@ -36,12 +36,6 @@ impl Resolver<'_> {
         self.store.secrets.get(&key).cloned().ok_or_else(|| format!("there is no Secret {key}"))
     }
 
-    /// Whether the Ingress has an annotation whose name, without the prefix, `fits`.
-    pub fn has_annotation(&self, fits: impl Fn(&str) -> bool) -> bool {
-        let all = self.store.ingresses.get(self.owner).into_iter().flat_map(|it| &it.annotations);
-        all.filter_map(|(name, _)| name.strip_prefix(self.prefix?)?.strip_prefix('/')).any(fits)
-    }
-
     pub fn warn(&mut self, name: &str, message: impl Into<String>) -> &mut Diagnostic {
         let field = self.field(name);
         self.report.warn(field, message)

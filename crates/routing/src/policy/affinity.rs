@@ -44,7 +44,8 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
             set(&mut policy.affinity.is_persistent, one_of(text, &modes))
         },
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("affinity"),
     declare(
         "affinity-canary-behavior",
         "sticky",
@@ -60,39 +61,45 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "The affinity cookie's name.",
         |policy, text| set(&mut policy.affinity.name, token(text)),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("affinity"),
     declare::<Policy>(
         "session-cookie-path",
         "",
         "Its `Path`; the rule's path if unset, or `/` for a regular expression.",
         |policy, text| set(&mut policy.affinity.path, attribute(text)),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("affinity"),
     declare::<Policy>("session-cookie-domain", "", "Its `Domain`.", |policy, text| {
         set(&mut policy.affinity.domain, attribute(text))
     })
-    .risk(Medium),
+    .risk(Medium)
+    .needs("affinity"),
     declare::<Policy>(
         "session-cookie-expires",
         "",
         "Seconds until its `Expires`.",
         |policy, text| set(&mut policy.affinity.expires, lifetime(text)),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("affinity"),
     declare::<Policy>(
         "session-cookie-max-age",
         "",
         "Its `Max-Age`, in seconds.",
         |policy, text| set(&mut policy.affinity.max_age, lifetime(text)),
     )
-    .risk(Medium),
-    declare(
+    .risk(Medium)
+    .needs("affinity"),
+    declare::<Policy>(
         "session-cookie-secure",
         "false",
         "Marks it `Secure` over HTTP too. Over HTTPS it always is.",
         |policy, text| set(&mut policy.affinity.is_secure, boolean(text)),
-    ),
-    declare(
+    )
+    .needs("affinity"),
+    declare::<Policy>(
         "session-cookie-samesite",
         "",
         "Its `SameSite`: `None`, `Lax` or `Strict`.",
@@ -100,28 +107,28 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
             let choices = ["None", "Lax", "Strict"].map(|choice| (choice, choice));
             set(&mut policy.affinity.same_site, one_of(text, &choices))
         },
-    ),
-    declare(
+    )
+    .needs("affinity"),
+    declare::<Policy>(
         "session-cookie-conditional-samesite-none",
         "false",
         "Leaves out `SameSite=None` for the old browsers that misread it.",
         |policy, text| set(&mut policy.affinity.spares_old_browsers, boolean(text)),
-    ),
-    declare(
+    )
+    .needs("affinity"),
+    declare::<Policy>(
         "session-cookie-change-on-failure",
         "false",
         "Moves a client to another pod when a try fails, instead of trying its pod again.",
         |policy, text| set(&mut policy.affinity.changes_on_failure, boolean(text)),
-    ),
+    )
+    .needs("affinity"),
 ];
 
 pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
     let affinity = &policy.affinity;
     if affinity.is_on && !policy.canary.enabled && policy.balancing.hash_by.is_some() {
         resolver.warn_moot("upstream-hash-by", "`affinity` is set too, and wins");
-    }
-    if !affinity.is_on && (affinity.is_persistent || &*affinity.name != "INGRESSCOOKIE") {
-        resolver.warn("affinity", "no cookie is set without `affinity: cookie`");
     }
 }
 

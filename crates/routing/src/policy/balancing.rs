@@ -35,15 +35,20 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         },
     )
     .risk(High),
-    declare(
+    declare::<Policy>(
         "upstream-hash-by-subset",
         "false",
         "Sends them to the same few pods instead.",
         |policy, text| set(&mut policy.balancing.has_subsets, boolean(text)),
-    ),
-    declare("upstream-hash-by-subset-size", "3", "How many pods that is.", |policy, text| {
-        set(&mut policy.balancing.subset_size, number(text, 1..=10_000))
-    }),
+    )
+    .needs("upstream-hash-by"),
+    declare::<Policy>(
+        "upstream-hash-by-subset-size",
+        "3",
+        "How many pods that is.",
+        |policy, text| set(&mut policy.balancing.subset_size, number(text, 1..=10_000)),
+    )
+    .needs("upstream-hash-by-subset"),
     declare::<Policy>(
         "service-upstream",
         "false",

@@ -54,12 +54,14 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
             set(&mut policy.basic_auth.is_map, is_map)
         },
     )
-    .guards_route(),
+    .guards_route()
+    .needs("auth-type"),
     declare::<Policy>("auth-realm", "", "The realm of the password prompt.", |policy, text| {
         let quoted = text.replace('\\', "\\\\").replace('"', "\\\"");
         set(&mut policy.basic_auth.realm, header_value(&format!("Basic realm=\"{quoted}\"")))
     })
-    .risk(Medium),
+    .risk(Medium)
+    .needs("auth-type"),
 ];
 
 pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
@@ -70,12 +72,7 @@ pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
         _ if policy.closed_by.is_some() => return,
         (true, None) => ("auth-type", Err("`auth-secret` is missing".into())),
         (false, Some(_)) => ("auth-secret", Err("`auth-type: basic` is missing".into())),
-        (false, None) => {
-            if options.realm.is_some() {
-                resolver.warn_moot("auth-realm", "it has no effect without `auth-type`");
-            }
-            return;
-        }
+        (false, None) => return,
     };
     match users {
         Ok(users) => policy.basic_auth.users = Some(Arc::new(users)),

@@ -89,14 +89,16 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         },
     )
     .risk(Medium)
-    .guards_host(),
+    .guards_host()
+    .needs("auth-tls-secret"),
     declare::<Policy>(
         "auth-tls-verify-depth",
         "1",
         "How many intermediate authorities a client's chain may have.",
         |policy, text| set(&mut policy.client_certificates.asked.depth, count(text)),
     )
-    .guards_host(),
+    .guards_host()
+    .needs("auth-tls-secret"),
     declare::<Policy>(
         "auth-tls-match-cn",
         "",
@@ -124,13 +126,15 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
             set(&mut policy.client_certificates.asked.error_page, page)
         },
     )
-    .risk(High),
-    declare(
+    .risk(High)
+    .needs("auth-tls-secret"),
+    declare::<Policy>(
         "auth-tls-pass-certificate-to-upstream",
         "false",
         "Sends the client's certificate in `ssl-client-cert`.",
         |policy, text| set(&mut policy.client_certificates.asked.passes_certificate, boolean(text)),
-    ),
+    )
+    .needs("auth-tls-secret"),
 ];
 
 pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
@@ -138,8 +142,6 @@ pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
     let Some(name) = &asked.secret else {
         if asked.subject.is_some() {
             resolver.close(policy, Closes::Host, "auth-tls-match-cn", "it needs `auth-tls-secret`");
-        } else if resolver.has_annotation(|name| name.starts_with("auth-tls-") && name != SECRET) {
-            resolver.warn(SECRET, "`auth-tls-*` annotations have no effect without this one");
         }
         return;
     };

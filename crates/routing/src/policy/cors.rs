@@ -40,38 +40,49 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "Origins, separated by commas. `https://*.example.com` covers one label.",
         |policy, text| policy.cors.read_origins(text),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("enable-cors"),
     declare::<Policy>(
         "cors-allow-methods",
         "GET, PUT, POST, DELETE, PATCH, OPTIONS",
         "`Access-Control-Allow-Methods`.",
         |policy, text| set(&mut policy.cors.methods, names_without_wildcard(text)),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("enable-cors"),
     declare::<Policy>(
         "cors-allow-headers",
         "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization",
         "`Access-Control-Allow-Headers`.",
         |policy, text| set(&mut policy.cors.headers, names_without_wildcard(text)),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("enable-cors"),
     declare::<Policy>(
         "cors-expose-headers",
         "",
         "`Access-Control-Expose-Headers`.",
         |policy, text| set(&mut policy.cors.exposed, names(text)),
     )
-    .risk(Medium),
-    declare(
+    .risk(Medium)
+    .needs("enable-cors"),
+    declare::<Policy>(
         "cors-allow-credentials",
         "true",
         "Sends `Access-Control-Allow-Credentials`.",
         |policy, text| set(&mut policy.cors.allows_credentials, boolean(text)),
-    ),
-    declare("cors-max-age", "1728000", "`Access-Control-Max-Age`, in seconds.", |policy, text| {
-        let seconds = text.parse::<i64>().map_err(|_| expected("a number of seconds", text));
-        set(&mut policy.cors.max_age, seconds.map(HeaderValue::from))
-    }),
+    )
+    .needs("enable-cors"),
+    declare::<Policy>(
+        "cors-max-age",
+        "1728000",
+        "`Access-Control-Max-Age`, in seconds.",
+        |policy, text| {
+            let seconds = text.parse::<i64>().map_err(|_| expected("a number of seconds", text));
+            set(&mut policy.cors.max_age, seconds.map(HeaderValue::from))
+        },
+    )
+    .needs("enable-cors"),
 ];
 
 impl Cors {

@@ -56,7 +56,6 @@ pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
     if policy.external_auth.is_on() {
         policy.external_auth.snippet = policy.snippets.auth.clone();
     } else {
-        warn_of_strays(policy, resolver);
         if policy.external_auth.skips_global || !settings.auth.global.is_on() {
             return;
         }
@@ -207,25 +206,5 @@ impl ExternalAuth {
     fn set_header(&mut self, name: HeaderName, value: Template) {
         self.headers.retain(|(each, _)| *each != name);
         self.headers.push((name, value));
-    }
-}
-
-/// Reports the options of an Ingress that has no `auth-url` of its own.
-fn warn_of_strays(policy: &Policy, resolver: &mut Resolver) {
-    let own = &policy.external_auth;
-    let options = [
-        ("auth-signin", own.signin.is_some()),
-        ("auth-signin-redirect-param", own.signin_parameter.is_some()),
-        ("auth-method", own.method.is_some()),
-        ("auth-response-headers", !own.response_headers.is_empty()),
-        ("auth-proxy-set-headers", own.header_map.is_some()),
-        ("auth-request-redirect", own.request_redirect.is_some()),
-        ("auth-always-set-cookie", own.always_sets_cookie),
-        ("auth-cache-key", own.cache_key.is_some()),
-        ("auth-snippet", policy.snippets.auth.is_some()),
-    ];
-    for (name, _) in options.into_iter().filter(|(_, is_set)| *is_set && policy.closed_by.is_none())
-    {
-        resolver.warn_moot(name, "it has no effect without `auth-url`");
     }
 }

@@ -32,7 +32,8 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
             set(&mut policy.headers.forwarded_prefix, value)
         },
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("rewrite-target"),
     declare::<Policy>(
         "custom-headers",
         "",

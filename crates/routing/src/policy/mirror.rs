@@ -4,7 +4,7 @@ use http::HeaderValue;
 
 use crate::{
     Policy, Remote, Scope, Template,
-    annotations::{Declaration, Resolver, Risk::*, declare, set, value::*},
+    annotations::{Declaration, Risk::*, declare, set, value::*},
     remote::RemoteUrl,
 };
 
@@ -37,17 +37,13 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         let host = policy.template(one_word(text)?);
         set(&mut policy.mirror.host, host)
     })
-    .risk(High),
-    declare("mirror-request-body", "on", "`off` leaves out the body.", |policy, text| {
+    .risk(High)
+    .needs("mirror-target"),
+    declare::<Policy>("mirror-request-body", "on", "`off` leaves out the body.", |policy, text| {
         set(&mut policy.mirror.copies_body, switch(text))
-    }),
+    })
+    .needs("mirror-target"),
 ];
-
-pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
-    if policy.mirror.host.is_some() && !policy.mirror.is_on() {
-        resolver.warn_moot("mirror-host", "it has no effect without `mirror-target`");
-    }
-}
 
 impl Mirror {
     pub fn is_on(&self) -> bool {

@@ -63,9 +63,13 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         },
     )
     .risk(Medium),
-    declare("permanent-redirect-code", "301", "That redirect's status.", |policy, text| {
-        set(&mut policy.redirects.permanent.1, status(text, 300..=308))
-    }),
+    declare::<Policy>(
+        "permanent-redirect-code",
+        "301",
+        "That redirect's status.",
+        |policy, text| set(&mut policy.redirects.permanent.1, status(text, 300..=308)),
+    )
+    .needs("permanent-redirect"),
     declare::<Policy>(
         "temporal-redirect",
         "",
@@ -76,9 +80,13 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         },
     )
     .risk(Medium),
-    declare("temporal-redirect-code", "302", "That redirect's status.", |policy, text| {
-        set(&mut policy.redirects.temporal.1, status(text, 300..=307))
-    }),
+    declare::<Policy>(
+        "temporal-redirect-code",
+        "302",
+        "That redirect's status.",
+        |policy, text| set(&mut policy.redirects.temporal.1, status(text, 300..=307)),
+    )
+    .needs("temporal-redirect"),
     declare::<Policy>(
         "relative-redirects",
         "false",

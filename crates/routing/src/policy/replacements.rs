@@ -13,10 +13,10 @@ pub struct Replacements {
     /// In each list, the first rule that matches is applied.
     cookie_domains: Vec<Rule>,
     cookie_paths: Vec<Rule>,
+    /// A snippet's, which come before the annotations' pair.
+    redirects: Vec<Rule>,
     redirect_from: Option<Search>,
     redirect_to: Option<Template>,
-    /// A snippet's rules join the earlier ones, where an annotation replaces the ConfigMap's.
-    pub(crate) keeps_rules: bool,
 }
 
 type Rule = (Search, Template);
@@ -36,9 +36,7 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "`FROM TO`: replaces the `Domain` of a backend's cookies.",
         |policy, text| {
             let rule = rule(policy, text, true)?;
-            let own = &mut *policy.replacements;
-            add(&mut own.cookie_domains, rule, own.keeps_rules);
-            Ok(())
+            set(&mut policy.replacements.cookie_domains, Ok(Vec::from_iter(rule)))
         },
     )
     .risk(Medium)
@@ -49,9 +47,7 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "`FROM TO`: replaces the start of their `Path`.",
         |policy, text| {
             let rule = rule(policy, text, false)?;
-            let own = &mut *policy.replacements;
-            add(&mut own.cookie_paths, rule, own.keeps_rules);
-            Ok(())
+            set(&mut policy.replacements.cookie_paths, Ok(Vec::from_iter(rule)))
         },
     )
     .risk(Medium)
@@ -92,10 +88,29 @@ pub(super) fn resolve(policy: &Policy, resolver: &mut Resolver) {
     resolver.warn_moot(name, message);
 }
 
+/// A snippet's rule joins the earlier ones, where an annotation replaces the ConfigMap's.
+pub(crate) fn add_cookie_domain(policy: &mut Policy, text: &str) -> Result<(), Invalid> {
+    rule(policy, text, true).map(|rule| add(&mut policy.replacements.cookie_domains, rule))
+}
+
+pub(crate) fn add_cookie_path(policy: &mut Policy, text: &str) -> Result<(), Invalid> {
+    rule(policy, text, false).map(|rule| add(&mut policy.replacements.cookie_paths, rule))
+}
+
+pub(crate) fn add_redirect(policy: &mut Policy, text: &str) -> Result<(), Invalid> {
+    match text {
+        "default" => return Ok(()),
+        "off" => policy.replacements.redirect_from = None,
+        _ => {}
+    }
+    rule(policy, text, false).map(|rule| add(&mut policy.replacements.redirects, rule))
+}
+
 impl Replacements {
     pub fn is_empty(&self) -> bool {
         self.cookie_domains.is_empty()
             && self.cookie_paths.is_empty()
+            && self.redirects.is_empty()
             && self.redirect_from.is_none()
     }
 
@@ -148,7 +163,9 @@ impl Replacements {
     }
 
     fn url(&self, scope: &Scope, url: &[u8]) -> Option<Vec<u8>> {
-        self.redirect_from.as_ref()?.replace(scope, url, self.redirect_to.as_ref()?)
+        let annotated = self.redirect_from.as_ref().zip(self.redirect_to.as_ref());
+        let mut rules = self.redirects.iter().map(|(from, to)| (from, to)).chain(annotated);
+        rules.find_map(|(from, to)| from.replace(scope, url, to))
     }
 }
 
@@ -175,11 +192,11 @@ impl Search {
     }
 }
 
-fn add(rules: &mut Vec<Rule>, rule: Option<Rule>, keeps_rules: bool) {
-    if !keeps_rules || rule.is_none() {
-        rules.clear();
+fn add(rules: &mut Vec<Rule>, rule: Option<Rule>) {
+    match rule {
+        Some(rule) => rules.push(rule),
+        None => rules.clear(),
     }
-    rules.extend(rule);
 }
 
 /// `None` is `off`.

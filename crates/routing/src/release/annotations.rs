@@ -62,14 +62,16 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "The value of that header that selects the canary.",
         |policy, text| set(&mut policy.canary.header_value, header_value(text)),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("canary-by-header"),
     declare::<Policy>(
         "canary-by-header-pattern",
         "",
         "A regular expression that is searched for in that header.",
         |policy, text| set(&mut policy.canary.header_pattern, pattern(text)),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("canary-by-header"),
     declare::<Policy>(
         "canary-by-cookie",
         "",

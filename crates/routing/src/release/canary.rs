@@ -51,7 +51,7 @@ impl Release {
             for (owner, canary) in (1..).zip(&canaries) {
                 rules.extend(step(canary).into_iter().map(|(condition, selects)| {
                     let then = Draw::only(&members, if selects { owner } else { 0 });
-                    Rule { owner, condition, then }
+                    Rule { owner, is_opt_out: !selects, condition, then }
                 }));
             }
         }

@@ -50,7 +50,7 @@ impl Source {
     pub fn read<'r>(&self, request: &RequestHead<'r>) -> Option<Cow<'r, [u8]>> {
         match self {
             Self::Cookie(name) => request.cookie(name).map(Cow::Borrowed),
-            Self::Header(name) => request.header(name),
+            Self::Header(name) => request.header_as_named(name),
             Self::Query(name) => request.parameter(name).map(Cow::Borrowed),
         }
     }

@@ -84,7 +84,7 @@ impl Rules {
                     MatchMode::Gate => draw(&|member| member == owner || base[member], owner),
                     MatchMode::Pin => Draw::only(&members, owner),
                 };
-                Some(Rule { owner, condition: entry.value.clone(), then })
+                Some(Rule { owner, is_opt_out: false, condition: entry.value.clone(), then })
             })
             .collect();
         rules.sort_by_key(|rule| rule.condition.source.rank());

@@ -11,8 +11,7 @@ use super::{
     server::furnish,
 };
 use crate::{
-    Backend, Policy, Route, Settings,
-    release::Release,
+    Route, Settings,
     table::{Host, HostTls, Paths},
 };
 
@@ -23,7 +22,7 @@ pub(super) struct Merger<'a> {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-type Claim<'a> = (&'a Compiled, &'a HostClaim);
+pub(super) type Claim<'a> = (&'a Compiled, &'a HostClaim);
 
 impl Merger<'_> {
     /// `unclaimed` is given for the catch-all host, which exists with or without an Ingress.
@@ -43,7 +42,7 @@ impl Merger<'_> {
             claims.into_iter().partition(|(ingress, _)| ingress.policy.canary.enabled);
 
         let (mut routes, shadowed) = self.routes(&primaries, unclaimed);
-        self.attach_canaries(&canaries, &mut routes);
+        self.attach_canaries(&canaries, &primaries, &mut routes);
         if routes.is_empty() {
             return None;
         }
@@ -111,43 +110,6 @@ impl Merger<'_> {
         (routes, shadowed)
     }
 
-    fn attach_canaries(&mut self, claims: &[Claim], routes: &mut [Arc<Route>]) {
-        let mut attached: HashMap<usize, Vec<(&Policy, Arc<Backend>)>> = HashMap::default();
-        for (ingress, claim) in claims.iter().filter(|(each, _)| !each.policy.canary.is_withheld) {
-            let rules = claim.routes.iter().map(|(route, place)| (route, place.field()));
-            let catch_all = claim.implicit.as_ref().filter(|_| self.name.is_empty());
-            let catch_all =
-                catch_all.map(|route| (route, FieldPath::root("spec").field("defaultBackend")));
-            for (canary, field) in rules.chain(catch_all) {
-                let Some(member) = canary.release.members.first() else { continue };
-                match self.primary_of(canary, routes) {
-                    Err(message) => {
-                        self.report(Severity::Warning, ingress, field, message);
-                    }
-                    // Rollout tools copy all of the primary's paths, not only the released one.
-                    Ok(index)
-                        if routes[index]
-                            .members()
-                            .take(1)
-                            .any(|each| each.backend.is_same_port(&member.backend)) => {}
-                    Ok(index) => {
-                        attached
-                            .entry(index)
-                            .or_default()
-                            .push((&ingress.policy, member.backend.clone()));
-                    }
-                }
-            }
-        }
-        for (index, canaries) in attached {
-            let route = Arc::make_mut(&mut routes[index]);
-            if let Some(primary) = route.release.members.first() {
-                route.release =
-                    Release::with_canaries(route.id, (&route.policy, primary), &canaries);
-            }
-        }
-    }
-
     fn note_departures(&mut self, claims: &[Claim], paths: &Paths) {
         for (ingress, claim) in claims {
             for (route, place) in &claim.routes {
@@ -156,30 +118,6 @@ impl Merger<'_> {
                 }
             }
         }
-    }
-
-    fn primary_of(&self, canary: &Route, routes: &[Arc<Route>]) -> Result<usize, String> {
-        let found = routes.iter().enumerate().find_map(|(index, route)| {
-            let fits = (&route.path, route.is_exact) == (&canary.path, canary.is_exact);
-            Some((index, route.ingress.as_ref().filter(|_| fits && !route.is_default_backend)?))
-        });
-        let (index, primary) = found.ok_or(
-            "this canary serves nothing: no other Ingress has the same host, path and path type",
-        )?;
-        let is_neighbour =
-            canary.ingress.as_ref().is_some_and(|key| key.namespace == primary.namespace);
-        if !is_neighbour && !self.settings.allow_cross_namespace_resources {
-            return Err(format!(
-                "this canary serves nothing: {primary} is in another namespace, and \
-                 `allow-cross-namespace-resources` is off"
-            ));
-        }
-        if routes[index].release.members.len() > 1 {
-            return Err(format!(
-                "this canary serves nothing: `service-match` and `service-weight` of {primary} decide"
-            ));
-        }
-        Ok(index)
     }
 
     pub(super) fn report(

@@ -15,6 +15,8 @@ pub struct Forwarding {
     pub uses_proxy_protocol: bool,
     /// The header that holds the client's address.
     pub header: Option<HeaderName>,
+    /// A header with `_` in its name counts, and is passed on.
+    pub allows_underscores: bool,
     uses_headers: bool,
     uses_real_ip: bool,
     computes_full_chain: bool,
@@ -67,6 +69,7 @@ impl Forwarding {
                 client: peer,
                 trusts_headers: false,
                 trusts_connection: false,
+                allows_underscores: self.allows_underscores,
                 is_internal: false,
             };
         }
@@ -77,6 +80,7 @@ impl Forwarding {
             client: if reads_header { self.client_in(headers, hop) } else { hop },
             trusts_headers: reads_header && self.uses_headers,
             trusts_connection: true,
+            allows_underscores: self.allows_underscores,
             is_internal: false,
         }
     }

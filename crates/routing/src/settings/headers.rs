@@ -12,7 +12,6 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct GlobalHeaders {
     pub server_tokens: bool,
-    pub allows_underscores: bool,
     /// The value of `Strict-Transport-Security`.
     pub hsts: Option<HeaderValue>,
     has_hsts: bool,
@@ -46,7 +45,7 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
         "enable-underscores-in-headers",
         "false",
         "Passes on request headers with `_` in the name, unless they pose as one that the proxy sets.",
-        |settings, text| set(&mut settings.headers.allows_underscores, boolean(text)),
+        |settings, text| set(&mut settings.forwarding.allows_underscores, boolean(text)),
     ),
     declare("server-tokens", "false", "Sends a `Server` header.", |settings, text| {
         set(&mut settings.headers.server_tokens, boolean(text))

@@ -6,9 +6,7 @@ use http::{HeaderName, Method};
 use lodesman_objects::Name;
 
 use super::{Matcher, Step};
-use crate::{
-    ANNOTATIONS, Policy, ResponseRules, Template, Timeouts, annotations::find, policy::access::Rule,
-};
+use crate::{Policy, ResponseRules, Template, Timeouts, annotations::Parser, policy::access::Rule};
 
 #[derive(Debug, Default)]
 pub(crate) struct Block {
@@ -22,8 +20,8 @@ pub(crate) struct Block {
     pub locations: Vec<(Matcher, Arc<Block>)>,
     pub is_internal: bool,
     pub timeouts: Vec<(SetTimeout, Duration)>,
-    /// Valid values for annotations, by name.
-    pub settings: Vec<(&'static str, String)>,
+    /// Values that their parsers have accepted.
+    pub settings: Vec<(Parser<Policy>, String)>,
     /// Stands for the text and the place of the block.
     pub id: u64,
 }
@@ -50,9 +48,8 @@ impl Block {
         snippets.is_internal |= self.is_internal;
         snippets.judges_requests |= self.judges_requests();
         self.apply_timeouts(&mut policy.timeouts);
-        for (name, value) in &self.settings {
-            policy.replacements.keeps_rules = true;
-            drop(find(ANNOTATIONS, name).map(|declaration| (declaration.parse)(policy, value)));
+        for (parse, value) in &self.settings {
+            drop(parse(policy, value));
         }
         if self.is_guard() {
             policy.add_guard(self.id);

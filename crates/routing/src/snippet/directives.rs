@@ -146,7 +146,15 @@ impl Compiler<'_> {
                 block.script.push(Step::SetQuery(Template::parse(value, defined)?))
             }
             ("set", [name, value]) => {
-                block.script.push(Step::Set(variable(name)?, Template::parse(value, defined)?))
+                let name = variable(name)?;
+                let steers =
+                    STEERING.contains(&&*name) || &*name == "cors" && self.policy.cors.is_enabled();
+                block.script.push(Step::Set(name, Template::parse(value, defined)?));
+                if steers {
+                    return Ok(Effect::None(
+                        "this variable steers ingress-nginx, and is only a value here",
+                    ));
+                }
             }
             ("auth_request_set", [name, value]) => {
                 block.auth_variables.push((variable(name)?, Template::parse(value, defined)?));
@@ -172,6 +180,17 @@ impl Compiler<'_> {
         Ok(Effect::Applied)
     }
 }
+
+/// The variables that nginx itself, or ingress-nginx's Lua, reads back.
+const STEERING: [&str; 7] = [
+    "limit_rate",
+    "loggable",
+    "ssl_redirect",
+    "force_ssl_redirect",
+    "force_no_ssl_redirect",
+    "preserve_trailing_slash",
+    "use_port_in_redirects",
+];
 
 const WRONG_COUNT: &str = "it has the wrong number of arguments";
 

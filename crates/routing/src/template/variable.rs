@@ -221,7 +221,7 @@ impl Request {
             _ => "HTTP/1.1",
         };
         match self {
-            Self::Header(name) => put(into, request.header(name)?),
+            Self::Header(name) => put(into, request.header_as_named(name)?),
             Self::Cookie(name) => put(into, request.cookie(name)?),
             Self::Host => put(into, &*request.host()?),
             Self::PublicAuthority => put(into, request.public_authority()),

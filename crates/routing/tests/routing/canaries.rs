@@ -33,6 +33,25 @@ fn never_does_not_fall_to_the_canary_when_the_primary_is_empty() {
 }
 
 #[test]
+fn never_reaches_the_primary_when_a_canary_with_all_the_weight_is_empty() {
+    let mut world =
+        beside_primary([canary("new", &[("canary-by-cookie", "try"), ("canary-weight", "100")])]);
+    world.apply(endpoints("new", false));
+    assert_eq!(world.get("/", &[("cookie", "try=never")]), "old");
+    assert_eq!(world.get("/", &[]), "503");
+}
+
+#[test]
+fn a_canarys_own_settings_are_reported_unless_it_brings_them_or_copies_its_primarys() {
+    let copied = ("proxy-body-size", "8m");
+    let own = [copied, ("load-balance", "ewma"), ("allowlist-source-range", "192.0.2.1")];
+    let world = World::new([ingress("main", &["/ old"], &[copied]), canary("new", &own)]);
+    let [warning] = &world.router.diagnostics()[..] else { panic!("expected one warning") };
+    assert!(warning.field.to_string().contains("allowlist-source-range"), "{warning}");
+    assert_eq!(warning.message, "a canary has the settings of default/main");
+}
+
+#[test]
 fn a_canary_with_a_broken_annotation_gets_nothing() {
     let pattern = [("canary-by-header", "x"), ("canary-by-header-pattern", "(")];
     assert_eq!(beside_primary([canary("new", &pattern)]).get("/", &[("x", "always")]), "old");

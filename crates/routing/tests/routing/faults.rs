@@ -81,6 +81,22 @@ fn doubtful_rules_and_names_are_warned_of() {
 }
 
 #[test]
+fn an_annotation_that_lacks_the_one_it_refines_is_warned_of() {
+    for (refinement, needed) in [
+        (("cors-max-age", "5"), ("enable-cors", "false")),
+        (("session-cookie-max-age", "5"), ("affinity", "cookie")),
+        (("x-forwarded-prefix", "/a"), ("rewrite-target", "/")),
+        (("permanent-redirect-code", "308"), ("permanent-redirect", "/b")),
+        (("auth-signin", "/start"), ("auth-url", "http://auth.test")),
+    ] {
+        let alone = World::new([ingress("app", &["/a old"], &[refinement])]);
+        assert!(alone.reports(&format!("no effect without `{}`", needed.0)), "{refinement:?}");
+        let both = World::new([ingress("app", &["/a old"], &[refinement, needed])]);
+        assert_eq!(both.router.diagnostics(), []);
+    }
+}
+
+#[test]
 fn a_guarded_path_that_does_not_compile_is_not_left_to_its_neighbour() {
     let annotations = [("use-regex", "true"), ("allowlist-source-range", "192.0.2.0/24")];
     let mut world = World::new([

@@ -20,21 +20,24 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
     declare::<Policy>("auth-method", "", "Its method, in place of `GET`.", |policy, text| {
         policy.external_auth.set_method(text)
     })
-    .guards_route(),
+    .guards_route()
+    .needs("auth-url"),
     declare::<Policy>(
         "auth-signin",
         "",
         "Where a 401 redirects to. The request's URL is added to the query.",
         |policy, text| policy.external_auth.set_signin(text, &policy.variables),
     )
-    .risk(High),
+    .risk(High)
+    .needs("auth-url"),
     declare::<Policy>(
         "auth-signin-redirect-param",
         "",
         "The parameter that holds that URL, in place of `rd`.",
         |policy, text| policy.external_auth.set_signin_parameter(text),
     )
-    .risk(Medium),
+    .risk(Medium)
+    .needs("auth-signin"),
     declare::<Policy>(
         "auth-response-headers",
         "",
@@ -42,7 +45,8 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         |policy, text| policy.external_auth.set_response_headers(text),
     )
     .risk(Medium)
-    .guards_route(),
+    .guards_route()
+    .needs("auth-url"),
     declare::<Policy>(
         "auth-proxy-set-headers",
         "",
@@ -50,7 +54,8 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         |policy, text| set(&mut policy.external_auth.header_map, reference(text)),
     )
     .risk(Medium)
-    .guards_route(),
+    .guards_route()
+    .needs("auth-url"),
     declare::<Policy>(
         "auth-request-redirect",
         "",
@@ -60,13 +65,15 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
             set(&mut policy.external_auth.request_redirect, value)
         },
     )
-    .risk(Medium),
-    declare(
+    .risk(Medium)
+    .needs("auth-url"),
+    declare::<Policy>(
         "auth-always-set-cookie",
         "false",
         "Passes on the auth server's cookies with an error too.",
         |policy, text| set(&mut policy.external_auth.always_sets_cookie, boolean(text)),
-    ),
+    )
+    .needs("auth-url"),
     declare::<Policy>(
         "auth-cache-key",
         "",
@@ -74,7 +81,8 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         |policy, text| policy.external_auth.set_cache_key(text, &policy.variables),
     )
     .risk(Medium)
-    .guards_route(),
+    .guards_route()
+    .needs("auth-url"),
     declare::<Policy>(
         "auth-cache-duration",
         "200 202 401 5m",
@@ -82,7 +90,8 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         |policy, text| policy.external_auth.set_cache_duration(text),
     )
     .risk(Medium)
-    .guards_route(),
+    .guards_route()
+    .needs("auth-cache-key"),
     declare::<Policy>(
         "enable-global-auth",
         "true",

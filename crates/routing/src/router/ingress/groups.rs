@@ -34,16 +34,6 @@ impl Compiler<'_> {
                 )
                 .help = Some(AS_IN_INGRESS_NGINX.into());
         }
-        if canary.header.is_none()
-            && (canary.header_value.is_some() || canary.header_pattern.is_some())
-        {
-            self.report
-                .warn(
-                    field("canary"),
-                    "a header's value or pattern has no effect without `canary-by-header`",
-                )
-                .help = Some(AS_IN_INGRESS_NGINX.into());
-        }
         if canary.enabled && (!policy.rules.is_empty() || policy.rules.sticky_by.is_some()) {
             self.report.warn(
                 field("canary"),

@@ -3,7 +3,8 @@
 use super::{Block, Context, Effect, WRONG_COUNT};
 use crate::{
     ANNOTATIONS, Policy,
-    annotations::{find, value::duration},
+    annotations::{Parser, find, value::duration},
+    policy::replacements,
     snippet::block::SetTimeout,
 };
 
@@ -12,7 +13,7 @@ const OVERRIDDEN: Effect =
     Effect::NoneInNginx("each route's own setting wins over a server-snippet's");
 
 enum Meaning {
-    Annotation(&'static str),
+    Setting(Parser<Policy>),
     Timeout(SetTimeout),
     ClientBodyTimeout,
     AccessLog,
@@ -39,22 +40,21 @@ pub(super) fn read(
     let value = words.join(" ");
     let time = || duration(&value).map_err(|invalid| invalid.message);
     match meaning(name).filter(|_| !words.is_empty()).ok_or(WRONG_COUNT)? {
-        Meaning::Annotation(_) | Meaning::Timeout(_) if context == Context::Server => {
+        Meaning::Setting(_) | Meaning::Timeout(_) if context == Context::Server => {
             return Ok(OVERRIDDEN);
         }
-        Meaning::Annotation(_) if context == Context::Auth => {
+        Meaning::Setting(_) if context == Context::Auth => {
             return Ok(Effect::NoneInNginx(
                 "the request to the auth server has no body, and is sent once",
             ));
         }
-        Meaning::Annotation(annotation) => {
-            let value = match annotation {
-                "proxy-next-upstream-timeout" => time()?.as_secs_f64().ceil().to_string(),
+        Meaning::Setting(parse) => {
+            let value = match name {
+                "proxy_next_upstream_timeout" => time()?.as_secs_f64().ceil().to_string(),
                 _ => value,
             };
-            let declaration = find(ANNOTATIONS, annotation).ok_or("it is not supported")?;
-            (declaration.parse)(&mut policy.clone(), &value).map_err(|invalid| invalid.message)?;
-            block.settings.push((annotation, value));
+            parse(&mut policy.clone(), &value).map_err(|invalid| invalid.message)?;
+            block.settings.push((parse, value));
         }
         Meaning::Timeout(set) => block.timeouts.push((set, time()?)),
         Meaning::ClientBodyTimeout => {
@@ -75,16 +75,18 @@ pub(super) fn read(
 
 fn meaning(name: &str) -> Option<Meaning> {
     use Meaning::*;
+    let annotation = |name| find(ANNOTATIONS, name).map(|declaration| Setting(declaration.parse));
     Some(match name {
-        "client_max_body_size" => Annotation("proxy-body-size"),
-        "client_body_buffer_size" => Annotation("client-body-buffer-size"),
-        "proxy_request_buffering" => Annotation("proxy-request-buffering"),
-        "proxy_http_version" => Annotation("proxy-http-version"),
-        "proxy_next_upstream" => Annotation("proxy-next-upstream"),
-        "proxy_next_upstream_tries" => Annotation("proxy-next-upstream-tries"),
-        "proxy_next_upstream_timeout" => Annotation("proxy-next-upstream-timeout"),
-        "proxy_cookie_domain" => Annotation("proxy-cookie-domain"),
-        "proxy_cookie_path" => Annotation("proxy-cookie-path"),
+        "client_max_body_size" => annotation("proxy-body-size")?,
+        "client_body_buffer_size" => annotation("client-body-buffer-size")?,
+        "proxy_request_buffering" => annotation("proxy-request-buffering")?,
+        "proxy_http_version" => annotation("proxy-http-version")?,
+        "proxy_next_upstream" => annotation("proxy-next-upstream")?,
+        "proxy_next_upstream_tries" => annotation("proxy-next-upstream-tries")?,
+        "proxy_next_upstream_timeout" => annotation("proxy-next-upstream-timeout")?,
+        "proxy_cookie_domain" => Setting(replacements::add_cookie_domain),
+        "proxy_cookie_path" => Setting(replacements::add_cookie_path),
+        "proxy_redirect" => Setting(replacements::add_redirect),
         "proxy_connect_timeout" | "grpc_connect_timeout" => Timeout(|all, time| all.connect = time),
         "proxy_read_timeout" | "grpc_read_timeout" => Timeout(|all, time| all.read = time),
         "proxy_send_timeout" | "grpc_send_timeout" => Timeout(|all, time| all.send = time),
