@@ -48,8 +48,8 @@ impl Merger<'_> {
         }
         let tls =
             primaries.iter().map(|(_, claim)| &claim.tls).find(|tls| !matches!(tls, HostTls::None));
-        let server = self.server(primaries.iter().map(|(ingress, _)| *ingress));
         let by_age: Vec<_> = primaries.iter().map(|(ingress, _)| *ingress).collect();
+        let server = self.server(by_age.iter().copied());
         self.share_backend_tls(&by_age, &mut routes);
         routes.iter_mut().for_each(|route| furnish(route, server.as_ref()));
         let gate = self.gate(&by_age, &mut routes, server.as_deref());
@@ -59,14 +59,11 @@ impl Merger<'_> {
             routes.iter().find(|route| route.policy.redirects.app_root.is_some()).cloned();
         let paths = Paths::new(routes);
         self.note_departures(&primaries, &paths);
-        let ingresses: Vec<_> = primaries.iter().map(|(ingress, _)| *ingress).collect();
         Some(Host {
-            aliases: self.aliases(&ingresses),
+            aliases: self.aliases(&by_age),
             twin_of: None,
             tls: tls.cloned().unwrap_or(HostTls::None),
-            closed_by: primaries
-                .iter()
-                .find_map(|(ingress, _)| ingress.policy.host_closed_by.clone()),
+            closed_by: by_age.iter().find_map(|ingress| ingress.policy.host_closed_by.clone()),
             gate,
             has_guards,
             server,
