@@ -2,11 +2,15 @@
 
 use std::{fs, net::Ipv4Addr, num::NonZeroUsize};
 
+use bytes::Bytes;
+use h2::{RecvStream, client::SendRequest};
 use lodesman_objects::{Files, Kind, ReadOptions};
 use lodesman_routing::{Options, Router};
 use lodesman_testkit::{
-    Backend, Client, ConfigMap, DEADLINE, Ingress, Load, Manifest, Protocol, Request, Wire, body,
+    Backend, Client, ConfigMap, DEADLINE, HOST, Ingress, Load, Manifest, Protocol, Request, Wire,
+    within_deadline,
 };
+use tokio::net::TcpStream;
 
 use crate::{Config, Proxy, telemetry::Record};
 
@@ -54,23 +58,34 @@ async fn a_panic_ends_only_its_own_request() {
 async fn a_stream_without_a_window_is_reset_and_one_that_waits_for_its_backend_is_not() {
     let (app, mut accepted) = Backend::named("app").manual();
     let proxy = in_front_of(&app);
-    let mut client = Client::plain(proxy.addresses().http, Protocol::Http2).await.unwrap();
+    let socket = TcpStream::connect(proxy.addresses().http).await.unwrap();
+    // With so small a window the socket never fills, which would end the whole connection.
+    let handshake = h2::client::Builder::new().initial_window_size(16).handshake(socket);
+    let (client, connection): (SendRequest<Bytes>, _) = handshake.await.unwrap();
+    tokio::spawn(connection);
     let mut open = async |length: usize| {
-        let request = Request::get("/");
-        tokio::join!(client.stream(&request, body::whole("")), async {
-            let mut backend = accepted.next_request().await;
-            backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\na")).await;
-            backend
-        })
+        let request = http::Request::get(format!("http://{HOST}/")).body(()).unwrap();
+        let mut client = client.clone().ready().await.unwrap();
+        let (response, _) = client.send_request(request, true).unwrap();
+        let mut backend = accepted.next_request().await;
+        backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\na")).await;
+        let mut body = within_deadline("a response", response).await.unwrap().into_body();
+        assert_eq!(next(&mut body).await.unwrap(), "a");
+        (body, backend)
     };
-    let (patient, mut slow) = open(2).await;
-    let (stalled, mut fast) = open(ENDLESS).await;
+    let (mut patient, mut slow) = open(2).await;
+    let (mut stalled, mut fast) = open(ENDLESS).await;
     fast.flood(ENDLESS - 1, DEADLINE).await;
     assert_eq!(fast.until_closed().await, "");
-    assert!(body::rest(stalled.into_body()).await.is_err());
+    while next(&mut stalled).await.is_ok() {}
 
     slow.send("b").await;
-    assert_eq!(body::rest(patient.into_body()).await.unwrap().0, "ab");
+    assert_eq!(next(&mut patient).await.unwrap(), "b");
+}
+
+/// An error is a reset. The end of the stream fails the test.
+async fn next(body: &mut RecvStream) -> Result<Bytes, h2::Error> {
+    within_deadline("more of the body", body.data()).await.expect("data or a reset")
 }
 
 #[tokio::test]

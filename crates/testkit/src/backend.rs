@@ -14,6 +14,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -164,6 +165,9 @@ impl BackendBuilder {
         Serve: Fn(Box<dyn Stream>) -> Run + Send + Sync + 'static,
         Run: Future<Output = ()> + Send + 'static,
     {
+        // Tests that run side by side can need more than the usual 1,024 descriptors.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let listener = std::net::TcpListener::bind(self.address)
             .unwrap_or_else(|error| panic!("cannot listen on {}: {error}", self.address));
         listener.set_nonblocking(true).unwrap();

@@ -16,7 +16,9 @@ async fn backend_protocol_chooses_the_http_version_and_tls() {
     ];
     for (protocol, backend, version) in backends {
         let backend = backend.echo();
-        let ingress = Ingress::to("app").annotation("backend-protocol", protocol);
+        // A handshake that timed out would count as a second connection.
+        let ingress = Ingress::to("app").annotation("proxy-connect-timeout", "60");
+        let ingress = ingress.annotation("backend-protocol", protocol);
         let proxy = lodesman().with(&backend).with(&ingress).start().await;
         for mut client in [proxy.client().await, proxy.tls_client(Protocol::Http2).await] {
             let echo = client.send(&Request::post("/a?b").body("hello")).await.echo();

@@ -71,6 +71,8 @@ async fn a_connection_that_the_backend_closed_while_idle_costs_no_request() {
         backend.request().await.expect("a request");
         backend.send(OK).await;
         assert_eq!(client.reply().await.status, 200, "{request:?}");
+        // A drop alone closes nothing while a child that is being spawned holds a copy.
+        backend.half_close().await;
         drop(backend);
         // A round trip through the only worker, after which it can know of the close.
         assert_eq!(client.exchange(&Request::get("/").host("example.org")).await.status, 404);

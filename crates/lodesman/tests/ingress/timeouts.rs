@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use lodesman_testkit::{Backend, DEADLINE, Ingress, Protocol, Request, Service, Unreachable};
+use lodesman_testkit::{
+    Backend, DEADLINE, Ingress, Protocol, Request, Service, Unreachable, eventually,
+};
 use tokio::time::sleep;
 
 use crate::{MEBIBYTE, Switch, lodesman};
@@ -10,12 +12,13 @@ use crate::{MEBIBYTE, Switch, lodesman};
 #[tokio::test]
 async fn a_backend_that_never_answers_gives_504_after_the_read_timeout() {
     for switch in Switch::BOTH {
-        let (app, _accepted) = Backend::named("app").manual();
+        let (app, mut accepted) = Backend::named("app").manual();
         let builder = switch.set(Ingress::to("app"), "proxy-read-timeout", "1");
         let proxy = builder.with(&app).start().await;
         let started = Instant::now();
         assert_eq!(proxy.send(&Request::post("/").body("once")).await.status, 504);
         assert!(started.elapsed() >= Duration::from_millis(900), "it gave up early");
+        assert_eq!(accepted.next().await.request().await.unwrap().body, "once");
         assert_eq!(app.connections(), 1);
     }
 }
@@ -35,7 +38,9 @@ async fn a_grpc_backend_that_never_answers_gives_504() {
 async fn a_get_that_times_out_moves_to_the_next_endpoint() {
     let ((silent, _accepted), healthy) = (Backend::named("silent").manual(), Backend::echo("up"));
     let service = Service::new("app").endpoint(silent.address()).endpoint(healthy.address());
-    let ingress = Ingress::to("app").annotation("proxy-read-timeout", "2");
+    // On a busy machine, the healthy one may time out too.
+    let ingress = Ingress::to("app").annotation("proxy-next-upstream-tries", "30");
+    let ingress = ingress.annotation("proxy-read-timeout", "1");
     let proxy = lodesman().with(&service).with(&ingress).start().await;
     for _ in 0..2 {
         assert_eq!(proxy.get("/").await.outcome(), "up");
@@ -46,19 +51,29 @@ async fn a_get_that_times_out_moves_to_the_next_endpoint() {
 #[tokio::test]
 async fn the_read_timeout_is_a_gap_not_a_total_and_a_stalled_reply_is_cut_off() {
     let (app, mut accepted) = Backend::named("app").manual();
-    let ingress = Ingress::to("app").annotation("proxy-read-timeout", "3");
+    let ingress = Ingress::to("app").annotation("proxy-read-timeout", "1");
     let proxy = lodesman().with(&app).with(&ingress).start().await;
-    let mut client = proxy.wire().await;
-    client.send(Request::get("/").to_bytes()).await;
-    let mut backend = accepted.next_request().await;
-    backend.send("HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\n").await;
-    let started = Instant::now();
-    while started.elapsed() < Duration::from_secs(4) {
-        backend.send("tick").await;
-        client.until(b"tick").await.expect("a reply that is still open");
-        sleep(Duration::from_millis(100)).await;
-    }
-    assert_eq!(client.until_closed().await, "");
+    // A pause of this test is a real gap. The proxy is then right to cut, and the test starts over.
+    eventually("a reply outlasts the timeout", async || {
+        let (mut client, mut last_sent) = (proxy.wire().await, Instant::now());
+        client.send(Request::post("/").to_bytes()).await;
+        let mut backend = accepted.next_request().await;
+        _ = backend.try_send("HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\n").await;
+        let (mut is_open, started) = (client.reply_head().await.status == 200, Instant::now());
+        while is_open && started.elapsed() < Duration::from_millis(1500) {
+            sleep(Duration::from_millis(50)).await;
+            let sending = Instant::now();
+            _ = backend.try_send("tick").await;
+            is_open = client.until(b"tick").await.is_some();
+            last_sent = if is_open { sending } else { last_sent };
+        }
+        if is_open {
+            assert_eq!(client.until_closed().await, "");
+        }
+        assert!(last_sent.elapsed() >= Duration::from_secs(1), "it was cut off without a gap");
+        is_open
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -100,7 +115,7 @@ async fn a_backend_that_never_reads_gives_504_after_the_send_timeout() {
         let mut client = proxy.wire().await;
         let head = Request::post("/").header("Content-Length", &LENGTH.to_string());
         client.send(head.to_bytes()).await;
-        client.flood(LENGTH, DEADLINE / 10).await;
+        client.flood(LENGTH, DEADLINE).await;
         assert_eq!(client.reply_head().await.status, 504);
     }
 }

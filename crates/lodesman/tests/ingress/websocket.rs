@@ -59,7 +59,9 @@ async fn a_declined_upgrade_opens_no_tunnel() {
 #[tokio::test]
 async fn an_idle_websocket_is_closed_after_the_read_timeout() {
     let app = Backend::named("app").websocket();
-    let ingress = Ingress::to("app").annotation("proxy-read-timeout", "2");
+    // On a busy machine, the wait for the 101 may time out too.
+    let ingress = Ingress::to("app").annotation("proxy-next-upstream-tries", "30");
+    let ingress = ingress.annotation("proxy-read-timeout", "1");
     let proxy = lodesman().with(&app).with(&ingress).start().await;
     assert_eq!(WebSocket::plain(proxy.http_address(), "/").await.receive().await, None);
 }

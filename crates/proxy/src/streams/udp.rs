@@ -26,8 +26,8 @@ const DATAGRAM_LIMIT: usize = 64 << 10;
 const SESSION_LIMIT: usize = 4096;
 /// The datagrams that may wait for one session; more are dropped.
 const QUEUE_LIMIT: usize = 256;
-/// In a drain, how long a session waits for a reply.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
+/// In a drain, how long a session waits for a reply: as long as a name server may take.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
 struct Session {
     worker: Rc<Worker>,

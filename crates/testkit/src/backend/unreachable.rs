@@ -6,6 +6,8 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::timeout;
 
+use crate::wire::dial;
+
 /// An address where connecting neither succeeds nor fails: its accept queue is full, so the
 /// kernel drops every SYN.
 pub struct Unreachable {
@@ -19,7 +21,8 @@ impl Unreachable {
         socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
         let listener = socket.listen(1).unwrap();
         let address = listener.local_addr().unwrap();
-        let mut queued = Vec::new();
+        // These two always fit, so a pause of the machine cannot pass for a full queue.
+        let mut queued = vec![dial(address).await.unwrap(), dial(address).await.unwrap()];
         while let Ok(stream) =
             timeout(Duration::from_millis(300), TcpStream::connect(address)).await
         {

@@ -56,7 +56,12 @@ async fn with_every_descriptor_taken_a_request_fails_at_once_and_an_edit_is_not_
     assert!(refusal == 502 && held.len() > DESCRIPTORS / 2, "{refusal} after {}", held.len());
     proxy.eventually_reports("Too many open files").await;
     proxy.apply(&Ingress::new("new").host("new.example.com").prefix("/", "app"));
-    proxy.eventually_reports("cannot list").await;
+    // The watcher may have had a descriptor at that moment, which is now free to be taken.
+    eventually("the folder cannot be read", async || {
+        held.push(client.stream(&Request::get("/hang-in-body/"), body::whole("")).await);
+        proxy.process.stderr().contains("cannot list")
+    })
+    .await;
 
     drop(held);
     assert_descriptors_return(&proxy.process, before).await;
