@@ -10,7 +10,6 @@ use rustls::{
     client::danger::HandshakeSignatureValid,
     pki_types::{CertificateDer, UnixTime},
 };
-use webpki::KeyUsage;
 
 use super::{
     names::distinguished,
@@ -86,8 +85,7 @@ impl Peer {
         if let Some((_, verdict)) = self.verdict.get().filter(|(id, _)| *id == trust.id) {
             return verdict;
         }
-        let verdict =
-            trust.verify(&self.leaf, &self.intermediates, KeyUsage::client_auth(), (self.clock)());
+        let verdict = trust.verify_client(&self.leaf, &self.intermediates, (self.clock)());
         self.verdict.set(Some((trust.id, verdict)));
         verdict
     }

@@ -134,6 +134,21 @@ impl Trust {
         })
     }
 
+    /// webpki reads no key usage, and a key that is only for encryption may be held in escrow.
+    pub(super) fn verify_client(
+        &self,
+        leaf: &CertificateDer<'_>,
+        sent: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), Distrust> {
+        self.verify(leaf, sent, KeyUsage::client_auth(), now)?;
+        let usage = parse(leaf)?.key_usage().map_err(|_| Distrust::Rejected)?.map(|it| *it.value);
+        match usage.is_none_or(|usage| usage.digital_signature() || usage.key_agreement()) {
+            true => Ok(()),
+            false => Err(Distrust::WrongPurpose),
+        }
+    }
+
     fn verify_path(
         &self,
         leaf: &CertificateDer<'_>,
@@ -172,6 +187,10 @@ impl Trust {
     }
 
     fn check_path(&self, path: &VerifiedPath<'_>, now: i64) -> Result<(), Distrust> {
+        // webpki does not ask whether an intermediate's key may sign certificates.
+        for intermediate in path.intermediate_certificates() {
+            reach(&parse(&intermediate.der())?).ok_or(Distrust::Rejected)?;
+        }
         let own = self.roots.iter().filter(|root| root.anchor == *path.anchor());
         let reach = own.filter_map(|root| root.reach).max().unwrap_or(0);
         if path.intermediate_certificates().count() > self.depth.min(reach) {
@@ -232,7 +251,7 @@ fn has_issued(issuer: &X509Certificate, issued: &X509Certificate) -> bool {
         && is_signed(issuer.public_key().raw, ALGORITHMS.all, message, signature)
 }
 
-/// As OpenSSL judges a root.
+/// As OpenSSL judges an issuer.
 fn reach(root: &X509Certificate) -> Option<usize> {
     let may_sign = root.key_usage().ok()?.map(|usage| usage.value.key_cert_sign());
     let (is_authority, limit) = match root.basic_constraints().ok()? {

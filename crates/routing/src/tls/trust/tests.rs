@@ -7,7 +7,7 @@ use lodesman_objects::Key;
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer,
     CrlDistributionPoint, CrlIssuingDistributionPoint, CrlScope, DnType, IsCa, KeyIdMethod,
-    KeyPair, KeyUsagePurpose, date_time_ymd,
+    KeyPair, KeyUsagePurpose::*, date_time_ymd,
 };
 
 use super::*;
@@ -26,7 +26,7 @@ fn certificates_and_lists_of_version_1_are_judged_like_any_other() {
     let trust = Trust::read(&Secret { key: Key::new("default", "ca"), data }, 1).unwrap();
     let verify = |pem, time| {
         let now = UnixTime::since_unix_epoch(time);
-        trust.verify(&certificate(pem), &[], KeyUsage::client_auth(), now)
+        trust.verify_client(&certificate(pem), &[], now)
     };
     let alice = include_str!("alice.crt");
     assert_eq!(verify(alice, START_OF_2090), Ok(()));
@@ -65,20 +65,36 @@ fn judge(root: &Party, list: &str, chain: &[&Party]) -> Result<(), Distrust> {
     let trust = Trust::read(&Secret { key: Key::new("default", "ca"), data }, 5).unwrap();
     let chain: Vec<_> = chain.iter().map(|each| each.der().clone()).collect();
     let now = UnixTime::since_unix_epoch(START_OF_2090);
-    trust.verify(&chain[0], &chain[1..], KeyUsage::client_auth(), now)
+    trust.verify_client(&chain[0], &chain[1..], now)
 }
 
 #[test]
 fn a_certificate_that_is_no_authority_stands_only_for_itself() {
     for (is_ca, usages) in [
         (IsCa::NoCa, Vec::new()),
-        (IsCa::ExplicitNoCa, vec![KeyUsagePurpose::KeyCertSign]),
-        (AUTHORITY, vec![KeyUsagePurpose::DigitalSignature]),
+        (IsCa::ExplicitNoCa, vec![DigitalSignature, KeyCertSign]),
+        (AUTHORITY, vec![DigitalSignature]),
     ] {
         let pinned = party("alice", None, |it| (it.is_ca, it.key_usages) = (is_ca, usages));
         assert_eq!(judge(&pinned, "", &[&pinned]), Ok(()));
         let admin = party("admin", Some(&pinned), |_| {});
         assert_eq!(judge(&pinned, "", &[&admin]), Err(Distrust::UnknownIssuer));
+    }
+}
+
+#[test]
+fn a_key_counts_only_for_what_its_certificate_allows() {
+    let root = party("root", None, |it| it.is_ca = AUTHORITY);
+    for (issuers, own, expected) in [
+        (KeyCertSign, DigitalSignature, Ok(())),
+        (KeyCertSign, KeyEncipherment, Err(Distrust::WrongPurpose)),
+        (CrlSign, DigitalSignature, Err(Distrust::Rejected)),
+    ] {
+        let middle = party("middle", Some(&root), |it| {
+            (it.is_ca, it.key_usages) = (AUTHORITY, vec![issuers])
+        });
+        let alice = party("alice", Some(&middle), |it| it.key_usages = vec![own]);
+        assert_eq!(judge(&root, "", &[&alice, &middle]), expected, "{issuers:?} {own:?}");
     }
 }
 
