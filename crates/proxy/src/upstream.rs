@@ -5,6 +5,7 @@ mod failure;
 mod grpc;
 pub(crate) mod http1;
 mod pool;
+mod resolver;
 pub(crate) mod subrequest;
 mod tries;
 
@@ -16,7 +17,7 @@ use std::{
 };
 
 use bytes::Bytes;
-pub(crate) use dial::{Resolver, addresses, connect};
+pub(crate) use dial::{addresses, connect};
 pub(crate) use failure::Failure;
 use failure::Retry;
 pub(crate) use grpc::GrpcPool;
@@ -24,6 +25,7 @@ use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use lodesman_routing::{BackendProtocol, Endpoint, Forward, Timeouts, TlsClient};
 pub(crate) use pool::Pool;
+pub(crate) use resolver::Resolver;
 use tries::Tries;
 
 use crate::{request::RequestBody, stream::Stream, telemetry::Record, worker::Worker};

@@ -111,7 +111,7 @@ impl Worker {
             dealer: RefCell::new(Dealer::new(rng.next_u64())),
             pool: Pool::default(),
             grpc_pool: GrpcPool::default(),
-            resolver: Resolver::default(),
+            resolver: Resolver::new(),
             log_writer,
             table: RefCell::new(Cache::new(shared.table.clone())),
             rng: RefCell::new(rng),

@@ -1,34 +1,13 @@
 //! Opens connections to endpoints.
 
-use std::{
-    cell::RefCell,
-    io,
-    net::{IpAddr, SocketAddr},
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{io, net::SocketAddr, time::Instant};
 
-use foldhash::HashMap;
-use lodesman_objects::Name;
 use lodesman_routing::{Endpoint, TlsClient};
 use rustix::io::Errno;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{Target, failure::Cause, pool::Origin};
 use crate::{stream::Stream, tls, worker::Worker};
-
-/// The system's resolver does not tell a record's lifetime.
-const NAME_LIFETIME: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-pub(crate) struct Resolver {
-    names: RefCell<HashMap<Name, Resolved>>,
-}
-
-struct Resolved {
-    addresses: Rc<[IpAddr]>,
-    at: Instant,
-}
 
 pub(super) async fn dial(target: &Target<'_>) -> Result<Stream, Cause> {
     let Target { worker, protocol, .. } = *target;
@@ -82,22 +61,5 @@ impl Target<'_> {
 
     fn tls_client(&self) -> Option<&TlsClient> {
         self.protocol.is_secure().then(|| self.tls.unwrap_or(&self.worker.shared.tls.unverified))
-    }
-}
-
-impl Resolver {
-    pub fn expire(&self) {
-        self.names.borrow_mut().retain(|_, resolved| resolved.at.elapsed() < NAME_LIFETIME);
-    }
-
-    async fn resolve(&self, host: &Name) -> io::Result<Rc<[IpAddr]>> {
-        if let Some(resolved) = self.names.borrow().get(host) {
-            return Ok(resolved.addresses.clone());
-        }
-        let found = tokio::net::lookup_host((&**host, 0)).await?;
-        let addresses: Rc<[_]> = found.map(|address| address.ip()).collect();
-        let resolved = Resolved { addresses: addresses.clone(), at: Instant::now() };
-        self.names.borrow_mut().insert(host.clone(), resolved);
-        Ok(addresses)
     }
 }
