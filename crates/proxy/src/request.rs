@@ -9,14 +9,16 @@ mod guard;
 pub(crate) mod headers;
 pub(crate) mod limit;
 mod mirror;
+mod redirect;
 mod respond;
 pub(crate) mod response_rules;
 mod spool;
+mod unread;
 
 use std::{pin::pin, rc::Rc};
 
 pub(crate) use body::RequestBody;
-use http::{Request, Response, StatusCode, Uri};
+use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use lodesman_routing::{Forward, Reply, choose, decide};
 use respond::{Hangup, ResponseBody, reply, respond};
@@ -28,16 +30,13 @@ use crate::{
     upstream::{self, Answer},
 };
 
-/// nginx's bound on `X-Accel-Redirect`.
-const INTERNAL_REDIRECT_LIMIT: usize = 10;
-
 /// The record is opened at once, so that a client that leaves early is logged with 499.
 pub(crate) fn handle(
     client: &Rc<Client>,
     request: Request<Incoming>,
 ) -> impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<> {
     let (head, body) = request.into_parts();
-    let body = RequestBody::new(client, body);
+    let body = RequestBody::new(client, body, head.version);
     let mut record = Record::open(client, head);
     async move {
         let served = panics::contain_polls(pin!(serve(&mut record, body))).await;
@@ -58,7 +57,7 @@ pub(crate) fn handle(
 /// The steps stand in the order of nginx's phases. An error is the proxy's own answer.
 async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Reply> {
     record.received = check::head(&record.head, record.settings.head_limits)?;
-    for _ in 0..INTERNAL_REDIRECT_LIMIT {
+    for _ in 0..redirect::LIMIT + 1 {
         route(record, &mut body)?;
         limit::admit(record)?;
         if guard::is_needed(record) {
@@ -76,7 +75,7 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
             response_rules::filter(record, &mut answer.headers);
             return Ok(answer);
         };
-        let Ok(uri) = Uri::from_maybe_shared(target) else { break };
+        let Some(uri) = redirect::target(&target) else { break };
         record.redirect_internally(uri, answer.headers);
         body = RequestBody::empty();
     }

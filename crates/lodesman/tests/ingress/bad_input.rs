@@ -1,5 +1,6 @@
-//! Requests that a well-behaved client never sends. A refusal counts only if no backend saw it.
+//! What a well-behaved peer never sends. A refusal counts only if no backend saw it.
 
+mod backends;
 mod frames;
 mod guards;
 mod headers;

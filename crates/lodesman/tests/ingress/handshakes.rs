@@ -2,7 +2,7 @@
 
 use lodesman_testkit::{
     Backend, Certificate, Client, ConfigMap, HOST, Identity, Ingress, Manifest, Protocol, Request,
-    Secret, TlsBackend, Visitor, eventually, pem_secret,
+    Secret, TlsBackend, Visitor, Wire, eventually, pem_secret,
 };
 use rustls::{
     CipherSuite::*,
@@ -12,6 +12,8 @@ use rustls::{
 
 use crate::{in_front_of, lodesman};
 
+/// The type of a TLS record.
+const HANDSHAKE: u8 = 22;
 const TEXT_HEADER: &str = "PROXY TCP4 203.0.113.7 192.0.2.1 4000 80\r\n";
 
 #[tokio::test]
@@ -72,6 +74,43 @@ async fn ciphers_are_chosen_from_the_hosts_list_or_else_the_keys() {
         assert_eq!(visit.unwrap().cipher, cipher, "{name}");
     }
     proxy.eventually_reports("left out: DHE-RSA-AES128-GCM-SHA256").await;
+}
+
+/// A ClientHello of TLS 1.2 that unknown words bring to about `length` bytes.
+fn hello(length: usize) -> Vec<u8> {
+    let sized =
+        |width: usize, bytes: &[u8]| [&bytes.len().to_be_bytes()[8 - width..], bytes].concat();
+    let (x25519, rsa_pss) = ([0, 10, 0, 4, 0, 2, 0, 29], [0, 13, 0, 4, 0, 2, 8, 4]);
+    let extensions = [&x25519[..], &rsa_pss, &[0xfa, 0xfa], &sized(2, &vec![0; length / 2])];
+    // ECDHE-RSA-AES128-GCM-SHA256, and the other half of the length in an unknown cipher.
+    let ciphers = [vec![0xc0, 0x2f], [0xfa, 0xfa].repeat(length / 4)].concat();
+    let fields = [
+        &[3, 3][..],
+        &[7; 32],
+        &[0],
+        &sized(2, &ciphers),
+        &[1, 0],
+        &sized(2, &extensions.concat()),
+    ];
+    let message = [vec![1], sized(3, &fields.concat())].concat();
+    message
+        .chunks(16 << 10)
+        .flat_map(|part| [vec![HANDSHAKE, 3, 1], sized(2, part)].concat())
+        .collect()
+}
+
+#[tokio::test]
+async fn a_client_hello_may_be_64_kib() {
+    let proxy = lodesman().start().await;
+    for (length, is_answered) in [(65_000, true), (66_000, false)] {
+        let mut client = Wire::connect(proxy.https_address()).await;
+        _ = client.try_send(hello(length)).await;
+        let first = client.take(1).await;
+        assert_eq!(first.is_some_and(|kind| kind[0] == HANDSHAKE), is_answered, "{length}");
+        if !is_answered {
+            client.until_closed().await;
+        }
+    }
 }
 
 fn passed(host: &str) -> Ingress {

@@ -4,11 +4,11 @@ use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use http::{Response, Version};
-use lodesman_testkit::{Backend, HOST, Protocol, Request, body};
+use lodesman_testkit::{Backend, HOST, Ingress, Protocol, Request, body};
 use tokio::sync::Barrier;
 use tokio::task::JoinSet;
 
-use crate::{OK, in_front_of};
+use crate::{OK, in_front_of, lodesman};
 
 #[tokio::test]
 async fn method_target_and_body_reach_the_backend_in_http1_whatever_the_client_speaks() {
@@ -112,6 +112,19 @@ async fn replies_without_a_body_leave_both_connections_usable() {
 }
 
 #[tokio::test]
+async fn a_204_loses_the_length_that_its_backend_gave_it() {
+    let app = Backend::named("app").script(|mut wire| async move {
+        wire.request().await;
+        wire.send("HTTP/1.1 204 No Content\r\nContent-Length: 5\r\n\r\n").await;
+    });
+    let proxy = in_front_of(&app).start().await;
+    for protocol in Protocol::ALL {
+        let reply = proxy.tls_client(protocol).await.send(&Request::get("/")).await;
+        assert_eq!((reply.status, reply.header("content-length")), (204, None), "{protocol:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_client_that_expects_100_continue_is_told_to_go_on() {
     let app = Backend::echo("app");
     let proxy = in_front_of(&app).start().await;
@@ -123,15 +136,18 @@ async fn a_client_that_expects_100_continue_is_told_to_go_on() {
 }
 
 #[tokio::test]
-async fn a_reply_that_ends_by_closing_arrives_whole() {
-    let app = Backend::named("app").script(|mut wire| async move {
-        wire.request().await;
-        wire.send("HTTP/1.0 200 OK\r\n\r\nuntil the end").await;
-    });
-    let proxy = in_front_of(&app).start().await;
-    for protocol in Protocol::ALL {
-        let reply = proxy.tls_client(protocol).await.send(&Request::get("/")).await;
-        assert_eq!(reply.text(), "until the end", "{protocol:?}");
+async fn a_reply_that_ends_by_closing_arrives_whole_even_without_a_close_notify() {
+    for (scheme, app) in [("HTTP", Backend::named("app")), ("HTTPS", Backend::named("app").tls())] {
+        let app = app.script(|mut wire| async move {
+            wire.request().await;
+            wire.send("HTTP/1.0 200 OK\r\n\r\nuntil the end").await;
+        });
+        let ingress = Ingress::to("app").annotation("backend-protocol", scheme);
+        let proxy = lodesman().with(&app).with(&ingress).start().await;
+        for protocol in Protocol::ALL {
+            let reply = proxy.tls_client(protocol).await.send(&Request::get("/")).await;
+            assert_eq!(reply.text(), "until the end", "{scheme} {protocol:?}");
+        }
     }
 }
 

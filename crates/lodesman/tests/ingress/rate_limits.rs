@@ -58,7 +58,7 @@ async fn internal_redirects_count_as_one_request() {
     let (app, limits) = (obedient("app"), [("limit-rpm", "1"), ("limit-connections", "1")]);
     let proxy = sites(&app, &[("a", &limits)]).start().await;
     let endless = to("a").header("reply-x-accel-redirect", "/again");
-    assert_eq!((proxy.send(&endless).await.status, app.requests()), (500, 10));
+    assert_eq!((proxy.send(&endless).await.status, app.requests()), (500, 11));
 }
 
 #[tokio::test]

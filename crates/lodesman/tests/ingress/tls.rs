@@ -141,12 +141,12 @@ async fn every_https_reply_has_hsts_and_no_plain_one_does() {
 }
 
 #[tokio::test]
-async fn plain_http_on_the_tls_port_harms_nobody_else() {
+async fn plain_http_on_the_tls_port_is_told_so_and_harms_nobody_else() {
     let app = Backend::echo("app");
     let proxy = in_front_of(&app).start().await;
     let mut confused = Wire::connect(proxy.https_address()).await;
-    confused.send(Request::get("/").to_bytes()).await;
-    confused.until_closed().await;
+    let reply = confused.exchange(&Request::get("/")).await;
+    assert!(reply.status == 400 && reply.text().contains("speaks HTTPS"), "{reply:?}");
     assert_eq!(app.requests(), 0);
     let reply = proxy.tls_client(Protocol::Http1).await.send(&Request::get("/")).await;
     assert_eq!(reply.outcome(), "app");

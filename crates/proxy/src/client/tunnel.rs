@@ -88,13 +88,8 @@ impl Direction {
                 break;
             }
             let mut buffer = ReadBuf::uninit(&mut space);
-            match ready!(Pin::new(&mut *from).poll_read(cx, &mut buffer)) {
-                // Many peers end TLS without a close_notify.
-                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
-                    return Poll::Ready(Err(error));
-                }
-                _ => self.has_ended = buffer.filled().is_empty(),
-            }
+            ready!(Pin::new(&mut *from).poll_read(cx, &mut buffer))?;
+            self.has_ended = buffer.filled().is_empty();
             self.pending = Bytes::copy_from_slice(buffer.filled());
         }
         Poll::Ready(Ok(()))

@@ -11,12 +11,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{StatusCode, Version};
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 use lodesman_routing::Policy;
 
-use super::spool::Spool;
+use super::{spool::Spool, unread::Unread};
 use crate::{client::Client, telemetry::Record, watchdog::Watchdog};
 
 /// A streamed body that has outgrown this cannot be sent a second time.
@@ -26,8 +26,7 @@ const REPLAY_PIECE_LIMIT: usize = 64;
 const LEAST_WRITE: usize = 64 << 10;
 
 pub(crate) struct RequestBody {
-    /// `None` once all of it has been read.
-    incoming: Option<Incoming>,
+    unread: Unread,
     /// `None` when nothing is read from one, so that a copy keeps no connection open.
     client: Option<Rc<Client>>,
     length: Option<u64>,
@@ -44,13 +43,13 @@ pub(crate) struct RequestBody {
 }
 
 impl RequestBody {
-    pub fn new(client: &Rc<Client>, incoming: Incoming) -> Self {
+    pub fn new(client: &Rc<Client>, incoming: Incoming, version: Version) -> Self {
         client.has_unread_body.set(!incoming.is_end_stream());
         match incoming.is_end_stream() {
             true => Self::empty(),
             false => Self {
                 length: incoming.size_hint().exact(),
-                incoming: Some(incoming),
+                unread: Unread { body: Some(incoming), is_http2: version == Version::HTTP_2 },
                 client: Some(client.clone()),
                 ..Self::empty()
             },
@@ -59,7 +58,7 @@ impl RequestBody {
 
     pub fn empty() -> Self {
         Self {
-            incoming: None,
+            unread: Unread::default(),
             client: None,
             length: Some(0),
             limit: u64::MAX,
@@ -89,14 +88,14 @@ impl RequestBody {
     }
 
     pub fn is_end(&self) -> bool {
-        self.incoming.is_none()
+        self.unread.body.is_none()
             && self.kept.as_ref().is_none_or(|kept| self.position == kept.len())
             && self.spool.as_ref().is_none_or(|spool| spool.is_end())
     }
 
     /// gRPC is never buffered, and an upgrade has no body. HTTP/1.0 needs a length.
     pub fn awaits_buffering(&self, record: &Record) -> bool {
-        self.incoming.is_some()
+        self.unread.body.is_some()
             && record.policy().is_some_and(|Policy { protocol, sending, .. }| {
                 !protocol.is_grpc()
                     && (sending.buffers || sending.is_http10 && self.length.is_none())
@@ -115,7 +114,7 @@ impl RequestBody {
     /// one on disk. The client may pause for `patience`. A second call does nothing.
     pub async fn buffer(&mut self, memory: usize, patience: Duration) -> Result<(), StatusCode> {
         let (mut held, mut watchdog) = (Vec::new(), None::<Watchdog>);
-        while self.incoming.is_some() {
+        while self.unread.body.is_some() {
             let frame = poll_fn(|cx| match self.poll_client(cx) {
                 Poll::Pending => (watchdog.get_or_insert_with(Watchdog::new))
                     .poll_expired(cx, patience)
@@ -124,7 +123,7 @@ impl RequestBody {
             });
             // Like nginx, the proxy drops trailers.
             let data = frame.await.transpose()?.and_then(|frame| frame.into_data().ok());
-            let (data, is_last) = (data.unwrap_or_default(), self.incoming.is_none());
+            let (data, is_last) = (data.unwrap_or_default(), self.unread.body.is_none());
             watchdog.iter_mut().for_each(Watchdog::feed);
             // Most bodies come in one piece, which needs no copy.
             if is_last && self.received == data.len() as u64 {
@@ -146,7 +145,7 @@ impl RequestBody {
     /// The same bytes from their start, at a pace of their own. `None` unless all of them are held,
     /// as they are after [`Self::buffer`].
     pub fn second_reading(&self) -> Option<Self> {
-        let kept = self.kept.as_ref().filter(|_| self.incoming.is_none())?;
+        let kept = self.kept.as_ref().filter(|_| self.unread.body.is_none())?;
         Some(Self {
             length: self.length,
             received: self.received,
@@ -204,7 +203,7 @@ impl RequestBody {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, StatusCode>>> {
-        let Some(incoming) = &mut self.incoming else { return Poll::Ready(None) };
+        let Some(incoming) = &mut self.unread.body else { return Poll::Ready(None) };
         let frame = match ready!(Pin::new(&mut *incoming).poll_frame(cx)) {
             Some(Ok(frame)) => Some(frame),
             Some(Err(_)) => return Poll::Ready(Some(Err(StatusCode::BAD_REQUEST))),
@@ -224,7 +223,7 @@ impl RequestBody {
             return Poll::Ready(Some(Err(StatusCode::BAD_REQUEST)));
         }
         if is_end {
-            self.incoming = None;
+            self.unread.body = None;
             self.client.iter().for_each(|client| client.has_unread_body.set(false));
         }
         Poll::Ready(frame.map(Ok))

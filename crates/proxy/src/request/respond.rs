@@ -80,6 +80,10 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
     if own.server_tokens {
         headers.entry(header::SERVER).or_insert(HeaderValue::from_static("lodesman"));
     }
+    // HTTP/2 clients take a length without its bytes for a protocol error.
+    if status == StatusCode::NO_CONTENT {
+        headers.remove(header::CONTENT_LENGTH);
+    }
     record.status = status.as_u16();
     record.carry_over(&mut headers);
     response_rules::apply(&mut record, status, &mut headers);

@@ -11,6 +11,9 @@ use tokio::{
 const READ_SIZE: usize = 4 << 10;
 /// Twice what rustls allows a handshake message, for one that comes in small records.
 const LIMIT: usize = 128 << 10;
+/// For what starts like a method, as it does behind a load balancer that has ended TLS itself.
+const NOT_TLS: &[u8] = b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\
+    Content-Type: text/plain\r\n\r\nThis port speaks HTTPS, and got plain HTTP.\n";
 
 pub(crate) struct Hello {
     pub parsed: Accepted,
@@ -20,22 +23,27 @@ pub(crate) struct Hello {
 
 impl Hello {
     pub async fn read(socket: &mut TcpStream) -> io::Result<Self> {
-        let (mut acceptor, mut bytes) = (Acceptor::default(), Vec::new());
+        let (mut acceptor, mut bytes, mut fed) = (Acceptor::default(), Vec::new(), 0);
         while bytes.len() < LIMIT {
-            let start = bytes.len();
-            bytes.reserve(READ_SIZE);
-            if (&mut *socket).take(READ_SIZE as u64).read_buf(&mut bytes).await? == 0 {
-                break;
+            if fed == bytes.len() {
+                bytes.reserve(READ_SIZE);
+                (&mut *socket).take(READ_SIZE as u64).read_buf(&mut bytes).await?;
             }
-            let mut fresh = &bytes[start..];
-            while !fresh.is_empty() && acceptor.read_tls(&mut fresh)? > 0 {}
+            // rustls makes room for a second full record only once it has looked at the first.
+            match acceptor.read_tls(&mut &bytes[fed..])? {
+                0 => break,
+                taken => fed += taken,
+            }
             match acceptor.accept() {
                 Ok(None) => {}
                 Ok(Some(parsed)) => return Ok(Self { parsed, bytes }),
                 Err((error, mut alert)) => {
-                    bytes.clear();
-                    alert.write_all(&mut bytes)?;
-                    socket.write_all(&bytes).await?;
+                    let mut answer = Vec::new();
+                    match bytes.first().is_some_and(u8::is_ascii_uppercase) {
+                        true => answer.extend_from_slice(NOT_TLS),
+                        false => alert.write_all(&mut answer)?,
+                    }
+                    socket.write_all(&answer).await?;
                     return Err(io::Error::other(error));
                 }
             }

@@ -1,5 +1,7 @@
 //! RFC 9113, in front of an HTTP/1.1 backend. Each case names its section.
 
+use std::time::{Duration, Instant};
+
 use lodesman_testkit::{Backend, HOST};
 
 use super::{Site, frames::*};
@@ -7,6 +9,7 @@ use crate::in_front_of;
 
 const POST: [(&str, &str); 4] =
     [(":method", "POST"), (":scheme", "http"), (":authority", HOST), (":path", "/")];
+const NO_ERROR: u32 = 0;
 const REFUSED_STREAM: u32 = 7;
 const CANCEL: u32 = 8;
 const ENHANCE_YOUR_CALM: u32 = 11;
@@ -101,6 +104,16 @@ async fn a_body_is_framed_anew_and_the_authority_is_the_host() {
     assert_eq!(Peer::connect(&site.proxy).await.ask(1, &frames).await, Outcome::Ok);
     assert_eq!(site.received.lock().unwrap()[0].headers["host"], HOST);
     assert_eq!(site.seen(), [format!("POST / {body}")]);
+}
+
+#[tokio::test]
+async fn an_unwanted_upload_is_reset_without_an_error_and_well_after_its_answer() {
+    let site = Site::start("on").await;
+    let (mut peer, started) = (Peer::connect(&site.proxy).await, Instant::now());
+    let too_long = [headers(1, 0, &with(&[("content-length", "2000000")]))];
+    assert_eq!(peer.ask(1, &too_long).await, Outcome::Refused);
+    assert_eq!(peer.ask(1, &[]).await, Outcome::Reset(NO_ERROR), "8.1");
+    assert!(started.elapsed() >= Duration::from_secs(1));
 }
 
 #[tokio::test]
