@@ -1,5 +1,8 @@
 //! Writes pending pods' `PodScheduled` condition and nominated node, when they change.
 
+#[cfg(test)]
+mod tests;
+
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
@@ -27,7 +30,7 @@ pub(super) struct Status {
 /// A pod has one write under way at most, and only its newest status waits.
 pub(super) struct Statuses {
     writer: Arc<Writer>,
-    /// A pod is here from a change of its status until the watch shows that.
+    /// A pod is here from the first change of its status until it is bound or gone.
     entries: HashMap<Key, Entry>,
     line: VecDeque<Key>,
     /// Each token is cancelled as its write ends.
@@ -38,6 +41,7 @@ pub(super) struct Statuses {
 
 struct Entry {
     pod: Arc<Pod>,
+    /// The last that was written, or is yet to be.
     wanted: Status,
     is_due: bool,
 }
@@ -57,10 +61,13 @@ impl Statuses {
     /// `pod` is as the watch last showed it.
     pub fn set(&mut self, pod: &Arc<Pod>, status: Status) {
         let earlier = self.entries.get(&pod.key);
-        let wanted = status.over(earlier.map(|entry| &entry.wanted));
-        if earlier.map_or_else(|| wanted.is_shown_by(pod), |entry| entry.wanted == wanted) {
+        let unsent = earlier.filter(|entry| entry.is_due || self.under_way.contains_key(&pod.key));
+        // The watch may lag, so what it shows counts only if that is also what was written last.
+        let is_repeat = earlier.is_none_or(|it| status.clone().over(Some(&it.wanted)) == it.wanted);
+        if is_repeat && (unsent.is_some() || status.is_shown_by(pod)) {
             return;
         }
+        let wanted = status.over(unsent.map(|entry| &entry.wanted));
         if earlier.is_none_or(|entry| !entry.is_due) {
             self.line.push_back(pod.key.clone());
         }
@@ -70,8 +77,11 @@ impl Statuses {
 
     /// A bind waits for the token, or a late write would call a bound pod unschedulable.
     pub fn withdraw(&mut self, key: &Key) -> Option<CancellationToken> {
-        self.entries.remove(key);
-        self.under_way.get(key).cloned()
+        let write = self.under_way.get(key).cloned();
+        if let Some(entry) = self.entries.get_mut(key).filter(|it| it.is_due || write.is_some()) {
+            (entry.wanted, entry.is_due) = (Status::default(), false);
+        }
+        write
     }
 
     pub fn observe(&mut self, change: &Change) {
@@ -82,8 +92,8 @@ impl Statuses {
         };
         let Some(entry) = self.entries.get_mut(key) else { return };
         match pod.filter(|pod| pod.uid == entry.pod.uid && pod.node.is_none()) {
-            Some(pod) if entry.is_due || !entry.wanted.is_shown_by(pod) => entry.pod = pod.clone(),
-            _ => drop(self.entries.remove(key)),
+            Some(pod) => entry.pod = pod.clone(),
+            None => drop(self.entries.remove(key)),
         }
     }
 
@@ -101,12 +111,9 @@ impl Statuses {
             tracing::warn!("cannot write the status of {key}: {:?}", failure.to_string());
         }
         if let Some(entry) = self.entries.get_mut(&key) {
-            entry.is_due |= failure.as_ref().is_some_and(is_passing);
-            if entry.is_due {
-                self.line.push_back(key);
-            } else if failure.is_some() || entry.wanted.is_shown_by(&entry.pod) {
-                self.entries.remove(&key);
-            }
+            let is_withdrawn = entry.wanted == Status::default();
+            entry.is_due |= !is_withdrawn && failure.as_ref().is_some_and(is_passing);
+            self.line.extend(entry.is_due.then_some(key));
         }
         self.start_writes();
     }

@@ -1,5 +1,8 @@
 //! The writes that give a pod's claims their volumes, ahead of its bind.
 
+#[cfg(test)]
+mod tests;
+
 use http::Method;
 use lodesman_objects::Claim;
 use lodesman_scheduler::VolumeWrite;

@@ -1,5 +1,8 @@
 //! Sends each write once, within the rate, and only while this replica leads.
 
+#[cfg(test)]
+pub(super) mod scripted;
+
 use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use bytes::Bytes;
