@@ -30,7 +30,7 @@ use super::{
 use crate::Cluster;
 
 /// Binds and preemptions. Further pods wait in the queue, where their priority still counts.
-const CONCURRENT_TASKS: usize = 32;
+pub(super) const CONCURRENT_TASKS: usize = 32;
 /// How long cycles may follow each other before the watches and the Lease get a turn.
 const SLICE: Duration = Duration::from_millis(5);
 /// How long a stop waits for binds, and then for Events.

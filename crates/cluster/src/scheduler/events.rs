@@ -1,4 +1,4 @@
-//! Posts Events, at a rate and on connections of their own, so that they never hold up a bind.
+//! Posts Events, at a rate of their own, so that they never hold up a bind.
 
 mod event;
 
@@ -16,11 +16,15 @@ use tokio::{
 
 use self::event::Event;
 pub(super) use self::event::Notice;
-use super::writer::{Failure, Writer};
+use super::{
+    driver::CONCURRENT_TASKS,
+    writer::{Failure, Writer},
+};
 
 /// Further Events are dropped.
 const BACKLOG: usize = 16_384;
-const CONCURRENT_WRITES: usize = 16;
+/// With fewer than there are binds, a long burst would fill the backlog.
+const CONCURRENT_WRITES: usize = CONCURRENT_TASKS;
 /// How often the counts of series are written.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(60);
 /// Longer than an unschedulable pod waits for its next attempt.
