@@ -97,26 +97,7 @@ impl Kind {
         Self::ConfigMap,
     ];
 
-    /// The kinds that a scheduler watches.
-    pub const SCHEDULING: &[Self] = &[
-        Self::Pod,
-        Self::Node,
-        Self::Namespace,
-        Self::Service,
-        Self::ReplicaSet,
-        Self::StatefulSet,
-        Self::ReplicationController,
-        Self::PodDisruptionBudget,
-        Self::PersistentVolumeClaim,
-        Self::PersistentVolume,
-        Self::StorageClass,
-        Self::CSIDriver,
-        Self::CSINode,
-        Self::CSIStorageCapacity,
-        Self::VolumeAttachment,
-    ];
-
-    /// Those, and the workloads whose pods are created if the files hold none.
+    /// The kinds that a scheduler watches, and the workloads whose pods `simulate` creates.
     pub const SIMULATING: &[Self] = &[
         Self::Pod,
         Self::Node,

@@ -6,7 +6,7 @@ mod workloads;
 use std::{fs, sync::Arc};
 
 use k8s_openapi::api::core::v1 as api;
-use proptest::prelude::*;
+use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::{
     Change, Files, Kind, Labels, Object, Pod, PodSpec, ReadOptions, Severity, convert, yaml,
@@ -165,13 +165,13 @@ fn on_the_host_network_a_container_port_is_a_host_port() {
 #[test]
 fn a_node_offers_its_capacity_and_a_namespace_has_its_name_as_a_label() {
     let node = object("v1", "Node", "n1", "status: {capacity: {cpu: 4, pods: 110}}");
-    let (objects, reports) = read(Kind::SCHEDULING, &[node, pod("a", MAIN)]);
+    let (objects, reports) = read(Kind::SIMULATING, &[node, pod("a", MAIN)]);
     let [Object::Node(node), _, Object::Namespace(namespace)] = &objects[..] else {
         panic!("{objects:?}")
     };
     assert_eq!((node.allocatable.cpu, node.pod_limit, &*reports), (4000, 110, ""));
     assert_eq!(namespace.labels.get("kubernetes.io/metadata.name"), Some(&"shop".into()));
-    let (_, reports) = read(Kind::SCHEDULING, &[object("v1", "Node", "n1", "spec: {}")]);
+    let (_, reports) = read(Kind::SIMULATING, &[object("v1", "Node", "n1", "spec: {}")]);
     assert!(reports.contains("room for no pods"), "{reports}");
 }
 
@@ -184,7 +184,7 @@ fn a_budget_without_a_status_gets_the_controllers() {
         let budget = object("policy/v1", "PodDisruptionBudget", "b", &rest);
         let pending = pod("d, labels: {a: b}", MAIN);
         let all = [budget, running("a"), running("b"), running("c"), pending];
-        match &read(Kind::SCHEDULING, &all).0[0] {
+        match &read(Kind::SIMULATING, &all).0[0] {
             Object::DisruptionBudget(budget) => Some(budget.disruptions_allowed),
             _ => None,
         }
@@ -214,7 +214,7 @@ fn a_pod_that_would_be_refused_is_an_error_only_for_those_who_read_pods() {
         ("containers: a".into(), "expected a list"),
         (String::new(), "at least one container"),
     ] {
-        let (objects, reports) = read(Kind::SCHEDULING, &[pod("a", &text)]);
+        let (objects, reports) = read(Kind::SIMULATING, &[pod("a", &text)]);
         assert!(reports.contains("00.yaml:1:") && reports.contains(cause), "{text}: {reports}");
         assert!(!objects.iter().any(|object| matches!(object, Object::Pod(_))), "{text}");
         assert_eq!(read(Kind::ROUTING, &[pod("a", &text)]), (Vec::new(), String::new()));
@@ -231,6 +231,8 @@ fn a_stored_pod_with_a_rule_that_is_not_understood_is_kept_and_fits_nowhere() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
     #[test]
     fn a_pod_requests_the_most_that_runs_at_one_time(
         init in prop::collection::vec((any::<bool>(), 0..5000_i64), 0..5),

@@ -72,6 +72,6 @@ fn what_is_not_expanded_is_reported_once() {
         let (objects, reports) = read(Kind::SIMULATING, std::slice::from_ref(&text));
         assert!(objects.is_empty() && reports.lines().count() == 1, "{text}: {reports}");
         assert!(reports.contains(cause), "{reports}");
-        assert_eq!(read(Kind::SCHEDULING, &[text]), (Vec::new(), String::new()));
+        assert_eq!(read(&[Kind::Pod], &[text]), (Vec::new(), String::new()));
     }
 }
