@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lodesman_testkit::cluster::{self, Cluster};
-use lodesman_testkit::{eventually, eventually_equals};
+use lodesman_testkit::{Request, eventually, eventually_equals};
 use serde_json::{Value, json};
 
 use super::support::{PODS, Scheduler, condition, node, pod};
@@ -18,6 +18,9 @@ const SURPLUS: usize = 6;
 fn no_node_is_overcommitted_across_a_kill_or_a_failover() {
     cluster::test(async |cluster| {
         a_killed_scheduler_is_started_again(cluster).await;
+        // The statuses of its surplus would use up the next leader's few requests.
+        let all = Request::new("DELETE", &format!("{PODS}?gracePeriodSeconds=0"));
+        assert_eq!(cluster.api.send(all).await.unwrap().status, 200);
         a_standby_takes_over(cluster).await;
     });
 }
@@ -28,7 +31,7 @@ fn nothing_is_bound_after_the_lease_is_lost() {
         create_burst(cluster, "lost").await;
         let scheduler = Scheduler::start(cluster, &elected(SLOW)).await;
         in_mid_burst(cluster, "lost").await;
-        let taken = json!({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}});
+        let taken = json!({"spec": {"holderIdentity": "another"}});
         cluster.api.patch(LEASE, &taken).await;
 
         scheduler.eventually_logs("standing by").await;
@@ -36,8 +39,7 @@ fn nothing_is_bound_after_the_lease_is_lost() {
         let at_the_loss = bound(cluster, "lost").await;
         assert!(at_the_loss < ROOM, "the waiting binds were sent");
 
-        // Nobody renews the Lease, so it comes back after these seconds.
-        cluster.api.patch(LEASE, &json!({"spec": {"leaseDurationSeconds": 3}})).await;
+        let_the_lease_run_out(cluster).await;
         eventually("binds resume", async || bound(cluster, "lost").await > at_the_loss).await;
         assert_ne!(holder(cluster).await, "another", "a pod was bound without the Lease");
     });
@@ -55,15 +57,16 @@ async fn a_killed_scheduler_is_started_again(cluster: &Cluster) {
 }
 
 async fn a_standby_takes_over(cluster: &Cluster) {
+    create_burst(cluster, "failover").await;
     let leader = Scheduler::start(cluster, &elected(SLOW)).await;
     leader.eventually_counts(LEADS, &[], 1.0).await;
     let (standby, former) = (Scheduler::start(cluster, &elected(200)).await, holder(cluster).await);
-    create_burst(cluster, "failover").await;
     in_mid_burst(cluster, "failover").await;
     assert_eq!(standby.metrics().await.sum("scheduler_schedule_attempts_total", &[]), 0.0);
     drop(leader);
     assert!(bound(cluster, "failover").await < ROOM, "the burst was over before the kill");
 
+    let_the_lease_run_out(cluster).await;
     every_node_ends_exactly_full(cluster, "failover").await;
     assert_ne!(holder(cluster).await, former);
     standby.eventually_counts(LEADS, &[], 1.0).await;
@@ -71,16 +74,23 @@ async fn a_standby_takes_over(cluster: &Cluster) {
 
 const LEADS: &str = "leader_election_master_status";
 
-/// Requests a second, at which a burst lasts long enough to be interrupted.
-const SLOW: u32 = 3;
+/// Requests a second, at which a burst outlasts any wait of these tests.
+const SLOW: u32 = 1;
 
 fn pace(qps: u32) -> Value {
     json!({"qps": qps, "burst": 5})
 }
 
+/// No stall can cost it the Lease.
 fn elected(qps: u32) -> Value {
-    let election = json!({"leaseDuration": "6s", "renewDeadline": "5s", "retryPeriod": "300ms"});
+    let election =
+        json!({"leaseDuration": "601s", "renewDeadline": "600s", "retryPeriod": "300ms"});
     json!({"leaderElection": election, "clientConnection": pace(qps)})
+}
+
+/// Nobody renews it, so it is free after these seconds.
+async fn let_the_lease_run_out(cluster: &Cluster) {
+    cluster.api.patch(LEASE, &json!({"spec": {"leaseDurationSeconds": 3}})).await;
 }
 
 async fn holder(cluster: &Cluster) -> Value {

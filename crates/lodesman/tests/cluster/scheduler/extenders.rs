@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use self::server::Extender;
 use super::support::{
-    PODS, PROFILE, Scheduler, event, held_as, node, node_of, pod, remove, stored, with,
+    PODS, PROFILE, Scheduler, create_priority_class, event, held_as, node, node_of, pod, remove,
+    stored, with,
 };
 
 const DEVICE: &str = "example.com/device";
@@ -42,11 +43,8 @@ fn an_extender_is_asked_and_obeyed_as_by_kube_scheduler() {
         ];
         let nodes = nodes
             .map(|(name, pool, cpus)| annotated(node(name, pool, cpus), json!({"rack": name})));
-        let class = json!({
-            "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
-            "metadata": {"name": "urgent"}, "value": 100,
-        });
-        cluster.api.create_all(nodes.into_iter().chain([class])).await;
+        cluster.api.create_all(nodes).await;
+        create_priority_class(cluster, "urgent", 100).await;
         for is_capable in [false, true] {
             let managed = json!([{"name": DEVICE, "ignoredByScheduler": true}]);
             let extenders = json!([

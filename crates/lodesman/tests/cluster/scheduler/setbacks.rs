@@ -1,12 +1,12 @@
 //! Pods that do not simply fit: preemption, and a bind that the API server refuses.
 
 use lodesman_testkit::cluster::{self, Cluster, path_of};
-use lodesman_testkit::{Request, eventually, eventually_equals};
+use lodesman_testkit::{eventually, eventually_equals};
 use serde_json::{Value, json};
 
 use super::support::{
-    PODS, REFUSAL, Scheduler, condition, event, held_as, node, node_of, pod, refuse_to_bind,
-    remove, stored, with,
+    REFUSAL, Scheduler, condition, create_priority_class, event, held_as, node, node_of, pod,
+    refuse_to_bind, remove, stored, with,
 };
 use crate::support::assert_mentions;
 
@@ -28,17 +28,8 @@ fn preemption_respects_a_budget_and_a_failed_bind_is_undone() {
 /// `guarded` has the lower priority, so only its budget can spare it.
 async fn fill_two_nodes(cluster: &Cluster) {
     for (name, value) in [("guarded", 1), ("exposed", 10), ("urgent", 100)] {
-        let class = json!({
-            "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
-            "metadata": {"name": name}, "value": value,
-        });
-        cluster.api.create(&class).await;
+        create_priority_class(cluster, name, value).await;
     }
-    let trial = Request::post(&format!("{PODS}?dryRun=All"))
-        .header("content-type", "application/json")
-        .body(ranked("urgent").to_string());
-    let admits = async || cluster.api.send(trial.clone()).await.unwrap().status == 201;
-    eventually("admission knows the classes", admits).await;
     for name in ["guarded", "exposed"] {
         let home = format!("home-of-{name}");
         cluster

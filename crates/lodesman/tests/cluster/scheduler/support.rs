@@ -108,10 +108,12 @@ pub fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
 
 /// Waits until `PodScheduled` is false for this reason, and returns the message.
 pub async fn held_as(cluster: &Cluster, pod: &str, reason: &str) -> String {
-    let scheduled = async || condition(&stored(cluster, pod).await, "PodScheduled").clone();
-    let what = format!("why {pod} is not scheduled");
-    eventually_equals(&what, reason, async || scheduled().await["reason"].take()).await;
-    let scheduled = scheduled().await;
+    let mut scheduled = Value::Null;
+    eventually_equals(&format!("why {pod} is not scheduled"), reason, async || {
+        scheduled = condition(&stored(cluster, pod).await, "PodScheduled").clone();
+        scheduled["reason"].clone()
+    })
+    .await;
     assert_eq!(scheduled["status"], "False");
     scheduled["message"].as_str().unwrap().to_owned()
 }
@@ -129,6 +131,25 @@ pub async fn event(cluster: &Cluster, pod: &str, reason: &str) -> Value {
 pub async fn remove(cluster: &Cluster, pod: &str) {
     let request = Request::new("DELETE", &format!("{PODS}/{pod}?gracePeriodSeconds=0"));
     assert_eq!(cluster.api.send(request).await.unwrap().status, 200, "deleting {pod}");
+}
+
+/// Waits until admission, which reads the classes through a cache, knows it.
+pub async fn create_priority_class(cluster: &Cluster, name: &str, value: i32) {
+    let class = json!({
+        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+        "metadata": {"name": name}, "value": value,
+    });
+    cluster.api.create(&class).await;
+    let trial = with(pod("trial", "none"), "priorityClassName", name);
+    let admits = async || dry_run(cluster, PODS, &trial).await.status == 201;
+    eventually("admission knows the class", admits).await;
+}
+
+pub async fn dry_run(cluster: &Cluster, path: &str, object: &Value) -> Reply {
+    let trial = Request::post(&format!("{path}?dryRun=All"))
+        .header("content-type", "application/json")
+        .body(object.to_string());
+    cluster.api.send(trial).await.unwrap()
 }
 
 /// Refuses to bind the pods whose names start so. Returns the object that puts that in force.
@@ -154,10 +175,8 @@ pub async fn refuse_to_bind(cluster: &Cluster, prefix: &str) -> Value {
         .await;
 
     let binding = json!({"metadata": {"name": prefix}, "target": {"name": "any"}});
-    let trial = Request::post(&format!("{PODS}/{prefix}/binding?dryRun=All"))
-        .header("content-type", "application/json")
-        .body(binding.to_string());
-    let refuses = async || cluster.api.send(trial.clone()).await.unwrap().text().contains(REFUSAL);
+    let path = format!("{PODS}/{prefix}/binding");
+    let refuses = async || dry_run(cluster, &path, &binding).await.text().contains(REFUSAL);
     eventually("the policy is in force", refuses).await;
     enforcement
 }

@@ -7,7 +7,8 @@ use lodesman_testkit::{eventually, eventually_equals};
 use serde_json::{Value, json};
 
 use super::support::{
-    PROFILE, Scheduler, event, held_as, node, node_of, pod, remove, stored, with,
+    PROFILE, Scheduler, create_priority_class, event, held_as, node, node_of, pod, remove, stored,
+    with,
 };
 use crate::support::answer;
 
@@ -103,6 +104,9 @@ async fn a_provisioner_that_gives_up_is_asked_again(cluster: &Cluster) {
         cluster.api.patch(&format!("/api/v1/nodes/{first}"), &patch).await
     };
     cordon(true).await;
+    // Nodes come in order, so the scheduler knows of the cordon once it has used a later one.
+    cluster.api.create_all([node("marker", "marker", 1), pod("marker", "marker")]).await;
+    node_of(cluster, "marker").await;
     let refusal = json!({"metadata": {"annotations": {SELECTED_NODE: null}}});
     cluster.api.patch(&format!("{CLAIMS}/retried"), &refusal).await;
     assert_eq!(
@@ -126,13 +130,10 @@ async fn a_timeout_frees_the_room_and_keeps_the_claims_node(cluster: &Cluster) {
 }
 
 async fn a_single_pod_claim_is_taken_by_preemption(cluster: &Cluster) {
-    let urgent = json!({
-        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
-        "metadata": {"name": "urgent"}, "value": 100,
-    });
+    create_priority_class(cluster, "urgent", 100).await;
     let mut single = claim("single", "any");
     single["spec"]["accessModes"] = json!(["ReadWriteOncePod"]);
-    cluster.api.create_all([urgent, single, using("holder", "single")]).await;
+    cluster.api.create_all([single, using("holder", "single")]).await;
     let host = provision(cluster, "single").await;
     assert_eq!(node_of(cluster, "holder").await, host);
     cluster.api.create(&with(using("heir", "single"), "priorityClassName", "urgent")).await;

@@ -19,7 +19,11 @@ fn lodesman_places_two_deployments_and_splits_requests_between_them() {
         cluster.api.apply(&IngressClass::NGINX).await;
         let _scheduler = Scheduler::start(cluster, &json!({"profiles": []})).await;
         let proxy = lodesman(cluster).start().await;
-        let manifest = MANIFEST.replace("old: 100, new: 0", "old: 80, new: 20");
+        // A node has room for four of the five pods.
+        let manifest = MANIFEST.replace("old: 100, new: 0", "old: 80, new: 20").replace(
+            "      containers:",
+            "      resources: {requests: {cpu: 16}}\n      containers:",
+        );
         cluster.kubectl(&["apply", "--filename", &cluster.file("app.yaml", &manifest)]).await;
         cluster.kubectl(&["rollout", "status", "deployment/old", "deployment/new"]).await;
 

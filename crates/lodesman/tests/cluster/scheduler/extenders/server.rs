@@ -42,8 +42,9 @@ impl Extender {
         Self { backend, questions }
     }
 
-    /// An item of `extenders`.
+    /// An item of `extenders`. Unless it has a timeout, it gets one that no stall can trip.
     pub fn entry(&self, mut fields: Value) -> Value {
+        fields.as_object_mut().unwrap().entry("httpTimeout").or_insert("1m".into());
         fields["urlPrefix"] = format!("http://{}/api/", self.backend.address()).into();
         fields
     }
