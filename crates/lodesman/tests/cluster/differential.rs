@@ -3,6 +3,7 @@
 //! `LODESMAN_SNAPSHOTS` sets how many, and `LODESMAN_FIRST_SNAPSHOT` the seed of the first.
 
 mod dice;
+mod in_tree;
 mod node_rules;
 mod oracle;
 mod pod_rules;
@@ -15,11 +16,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 
 use lodesman_testkit::cluster::{self, Cluster};
+use lodesman_testkit::eventually;
 use lodesman_testkit::placement::Placement;
-use lodesman_testkit::{Request, eventually};
 use serde_json::{Value, json};
 
 use self::snapshot::{PENDING, Snapshot, fixtures};
+use crate::scheduler::support::{PODS, dry_run};
 use crate::support::answer;
 
 const USUAL_COUNT: u64 = 36;
@@ -34,19 +36,17 @@ fn random_snapshots_get_the_verdicts_of_kube_scheduler() {
         let first = setting("LODESMAN_FIRST_SNAPSHOT", 0);
         let count = setting("LODESMAN_SNAPSHOTS", USUAL_COUNT);
         install_fixtures(cluster).await;
+        for (name, snapshot, feasible) in in_tree::cases() {
+            let (expected, agrees) = compare(cluster, &name, &snapshot).await;
+            assert!(agrees, "the verdicts differ for {name}");
+            assert_eq!(Vec::from_iter(expected.feasible).join(" "), feasible, "{name}");
+        }
         let (mut differing, mut seen) = (Vec::new(), BTreeMap::<_, u32>::new());
         let seeds: BTreeSet<_> = (first..first + count).chain(RARE_SEEDS).collect();
         for &seed in &seeds {
-            let snapshot = Snapshot::new(seed);
-            let (config, manifest) = (config(cluster, &snapshot), manifest(&snapshot));
-            let config_file = cluster.file("config.json", &config);
-            let expected = oracle::judge(cluster, &snapshot, &config_file).await;
-            let ours = explain(cluster, &snapshot, &config_file, &manifest).await;
-            if ours.as_ref() != Ok(&expected) {
-                println!("seed {seed}:\n{config}\n{manifest}");
-                println!("kube-scheduler: {expected:?}\nLodesman:       {ours:?}");
-                differing.push(seed);
-            }
+            let (expected, agrees) =
+                compare(cluster, &format!("seed {seed}"), &Snapshot::new(seed)).await;
+            differing.extend((!agrees).then_some(seed));
             traits_of(&expected).into_iter().for_each(|each| *seen.entry(each).or_default() += 1);
         }
         let agreeing = seeds.len() - differing.len();
@@ -58,6 +58,20 @@ fn random_snapshots_get_the_verdicts_of_kube_scheduler() {
             }
         }
     });
+}
+
+/// kube-scheduler's verdict, and whether Lodesman's is the same.
+async fn compare(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> (Placement, bool) {
+    let (config, manifest) = (config(cluster, snapshot), manifest(snapshot));
+    let config_file = cluster.file("config.json", &config);
+    let expected = oracle::judge(cluster, snapshot, &config_file).await;
+    let ours = explain(cluster, snapshot, &config_file, &manifest).await;
+    let agrees = ours.as_ref() == Ok(&expected);
+    if !agrees {
+        println!("{name}:\n{config}\n{manifest}");
+        println!("kube-scheduler: {expected:?}\nLodesman:       {ours:?}");
+    }
+    (expected, agrees)
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -72,11 +86,8 @@ async fn install_fixtures(cluster: &Cluster) {
         "priorityClassName": "patient", "runtimeClassName": "sandboxed",
         "containers": [{"name": "main", "image": "plain"}],
     });
-    let pod = json!({"metadata": {"name": "probe"}, "spec": spec}).to_string();
-    let probe = Request::post("/api/v1/namespaces/lab/pods?dryRun=All")
-        .header("content-type", "application/json")
-        .body(pod);
-    let admits = async || cluster.api.send(probe.clone()).await.unwrap().status == 201;
+    let probe = json!({"metadata": {"name": "probe"}, "spec": spec});
+    let admits = async || dry_run(cluster, PODS, &probe).await.status == 201;
     eventually("admission knows the classes", admits).await;
 }
 

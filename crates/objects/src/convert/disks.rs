@@ -27,10 +27,10 @@ pub(super) fn handle(spec: &api::PersistentVolumeSpec, labels: &Labels) -> Optio
         let (driver, id) = (csi.driver.as_str().into(), csi.volume_handle.as_str().into());
         return Some(VolumeHandle { driver, id, in_tree: None });
     }
-    let zones = labels.get(OLD_ZONE).or(labels.get(ZONE)).map_or("", |zones| zones);
+    let zones = zones(labels, OLD_ZONE).or(zones(labels, ZONE)).unwrap_or_default();
     (spec.aws_elastic_block_store.as_ref().map(ebs))
         .or_else(|| Some(gce(&spec.gce_persistent_disk.as_ref()?.pd_name, zones)))
-        .or_else(|| Some(migrated(InTree::AzureDisk, &spec.azure_disk.as_ref()?.disk_uri)))
+        .or_else(|| azure(spec.azure_disk.as_ref()?))
         .or_else(|| Some(migrated(InTree::Cinder, &spec.cinder.as_ref()?.volume_id)))
         .or_else(|| Some(migrated(InTree::Portworx, &spec.portworx_volume.as_ref()?.volume_id)))
 }
@@ -42,7 +42,7 @@ pub(super) fn migrated_reach(plugin: InTree, reach: &Reach, labels: &Labels) -> 
     let required =
         [ZONE, OLD_ZONE].into_iter().find(|key| requirements().any(|it| &*it.key == *key));
     let zone = required.or([ZONE, OLD_ZONE].into_iter().find(|key| labels.get(key).is_some()))?;
-    let added = labels.get(zone).filter(|_| required.is_none()).map(|zones| Requirement {
+    let added = zones(labels, zone).filter(|_| required.is_none()).map(|zones| Requirement {
         key: label.clone(),
         operator: Operator::In(zones.split("__").map(Name::from).collect()),
     });
@@ -79,7 +79,7 @@ fn disk(found: &api::Volume) -> Option<Disk> {
             Some(Disk { monitors, ..new("rbd", &id, writes(it.read_only), None)? })
         }
         api::Volume { azure_disk: Some(it), .. } => {
-            shared("azureDisk", InTree::AzureDisk, &it.disk_uri)
+            new("azureDisk", &it.disk_uri, false, azure(it))
         }
         api::Volume { cinder: Some(it), .. } => shared("cinder", InTree::Cinder, &it.volume_id),
         api::Volume { portworx_volume: Some(it), .. } => {
@@ -95,6 +95,12 @@ fn ebs(source: &api::AWSElasticBlockStoreVolumeSource) -> VolumeHandle {
     migrated(InTree::AwsEbs, path.map_or(&source.volume_id, |(_, id)| id.trim_matches('/')))
 }
 
+/// The driver attaches only managed disks, which are not the default.
+fn azure(source: &api::AzureDiskVolumeSource) -> Option<VolumeHandle> {
+    (source.kind.as_deref() == Some("Managed"))
+        .then(|| migrated(InTree::AzureDisk, &source.disk_uri))
+}
+
 /// A disk in several zones belongs to their region.
 fn gce(name: &str, zones: &str) -> VolumeHandle {
     let place = match zones.split_once("__") {
@@ -103,6 +109,10 @@ fn gce(name: &str, zones: &str) -> VolumeHandle {
         None => format!("zones/{zones}"),
     };
     migrated(InTree::GcePd, &format!("projects/UNSPECIFIED/{place}/disks/{name}"))
+}
+
+fn zones<'l>(labels: &'l Labels, key: &str) -> Option<&'l str> {
+    labels.get(key).map(|zones| &**zones).filter(|zones| !zones.is_empty())
 }
 
 fn migrated(plugin: InTree, id: &str) -> VolumeHandle {

@@ -6,23 +6,24 @@ use std::sync::LazyLock;
 use futures_util::future::join_all;
 use lodesman_testkit::cluster::{Api, Cluster, path_of};
 use lodesman_testkit::placement::Placement;
-use lodesman_testkit::{Process, Request, eventually, tools};
+use lodesman_testkit::{Process, Request, eventually, eventually_equals, tools};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::snapshot::Snapshot;
+use super::snapshot::{PENDING, Snapshot};
 
 const BOUND: &str = "Successfully bound pod to node";
 /// A pod with unbound claims gets no further, as no controller binds them.
 const RESERVED: &str = "\"AssumePodVolumes\"";
+const CACHED: &str = "Adding object to assume cache";
 const REJECTED: &str = "Unable to schedule pod; no fit; waiting";
 
 /// Leaves the cluster as it found it.
 pub async fn judge(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Placement {
     let (owned, others): (Vec<_>, Vec<_>) = snapshot.objects().partition(|it| is_of_a_pod(it));
-    join_all(others.into_iter().map(|object| store(&cluster.api, object))).await;
+    join_all(others.into_iter().map(|object| store(&cluster.api, object.clone()))).await;
     join_all(owned.into_iter().map(|object| store_owned(&cluster.api, object.clone()))).await;
-    let log = first_attempt(config).await;
+    let log = first_attempt(&cluster.api, snapshot, config).await;
     join_all(snapshot.objects().map(|object| remove(&cluster.api, path_of(object)))).await;
     read(&log)
 }
@@ -38,19 +39,28 @@ async fn store_owned(api: &Api, mut object: Value) {
         json!({"name": owner["name"], "namespace": object["metadata"]["namespace"]});
     let uid = api.get(&path_of(&owner)).await["metadata"]["uid"].take();
     object["metadata"]["ownerReferences"][0]["uid"] = uid;
-    store(api, &object).await;
+    store(api, object).await;
 }
 
 /// The server drops a status and a deletion time from a new object, so they are added afterwards.
-async fn store(api: &Api, object: &Value) {
-    api.create(object).await;
-    let path = path_of(object);
+async fn store(api: &Api, mut object: Value) {
+    if object["metadata"]["name"] == PENDING {
+        object["spec"]["schedulingGates"] = json!([{"name": "example.com/test"}]);
+    }
+    let (path, mut stored) = (path_of(&object), api.create(&object).await);
     if object["kind"] != "Node" && !object["status"].is_null() {
-        api.patch(&format!("{path}/status"), &json!({"status": object["status"]})).await;
+        stored = api.patch(&format!("{path}/status"), &json!({"status": object["status"]})).await;
     }
     if !object["metadata"]["deletionTimestamp"].is_null() {
-        api.delete(object).await;
+        api.delete(&object).await;
+        stored = api.get(&path).await;
     }
+    // kube-scheduler lists from the server's cache, however stale that is.
+    let cached = async || {
+        let reply = api.send(Request::get(&format!("{path}?resourceVersion=0"))).await.unwrap();
+        serde_json::from_slice::<Value>(&reply.body).unwrap()["metadata"]["resourceVersion"].take()
+    };
+    eventually_equals(&path, stored["metadata"]["resourceVersion"].take(), cached).await;
 }
 
 async fn remove(api: &Api, path: String) {
@@ -63,11 +73,18 @@ async fn remove(api: &Api, path: String) {
 }
 
 /// A new process has read every object before it schedules, which a running one cannot promise.
-async fn first_attempt(config: &str) -> String {
+/// Only its cache of claims and volumes fills unwaited for, so the pod is gated until then.
+async fn first_attempt(api: &Api, snapshot: &Snapshot, config: &str) -> String {
     let mut command = tools::KUBE_SCHEDULER.command().unwrap();
     command.args(["--config", config, "--secure-port=0"]).env("GOGC", "off");
-    command.arg("--vmodule=schedule_one=10,preemption=2,default_preemption=5,binder=4");
+    command.arg(
+        "--vmodule=schedule_one=10,preemption=2,default_preemption=5,binder=4,assume_cache=10",
+    );
     let (mut scheduler, mut log) = (Process::spawn(&mut command), String::new());
+    let volumes = snapshot.objects().filter(|it| path_of(it).contains("/persistentvolume")).count();
+    let cached = async || scheduler.stderr().matches(CACHED).count();
+    eventually_equals("kube-scheduler's claims and volumes", volumes, cached).await;
+    api.patch(&path_of(&snapshot.pending), &json!({"spec": {"schedulingGates": null}})).await;
     eventually("kube-scheduler decides", async || {
         assert!(scheduler.is_running(), "kube-scheduler exited");
         log.clear();

@@ -9,13 +9,13 @@ const ZONAL: &str = "zonal.example.com";
 const TRACKED: &str = "tracked.example.com";
 const EBS: &str = "ebs.csi.aws.com";
 const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
-const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const ZONES: [&str; 3] = ["a", "b", "c"];
-const SIZES: [&str; 4] = ["1Gi", "1500M", "5Gi", "20Gi"];
+const SIZES: [u64; 4] = [1 << 30, 1_500_000_000, 5 << 30, 20 << 30];
 
 pub fn claims(dice: &mut Dice, snapshot: &mut Snapshot) {
     let nodes: Vec<_> = snapshot.nodes.iter().map(|it| it["metadata"]["name"].clone()).collect();
-    let mut store = Store { dice, nodes, objects: Vec::new() };
+    let mut store = Store { dice, nodes, objects: Vec::new(), sizes: Vec::new() };
     store.classes();
     let mut shared = Vec::new();
     for _ in 0..store.dice.pick(&[1, 1, 2, 2, 3]) {
@@ -76,6 +76,7 @@ struct Store<'d> {
     dice: &'d mut Dice,
     nodes: Vec<Value>,
     objects: Vec<Value>,
+    sizes: Vec<u64>,
 }
 
 impl Store<'_> {
@@ -102,7 +103,8 @@ impl Store<'_> {
                 1 => json!({}),
                 _ => json!({"matchExpressions": [self.place()]}),
             };
-            let mut size = |percent| self.dice.chance(percent).then(|| self.dice.pick(&SIZES));
+            let mut size =
+                |percent| self.dice.chance(percent).then(|| self.dice.pick(&SIZES).to_string());
             let fields = json!({
                 "capacity": size(90), "maximumVolumeSize": size(30), "nodeTopology": nodes,
                 "storageClassName": self.dice.pick(&["tracked", "tracked", "tracked", "zonal"]),
@@ -153,7 +155,7 @@ impl Store<'_> {
             "metadata": {"name": name, "namespace": namespace},
             "spec": {
                 "storageClassName": class, "accessModes": self.modes(),
-                "resources": {"requests": {"storage": self.dice.pick(&SIZES[..3])}},
+                "resources": {"requests": {"storage": self.dice.pick(&SIZES[..3]).to_string()}},
                 "volumeMode": self.dice.chance(6).then_some("Block"),
                 "selector": self.dice.chance(12).then(|| json!({"matchLabels": {"speed": "high"}})),
             },
@@ -206,11 +208,14 @@ impl Store<'_> {
         } else {
             self.modes()
         };
+        // Among volumes of one size, kube-scheduler takes any.
+        let size = (self.dice.pick(&SIZES)..).find(|size| !self.sizes.contains(size)).unwrap();
+        self.sizes.push(size);
         let mut volume = json!({
             "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name, "labels": {}},
             "spec": {
                 "storageClassName": class, "accessModes": modes,
-                "capacity": {"storage": self.dice.pick(&SIZES)},
+                "capacity": {"storage": size.to_string()},
             },
             "status": {"phase": "Available"},
         });
@@ -270,7 +275,7 @@ impl Store<'_> {
     }
 }
 
-fn storage(kind: &str, name: &str, mut object: Value) -> Value {
+pub fn storage(kind: &str, name: &str, mut object: Value) -> Value {
     object["apiVersion"] = "storage.k8s.io/v1".into();
     object["kind"] = kind.into();
     object["metadata"] = json!({"name": name});
