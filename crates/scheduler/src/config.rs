@@ -83,6 +83,11 @@ impl Config {
         self.version.name()
     }
 
+    /// Whether it takes the pods that name no scheduler.
+    pub fn has_default_scheduler(&self) -> bool {
+        self.profiles.iter().any(|profile| &*profile.name == DEFAULT_SCHEDULER)
+    }
+
     /// After an error the result holds placeholders.
     fn build(
         at: &At,

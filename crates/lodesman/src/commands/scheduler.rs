@@ -51,7 +51,7 @@ Other flags of kube-scheduler are accepted with a warning.";
 
 /// Place the cluster's pending pods on nodes
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, version, display_name = "lodesman")]
 pub struct Scheduler {
     /// The address of the secure port [default: all addresses, IPv4 and IPv6]
     #[arg(long, value_name = "IP")]

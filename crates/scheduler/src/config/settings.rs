@@ -134,7 +134,6 @@ pub(super) fn check_rest(root: &At, written: &written::Configuration) {
             written.enable_contention_profiling == Some(true),
             no_profiler,
         ),
-        ("delayCacheUntilActive", written.delay_cache_until_active == Some(true), "remove it"),
         ("healthzBindAddress", !written.healthz_bind_address.is_empty(), by_flag),
         ("metricsBindAddress", !written.metrics_bind_address.is_empty(), by_flag),
     ] {

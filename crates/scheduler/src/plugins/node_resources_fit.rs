@@ -183,6 +183,7 @@ impl Filter for Requests {
     }
 }
 
+/// Finer than `ResourceName::show`, in which a near miss could look like a fit.
 fn show(resource: &ResourceName, amount: i64) -> String {
     let is_bytes = matches!(resource, ResourceName::Memory | ResourceName::EphemeralStorage)
         || resource.as_str().starts_with("hugepages-");

@@ -5,7 +5,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use lodesman_cluster::scheduler::Setup;
 use lodesman_objects::Watcher;
 use lodesman_scheduler::config::Config;
@@ -56,6 +56,7 @@ impl Edits {
                     let (config, reports) = flags.config.parse(&self.path, &bytes);
                     reports.iter().for_each(output::log);
                     let config = config?;
+                    refuse_to_compete(flags, first, &config)?;
                     let setup = Setup::new(config.plan.clone()).map_err(|cause| anyhow!(cause))?;
                     Ok((config, setup))
                 },
@@ -74,6 +75,19 @@ impl Edits {
             }
         }
     }
+}
+
+/// A file that has lost its profiles would set a second scheduler on the cluster's own pods, while
+/// kube-scheduler still holds their Lease.
+fn refuse_to_compete(flags: &Scheduler, first: &Config, config: &Config) -> anyhow::Result<()> {
+    let lease = |it: &Config| Some(flags.election.over(it.leader_election.clone()).ok()??.lease);
+    ensure!(
+        first.has_default_scheduler()
+            || !config.has_default_scheduler()
+            || lease(first) == lease(config),
+        "the profile default-scheduler comes with another Lease, so it needs a restart"
+    );
+    Ok(())
 }
 
 /// Replicas reload at different moments, so a change of Lease could leave two of them leading.

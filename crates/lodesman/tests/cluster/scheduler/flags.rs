@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::support::{BINARY, assert_mentions};
 
 #[tokio::test]
-async fn flags_that_cannot_work_are_refused() {
+async fn flags_that_cannot_work_are_refused_and_the_version_is_told() {
     let (home, server) = (TempDir::new().unwrap(), Port::reserve());
     for (flag, complaint) in [
         ("--leader-elect-lease-duration=10s", "must exceed the renew deadline"),
@@ -23,6 +23,8 @@ async fn flags_that_cannot_work_are_refused() {
     ] {
         assert_mentions(&run(scheduler(&home, &server).arg(flag)).await.failure(), complaint);
     }
+    let version = run(scheduler(&home, &server).arg("--version")).await.success();
+    assert_eq!(version, format!("lodesman {}\n", env!("CARGO_PKG_VERSION")));
 }
 
 #[tokio::test]

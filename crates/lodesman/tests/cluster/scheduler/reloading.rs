@@ -42,6 +42,8 @@ fn an_edit_applies_to_the_waiting_pods_and_a_bad_one_changes_nothing() {
             json!({"urlPrefix": "https://127.0.0.1:1", "tlsConfig": {"caFile": "absent.pem"}});
         fs::write(&file, config(&json!({"extenders": [extender]}))).unwrap();
         scheduler.eventually_logs("absent.pem").await;
+        fs::write(&file, config(&json!({"leaderElection": {}}))).unwrap();
+        scheduler.eventually_logs("default-scheduler comes with another Lease").await;
         fs::remove_file(&file).unwrap();
         scheduler.eventually_logs("cannot read").await;
         cluster.api.create(&pod("meanwhile", "open")).await;

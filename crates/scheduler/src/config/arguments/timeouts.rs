@@ -39,7 +39,7 @@ impl Args for DynamicResources {
             .and_then(|text| settings::duration(&at, text, true))
             .is_some()
         {
-            at.warn("filterTimeout has no effect: resource claims are not supported yet");
+            at.warn("filterTimeout has no effect: resource claims are not supported");
         }
         self.filter_timeout.get_or_insert("10s".into());
     }
