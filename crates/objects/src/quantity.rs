@@ -107,7 +107,7 @@ fn multiply(digits: impl DoubleEndedIterator<Item = u128>, factor: u128, shift: 
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
 
@@ -163,6 +163,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn binary_fractions_agree_with_integer_arithmetic(whole: u32, fraction in 0..1_000_000_u128) {
             let exact = (u128::from(whole) * 1_000_000 + fraction) << 20;

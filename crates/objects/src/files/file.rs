@@ -12,10 +12,11 @@ use super::listing::is_standard_input;
 use crate::{
     Name, ReadOptions, Report, Severity,
     manifest::{Entry, Manifest},
+    yaml::MAX_BYTES,
 };
 
 /// One byte more than the parser takes, so that an endless stream ends in its error.
-const READ_LIMIT: u64 = (1 << 30) + 1;
+const READ_LIMIT: u64 = MAX_BYTES as u64 + 1;
 
 pub(super) struct File {
     path: PathBuf,
@@ -104,6 +105,10 @@ impl File {
         } else {
             let file = fs::File::open(&self.path)?;
             let metadata = file.metadata()?;
+            // Reading it only to refuse it could cost a serving proxy all its memory.
+            if metadata.len() >= READ_LIMIT {
+                return Err(io::Error::other("the file is larger than 1 GiB"));
+            }
             self.is_spent = !metadata.is_file() && !metadata.is_dir();
             Box::new(file)
         };

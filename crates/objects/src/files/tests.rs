@@ -91,6 +91,18 @@ fn a_broken_edit_is_reported_once_and_changes_nothing() {
 }
 
 #[test]
+fn a_file_that_grows_past_the_limit_keeps_its_last_content() {
+    let folder = folder(&[("app.yaml", &config("a", "one"))]);
+    let mut files = open(folder.path());
+    files.relist();
+    let file = fs::File::options().write(true).open(folder.path().join("app.yaml")).unwrap();
+    file.set_len((1 << 30) + 1).unwrap();
+    let Relist { changes, reports, failed } = files.relist();
+    assert!(failed && changes.is_empty(), "{changes:?}");
+    assert!(reports[0].message.contains("larger than 1 GiB"), "{reports:?}");
+}
+
+#[test]
 fn only_a_file_that_cannot_be_used_fails_the_start() {
     let invalid = config("a", "[]");
     let folder = folder(&[("x/bad.yaml", "a: ["), ("empty.yaml", ""), ("invalid.yaml", &invalid)]);

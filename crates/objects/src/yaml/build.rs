@@ -11,7 +11,7 @@ use super::{
 };
 
 /// Keeps every offset within 32 bits.
-const MAX_BYTES: usize = 1 << 30;
+pub const MAX_BYTES: usize = 1 << 30;
 /// Readers of the tree recurse.
 const MAX_DEPTH: usize = 100;
 /// What aliases may add to a file: this many bytes, and `ALIAS_FACTOR` times its own size.
