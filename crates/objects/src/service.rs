@@ -4,6 +4,9 @@ use std::{fmt, net::IpAddr};
 
 use crate::{Key, Labels, Name};
 
+/// On an EndpointSlice, it names the Service.
+pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     pub key: Key,

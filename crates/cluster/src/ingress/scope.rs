@@ -11,7 +11,7 @@ use k8s_openapi::{
     },
 };
 use kube::{Resource, core::PartialObjectMeta};
-use lodesman_objects::{self as objects, Convert, Key, Kind, Object};
+use lodesman_objects::{self as objects, Convert, Key, Kind, Object, SERVICE_LABEL};
 use lodesman_routing::Options;
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
@@ -21,8 +21,6 @@ use crate::{
     Cluster,
     watch::{Guarded, Update, Watch, domain_object},
 };
-
-const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 #[derive(Clone, Debug, Default)]
 pub struct Scope {

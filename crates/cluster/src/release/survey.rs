@@ -12,12 +12,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use kube::{ResourceExt, api::ListParams};
-use lodesman_objects::{Object, convert};
+use lodesman_objects::{Object, SERVICE_LABEL, convert};
 use lodesman_release::{Stored, Survey};
 
 use crate::Cluster;
-
-const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 pub(super) async fn take(
     cluster: &Cluster,

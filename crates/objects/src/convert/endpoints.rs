@@ -5,9 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
 
 use super::{Convert, Findings, child, each, service::PortNames};
-use crate::{EndpointPort, EndpointSet, FieldPath, Key, Kind, Object};
-
-const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+use crate::{EndpointPort, EndpointSet, FieldPath, Key, Kind, Object, SERVICE_LABEL};
 
 impl Convert for discovery::EndpointSlice {
     const AS: Kind = Kind::EndpointSlice;
