@@ -87,7 +87,7 @@ impl Planner<'_> {
         let draft = draft::find(state, &aims)?;
         let mut warnings = Vec::from_iter(state.damage.clone());
         if !self.is_forced {
-            warnings.extend(capacity::check(&aims, &draft.routes)?);
+            warnings.extend(capacity::check(state, &aims, &draft.routes)?);
         }
         let mut notes = aims.notes.clone();
         if draft.sets_pin {

@@ -57,9 +57,38 @@ struct Walk<'a, S> {
     others: Tally,
 }
 
+/// Where a run takes the Ingress up.
+struct Opening {
+    ingress: Arc<Ingress>,
+    groups: Vec<Group>,
+    /// The step that an earlier run had reached.
+    resumed: Option<usize>,
+}
+
 impl<S: Site> Run<'_, S> {
     /// An error leaves the weights as they are.
     pub async fn walk(&self, show: &mut dyn FnMut(Progress)) -> Result<Ending, String> {
+        let Some(Opening { ingress, groups, resumed }) = self.opening().await? else {
+            return Ok(Ending::AlreadyPromoted);
+        };
+        resumed.inspect(|&step| show(Progress::Resumed { step }));
+        let (meter, started, others) = (Meter::default(), Instant::now(), Tally::default());
+        Walk { run: self, show, ours: vec![ingress], groups, meter, started, others }
+            .from(resumed)
+            .await
+    }
+
+    /// The first change that [`walk`](Self::walk) would make, if any.
+    pub async fn rehearse(&self) -> Result<Option<Plan>, String> {
+        let opening = self.opening().await?;
+        let Some(&share) = opening.and_then(|it| self.steps.get(it.resumed.unwrap_or(0))) else {
+            return Ok(None);
+        };
+        self.operator.rehearse(&Order::Step(self.service.clone(), share)).await.map(Some)
+    }
+
+    /// `None` when the Service has everything already.
+    async fn opening(&self) -> Result<Option<Opening>, String> {
         let survey = self.operator.survey().await?;
         let ingress = &survey.ingress(self.operator.ingress)?.ingress;
         let at_ingress = |cause| format!("Ingress {}: {cause}", ingress.key);
@@ -69,7 +98,7 @@ impl<S: Site> Run<'_, S> {
             state.groups_of(&self.service).map_err(at_ingress)?.into_iter().cloned().collect();
         if groups.iter().all(|group| *state.stable(group, &[&self.service]) == self.service) {
             return match groups.iter().all(|group| state.share(group, &self.service) == 1.0) {
-                true => Ok(Ending::AlreadyPromoted),
+                true => Ok(None),
                 false => Err(at_ingress(format!(
                     "{} is the stable Service of the release under way",
                     self.service
@@ -77,21 +106,9 @@ impl<S: Site> Run<'_, S> {
             };
         }
         let reached = state.record.run.as_ref().filter(|step| step.service == self.service);
-        let first = reached.map_or(0, |reached| {
-            self.steps.iter().rposition(|step| *step <= reached.share).unwrap_or(0)
-        });
-        reached.inspect(|_| show(Progress::Resumed { step: first }));
-        let (meter, started) = (Meter::default(), Instant::now());
-        let walk = Walk {
-            run: self,
-            show,
-            ours: vec![ingress.clone()],
-            groups,
-            meter,
-            started,
-            others: Tally::default(),
-        };
-        walk.from(first, reached.is_some()).await
+        let resumed = reached
+            .map(|reached| self.steps.iter().rposition(|step| *step <= reached.share).unwrap_or(0));
+        Ok(Some(Opening { ingress: ingress.clone(), groups, resumed }))
     }
 
     fn pause(&self) -> Duration {
@@ -100,11 +117,11 @@ impl<S: Site> Run<'_, S> {
 }
 
 impl<S: Site> Walk<'_, S> {
-    async fn from(mut self, first: usize, is_resumed: bool) -> Result<Ending, String> {
+    async fn from(mut self, resumed: Option<usize>) -> Result<Ending, String> {
         let Run { service, steps, operator, .. } = self.run;
-        let mut has_begun = is_resumed;
+        let mut has_begun = resumed.is_some();
         self.look("").await;
-        for (step, share) in steps.iter().enumerate().skip(first) {
+        for (step, share) in steps.iter().enumerate().skip(resumed.unwrap_or(0)) {
             // Once traffic flows, lost endpoints call for a rollback, not for a refusal.
             let is_forced = operator.is_forced || has_begun && self.lacks_endpoints().await;
             let plan = self.write(&Order::Step(service.clone(), *share), None, is_forced).await?;

@@ -78,10 +78,16 @@ impl<'a> State<'a> {
             .filter(|group| group.members.iter().any(|member| **member == *service));
         let holding: Vec<_> = holding.collect();
         if holding.is_empty() {
-            let members = self.groups.iter().flat_map(|group| &group.members).map(|name| &**name);
-            let hint = nearest(service, members).map(|name| format!("; did you mean {name}?"));
+            let paths = self.ingress.rules.iter().flat_map(|rule| &rule.paths);
+            let listed = paths.filter_map(|path| Some(&*path.backend.as_ref()?.service));
+            if listed.clone().any(|name| name == service) {
+                return Err(format!(
+                    "{service} shares no path with another Service; give both the same host, path and path type"
+                ));
+            }
+            let hint = nearest(service, listed).map(|name| format!("; did you mean {name}?"));
             return Err(format!(
-                "{service} shares no path with another Service{}",
+                "no path leads to a Service {service}{}",
                 hint.unwrap_or_default()
             ));
         }

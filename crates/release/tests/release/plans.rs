@@ -46,6 +46,10 @@ fn a_shift_that_makes_no_sense_is_refused() {
         World::new(&["/ old", "/next new"], &[]).order("shift new=5"),
         "no path has several Services",
     );
+    assert_mentions(
+        World::new(&["/ v1 v2", "/api v3"], &[]).order("shift v3=5"),
+        "v3 shares no path with another Service; give both",
+    );
     assert_mentions(pair(&[("service-weight", "new: lots")]).order("rollback"), "line 1, column 6");
     assert_mentions(pair(&[("canary", "true")]).order("promote new"), "only watched");
 }
@@ -92,6 +96,14 @@ fn endpoints_must_be_ready_and_enough_unless_forced() {
     world.pods.insert("new", 0);
     world.is_forced = true;
     assert!(world.order("shift new=50").unwrap().warnings.is_empty());
+}
+
+#[test]
+fn the_endpoints_of_a_version_that_stays_idle_cause_no_warning() {
+    let mut world = World::new(&["/ v1 v2 v3"], &[]);
+    for order in ["shift v2=80", "promote v2", "rollback"] {
+        assert_eq!(world.order(order).unwrap().warnings, [""; 0], "{order}");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::Error;
 use clap::{Args, error::ErrorKind};
-use lodesman_release::{Ending, Limits, Order, Pace, Percent};
+use lodesman_release::{Ending, Limits, Pace, Percent};
 
 use super::{WriteFlags, change, parse_ingress, progress::Display};
 use crate::{go, output};
@@ -76,15 +76,17 @@ impl Run {
         };
         let mut display = Display::new(&run, "");
         output::print(&display.introduction())?;
-        if self.flags.dry_run {
-            let first =
-                Order::Step(run.service.clone(), run.steps.first().copied().unwrap_or_default());
-            let plan = run.operator.rehearse(&first).await.map_err(Error::msg)?;
-            plan.warnings.iter().for_each(|warning| output::warning(warning));
-            output::print(&change::describe(&plan, true))?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let ending = run.walk(&mut |progress| display.show(progress)).await;
+        let ending = match self.flags.dry_run {
+            true => match run.rehearse().await.map_err(Error::msg)? {
+                Some(plan) => {
+                    plan.warnings.iter().for_each(|warning| output::warning(warning));
+                    output::print(&change::describe(&plan, true))?;
+                    return Ok(ExitCode::SUCCESS);
+                }
+                None => Ok(Ending::AlreadyPromoted),
+            },
+            false => run.walk(&mut |progress| display.show(progress)).await,
+        };
         display.clear();
         Ok(match ending.map_err(Error::msg)? {
             Ending::Promoted => ExitCode::SUCCESS,

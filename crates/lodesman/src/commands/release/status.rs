@@ -90,9 +90,9 @@ fn render(status: &lodesman_release::Status) -> String {
     let releases: String =
         status.releases.iter().map(|each| release(each, !status.replicas.is_empty())).collect();
     let source = match (status.releases.len(), status.replicas.len()) {
-        (0, _) => return "No release: no path is split between Services. `lodesman release shift` starts one.\n".into(),
+        (0, _) => return "No release: no path is split between Services. List two under one path, then `lodesman release shift`.\n".into(),
         (_, 0) => String::new(),
-        (_, count) => format!("{DIM}Over {:.0}s, from {}.{DIM:#}\n", status.window_seconds, output::count(count, "replica")),
+        (_, count) => format!("{DIM}Over {}, from {}.{DIM:#}\n", time(status.window_seconds), output::count(count, "replica")),
     };
     releases + &source + &warnings(&status.warnings, "")
 }

@@ -32,7 +32,9 @@ async fn a_healthy_version_is_promoted_with_no_failed_request(stage: &Stage<'_>)
     let events = events_of(stage.cluster, "app").await;
     let count = |reason| events.iter().filter(|event| event["reason"] == reason).count();
     assert_eq!((count("ReleaseShifted"), count("ReleasePromoted")), (3, 1));
-    assert_mentions(&stage.release(RUN).await.success(), "nothing to release");
+    for again in [RUN, &format!("{RUN} --dry-run")] {
+        assert_mentions(&stage.release(again).await.success(), "nothing to release");
+    }
 }
 
 async fn a_bad_version_is_rolled_back_in_the_first_step(stage: &Stage<'_>) {
@@ -88,6 +90,8 @@ async fn a_killed_run_resumes_and_an_edit_stops_one(stage: &Stage<'_>) {
     eventually("the second step", async || run.stdout().contains("new 50%")).await;
     drop(run);
     assert_eq!(stage.annotation(WEIGHTS).await, "new: 50, old: 50");
+    let rehearsal = stage.release(&format!("{RUN} --dry-run")).await.success();
+    assert_mentions(&rehearsal, "default/app: new 50%, old 50%");
     let loads = stage.load().await;
     let resumed = stage.release(RUN).await.success();
     assert_mentions(&resumed, "Resuming an earlier run, at step 2");
