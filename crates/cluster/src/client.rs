@@ -53,7 +53,7 @@ impl Connection {
         };
         // kube would send every method again, and a second bind or Lease write is not harmless.
         config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
+        config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
         let (namespace, server) =
             (config.default_namespace.clone(), config.cluster_url.to_string());
