@@ -28,6 +28,9 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
             .start()
             .await;
         register(cluster, &port, "first.example.com", &first).await;
+        // Its time runs out while the other checks go on.
+        let mut stalled = Visitor::showing(None).visit(port.address(), "127.0.0.1").await.unwrap();
+        stalled.wire.send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n").await;
 
         an_error_is_refused_in_the_words_of_check(cluster).await;
         a_refused_edit_leaves_the_route_serving(cluster, &proxy).await;
@@ -46,6 +49,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
         eventually("the renewed certificate", reloaded).await;
         register(cluster, &port, "renewed.example.com", &renewed).await;
         apply(cluster, &site("after-renewal"), &[]).await.success();
+        assert_eq!(stalled.wire.reply().await.status, 503);
     });
 }
 
