@@ -4,13 +4,21 @@ use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
-use http_body_util::Full;
+use http_body_util::{Either, Full};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use lodesman_routing::figures;
 use tokio::net::TcpListener;
 
-use crate::{listen::ACCEPT_PAUSE, server::Shared, telemetry};
+use crate::{
+    listen::ACCEPT_PAUSE,
+    server::Shared,
+    telemetry::{self, Scrape},
+};
+
+const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+type Answer = Response<Either<Full<Bytes>, Scrape>>;
 
 pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     loop {
@@ -30,40 +38,40 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
-async fn answer(path: &str, shared: Arc<Shared>) -> Response<Full<Bytes>> {
-    let mut content_type = "text/plain; version=0.0.4; charset=utf-8";
-    let (status, body): (_, Bytes) = match path {
-        _ if let Some(namespace) =
-            path.strip_prefix(figures::PATH).filter(|_| shared.opened.is_cancelled()) =>
-        {
-            let namespace = namespace.to_owned();
-            let write = move || serde_json::to_vec(&telemetry::figures(&shared, &namespace));
-            match tokio::task::spawn_blocking(write).await {
-                Ok(Ok(json)) => {
-                    content_type = "application/json";
-                    (StatusCode::OK, json.into())
-                }
-                _ => (StatusCode::INTERNAL_SERVER_ERROR, "the figures cannot be written\n".into()),
-            }
-        }
-        _ if path.starts_with(figures::PATH) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into())
-        }
-        "/healthz" => (StatusCode::OK, "ok\n".into()),
-        "/readyz" if shared.is_ready() => (StatusCode::OK, "ok\n".into()),
-        "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into()),
-        // A large scrape must not hold up probes and watches.
-        "/metrics" => match tokio::task::spawn_blocking(move || telemetry::expose(&shared)).await {
-            Ok(Ok(text)) => (StatusCode::OK, text.into()),
-            _ => (StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be written\n".into()),
+async fn answer(path: &str, shared: Arc<Shared>) -> Answer {
+    let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "not ready\n");
+    match path {
+        "/healthz" => text(StatusCode::OK, "ok\n"),
+        "/readyz" if shared.is_ready() => text(StatusCode::OK, "ok\n"),
+        "/readyz" => not_ready(),
+        "/metrics" => typed(TEXT, Either::Right(Scrape::start(shared).await)),
+        _ => match path.strip_prefix(figures::PATH) {
+            Some(_) if !shared.opened.is_cancelled() => not_ready(),
+            Some(namespace) => releases(namespace.to_owned(), shared).await,
+            None => text(
+                StatusCode::NOT_FOUND,
+                "try /healthz, /readyz, /metrics or /releases/NAMESPACE\n",
+            ),
         },
-        _ => (
-            StatusCode::NOT_FOUND,
-            "try /healthz, /readyz, /metrics or /releases/NAMESPACE\n".into(),
-        ),
-    };
-    let mut response = Response::new(Full::new(body));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
+    }
+}
+
+async fn releases(namespace: String, shared: Arc<Shared>) -> Answer {
+    let write = move || serde_json::to_vec(&telemetry::figures(&shared, &namespace));
+    match tokio::task::spawn_blocking(write).await {
+        Ok(Ok(json)) => typed("application/json", Either::Left(json.into())),
+        _ => text(StatusCode::INTERNAL_SERVER_ERROR, "the figures cannot be written\n"),
+    }
+}
+
+fn text(status: StatusCode, text: &'static str) -> Answer {
+    let mut answer = typed(TEXT, Either::Left(text.into()));
+    *answer.status_mut() = status;
+    answer
+}
+
+fn typed(content_type: &'static str, body: Either<Full<Bytes>, Scrape>) -> Answer {
+    let mut answer = Response::new(body);
+    answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    answer
 }

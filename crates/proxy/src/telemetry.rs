@@ -3,13 +3,16 @@
 mod access_log;
 mod expose;
 pub(crate) mod facts;
+mod family;
+mod histograms;
 mod log_writer;
 mod record;
+mod scrape;
 mod series;
 mod tallies;
 
-pub(crate) use expose::expose;
 pub(crate) use log_writer::{LogBuffer, LogWriter};
 pub(crate) use record::{Attempt, Record, may_complain};
+pub(crate) use scrape::Scrape;
 pub(crate) use series::SeriesSet;
 pub(crate) use tallies::figures;

@@ -101,6 +101,26 @@ async fn clients_cannot_multiply_the_series() {
     assert_eq!(proxy.metrics().await.series(REQUESTS).len(), 1);
 }
 
+#[tokio::test]
+async fn a_page_of_many_pieces_has_every_series_and_names_each_family_once() {
+    let app = Backend::echo("app");
+    let paths: Vec<_> = (0..40).map(|number| format!("/{number}")).collect();
+    let ingress = paths.iter().fold(Ingress::new("shop"), |it, path| it.prefix(path, "app"));
+    let proxy = lodesman().with(&app).with(&ingress).start().await;
+    for path in &paths {
+        proxy.send(&Request::get(path)).await;
+    }
+    eventually_sums(&proxy, "nginx_ingress_controller_bytes_sent_count", &[], 40.0).await;
+    let page = proxy.probe("/metrics").await.unwrap().text();
+    for histogram in HISTOGRAMS {
+        let name = format!("nginx_ingress_controller_{histogram}");
+        let lines = |start: String| page.lines().filter(|line| line.starts_with(&start)).count();
+        assert_eq!(lines(format!("# HELP {name} ")), 1);
+        assert_eq!(lines(format!("# TYPE {name} histogram")), 1);
+        assert_eq!(lines(format!("{name}_count{{")), paths.len());
+    }
+}
+
 /// Waits for ingress-nginx's request counter, which may trail the reply by a moment.
 pub async fn eventually_counts(proxy: &Lodesman, labels: &[(&str, &str)], expected: f64) {
     eventually_sums(proxy, REQUESTS, labels, expected).await;

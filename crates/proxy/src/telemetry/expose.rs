@@ -1,57 +1,45 @@
-//! The text of `/metrics`, under ingress-nginx's names and our own.
+//! What `/metrics` holds, under ingress-nginx's names and our own.
 
-use std::{collections::BTreeMap, sync::atomic::Ordering};
+use std::{collections::BTreeMap, io::Write, sync::atomic::Ordering};
 
-use prometheus::{
-    TextEncoder,
-    proto::{self, LabelPair, Metric, MetricFamily, MetricType},
+use super::{
+    family::{self, LabelSet, Value},
+    histograms::Measure,
+    series::Counts,
 };
-
-use super::series::{Counts, Histogram, LENGTHS, SECONDS, SIZES};
 use crate::{server::Shared, worker::WorkerHandle};
 
-type LabelSet = Vec<(&'static str, String)>;
-type Pick = fn(&Counts) -> &Histogram;
-
-const REQUEST_HISTOGRAMS: [(&str, &str, &[f64], Pick); 7] = [
+const REQUEST_HISTOGRAMS: [(&str, &str, Measure); 7] = [
     (
         "request_duration_seconds",
         "Time from a request's head to its response's end.",
-        SECONDS,
-        |counts| &counts.request_duration,
+        Measure::RequestDuration,
     ),
-    ("connect_duration_seconds", "Time to connect to the backend.", SECONDS, |counts| {
-        &counts.connect_duration
-    }),
-    ("header_duration_seconds", "Time until the backend's response began.", SECONDS, |counts| {
-        &counts.header_duration
-    }),
-    ("response_duration_seconds", "Time until the backend's response ended.", SECONDS, |counts| {
-        &counts.response_duration
-    }),
-    ("request_size", "Bytes of a request, head included.", LENGTHS, |counts| &counts.request_size),
-    ("response_size", "Bytes of a response, head included.", LENGTHS, |counts| {
-        &counts.response_size
-    }),
-    ("bytes_sent", "Bytes of a response, in wider buckets.", SIZES, |counts| &counts.bytes_sent),
+    ("connect_duration_seconds", "Time to connect to the backend.", Measure::ConnectDuration),
+    (
+        "header_duration_seconds",
+        "Time until the backend's response began.",
+        Measure::HeaderDuration,
+    ),
+    (
+        "response_duration_seconds",
+        "Time until the backend's response ended.",
+        Measure::ResponseDuration,
+    ),
+    ("request_size", "Bytes of a request, head included.", Measure::RequestSize),
+    ("response_size", "Bytes of a response, head included.", Measure::ResponseSize),
+    ("bytes_sent", "Bytes of a response, in wider buckets.", Measure::BytesSent),
 ];
 
-pub(crate) fn expose(shared: &Shared) -> prometheus::Result<String> {
-    let mut page = Page { shared, text: String::new() };
+pub(super) fn expose(shared: &Shared, output: &mut dyn Write) -> prometheus::Result<()> {
+    let mut page = Page { shared, output };
     page.requests()?;
-    page.process()?;
-    Ok(page.text)
+    page.process()
 }
 
 struct Page<'a> {
     shared: &'a Shared,
-    text: String,
-}
-
-enum Value<'a> {
-    Counter(u64),
-    Gauge(f64),
-    Histogram(&'a [f64], &'a Histogram),
+    output: &'a mut dyn Write,
 }
 
 impl Page<'_> {
@@ -93,13 +81,14 @@ impl Page<'_> {
         ) -> impl Iterator<Item = (LabelSet, Value<'a>)> {
             series.iter().map(move |(labels, counts)| (labels.clone(), value(counts)))
         }
-        let requests = |counts: &Counts| Value::Counter(counts.request_duration.count());
+        let requests =
+            |counts: &Counts| Value::Counter(counts.histograms.count(Measure::RequestDuration));
         self.nginx("requests", "Requests from clients.", each(&by_route, requests))?;
-        for (name, help, bounds, pick) in REQUEST_HISTOGRAMS {
+        for (name, help, measure) in REQUEST_HISTOGRAMS {
             self.nginx(
                 name,
                 help,
-                each(&by_route, |counts| Value::Histogram(bounds, pick(counts))),
+                each(&by_route, |counts| Value::Histogram(&counts.histograms, measure)),
             )?;
         }
         self.own(
@@ -113,8 +102,9 @@ impl Page<'_> {
             help,
             each(&by_service, |counts| Value::Counter(counts.errors)),
         )?;
-        let durations =
-            each(&by_service, |counts| Value::Histogram(SECONDS, &counts.response_duration));
+        let durations = each(&by_service, |counts| {
+            Value::Histogram(&counts.histograms, Measure::ResponseDuration)
+        });
         self.own(
             "service_response_duration_seconds",
             "Time until a Service's response ended.",
@@ -189,7 +179,7 @@ impl Page<'_> {
         ];
         let series =
             series.into_iter().map(|(labels, value)| ([&labels[..], &controller].concat(), value));
-        self.family(format!("nginx_ingress_controller_{name}"), help, series)
+        family::write(self.output, &format!("nginx_ingress_controller_{name}"), help, series)
     }
 
     fn own<'v>(
@@ -198,75 +188,6 @@ impl Page<'_> {
         help: &str,
         series: impl IntoIterator<Item = (LabelSet, Value<'v>)>,
     ) -> prometheus::Result<()> {
-        self.family(format!("lodesman_{name}"), help, series)
-    }
-
-    fn family<'v>(
-        &mut self,
-        name: String,
-        help: &str,
-        series: impl IntoIterator<Item = (LabelSet, Value<'v>)>,
-    ) -> prometheus::Result<()> {
-        let mut family = MetricFamily::default();
-        let metrics: Vec<_> = (series.into_iter())
-            .map(|(labels, value)| {
-                let mut metric = Metric::from_label(label_pairs(labels));
-                family.set_field_type(value.store(&mut metric));
-                metric
-            })
-            .collect();
-        if metrics.is_empty() {
-            return Ok(());
-        }
-        family.set_name(name);
-        family.set_help(help.into());
-        family.set_metric(metrics);
-        TextEncoder.encode_utf8(&[family], &mut self.text)
-    }
-}
-
-fn label_pairs(mut labels: LabelSet) -> Vec<LabelPair> {
-    labels.sort_unstable();
-    let pair = |(name, value): (&str, String)| {
-        let mut pair = LabelPair::default();
-        pair.set_name(name.into());
-        pair.set_value(value);
-        pair
-    };
-    labels.into_iter().map(pair).collect()
-}
-
-impl Value<'_> {
-    fn store(self, metric: &mut Metric) -> MetricType {
-        match self {
-            Self::Counter(count) => {
-                let mut counter = proto::Counter::default();
-                counter.set_value(count as f64);
-                metric.set_counter(counter);
-                MetricType::COUNTER
-            }
-            Self::Gauge(value) => {
-                let mut gauge = proto::Gauge::default();
-                gauge.set_value(value);
-                metric.set_gauge(gauge);
-                MetricType::GAUGE
-            }
-            Self::Histogram(bounds, observed) => {
-                let mut below = 0;
-                let buckets = bounds.iter().zip(observed.buckets).map(|(bound, count)| {
-                    below += count;
-                    let mut bucket = proto::Bucket::default();
-                    bucket.set_upper_bound(*bound);
-                    bucket.set_cumulative_count(below);
-                    bucket
-                });
-                let mut histogram = proto::Histogram::default();
-                histogram.set_bucket(buckets.collect());
-                histogram.set_sample_count(observed.count());
-                histogram.set_sample_sum(observed.sum);
-                metric.set_histogram(histogram);
-                MetricType::HISTOGRAM
-            }
-        }
+        family::write(self.output, &format!("lodesman_{name}"), help, series)
     }
 }

@@ -7,12 +7,11 @@ use http::Method;
 use lodesman_objects::Name;
 use lodesman_routing::{Member, Route, RouteTable};
 
-use super::{Record, tallies::Tallies};
-
-/// ingress-nginx's buckets.
-pub(super) const SECONDS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
-pub(super) const LENGTHS: &[f64] = &[10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 80.0, 90.0, 100.0];
-pub(super) const SIZES: &[f64] = &[1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+use super::{
+    Record,
+    histograms::{Histograms, Measure},
+    tallies::Tallies,
+};
 
 /// A client must not be able to mint label values.
 const METHODS: [&str; 9] =
@@ -60,22 +59,9 @@ pub(super) struct Labels {
 
 #[derive(Clone, Default)]
 pub(super) struct Counts {
-    pub request_duration: Histogram,
-    pub connect_duration: Histogram,
-    pub header_duration: Histogram,
-    pub response_duration: Histogram,
-    pub request_size: Histogram,
-    pub response_size: Histogram,
-    pub bytes_sent: Histogram,
+    pub histograms: Histograms,
     /// Requests that the Service answered with 5xx, or not at all, or not to the end.
     pub errors: u64,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Histogram {
-    /// Not cumulative. What exceeds every bound follows the last one.
-    pub buckets: [u64; 12],
-    pub sum: f64,
 }
 
 impl SeriesSet {
@@ -99,22 +85,23 @@ impl SeriesSet {
             let labels = Arc::new(Labels::new(route, record.chosen()));
             Box::new(Series { labels, counts: Counts::default(), is_orphan: false })
         };
-        let counts = &mut self.series.entry(key).or_insert_with(new).counts;
+        let Counts { histograms, errors } = &mut self.series.entry(key).or_insert_with(new).counts;
         let sent = (record.sent_head + record.sent_body) as f64;
-        counts.request_duration.observe(SECONDS, now.duration_since(record.started).as_secs_f64());
-        counts.request_size.observe(LENGTHS, record.received as f64);
-        counts.response_size.observe(LENGTHS, sent);
-        counts.bytes_sent.observe(SIZES, sent);
+        histograms
+            .observe(Measure::RequestDuration, now.duration_since(record.started).as_secs_f64());
+        histograms.observe(Measure::RequestSize, record.received as f64);
+        histograms.observe(Measure::ResponseSize, sent);
+        histograms.observe(Measure::BytesSent, sent);
         let Some(attempt) = record.attempts.last() else { return };
-        counts.connect_duration.observe(SECONDS, attempt.connect_time.as_secs_f64());
+        histograms.observe(Measure::ConnectDuration, attempt.connect_time.as_secs_f64());
         let response_time = covered.map_or(now, |it| it.at).duration_since(attempt.started);
-        counts.response_duration.observe(SECONDS, response_time.as_secs_f64());
+        histograms.observe(Measure::ResponseDuration, response_time.as_secs_f64());
         if let Some(time) = attempt.header_time.filter(|_| !attempt.has_failed) {
-            counts.header_duration.observe(SECONDS, time.as_secs_f64());
+            histograms.observe(Measure::HeaderDuration, time.as_secs_f64());
         }
         let is_error =
             record.was_cut_off || attempt.status.is_some_and(|status| status.is_server_error());
-        counts.errors += u64::from(is_error);
+        *errors += u64::from(is_error);
     }
 
     /// Called once a second.
@@ -163,29 +150,7 @@ impl Labels {
 
 impl Counts {
     pub fn add(&mut self, other: &Self) {
-        self.request_duration.add(&other.request_duration);
-        self.connect_duration.add(&other.connect_duration);
-        self.header_duration.add(&other.header_duration);
-        self.response_duration.add(&other.response_duration);
-        self.request_size.add(&other.request_size);
-        self.response_size.add(&other.response_size);
-        self.bytes_sent.add(&other.bytes_sent);
+        self.histograms.add(&other.histograms);
         self.errors += other.errors;
-    }
-}
-
-impl Histogram {
-    pub fn count(&self) -> u64 {
-        self.buckets.iter().sum()
-    }
-
-    fn observe(&mut self, bounds: &[f64], value: f64) {
-        self.buckets[bounds.iter().filter(|bound| value > **bound).count()] += 1;
-        self.sum += value;
-    }
-
-    fn add(&mut self, other: &Self) {
-        self.buckets.iter_mut().zip(other.buckets).for_each(|(bucket, more)| *bucket += more);
-        self.sum += other.sum;
     }
 }
