@@ -15,7 +15,10 @@ pub(crate) mod response_rules;
 mod spool;
 mod unread;
 
-use std::{pin::pin, rc::Rc};
+use std::{
+    pin::{Pin, pin},
+    rc::Rc,
+};
 
 pub(crate) use body::RequestBody;
 use http::{Request, Response, StatusCode};
@@ -30,15 +33,16 @@ use crate::{
     upstream::{self, Answer},
 };
 
-/// The record is opened at once, so that a client that leaves early is logged with 499.
+/// The record is opened at once, so that a client that leaves early is logged with 499. The future
+/// is large, and is boxed here so that it is not copied on its way to hyper.
 pub(crate) fn handle(
     client: &Rc<Client>,
     request: Request<Incoming>,
-) -> impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<> {
+) -> Pin<Box<impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<>>> {
     let (head, body) = request.into_parts();
     let body = RequestBody::new(client, body, head.version);
     let mut record = Record::open(client, head);
-    async move {
+    Box::pin(async move {
         let served = panics::contain_polls(pin!(serve(&mut record, body))).await;
         let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into()))
         {
@@ -51,7 +55,7 @@ pub(crate) fn handle(
             Ok(answer) => Ok(respond(record, answer)),
             Err(own) => reply(record, own),
         }
-    }
+    })
 }
 
 /// The steps stand in the order of nginx's phases. An error is the proxy's own answer.

@@ -60,7 +60,7 @@ pub(super) async fn serve(client: &Rc<Client>) {
 /// Only a client that has come back quickly, and so `is_busy`, is waited for. Otherwise a burst of
 /// connections with one request each would hold all their buffers at once.
 async fn serve_while_busy(client: &Rc<Client>, is_busy: bool) -> End {
-    let service = service_fn(|request| Box::pin(request::handle(client, request)));
+    let service = service_fn(|request| request::handle(client, request));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
         .max_buf_size(BUFFER_LIMIT.max(client.head_room()))

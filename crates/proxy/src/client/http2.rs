@@ -22,8 +22,7 @@ const GOODBYE: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(client: &Rc<Client>) {
     client.wire.borrow_mut().gathered = Some(Vec::new());
-    // The future is large, and is moved several times on its way into a task.
-    let service = service_fn(|request| Box::pin(request::handle(client, request)));
+    let service = service_fn(|request| request::handle(client, request));
     let mut connection = pin!(
         http2::Builder::new(Streams(client.clone()))
             .max_concurrent_streams(CONCURRENT_STREAMS)

@@ -3,6 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
+    io,
     mem::MaybeUninit,
     pin::Pin,
     task::{Context, Waker},
@@ -116,8 +117,11 @@ impl Connection {
 
     /// Neither closed nor sending unasked, as far as the runtime knows. Seldom a system call.
     fn is_quiet(&mut self) -> bool {
-        let cx = &mut Context::from_waker(Waker::noop());
         let mut space = [0];
+        if let Stream::Plain(socket) = &self.stream {
+            return socket.try_read(&mut space).is_err_and(would_block);
+        }
+        let cx = &mut Context::from_waker(Waker::noop());
         let read = std::future::poll_fn(|cx| {
             Pin::new(&mut self.stream).poll_read(cx, &mut ReadBuf::new(&mut space))
         });
@@ -127,6 +131,10 @@ impl Connection {
 
     fn is_quiet_right_now(&self) -> bool {
         let peeked = SockRef::from(self.stream.socket()).peek(&mut [MaybeUninit::uninit()]);
-        peeked.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+        peeked.is_err_and(would_block)
     }
+}
+
+fn would_block(error: io::Error) -> bool {
+    error.kind() == io::ErrorKind::WouldBlock
 }

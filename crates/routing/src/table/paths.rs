@@ -15,6 +15,8 @@ pub(crate) struct Paths {
     /// Keyed with a final slash. Empty on a regex host.
     prefixes: HashMap<Box<[u8]>, usize>,
     longest_prefix: usize,
+    /// Set when `/` takes every path, as on most hosts. It spares their requests the maps.
+    sole: Option<Arc<Route>>,
     /// In the order in which they are tried.
     patterns: Box<[(PathPattern, usize)]>,
 }
@@ -36,6 +38,7 @@ impl Paths {
             exact: HashMap::default(),
             prefixes: HashMap::default(),
             longest_prefix: 0,
+            sole: None,
             patterns: Box::default(),
         };
         match paths.routes.iter().any(|route| route.pattern.is_some()) {
@@ -54,6 +57,9 @@ impl Paths {
     }
 
     pub fn find(&self, path: &[u8]) -> Result<Option<&Arc<Route>>, StepLimit> {
+        if let Some(route) = &self.sole {
+            return Ok(path.starts_with(b"/").then_some(route));
+        }
         let mut found = self.exact.get(path).or_else(|| self.prefix_matches(path).next());
         for (pattern, index) in &self.patterns {
             if found.is_some() {
@@ -97,6 +103,9 @@ impl Paths {
                 self.longest_prefix = self.longest_prefix.max(bare.len() + 1);
             }
         }
+        // Every path but Prefix `/` has an exact entry.
+        let root = self.prefixes.get(&b"/"[..]).filter(|_| self.exact.is_empty());
+        self.sole = root.map(|&index| self.routes[index].clone());
     }
 
     fn index_as_patterns(&mut self) {

@@ -111,7 +111,8 @@ impl HeaderSink for Vec<u8> {
         self.set("", value.as_bytes());
     }
 
-    #[inline]
+    /// Inlined, a name is copied without a call.
+    #[inline(always)]
     fn set(&mut self, name: &'static str, value: &[u8]) {
         self.extend_from_slice(name.as_bytes());
         self.extend_from_slice(b": ");
@@ -177,7 +178,7 @@ fn interpret(
     let (mut length, mut is_chunked, mut keeps_alive) = (None, false, is_http11);
     let (mut options, mut internal_redirect) = (Vec::new(), None);
     for (name, at) in lines {
-        let name = HeaderName::from_bytes(&text[name]).map_err(|_| "a header's name is invalid")?;
+        let name = header_name(&text[name]).ok_or("a header's name is invalid")?;
         let value = &text[at.clone()];
         match name.as_str() {
             "content-length" => {
@@ -224,6 +225,19 @@ fn interpret(
     // A body that it announces all the same may come late, and pass for the next response.
     keeps_alive &= status != StatusCode::NO_CONTENT || !is_chunked && length.unwrap_or(0) == 0;
     Ok(Head { status, headers, internal_redirect, decoder, keeps_alive })
+}
+
+/// The names that most responses have, in their usual spelling, need no lookup.
+fn header_name(text: &[u8]) -> Option<HeaderName> {
+    match text {
+        b"Connection" => Some(header::CONNECTION),
+        b"Content-Length" => Some(header::CONTENT_LENGTH),
+        b"Content-Type" => Some(header::CONTENT_TYPE),
+        b"Date" => Some(header::DATE),
+        b"Server" => Some(header::SERVER),
+        b"Transfer-Encoding" => Some(header::TRANSFER_ENCODING),
+        _ => HeaderName::from_bytes(text).ok(),
+    }
 }
 
 fn decimal(text: &[u8]) -> Option<u64> {
