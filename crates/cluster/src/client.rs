@@ -1,6 +1,6 @@
 //! Finds the cluster as kubectl does.
 
-use std::{error::Error, path::PathBuf, time::Duration};
+use std::{env, error::Error, net::IpAddr, path::PathBuf, time::Duration};
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
@@ -64,18 +64,43 @@ impl Connection {
 
     async fn config(&self) -> Result<Config, ConnectError> {
         let unusable = |error| ConnectError::Kubeconfig(chain(&error));
-        let has_default = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
-            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let kubeconfig = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path).map_err(unusable)?,
-            None if has_default || self.context.is_some() => {
-                Kubeconfig::read().map_err(unusable)?
-            }
-            None => return Config::incluster().map_err(|_| ConnectError::NoCluster),
+        let listed = env::var_os("KUBECONFIG").unwrap_or_default();
+        // A list may name files that do not exist, as long as one does.
+        let mut paths: Vec<_> = env::split_paths(&listed).filter(|path| path.exists()).collect();
+        let has_default = !listed.is_empty()
+            || env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        if let Some(path) = &self.kubeconfig {
+            paths = vec![path.clone()];
+        }
+        let kubeconfig = match paths[..] {
+            [] if has_default || self.context.is_some() => Kubeconfig::read(),
+            [] => return Config::incluster().map_err(|_| ConnectError::NoCluster),
+            _ => paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
+                merged.merge(Kubeconfig::read_from(path)?)
+            }),
         };
+        let kubeconfig = kubeconfig.map_err(unusable)?;
+        let names_proxy = names_proxy(&kubeconfig, self.context.as_ref());
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable)
+        let mut config =
+            Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable)?;
+        // HTTPS_PROXY does not apply to this machine, where local clusters are.
+        config.proxy_url.take_if(|_| !names_proxy && is_loopback(&config.cluster_url));
+        Ok(config)
     }
+}
+
+fn names_proxy(kubeconfig: &Kubeconfig, context: Option<&String>) -> bool {
+    let name = context.or(kubeconfig.current_context.as_ref());
+    let context = kubeconfig.contexts.iter().find(|each| Some(&each.name) == name);
+    let name = context.and_then(|context| Some(&context.context.as_ref()?.cluster));
+    let cluster = kubeconfig.clusters.iter().find(|each| Some(&each.name) == name);
+    cluster.and_then(|cluster| cluster.cluster.as_ref()?.proxy_url.as_ref()).is_some()
+}
+
+fn is_loopback(server: &http::Uri) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 impl Cluster {

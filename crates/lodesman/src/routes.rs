@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use clap::{Args, builder::NonEmptyStringValueParser};
 use lodesman_cluster::{
     Cluster,
     ingress::{Applied, Controller, Scope},
 };
-use lodesman_objects::{Diagnostic, Files, Key, Kind, Relist, Report, Watcher};
+use lodesman_objects::{Diagnostic, Files, Key, Kind, Relist, Report, Watcher, parse_namespace};
 use lodesman_routing::{Options, RouteTable, Router};
 
 use crate::{
@@ -111,6 +111,10 @@ impl RoutingFlags {
             namespace: self.watch_namespace.get().or_else(|| self.source.namespace.clone()),
             namespace_selector: self.watch_namespace_selector.get(),
         };
+        // A list such as `a,b` would be watched as one empty namespace, and nothing served.
+        if let Some(Err(help)) = scope.namespace.as_deref().map(parse_namespace) {
+            bail!("--watch-namespace takes one namespace's name: {help}");
+        }
         ensure!(
             scope.namespace.is_none() || scope.namespace_selector.is_none(),
             "give either one namespace or --watch-namespace-selector, not both"

@@ -3,7 +3,7 @@
 use std::fs;
 
 use lodesman_testkit::cluster::{self, Cluster};
-use lodesman_testkit::{Backend, Certificate, Secret};
+use lodesman_testkit::{Backend, Certificate, Port, Secret, eventually};
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, answer, assert_mentions, host_of, install_app, site};
@@ -28,6 +28,7 @@ fn check_and_explain_read_the_cluster_and_write_nothing() {
 
         pods_are_placed_as_from_files_and_stay_pending(cluster).await;
         missing_rights_are_an_error(cluster).await;
+        a_role_is_enough_for_one_namespace(cluster).await;
         cluster.kill_api_server();
         let output = answer(cluster, &["check"]).await;
         assert_eq!((output.status.code(), &*output.stdout), (Some(1), ""), "{output:?}");
@@ -49,6 +50,22 @@ async fn the_kubeconfig_and_its_context_can_be_chosen(cluster: &Cluster) {
     let file = cluster.file("chosen.kubeconfig", &kubeconfig.to_string());
     assert_mentions(&answer(cluster, &["check", "--kubeconfig", &file]).await.failure(), "absent");
     answer(cluster, &["check", "--kubeconfig", &file, "--context", "test"]).await.success();
+
+    // As kubectl does, it passes over a missing file, and keeps HTTPS_PROXY away from loopback.
+    let (list, closed) =
+        (format!("/nonexistent:{}", cluster.kubeconfig().display()), Port::reserve());
+    let mut command = cluster.command(BINARY);
+    command.env("KUBECONFIG", list).env("HTTPS_PROXY", format!("http://{}", closed.address()));
+    cluster::run(command.env_remove("NO_PROXY").env_remove("no_proxy").arg("check"))
+        .await
+        .success();
+    for scheme in ["http", "socks5"] {
+        let proxy = format!("{scheme}://{}", closed.address());
+        kubeconfig["clusters"][0]["cluster"]["proxy-url"] = proxy.into();
+        let file = cluster.file("proxied.kubeconfig", &kubeconfig.to_string());
+        let output = answer(cluster, &["check", "--kubeconfig", &file, "--context", "test"]).await;
+        assert_mentions(&output.failure(), "cannot be reached");
+    }
 
     let nowhere = cluster::run(cluster.command(BINARY).env_remove("KUBECONFIG").arg("check")).await;
     assert_eq!(nowhere.status.code(), Some(1));
@@ -110,4 +127,24 @@ async fn missing_rights_are_an_error(cluster: &Cluster) {
         assert_eq!((output.status.code(), &*output.stdout), (Some(1), ""), "{output:?}");
         assert_mentions(&output.stderr, "forbidden");
     }
+}
+
+/// A Role cannot grant IngressClasses, so the class is then known by its name.
+async fn a_role_is_enough_for_one_namespace(cluster: &Cluster) {
+    let kinds = "--resource=ingresses,services,endpointslices,secrets,configmaps";
+    cluster.kubectl(&["create", "role", "reader", "--verb=get,list,watch", kinds]).await;
+    let holder = "--serviceaccount=default:nobody";
+    cluster.kubectl(&["create", "rolebinding", "reader", "--role=reader", holder]).await;
+    let kubeconfig = cluster.kubeconfig_of("default", "nobody").await;
+    let check = async |namespace| {
+        let kubeconfig = kubeconfig.to_str().unwrap();
+        answer(cluster, &["check", "--watch-namespace", namespace, "--kubeconfig", kubeconfig])
+            .await
+    };
+    eventually("the Role is in force", async || {
+        !check("default").await.stderr.contains("forbidden")
+    })
+    .await;
+    assert_mentions(&check("default").await.stdout, "same     default/shop");
+    assert_mentions(&check("default,shop").await.failure(), "takes one namespace's name");
 }
