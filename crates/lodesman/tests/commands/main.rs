@@ -182,6 +182,13 @@ fn there_is_help_with_examples_a_version_and_completions() {
         "explain request",
         "explain pod",
         "simulate",
+        "release",
+        "release status",
+        "release shift",
+        "release promote",
+        "release rollback",
+        "release run",
+        "release ui",
         "completions",
     ] {
         assert!(run(&format!("{command} --help"), "").stdout.contains("Examples:"), "{command}");

@@ -45,7 +45,7 @@ impl Stage {
         fs::write(folder.0.join("services.yaml"), supporting)?;
         let config = Config {
             bind_address: Some(Ipv4Addr::LOCALHOST.into()),
-            // One worker has one deck, so that even separate curls add up exactly.
+            // One worker has one deck, so that the shares come out exactly.
             workers: Some(NonZeroUsize::MIN),
             ..Config::default()
         };

@@ -13,33 +13,40 @@ use crate::output::{self, BOLD, DIM, Format, GREEN, RED};
 
 /// Set Services' shares of all traffic; the stable Service gets the rest
 #[derive(Args)]
+#[command(after_help = "Examples:\n  lodesman release shift shop v2=10\n  \
+                        lodesman release shift shop v2=0.5 v3=5 --dry-run")]
 pub struct Shift {
     #[command(flatten)]
     change: Change,
 
     /// A Service and its share, such as v2=10 or v2=0.5
     #[arg(required = true, value_name = "SERVICE=PERCENT", value_parser = parse_share)]
+    #[arg(help_heading = None)]
     shares: Vec<(Name, Percent)>,
 }
 
 /// Send everything to one Service, and remove the rules that lead elsewhere
 #[derive(Args)]
+#[command(after_help = "Examples:\n  lodesman release promote shop v2")]
 pub struct Promote {
     #[command(flatten)]
     change: Change,
 
     /// The Service that gets everything
+    #[arg(help_heading = None)]
     service: String,
 }
 
 /// Send everything to the stable Service, or after a promotion to the one before
 #[derive(Args)]
+#[command(after_help = "Examples:\n  lodesman release rollback shop\n  \
+                        lodesman release rollback shop --to v1")]
 pub struct Rollback {
     #[command(flatten)]
     change: Change,
 
     /// The Service to go back to [default: the recorded one, or else the obvious one]
-    #[arg(long, value_name = "SERVICE")]
+    #[arg(long, value_name = "SERVICE", help_heading = None)]
     to: Option<String>,
 }
 

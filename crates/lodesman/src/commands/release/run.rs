@@ -13,7 +13,9 @@ const LEAST_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Raise a Service's share step by step, then promote it; roll it back if it does badly
 #[derive(Args)]
-#[command(after_help = "If it is killed, the weights stay, and the same command resumes.\n\
+#[command(after_help = "Examples:\n  lodesman release run shop v2\n  \
+                        lodesman release run shop v2 --steps 1,10,50 --interval 5m --max-p99 500ms\n\n\
+                        If it is killed, the weights stay, and the same command resumes.\n\
                         Exit status: 0 after a promotion, 1 after a rollback or a failure.")]
 pub struct Run {
     /// The Ingress's name

@@ -24,6 +24,8 @@ const HEADINGS: [&str; 9] =
 
 /// Show each version's share, traffic, errors, latency and pods
 #[derive(Args)]
+#[command(after_help = "Examples:\n  lodesman release status\n  \
+                        lodesman release status shop --watch")]
 pub struct Status {
     /// The Ingress's name [default: every release of the namespace]
     #[arg(value_parser = parse_ingress)]

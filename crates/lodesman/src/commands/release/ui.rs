@@ -22,9 +22,8 @@ use crate::{
 #[derive(Args)]
 #[command(mut_arg("paths", |paths| paths.hide(true)))]
 #[command(mut_arg("namespace", |flag| flag.help("The namespace to show [default: the kubeconfig context's]")))]
-#[command(
-    after_help = "The routing flags are for explaining requests: give those that the controller has."
-)]
+#[command(after_help = "Examples:\n  lodesman release ui -n shop --port 8000\n\n\
+                        The routing flags are for explaining requests: give those that the controller has.")]
 pub struct Ui {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
