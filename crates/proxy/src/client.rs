@@ -9,6 +9,7 @@ mod tunnel;
 
 use std::{
     cell::{Cell, RefCell},
+    net::Shutdown,
     rc::Rc,
     task::Poll,
     time::{Duration, Instant},
@@ -40,6 +41,8 @@ const PASSTHROUGH_TIMEOUT: Duration = Duration::from_hours(24);
 const BUSY_TICK: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 5 });
 /// In a drain, a connection this quiet is closed; a busier one is told so in its next response.
 const QUIET: Duration = Duration::from_millis(500);
+/// How long an HTTP/2 client has to take its last bytes and close.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Shared by the connection's task, hyper and the requests on it.
 pub(crate) struct Client {
@@ -99,7 +102,10 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
     }
     let is_http2 = client.wire.borrow().starts_http2(uses_http2);
     match is_http2 {
-        true => Box::pin(http2::serve(&client)).await,
+        true => {
+            Box::pin(http2::serve(&client)).await;
+            Box::pin(client.wait_for_close()).await;
+        }
         false => http1::serve(&client).await,
     }
 }
@@ -155,6 +161,18 @@ impl Client {
     async fn wait_for_bytes(&self, limit: Duration) -> bool {
         let arrival = std::future::poll_fn(|cx| self.wire.borrow_mut().poll_arrival(cx));
         patiently(&self.worker, limit, arrival).await == Some(true)
+    }
+
+    /// An HTTP/2 client grants windows as it reads. A closed socket would answer those with a reset,
+    /// and drop what is left of the last response.
+    async fn wait_for_close(&self) {
+        drop(SockRef::from(self.wire.borrow().stream.socket()).shutdown(Shutdown::Write));
+        let discard = async {
+            while std::future::poll_fn(|cx| self.wire.borrow_mut().poll_arrival(cx)).await {
+                self.wire.borrow_mut().unread.clear();
+            }
+        };
+        let _elapsed = timeout(CLOSE_TIMEOUT, discard).await;
     }
 
     /// More than a head may be, so that a client gets the status for one that is too large.

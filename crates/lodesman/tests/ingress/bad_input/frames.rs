@@ -9,7 +9,9 @@ pub const DATA: u8 = 0;
 pub const HEADERS: u8 = 1;
 pub const RST_STREAM: u8 = 3;
 pub const SETTINGS: u8 = 4;
+pub const PING: u8 = 6;
 pub const GOAWAY: u8 = 7;
+pub const WINDOW_UPDATE: u8 = 8;
 pub const CONTINUATION: u8 = 9;
 
 pub type Fields<'a> = [(&'a str, &'a str)];
@@ -55,7 +57,8 @@ impl Peer {
         Outcome::Closed
     }
 
-    async fn next(&mut self) -> Option<(u8, u32, Bytes)> {
+    /// A frame's type, stream and payload.
+    pub async fn next(&mut self) -> Option<(u8, u32, Bytes)> {
         let head = self.0.take(9).await?;
         Some((head[3], number(&head[5..]), self.0.take(number(&head[..3]) as usize).await?))
     }

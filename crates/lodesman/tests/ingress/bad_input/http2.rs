@@ -117,6 +117,33 @@ async fn an_unwanted_upload_is_reset_without_an_error_and_well_after_its_answer(
 }
 
 #[tokio::test]
+async fn windows_that_are_granted_after_the_last_frame_cost_nothing_of_the_last_response() {
+    // More than the client's socket takes unread, so the rest waits in the proxy's.
+    const LENGTH: usize = 250_000;
+    let (app, mut accepted) = Backend::named("app").manual();
+    let proxy = in_front_of(&app).setting("keep-alive-requests", "1").start().await;
+    let mut peer = Peer::connect(&proxy).await;
+    let grant = |stream| frame(WINDOW_UPDATE, 0, stream, &(1u32 << 20).to_be_bytes());
+    peer.0.send(headers(1, END_STREAM, &POST)).await;
+    let mut backend = accepted.next_request().await;
+    assert_eq!(peer.ask(1, &[grant(0), grant(1)]).await, Outcome::GoAway(NO_ERROR));
+    let (kind, _, payload) = peer.next().await.unwrap();
+    assert_eq!(kind, PING);
+    peer.0.send(frame(PING, 1, 0, &payload)).await;
+    let reply =
+        format!("HTTP/1.1 200 OK\r\nContent-Length: {LENGTH}\r\n\r\n{}", "x".repeat(LENGTH));
+    backend.send(reply).await;
+    proxy.access_log(1).await;
+
+    peer.0.send(grant(0)).await;
+    let mut received = 0;
+    while let Some((kind, _, payload)) = peer.next().await {
+        received += if kind == DATA { payload.len() } else { 0 };
+    }
+    assert_eq!(received, LENGTH);
+}
+
+#[tokio::test]
 async fn a_connection_has_128_streams_and_one_more_is_refused() {
     let (app, mut accepted) = Backend::named("app").manual();
     let proxy = in_front_of(&app).start().await;
