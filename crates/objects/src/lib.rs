@@ -45,7 +45,9 @@ pub use pod::{
 pub use quantity::{Quantity, QuantityError};
 pub use report::{Report, printable};
 pub use resources::{ResourceName, Resources};
-pub use service::{EndpointPort, EndpointSet, PortRef, Protocol, SERVICE_LABEL, Service, ServicePort};
+pub use service::{
+    EndpointPort, EndpointSet, PortRef, Protocol, SERVICE_LABEL, Service, ServicePort,
+};
 pub use storage::{
     AccessModes, Claim, CsiDriver, CsiNode, PersistentVolume, Reach, StorageCapacity, StorageClass,
     StorageObject, VolumeAttachment, VolumeTraits,
