@@ -32,6 +32,9 @@ pub struct Options {
     /// How many pods each scheduler places on the API server
     #[arg(long, default_value_t = 3000, value_parser = value_parser!(u32).range(100..=20_000))]
     pods: u32,
+    /// How often each contender is measured; every other round has the reverse order
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
+    rounds: u32,
 }
 
 /// In the order in which they run, as the cluster only grows.
@@ -81,7 +84,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let workloads: Vec<_> = rows.filter_map(|row| row.workload(options.pods)).collect();
     println!("{}.\n", machine::description()?);
     if !workloads.is_empty() {
-        println!("{}", report::on_cluster(&on_cluster(&contenders, &workloads).await?));
+        let runs = on_cluster(&contenders, &workloads, options.rounds).await?;
+        println!("{}", report::on_cluster(&runs));
     }
     if is_chosen(&Row::Simulate) {
         println!("{}", report::simulated(&simulate::all(&binary)?));
@@ -92,20 +96,28 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 async fn on_cluster<'a>(
     contenders: &'a [Contender],
     workloads: &'a [Workload],
+    rounds: u32,
 ) -> anyhow::Result<Vec<report::Run<'a>>> {
     eprintln!("Starting the API server");
     let cluster = Cluster::start().await;
-    let (mut nodes, mut runs) = (0, Vec::new());
+    let (mut nodes, mut measured, mut runs) = (0, 0, Vec::new());
     for workload in workloads {
         cluster.api.create_all((nodes..workload.nodes).map(workload::node)).await;
         nodes = workload.nodes;
-        for contender in contenders {
-            eprintln!("Measuring {}: {workload}", contender.name);
-            let namespace = format!("run-{}", runs.len());
-            let figures = measure::run(&cluster, contender, workload, &namespace).await;
-            let figures = figures.with_context(|| format!("{}: {workload}", contender.name))?;
-            runs.push(report::Run { workload, contender, figures });
+        let new = |contender| report::Run { workload, contender, rounds: Vec::new() };
+        let mut row: Vec<_> = contenders.iter().map(new).collect();
+        let mut order: Vec<_> = row.iter_mut().collect();
+        for _ in 0..rounds {
+            for report::Run { contender, rounds, .. } in &mut order {
+                eprintln!("Measuring {}: {workload}", contender.name);
+                measured += 1;
+                let namespace = format!("run-{measured}");
+                let figures = measure::run(&cluster, contender, workload, &namespace).await;
+                rounds.push(figures.with_context(|| format!("{}: {workload}", contender.name))?);
+            }
+            order.reverse();
         }
+        runs.extend(row);
     }
     Ok(runs)
 }

@@ -4,39 +4,49 @@ use super::contender::{Contender, Peer};
 use super::measure::Figures;
 use super::simulate::{SIZES, Scaling};
 use super::workload::Workload;
-use crate::bench::table::markdown;
+use crate::bench::{statistics::Quartiles, table::markdown};
 
 pub struct Run<'a> {
     pub workload: &'a Workload,
     pub contender: &'a Contender,
-    pub figures: Figures,
+    pub rounds: Vec<Figures>,
 }
 
-/// A row for each scheduler's run. Lodesman's has its ratios to the peers in brackets.
+/// A row for each scheduler's run. Lodesman's also has its ratios to the peers.
 pub fn on_cluster(runs: &[Run]) -> String {
     let heading = ["Workload", "Scheduler", "CPU ms/pod", "Peak MiB", "Pods/s", "Cap, pods/s"];
     let mut rows = vec![heading.map(String::from)];
     for run in runs.iter().filter(|run| run.contender.is_scheduler()) {
         let beside = |peer| {
             let is_it = |it: &&Run| it.workload == run.workload && it.contender.peer == Some(peer);
-            runs.iter().find(is_it).filter(|_| run.contender.peer.is_none()).map(|it| &it.figures)
+            runs.iter().find(is_it).filter(|_| run.contender.peer.is_none()).map(|it| &it.rounds)
         };
         let cell = |places: usize, peer, figure: fn(&Figures) -> f64| {
-            let own = figure(&run.figures);
-            let ratio = beside(peer).map(|other| format!(" ({:.3})", own / figure(other)));
-            format!("{own:.places$}{}", ratio.unwrap_or_default())
+            let own = median(&run.rounds, figure);
+            match beside(peer).map(|other| Quartiles::of_ratios(&run.rounds, other, figure)) {
+                None => format!("{own:.places$}"),
+                Some(ratio) if run.rounds.len() == 1 => {
+                    format!("{own:.places$} = {:.3}", ratio.median)
+                }
+                Some(ratio) => format!("{own:.places$} = {ratio:.3}"),
+            }
         };
+        let cap = beside(Peer::Cap).map(|cap| median(cap, |it| it.pods_per_second));
         rows.push([
             run.workload.to_string(),
             run.contender.name.clone(),
             cell(2, Peer::KubeScheduler, |it| it.cpu_per_pod.as_secs_f64() * 1e3),
             cell(0, Peer::KubeScheduler, |it| it.peak_memory as f64 / f64::from(1 << 20)),
             cell(0, Peer::Cap, |it| it.pods_per_second),
-            beside(Peer::Cap).map(|cap| format!("{:.0}", cap.pods_per_second)).unwrap_or_default(),
+            cap.map(|cap| format!("{cap:.0}")).unwrap_or_default(),
         ]);
     }
-    let key = "In brackets: CPU and memory over kube-scheduler's, and pods/s over the cap.";
+    let key = "After `=`: CPU and memory over kube-scheduler's, and pods/s over the cap.";
     format!("{}\n{key}\n", markdown(&rows))
+}
+
+fn median(rounds: &[Figures], figure: fn(&Figures) -> f64) -> f64 {
+    Quartiles::of(rounds.iter().map(figure)).median
 }
 
 pub fn simulated(scalings: &[Scaling]) -> String {
