@@ -145,6 +145,8 @@ async fn an_auth_server_may_speak_https_and_sit_on_the_rules_host() {
     let guarded = |ingress: Ingress| ingress.prefix("/", "app").annotation("auth-url", &url);
     let proxy = (lodesman().with(&app).with(&guarded(Ingress::new("named").host("localhost"))))
         .with(&guarded(Ingress::new("hostless").any_host()))
+        // It covers the handshake too, and an auth server gets no second try.
+        .setting("proxy-connect-timeout", "60")
         .start()
         .await;
     let request = judged("a", 200);
