@@ -1,11 +1,11 @@
 //! The validating webhook: refuses what `check` calls an error, and passes warnings on.
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{convert::Infallible, error::Error, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{body::Body, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use k8s_openapi::api::networking::v1 as api;
 use lodesman_objects::{Diagnostic, Ingress, Object, Report, Severity, convert};
@@ -23,8 +23,10 @@ use crate::certificate::CertificateFiles;
 
 /// An object and its old version, each as large as the API server takes, and some room.
 const BODY_LIMIT: usize = 7 << 20;
-/// Anyone in the cluster can reach the port, so the bodies that are held at once are bounded.
+/// Anyone in the cluster can reach the port, so the long bodies that are held at once are bounded.
 const CONCURRENT_REVIEWS: usize = 16;
+/// A usual review costs little more than its connection, so no stalled one keeps it waiting.
+const SHORT_BODY: u64 = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Webhook {
@@ -117,11 +119,17 @@ async fn serve_connection(socket: TcpStream, tls: TlsAcceptor, reviewer: Arc<Rev
 }
 
 impl Reviewer {
-    async fn answer(&self, request: Request<Incoming>) -> Result<Value, (StatusCode, String)> {
+    async fn answer(
+        &self,
+        request: Request<impl Body<Error: Into<Box<dyn Error + Send + Sync>>>>,
+    ) -> Result<Value, (StatusCode, String)> {
         if request.method() != Method::POST {
             return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".into()));
         }
-        let _permit = self.permits.acquire().await;
+        let _permit = match request.body().size_hint().upper() {
+            Some(..=SHORT_BODY) => None,
+            _ => Some(self.permits.acquire().await),
+        };
         let body = Limited::new(request.into_body(), BODY_LIMIT).collect().await;
         let body =
             body.map_err(|cause| (StatusCode::PAYLOAD_TOO_LARGE, cause.to_string()))?.to_bytes();
@@ -170,4 +178,23 @@ fn to_review(request: AdmissionRequest) -> Option<Arc<Ingress>> {
     let ingress =
         read(request.object.filter(|object| object.metadata.deletion_timestamp.is_none())?)?;
     (request.old_object.and_then(read).as_ref() != Some(&ingress)).then_some(ingress)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn only_a_long_review_waits_for_stalled_ones() {
+        let reviewer = Reviewer { reviews: mpsc::channel(1).0, permits: Semaphore::new(0) };
+        let answer = |length| {
+            let body = r#"{"request": {"uid": "a"}}"#.to_owned() + &" ".repeat(length);
+            let request = Request::post("/").body(Full::new(Bytes::from(body))).unwrap();
+            reviewer.answer(request).now_or_never()
+        };
+        assert_eq!(answer(60_000).unwrap().unwrap()["response"]["allowed"], true);
+        assert_eq!(answer(70_000), None);
+    }
 }
