@@ -10,6 +10,7 @@ mod tunnel;
 use std::{
     cell::{Cell, RefCell},
     net::Shutdown,
+    net::IpAddr,
     rc::Rc,
     task::Poll,
     time::{Duration, Instant},
@@ -48,6 +49,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Client {
     pub worker: Rc<Worker>,
     pub connection: Connection,
+    pub serial: u64,
     /// HTTP/1.1 cannot carry another request until this one's body has been read.
     pub has_unread_body: Cell<bool>,
     /// No further request can succeed on it, so the client is asked to connect anew.
@@ -64,7 +66,7 @@ pub(crate) struct Client {
 }
 
 pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accepted) {
-    let Accepted { peer, port, slot: _slot } = accepted;
+    let Accepted { peer, port, slot } = accepted;
     let mut connection = Connection::new(peer, port.number, port.purpose == Purpose::Https);
     let (has_proxy_header, uses_http2) = worker.with_table(|table| {
         (table.settings.forwarding.uses_proxy_protocol, table.settings.tls.uses_http2)
@@ -87,6 +89,7 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
     let client = Rc::new(Client {
         worker,
         connection,
+        serial: slot.serial,
         is_retired: Cell::new(false),
         has_unread_body: Cell::new(false),
         tunnel: Cell::new(None),
@@ -143,6 +146,12 @@ impl Client {
 
     pub fn requests(&self) -> u32 {
         self.requests.get()
+    }
+
+    /// Asked for only when a variable reads it, as it takes a system call.
+    pub fn local_ip(&self) -> Option<IpAddr> {
+        let address = self.wire.try_borrow().ok()?.stream.socket().local_addr().ok()?;
+        Some(address.ip().to_canonical())
     }
 
     pub fn has_had(&self, requests: u32) -> bool {

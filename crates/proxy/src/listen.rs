@@ -55,6 +55,8 @@ pub(crate) struct Accepted {
 /// Counts a connection against its worker, and holds a drain open, until it is dropped.
 pub(crate) struct Slot {
     shared: Arc<Shared>,
+    /// No two connections of this process have the same.
+    pub serial: u64,
     worker: usize,
     _open: TaskTrackerToken,
 }
@@ -170,8 +172,9 @@ impl Slot {
         };
         let worker = (0..shared.workers.len()).min_by_key(load).unwrap_or(0);
         shared.workers[worker].connections.fetch_add(1, Ordering::Relaxed);
-        shared.workers[worker].accepted.fetch_add(1, Ordering::Relaxed);
-        Self { shared: shared.clone(), worker, _open: shared.open.token() }
+        let earlier = shared.workers[worker].accepted.fetch_add(1, Ordering::Relaxed);
+        let serial = earlier * shared.workers.len() as u64 + worker as u64 + 1;
+        Self { shared: shared.clone(), serial, worker, _open: shared.open.token() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! One line per request on stdout, in ingress-nginx's format.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use lodesman_testkit::{Backend, Ingress, Port, Protocol, Request, Service};
 use regex::{Captures, Regex};
@@ -38,6 +38,25 @@ async fn a_line_has_every_field_of_ingress_nginxs_format() {
     for (name, value) in expected {
         assert_eq!(&line[name], value, "{name} in {}", log[0]);
     }
+}
+
+#[tokio::test]
+async fn a_line_can_name_the_connection_and_the_address_that_it_came_to() {
+    let app = Backend::echo("app");
+    let format = "$server_addr $connection $connection_requests";
+    let proxy = in_front_of(&app).workers(2).setting("log-format-upstream", format).start().await;
+    let mut clients = [proxy.client().await, proxy.tls_client(Protocol::Http2).await];
+    for client in [0, 1, 0] {
+        clients[client].send(&Request::get("/")).await;
+    }
+    let mut by_connection = BTreeMap::<u64, Vec<String>>::new();
+    for line in proxy.access_log(3).await {
+        let (serial, nth) = line.strip_prefix("127.0.0.1 ").unwrap().split_once(' ').unwrap();
+        by_connection.entry(serial.parse().unwrap()).or_default().push(nth.into());
+    }
+    let mut requests = Vec::from_iter(by_connection.into_values());
+    requests.sort();
+    assert_eq!(requests, [&["1"][..], &["1", "2"]]);
 }
 
 #[tokio::test]

@@ -32,6 +32,10 @@ impl Observer for Record {
             Fact::Milliseconds => seconds(into, UNIX_EPOCH.elapsed().unwrap_or_default()),
             Fact::Hostname => into.extend_from_slice(&HOSTNAME),
             Fact::Process => number(into, std::process::id().into()),
+            Fact::ServerAddress => {
+                return self.client.local_ip().is_some_and(|ip| write!(into, "{ip}").is_ok());
+            }
+            Fact::Connection => number(into, self.client.serial),
             Fact::ConnectionRequests => number(into, self.client.requests().into()),
             Fact::UpstreamHeader(name) => {
                 return kept.is_some_and(|kept| lines(into, &kept.backend_headers, name));
