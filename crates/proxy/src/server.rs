@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use arc_swap::ArcSwap;
@@ -76,6 +76,8 @@ pub struct Proxy {
 pub(crate) struct Shared {
     pub table: Arc<ArcSwap<RouteTable>>,
     pub tables_served: AtomicU64,
+    /// When the last was put in force, in seconds since the Unix epoch.
+    pub table_time: AtomicU64,
     /// Tells this process's counts from those before a restart.
     pub process: u64,
     pub started: Instant,
@@ -119,6 +121,7 @@ impl Proxy {
         let shared = Arc::new(Shared {
             table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
             tables_served: AtomicU64::new(0),
+            table_time: AtomicU64::new(0),
             process: rand::random(),
             started: Instant::now(),
             identity: config.identity,
@@ -173,6 +176,8 @@ impl Proxy {
         if !Arc::ptr_eq(&self.shared.table.load(), &table) {
             self.shared.table.store(table);
             self.shared.tables_served.fetch_add(1, Ordering::Relaxed);
+            let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+            self.shared.table_time.store(now.as_secs(), Ordering::Relaxed);
             self.shared.stream_ports.follow(&self.shared);
         }
         self.shared.opened.cancel();

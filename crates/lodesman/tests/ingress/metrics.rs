@@ -121,6 +121,23 @@ async fn a_page_of_many_pieces_has_every_series_and_names_each_family_once() {
     }
 }
 
+#[tokio::test]
+async fn the_series_of_ingress_nginxs_dashboard_describe_the_process_and_its_routes() {
+    let app = Backend::echo("app");
+    let mut hashes = Vec::new();
+    for path in ["/a", "/a", "/b"] {
+        let ingress = Ingress::new("shop").prefix(path, "app").prefix("/", "app");
+        let metrics = lodesman().with(&app).with(&ingress).start().await.metrics().await;
+        let value = |name| metrics.sum(&format!("nginx_ingress_controller_{name}"), &[]);
+        assert_eq!(value("config_last_reload_successful"), 1.0);
+        assert!(value("config_last_reload_successful_timestamp_seconds") > 1e9);
+        assert!(value("nginx_process_cpu_seconds_total") > 0.0);
+        assert!((1e6..1e9).contains(&value("nginx_process_resident_memory_bytes")));
+        hashes.push(value("config_hash"));
+    }
+    assert!(hashes[0] == hashes[1] && hashes[1] != hashes[2], "{hashes:?}");
+}
+
 /// Waits for ingress-nginx's request counter, which may trail the reply by a moment.
 pub async fn eventually_counts(proxy: &Lodesman, labels: &[(&str, &str)], expected: f64) {
     eventually_sums(proxy, REQUESTS, labels, expected).await;

@@ -16,6 +16,7 @@ pub(super) type LabelSet = Vec<(&'static str, String)>;
 
 pub(super) enum Value<'a> {
     Counter(u64),
+    FractionalCounter(f64),
     Gauge(f64),
     Histogram(&'a Histograms, Measure),
 }
@@ -61,9 +62,10 @@ fn label_pairs(mut labels: LabelSet) -> Vec<LabelPair> {
 impl Value<'_> {
     fn store(self, metric: &mut Metric) -> MetricType {
         match self {
-            Self::Counter(count) => {
+            Self::Counter(count) => Self::FractionalCounter(count as f64).store(metric),
+            Self::FractionalCounter(count) => {
                 let mut counter = proto::Counter::default();
-                counter.set_value(count as f64);
+                counter.set_value(count);
                 metric.set_counter(counter);
                 MetricType::COUNTER
             }
