@@ -127,6 +127,7 @@ pub(crate) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<H
         let mut space = [const { MaybeUninit::uninit() }; HEADER_COUNT_LIMIT];
         let mut response = httparse::Response::new(&mut []);
         let parsed = httparse::ParserConfig::default()
+            .allow_multiple_spaces_in_response_status_delimiters(true)
             .parse_response_with_uninit_headers(&mut response, buffer, &mut space)
             .map_err(|_| Cause::Malformed("its head is not HTTP/1.1"))?;
         let length = match parsed {
@@ -270,6 +271,11 @@ mod tests {
             assert!(head(&format!("HTTP/1.1 200 OK\r\n{lines}\r\n\r\n")).is_err(), "{lines}");
         }
         assert!(head("HTTP/1.1 101 Switching Protocols\r\n\r\n").is_err());
+    }
+
+    #[test]
+    fn a_status_line_may_have_spare_spaces_as_for_nginx() {
+        assert_eq!(head("HTTP/1.1  404  Not Found\r\n\r\n").unwrap().unwrap().status, 404);
     }
 
     #[test]
