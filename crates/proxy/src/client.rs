@@ -9,8 +9,8 @@ mod tunnel;
 
 use std::{
     cell::{Cell, RefCell},
-    net::Shutdown,
     net::IpAddr,
+    net::Shutdown,
     rc::Rc,
     task::Poll,
     time::{Duration, Instant},
@@ -52,7 +52,7 @@ pub(crate) struct Client {
     pub serial: u64,
     /// HTTP/1.1 cannot carry another request until this one's body has been read.
     pub has_unread_body: Cell<bool>,
-    /// No further request can succeed on it, so the client is asked to connect anew.
+    /// It takes no further request, and the client is asked to connect anew.
     pub is_retired: Cell<bool>,
     /// Left by a request that was answered with 101.
     pub tunnel: Cell<Option<Box<Tunnel>>>,

@@ -27,6 +27,18 @@ async fn a_client_that_sends_all_of_a_refused_body_still_gets_its_413() {
 }
 
 #[tokio::test]
+async fn requests_behind_a_connections_last_do_not_reset_its_reply() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app).setting("keep-alive-requests", "1").start().await;
+    let mut client = proxy.wire().await;
+    let request = Request::get("/").to_bytes();
+    let requests = request.repeat(8 * MEBIBYTE / request.len());
+    client.try_send(requests).await.expect("the surplus to be discarded");
+    assert_eq!(client.reply().await.outcome(), "app");
+    assert_eq!(client.until_closed().await, "");
+}
+
+#[tokio::test]
 async fn proxy_body_size_holds_with_and_without_a_length() {
     let app = Backend::echo("app");
     for switch in Switch::BOTH {

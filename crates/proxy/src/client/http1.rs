@@ -51,7 +51,10 @@ pub(super) async fn serve(client: &Rc<Client>) {
         (End::Done, Some(tunnel)) => Box::pin(tunnel.run(Io(client.clone()))).await,
         (end, _) => {
             client.reset_at_close(false);
-            let lingers = client.has_unread_body.get() || matches!(end, End::Refused);
+            // A client that was told to leave may have sent further requests already.
+            let lingers = client.has_unread_body.get()
+                || client.is_retired.get()
+                || matches!(end, End::Refused);
             drop(Box::pin(timeout(LINGER, close(client, lingers))).await);
         }
     }

@@ -99,6 +99,7 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
         || client.worker.shared.is_draining();
     if is_last && record.head.version < Version::HTTP_2 && !status.is_informational() {
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        client.is_retired.set(true);
     }
     if record.head.version == Version::HTTP_10 && !headers.contains_key(header::CONTENT_LENGTH) {
         client.reset_at_close(true);
