@@ -23,6 +23,7 @@ use failure::Retry;
 pub(crate) use grpc::GrpcPool;
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
+use hyper::ext::ReasonPhrase;
 use lodesman_routing::{BackendProtocol, Endpoint, Forward, Timeouts, TlsClient};
 pub(crate) use pool::Pool;
 pub(crate) use resolver::Resolver;
@@ -33,6 +34,8 @@ use crate::{request::RequestBody, stream::Stream, telemetry::Record, worker::Wor
 /// A response's head, without the headers that are for the proxy alone.
 pub(crate) struct Answer {
     pub status: StatusCode,
+    /// The status line's words, unless they are the usual ones.
+    pub reason: Option<Box<ReasonPhrase>>,
     pub headers: HeaderMap,
     /// `X-Accel-Redirect`.
     pub internal_redirect: Option<Bytes>,
@@ -136,7 +139,8 @@ pub(crate) async fn forward(
 
 impl Answer {
     pub fn whole(status: StatusCode, headers: HeaderMap, body: Bytes) -> Self {
-        Self { status, headers, internal_redirect: None, body: Download::Whole(body), uploaded: 0 }
+        let body = Download::Whole(body);
+        Self { status, reason: None, headers, internal_redirect: None, body, uploaded: 0 }
     }
 }
 

@@ -32,6 +32,24 @@ async fn method_target_and_body_reach_the_backend_in_http1_whatever_the_client_s
 }
 
 #[tokio::test]
+async fn a_status_line_keeps_the_backends_own_words() {
+    let (app, mut accepted) = Backend::named("app").manual();
+    let proxy = in_front_of(&app).start().await;
+    let mut client = proxy.wire().await;
+    for (sent, seen) in
+        [("409 That version exists", "409 That version exists"), ("404", "404 Not Found")]
+    {
+        client.send(Request::get("/").to_bytes()).await;
+        let mut backend = accepted.next_request().await;
+        backend
+            .send(format!("HTTP/1.1 {sent}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"))
+            .await;
+        let head = client.until(b"\r\n\r\n").await.unwrap();
+        assert!(head.starts_with(format!("HTTP/1.1 {seen}\r\n").as_bytes()), "{head:?}");
+    }
+}
+
+#[tokio::test]
 async fn streams_of_one_http2_connection_run_side_by_side() {
     const STREAMS: usize = 32;
     // Nobody is answered until everybody has arrived.

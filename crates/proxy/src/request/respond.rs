@@ -72,7 +72,7 @@ fn own_answer(reply: Reply, method: &Method) -> Answer {
 }
 
 pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<ResponseBody> {
-    let Answer { status, mut headers, body, .. } = answer;
+    let Answer { status, reason, mut headers, body, .. } = answer;
     let (client, own) = (record.client.clone(), &record.settings.headers);
     if let Some(hsts) = own.hsts.as_ref().filter(|_| client.connection.is_secure) {
         headers.insert(header::STRICT_TRANSPORT_SECURITY, hsts.clone());
@@ -125,6 +125,9 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
     let mut response = Response::new(body);
     *response.status_mut() = status;
     *response.headers_mut() = headers;
+    if let Some(reason) = reason {
+        response.extensions_mut().insert(*reason);
+    }
     response
 }
 

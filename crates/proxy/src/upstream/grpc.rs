@@ -116,7 +116,7 @@ pub(super) async fn send(
         _upload: (!upload.is_done).then(|| upload.continue_alone()),
         _channel: channel,
     }));
-    Ok(Answer { status: head.status, headers, internal_redirect: None, body, uploaded: 0 })
+    Ok(Answer { body, ..Answer::whole(head.status, headers, Bytes::new()) })
 }
 
 fn request(record: &Record, forward: &Forward, length: Option<u64>) -> Option<Request<()>> {

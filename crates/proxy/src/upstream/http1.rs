@@ -70,11 +70,11 @@ pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestB
             ));
         }
     };
-    let Head { status, headers, internal_redirect, decoder, keeps_alive } = head;
+    let Head { status, reason, headers, internal_redirect, decoder, keeps_alive } = head;
     if status == StatusCode::SWITCHING_PROTOCOLS {
         let Connection { stream, buffer, .. } = *link.connection;
         let body = Download::Upgraded(Box::new(stream), buffer.freeze());
-        return Ok(Answer { status, headers, internal_redirect: None, body, uploaded: 0 });
+        return Ok(Answer { status, reason, headers, internal_redirect: None, body, uploaded: 0 });
     }
     let is_reusable = keeps_alive && !link.connection.is_worn_out(target.started);
     let worker = target.worker.clone();
@@ -83,7 +83,7 @@ pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestB
         Some(whole) => (Download::Whole(whole), exchange.uploaded),
         None => (Download::Http1(Box::new(exchange)), 0),
     };
-    Ok(Answer { status, headers, internal_redirect, body, uploaded })
+    Ok(Answer { status, reason, headers, internal_redirect, body, uploaded })
 }
 
 async fn connect(target: &Target<'_>, is_idempotent: bool) -> Result<Box<Connection>, Cause> {

@@ -4,6 +4,7 @@ use std::{mem::MaybeUninit, ops::Range};
 
 use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use hyper::ext::ReasonPhrase;
 use lodesman_routing::Forward;
 use smallvec::SmallVec;
 
@@ -22,6 +23,7 @@ pub(super) const HEADER_COUNT_LIMIT: usize = 256;
 
 pub(crate) struct Head {
     pub status: StatusCode,
+    pub reason: Option<Box<ReasonPhrase>>,
     pub headers: HeaderMap,
     pub internal_redirect: Option<Bytes>,
     pub decoder: Decoder,
@@ -129,7 +131,7 @@ pub(crate) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<H
         let parsed = httparse::ParserConfig::default()
             .allow_multiple_spaces_in_response_status_delimiters(true)
             .parse_response_with_uninit_headers(&mut response, buffer, &mut space)
-            .map_err(|_| Cause::Malformed("its head is not HTTP/1.1"))?;
+            .map_err(fault)?;
         let length = match parsed {
             httparse::Status::Complete(length) if length <= HEAD_LIMIT => length,
             httparse::Status::Partial if buffer.len() <= HEAD_LIMIT => return Ok(None),
@@ -158,10 +160,29 @@ pub(crate) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<H
             .map(|line| (range(line.name.as_bytes()), range(line.value)))
             .collect();
         let is_http11 = response.version == Some(1);
-        return interpret(&buffer.split_to(length).freeze(), lines, status, is_http11, expected)
+        let reason = own_reason(status, response.reason);
+        let text = buffer.split_to(length).freeze();
+        return interpret(&text, lines, (status, reason), is_http11, expected)
             .map(Some)
             .map_err(Cause::Malformed);
     }
+}
+
+fn fault(error: httparse::Error) -> Cause {
+    Cause::Malformed(match error {
+        httparse::Error::HeaderName => "a line of its head has no valid name before a colon",
+        httparse::Error::HeaderValue => "a header's value holds a control character",
+        httparse::Error::TooManyHeaders => "it has more than 256 headers",
+        _ => "its head is not HTTP/1.1",
+    })
+}
+
+/// Package registries, among others, say there why they refuse. A 200 has nothing to explain.
+fn own_reason(status: StatusCode, reason: Option<&str>) -> Option<Box<ReasonPhrase>> {
+    let is_own = |reason: &&str| {
+        status != StatusCode::OK && !reason.is_empty() && status.canonical_reason() != Some(reason)
+    };
+    ReasonPhrase::try_from(reason.filter(is_own)?.as_bytes()).ok().map(Box::new)
 }
 
 /// Where each header's name and value are.
@@ -170,7 +191,7 @@ type Lines = SmallVec<[(Range<usize>, Range<usize>); 16]>;
 fn interpret(
     text: &Bytes,
     lines: Lines,
-    status: StatusCode,
+    (status, reason): (StatusCode, Option<Box<ReasonPhrase>>),
     is_http11: bool,
     expected: Expected,
 ) -> Result<Head, &'static str> {
@@ -225,7 +246,7 @@ fn interpret(
     keeps_alive &= decoder != Decoder::UntilClose && !expected.closes;
     // A body that it announces all the same may come late, and pass for the next response.
     keeps_alive &= status != StatusCode::NO_CONTENT || !is_chunked && length.unwrap_or(0) == 0;
-    Ok(Head { status, headers, internal_redirect, decoder, keeps_alive })
+    Ok(Head { status, reason, headers, internal_redirect, decoder, keeps_alive })
 }
 
 /// The names that most responses have, in their usual spelling, need no lookup.
@@ -271,6 +292,15 @@ mod tests {
             assert!(head(&format!("HTTP/1.1 200 OK\r\n{lines}\r\n\r\n")).is_err(), "{lines}");
         }
         assert!(head("HTTP/1.1 101 Switching Protocols\r\n\r\n").is_err());
+    }
+
+    #[test]
+    fn a_refusal_names_what_is_wrong_with_the_head() {
+        let many = "A: 1\r\n".repeat(HEADER_COUNT_LIMIT) + "A: 1";
+        for (lines, word) in [("a(b): 1", "name"), ("a: \x01", "control"), (&many, "256")] {
+            let refusal = head(&format!("HTTP/1.1 200 OK\r\n{lines}\r\n\r\n"));
+            assert!(matches!(refusal, Err(Cause::Malformed(why)) if why.contains(word)), "{word}");
+        }
     }
 
     #[test]
