@@ -12,9 +12,9 @@ use lodesman_objects::{Ingress, Name};
 use serde::Serialize;
 
 use self::aim::Aims;
-pub(crate) use self::state::State;
+pub(crate) use self::state::{State, unreadable};
 use crate::{
-    Percent, Survey,
+    Percent, Survey, layout,
     record::{self, Record, Step},
 };
 
@@ -72,17 +72,31 @@ pub struct Edit {
 impl Planner<'_> {
     pub fn plan(&self, order: &Order) -> Result<Plan, String> {
         let stored = self.survey.ingress(self.ingress)?;
-        let planned = State::read(&stored.ingress, self.survey, self.prefix)
-            .and_then(|state| self.plan_from(&state, order));
+        let (ingress, faults) = self.without_faults(&stored.ingress, order);
+        let planned = State::read(&ingress, self.survey, self.prefix)
+            .and_then(|state| self.plan_from(&state, order, &stored.ingress));
         let mut plan =
             planned.map_err(|cause| format!("Ingress {}: {cause}", stored.ingress.key))?;
+        plan.warnings.extend(faults);
         plan.warnings.extend(stored.owner.map(|owner| {
             format!("{owner} owns this Ingress, and may revert the edit; have it ignore the annotations that change")
         }));
         Ok(plan)
     }
 
-    fn plan_from(&self, state: &State, order: &Order) -> Result<Plan, String> {
+    /// A typo must not stand in the way of a rollback that leaves nothing to the old text.
+    fn without_faults(&self, stored: &Ingress, order: &Order) -> (Ingress, Vec<String>) {
+        let (mut ingress, mut warnings) = (stored.clone(), Vec::new());
+        if matches!(order, Order::Rollback(Some(to)) if decides_all(stored, to)) {
+            for (name, fault) in unreadable(stored, self.prefix) {
+                ingress = with(&ingress, &format!("{}/{name}", self.prefix), None);
+                warnings.push(format!("`{name}` does not parse, and is dropped: {fault}"));
+            }
+        }
+        (ingress, warnings)
+    }
+
+    fn plan_from(&self, state: &State, order: &Order, stored: &Ingress) -> Result<Plan, String> {
         let aims = Aims::of(order, state)?;
         let draft = draft::find(state, &aims)?;
         let mut warnings = Vec::from_iter(state.damage.clone());
@@ -92,6 +106,10 @@ impl Planner<'_> {
         let mut notes = aims.notes.clone();
         if draft.sets_pin {
             notes.push("`lodesman/match-mode` is now `pin`, so that whoever matches a rule keeps that version".into());
+        }
+        let edits = edits(stored, &draft.ingress);
+        if edits.is_empty() && !matches!(order, Order::Step(..)) {
+            notes.push("it was so already, and no traffic moves".into());
         }
         let text =
             |name| draft.ingress.annotation(&format!("{}/{name}", self.prefix)).unwrap_or_default();
@@ -106,7 +124,7 @@ impl Planner<'_> {
         record.mark(self.now, aims.mark.clone());
         Ok(Plan {
             summary: aims.summary,
-            edits: edits(state.ingress, &draft.ingress),
+            edits,
             removed_rules: draft.removed_rules,
             notes,
             warnings,
@@ -128,6 +146,15 @@ impl Plan {
         let names = self.edits.iter().map(|edit| &*edit.annotation).chain([record::ANNOTATION]);
         names.map(|name| (name, self.result.annotation(name))).collect()
     }
+}
+
+/// Whether sending everything to `service` settles the share of every Service of the Ingress.
+fn decides_all(ingress: &Ingress, service: &Name) -> bool {
+    let groups = layout::groups(ingress);
+    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
+    let mut listed = paths.filter_map(|path| Some(&path.backend.as_ref()?.service));
+    groups.iter().all(|group| group.members.contains(service))
+        && listed.all(|name| groups.iter().any(|group| group.members.contains(name)))
 }
 
 fn with(ingress: &Ingress, name: &str, value: Option<String>) -> Ingress {

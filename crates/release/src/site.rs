@@ -31,6 +31,7 @@ pub trait Site {
 
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
+    pub namespace: Name,
     pub ingresses: Vec<Stored>,
     /// Services and their endpoints.
     pub backends: Vec<Object>,
@@ -78,6 +79,8 @@ pub struct Reading {
 impl Survey {
     pub(crate) fn ingress(&self, name: &str) -> Result<&Stored, String> {
         let found = self.ingresses.iter().find(|stored| *stored.ingress.key.name == *name);
-        found.ok_or_else(|| format!("there is no Ingress {name} in this namespace"))
+        found.ok_or_else(|| {
+            format!("there is no Ingress {name} in the namespace {}", self.namespace)
+        })
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     Placement, Reading, Site, Survey, layout,
     meter::{Meter, Tallies, sum, totals},
-    plan::State,
+    plan::{State, unreadable},
     record::{Mark, Record},
     replica,
 };
@@ -173,6 +173,9 @@ impl<'a, S: Site> Monitor<'a, S> {
         });
         let (split, all) = (route.split(), tally_in(&tallies, None));
         let (mut versions, mut warnings) = (Vec::<VersionStatus>::new(), Vec::new());
+        warnings.extend(unreadable(ingress, self.site.prefix()).map(|(name, fault)| {
+            format!("`{name}` does not parse, so running replicas keep their last good shares, not those shown as configured: {fault}")
+        }));
         for member in route.versions() {
             let service = &member.backend.service.name;
             if versions.iter().any(|earlier| earlier.service == *service) {

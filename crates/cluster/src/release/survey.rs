@@ -29,6 +29,7 @@ pub(super) async fn take(
         None => ingresses.list(&all).await?.items,
     };
     let mut survey = Survey {
+        namespace: namespace.into(),
         ingresses: ingresses.into_iter().filter_map(stored).collect(),
         ..Survey::default()
     };

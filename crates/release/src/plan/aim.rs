@@ -113,12 +113,23 @@ impl<'s> Aims<'s> {
         let rests = routes.iter().filter_map(|aim| aim.shares.get_key_value(aim.takes_rest?));
         let rests: BTreeSet<_> = rests.map(|(name, share)| (*name, *share)).collect();
         let summary = listed(asked.iter().copied().chain(rests).collect());
+        let dropped = routes.iter().flat_map(|aim| {
+            aim.group.members.iter().filter(|member| {
+                !named.contains(member)
+                    && aim.takes_rest != Some(member)
+                    && state.share(aim.group, member) > 0.0
+            })
+        });
+        let notes = BTreeSet::from_iter(dropped)
+            .into_iter()
+            .map(|name| format!("{name} is neither named nor stable, so its share falls to 0"))
+            .collect();
         Ok(Self {
             routes,
             is_final: false,
             summary,
             mark: listed(asked),
-            notes: Vec::new(),
+            notes,
             phase: Some(Phase::Shifting),
         })
     }
@@ -173,6 +184,7 @@ impl<'s> Aims<'s> {
 
     fn back_to(found: Vec<(&'s Group, &'s Name)>, is_guessed: bool) -> Self {
         let names: BTreeSet<_> = found.iter().map(|(_, name)| &***name).collect();
+        let gets = if names.len() == 1 { "gets" } else { "get" };
         let names = Vec::from_iter(names).join(" and ");
         let note = format!(
             "no record names the stable Service, so it is taken to be {names}; --to names another"
@@ -183,7 +195,7 @@ impl<'s> Aims<'s> {
                 .map(|(group, stable)| Aim::all_to(group, stable, stable))
                 .collect(),
             is_final: true,
-            summary: format!("rolled back to {names}, which gets every request"),
+            summary: format!("rolled back to {names}, which {gets} every request"),
             mark: format!("back to {names}"),
             notes: Vec::from_iter(is_guessed.then_some(note)),
             phase: Some(Phase::RolledBack),

@@ -40,8 +40,9 @@ impl<'a> State<'a> {
                     .into(),
             );
         }
-        weight_entries(weights).map_err(|fault| format!("mend `service-weight` first: {fault}"))?;
-        match_entries(rules).map_err(|fault| format!("mend `service-match` first: {fault}"))?;
+        if let Some((name, fault)) = unreadable(ingress, prefix).next() {
+            return Err(format!("mend `{name}` first: {fault}"));
+        }
         let (record, damage) = match Record::of(ingress) {
             Ok(record) => (record, None),
             Err(newer @ Unreadable::Newer(_)) => return Err(newer.to_string()),
@@ -144,4 +145,17 @@ impl<'a> State<'a> {
         }
         (self.record.releases, self.record.run) = (releases, None);
     }
+}
+
+/// The release annotations that do not parse, each with its fault.
+pub(crate) fn unreadable(
+    ingress: &Ingress,
+    prefix: &str,
+) -> impl Iterator<Item = (&'static str, String)> {
+    let text = |name| ingress.annotation(&format!("{prefix}/{name}")).unwrap_or_default();
+    let faults = [
+        ("service-weight", weight_entries(text("service-weight")).err()),
+        ("service-match", match_entries(text("service-match")).err()),
+    ];
+    faults.into_iter().filter_map(|(name, fault)| Some((name, fault?)))
 }

@@ -55,6 +55,29 @@ fn a_shift_that_makes_no_sense_is_refused() {
 }
 
 #[test]
+fn a_shift_names_whoever_loses_a_share_unasked_and_an_idle_order_says_so() {
+    let mut world = World::new(&["/ old new third"], &[]);
+    assert!(world.order("shift new=10").unwrap().notes.is_empty());
+    assert_mentions(world.order("shift third=5").unwrap().notes, "new is neither named nor stable");
+    assert!(world.order("rollback").unwrap().notes.is_empty());
+    assert_mentions(world.order("rollback").unwrap().notes, "no traffic moves");
+}
+
+#[test]
+fn a_typo_does_not_stop_a_rollback_that_settles_every_route() {
+    let typos = [("service-weight", "old 5, new"), ("service-match", "new: cookie(")];
+    let mut world = pair(&typos);
+    let plan = world.order("rollback old").unwrap();
+    assert_eq!((world.weights(), world.annotation("service-match")), ("new: 0, old: 100", None));
+    assert_eq!(plan.annotations().values().filter(|value| value.is_none()).count(), 1);
+    assert_mentions(plan.warnings, "`service-weight` does not parse");
+    for other in ["/api a b", "/api a"] {
+        let refusal = World::new(&["/ old new", other], &typos).order("rollback old").unwrap_err();
+        assert_mentions(refusal, "mend `service-weight` first");
+    }
+}
+
+#[test]
 fn a_shift_pins_testers_and_says_so() {
     let mut world = pair(&[("service-match", STAFF)]);
     assert_mentions(world.order("shift new=10").unwrap().notes, "`pin`");
@@ -137,7 +160,7 @@ fn a_rollback_leads_to_the_service_that_served_before() {
     ] {
         let mut world = World::new(&["/ v1 v2 v3"], &[]);
         world.after(orders);
-        assert!(world.order("rollback").unwrap().notes.is_empty());
+        assert!(!world.order("rollback").unwrap().notes.concat().contains("no record"));
         assert!(
             world.weights().contains(&format!("{target}: 100")),
             "{orders:?}: {}",

@@ -4,7 +4,8 @@ use std::{cell::RefCell, time::Duration};
 
 use lodesman_objects::Ingress;
 use lodesman_release::{
-    Ending, Limits, Operator, Pace, Percent, Plan, Reading, Run, Site, Stored, Survey, WriteError,
+    Ending, Limits, Monitor, Operator, Pace, Percent, Plan, Reading, Run, Site, Stored, Survey,
+    WriteError,
 };
 use lodesman_routing::figures::{Figures, Served, Subject, Tally, Version};
 use tokio::time::Instant;
@@ -66,15 +67,7 @@ impl<F: Fn(&mut Stage, u64)> Site for Scripted<F> {
 
 /// The ending, the weights that `new` was given, and the seconds that it took.
 async fn run(script: impl Fn(&mut Stage, u64)) -> (Result<Ending, String>, Vec<String>, u64) {
-    let (world, tally) = (World::new(&["/ old new"], &[]), Tally::default());
-    let stage = Stage {
-        world,
-        tally,
-        writes: Vec::new(),
-        applied: None,
-        is_reachable: true,
-        lost_answers: 0,
-    };
+    let stage = Stage::of(World::new(&["/ old new"], &[]));
     let site = Scripted(RefCell::new(stage), script, Instant::now());
     let run = Run {
         operator: Operator {
@@ -97,6 +90,11 @@ async fn run(script: impl Fn(&mut Stage, u64)) -> (Result<Ending, String>, Vec<S
 }
 
 impl Stage {
+    fn of(world: World) -> Self {
+        let (tally, writes) = (Tally::default(), Vec::new());
+        Self { world, tally, writes, applied: None, is_reachable: true, lost_answers: 0 }
+    }
+
     fn answer(&mut self, requests: u64, milliseconds: u64) {
         self.tally.requests += requests;
         (0..requests)
@@ -193,4 +191,12 @@ async fn it_does_not_roll_back_to_a_service_without_endpoints() {
     .await;
     assert_mentions(ending.unwrap_err(), "cannot roll back");
     assert_eq!(writes, ["new: 5"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn status_warns_that_weights_with_a_typo_are_not_those_in_force() {
+    let stage = Stage::of(World::new(&["/ old new"], &[("service-weight", "old 5, new")]));
+    let site = Scripted(RefCell::new(stage), |_: &mut Stage, _| (), Instant::now());
+    let status = Monitor::new(&site, Duration::from_secs(2)).look(None).await.unwrap();
+    assert_mentions(&status.releases[0].warnings, "`service-weight` does not parse");
 }

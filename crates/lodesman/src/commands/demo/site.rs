@@ -51,7 +51,7 @@ impl Site for FolderSite {
     }
 
     async fn survey(&self, _: Option<&str>) -> Result<Survey, String> {
-        let mut survey = Survey::default();
+        let mut survey = Survey { namespace: NAMESPACE.into(), ..Survey::default() };
         for change in self.folder.files().relist().changes {
             match change {
                 // Nothing else writes while the release runs, so no version is needed.
