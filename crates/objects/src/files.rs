@@ -120,7 +120,8 @@ impl Files {
             let members = match members {
                 Ok(members) if members.is_empty() => {
                     let message = "this folder has no .yaml, .yml or .json files".to_owned();
-                    relist.reports.push(report(Severity::Warning, message));
+                    let help = "subfolders are not read: give each its own -f";
+                    relist.reports.push(report(Severity::Warning, message).with_help(help));
                     members
                 }
                 Ok(members) => members,

@@ -136,7 +136,10 @@ impl<'a> Reader<'a> {
         let version =
             text("apiVersion").or(implied.map(|(version, _)| version)).unwrap_or_default();
         let Some(kind) = text("kind").or(implied.map(|(_, kind)| kind)) else {
-            let help = "a Kubernetes object is a mapping with apiVersion, kind and metadata";
+            let help = match node.text() {
+                Some(table) if table.starts_with("NAME") => "give kubectl `-o yaml`",
+                _ => "a Kubernetes object is a mapping with apiVersion, kind and metadata",
+            };
             return self.unidentified(Severity::Error, node, "kind", "this has no kind", help);
         };
         self.manifest.documents += 1;
@@ -149,6 +152,13 @@ impl<'a> Reader<'a> {
         }
         match kinds::recognise(version, kind, &self.options.kinds) {
             Recognition::Known(form) => self.object(node, form),
+            Recognition::Other
+                if kind == "KubeSchedulerConfiguration"
+                    && self.options.kinds.contains(&Kind::Pod) =>
+            {
+                let message = "a scheduler's configuration is not read from -f";
+                self.unidentified(Severity::Warning, node, "kind", message, "give it as --config");
+            }
             Recognition::Other => {}
             Recognition::NearMiss { field, message, help } => {
                 self.unidentified(Severity::Warning, node, field, &message, &help);
@@ -174,7 +184,7 @@ impl<'a> Reader<'a> {
     }
 
     fn object(&mut self, node: Node<'a>, form: &kinds::Form) {
-        let converted = form.read(node, &self.options.namespace);
+        let converted = form.read(node, &self.source.file, &self.options.namespace);
         let entry = Entry {
             reference: converted.reference,
             object: converted.object,

@@ -79,7 +79,7 @@ impl Controllers<'_> {
             let deployment = name.rsplit_once('-').map(|(deployment, _)| deployment);
             *kind == Kind::ReplicaSet && deployment == Some(&key.name)
         };
-        if self.has_pods(&key, &selector, is_own) {
+        if self.is_running(&selector, is_own, replicas, findings) {
             return Vec::new();
         }
 
@@ -105,7 +105,7 @@ impl Controllers<'_> {
         let (key, spec) = (findings.reference.key.clone(), found.spec.unwrap_or_default());
         let selector = own_selector(&spec.selector, &spec.template, findings);
         let owner = (Kind::StatefulSet, key.name.clone());
-        if self.has_pods(&key, &selector, |each| *each == owner) {
+        if self.is_running(&selector, |each| *each == owner, spec.replicas, findings) {
             return Vec::new();
         }
         let count = ("replicas", spec.replicas.unwrap_or(1));
@@ -161,14 +161,41 @@ impl Controllers<'_> {
         Vec::new()
     }
 
-    /// A pod that names no controller is taken to belong to whichever selects it.
+    /// Whether it has pods. If they are too few, the answer leaves out the rest.
+    fn is_running(
+        &self,
+        selector: &Selector,
+        is_own: impl Fn(&(Kind, Name)) -> bool,
+        replicas: Option<i32>,
+        findings: &mut Findings,
+    ) -> bool {
+        let wanted = usize::try_from(replicas.unwrap_or(1)).unwrap_or(0).max(1);
+        let found = self.pods_of(&findings.reference.key, selector, is_own).take(wanted).count();
+        if (1..wanted).contains(&found) {
+            let message = format!("the files hold {found} of its {wanted} pods, and none is added");
+            let help = "to place more, give a copy another name and the replicas to add";
+            findings.warning(Place::SPEC.field("replicas"), message).help(help);
+        }
+        found > 0
+    }
+
     fn has_pods(
         &self,
         key: &Key,
         selector: &Selector,
         is_own: impl Fn(&(Kind, Name)) -> bool,
     ) -> bool {
-        self.existing.get(&*key.namespace).into_iter().flatten().any(|pod| {
+        self.pods_of(key, selector, is_own).next().is_some()
+    }
+
+    /// A pod that names no controller is taken to belong to whichever selects it.
+    fn pods_of(
+        &self,
+        key: &Key,
+        selector: &Selector,
+        is_own: impl Fn(&(Kind, Name)) -> bool,
+    ) -> impl Iterator<Item = &Pod> {
+        self.existing.get(&*key.namespace).into_iter().flatten().copied().filter(move |pod| {
             pod.life != Life::Finished
                 && pod.owner.as_ref().map_or_else(|| selector.matches(&pod.labels), &is_own)
         })

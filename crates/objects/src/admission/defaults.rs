@@ -146,6 +146,14 @@ fn check_resources(resources: &api::ResourceRequirements, at: Place, findings: &
             findings.error(at.field(field).field(name), format!("{name:?} is no resource"));
             findings.help(help);
         }
+        let memory = list.as_ref().and_then(|list| list.get("memory")).map(|amount| &amount.0);
+        // A cluster writes 1.1Gi in thousandths too, and that is no slip.
+        let is_tiny = |text: &&String| text.parse().is_ok_and(|it: Quantity| it.units() < 1000);
+        if let Some(number) = memory.filter(is_tiny).and_then(|text| text.strip_suffix('m')) {
+            findings
+                .warning(at.field(field).field("memory"), "`m` means thousandths of a byte")
+                .help(format!("did you mean `{number}Mi`?"));
+        }
     }
     let limits = findings.amounts(limits, Quantity::MAX, at.field("limits"));
     for (name, request) in requests.iter().flatten() {

@@ -68,6 +68,17 @@ fn a_missing_request_is_its_limit() {
 }
 
 #[test]
+fn memory_in_thousandths_is_questioned_unless_a_cluster_may_have_written_it() {
+    let reports = |memory| {
+        let spec =
+            format!("containers: [{{name: a, resources: {{requests: {{memory: {memory}}}}}}}]");
+        read(Kind::SIMULATING, &[pod("a", &spec)]).1
+    };
+    assert!(reports("512m").contains("did you mean `512Mi`?"));
+    assert_eq!(reports("1181116006400m"), "");
+}
+
+#[test]
 fn pod_level_requests_come_from_the_containers_and_then_the_limits() {
     let containers = format!("containers: [{{name: a, {}}}, {{name: b}}]", asking("300m"));
     let found = spec(&format!("{containers}, resources: {{limits: {{cpu: 2, memory: 1Mi}}}}"));

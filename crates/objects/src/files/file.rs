@@ -73,8 +73,11 @@ impl File {
             }
             Err(error) => {
                 self.digest = None;
-                let message = format!("cannot read: {error}");
-                return self.refuse(Report::about_file(Severity::Error, name, message));
+                let help = name.contains("://").then(|| "pipe a download into `-f -`".into());
+                let mut report =
+                    Report::about_file(Severity::Error, name, format!("cannot read: {error}"));
+                report.help = help;
+                return self.refuse(report);
             }
         };
         let mut hasher = DefaultHasher::new();

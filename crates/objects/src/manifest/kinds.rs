@@ -1,5 +1,7 @@
 //! The kinds and API versions that are read.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use k8s_openapi::{
     Resource,
     api::{
@@ -65,9 +67,13 @@ pub(super) struct Form {
 }
 
 impl Form {
-    pub fn read(&self, node: Node<'_>, default_namespace: &str) -> Converted {
+    pub fn read(&self, node: Node<'_>, file: &str, default_namespace: &str) -> Converted {
         let Some(read) = self.read else {
             let mut converted = unread(self.kind, node, default_namespace);
+            if converted.reference.key.name.is_empty() {
+                converted.reference.key.name =
+                    generated_name(node, file).unwrap_or_default().into();
+            }
             if converted.reference.key.name.is_empty() {
                 let (object, field) = (converted.reference.clone(), FieldPath::root("metadata"));
                 let message = "a name is required";
@@ -148,6 +154,14 @@ const fn other<Written: DeserializeOwned + Into<T>, T: Convert>(api_version: &'s
 
 const fn deferred<T: Resource>(kind: Kind) -> Form {
     Form { api_version: T::API_VERSION, name: T::KIND, kind, read: None }
+}
+
+/// What `kubectl create` would make of `generateName`. The object's place stands in for chance.
+fn generated_name(node: Node<'_>, file: &str) -> Option<String> {
+    let prefix = node.get("metadata")?.get("generateName").filter(|it| !it.is_null())?.text()?;
+    let mut hasher = DefaultHasher::new();
+    (file, node.span().start).hash(&mut hasher);
+    (!prefix.is_empty()).then(|| format!("{prefix}{:08x}", hasher.finish() >> 32))
 }
 
 fn unread(kind: Kind, node: Node<'_>, default_namespace: &str) -> Converted {

@@ -43,6 +43,22 @@ fn only_its_own_pods_keep_a_workload_from_being_expanded() {
 }
 
 #[test]
+fn a_workload_with_too_few_pods_says_that_it_gets_no_more() {
+    for kind in ["Deployment", "StatefulSet"] {
+        let documents = [pod("a, labels: {app: w}", MAIN), workload(kind, "w", "replicas: 3")];
+        let (_, reports) = read(Kind::SIMULATING, &documents);
+        assert!(reports.contains("the files hold 1 of its 3 pods"), "{reports}");
+    }
+}
+
+#[test]
+fn generate_name_gives_each_copy_a_name_of_its_own() {
+    let job = workload("Job", "w", "").replacen("name: w", "generateName: train-", 1);
+    let found = pods(&[format!("{job}\n---\n{job}"), job]);
+    assert!(found.len() == 3 && found.iter().all(|pod| pod.key.name.starts_with("train-")));
+}
+
+#[test]
 fn a_deployments_pods_have_a_replica_set_and_a_stateful_sets_have_claims() {
     let (objects, _) = read(Kind::SIMULATING, &[workload("Deployment", "w", "")]);
     let [Object::PodOwner(kind, set), Object::Pod(pod), ..] = &objects[..] else {
