@@ -98,7 +98,7 @@ impl Config {
         let (profiles, mut plans) = profile::build_all(at, version, &written, provider);
         let extenders = extenders::build_all(at, version, &written.extenders, &mut plans);
         let (initial_backoff, max_backoff) = settings::backoff(at, &written);
-        settings::check_rest(at, &written);
+        settings::check_rest(at, version, &written);
         Self {
             plan: Plan { profiles: plans, extenders, initial_backoff, max_backoff },
             client: Client::new(&at.field("clientConnection"), &written.client_connection),

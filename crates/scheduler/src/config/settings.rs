@@ -123,10 +123,12 @@ pub(super) fn backoff(root: &At, written: &written::Configuration) -> (Duration,
 }
 
 /// Checks the fields that Lodesman does not act on.
-pub(super) fn check_rest(root: &At, written: &written::Configuration) {
+pub(super) fn check_rest(root: &At, version: Version, written: &written::Configuration) {
     root.field("parallelism").within(written.parallelism.unwrap_or(1), 1..=i64::MAX);
     let (no_profiler, by_flag) =
         ("there is no Go profiler", "use --bind-address and --secure-port");
+    // In v1 the addresses are refused.
+    let is_old = version < Version::V1;
     for (name, is_set, why) in [
         ("enableProfiling", written.enable_profiling == Some(true), no_profiler),
         (
@@ -134,8 +136,8 @@ pub(super) fn check_rest(root: &At, written: &written::Configuration) {
             written.enable_contention_profiling == Some(true),
             no_profiler,
         ),
-        ("healthzBindAddress", !written.healthz_bind_address.is_empty(), by_flag),
-        ("metricsBindAddress", !written.metrics_bind_address.is_empty(), by_flag),
+        ("healthzBindAddress", is_old && !written.healthz_bind_address.is_empty(), by_flag),
+        ("metricsBindAddress", is_old && !written.metrics_bind_address.is_empty(), by_flag),
     ] {
         if is_set {
             root.field(name).help(why).warn(format!("{name} is not supported, and has no effect"));

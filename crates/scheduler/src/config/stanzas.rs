@@ -38,7 +38,9 @@ pub(super) fn advise<'s>(at: &At<'s>, version: Version, name: &str) -> At<'s> {
         Some(Some(successor)) => at.help(format!("in v1, {successor} does its work")),
         Some(None) => at.help("it was removed from Kubernetes, and has no successor"),
         None if Version::V1.plugin(name).is_some() => at.help(written::ONLY_V1),
-        None => at.suggest(name, version.plugins().map(|plugin| plugin.name)),
+        None => at
+            .help("Lodesman has kube-scheduler's own plugins and RevisionSpread; other logic can be an extender")
+            .suggest(name, version.plugins().map(|plugin| plugin.name)),
     }
 }
 

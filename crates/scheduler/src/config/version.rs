@@ -37,6 +37,11 @@ impl Version {
         match kind.node().and_then(Node::text) {
             Some(KIND) => {}
             found => {
+                let expected = match found {
+                    Some("ConfigMap") => "give the file that stands under its `data`".into(),
+                    Some("Policy") => "write its predicates and priorities as plugins".into(),
+                    _ => expected,
+                };
                 let found = found.map_or("missing".into(), |kind| format!("{kind:?}"));
                 kind.help(expected).error(format!("the kind is {found}, but must be {KIND}"));
                 return None;

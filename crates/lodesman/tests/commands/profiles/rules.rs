@@ -45,6 +45,7 @@ fn a_refusal_names_the_line_and_the_cause() {
         ("v1", "extenders: [{tlsConfig: {caData: '%'}}]", "not base64"),
         ("v1", "extenders: [{tlsConfig: {caFile: ca, insecure: true}}]", "beside caFile"),
         ("v1", "disablePreemption: true", "v1 has no field"),
+        ("v1", "profiles: [{plugins: {permit: {enabled: [{name: Coscheduling}]}}}]", "an extender"),
         ("v1", "leaderElection: {resourceLock: endpoints}", "must be leases"),
         ("v1", "leaderElection: {leaseDuration: 5s}", "must exceed renewDeadline"),
         ("v1", "leaderElection: {retryPeriod: 2 seconds}", "such as 15s"),
