@@ -12,7 +12,7 @@ mod simulate;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,6 +60,26 @@ pub fn arguments() -> Vec<OsString> {
     if let Some(first) = arguments.get_mut(1).filter(|first| *first == "/nginx-ingress-controller")
     {
         *first = "ingress".into();
+    }
+    with_the_command_first(arguments)
+}
+
+/// As kubectl does, it takes the flags that choose a cluster before the command too.
+fn with_the_command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    const EARLY: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
+    let cli = Cli::command();
+    let (mut command, mut words, mut next) = (&cli, 1, 1);
+    while let Some(word) = arguments.get(next).and_then(|word| word.to_str()) {
+        if !command.has_subcommands() {
+            break;
+        } else if let Some(inner) = command.find_subcommand(word) {
+            arguments[words..=next].rotate_right(1);
+            (command, words, next) = (inner, words + 1, next + 1);
+        } else if let Some(rest) = EARLY.iter().find_map(|flag| word.strip_prefix(flag)) {
+            next += if rest.is_empty() { 2 } else { 1 };
+        } else {
+            break;
+        }
     }
     arguments
 }

@@ -30,12 +30,17 @@ pub enum Format {
 
 /// Writes to stdout, dropping the styles unless it is a terminal.
 pub fn print(text: &str) -> anyhow::Result<()> {
+    print_if_read(text).map(drop)
+}
+
+/// Like [`print`], and says whether there still is a reader.
+pub fn print_if_read(text: &str) -> anyhow::Result<bool> {
     write(anstream::stdout().lock(), text.as_bytes())
 }
 
 /// Writes to stdout exactly.
 pub fn print_bytes(bytes: &[u8]) -> anyhow::Result<()> {
-    write(io::stdout().lock(), bytes)
+    write(io::stdout().lock(), bytes).map(drop)
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
@@ -104,10 +109,10 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn write(mut stdout: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
+fn write(mut stdout: impl Write, bytes: &[u8]) -> anyhow::Result<bool> {
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         // A reader such as `head` has seen enough. The exit status still gives the verdict.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to stdout"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true).context("cannot write to stdout"),
     }
 }

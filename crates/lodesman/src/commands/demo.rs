@@ -91,14 +91,15 @@ async fn keep_serving(stage: &mut Stage, page: SocketAddr) -> anyhow::Result<()>
         "
 {BOLD}Your turn{BOLD:#}
 The page is at {BOLD}http://{page}/{BOLD:#}, with a trickle of visitors to show.
-The proxy is still up. Staff get v2, and so do 20% of the rest. In another terminal:
+The proxy is still up. Staff get v2, and so do 20% of the rest.
+In another terminal:
 
   curl {url}
   curl -b ring=staff {url}
   for i in $(seq 100); do curl -s {url}; done | sort | uniq -c
   lodesman explain request {url} -H 'Cookie: ring=staff' -f {folder}
 
-Change the weights in {BOLD}{}{BOLD:#}: they apply when you save.
+Change the weights in {BOLD}{}{BOLD:#}: they apply on saving.
 {DIM}Ctrl-C stops the demo and removes that folder.{DIM:#}
 ",
         manifest.display()

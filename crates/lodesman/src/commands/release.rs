@@ -143,7 +143,8 @@ fn parse_address(text: &str) -> Result<String, &'static str> {
 
 /// As kubectl does, it takes `ingress/NAME` too.
 fn parse_ingress(text: &str) -> Result<String, &'static str> {
-    let name = text.strip_prefix("ingress/").unwrap_or(text);
+    let kinds = ["ingress/", "ingresses/", "ing/", "ingress.networking.k8s.io/"];
+    let name = kinds.iter().find_map(|kind| text.strip_prefix(kind)).unwrap_or(text);
     let is_name = !name.is_empty()
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
     is_name.then(|| name.into()).ok_or("expected an Ingress's name; its namespace goes in -n")

@@ -31,7 +31,7 @@ Examples:
   lodesman simulate -f nodes.yaml -f app.yaml --config scheduler.yaml
   lodesman simulate --config scheduler.yaml --compare packing.yaml
   lodesman simulate --drain node-7
-  kubectl get nodes,pods -A -o yaml | lodesman simulate -f - -f app.yaml -o json
+  kubectl get nodes,pods,pvc,pv,sc,pc,pdb -A -o yaml | lodesman simulate -f - -f app.yaml
 
 Nothing is written. In files, a Deployment, StatefulSet or Job that has no pods yet is expanded.";
 

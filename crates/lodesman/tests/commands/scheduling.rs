@@ -49,6 +49,37 @@ fn explain_gives_every_node_a_score_or_its_reasons() {
 }
 
 #[test]
+fn kubectls_habits_give_the_same_answers() {
+    let same = |one, other| assert_eq!(answer(one, CLUSTER).stdout, answer(other, CLUSTER).stdout);
+    let plain = "explain pod report -n simulate -f -";
+    same(plain, "-n simulate explain pod pod/report -f -");
+    same(plain, "--namespace=other explain -nsimulate pod report -f -");
+    same("simulate -f - --drain east-1", "simulate -f - --drain node/east-1");
+    assert_shows(&answer("explain pod pod/report -n pod -f -", CLUSTER).stdout, "pod/report");
+}
+
+#[test]
+fn files_that_cannot_be_what_was_meant_get_a_warning() {
+    let found = run("simulate -f -", PACKING);
+    assert_shows(&found.stderr, "give it as --config");
+    assert_shows(&found.stderr, "there is no Node");
+    assert_shows(&run("simulate -f -", "NAME  READY\nweb   1/1\n").stderr, "kubectl `-o yaml`");
+}
+
+#[test]
+fn a_stateful_sets_pods_that_fail_alike_are_listed_together() {
+    let set = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 2,
+        selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}},
+          spec: {nodeSelector: {disk: ssd}, containers: [{name: a}]}},
+        volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: fast,
+          accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}";
+    let class = "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast},
+        provisioner: example.com/disk, volumeBindingMode: WaitForFirstConsumer}";
+    let text = answer("simulate -f -", &[CLUSTER, set, class].join("\n---\n")).stdout;
+    assert_shows(&text, "default/db-0, default/db-1\n");
+}
+
+#[test]
 fn a_bound_pod_is_explained_as_if_it_were_pending() {
     let text = answer("explain pod cache -f -", CLUSTER).stdout;
     assert_shows(&text, "bound to east-1");

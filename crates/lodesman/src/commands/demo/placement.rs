@@ -39,7 +39,7 @@ pub async fn play() -> anyhow::Result<()> {
     pause().await;
     output::print(&format!(
         "\n{BOLD}The same pods, under two profiles{BOLD:#}\n\
-         The shop's twelve pods need a place on four nodes. Only their schedulerName differs.\n"
+         Twelve pods need a place on four nodes. Only their schedulerName differs.\n"
     ))?;
     for (number, [name, title, story, setting]) in (1..).zip(PROFILES) {
         pause().await;

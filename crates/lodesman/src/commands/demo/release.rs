@@ -33,7 +33,7 @@ const STEPS: &[Step] = &[
     },
     Step {
         title: "Canary, 20/80",
-        story: "One request in five. Shares are dealt like a shuffled deck, so they are exact.",
+        story: "One request in five. Shares are dealt from a deck, so they are exact.",
         annotation: TWENTY_EIGHTY,
         audiences: &[everyone(20)],
     },

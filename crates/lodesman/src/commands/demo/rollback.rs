@@ -30,7 +30,7 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
     pause().await;
     output::print(&format!(
         "\n{BOLD}A faulty version, rolled back by itself{BOLD:#}\n\
-         v2 is back with a bug: it copes with a little traffic, and fails once it gets more.\n\
+         v2 is back with a bug: it copes with a little traffic, and fails under more.\n\
          The proxy sees every response, so one command can judge it:\n\n   \
          {DIM}lodesman release run shop v2 --steps 5,25,50,100 --interval 1s --min-requests 20{DIM:#}\n\n"
     ))?;
@@ -56,6 +56,6 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
     ensure!(matches!(ending, Ending::RolledBack(_)), "the faulty version was not rolled back");
     let failures = output::count(failures.load(Ordering::Relaxed) as usize, "request");
     output::print(&format!(
-        "\nIt spoiled {failures}. On a cluster, `lodesman release ui` serves a page that shows all this.\n"
+        "\nIt spoiled {failures}. On a cluster, `lodesman release ui` shows all this.\n"
     ))
 }

@@ -54,6 +54,12 @@ impl ExplainPod {
         output::log_for_extenders(&[&plan]);
         let mut reading = Reading::of(&self.source)?;
         let (namespace, name) = self.pod;
+        // kubectl's `pod/NAME`, unless a namespace is called so.
+        let is_kind = |word: &String| {
+            ["pod", "pods", "po"].contains(&&**word)
+                && reading.snapshot.pods.iter().all(|pod| *pod.key.namespace != **word)
+        };
+        let namespace = namespace.filter(|word| !is_kind(word));
         let key = Key::new(namespace.unwrap_or_else(|| reading.namespace.clone()), name);
         let pod = find(&reading.snapshot, &key);
         if let Ok(pod) = &pod {

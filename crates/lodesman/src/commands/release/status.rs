@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Error, ensure};
+use anyhow::Error;
 use clap::Args;
 use lodesman_objects::printable;
 use lodesman_release::{Monitor, ReleaseStatus, VersionStatus};
@@ -78,12 +78,9 @@ impl Status {
                     continue;
                 }
             };
-            output::print(&text)?;
-            // Unlike `print`, this tells when the reader has gone.
-            ensure!(
-                io::Write::write_all(&mut io::stdout(), b"\n").is_ok(),
-                "nobody reads stdout any more"
-            );
+            if !output::print_if_read(&(text + "\n"))? {
+                return Ok(ExitCode::SUCCESS);
+            }
         }
     }
 }

@@ -42,7 +42,9 @@ impl Drain {
     pub fn start(snapshot: &mut Snapshot, nodes: &[String]) -> anyhow::Result<Self> {
         let mut drain = Self::default();
         for name in nodes {
-            if !drain.nodes.iter().any(|each| **each == **name) {
+            // As `kubectl get nodes -o name` writes it.
+            let name = name.strip_prefix("node/").unwrap_or(name);
+            if !drain.nodes.iter().any(|each| **each == *name) {
                 drain.nodes.push(cordon(snapshot, name)?);
             }
         }

@@ -1,6 +1,6 @@
 //! What becomes of a snapshot under a plan. It changes neither, so runs can be compared.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use lodesman_objects::{Key, Life, Name, Resources};
 use lodesman_scheduler::{
@@ -42,7 +42,7 @@ pub struct Eviction {
     pub by: Option<Key>,
 }
 
-/// The pods of one template that stay Pending for one reason.
+/// The pods of one workload that stay Pending for one reason.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Refusal {
@@ -142,19 +142,25 @@ async fn refusals(
 ) -> Vec<Refusal> {
     let messages: HashMap<_, _> =
         simulation.unplaced.iter().map(|u| (&u.pod, &u.message)).collect();
-    let (mut refusals, mut places) = (Vec::new(), HashMap::new());
+    let (mut refusals, mut places, mut alike) = (Vec::new(), HashMap::new(), HashMap::new());
     for pod in snapshot.pending() {
         let Some(&message) = messages.get(&pod.key) else { continue };
         let group = (&pod.key.namespace, &pod.owner, &pod.spec, message);
-        let place = *places.entry(group).or_insert(refusals.len());
-        if place == refusals.len() {
+        if let Entry::Vacant(place) = places.entry(group) {
             let explanation = scheduler.explain_with(pod, courier).await.and_then(Result::ok);
             let explanation = explanation.filter(|found| found.held.is_none());
             let nearest = explanation.and_then(|found| found.nodes.into_iter().next());
             let nearest_miss = nearest.filter(|verdict| !verdict.reasons.is_empty());
-            refusals.push(Refusal { nearest_miss, ..Refusal::new(message.clone()) });
+            // A workload's specs differ in their claims' names, and yet its pods may fail alike.
+            let spec = pod.owner.is_none().then_some(&pod.spec);
+            let miss = nearest_miss.as_ref().map(|miss| rejection_to_json(miss).to_string());
+            let failure = (&pod.key.namespace, &pod.owner, spec, message, miss);
+            place.insert(*alike.entry(failure).or_insert_with(|| {
+                refusals.push(Refusal { nearest_miss, ..Refusal::new(message.clone()) });
+                refusals.len() - 1
+            }));
         }
-        refusals[place].pods.push(pod.key.clone());
+        refusals[places[&group]].pods.push(pod.key.clone());
     }
     refusals
 }
