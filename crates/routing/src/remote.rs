@@ -166,7 +166,7 @@ fn split_authority(text: &str) -> Option<(&str, Option<u16>)> {
         return address.parse::<std::net::Ipv6Addr>().is_ok().then_some((address, port));
     }
     let is_fit = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_');
-    (!host.is_empty() && host.bytes().all(is_fit)).then_some((host, port))
+    (!host.is_empty() && !host.contains("..") && host.bytes().all(is_fit)).then_some((host, port))
 }
 
 #[cfg(test)]
@@ -215,7 +215,7 @@ mod tests {
     fn unfit_urls_are_refused() {
         let urls = "auth/check ftp://auth http:// http://a:0 http://a:x http://u:p@a http://$ \
                     http://$request_uri http://$http_x_server/ http://a$arg_b http://a/$unknown \
-                    http://169.254.0.1/ http://[fe80::1]/ http://[a/";
+                    http://169.254.0.1/ http://[fe80::1]/ http://[a/ http://a..b/";
         for url in urls.split_whitespace() {
             assert!(RemoteUrl::parse(url, &[]).is_err(), "{url}");
         }

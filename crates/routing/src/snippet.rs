@@ -152,14 +152,17 @@ pub(crate) fn defined_variables(text: &str) -> Vec<Name> {
         if let ("set" | "auth_request_set", [name, ..]) = (&*directive.name, &directive.words[..]) {
             names.extend(name.strip_prefix('$').map(|name| Name::from(name.to_ascii_lowercase())));
         }
-        let after_groups = directive.words.iter().flat_map(|word| word.split("(?").skip(1));
-        let groups = after_groups.filter_map(|rest| rest.trim_start_matches('P').strip_prefix('<'));
-        names.extend(
-            groups.filter_map(|rest| Some(rest.split_once('>')?.0.to_ascii_lowercase().into())),
-        );
+        names.extend(directive.words.iter().flat_map(|word| group_names(word)));
         pending.extend(directive.block.into_iter().flatten());
     }
     names
+}
+
+/// The variables that an expression's `(?<name>...)` set.
+pub(crate) fn group_names(source: &str) -> impl Iterator<Item = Name> {
+    let after_groups = source.split("(?").skip(1);
+    let groups = after_groups.filter_map(|rest| rest.trim_start_matches('P').strip_prefix('<'));
+    groups.filter_map(|rest| Some(rest.split_once('>')?.0.to_ascii_lowercase().into()))
 }
 
 pub(crate) fn read_global_auth(

@@ -60,6 +60,12 @@ impl Visit {
         (self.captures, self.has_raw_captures) = ((text, groups), false);
     }
 
+    pub(crate) fn name_captures(&mut self, groups: &[(usize, &str)]) {
+        for (group, name) in groups {
+            self.set_variable(&name.to_ascii_lowercase().into(), self.capture(*group).into());
+        }
+    }
+
     /// The escaped path and query for the backend, unless they are the client's own.
     pub(crate) fn target(&self, own_query: Option<&str>) -> Option<String> {
         self.is_rewritten.then(|| {

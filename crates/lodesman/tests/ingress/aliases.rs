@@ -46,6 +46,15 @@ async fn an_alias_leads_to_all_of_its_host_with_its_guards() {
 }
 
 #[tokio::test]
+async fn an_alias_with_a_leading_dot_is_the_name_and_all_below_it() {
+    let app = Backend::echo("app");
+    let proxy = sites(&app, &[("a", &[("server-alias", ".b.test")])]).start().await;
+    for (host, outcome) in [("b", "app"), ("x.y.b", "app"), ("xb", "404")] {
+        assert_eq!(proxy.send(&to(host)).await.outcome(), outcome, "{host}");
+    }
+}
+
+#[tokio::test]
 async fn further_names_get_the_hosts_certificate_if_it_covers_them() {
     let (app, certificate) =
         (Backend::echo("app"), Certificate::covering(&["a.test", "b.test", "www.a.test"]));

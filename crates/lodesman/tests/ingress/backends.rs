@@ -31,6 +31,17 @@ async fn backend_protocol_chooses_the_http_version_and_tls() {
 }
 
 #[tokio::test]
+async fn auto_http_speaks_tls_to_the_backend_only_if_the_client_did() {
+    let ingress = Ingress::to("app").annotation("backend-protocol", "AUTO_HTTP");
+    let (plain, secure) = (Backend::echo("app"), Backend::named("app").tls().echo());
+    let proxy = lodesman().with(&plain).with(&ingress).start().await;
+    assert_eq!(proxy.send(&Request::get("/")).await.outcome(), "app");
+    let proxy = lodesman().with(&secure).with(&ingress).start().await;
+    let mut client = proxy.tls_client(Protocol::Http2).await;
+    assert_eq!(client.send(&Request::get("/")).await.outcome(), "app");
+}
+
+#[tokio::test]
 async fn ready_endpoints_take_turns_and_an_unready_one_gets_nothing() {
     let [first, second, third, unready] = ["a", "b", "c", "unready"].map(Backend::echo);
     let service = Service::new("app")

@@ -44,7 +44,9 @@ pub(crate) fn read(
     }
     let (policy, accepted) = (settings.policy.clone(), AcceptedValues::default());
     let mut reader = Reader { settings, policy, earlier, accepted, report };
-    // Any annotation may use a variable that a snippet sets.
+    // Any annotation may use a variable that a snippet sets, or a path's named group.
+    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
+    reader.policy.variables.extend(paths.flat_map(|each| snippet::group_names(&each.path)));
     for (.., text) in ours.iter().filter(|(name, ..)| name.ends_with("-snippet")) {
         reader.policy.variables.extend(snippet::defined_variables(text));
     }
@@ -107,6 +109,10 @@ impl Reader<'_> {
                 self.policy.canary.enabled = true;
                 self.policy.canary.is_withheld = true;
                 "the Ingress serves nothing".into()
+            }
+            _ if name.starts_with("canary-weight") => {
+                self.policy.canary.has_broken_weight = true;
+                "only its header and cookie lead to the canary".into()
             }
             _ if name.starts_with("canary-") => {
                 self.policy.canary.is_withheld = true;

@@ -34,10 +34,11 @@ pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<
         });
     };
     let is_plain = drawn.is_none() || route.is_default_backend;
+    let protocol = route.policy.protocol.for_client(scope.request.connection.is_secure);
     Ok(Forward {
         member,
         is_fallback: drawn.is_none(),
-        protocol: if is_plain { BackendProtocol::Http } else { route.policy.protocol },
+        protocol: if is_plain { BackendProtocol::Http } else { protocol },
         target: scope.visit.and_then(|visit| visit.target(scope.request.uri.query())),
     })
 }

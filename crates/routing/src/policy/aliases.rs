@@ -18,10 +18,17 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
     declare::<Policy>(
         "server-alias",
         "",
-        "Further names for the host, separated by commas: `a.com`, `*.a.com`, `a.*` or `~EXPRESSION`.",
+        "Further names for the host, separated by commas: `a.com`, `*.a.com`, `.a.com` (both), `a.*` or `~EXPRESSION`.",
         |policy, text| {
-            let names = list(text).flat_map(str::split_whitespace).map(name);
-            set(&mut policy.aliases.names, names.collect::<Result<Vec<_>, _>>())
+            let mut names = Vec::new();
+            for entry in list(text).flat_map(str::split_whitespace) {
+                match entry.strip_prefix('.') {
+                    // nginx's short form for a name and all below it.
+                    Some(bare) => names.extend([name(&format!("*{entry}"))?, name(bare)?]),
+                    None => names.push(name(entry)?),
+                }
+            }
+            set(&mut policy.aliases.names, Ok(names))
         },
     )
     .risk(High),

@@ -14,6 +14,8 @@ pub enum BackendProtocol {
     Https,
     Grpc,
     Grpcs,
+    /// HTTPS for a client that came over TLS, else HTTP.
+    Auto,
 }
 
 /// All but `connect` bound the gaps between bytes, not the whole exchange.
@@ -33,11 +35,22 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "The Service that answers, on its first port, when the route has no ready endpoint, and makes its error pages.",
         |policy, text| set(&mut policy.default_backend, service_name(text)),
     ),
-    declare("backend-protocol", "HTTP", "`HTTP`, `HTTPS`, `GRPC` or `GRPCS`.", |policy, text| {
-        use BackendProtocol::*;
-        let protocols = [("HTTP", Http), ("HTTPS", Https), ("GRPC", Grpc), ("GRPCS", Grpcs)];
-        set(&mut policy.protocol, one_of(text, &protocols))
-    }),
+    declare(
+        "backend-protocol",
+        "HTTP",
+        "`HTTP`, `HTTPS`, `GRPC`, `GRPCS`, or `AUTO_HTTP`, which is HTTPS if the client's connection is.",
+        |policy, text| {
+            use BackendProtocol::*;
+            let protocols = [
+                ("HTTP", Http),
+                ("HTTPS", Https),
+                ("GRPC", Grpc),
+                ("GRPCS", Grpcs),
+                ("AUTO_HTTP", Auto),
+            ];
+            set(&mut policy.protocol, one_of(text, &protocols))
+        },
+    ),
     declare::<Policy>(
         "proxy-body-size",
         "1m",
@@ -71,7 +84,16 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
 
 impl BackendProtocol {
     pub fn is_secure(self) -> bool {
-        matches!(self, Self::Https | Self::Grpcs)
+        matches!(self, Self::Https | Self::Grpcs | Self::Auto)
+    }
+
+    /// Never `Auto`.
+    pub(crate) fn for_client(self, is_secure: bool) -> Self {
+        match self {
+            Self::Auto if is_secure => Self::Https,
+            Self::Auto => Self::Http,
+            fixed => fixed,
+        }
     }
 
     pub fn is_grpc(self) -> bool {

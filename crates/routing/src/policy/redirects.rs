@@ -147,7 +147,7 @@ impl Redirects {
 }
 
 fn target(policy: &Policy, text: &str) -> Result<Template, Invalid> {
-    match is_url(text) || text.starts_with(['/', '$']) {
+    match is_url(&text.to_ascii_lowercase()) || text.starts_with(['/', '$']) {
         true => policy.template(one_word(text)?),
         false => Err(expected("a URL that starts with http:// or https://", text)),
     }

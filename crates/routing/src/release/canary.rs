@@ -18,8 +18,10 @@ const FINEST_SCALE: u64 = 1 << 32;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Canary {
     pub enabled: bool,
-    /// One of its annotations is broken, so it must not be released.
+    /// One of its rules is broken, so it must not be released.
     pub is_withheld: bool,
+    /// A weight without its total could be any share, so it then has none.
+    pub has_broken_weight: bool,
     pub header: Option<HeaderName>,
     pub header_value: Option<HeaderValue>,
     pub header_pattern: Option<Pattern>,
@@ -101,10 +103,11 @@ fn weights(canaries: &[&Canary]) -> Vec<u64> {
     let scale = totals.clone().fold(1, |scale, total| {
         (scale / gcd(scale, total)).saturating_mul(total).min(FINEST_SCALE)
     });
-    let shares = canaries
-        .iter()
-        .zip(totals)
-        .map(|(canary, total)| u64::from(canary.weight).min(total) * scale / total);
+    let shares =
+        canaries.iter().zip(totals).map(|(canary, total)| match canary.has_broken_weight {
+            true => 0,
+            false => u64::from(canary.weight).min(total) * scale / total,
+        });
     let rest = scale.saturating_sub(shares.clone().sum());
     [rest].into_iter().chain(shares).collect()
 }

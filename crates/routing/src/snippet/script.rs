@@ -164,11 +164,8 @@ impl Visit {
             self.set_captures(Vec::new(), Default::default());
             return Ok(false);
         };
-        for (group, name) in pattern.named_groups() {
-            let value = groups.get(group).and_then(|at| text.get(at.clone())).unwrap_or_default();
-            self.set_variable(&name.to_ascii_lowercase().into(), value.into());
-        }
         self.set_captures(text, groups);
+        self.name_captures(&pattern.named_groups());
         Ok(true)
     }
 

@@ -170,6 +170,10 @@ impl PathPattern {
         self.regex.as_ref().map_or(0, Pattern::groups)
     }
 
+    pub fn named_groups(&self) -> Vec<(usize, &str)> {
+        self.regex.as_ref().map(Pattern::named_groups).unwrap_or_default()
+    }
+
     /// `None` when the path does not match.
     pub fn captures(&self, path: &[u8]) -> Result<Option<Captures>, StepLimit> {
         match &self.regex {

@@ -10,7 +10,7 @@ use crate::{
     pattern::{Case, Pattern, StepLimit},
     release::{Release, identity},
     rewrite::Rewrite,
-    snippet::Locations,
+    snippet::{Locations, group_names},
 };
 
 /// cert-manager answers its challenges over plain HTTP, and without a password.
@@ -39,7 +39,7 @@ pub struct Route {
     /// The path, unanchored, as `rewrite-target` tries it on what a snippet has left.
     pub(crate) rewrite_pattern: Option<Arc<Pattern>>,
     pub(crate) release: Release,
-    /// It has rewrite rules or a redirect.
+    /// It has rewrite rules, a redirect, or a path that sets variables.
     pub(crate) has_rules: bool,
     /// It stands for a level of a snippet, and leads to no backend.
     pub(crate) is_snippet: bool,
@@ -61,7 +61,8 @@ impl Route {
         let has_rules = redirects.rewrite.is_some()
             || redirects.fixed().is_some()
             || !snippets.script.is_empty()
-            || snippets.is_internal;
+            || snippets.is_internal
+            || group_names(&path).next().is_some();
         let rewrite_pattern = (redirects.rewrite.is_some() && !snippets.script.is_empty())
             .then(|| Pattern::new(&path, Case::Insensitive).ok().map(Arc::new));
         Self {
@@ -126,6 +127,7 @@ impl Route {
         if let Some(pattern) = &self.pattern {
             let captures = pattern.captures(&visit.path)?;
             visit.set_captures(visit.path.clone(), captures.unwrap_or_default());
+            visit.name_captures(&pattern.named_groups());
         }
         Ok(())
     }

@@ -60,6 +60,17 @@ fn a_canary_with_a_broken_annotation_gets_nothing() {
 }
 
 #[test]
+fn a_broken_weight_releases_nothing_and_locks_no_tester_out() {
+    for (weight, total) in [("0.5", "100"), ("-1", "100"), ("500", "1k")] {
+        let annotations =
+            [("canary-by-header", "x"), ("canary-weight", weight), ("canary-weight-total", total)];
+        let mut world = beside_primary([canary("new", &annotations)]);
+        assert_eq!(world.split("/", &[]), "old:100", "{weight}");
+        assert_eq!(world.get("/", &[("x", "always")]), "new", "{weight}");
+    }
+}
+
+#[test]
 fn a_canary_of_another_namespace_is_not_attached() {
     let foreign =
         Ingress { key: Key::new("other", "new"), ..canary("new", &[("canary-weight", "100")]) };

@@ -56,6 +56,18 @@ fn a_rewritten_target_is_escaped_again() {
 }
 
 #[test]
+fn a_paths_named_groups_are_variables() {
+    for (annotation, expected) in [
+        (("rewrite-target", "/$rest/$team"), "old /x/red"),
+        (("permanent-redirect", "HTTPS://$team.test/$2"), "301 HTTPS://red.test/x"),
+    ] {
+        let paths = ["/(?<Team>[a-z]+)/(?P<rest>.*) old"];
+        let mut world = World::new([ingress("app", &paths, &[("use-regex", "true"), annotation])]);
+        assert_eq!(world.get("/red/x", &[]), expected);
+    }
+}
+
+#[test]
 fn a_search_that_hits_the_step_limit_is_an_error_and_not_a_miss() {
     let mut world =
         World::new([ingress("app", &[r"/((?=a)a+)+\1b new", "/ old"], &[("use-regex", "true")])]);

@@ -98,12 +98,18 @@ fn meaning(name: &str) -> Option<Meaning> {
         | "proxy_buffers"
         | "proxy_busy_buffers_size"
         | "proxy_max_temp_file_size"
+        | "proxy_temp_file_write_size"
+        | "proxy_headers_hash_max_size"
+        | "proxy_headers_hash_bucket_size"
         | "grpc_buffer_size"
+        | "http2_max_field_size"
+        | "http2_max_header_size"
         | "client_header_buffer_size" => Moot,
         "error_log" => NoEffect("errors go to standard error"),
         "server_tokens"
         | "keepalive_timeout"
         | "keepalive_requests"
+        | "keepalive_time"
         | "large_client_header_buffers"
         | "client_header_timeout"
         | "send_timeout" => NoEffect("it is the same for all hosts"),
