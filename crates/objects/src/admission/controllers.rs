@@ -102,9 +102,9 @@ impl Controllers<'_> {
     }
 
     fn stateful_set(&mut self, found: apps::StatefulSet, findings: &mut Findings) -> Vec<Object> {
-        let (key, spec) = (findings.reference.key.clone(), found.spec.unwrap_or_default());
+        let spec = found.spec.unwrap_or_default();
         let selector = own_selector(&spec.selector, &spec.template, findings);
-        let owner = (Kind::StatefulSet, key.name.clone());
+        let owner = (Kind::StatefulSet, findings.reference.key.name.clone());
         if self.is_running(&selector, |each| *each == owner, spec.replicas, findings) {
             return Vec::new();
         }
