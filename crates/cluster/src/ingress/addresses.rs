@@ -4,11 +4,12 @@ use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use k8s_openapi::api::{
     core::v1::{Node, Pod, Service},
-    networking::v1::Ingress,
+    networking::v1::{
+        Ingress, IngressLoadBalancerIngress, IngressLoadBalancerStatus, IngressStatus,
+    },
 };
 use kube::api::ListParams;
 use lodesman_objects::Key;
-use serde_json::{Value, json};
 
 use crate::Cluster;
 
@@ -60,12 +61,13 @@ pub(super) fn published_on(ingress: &Ingress) -> Addresses {
     )
 }
 
-pub(super) fn status_patch(addresses: &[String]) -> Value {
-    let entries = addresses.iter().map(|address| match address.parse::<IpAddr>() {
-        Ok(_) => json!({ "ip": address }),
-        Err(_) => json!({ "hostname": address }),
+pub(super) fn status_showing(addresses: &[String]) -> IngressStatus {
+    let entries = addresses.iter().cloned().map(|address| match address.parse::<IpAddr>() {
+        Ok(_) => IngressLoadBalancerIngress { ip: Some(address), ..Default::default() },
+        Err(_) => IngressLoadBalancerIngress { hostname: Some(address), ..Default::default() },
     });
-    json!({ "status": { "loadBalancer": { "ingress": entries.collect::<Vec<_>>() } } })
+    let balancer = IngressLoadBalancerStatus { ingress: Some(entries.collect()) };
+    IngressStatus { load_balancer: Some(balancer) }
 }
 
 fn sorted(addresses: impl IntoIterator<Item = String>) -> Addresses {

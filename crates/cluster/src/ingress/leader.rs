@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::networking::v1::Ingress;
-use kube::api::{Patch, PatchParams};
+use kube::api::{Patch, PatchParams, PostParams};
 use lodesman_objects::{Diagnostic, Key, Name};
+use serde_json::json;
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     AddressSource, Controller,
-    addresses::{Addresses, status_patch},
+    addresses::{Addresses, status_showing},
     events::Events,
 };
 use crate::{
@@ -114,7 +115,6 @@ impl Leader {
     }
 
     async fn publish(&self, snapshot: &Snapshot, addresses: &Addresses) -> kube::Result<()> {
-        let patch = &Patch::Merge(status_patch(addresses));
         let stale: Vec<Key> = snapshot
             .served
             .iter()
@@ -122,8 +122,7 @@ impl Leader {
             .map(|(key, _)| key.clone())
             .collect();
         let write = |key: Key| async move {
-            let api = self.cluster.api::<Ingress>(Some(&key.namespace));
-            match api.patch_status(&key.name, &PatchParams::default(), patch).await {
+            match self.publish_on(&key, addresses).await {
                 Err(error) if status_of(&error) != Some(404) => Err(error),
                 _ => Ok(()),
             }
@@ -139,6 +138,24 @@ impl Leader {
             }
         }
         outcome
+    }
+
+    async fn publish_on(&self, key: &Key, addresses: &Addresses) -> kube::Result<Ingress> {
+        let api = self.cluster.api::<Ingress>(Some(&key.namespace));
+        let status = status_showing(addresses);
+        let patch = Patch::Merge(json!({ "status": status }));
+        let is_forbidden = |error: &kube::Error| status_of(error) == Some(403);
+        match api.patch_status(&key.name, &PatchParams::default(), &patch).await {
+            // ingress-nginx's roles may update a status, but not patch it.
+            Err(refusal) if is_forbidden(&refusal) => {
+                let update = async {
+                    let ingress = Ingress { status: Some(status), ..api.get(&key.name).await? };
+                    api.replace_status(&key.name, &PostParams::default(), &ingress).await
+                };
+                update.await.map_err(|error| if is_forbidden(&error) { refusal } else { error })
+            }
+            outcome => outcome,
+        }
     }
 }
 

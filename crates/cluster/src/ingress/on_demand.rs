@@ -8,7 +8,7 @@ use k8s_openapi::{
     NamespaceResourceScope,
     api::core::v1::{ConfigMap, Secret},
 };
-use kube::Resource;
+use kube::{Resource, api::ListParams};
 use lodesman_objects::{Change, Convert, Kind, ObjectRef};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -113,8 +113,18 @@ where
     if ![&object.key.namespace, &object.key.name].into_iter().all(|name| is_plain_name(name)) {
         return absent;
     }
-    match cluster.api::<K>(Some(&object.key.namespace)).get(&object.key.name).await {
-        Ok(found) => {
+    let (api, name) = (cluster.api::<K>(Some(&object.key.namespace)), &object.key.name);
+    let found = match api.get(name).await {
+        // ingress-nginx's ClusterRole may list them, but not get one.
+        Err(error) if status_of(&error) == Some(403) => {
+            let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+            api.list(&by_name).await.map(|list| list.into_iter().next())
+        }
+        found => found.map(Some),
+    };
+    match found {
+        Ok(None) => absent,
+        Ok(Some(found)) => {
             Ok((found.meta().resource_version.clone(), domain_object(found).map(Change::Put)))
         }
         Err(error) => match status_of(&error) {

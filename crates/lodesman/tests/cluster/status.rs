@@ -1,11 +1,13 @@
 //! Which addresses go into `status.loadBalancer`, and when none do.
 
 use lodesman_testkit::cluster::{self, Cluster, Kubelet};
-use lodesman_testkit::{LodesmanBuilder, Request, eventually_equals};
+use lodesman_testkit::{
+    Certificate, LodesmanBuilder, Request, Secret, eventually_equals, presented,
+};
 use serde_json::json;
 
 use crate::support::{
-    INGRESSES, install_app, let_the_leader_write, lodesman, published, site, visit,
+    INGRESSES, host_of, install_app, let_the_leader_write, lodesman, published, site, visit,
 };
 
 #[test]
@@ -21,6 +23,7 @@ fn the_status_follows_its_source_and_is_never_cleared() {
         other_kinds_of_service_give_their_own_addresses(cluster).await;
         with_neither_flag_the_nodes_of_the_replicas_are_published(cluster).await;
         the_status_is_left_alone_when_told_to_or_when_there_is_no_address(cluster).await;
+        the_verbs_that_ingress_nginx_is_granted_are_enough(cluster).await;
         a_refused_status_holds_up_no_other(cluster).await;
         assert!(published(cluster, "theirs").await.is_empty());
     });
@@ -131,6 +134,45 @@ async fn a_refused_status_holds_up_no_other(cluster: &Cluster) {
         becomes(cluster, name, &["10.244.9.6"]).await;
     }
     proxy.eventually_reports("cannot write an Ingress's status").await;
+}
+
+/// They hold no `get` of Secrets, and no `patch` of a status.
+async fn the_verbs_that_ingress_nginx_is_granted_are_enough(cluster: &Cluster) {
+    cluster.kubectl(&["create", "serviceaccount", "old", "-n", "edge"]).await;
+    let grants = [
+        ("list,watch", "secrets,configmaps,services,endpointslices,ingressclasses"),
+        ("get,list,watch", "ingresses"),
+        ("update", "ingresses/status"),
+        ("get,create,update", "leases"),
+    ];
+    for (verbs, kinds) in grants {
+        let name = verbs.replace(',', "-");
+        for command in [
+            format!("create clusterrole {name} --verb={verbs} --resource={kinds}"),
+            format!(
+                "create clusterrolebinding {name} --clusterrole={name} --serviceaccount=edge:old"
+            ),
+        ] {
+            cluster.kubectl(&command.split(' ').collect::<Vec<_>>()).await;
+        }
+    }
+    let certificate = Certificate::covering(&[&host_of("secure")]);
+    cluster.api.apply(&Secret::tls("secure", &certificate)).await;
+    cluster.api.apply(&site("secure").tls("secure").annotation("ssl-redirect", "false")).await;
+    // The last grant is in force only after the others.
+    let ask = ["auth", "can-i", "create", "leases", "--as=system:serviceaccount:edge:old"];
+    let answer = async || cluster.try_kubectl(&ask).await.status.success();
+    eventually_equals("the grants are in force", true, answer).await;
+
+    let account = cluster.kubeconfig_of("edge", "old").await;
+    let builder = lodesman(cluster).env("KUBECONFIG", account);
+    let mut proxy = builder.argument("--publish-status-address=10.244.9.7").start().await;
+    assert_eq!(presented(proxy.https_address(), &host_of("secure")).await, certificate.der());
+    becomes(cluster, "secure", &["10.244.9.7"]).await;
+    let written = cluster.api.get(&format!("{INGRESSES}/secure")).await;
+    let annotations = &written["metadata"]["annotations"];
+    assert_eq!(annotations["nginx.ingress.kubernetes.io/ssl-redirect"], "false");
+    proxy.stop().await;
 }
 
 async fn publishes(cluster: &Cluster, builder: LodesmanBuilder, expected: &[&str]) {
