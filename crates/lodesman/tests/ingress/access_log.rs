@@ -41,6 +41,15 @@ async fn a_line_has_every_field_of_ingress_nginxs_format() {
 }
 
 #[tokio::test]
+async fn what_no_ingress_claims_is_logged_on_request() {
+    let proxy = lodesman().setting("enable-access-log-for-default-backend", "true").start().await;
+    assert_eq!(proxy.get("/lost").await.status, 404);
+    let log = proxy.access_log(1).await;
+    let line = fields(&log[0]);
+    assert_eq!((&line["request"], &line["status"]), ("GET /lost HTTP/1.1", "404"));
+}
+
+#[tokio::test]
 async fn a_line_can_name_the_connection_and_the_address_that_it_came_to() {
     let app = Backend::echo("app");
     let format = "$server_addr $connection $connection_requests";

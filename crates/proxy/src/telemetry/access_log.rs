@@ -22,6 +22,7 @@ fn is_wanted(record: &Record) -> bool {
     // Like ingress-nginx, the log leaves out what no Ingress claims: mostly probes and scans.
     let is_unclaimed = record.route.as_ref().is_some_and(|route| route.ingress.is_none());
     let is_skipped = |target: &String| target == record.own_head().target();
-    levels(record).rev().find_map(|level| level.logs).unwrap_or(!is_unclaimed)
-        && !record.settings.log.skipped.iter().any(is_skipped)
+    let log = &record.settings.log;
+    levels(record).rev().find_map(|level| level.logs).unwrap_or(!is_unclaimed || log.has_unclaimed)
+        && !log.skipped.iter().any(is_skipped)
 }

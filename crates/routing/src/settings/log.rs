@@ -8,6 +8,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Log {
     pub is_disabled: bool,
+    pub has_unclaimed: bool,
     pub format: Template,
     pub reads_response: bool,
     /// Targets that are not logged.
@@ -22,6 +23,12 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
         "false",
         "Turns the access log off.",
         |settings, text| set(&mut settings.log.is_disabled, boolean(text)),
+    ),
+    declare(
+        "enable-access-log-for-default-backend",
+        "false",
+        "Also logs the requests that no Ingress claims.",
+        |settings, text| set(&mut settings.log.has_unclaimed, boolean(text)),
     ),
     declare(
         "log-format-upstream",
