@@ -29,6 +29,10 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         ("enable-opentelemetry", "true", "differs"),
         ("service-weight", "app: 1", "differs"),
         (snippet, "keepalive_timeout 5;", "differs"),
+        (snippet, "keepalive_time 5m;", "differs"),
+        (snippet, "proxy_temp_file_write_size 64k; proxy_headers_hash_max_size 512;", "same"),
+        ("server-snippet", "http2_max_field_size 16k; http2_max_header_size 64k;", "same"),
+        ("server-snippet", "proxy_headers_hash_bucket_size 128;", "same"),
         (snippet, "set $limit_rate 1k;", "differs"),
         ("server-snippet", "location /metrics { deny all; }", "differs"),
         (snippet, "sub_filter a b;", "blocked"),
@@ -47,10 +51,10 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         assert_eq!(found["verdict"], case.2, "{case:?}: {found:#}");
         assert_eq!(found["reasons"] == json!([]), case.2 == "same", "{case:?}");
     }
-    let annotations = json!({"supported": 21, "noOp": 2, "unsupported": 2, "unknown": 1});
+    let annotations = json!({"supported": 25, "noOp": 2, "unsupported": 2, "unknown": 1});
     assert_eq!(outcome["summary"]["annotations"], annotations);
     let verdicts = ["same", "differs", "blocked"].map(|key| outcome["summary"][key].clone());
-    assert_eq!(verdicts, [10, 10, 6]);
+    assert_eq!(verdicts, [13, 11, 6]);
 }
 
 #[test]
