@@ -6,7 +6,7 @@ mod unsupported;
 pub(crate) mod value;
 
 pub(crate) use read::{AcceptedValues, declared_name, read};
-pub(crate) use resolver::Resolver;
+pub(crate) use resolver::{Resolver, absence};
 pub(crate) use unsupported::unsupported_key;
 use value::Invalid;
 

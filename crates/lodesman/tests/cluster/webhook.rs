@@ -35,6 +35,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
         an_error_is_refused_in_the_words_of_check(cluster).await;
         a_refused_edit_leaves_the_route_serving(cluster, &proxy).await;
         a_warning_reaches_kubectl(cluster).await;
+        only_a_new_ingress_may_come_before_its_secret(cluster, &proxy).await;
         a_taken_path_is_refused_except_to_its_owner_and_a_canary(cluster, &proxy).await;
         a_regular_expression_needs_its_path_type(cluster).await;
         a_body_that_is_too_long_or_too_deep_is_refused(&port).await;
@@ -72,6 +73,18 @@ async fn a_refused_edit_leaves_the_route_serving(cluster: &Cluster, proxy: &Lode
     let edit = ["annotate", "ingress/shop", "nginx.ingress.kubernetes.io/proxy-body-size=x"];
     assert_mentions(&cluster.try_kubectl(&edit).await.failure(), "proxy-body-size");
     assert_eq!(proxy.send(&visit("shop")).await.outcome(), "app");
+}
+
+async fn only_a_new_ingress_may_come_before_its_secret(cluster: &Cluster, proxy: &Lodesman) {
+    let guarded =
+        |name| site(name).annotation("auth-type", "basic").annotation("auth-secret", "late");
+    let absence = "there is no Secret default/late";
+    let output = apply(cluster, &guarded("waiting"), &[]).await;
+    assert!(output.status.success(), "{output:?}");
+    assert_mentions(&output.stderr, absence);
+    proxy.eventually_answers(&visit("waiting"), "503").await;
+    apply(cluster, &guarded("waiting").annotation("auth-realm", "staff"), &[]).await.success();
+    assert_mentions(&apply(cluster, &guarded("shop"), &[]).await.failure(), absence);
 }
 
 async fn a_warning_reaches_kubectl(cluster: &Cluster) {

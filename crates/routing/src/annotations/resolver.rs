@@ -28,12 +28,13 @@ impl Resolver<'_> {
     pub fn config_map(&mut self, reference: &str) -> Result<Arc<ConfigMap>, String> {
         let key = self.need(Kind::ConfigMap, reference)?;
         let found = self.store.config_maps.get(&key).cloned();
-        found.ok_or_else(|| format!("there is no ConfigMap {key}"))
+        found.ok_or_else(|| absence(&ObjectRef::new(Kind::ConfigMap, key)))
     }
 
     pub fn secret(&mut self, reference: &str) -> Result<Arc<Secret>, String> {
         let key = self.need(Kind::Secret, reference)?;
-        self.store.secrets.get(&key).cloned().ok_or_else(|| format!("there is no Secret {key}"))
+        let found = self.store.secrets.get(&key).cloned();
+        found.ok_or_else(|| absence(&ObjectRef::new(Kind::Secret, key)))
     }
 
     pub fn warn(&mut self, name: &str, message: impl Into<String>) -> &mut Diagnostic {
@@ -87,4 +88,8 @@ impl Resolver<'_> {
             None => FieldPath::root("data").field(name),
         }
     }
+}
+
+pub(crate) fn absence(object: &ObjectRef) -> String {
+    format!("there is no {object}")
 }

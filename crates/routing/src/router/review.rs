@@ -12,7 +12,7 @@ use super::{
     findings::Step,
     ingress::{Compiled, Compiler, Place},
 };
-use crate::report::Report;
+use crate::{annotations::absence, report::Report};
 
 impl Router {
     /// The cost depends on the Ingress and on those that share its hosts, not on the cluster.
@@ -22,6 +22,7 @@ impl Router {
             check_path_types(ingress, &mut report);
         }
         let mut diagnostics = report.diagnostics;
+        self.excuse_what_is_yet_to_come(&compiled, &mut diagnostics);
         for name in compiled.hosts.iter().map(|claim| &claim.name) {
             let others = self.by_host.get(name).filter(|key| **key != ingress.key);
             let ingresses: Vec<_> =
@@ -45,6 +46,17 @@ impl Router {
         let needs =
             self.compile_aside(ingress).map(|(compiled, _)| compiled.needs).unwrap_or_default();
         needs.into_iter().filter(|object| object.kind != Kind::Service).collect()
+    }
+
+    /// `kubectl apply` may bring an Ingress before its Secret, and an operator always does. Its
+    /// routes stay closed meanwhile, so only an edit that would close open ones is refused.
+    fn excuse_what_is_yet_to_come(&self, compiled: &Compiled, diagnostics: &mut [Diagnostic]) {
+        let stored = self.served.get(&compiled.object.key);
+        let is_harmless = |need: &&ObjectRef| stored.is_none_or(|it| it.needs.contains(need));
+        for awaited in compiled.needs.iter().filter(is_harmless).map(absence) {
+            let excused = diagnostics.iter_mut().filter(|found| found.message == awaited);
+            excused.for_each(|found| found.severity = Severity::Warning);
+        }
     }
 
     fn compile_aside(&self, ingress: &Arc<Ingress>) -> Option<(Compiled, Report)> {
