@@ -64,6 +64,8 @@ impl Pool {
         }
         let mut idle = self.idle.borrow_mut();
         if self.count.get() >= capacity {
+            // Keeps the search below within `capacity`, however many backends were asked.
+            idle.retain(|_, connections| !connections.is_empty());
             let fullest = idle.values_mut().max_by_key(|connections| connections.len());
             self.count.set(
                 self.count.get() - usize::from(fullest.and_then(VecDeque::pop_front).is_some()),
