@@ -1,6 +1,7 @@
 //! Users' regular expressions, which are written for PCRE and match bytes.
 
 mod dialect;
+mod unfolded;
 
 use std::{cell::Cell, fmt, ops::Range, sync::OnceLock};
 
@@ -8,6 +9,7 @@ use std::{cell::Cell, fmt, ops::Range, sync::OnceLock};
 const BACKTRACK_LIMIT: usize = 100_000;
 const COMPILED_SIZE_LIMIT: usize = 1 << 20;
 const SOURCE_LIMIT: usize = 16 << 10;
+const UNFOLDED_LIMIT: usize = SOURCE_LIMIT;
 /// An expression is large if it compiles to more than this, and `SIZE_PER_BYTE` times its length.
 const SMALL_SIZE: usize = 16 << 10;
 const SIZE_PER_BYTE: usize = 128;
@@ -50,6 +52,10 @@ enum Refusal {
         "it unfolds beyond the size limit: only {LARGE_COUNT_LIMIT} of an Ingress's paths or rules may be this large, and no alias"
     )]
     NoAllowance,
+    #[error(r"a call of a group, such as `\g<1>`, is not supported; a backreference is `\1`")]
+    GroupCall,
+    #[error("its counts and backreferences unfold to more than {UNFOLDED_LIMIT} items")]
+    TooLong,
     #[error("{0}")]
     Malformed(String),
 }
@@ -162,6 +168,24 @@ impl Engine {
             Err(regex::Error::CompiledTooBig(_)) => return Err(Refusal::TooLarge),
             Err(refusal) => refusal.to_string(),
         };
+        let explain = |error| match error {
+            fancy_regex::Error::ParseError(_, cause) => {
+                Refusal::Malformed(cause.to_string().to_lowercase())
+            }
+            fancy_regex::Error::CompileError(cause) if is_over_size(&cause) => Refusal::TooLarge,
+            // The last line names the cause; those above it draw the pattern.
+            _ => Refusal::Malformed(
+                refusal.lines().last().unwrap_or_default().replace("error: ", ""),
+            ),
+        };
+        let tree = fancy_regex::Expr::parse_tree(source).map_err(explain)?;
+        // Each call compiles to a copy of its group, so a few can unfold past every limit.
+        if tree.contains_subroutines {
+            return Err(Refusal::GroupCall);
+        }
+        if unfolded::length(&tree.expr) > UNFOLDED_LIMIT {
+            return Err(Refusal::TooLong);
+        }
         // The limit holds for each piece between lookarounds, so those that can unfold share it.
         let count = |mark| source.matches(mark).count();
         let pieces = 1 + count("{") + count("(?") - count("(?:");
@@ -172,18 +196,7 @@ impl Engine {
             .delegate_size_limit((size_limit / pieces).max(SMALL_SIZE / 2))
             .build()
             .map(|regex| Self::Backtracking(Box::new(regex)))
-            .map_err(|error| match error {
-                fancy_regex::Error::ParseError(_, cause) => {
-                    Refusal::Malformed(cause.to_string().to_lowercase())
-                }
-                fancy_regex::Error::CompileError(cause) if is_over_size(&cause) => {
-                    Refusal::TooLarge
-                }
-                // The last line names the cause; those above it draw the pattern.
-                _ => Refusal::Malformed(
-                    refusal.lines().last().unwrap_or_default().replace("error: ", ""),
-                ),
-            })
+            .map_err(explain)
     }
 }
 
@@ -256,6 +269,25 @@ mod tests {
     #[test]
     fn runaway_backtracking_is_given_up() {
         assert_eq!(matches(r"^((?=a)a+)+\1b", &[b'a'; 64]), Err(StepLimit));
+    }
+
+    #[test]
+    fn a_call_of_a_group_is_refused_in_every_spelling() {
+        for source in [r"a|b\g0\g0", r"(a)\g1", r"(a)\g<1>", r"(a)\g'-1'", "(?P<n>a)(?P>n)"] {
+            let refusal = Pattern::new(source, Case::Sensitive).unwrap_err();
+            assert!(refusal.starts_with("a call of a group"), "{source}: {refusal}");
+        }
+        assert_eq!(matches(r"(?=.)\\g1", br"\g1"), Ok(true));
+    }
+
+    #[test]
+    fn counts_and_backreferences_that_multiply_are_refused() {
+        let doubles: String = (1..80).map(|group| format!(r"(\k<{group}>\k<{group}>)")).collect();
+        for source in [&format!("(a){doubles}"), "(((?=a)){9999}){9999}", "(?=a)(a{200}){200}"] {
+            let refusal = Pattern::new(source, Case::Sensitive).unwrap_err();
+            assert!(refusal.starts_with("its counts and backreferences"), "{source}: {refusal}");
+        }
+        assert_eq!(matches(r"^(a{2}){3}(\1\1)\2$", &[b'a'; 14]), Ok(true));
     }
 
     #[test]
