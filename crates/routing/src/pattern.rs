@@ -1,7 +1,7 @@
 //! Users' regular expressions, which are written for PCRE and match bytes.
 
 mod dialect;
-mod unfolded;
+mod weight;
 
 use std::{cell::Cell, fmt, ops::Range, sync::OnceLock};
 
@@ -9,7 +9,6 @@ use std::{cell::Cell, fmt, ops::Range, sync::OnceLock};
 const BACKTRACK_LIMIT: usize = 100_000;
 const COMPILED_SIZE_LIMIT: usize = 1 << 20;
 const SOURCE_LIMIT: usize = 16 << 10;
-const UNFOLDED_LIMIT: usize = SOURCE_LIMIT;
 /// An expression is large if it compiles to more than this, and `SIZE_PER_BYTE` times its length.
 const SMALL_SIZE: usize = 16 << 10;
 const SIZE_PER_BYTE: usize = 128;
@@ -54,8 +53,8 @@ enum Refusal {
     NoAllowance,
     #[error(r"a call of a group, such as `\g<1>`, is not supported; a backreference is `\1`")]
     GroupCall,
-    #[error("its counts and backreferences unfold to more than {UNFOLDED_LIMIT} items")]
-    TooLong,
+    #[error("it unfolds beyond the size limit, or to too many lookarounds")]
+    TooHeavy,
     #[error("{0}")]
     Malformed(String),
 }
@@ -183,8 +182,8 @@ impl Engine {
         if tree.contains_subroutines {
             return Err(Refusal::GroupCall);
         }
-        if unfolded::length(&tree.expr) > UNFOLDED_LIMIT {
-            return Err(Refusal::TooLong);
+        if weight::of(&tree.expr) > weight::LIMIT {
+            return Err(Refusal::TooHeavy);
         }
         // The limit holds for each piece between lookarounds, so those that can unfold share it.
         let count = |mark| source.matches(mark).count();
@@ -281,13 +280,22 @@ mod tests {
     }
 
     #[test]
-    fn counts_and_backreferences_that_multiply_are_refused() {
+    fn work_that_the_step_limit_would_miss_is_refused() {
         let doubles: String = (1..80).map(|group| format!(r"(\k<{group}>\k<{group}>)")).collect();
-        for source in [&format!("(a){doubles}"), "(((?=a)){9999}){9999}", "(?=a)(a{200}){200}"] {
+        for source in [
+            &format!("(a){doubles}"),
+            "(((?=a)){9999}){9999}",
+            "(?=a)(a{200}){200}",
+            "((?=a)){500}",
+            "(?:(?=.*a).){17}",
+            &"(?=.*a)".repeat(17),
+        ] {
             let refusal = Pattern::new(source, Case::Sensitive).unwrap_err();
-            assert!(refusal.starts_with("its counts and backreferences"), "{source}: {refusal}");
+            assert!(refusal.contains("too many lookarounds"), "{source}: {refusal}");
         }
         assert_eq!(matches(r"^(a{2}){3}(\1\1)\2$", &[b'a'; 14]), Ok(true));
+        assert_eq!(matches(&"(?=.*a)".repeat(16), b"ba"), Ok(true));
+        assert_eq!(matches(&"(?!admin)".repeat(400), b"a"), Ok(true));
     }
 
     #[test]
