@@ -85,7 +85,7 @@ async fn a_killed_run_resumes_and_an_edit_stops_one(stage: &Stage<'_>) {
     let run = watched(stage, "--steps 10,50,100 --min-requests 10").await;
     // Just enough for the first step, so the second lasts until the kill.
     for replica in &stage.replicas {
-        send(replica, 50).await;
+        send_to_new(replica, 5).await;
     }
     eventually("the second step", async || run.stdout().contains("new 50%")).await;
     drop(run);
@@ -113,7 +113,7 @@ async fn a_replica_may_restart_in_the_middle(stage: &mut Stage<'_>) {
     let new = cluster::echo("new");
     stage.offer(&new, &[]).await;
     let mut run = watched(stage, "--steps 100 --min-requests 60").await;
-    send(&stage.replicas[0], 40).await;
+    send_to_new(&stage.replicas[0], 40).await;
     drop(stage.replicas.pop());
     eventually("the run misses the replica", async || {
         run.stderr().contains("default/controller-1 cannot be asked")
@@ -121,7 +121,7 @@ async fn a_replica_may_restart_in_the_middle(stage: &mut Stage<'_>) {
     .await;
     stage.replicas.push(replica(stage.cluster, 1).await);
     // The first replica's requests are too few; the restarted one's must count from its start.
-    send(&stage.replicas[1], 20).await;
+    send_to_new(&stage.replicas[1], 20).await;
     assert!(run.exited().await.success(), "{}", run.stdout());
 }
 
@@ -132,9 +132,17 @@ async fn watched(stage: &Stage<'_>, flags: &str) -> Process {
     run
 }
 
-async fn send(replica: &Lodesman, requests: usize) {
+/// Counts answers, not requests, as an earlier run may have left the deck part-dealt.
+async fn send_to_new(replica: &Lodesman, answers: usize) {
     let mut client = replica.client().await;
-    for _ in 0..requests {
-        assert_eq!(client.send(&Request::get("/")).await.status, 200);
+    let mut answered = 0;
+    for _ in 0..100 {
+        let reply = client.send(&Request::get("/")).await;
+        assert_eq!(reply.status, 200);
+        answered += usize::from(reply.outcome() == "new");
+        if answered == answers {
+            return;
+        }
     }
+    panic!("new answered {answered} of 100 requests, not {answers}");
 }
