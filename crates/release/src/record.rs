@@ -54,6 +54,9 @@ pub(crate) struct Step {
 pub struct Mark {
     pub at: Timestamp,
     pub what: String,
+    /// Why `release run` rolled back or stopped, with the evidence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -82,7 +85,7 @@ impl Record {
 
     pub fn mark(&mut self, at: Timestamp, what: String) {
         let at = Timestamp::from_millisecond(at.as_millisecond()).unwrap_or(at);
-        self.marks.push(Mark { at, what });
+        self.marks.push(Mark { at, what, cause: None });
         self.marks.drain(..self.marks.len().saturating_sub(MARK_LIMIT));
     }
 
