@@ -45,7 +45,7 @@ pub use policy::{
     retries::Retries,
 };
 pub use release::{
-    Dealer, Member,
+    Dealer, Member, Outage, release_errors,
     split::{Odds, Split, match_entries, route_name, weight_entries},
 };
 pub use remote::Remote;

@@ -9,6 +9,10 @@ mod condition;
 mod deck;
 pub(crate) mod grammar;
 mod group;
+mod guess;
+mod names;
+mod outage;
+mod remarks;
 pub(crate) mod split;
 mod sticky;
 
@@ -20,6 +24,9 @@ use condition::Condition;
 pub use deck::Dealer;
 pub(crate) use group::{MatchMode, Rules};
 use lodesman_objects::Name;
+pub(crate) use names::Services;
+pub use names::release_errors;
+pub use outage::Outage;
 use smallvec::SmallVec;
 
 use crate::{
@@ -33,6 +40,8 @@ pub(crate) struct Release {
     pub members: Box<[Member]>,
     rules: Box<[Rule]>,
     otherwise: Draw,
+    /// The first member is the primary of `canary-*` Ingresses, and has whatever they don't take.
+    has_primary: bool,
 }
 
 /// One version that a route can choose.
@@ -78,7 +87,8 @@ impl Release {
     pub fn single(route: u64, backend: Option<Arc<Backend>>) -> Self {
         let members: Box<[_]> =
             backend.map(|backend| Member::new(route, backend, true)).into_iter().collect();
-        Self { otherwise: Draw::only(&members, 0), members, rules: Box::default() }
+        let otherwise = Draw::only(&members, 0);
+        Self { otherwise, members, rules: Box::default(), has_primary: false }
     }
 
     pub fn through_cluster_ips(mut self, is_on: bool) -> Self {
@@ -98,12 +108,19 @@ impl Release {
         Ok((None, &self.otherwise))
     }
 
-    /// The draw's weights, with 0 for members that have no ready endpoint.
+    /// The draw's weights, with 0 for members that have no ready endpoint. The weight of such a
+    /// canary goes back to its primary.
     pub fn live_weights(&self, draw: &Draw) -> Weights {
-        let members = self.members.iter().zip(&draw.weights);
-        members
+        let mut live: Weights = (self.members.iter().zip(&draw.weights))
             .map(|(member, &weight)| if weight > 0 && member.is_ready() { weight } else { 0 })
-            .collect()
+            .collect();
+        if self.has_primary {
+            let unused = draw.weights.iter().sum::<u64>() - live.iter().sum::<u64>();
+            if unused > 0 && self.members[0].is_ready() {
+                live[0] += unused;
+            }
+        }
+        live
     }
 
     pub fn rules(&self) -> &[Rule] {

@@ -35,6 +35,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
         an_error_is_refused_in_the_words_of_check(cluster).await;
         a_refused_edit_leaves_the_route_serving(cluster, &proxy).await;
         a_warning_reaches_kubectl(cluster).await;
+        a_misspelt_service_is_refused_and_a_retired_one_is_not(cluster).await;
         only_a_new_ingress_may_come_before_its_secret(cluster, &proxy).await;
         a_taken_path_is_refused_except_to_its_owner_and_a_canary(cluster, &proxy).await;
         a_regular_expression_needs_its_path_type(cluster).await;
@@ -98,6 +99,20 @@ async fn a_warning_reaches_kubectl(cluster: &Cluster) {
     let output = apply(cluster, &early, &[]).await;
     assert!(output.status.success(), "{output:?}");
     assert_mentions(&output.stderr, "absent");
+}
+
+async fn a_misspelt_service_is_refused_and_a_retired_one_is_not(cluster: &Cluster) {
+    let release = |name, value| site("release").prefix("/", "new").annotation(name, value);
+    for typo in [
+        release("service-weight", "nwe: 0, app: 100"),
+        release("service-match", r#"New: cookie("ring", "staff")"#),
+    ] {
+        assert_mentions(&apply(cluster, &typo, &[]).await.failure(), "did you mean `new`?");
+    }
+    let leftover = release("service-weight", "new: 0, app: 100, retired: 0");
+    let output = apply(cluster, &leftover, &[]).await;
+    assert!(output.status.success(), "{output:?}");
+    assert_mentions(&output.stderr, "`retired`");
 }
 
 async fn a_taken_path_is_refused_except_to_its_owner_and_a_canary(

@@ -7,6 +7,7 @@ mod placements;
 mod profiles;
 mod scheduling;
 mod stickiness;
+mod typos;
 mod verdicts;
 mod what_if;
 

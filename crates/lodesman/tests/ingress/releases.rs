@@ -92,6 +92,41 @@ async fn a_broken_edit_keeps_the_last_good_weights_and_is_reported() {
 }
 
 #[tokio::test]
+async fn a_misspelt_name_releases_nothing_while_running_or_after_a_restart() {
+    let (old, new) = (Backend::echo("old"), Backend::echo("new"));
+    let edited = |ingress: Ingress| ingress.prefix("/edited", "missing");
+    let gate = r#"New: cookie("ring", "staff")"#;
+    for (typo, after_restart) in [
+        (release("nwe: 0, old: 100"), counts([("old", 40)])),
+        (release("New: 5, old: 95"), counts([("new", 2), ("old", 38)])),
+        (release("new: 1, old: 1").annotation("service-match", gate), counts([("old", 40)])),
+    ] {
+        let (builder, typo) = (|| lodesman().with(&old).with(&new), edited(typo));
+        let good = release("new: 1, old: 3").prefix("/edited", "old");
+        let running = builder().with(&good).start().await;
+        running.apply(&typo);
+        running.eventually_answers(&Request::get("/edited"), "503").await;
+        running.eventually_reports("did you mean `new`?").await;
+        let last_good = counts([("new", 10), ("old", 30)]);
+        assert_eq!(tally(&running, &Request::get("/"), 40).await, last_good);
+
+        let restarted = builder().with(&typo).start().await;
+        assert_eq!(tally(&restarted, &Request::get("/"), 40).await, after_restart);
+    }
+}
+
+#[tokio::test]
+async fn the_primary_serves_until_a_canary_with_all_the_weight_is_ready() {
+    let (app, new) = (Backend::echo("app"), Backend::echo("new"));
+    let canary = Ingress::to("new").annotation("canary", "true").annotation("canary-weight", "100");
+    let starting = Service::new("new").unready_endpoint(new.address());
+    let proxy = in_front_of(&app).with(&starting).with(&canary).start().await;
+    assert_eq!(tally(&proxy, &Request::get("/"), 20).await, counts([("app", 20)]));
+    proxy.apply(&Service::new("new").endpoint(new.address()));
+    proxy.eventually_answers(&Request::get("/"), "new").await;
+}
+
+#[tokio::test]
 async fn a_canary_from_another_namespace_needs_allow_cross_namespace_resources() {
     let (app, foreign) = (Backend::echo("app"), Backend::echo("foreign"));
     let service = Service::new("foreign").namespace("other").endpoint(foreign.address());

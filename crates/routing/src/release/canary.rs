@@ -62,6 +62,7 @@ impl Release {
             otherwise: Draw::new(&members, |member| weights[member]),
             members,
             rules: rules.into(),
+            has_primary: true,
         }
     }
 }

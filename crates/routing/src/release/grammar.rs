@@ -1,5 +1,7 @@
 //! The text of `service-match` and `service-weight`. It is not YAML: keys repeat.
 
+use std::fmt;
+
 use lodesman_objects::Name;
 
 use super::{
@@ -38,6 +40,48 @@ pub(crate) struct Broken {
     pub names: Vec<Name>,
     pub position: Position,
     pub message: String,
+    pub meant: Meant,
+    /// It is a weight of 0, and only its name is wrong.
+    pub is_zero: bool,
+}
+
+/// Whom a broken entry was written for. [`Rules::held_against`](super::Rules::held_against) works
+/// it out.
+#[derive(Clone, Debug)]
+pub(crate) enum Meant {
+    /// The Services among its `names`.
+    AsNamed,
+    Member(Name),
+    /// Some member of a group that holds one of these.
+    OneOf(Vec<Name>),
+    Anybody,
+}
+
+impl Broken {
+    pub fn new(names: Vec<Name>, position: Position, message: String) -> Self {
+        Self { names, position, message, meant: Meant::AsNamed, is_zero: false }
+    }
+
+    /// Whether it is known to be for this Service.
+    pub fn is_for(&self, service: &Name) -> bool {
+        self.names.contains(service) || matches!(&self.meant, Meant::Member(it) if it == service)
+    }
+
+    /// Whether it may be for one of this group, and we can't tell which.
+    pub fn is_astray_in(&self, group: &[&Name]) -> bool {
+        match &self.meant {
+            Meant::AsNamed | Meant::Member(_) => false,
+            Meant::OneOf(members) => members.iter().any(|member| group.contains(&member)),
+            Meant::Anybody => true,
+        }
+    }
+}
+
+impl fmt::Display for Broken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (line, column) = self.position;
+        write!(f, "line {line}, column {column}: {}", self.message)
+    }
 }
 
 impl<T> Default for Entries<T> {
@@ -49,6 +93,12 @@ impl<T> Default for Entries<T> {
 impl<T> Entries<T> {
     pub fn is_empty(&self) -> bool {
         self.valid.is_empty() && self.broken.is_empty()
+    }
+
+    /// Whether the Service has an entry, good or broken.
+    pub fn mentions(&self, service: &Name) -> bool {
+        self.valid.iter().any(|entry| entry.service == *service)
+            || self.broken.iter().any(|entry| entry.is_for(service))
     }
 }
 
@@ -64,11 +114,11 @@ pub(crate) fn weights(text: &str) -> Entries<u64> {
         match kept.iter().find(|earlier| earlier.service == entry.service) {
             None => kept.push(entry),
             Some(earlier) if earlier.value == entry.value => {}
-            Some(earlier) => entries.broken.push(Broken {
-                message: format!("`{}` already has the weight {}", entry.service, earlier.value),
-                names: vec![entry.service],
-                position: entry.position,
-            }),
+            Some(earlier) => {
+                let message =
+                    format!("`{}` already has the weight {}", entry.service, earlier.value);
+                entries.broken.push(Broken::new(vec![entry.service], entry.position, message));
+            }
         }
     }
     Entries { valid: kept, ..entries }
@@ -92,7 +142,7 @@ fn entries<T>(text: &str, value: impl Fn(&mut Line) -> Result<T, String>) -> Ent
             let (start, position) = (line.rest, line.position());
             if entries.valid.len() + entries.broken.len() == MAX_ENTRIES {
                 let message = format!("there are more than {MAX_ENTRIES} entries");
-                entries.broken.push(Broken { names: Vec::new(), position, message });
+                entries.broken.push(Broken::new(Vec::new(), position, message));
                 return entries;
             }
             match line.entry(&value) {
@@ -101,7 +151,7 @@ fn entries<T>(text: &str, value: impl Fn(&mut Line) -> Result<T, String>) -> Ent
                     let position = line.position();
                     line.skip_to_next_entry();
                     let names = names_in(&start[..start.len() - line.rest.len()]);
-                    entries.broken.push(Broken { names, position, message });
+                    entries.broken.push(Broken::new(names, position, message));
                 }
             }
         }

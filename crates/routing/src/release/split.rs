@@ -67,9 +67,8 @@ pub(super) fn revision_in(record: &str) -> Option<Name> {
 }
 
 fn plain<T: ToString>(entries: grammar::Entries<T>) -> Result<Vec<(Name, String)>, String> {
-    if let Some(grammar::Broken { position: (line, column), message, .. }) = entries.broken.first()
-    {
-        return Err(format!("line {line}, column {column}: {message}"));
+    if let Some(broken) = entries.broken.first() {
+        return Err(broken.to_string());
     }
     Ok(entries.valid.into_iter().map(|entry| (entry.service, entry.value.to_string())).collect())
 }

@@ -1,6 +1,7 @@
 //! Compiles one Ingress, by itself, into the routes that it claims.
 
 mod groups;
+mod last_good;
 mod tls;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use lodesman_objects::{self as objects, FieldPath, Ingress, Key, Kind, Name, ObjectRef};
 
+use self::last_good::LastGood;
 use super::{
     backends::{Backends, first_port},
     certificates::Certificates,
@@ -49,8 +51,7 @@ pub(super) struct Place(pub usize, pub usize);
 #[derive(Clone, Default)]
 struct Memory {
     values: AcceptedValues,
-    /// The last policy with good release rules, and the Services that they were written for.
-    release: Option<(Arc<Policy>, Arc<[Name]>)>,
+    release: Option<Arc<LastGood>>,
 }
 
 pub(super) struct Compiler<'a> {
@@ -72,9 +73,8 @@ impl Compiler<'_> {
         let (mut policy, values) =
             annotations::read(ingress, prefix, self.settings, &memory.values, &mut self.report);
         policy.resolve(&mut self.resolver(&ingress.key));
-        let paths = ingress.rules.iter().map(|rule| rule.paths.len()).sum();
-        if let Some(refused) = policy.rules.refused_for(paths) {
-            *policy.rules = refused;
+        if let Some(rules) = policy.rules.held_against(ingress) {
+            *policy.rules = rules;
         }
         let policy = Arc::new(policy);
         memory.values = values;

@@ -33,12 +33,28 @@ fn never_does_not_fall_to_the_canary_when_the_primary_is_empty() {
 }
 
 #[test]
-fn never_reaches_the_primary_when_a_canary_with_all_the_weight_is_empty() {
+fn the_primary_serves_when_a_canary_with_all_the_weight_is_empty() {
     let mut world =
         beside_primary([canary("new", &[("canary-by-cookie", "try"), ("canary-weight", "100")])]);
     world.apply(endpoints("new", false));
     assert_eq!(world.get("/", &[("cookie", "try=never")]), "old");
+    assert_eq!(world.get("/", &[("cookie", "try=always")]), "old");
+    assert_eq!(world.split("/", &[]), "old:100");
+    assert_eq!(world.router.table().outages(), []);
+    world.apply(endpoints("old", false));
     assert_eq!(world.get("/", &[]), "503");
+}
+
+#[test]
+fn an_empty_canarys_share_goes_to_the_primary_and_not_to_another_canary() {
+    let mut world = beside_primary([
+        canary("new", &[("canary-weight", "90")]),
+        canary("third", &[("canary-weight", "10")]),
+    ]);
+    world.apply(endpoints("new", false));
+    assert_eq!(world.split("/", &[]), "old:90 third:10");
+    world.apply(endpoints("old", false));
+    assert_eq!(world.split("/", &[]), "third:100");
 }
 
 #[test]

@@ -10,4 +10,5 @@ mod paths;
 mod reference;
 mod releases;
 mod responses;
+mod typos;
 mod world;

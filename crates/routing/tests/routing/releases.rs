@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use crate::world::{World, endpoints, ingress, put};
 
 pub const TESTER: &[(&str, &str)] = &[("x-try", "1")];
@@ -76,5 +78,68 @@ fn a_change_to_the_same_host_does_not_reshuffle_the_deck() {
             world.get("/", &[]) == "new"
         });
         assert_eq!(dealt.count(), 1);
+    }
+}
+
+#[test]
+fn a_gate_that_leaves_the_public_on_a_member_of_weight_zero_is_warned_of() {
+    let rule_for_old = RULE.replace("new", "old");
+    for (rule, weights, mode, serving) in [
+        (RULE, "new: 100, old: 0", "", Some("old")),
+        (RULE, "old: 0", "", Some("old")),
+        (&rule_for_old, "new: 0, old: 100", "", Some("new")),
+        (&format!("{RULE}, {rule_for_old}"), "new: 100, old: 0", "", Some("old")),
+        (RULE, "new: 100, old: 0", "pin", None),
+        (RULE, "new: 20, old: 80", "", None),
+        (RULE, "new: 0, old: 100", "", None),
+        (RULE, "new: 0, old: 0", "", None),
+        (RULE, "", "", None),
+        ("", "new: 100, old: 0", "", None),
+    ] {
+        let mut world = release(rule, weights, mode);
+        let count = world.router.diagnostics().len();
+        assert_eq!(count, usize::from(serving.is_some()), "{rule} | {weights} | {mode}");
+        if let Some(serving) = serving {
+            assert!(world.reports(&format!("`{serving}` has the weight 0, but gets every")));
+            assert_eq!(world.get("/", &[]), serving);
+        }
+    }
+}
+
+fn outages(world: &World) -> Vec<String> {
+    world.router.table().outages().iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn an_outage_beside_a_healthy_member_follows_the_endpoints_and_compiles_nothing() {
+    let mut world = release("", "new: 0, old: 100", "");
+    let table = world.router.table();
+    assert!(outages(&world).is_empty());
+    world.apply(endpoints("old", false));
+    let expected =
+        "app.test/ answers 503: `old` has no ready endpoint, and `new` is healthy but of weight 0";
+    assert_eq!((outages(&world), &*world.get("/", &[])), (vec![expected.into()], "503"));
+    world.apply(endpoints("new", false));
+    assert!(outages(&world).is_empty(), "no member is healthy");
+    world.apply(endpoints("old", true));
+    assert!(outages(&world).is_empty(), "the route serves");
+    assert!(Arc::ptr_eq(&table, &world.router.table()));
+}
+
+#[test]
+fn an_outage_is_one_for_all_its_routes_and_none_where_something_else_answers() {
+    let weights = ("service-weight", "new: 0");
+    for (annotations, expected) in [
+        (&[weights][..], Some("app.test/ and 1 more of its routes answer 503: ")),
+        (&[("service-match", RULE)], Some("503 to requests that match no rule")),
+        (&[weights, ("default-backend", "spare")], None),
+        (&[weights, ("permanent-redirect", "/elsewhere")], None),
+    ] {
+        let paths = ["/ old", "/ new", "/b old", "/b new", "/alone old"];
+        let mut world = World::new([ingress("app", &paths, annotations)]);
+        world.apply(endpoints("old", false));
+        let found = outages(&world);
+        assert_eq!(found.len(), usize::from(expected.is_some()), "{annotations:?}");
+        assert!(expected.is_none_or(|words| found[0].contains(words)), "{found:?}");
     }
 }

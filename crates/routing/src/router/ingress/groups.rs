@@ -5,10 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use lodesman_objects::{FieldPath, Ingress, Name, PathType};
 
-use super::{Compiler, Memory, Place};
+use super::{Compiler, LastGood, Memory, Place};
 use crate::{
     Backend, Policy, Route,
-    release::{Release, Rules},
+    release::{Release, Rules, Services},
     report::AS_IN_INGRESS_NGINX,
 };
 
@@ -94,40 +94,38 @@ impl Compiler<'_> {
         groups: &[Group],
         memory: &mut Memory,
     ) -> Vec<Release> {
-        let mut services: Vec<_> = groups
-            .iter()
-            .flat_map(|group| &group.backends)
-            .map(|each| each.service.name.clone())
-            .collect();
-        services.sort_unstable();
-        services.dedup();
-        let last_good = memory.release.clone().filter(|_| policy.rules.is_broken());
-        let effect = match last_good {
-            Some(_) => "the last good rules stay in force",
-            None => "until it is mended, this entry releases nothing",
-        };
-        let is_shared = groups.iter().any(|group| group.backends.len() > 1);
-        let prefix = &self.options.annotations_prefix;
-        policy.rules.report(prefix, &services, is_shared.then_some(effect), &mut self.report);
+        let (rules, prefix) = (&policy.rules, &self.options.annotations_prefix);
+        let last_good = memory.release.clone().filter(|_| rules.is_broken());
+        if !rules.is_empty() {
+            let effect = match last_good {
+                Some(_) => "the last good rules stay in force",
+                None => "until it is mended, this entry releases nothing",
+            };
+            rules.report(prefix, &Services::of(ingress), effect, &mut self.report);
+        }
 
+        let id =
+            |group: &Group| Route::id(Some(&ingress.key), group.host, group.path, group.is_exact);
+        let earlier = last_good.as_ref().map(|good| (&good.policy.rules, good.earlier_groups()));
         let release = |group: &Group| {
-            let id = Route::id(Some(&ingress.key), group.host, group.path, group.is_exact);
+            let id = id(group);
             let apply = |rules: &Rules, backends: &[Arc<Backend>]| match rules.is_empty() {
                 true => Release::single(id, backends.first().cloned()),
-                false => rules.release(id, backends, &services),
+                false => rules.release(id, backends),
             };
-            // A Service that came with the broken edit waits for good rules of its own.
-            let kept = last_good.as_ref().and_then(|(good, known)| {
-                let backends =
-                    group.backends.iter().filter(|each| known.contains(&each.service.name));
-                let backends: Vec<_> = backends.cloned().collect();
-                (!backends.is_empty()).then(|| apply(&good.rules, &backends))
-            });
-            kept.unwrap_or_else(|| apply(&policy.rules, &group.backends))
+            let kept = (earlier.as_ref())
+                .and_then(|(good, groups)| Some(apply(good, &groups.keep(id, &group.backends)?)));
+            kept.unwrap_or_else(|| apply(rules, &group.backends))
         };
-        let releases = groups.iter().map(release).collect();
-        if !policy.rules.is_broken() {
-            memory.release = Some((policy.clone(), services.into()));
+        let releases: Vec<_> = groups.iter().map(release).collect();
+        if !rules.is_broken() {
+            for release in &releases {
+                rules.report_overruled_weights(prefix, release, &mut self.report);
+            }
+            let names =
+                |group: &Group| group.backends.iter().map(|it| it.service.name.clone()).collect();
+            let groups = groups.iter().map(|group| (id(group), names(group))).collect();
+            memory.release = Some(Arc::new(LastGood { policy: policy.clone(), groups }));
         }
         releases
     }
