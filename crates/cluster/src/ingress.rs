@@ -4,6 +4,7 @@ mod addresses;
 mod controller;
 mod events;
 mod leader;
+mod live;
 mod on_demand;
 mod scope;
 mod webhook;

@@ -265,11 +265,12 @@ impl Controller {
         let served =
             self.ingresses.values().filter(|(ingress, _)| self.router.serves(&ingress.key));
         let served = served.map(|(ingress, addresses)| {
-            (ingress.key.clone(), Served { uid: ingress.uid.clone(), addresses: addresses.clone() })
+            (ingress.key.clone(), Served { ingress: ingress.clone(), addresses: addresses.clone() })
         });
         self.snapshots.send_replace(Arc::new(Snapshot {
             served: served.collect(),
             diagnostics: self.router.diagnostics(),
+            outages: self.router.table().outages(),
         }));
     }
 }

@@ -1,4 +1,4 @@
-//! Shows each diagnostic once in `kubectl describe ingress`.
+//! Shows each diagnostic and each live warning once in `kubectl describe ingress`.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use lodesman_objects::{Diagnostic, Key, Kind, Report, Severity};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::leader::Snapshot;
+use super::{leader::Snapshot, live};
 use crate::{Cluster, client::status_of};
 
 /// The API server forgets an Event an hour after it was last written.
@@ -35,17 +35,23 @@ impl Events {
     pub async fn post(&mut self, snapshot: &Snapshot) -> kube::Result<()> {
         let (earlier, mut outcome) = (std::mem::take(&mut self.posted), Ok(()));
         let mut is_reachable = true;
-        for diagnostic in
-            snapshot.diagnostics.iter().filter(|each| each.object.kind == Kind::Ingress)
-        {
-            let Some(served) = snapshot.served.get(&diagnostic.object.key) else { continue };
-            let uid = served.uid.as_deref().unwrap_or_default();
-            let message = Report::from(diagnostic.clone()).to_string();
+        // A live warning is about traffic that is failing now, so it goes first.
+        let live = live::warnings(snapshot).into_iter();
+        let live = live.map(|each| (each.ingress, ("Warning", each.reason), each.message));
+        let diagnostics =
+            snapshot.diagnostics.iter().filter(|each| each.object.kind == Kind::Ingress);
+        let wanted: Vec<_> = live.chain(diagnostics.map(contents)).collect();
+        for (key, kind, message) in wanted {
+            let Some(served) = snapshot.served.get(&key) else { continue };
+            let uid = served.ingress.uid.as_deref().unwrap_or_default();
             let hash = stable_hash([uid, &message]);
             if let Some(&at) = earlier.get(&hash).filter(|at| at.elapsed() < RENEWAL) {
                 self.posted.insert(hash, at);
             } else if is_reachable {
-                match self.write(self.event(diagnostic, uid, hash, message)).await {
+                // The name follows from the content, so no later leader can post the same again.
+                let event = event_on(&key, uid, &format!("{hash:016x}"), kind, message);
+                let event = Event { reporting_instance: Some(self.instance.clone()), ..event };
+                match self.write(event).await {
                     Ok(()) => drop(self.posted.insert(hash, Instant::now())),
                     Err(error) => {
                         is_reachable = status_of(&error).is_some();
@@ -55,18 +61,6 @@ impl Events {
             }
         }
         outcome
-    }
-
-    fn event(&self, diagnostic: &Diagnostic, uid: &str, hash: u64, message: String) -> Event {
-        let key = &diagnostic.object.key;
-        let (type_, reason) = match diagnostic.severity {
-            Severity::Error => ("Warning", "Invalid"),
-            Severity::Warning => ("Warning", "Doubtful"),
-            Severity::Note => ("Normal", "DiffersFromNginx"),
-        };
-        // The name follows from the content, so no later leader can post the same again.
-        let event = event_on(key, uid, &format!("{hash:016x}"), (type_, reason), message);
-        Event { reporting_instance: Some(self.instance.clone()), ..event }
     }
 
     async fn write(&self, event: Event) -> kube::Result<()> {
@@ -80,6 +74,16 @@ impl Events {
             result => result.map(drop),
         }
     }
+}
+
+/// The Ingress, the type and reason, and the message of a diagnostic's Event.
+fn contents(diagnostic: &Diagnostic) -> (Key, (&'static str, &'static str), String) {
+    let kind = match diagnostic.severity {
+        Severity::Error => ("Warning", "Invalid"),
+        Severity::Warning => ("Warning", "Doubtful"),
+        Severity::Note => ("Normal", "DiffersFromNginx"),
+    };
+    (diagnostic.object.key.clone(), kind, Report::from(diagnostic.clone()).to_string())
 }
 
 pub(crate) fn event_on(

@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::join, stream};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams, PostParams};
-use lodesman_objects::{Diagnostic, Key, Name};
+use lodesman_objects::{self as objects, Diagnostic, Key};
+use lodesman_routing::Outage;
 use serde_json::json;
 use tokio::{
     sync::watch,
@@ -18,6 +19,7 @@ use super::{
     AddressSource, Controller,
     addresses::{Addresses, status_showing},
     events::Events,
+    live,
 };
 use crate::{
     Cluster, Election, Elector,
@@ -39,10 +41,11 @@ pub struct Leader {
 pub(super) struct Snapshot {
     pub served: HashMap<Key, Served>,
     pub diagnostics: Vec<Diagnostic>,
+    pub outages: Vec<Outage>,
 }
 
 pub(super) struct Served {
-    pub uid: Option<Name>,
+    pub ingress: Arc<objects::Ingress>,
     pub addresses: Addresses,
 }
 
@@ -58,6 +61,7 @@ impl Leader {
         let mut snapshots = controller.snapshots.subscribe();
         async move {
             let mut elector = Elector::new(&self.cluster, self.election.clone());
+            let logging = live::log_warnings(snapshots.clone());
             let campaign = async {
                 loop {
                     is_leading(false);
@@ -72,7 +76,7 @@ impl Leader {
                     }
                 }
             };
-            stop.run_until_cancelled::<_>(campaign).await;
+            stop.run_until_cancelled(join(campaign, logging)).await;
             is_leading(false);
             elector.release().await;
         }
@@ -159,7 +163,8 @@ impl Leader {
     }
 }
 
-async fn wait_for_change(snapshots: &mut watch::Receiver<Arc<Snapshot>>) {
+/// Also returns after a few seconds without one.
+pub(super) async fn wait_for_change(snapshots: &mut watch::Receiver<Arc<Snapshot>>) {
     if let Ok(Err(_closed)) = timeout(REFRESH_INTERVAL, snapshots.changed()).await {
         std::future::pending().await
     }

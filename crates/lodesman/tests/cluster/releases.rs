@@ -3,9 +3,13 @@
 use std::collections::BTreeSet;
 
 use lodesman_testkit::cluster::{self, Cluster};
-use lodesman_testkit::{IngressClass, Load, Lodesman, Request, eventually, eventually_equals};
+use lodesman_testkit::{
+    IngressClass, Load, Lodesman, Request, Service, eventually, eventually_equals,
+};
 
-use crate::support::lodesman;
+use crate::support::{
+    assert_mentions, events_of, install_app, let_the_leader_write, lodesman, site, visit,
+};
 
 const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/releases.yaml");
 
@@ -21,6 +25,38 @@ fn a_release_and_a_rolling_update_lose_no_request() {
 
         canary_cut_over_and_rollback_follow_annotations(cluster, &proxy).await;
         a_rolling_update_replaces_every_pod_under_load(cluster, &proxy).await;
+    });
+}
+
+#[test]
+fn a_route_that_answers_503_beside_a_healthy_member_gets_one_event_and_a_log_line() {
+    cluster::test(async |cluster| {
+        let (app, new) = (install_app(cluster).await, cluster::echo("new"));
+        cluster.api.apply(&new).await;
+        let shop = site("shop").prefix("/", "new").annotation("service-weight", "app: 100, new: 0");
+        cluster.api.apply(&shop).await;
+        let proxy = lodesman(cluster).start().await;
+        let_the_leader_write(cluster).await;
+        assert!(events_of(cluster, "shop").await.is_empty());
+
+        // Only the endpoints change.
+        cluster.api.apply(&Service::new("app").unready_endpoint(app.address())).await;
+        proxy.eventually_answers(&visit("shop"), "503").await;
+        let words =
+            "shop.example.com/ answers 503: `app` has no ready endpoint, and `new` is healthy";
+        proxy.eventually_reports(words).await;
+        let_the_leader_write(cluster).await;
+        let [event] = &events_of(cluster, "shop").await[..] else { panic!("expected one Event") };
+        assert_eq!([&event["type"], &event["reason"]], ["Warning", "NoReadyVersion"]);
+        assert_mentions(event["message"].as_str().unwrap(), words);
+        assert_eq!(proxy.process.stderr().matches(words).count(), 1);
+
+        cluster.api.apply(&app).await;
+        proxy.eventually_answers(&visit("shop"), "app").await;
+        let_the_leader_write(cluster).await;
+        cluster.api.apply(&Service::new("app").unready_endpoint(app.address())).await;
+        let lines = async || proxy.process.stderr().matches(words).count();
+        eventually_equals("the log lines after a second outage", 2, lines).await;
     });
 }
 
