@@ -42,8 +42,39 @@ impl Browser {
         let mut browser = Self { session: "/session".into(), port, _driver: driver };
         let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}})).await;
         browser.session = format!("/session/{}", session["sessionId"].as_str().unwrap());
-        browser.post("/url", json!({"url": url})).await;
+        browser.visit(url).await;
         browser
+    }
+
+    pub async fn visit(&self, url: &str) {
+        self.post("/url", json!({"url": url})).await;
+    }
+
+    pub async fn reload(&self) {
+        self.post("/refresh", json!({})).await;
+    }
+
+    /// Gives the page this many CSS pixels. A window cannot be made as narrow as a phone.
+    pub async fn resize(&self, width: u32, height: u32) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size}),
+        )
+        .await;
+    }
+
+    /// Clicks the first element that matches, which may be an option of a menu.
+    pub async fn click(&self, selector: &str) {
+        self.post(&format!("{}/click", self.find(selector).await), json!({})).await;
+    }
+
+    /// Types into a field, in place of what it holds.
+    pub async fn fill(&self, selector: &str, text: &str) {
+        let field = self.find(selector).await;
+        self.post(&format!("{field}/clear"), json!({})).await;
+        self.post(&format!("{field}/value"), json!({"text": text})).await;
     }
 
     /// The value of a JavaScript expression.
@@ -88,6 +119,14 @@ impl Browser {
     pub async fn screenshot(&self) -> Vec<u8> {
         let encoded = self.send(Request::get(&format!("{}/screenshot", self.session))).await;
         STANDARD.decode(encoded.as_str().unwrap()).unwrap()
+    }
+
+    /// The path of the first element that matches.
+    async fn find(&self, selector: &str) -> String {
+        let found =
+            self.post("/element", json!({"using": "css selector", "value": selector})).await;
+        let id = found.as_object().and_then(|reference| reference.values().next()?.as_str());
+        format!("/element/{}", id.unwrap())
     }
 
     async fn post(&self, path: &str, body: Value) -> Value {

@@ -99,6 +99,10 @@ impl Cluster {
         self.start_controller(tools::KUBE_SCHEDULER, &[]);
     }
 
+    pub fn api_server(&self) -> &Process {
+        self.control_plane.api_server()
+    }
+
     /// Sends SIGKILL. etcd keeps the objects.
     pub fn kill_api_server(&mut self) {
         self.control_plane.kill_api_server();

@@ -40,7 +40,7 @@ pub use manifest::{ConfigMap, HOST, Ingress, IngressClass, Manifest, Secret, Ser
 pub use message::{Received, Reply, Request};
 pub use metrics::Metrics;
 pub use port::Port;
-pub use process::Process;
+pub use process::{Frozen, Process};
 pub use tls::{Certificate, Identity, TlsBackend, Visit, Visitor, pem_secret, presented};
 pub use wait::{DEADLINE, eventually, eventually_equals, within_deadline};
 pub use websocket::WebSocket;

@@ -58,6 +58,12 @@ impl Process {
         self.signal(Signal::INT);
     }
 
+    /// Makes the program hang, with its sockets open, until the result is dropped.
+    pub fn freeze(&self) -> Frozen<'_> {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+        Frozen(self)
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }
@@ -94,6 +100,15 @@ impl Process {
         if self.is_running() {
             kill_process(Pid::from_child(&self.child), signal).unwrap();
         }
+    }
+}
+
+/// See [`Process::freeze`].
+pub struct Frozen<'p>(&'p Process);
+
+impl Drop for Frozen<'_> {
+    fn drop(&mut self) {
+        let _ = kill_process(Pid::from_child(&self.0.child), Signal::CONT);
     }
 }
 

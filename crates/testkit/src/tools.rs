@@ -28,6 +28,7 @@ pub const KUBECTL: Tool =
 pub const MOUNT: Tool = Tool { program: "mount", sources: &[Debian("mount")] };
 pub const NGINX: Tool = Tool { program: "nginx", sources: &[CondaForge("nginx")] };
 pub const PROMETHEUS: Tool = Tool { program: "prometheus", sources: &[Debian("prometheus")] };
+pub const SCRIPT: Tool = Tool { program: "script", sources: &[Debian("bsdutils")] };
 pub const TASKSET: Tool = Tool { program: "taskset", sources: &[Debian("util-linux")] };
 pub const TRAEFIK: Tool = Tool { program: "traefik", sources: &[CondaForge("traefik")] };
 pub const UNSHARE: Tool = Tool { program: "unshare", sources: &[Debian("util-linux")] };
@@ -50,7 +51,7 @@ pub const CLUSTER: &[Tool] = &[
 pub fn install_for_tests() -> anyhow::Result<()> {
     CLUSTER
         .iter()
-        .chain([&CHROMEDRIVER, &CHROMIUM, &NGINX, &PROMETHEUS, &WRK])
+        .chain([&CHROMEDRIVER, &CHROMIUM, &NGINX, &PROMETHEUS, &SCRIPT, &WRK])
         .try_for_each(|tool| tool.path().map(drop))
 }
 

@@ -63,6 +63,10 @@ impl ControlPlane {
         }
     }
 
+    pub(super) fn api_server(&self) -> &Process {
+        self.api_server.as_ref().expect("a running API server")
+    }
+
     pub(super) fn kill_api_server(&mut self) {
         self.api_server.take().expect("a running API server");
     }
