@@ -1,7 +1,9 @@
 // A line chart over time, with a cursor for the pointer and the arrow keys.
 
+import { element, update } from "./dom.js";
+
 /** @typedef {{ name: string, style: string, values: (number | null)[] }} Series */
-/** @typedef {{ time: number, label: string }} Mark */
+/** @typedef {{ time: number, label: string, isAlarming: boolean }} Mark */
 /** @typedef {{ from: number, to: number, times: number[], series: Series[], marks: Mark[] }} Data */
 
 const HEIGHT = 170;
@@ -9,20 +11,6 @@ const [LEFT, TOP, BOTTOM] = [52, 30, 20];
 /** A longer gap between points breaks the line. */
 const GAP_MILLISECONDS = 10_000;
 const LETTER_WIDTH = 6;
-
-/**
- * Text goes in as text, never as markup.
- * @param {string} tag
- * @param {string} className
- * @param {...(string | Node)} children
- * @returns {HTMLElement}
- */
-export function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
 
 /** @type {(time: number) => string} */
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hour12: false });
@@ -76,16 +64,21 @@ export class Chart {
       shape("text", { x: LEFT, y: HEIGHT - 3 }, clock(from)),
       shape("text", { x: width, y: HEIGHT - 3, "text-anchor": "end" }, clock(to)),
     );
-    // The newest labels are placed first, in two rows; one that finds no room is left out.
-    const roomEnds = [width, width];
-    for (const { time, label } of marks.filter((mark) => mark.time >= from && mark.time <= to).reverse()) {
-      const length = label.length * LETTER_WIDTH;
+    // Labels stand in two rows. A rollback's is placed first, then the newest; one that finds no room is left out.
+    /** @type {{ start: number, end: number }[][]} */
+    const rows = [[], []];
+    const shown = marks.filter((mark) => mark.time >= from && mark.time <= to).reverse();
+    for (const { time, label, isAlarming } of shown.sort((one, other) => Number(other.isAlarming) - Number(one.isAlarming))) {
+      const most = Math.floor(width / LETTER_WIDTH);
+      const text = label.length > most ? `${label.slice(0, most - 1)}…` : label;
+      const length = text.length * LETTER_WIDTH;
       const start = Math.max(0, Math.min(x(time) - length / 2, width - length));
-      const row = roomEnds.findIndex((end) => start + length <= end);
-      shapes.push(upright("mark", time, row === 1 ? 14 : TOP - 3));
+      const row = rows.findIndex((taken) => taken.every((other) => start + length + 6 <= other.start || other.end + 6 <= start));
+      const className = isAlarming ? "mark alarm" : "mark";
+      shapes.push(upright(className, time, TOP - 3));
       if (row >= 0) {
-        shapes.push(shape("text", { x: start + length / 2, y: 23 - 13 * row, "text-anchor": "middle" }, label));
-        roomEnds[row] = start - 6;
+        shapes.push(shape("text", { class: className, x: start + length / 2, y: 23 - 13 * row, "text-anchor": "middle" }, text));
+        rows[row].push({ start, end: start + length });
       }
     }
     for (const { style, values } of series) {
@@ -99,7 +92,10 @@ export class Chart {
     const cursor = this.#cursor !== null && at >= 0 ? [upright("cursor", times[at], TOP)] : [];
     this.#svg.replaceChildren(...shapes, ...cursor);
     const values = series.map(({ name, style, values }) => element("span", style, `${name} ${this.format(values[at] ?? null)}`));
-    this.#readout.replaceChildren(...values, cursor.length ? `at ${clock(times[at])}` : "");
+    // The cursor names the changes since the point before, as their labels may have found no room.
+    const passed = shown.filter(({ time }) => time <= times[at] && time > (times[at - 1] ?? -Infinity));
+    const place = [`at ${clock(times[at])}`, ...passed.map(({ label }) => label)].join(", ");
+    update(this.#readout, ...values, cursor.length ? place : "");
   }
 
   /** @returns {number} The point under the cursor, or else the last. */

@@ -1,22 +1,31 @@
 // Keeps the page current, and asks for explanations.
 
-import { Chart, clock, element } from "./chart.js";
+import { Chart, clock } from "./chart.js";
+import { element, update } from "./dom.js";
 
 /**
  * @typedef {{ requestsPerSecond: number, measuredPercent: number | null, errorPercent: number | null,
  *   p50Seconds: number | null, p99Seconds: number | null }} Measured
  * @typedef {Measured & { service: string, isStable: boolean, configuredPercent: number, rules: number,
  *   readyPods: number, nodes: string[], zones: string[] }} Version
+ * @typedef {{ at: string, what: string, cause?: string }} Mark
+ * @typedef {{ severity: "error" | "warning" | "note", message: string, help: string | null, kind: string | null,
+ *   name: string | null, field: string | null, file: string | null, line: number | null }} Diagnostic
  * @typedef {{ ingress: string, routes: string[], isReadOnly: boolean, isIdle: boolean, versions: Version[],
- *   marks: { at: string, what: string }[], warnings: string[] }} Release
+ *   marks: Mark[], rollback: Mark | null, isEditedByHand: boolean, diagnostics: Diagnostic[], warnings: string[] }} Release
  * @typedef {{ time: string, replicas: string[], windowSeconds: number, releases: Release[], warnings: string[] }} Status
  * @typedef {{ milliseconds: number, versions: Record<string, Measured | undefined> }} Point
- * @typedef {{ title: string, status: Status | null, failure: string | null, points: Point[] }} News
+ * @typedef {{ title: string, status: Status | null, otherDiagnostics: Diagnostic[], failure: string | null,
+ *   points: Point[] }} News
  * @typedef {(value: number | null) => string} Format
  */
 
 const MINUTE = 60_000;
+/** A server that hangs keeps its socket open, so only the time tells. */
+const STATUS_PATIENCE = 4000;
+const ANSWER_PATIENCE = 10_000;
 const NOTHING = "–";
+const SEVERITIES = { error: "Error", warning: "Warning", note: "Note" };
 
 /** @type {Format} */
 const number = (value) => (value === null ? NOTHING : value.toLocaleString("en", { maximumSignificantDigits: 3 }));
@@ -26,6 +35,10 @@ const percent = (value) => (value === null ? NOTHING : `${number(value)}%`);
 const time = (value) => (value === null ? NOTHING : value < 1 ? `${number(value * 1000)} ms` : `${number(value)} s`);
 /** @type {(amount: number, noun: string) => string} */
 const count = (amount, noun) => `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+/** @type {(mark: Mark) => string} */
+const when = (mark) => new Date(mark.at).toLocaleString([], { hour12: false });
+/** @type {(mark: Mark) => boolean} The page's server makes these marks, of changes that it saw. */
+const isByHand = (mark) => mark.what.startsWith("by hand");
 /** @type {(index: number) => string} */
 const styleOf = (index) => `series-${index % 4}`;
 /** @type {(selector: string, within?: ParentNode) => HTMLInputElement} */
@@ -44,33 +57,45 @@ const cards = new Map();
 let points = [];
 /** @type {Status | null} */
 let status = null;
+/** @type {Diagnostic[]} */
+let otherDiagnostics = [];
 
 async function refresh() {
   /** @type {string | null} */
   let failure;
   try {
-    const response = await fetch(`api/status?since=${points.at(-1)?.milliseconds ?? 0}`);
+    const response = await fetch(`api/status?since=${points.at(-1)?.milliseconds ?? 0}`, { signal: AbortSignal.timeout(STATUS_PATIENCE) });
     /** @type {News} */
     const news = await response.json();
     const newest = news.points.at(-1)?.milliseconds ?? 0;
     points = [...points, ...news.points].filter((point) => newest - point.milliseconds < 30 * MINUTE);
-    ({ status, failure } = news);
-    find("#place").textContent = news.title;
+    ({ status, failure, otherDiagnostics } = news);
+    update(find("#place"), news.title);
   } catch {
     failure = "lodesman does not answer";
   }
-  const health = failure ? `Out of date: ${failure}` : `Live, from ${count(status?.replicas.length ?? 0, "replica")}`;
-  if (find("#health").textContent !== health) {
-    find("#health").textContent = health;
-    find("#health").className = failure || !status?.replicas.length ? "alarm" : "";
-  }
   setTimeout(refresh, 1000);
+  showHealth(failure);
   draw();
+}
+
+/** @param {string | null} failure */
+function showHealth(failure) {
+  if (!status && !failure) return;
+  const since = status ? ` since ${clock(Date.parse(status.time))}` : "";
+  const text = failure ? `Out of date${since}: ${failure}` : `Live, from ${count(status?.replicas.length ?? 0, "replica")}`;
+  const health = find("#health");
+  // This line must stay true even while it is selected.
+  if (health.textContent !== text) health.textContent = text;
+  health.className = failure || !status?.replicas.length ? "alarm" : "";
+  document.body.classList.toggle("stale", failure !== null);
 }
 
 function draw() {
   if (!status) return;
   list(find("#warnings"), status.warnings);
+  update(find("#others ul"), ...otherDiagnostics.map(diagnostic));
+  find("#others").hidden = otherDiagnostics.length === 0;
   find("#empty").hidden = status.releases.length > 0;
   const releases = new Map(status.releases.map((release) => [`${release.ingress} ${release.routes[0]}`, release]));
   for (const [key, { section }] of cards) {
@@ -95,22 +120,65 @@ function addCard(key) {
 }
 
 /** @type {(section: HTMLElement, release: Release, windowSeconds: number) => void} */
-function describe(section, { ingress, routes, isReadOnly, isIdle, versions, marks, warnings }, windowSeconds) {
-  const latest = marks.at(-1);
-  find("h2", section).textContent = section.ariaLabel = ingress;
-  find(".routes", section).textContent = routes.join(", ");
-  find(".latest", section).textContent = isReadOnly
-    ? "canary-* annotations"
-    : latest ? `Last change: ${latest.what}, ${new Date(latest.at).toLocaleString([], { hour12: false })}` : "";
-  find(".splits", section).replaceChildren(
+function describe(section, release, windowSeconds) {
+  const { ingress, routes, isIdle, versions, diagnostics, warnings } = release;
+  section.ariaLabel = ingress;
+  update(find("h2", section), ingress);
+  update(find(".routes", section), routes.join(", "));
+  update(find(".latest", section), lastChange(release));
+  update(find(".setbacks", section), ...setbacks(release));
+  update(
+    find(".splits", section),
     ...bar("Configured", versions, (version) => version.configuredPercent),
     ...bar("Measured", versions, (version) => version.measuredPercent ?? 0),
   );
+  update(find(".diagnostics", section), ...diagnostics.map(diagnostic));
   list(find(".warnings", section), warnings);
-  find("tbody", section).replaceChildren(...versions.map(row));
-  find("caption", section).textContent = isIdle
-    ? "No requests just now, so these are the figures since the replicas started"
-    : `Over the last ${Math.round(windowSeconds)} s`;
+  const headings = [...section.querySelectorAll("thead th")].map((heading) => heading.textContent);
+  update(find("tbody", section), ...versions.map((version, index) => row(version, index, headings)));
+  update(
+    find("caption", section),
+    isIdle ? "No requests just now, so these are the figures since the replicas started" : `Over the last ${Math.round(windowSeconds)} s`,
+  );
+}
+
+/** @type {(release: Release) => string} */
+function lastChange({ isReadOnly, isEditedByHand, marks }) {
+  const latest = marks.at(-1);
+  if (isReadOnly) return "canary-* annotations";
+  if (!latest) return "";
+  // An edit from before the page was watching has no mark, and its time is not known.
+  if (isEditedByHand && !isByHand(latest)) return `Last change: by hand, after ${when(latest)}`;
+  return `Last change: ${latest.what}, ${when(latest)}`;
+}
+
+/** @type {(release: Release) => HTMLElement[]} The last rollback, and why a run stopped if one has since. */
+function setbacks({ marks, rollback }) {
+  const latest = marks.findLast((mark) => !isByHand(mark));
+  /** @type {(title: string, mark: Mark, isPast: boolean) => HTMLElement} */
+  const setback = (title, mark, isPast) =>
+    element(
+      "div",
+      isPast ? "setback past" : "setback",
+      element("p", "", element("strong", "", title), ` at ${when(mark)}`),
+      element("p", "", mark.cause ?? "No cause is recorded, as for any rollback by hand."),
+    );
+  const hasMovedOn = !!latest && Date.parse(latest.at) > (rollback ? Date.parse(rollback.at) : 0);
+  return [
+    ...(rollback ? [setback(`Rolled ${rollback.what}`, rollback, hasMovedOn)] : []),
+    ...(hasMovedOn && latest.cause && !latest.what.startsWith("back to") ? [setback(latest.what, latest, false)] : []),
+  ];
+}
+
+/** @type {(diagnostic: Diagnostic) => HTMLElement} */
+function diagnostic({ severity, message, help, kind, name, field, file, line }) {
+  const place = [file && line ? `${file}:${line}` : file, name && `${kind} ${name}`, field].filter(Boolean).join(", ");
+  return element(
+    "li",
+    severity,
+    element("p", "", element("strong", "", `${SEVERITIES[severity]}: `), help ? `${message} (${help})` : message),
+    element("p", "quiet", place),
+  );
 }
 
 /** @type {(title: string, versions: Version[], share: (version: Version) => number) => HTMLElement[]} */
@@ -123,16 +191,14 @@ function bar(title, versions, share) {
   return [element("span", "quiet", title), element("div", "bar", ...parts)];
 }
 
-/** @type {(version: Version, index: number) => HTMLElement} */
-function row(version, index) {
+/** @type {(version: Version, index: number, headings: string[]) => HTMLElement} */
+function row(version, index, headings) {
   const tags = [version.isStable ? "stable" : "", version.rules ? count(version.rules, "rule") : ""].filter(Boolean);
   const name = element("th", styleOf(index), version.service, ...tags.map((tag) => element("span", "tag", tag)));
   name.setAttribute("scope", "row");
   /** @type {(text: string, isAlarming?: boolean) => HTMLElement} */
   const cell = (text, isAlarming) => element("td", isAlarming ? "alarm" : "", text);
-  return element(
-    "tr",
-    "",
+  const cells = [
     name,
     cell(percent(version.configuredPercent)),
     cell(percent(version.measuredPercent)),
@@ -143,7 +209,10 @@ function row(version, index) {
     cell(String(version.readyPods), version.readyPods === 0 && version.configuredPercent > 0),
     cell(String(version.nodes.length || NOTHING)),
     cell(version.zones.join(", ") || NOTHING),
-  );
+  ];
+  // A narrow page has no row of headings, and shows these.
+  cells.forEach((each, column) => (each.dataset.heading = headings[column]));
+  return element("tr", "", ...cells);
 }
 
 /** @type {(charts: Chart[], key: string, release: Release, to: number) => void} */
@@ -153,7 +222,7 @@ function plot(charts, key, release, to) {
   const from = to - Math.min(Number(find("#range").value) * MINUTE, watched);
   const shown = points.filter((point) => point.milliseconds >= from);
   const times = shown.map((point) => point.milliseconds);
-  const marks = release.marks.map(({ at, what }) => ({ time: Date.parse(at), label: what }));
+  const marks = release.marks.map(({ at, what }) => ({ time: Date.parse(at), label: what, isAlarming: what.startsWith("back to") }));
   CHARTS.forEach(([figure], chart) => {
     const series = release.versions.map(({ service }, index) => ({
       name: service,
@@ -166,8 +235,7 @@ function plot(charts, key, release, to) {
 
 /** @type {(target: HTMLElement, lines: string[]) => void} */
 function list(target, lines) {
-  // Replacing the same text would undo a selection that somebody is copying.
-  if (target.textContent !== lines.join("")) target.replaceChildren(...lines.map((line) => element("li", "", line)));
+  update(target, ...lines.map((line) => element("li", "", line)));
 }
 
 /** @param {Event} event */
@@ -175,13 +243,38 @@ async function explain(event) {
   event.preventDefault();
   const answer = find("#answer");
   const body = `${find("#url").value}\n${find("#headers").value}`;
-  const response = await fetch("api/explain", { method: "POST", body }).catch(() => null);
-  answer.textContent = (await response?.text()) ?? `lodesman did not answer at ${clock(Date.now())}`;
-  answer.className = response?.ok ? "" : "alarm";
+  try {
+    const response = await fetch("api/explain", { method: "POST", body, signal: AbortSignal.timeout(ANSWER_PATIENCE) });
+    const lines = (await response.text()).split(/(?<=\n)/);
+    answer.replaceChildren(...lines.map((line) => (response.ok && !line.startsWith("Warning") ? element("span", "row", line) : line)));
+    answer.className = response.ok ? "" : "alarm";
+  } catch {
+    answer.textContent = `lodesman did not answer at ${clock(Date.now())}`;
+    answer.className = "alarm";
+  }
   answer.hidden = false;
 }
 
+/**
+ * Has a menu keep its choice over a reload.
+ * @param {string} id
+ * @param {(value: string) => void} apply
+ */
+function remember(id, apply) {
+  const menu = /** @type {HTMLSelectElement} */ (document.getElementById(id));
+  menu.onchange = () => apply(menu.value);
+  try {
+    const stored = localStorage.getItem(id);
+    if (stored !== null && [...menu.options].some((option) => option.value === stored)) menu.value = stored;
+    menu.addEventListener("change", () => localStorage.setItem(id, menu.value));
+  } catch {
+    // The browser forbids storage, so a choice lasts only until the next reload.
+  }
+  apply(menu.value);
+}
+
 find("#question").onsubmit = explain;
-find("#range").onchange = window.onresize = draw;
-find("#theme").onchange = () => (document.documentElement.style.colorScheme = find("#theme").value);
+window.onresize = draw;
+remember("range", draw);
+remember("theme", (scheme) => (document.documentElement.style.colorScheme = scheme));
 refresh();

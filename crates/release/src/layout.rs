@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use lodesman_objects::{Change, Ingress, Name, Object, PathType};
+use lodesman_objects::{Change, Diagnostic, Ingress, Name, Object, PathType};
 use lodesman_routing::{Odds, Options, Route, Router, route_name};
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
@@ -20,6 +20,16 @@ pub(crate) fn routes<'i>(
     backends: &[Object],
     prefix: &str,
 ) -> Vec<Arc<Route>> {
+    compile(ingresses, backends, prefix).0
+}
+
+/// The same routes, and what is wrong with them. No Secret or ConfigMap is at hand, so a diagnostic
+/// that misses one means nothing.
+pub(crate) fn compile<'i>(
+    ingresses: impl IntoIterator<Item = &'i Ingress>,
+    backends: &[Object],
+    prefix: &str,
+) -> (Vec<Arc<Route>>, Vec<Diagnostic>) {
     let mut by_class = BTreeMap::<_, Vec<_>>::new();
     for ingress in ingresses {
         let class = ingress.class_name.as_deref().or(ingress.annotation(CLASS_ANNOTATION));
@@ -35,16 +45,18 @@ pub(crate) fn routes<'i>(
             .or_default()
             .push(Object::Ingress(Arc::new(classless)));
     }
-    let mut routes = Vec::new();
+    let (mut routes, mut diagnostics) = (Vec::new(), Vec::new());
     for ingresses in by_class.into_values() {
         let options =
             Options { from_files: true, annotations_prefix: prefix.into(), ..Options::default() };
         let mut router = Router::new(options);
-        router.apply(backends.iter().cloned().chain(ingresses).map(Change::Put));
+        diagnostics
+            .extend(router.apply(backends.iter().cloned().chain(ingresses).map(Change::Put)));
         routes.extend(router.table().routes().filter(|route| route.ingress.is_some()).cloned());
     }
     routes.sort_by_cached_key(|route| (route.ingress.clone(), route.name()));
-    routes
+    diagnostics.sort();
+    (routes, diagnostics)
 }
 
 /// Those with more than one Service.

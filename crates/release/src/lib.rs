@@ -17,7 +17,7 @@ mod status;
 mod verdict;
 
 pub use operate::Operator;
-pub use page::{Explainer, serve_page};
+pub use page::{Inspector, serve_page};
 pub use percent::Percent;
 pub use plan::{Edit, Order, Plan, Planner};
 pub use replica::{REPLICA_TIMEOUT, ask_replica, read_figures};

@@ -1,56 +1,59 @@
 //! Serves the read-only page.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    convert::Infallible,
-    net::SocketAddr,
-    sync::Arc,
-    time::Duration,
-};
+mod history;
+
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header, uri::Authority};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use lodesman_objects::{Kind, Report};
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde_json::json;
-use tokio::{net::TcpListener, time::sleep};
+use tokio::{
+    net::TcpListener,
+    time::{sleep, timeout},
+};
 
-use crate::{Measured, Monitor, Site, Status, record::Mark};
+use self::history::History;
+use crate::{Monitor, REPLICA_TIMEOUT, Site, Status};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(3);
-const HISTORY_MILLISECONDS: i64 = 30 * 60 * 1000;
+/// A look that takes longer makes the page out of date. One silent replica does not.
+const SLOW_LOOK: Duration = REPLICA_TIMEOUT.saturating_add(Duration::from_secs(2));
+/// After this much more, the look is given up for a new one, as its connection may be dead.
+const HUNG_LOOK: Duration = Duration::from_secs(25);
 const QUESTION_LIMIT: usize = 32 << 10;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
                       img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-/// Takes a request's line, `[METHOD] URL`, and its header lines. It may block.
-pub type Explainer = Box<dyn Fn(&str) -> Result<String, String> + Send + Sync>;
+/// Knows the routes as a proxy has them, with their Secrets and settings.
+pub trait Inspector: Send + Sync + 'static {
+    /// Takes a request's line, `[METHOD] URL`, and its header lines. It may block.
+    fn explain(&self, question: &str) -> Result<String, String>;
+
+    /// What `check` says, of any object. It must not block.
+    fn diagnostics(&self) -> Result<Vec<Report>, String>;
+}
 
 struct Page {
     address: SocketAddr,
     title: String,
-    explainer: Explainer,
+    inspector: Box<dyn Inspector>,
     seen: Mutex<Seen>,
 }
 
 #[derive(Default)]
 struct Seen {
-    status: Option<Status>,
+    history: History,
+    /// The diagnostics that belong to no release. A fault may be just why one is not shown.
+    other_diagnostics: Vec<Report>,
     /// Why the status is out of date.
     failure: Option<String>,
-    points: VecDeque<Point>,
-}
-
-#[derive(Serialize)]
-struct Point {
-    milliseconds: i64,
-    /// By Ingress, first route and Service, with spaces between.
-    versions: BTreeMap<String, Measured>,
 }
 
 /// `title` says what the page shows. It ends only if the listener has no address.
@@ -58,22 +61,14 @@ pub async fn serve_page(
     listener: TcpListener,
     site: &impl Site,
     title: String,
-    explainer: Explainer,
+    inspector: impl Inspector,
 ) -> std::io::Result<Infallible> {
     let page = Arc::new(Page {
         address: listener.local_addr()?,
         title,
-        explainer,
+        inspector: Box::new(inspector),
         seen: Mutex::default(),
     });
-    let watching = async {
-        let mut monitor = Monitor::new(site, WINDOW);
-        loop {
-            let status = monitor.look(None).await;
-            page.seen.lock().enter(status);
-            sleep(PAUSE).await;
-        }
-    };
     let accepting = async {
         loop {
             let Ok((socket, _)) = listener.accept().await else {
@@ -90,12 +85,45 @@ pub async fn serve_page(
         }
     };
     tokio::select! {
-        never = watching => never,
+        never = page.watch(site) => never,
         never = accepting => never,
     }
 }
 
 impl Page {
+    async fn watch(&self, site: &impl Site) -> std::io::Result<Infallible> {
+        let mut monitor = Monitor::new(site, WINDOW);
+        loop {
+            let mut look = std::pin::pin!(monitor.look(None));
+            let mut outcome = timeout(SLOW_LOOK, &mut look).await;
+            if outcome.is_err() {
+                self.seen.lock().failure = Some("the cluster does not answer".into());
+                outcome = timeout(HUNG_LOOK, look).await;
+            }
+            match outcome {
+                Ok(Ok(status)) => self.enter(status),
+                Ok(Err(failure)) => self.seen.lock().failure = Some(failure),
+                Err(_) => {}
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    fn enter(&self, mut status: Status) {
+        let other_diagnostics = match self.inspector.diagnostics() {
+            Ok(reports) => hand_out(reports, &mut status),
+            Err(cause) => {
+                status.warnings.push(format!(
+                    "only the diagnostics of the release annotations are shown: {cause}"
+                ));
+                Vec::new()
+            }
+        };
+        let mut seen = self.seen.lock();
+        seen.history.enter(status);
+        (seen.other_diagnostics, seen.failure) = (other_diagnostics, None);
+    }
+
     async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
@@ -117,6 +145,7 @@ impl Page {
                 (_, "/page.css") => asset("text/css", include_str!("../page/page.css")),
                 (_, "/page.js") => asset("text/javascript", include_str!("../page/page.js")),
                 (_, "/chart.js") => asset("text/javascript", include_str!("../page/chart.js")),
+                (_, "/dom.js") => asset("text/javascript", include_str!("../page/dom.js")),
                 (_, "/api/status") => {
                     (StatusCode::OK, "application/json", self.news(request.uri().query()).into())
                 }
@@ -155,10 +184,16 @@ impl Page {
     /// The status, and the points after `since`.
     fn news(&self, query: Option<&str>) -> String {
         let since = query.and_then(|query| query.strip_prefix("since=")?.parse().ok()).unwrap_or(0);
-        let Seen { status, failure, points } = &*self.seen.lock();
-        let points: Vec<_> = points.iter().filter(|point| point.milliseconds > since).collect();
-        json!({ "title": self.title, "status": status, "failure": failure, "points": points })
-            .to_string()
+        let Seen { history, other_diagnostics, failure } = &*self.seen.lock();
+        let points: Vec<_> = history.points.iter().filter(|it| it.milliseconds > since).collect();
+        json!({
+            "title": self.title,
+            "status": history.status,
+            "otherDiagnostics": other_diagnostics,
+            "failure": failure,
+            "points": points,
+        })
+        .to_string()
     }
 
     async fn explain(self: Arc<Self>, body: Incoming) -> Result<String, String> {
@@ -167,46 +202,22 @@ impl Page {
             .await
             .map_err(|error| error.to_string())?;
         let question = String::from_utf8_lossy(&question.to_bytes()).into_owned();
-        tokio::task::spawn_blocking(move || (self.explainer)(&question))
+        tokio::task::spawn_blocking(move || self.inspector.explain(&question))
             .await
             .map_err(|error| error.to_string())?
     }
 }
 
-impl Seen {
-    fn enter(&mut self, status: Result<Status, String>) {
-        let mut status = match status {
-            Ok(status) => status,
-            Err(failure) => return self.failure = Some(failure),
-        };
-        let mut point =
-            Point { milliseconds: status.time.as_millisecond(), versions: BTreeMap::new() };
-        for release in status
-            .releases
-            .iter()
-            .filter(|_| status.window_seconds > 0.0 && !status.replicas.is_empty())
-        {
-            point.versions.extend(release.versions.iter().map(|version| {
-                let measured =
-                    if release.is_idle { Measured::default() } else { version.measured.clone() };
-                (format!("{} {} {}", release.ingress, release.routes[0], version.service), measured)
-            }));
-        }
-        // The record keeps only the last few, and an edit by hand may drop it.
-        for earlier in self.status.iter().flat_map(|status| &status.releases) {
-            for release in status.releases.iter_mut().filter(|each| each.ingress == earlier.ingress)
-            {
-                let is_lost = |mark: &&Mark| {
-                    point.milliseconds - mark.at.as_millisecond() < HISTORY_MILLISECONDS
-                        && !release.marks.contains(mark)
-                };
-                let lost: Vec<_> = earlier.marks.iter().filter(is_lost).cloned().collect();
-                release.marks.extend(lost);
-                release.marks.sort_by_key(|mark| mark.at);
-            }
-        }
-        self.points.retain(|each| point.milliseconds - each.milliseconds < HISTORY_MILLISECONDS);
-        self.points.push_back(point);
-        (self.status, self.failure) = (Some(status), None);
+/// Gives each release its reports. Returns those about files and the namespace's other Ingresses.
+fn hand_out(mut reports: Vec<Report>, status: &mut Status) -> Vec<Report> {
+    for release in &mut status.releases {
+        let own = reports.iter().filter(|report| release.is_subject_of(report));
+        release.diagnostics = own.cloned().collect();
     }
+    reports.retain(|report| {
+        let is_here = (report.object.as_ref())
+            .is_none_or(|it| it.kind == Kind::Ingress && it.key.namespace == status.namespace);
+        is_here && !status.releases.iter().any(|release| release.is_subject_of(report))
+    });
+    reports
 }

@@ -1,20 +1,36 @@
 //! Watches the releases of a namespace.
 
+mod stable;
+
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use lodesman_objects::Name;
-use lodesman_routing::{Route, figures::Tally};
+use lodesman_objects::{Diagnostic, FieldPath, Ingress, Kind, Name, Report, Severity};
+use lodesman_routing::{Route, Split, figures::Tally};
 use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::{
     Placement, Reading, Site, Survey, layout,
     meter::{Meter, Tallies, sum, totals},
-    plan::{State, unreadable},
-    record::{Mark, Record},
+    plan::unreadable,
+    record::{self, Mark, Record},
     replica,
 };
+
+/// How the mark of a rollback begins. The Services that it led to follow.
+const ROLLBACK: &str = "back to ";
+const SHARE_ANNOTATIONS: [&str; 2] = ["service-weight", "service-match"];
+const CANARY_ANNOTATIONS: [&str; 8] = [
+    "canary",
+    "canary-by-cookie",
+    "canary-by-header",
+    "canary-by-header-pattern",
+    "canary-by-header-value",
+    "canary-weight",
+    "canary-weight-total",
+    "affinity-canary-behavior",
+];
 
 pub struct Monitor<'a, S> {
     site: &'a S,
@@ -35,6 +51,8 @@ pub struct Status {
     pub window_seconds: f64,
     pub releases: Vec<ReleaseStatus>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub(crate) namespace: Name,
 }
 
 /// The routes of one Ingress that are split alike.
@@ -51,7 +69,21 @@ pub struct ReleaseStatus {
     pub versions: Vec<VersionStatus>,
     /// The Ingress's last changes by `lodesman release`.
     pub marks: Vec<Mark>,
+    /// The latest rollback to one of these versions.
+    pub rollback: Option<Mark>,
+    /// The weights or the rules are not those that `lodesman release` last wrote.
+    pub is_edited_by_hand: bool,
+    /// What `check` says of the release's annotations. The page puts all of the Ingress's here.
+    pub diagnostics: Vec<Report>,
     pub warnings: Vec<String>,
+    /// The Ingress and its canaries.
+    #[serde(skip)]
+    pub(crate) parts: Vec<Name>,
+    #[serde(skip)]
+    pub(crate) split: Split,
+    /// A weight or a rule is broken, so running replicas may not follow the configured shares.
+    #[serde(skip)]
+    pub(crate) is_broken: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -94,7 +126,9 @@ impl<'a, S: Site> Monitor<'a, S> {
         let (readings, warnings) = self.read().await;
         let ingresses = survey.ingresses.iter().map(|stored| &*stored.ingress);
         let mut alike: Vec<Vec<Arc<Route>>> = Vec::new();
-        for route in layout::routes(ingresses, &survey.backends, self.site.prefix()) {
+        let (routes, diagnostics) =
+            layout::compile(ingresses, &survey.backends, self.site.prefix());
+        for route in routes {
             let is_named = named.is_none_or(|named| is_part_of(&named.ingress, &route));
             match alike.iter_mut().find(|routes| is_alike(&routes[0], &route)) {
                 _ if route.versions().len() < 2 || !is_named => {}
@@ -110,9 +144,12 @@ impl<'a, S: Site> Monitor<'a, S> {
             window_seconds: self.span(),
             releases: alike
                 .iter()
-                .filter_map(|routes| self.describe(routes, &survey, &readings, &totals))
+                .filter_map(|routes| {
+                    self.describe(routes, &survey, &readings, &totals, &diagnostics)
+                })
                 .collect(),
             warnings,
+            namespace: survey.namespace.clone(),
         })
     }
 
@@ -152,6 +189,7 @@ impl<'a, S: Site> Monitor<'a, S> {
         survey: &Survey,
         readings: &[Reading],
         totals: &Tallies,
+        diagnostics: &[Diagnostic],
     ) -> Option<ReleaseStatus> {
         let (route, key) = (&routes[0], routes[0].ingress.as_ref()?);
         let ingress = &survey.ingress(&key.name).ok()?.ingress;
@@ -167,15 +205,13 @@ impl<'a, S: Site> Monitor<'a, S> {
         let is_idle = tally_in(&recent, None).sent() == 0;
         let (tallies, span) =
             if is_idle { (vec![totals], None) } else { (recent, Some(self.span())) };
-        let state = State::read(ingress, survey, self.site.prefix()).ok();
-        let stable = state.as_ref().and_then(|state| {
-            Some(state.stable(state.groups.iter().find(|group| group.route == names[0])?, &[]))
-        });
         let (split, all) = (route.split(), tally_in(&tallies, None));
-        let (mut versions, mut warnings) = (Vec::<VersionStatus>::new(), Vec::new());
-        warnings.extend(unreadable(ingress, self.site.prefix()).map(|(name, fault)| {
-            format!("`{name}` does not parse, so running replicas keep their last good shares, not those shown as configured: {fault}")
-        }));
+        let record = Record::of(ingress).unwrap_or_default();
+        let group = layout::groups(ingress).into_iter().find(|group| group.route == names[0]);
+        let stable =
+            group.as_ref().and_then(|it| stable::among(&it.members, &split, &record.releases));
+        let mut warnings = self.broken_shares(ingress, diagnostics);
+        let (mut versions, is_broken) = (Vec::<VersionStatus>::new(), !warnings.is_empty());
         for member in route.versions() {
             let service = &member.backend.service.name;
             if versions.iter().any(|earlier| earlier.service == *service) {
@@ -198,15 +234,75 @@ impl<'a, S: Site> Monitor<'a, S> {
         if !readings.is_empty() && replica::serving(readings, &key.name).is_empty() {
             warnings.push(replica::NONE_FOUND.into());
         }
-        Some(ReleaseStatus {
+        let parts = survey.ingresses.iter().map(|stored| &stored.ingress);
+        let parts = parts.filter(|each| routes.iter().any(|route| is_part_of(each, route)));
+        let mut release = ReleaseStatus {
             namespace: key.namespace.clone(),
             ingress: key.name.clone(),
-            is_read_only: !layout::groups(ingress).iter().any(|group| group.route == names[0]),
+            is_read_only: group.is_none(),
             is_idle,
+            rollback: record.marks.iter().rfind(|mark| is_rollback_among(mark, &versions)).cloned(),
+            is_edited_by_hand: self.is_edited_by_hand(ingress, &record),
             versions,
-            marks: Record::of(ingress).unwrap_or_default().marks,
+            marks: record.marks,
+            diagnostics: Vec::new(),
             warnings,
             routes: names,
+            parts: parts.map(|each| each.key.name.clone()).collect(),
+            split,
+            is_broken,
+        };
+        let reports = diagnostics.iter().filter(|each| self.is_about_a_release(&each.field));
+        let reports = reports.cloned().map(Report::from);
+        release.diagnostics = reports.filter(|report| release.is_subject_of(report)).collect();
+        Some(release)
+    }
+
+    /// A warning for each of the two annotations that running replicas do not follow.
+    fn broken_shares(&self, ingress: &Ingress, diagnostics: &[Diagnostic]) -> Vec<String> {
+        let warning = |name: &str| {
+            let field = self.field(name);
+            let is_error = |each: &Diagnostic| {
+                each.severity == Severity::Error
+                    && each.object.key == ingress.key
+                    && each.field == field
+            };
+            let fault = if unreadable(ingress, self.site.prefix()).any(|(each, _)| each == name) {
+                "does not parse"
+            } else {
+                diagnostics.iter().any(is_error).then_some("has a broken entry")?
+            };
+            Some(format!(
+                "`{name}` {fault}, so running replicas keep their last good shares, not those shown as configured"
+            ))
+        };
+        SHARE_ANNOTATIONS.into_iter().filter_map(warning).collect()
+    }
+
+    fn is_edited_by_hand(&self, ingress: &Ingress, record: &Record) -> bool {
+        let text = |name| ingress.annotation(&format!("{}/{name}", self.site.prefix()));
+        let [weights, rules] = SHARE_ANNOTATIONS.map(|name| text(name).unwrap_or_default());
+        !record.marks.is_empty() && record.seal != record::seal(weights, rules)
+    }
+
+    fn is_about_a_release(&self, field: &FieldPath) -> bool {
+        let mut names = SHARE_ANNOTATIONS.into_iter().chain(CANARY_ANNOTATIONS);
+        let own = ["lodesman/match-mode", "lodesman/sticky-by"].map(FieldPath::annotation);
+        own.contains(field) || names.any(|name| self.field(name) == *field)
+    }
+
+    fn field(&self, annotation: &str) -> FieldPath {
+        FieldPath::annotation(format!("{}/{annotation}", self.site.prefix()))
+    }
+}
+
+impl ReleaseStatus {
+    /// Whether the report is about the Ingress or one of its canaries.
+    pub(crate) fn is_subject_of(&self, report: &Report) -> bool {
+        report.object.as_ref().is_some_and(|object| {
+            object.kind == Kind::Ingress
+                && object.key.namespace == self.namespace
+                && self.parts.contains(&object.key.name)
         })
     }
 }
@@ -248,6 +344,12 @@ impl Measured {
     }
 }
 
+/// The marks are the whole Ingress's, and another of its paths may have a release of its own.
+fn is_rollback_among(mark: &Mark, versions: &[VersionStatus]) -> bool {
+    let is_version = |name: &str| versions.iter().any(|version| *version.service == *name);
+    mark.what.strip_prefix(ROLLBACK).is_some_and(|names| names.split([' ', ',']).any(is_version))
+}
+
 fn is_alike(one: &Route, other: &Route) -> bool {
     let services = |route: &Route| {
         route.versions().iter().map(|member| member.backend.service.clone()).collect::<Vec<_>>()
@@ -256,7 +358,7 @@ fn is_alike(one: &Route, other: &Route) -> bool {
 }
 
 /// Whether the route is the Ingress's own, or one that it is a canary of.
-fn is_part_of(ingress: &lodesman_objects::Ingress, route: &Route) -> bool {
+fn is_part_of(ingress: &Ingress, route: &Route) -> bool {
     let rules = ingress.rules.iter().filter(|rule| rule.host == route.host);
     let paths = rules.flat_map(|rule| &rule.paths).filter(|path| path.path == route.path);
     let mut services =

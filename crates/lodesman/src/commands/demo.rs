@@ -66,7 +66,7 @@ async fn finish(stage: &mut Stage) -> anyhow::Result<()> {
     }
     let (site, folder) = (stage.site(), stage.folder.clone());
     let (listener, page) = ui::listen(0).await?;
-    let explainer = ui::explainer(move || Ok(folder.routes().refresh()));
+    let routes = ui::Routes::new();
     let acting = async {
         let proxy = stage.address();
         tokio::select! {
@@ -76,13 +76,19 @@ async fn finish(stage: &mut Stage) -> anyhow::Result<()> {
         if io::stdout().is_terminal() { keep_serving(stage, page).await } else { Ok(()) }
     };
     tokio::select! {
-        failed = serve_page(listener, &site, "the demo".into(), explainer) => match failed? {},
+        // The routes come first, so that the page's first look finds them.
+        biased;
+        never = folder.follow(&routes) => match never {},
+        failed = serve_page(listener, &site, "the demo".into(), routes.clone()) => match failed? {},
         ended = acting => ended,
     }
 }
 
 async fn keep_serving(stage: &mut Stage, page: SocketAddr) -> anyhow::Result<()> {
-    if stage.annotate(release::SANDBOX).await? == Event::Stop {
+    // The record stays, as it would under `kubectl apply`: the page finds the rollback there.
+    let record = stage.site().record().await;
+    let lines: Vec<_> = release::SANDBOX.iter().copied().chain(record.as_deref()).collect();
+    if stage.annotate(&lines).await? == Event::Stop {
         return Ok(());
     }
     let url = format!("http://{}/", stage.address());
@@ -90,7 +96,7 @@ async fn keep_serving(stage: &mut Stage, page: SocketAddr) -> anyhow::Result<()>
     output::print(&format!(
         "
 {BOLD}Your turn{BOLD:#}
-The page is at {BOLD}http://{page}/{BOLD:#}, with a trickle of visitors to show.
+The page is at {BOLD}http://{page}/{BOLD:#}, with the rollback and a trickle of visitors to show.
 The proxy is still up. Staff get v2, and so do 20% of the rest.
 In another terminal:
 

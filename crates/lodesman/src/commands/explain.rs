@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use clap::Subcommand;
 pub use pod::rejection_to_json;
 pub use pod_text::describe;
-pub use request::Question;
+pub use request::{Question, last_good_notice};
 
 #[derive(Subcommand)]
 pub enum Explain {

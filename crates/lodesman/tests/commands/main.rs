@@ -162,6 +162,8 @@ fn bad_usage_is_exit_2() {
         "check -f - --configmap settings",
         "explain request ftp://a/ -f -",
         "explain request http:///a -f -",
+        "explain request http:/a/ -f -",
+        "explain request a:80a -f -",
         "explain request http://a/ -H cookie -f -",
         "explain pod a/b/c -f -",
         "explain pod -f -",

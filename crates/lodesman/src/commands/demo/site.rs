@@ -1,28 +1,50 @@
 //! The demo's folder as the place of a release.
 
-use std::{fs, io, net::SocketAddr, path::PathBuf};
+use std::{
+    cell::RefCell, collections::BTreeMap, convert::Infallible, fs, io, net::SocketAddr,
+    path::PathBuf, time::Duration,
+};
 
-use lodesman_objects::{Change, Files, Key, Kind, Object, ReadOptions};
+use lodesman_objects::{Change, Files, Key, Kind, Object, ObjectRef, ReadOptions};
 use lodesman_release::{Plan, Reading, Site, Stored, Survey, WriteError, ask_replica};
 use lodesman_routing::Options;
 
-use crate::routes::FileRoutes;
+use crate::{
+    commands::release::ui::{Compiled, Routes},
+    routes::FileRoutes,
+};
 
 const NAMESPACE: &str = "default";
+const RECORD: &str = "lodesman/release";
+const READING_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);
 
 pub struct FolderSite {
-    pub folder: Folder,
-    pub healthz: SocketAddr,
-    pub prefix: String,
+    folder: Folder,
+    healthz: SocketAddr,
+    prefix: String,
+    /// Kept between surveys, so that a file which breaks keeps its last good content, as in the proxy.
+    files: RefCell<Files>,
+    objects: RefCell<BTreeMap<ObjectRef, Object>>,
 }
 
 impl Folder {
     pub fn routes(&self) -> FileRoutes {
         let configmap = Some(Key::new(NAMESPACE, "settings"));
         FileRoutes::new(self.files(), Options { configmap, ..Options::default() })
+    }
+
+    /// Keeps the page's routes in step with the files.
+    pub async fn follow(&self, routes: &Routes) -> Infallible {
+        let mut followed = self.routes();
+        loop {
+            // A refresh reports only what is new, so the whole list takes a first reading.
+            let (table, reports) = (followed.refresh().table, self.routes().refresh().reports);
+            routes.publish(Compiled { table, reports });
+            tokio::time::sleep(READING_PAUSE).await;
+        }
     }
 
     pub fn manifest(&self) -> PathBuf {
@@ -45,6 +67,19 @@ impl Folder {
     }
 }
 
+impl FolderSite {
+    pub fn new(folder: Folder, healthz: SocketAddr, prefix: String) -> Self {
+        let (files, objects) = (folder.files().into(), RefCell::default());
+        Self { folder, healthz, prefix, files, objects }
+    }
+
+    /// The Ingress's record of its releases, as a line for [`Folder::save`].
+    pub async fn record(&self) -> Option<String> {
+        let survey = self.survey(None).await.ok()?;
+        Some(line(RECORD, survey.ingresses.first()?.ingress.annotation(RECORD)?))
+    }
+}
+
 impl Site for FolderSite {
     fn prefix(&self) -> &str {
         &self.prefix
@@ -52,25 +87,27 @@ impl Site for FolderSite {
 
     async fn survey(&self, _: Option<&str>) -> Result<Survey, String> {
         let mut survey = Survey { namespace: NAMESPACE.into(), ..Survey::default() };
-        for change in self.folder.files().relist().changes {
+        let mut objects = self.objects.borrow_mut();
+        for change in self.files.borrow_mut().relist().changes {
             match change {
+                Change::Put(object) => objects.insert(object.reference(), object),
+                Change::Delete(object) => objects.remove(&object),
+            };
+        }
+        for object in objects.values().cloned() {
+            match object {
                 // Nothing else writes while the release runs, so no version is needed.
-                Change::Put(Object::Ingress(ingress)) => {
+                Object::Ingress(ingress) => {
                     survey.ingresses.push(Stored { ingress, version: String::new(), owner: None })
                 }
-                Change::Put(other) => survey.backends.push(other),
-                Change::Delete(_) => {}
+                other => survey.backends.push(other),
             }
         }
         Ok(survey)
     }
 
     async fn write(&self, _: &Stored, plan: &Plan) -> Result<Option<String>, WriteError> {
-        let lines = plan
-            .result
-            .annotations
-            .iter()
-            .map(|(name, value)| format!("{name}: {}", serde_json::json!(value)));
+        let lines = plan.result.annotations.iter().map(|(name, value)| line(name, value));
         self.folder
             .save(lines)
             .map(|()| None)
@@ -80,4 +117,9 @@ impl Site for FolderSite {
     async fn readings(&self) -> Result<Vec<Reading>, String> {
         Ok(vec![ask_replica(&self.healthz.to_string(), NAMESPACE).await])
     }
+}
+
+/// An annotation as a line of YAML.
+fn line(name: &str, value: &str) -> String {
+    format!("{name}: {}", serde_json::json!(value))
 }

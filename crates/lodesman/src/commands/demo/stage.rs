@@ -63,7 +63,7 @@ impl Stage {
     pub fn site(&self) -> FolderSite {
         let (healthz, prefix) =
             (self.server.proxy.addresses().healthz, Options::default().annotations_prefix);
-        FolderSite { folder: self.folder.clone(), healthz, prefix }
+        FolderSite::new(self.folder.clone(), healthz, prefix)
     }
 
     pub async fn until_stopped(&mut self) -> anyhow::Result<()> {

@@ -1,15 +1,19 @@
 //! `lodesman explain request`
 
-use std::{net::IpAddr, process::ExitCode, str::FromStr};
+mod url;
 
-use anyhow::{Context, bail};
+use std::{collections::BTreeSet, net::IpAddr, process::ExitCode, str::FromStr};
+
+use anyhow::Context;
 use clap::{Args, ValueHint};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header::HOST};
-use lodesman_objects::{Kind, ObjectRef, Severity};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header::HOST};
+use lodesman_objects::{Kind, ObjectRef, Report, Severity};
 use lodesman_routing::{Connection, Explanation, RequestHead, RouteTable, explain};
 
+use self::url::Url;
 use super::request_text;
 use crate::{
+    columns::some_of,
     output::{self, Format},
     routes::RoutingFlags,
 };
@@ -73,12 +77,47 @@ impl Request {
         output::show(refresh.reports.iter().filter(|report| {
             report.severity == Severity::Error || ingress.is_none() || report.object == ingress
         }));
+        if self.routing.source.paths.is_empty() {
+            last_good_notice(&explanation, &refresh.reports).inspect(|it| output::warning(it));
+        }
         match self.output {
             Format::Json => output::print_json(&explanation)?,
             Format::Text => output::print(&text)?,
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A proxy that saw an object before it broke keeps its last good values, and nobody else can know
+/// those for certain. This says so, if one of the reports may bear on the explanation.
+pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option<String> {
+    let ingress = explanation.route.as_ref().and_then(|route| route.ingress.as_ref());
+    let subject = |report: &Report| {
+        let (field, is_error) = (report.field.to_string(), report.severity == Severity::Error);
+        let Some(object) = &report.object else {
+            return report.file.as_ref().filter(|_| is_error).map(|file| file.to_string());
+        };
+        let bears = match (object.kind, ingress) {
+            // A bad value that ingress-nginx passes over is only a warning, and is replaced too.
+            (Kind::Ingress, Some(ingress)) if object.key == *ingress => {
+                is_error || report.severity == Severity::Warning && field.contains("annotations")
+            }
+            // It may be a canary of this route.
+            (Kind::Ingress, Some(ingress)) => {
+                is_error && object.key.namespace == ingress.namespace && field.contains("/canary")
+            }
+            _ => is_error,
+        };
+        bears.then(|| object.to_string())
+    };
+    let subjects: BTreeSet<_> = reports.iter().filter_map(subject).collect();
+    (!subjects.is_empty()).then(|| {
+        format!(
+            "`lodesman check` finds fault with {}. Where a value is broken, a running proxy serves \
+             the last good rules that it has seen, so it may answer otherwise",
+            some_of(subjects.iter(), 3)
+        )
+    })
 }
 
 impl Question {
@@ -114,39 +153,6 @@ impl FromStr for Question {
             headers,
             method: method.parse()?,
             from: [127, 0, 0, 1].into(),
-        })
-    }
-}
-
-/// A URL, split as a client would send it.
-#[derive(Clone)]
-struct Url {
-    secure: bool,
-    host: HeaderValue,
-    target: Uri,
-}
-
-impl FromStr for Url {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> anyhow::Result<Self> {
-        let scheme = text.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '?', '#']));
-        let (scheme, rest) = scheme.unwrap_or(("http", text));
-        let secure = match scheme.to_ascii_lowercase().as_str() {
-            "http" | "ws" => false,
-            "https" | "wss" => true,
-            _ => bail!("the scheme must be http or https"),
-        };
-        let (authority, target) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        let host = authority.rsplit('@').next().filter(|host| !host.is_empty());
-        let host = host.context("the URL needs a host, as in http://app.example.com/")?;
-        let slash = if target.starts_with('/') { "" } else { "/" };
-        let target = format!("{slash}{target}").parse();
-        Ok(Self {
-            secure,
-            host: host.parse().context("the host has control characters")?,
-            target: target
-                .context("percent-encode the spaces and special characters in the URL")?,
         })
     }
 }

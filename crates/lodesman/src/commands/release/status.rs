@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Error;
 use clap::Args;
-use lodesman_objects::printable;
+use lodesman_objects::{Report, Severity, printable};
 use lodesman_release::{Monitor, ReleaseStatus, VersionStatus};
 
 use super::{SiteFlags, parse_ingress, progress::time};
@@ -114,11 +114,39 @@ fn release(release: &ReleaseStatus, has_figures: bool) -> String {
             "  {DIM}No requests just now, so these are the figures since the replicas started.{DIM:#}\n"
         );
     }
-    if let Some(mark) = release.marks.last() {
+    text += &changes(release);
+    text.extend(release.diagnostics.iter().map(diagnostic));
+    text + &warnings(&release.warnings, "  ") + "\n"
+}
+
+/// The last rollback and the last change, each with its cause if it has one.
+fn changes(release: &ReleaseStatus) -> String {
+    let because = |cause: &Option<String>| {
+        cause.as_ref().map(|cause| format!("    {}\n", printable(cause))).unwrap_or_default()
+    };
+    let mut text = String::new();
+    if let Some(mark) = &release.rollback {
+        text += &format!("  {RED}Rolled {}{RED:#} at {:.0}\n", printable(&mark.what), mark.at);
+        text += &because(&mark.cause);
+    }
+    if let Some(mark) = release.marks.last().filter(|it| release.rollback.as_ref() != Some(it)) {
         text +=
             &format!("  {DIM}Last change: {}, at {:.0}{DIM:#}\n", printable(&mark.what), mark.at);
+        text += &because(&mark.cause);
     }
-    text + &warnings(&release.warnings, "  ") + "\n"
+    if release.is_edited_by_hand {
+        text += &format!("  {DIM}The weights or rules have been edited by hand since.{DIM:#}\n");
+    }
+    text
+}
+
+fn diagnostic(report: &Report) -> String {
+    match report.severity {
+        Severity::Error => format!("  {RED}error{RED:#}: {report}\n"),
+        Severity::Warning => format!("  {YELLOW}warning{YELLOW:#}: {report}\n"),
+        // Notes compare with ingress-nginx, which is a matter for `check`.
+        Severity::Note => String::new(),
+    }
 }
 
 fn row(version: &VersionStatus) -> Vec<Cell> {

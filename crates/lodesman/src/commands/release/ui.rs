@@ -1,29 +1,32 @@
 //! `lodesman release ui`
 
+mod routes;
+
 use std::{
     net::{Ipv4Addr, SocketAddr},
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::{Context, Error, ensure};
 use clap::Args;
-use lodesman_release::{Explainer, Site, serve_page};
-use tokio::net::TcpListener;
+use lodesman_release::{Site, serve_page};
+use tokio::{net::TcpListener, time::timeout};
+use tracing::Level;
 
+pub use self::routes::{Compiled, Routes};
 use super::ReplicaFlags;
-use crate::{
-    commands::explain::Question,
-    output,
-    routes::{Refresh, RoutingFlags},
-    server::Signals,
-};
+use crate::{output, routes::RoutingFlags, server::Signals};
+
+/// How long the page waits for the routes, so that it need not open with a warning that it has none.
+const FIRST_READ: Duration = Duration::from_secs(2);
 
 /// Serve a read-only page of the namespace's releases, on loopback
 #[derive(Args)]
 #[command(mut_arg("paths", |paths| paths.hide(true)))]
 #[command(mut_arg("namespace", |flag| flag.help("The namespace to show [default: the kubeconfig context's]")))]
 #[command(after_help = "Examples:\n  lodesman release ui -n shop --port 8000\n\n\
-                        The routing flags are for explaining requests: give those that the controller has.")]
+                        The routing flags are for diagnostics and for explaining requests: give those that the controller has.")]
 pub struct Ui {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
@@ -50,8 +53,17 @@ impl Ui {
         output::print(&format!(
             "The releases of {title} are at http://{address}/ until Ctrl-C.\n"
         ))?;
+        // A watch that fails later on says so only in the log.
+        output::start_logging(Level::WARN);
+        let routes = Routes::new();
+        let first_news = routes.first_news();
+        let serving = async {
+            timeout(FIRST_READ, first_news).await.ok();
+            serve_page(listener, &site, title, routes.clone()).await
+        };
         tokio::select! {
-            failed = serve_page(listener, &site, title, explainer(move || routing.read())) => match failed? {},
+            failed = serving => match failed? {},
+            never = routes.follow_cluster(&routing) => match never {},
             () = signals.next() => Ok(ExitCode::SUCCESS),
         }
     }
@@ -62,14 +74,4 @@ pub async fn listen(port: u16) -> anyhow::Result<(TcpListener, SocketAddr)> {
     let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
     let address = listener.local_addr()?;
     Ok((listener, address))
-}
-
-/// The objects are read afresh for each question.
-pub fn explainer(read: impl Fn() -> anyhow::Result<Refresh> + Send + Sync + 'static) -> Explainer {
-    let explain = move |text: &str| -> anyhow::Result<String> {
-        let question: Question = text.parse()?;
-        let (_, answer) = question.ask(&read()?.table)?;
-        Ok(anstream::adapter::strip_str(&answer).to_string())
-    };
-    Box::new(move |text| explain(text).map_err(|error| format!("{error:#}")))
 }

@@ -1,23 +1,25 @@
-//! `release ui`, in a real browser.
+//! `release ui`, in a real browser. With `SCREENSHOTS=FOLDER` the tests leave pictures there.
+
+mod changes;
+mod demo;
+mod viewing;
 
 use std::{env, fs, path::Path};
 
-use lodesman_testkit::cluster;
+use lodesman_testkit::cluster::{self, Cluster};
 use lodesman_testkit::{
-    Browser, Client, Port, Protocol, Request, eventually, eventually_equals, tools,
+    Browser, Client, Port, Process, Protocol, Request, eventually, eventually_equals, tools,
 };
 use serde_json::json;
 
 use super::{Stage, finish, orders::place, version};
-use crate::support::assert_mentions;
+use crate::support::{INGRESSES, assert_mentions};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
 
-/// With `SCREENSHOTS=FOLDER` it leaves a picture of each theme there.
 #[test]
 fn the_page_shows_a_release_and_explains_a_request() {
-    tools::CHROMIUM.path().and(tools::CHROMEDRIVER.path()).unwrap();
-    cluster::test(async |cluster| {
+    test(async |cluster| {
         let (stage, port) = (Stage::start(cluster).await, Port::reserve());
         let new = version("new", |count| (200, 2 + count % 3));
         stage
@@ -50,6 +52,7 @@ fn the_page_shows_a_release_and_explains_a_request() {
         the_keyboard_is_enough(&browser).await;
         assert_eq!(browser.evaluate("document.images.length").await, 0, "text became markup");
         both_themes_follow_the_system(&browser).await;
+        fits_a_phone(&browser, "release").await;
         assert_eq!(browser.complaints().await, json!([]));
         drop(ui);
         eventually("the page says that it is stale", async || {
@@ -96,9 +99,62 @@ async fn both_themes_follow_the_system(browser: &Browser) {
             browser.evaluate("getComputedStyle(document.body).backgroundColor").await,
             ground
         );
-        if let Some(folder) = env::var_os("SCREENSHOTS") {
-            fs::write(Path::new(&folder).join(format!("{scheme}.png")), browser.screenshot().await)
-                .unwrap();
+    }
+}
+
+/// Nothing on the page scrolls sideways or sticks out, on a phone, a tablet or a desktop.
+async fn fits_a_phone(browser: &Browser, picture: &str) {
+    let too_wide =
+        "[...document.querySelectorAll('html, body *:not(svg *, .bar *, input, textarea)')]
+        .filter((it) => it.scrollWidth > it.clientWidth + 1 && it.clientWidth > 0
+            || it.getBoundingClientRect().right > innerWidth)
+        .map((it) => it.cloneNode().outerHTML)";
+    for (width, height) in [(390, 2400), (860, 1400), (1280, 1100)] {
+        browser.resize(width, height).await;
+        assert_eq!(browser.evaluate("innerWidth").await, width);
+        assert_eq!(browser.evaluate(too_wide).await, json!([]), "at {width} px");
+        let Some(folder) = env::var_os("SCREENSHOTS") else { continue };
+        for scheme in ["light", "dark"] {
+            browser.prefer(scheme).await;
+            let path = Path::new(&folder).join(format!("{picture}-{width}-{scheme}.png"));
+            fs::write(path, browser.screenshot().await).unwrap();
         }
     }
+}
+
+fn test(body: impl AsyncFnOnce(&Cluster)) {
+    // The sandbox has no network, so nothing can be installed there.
+    tools::CHROMIUM.path().and(tools::CHROMEDRIVER.path()).unwrap();
+    cluster::test(async |cluster| body(cluster).await);
+}
+
+/// Starts `release ui`, and returns once a browser shows its release.
+async fn open(stage: &Stage<'_>) -> (Process, Port, Browser) {
+    let port = Port::reserve();
+    let mut ui = stage.spawn(&format!("ui --port {}", port.number()));
+    ui.listening_on(port.address()).await;
+    let browser = Browser::open(&format!("http://{}/", port.address())).await;
+    shows(&browser, "tbody", "100%").await;
+    (ui, port, browser)
+}
+
+async fn shows(browser: &Browser, selector: &str, expected: &str) {
+    eventually_equals(&format!("the text of {selector}"), expected, async || {
+        let text = browser.text(selector).await;
+        if text.contains(expected) { expected.to_owned() } else { text }
+    })
+    .await;
+}
+
+async fn explain(browser: &Browser, url: &str) -> String {
+    browser.evaluate("document.querySelector('#answer').replaceChildren()").await;
+    browser.fill("#url", &format!("{url}{}", Browser::ENTER)).await;
+    eventually("the answer", async || !browser.text("#answer").await.is_empty()).await;
+    browser.text("#answer").await
+}
+
+/// An edit by hand of the Ingress `app`.
+async fn annotate(stage: &Stage<'_>, name: &str, value: &str) {
+    let patch = json!({"metadata": {"annotations": {name: value}}});
+    stage.cluster.api.patch(&format!("{INGRESSES}/app"), &patch).await;
 }
