@@ -26,6 +26,7 @@ fn the_page_tells_what_happened_and_what_is_wrong() {
         fits_a_phone(&browser, "mistakes").await;
         a_mistyped_url_is_an_error(&browser).await;
         the_first_weights_are_marked_too(&stage, &browser).await;
+        a_canary_brings_its_diagnostics(&stage, &browser).await;
         a_later_page_says_what_it_cannot_know(&stage, &browser).await;
         a_page_that_may_not_read_secrets_shows_the_rest(&stage, &browser).await;
     });
@@ -169,6 +170,22 @@ async fn the_first_weights_are_marked_too(stage: &Stage<'_>, browser: &Browser) 
     let shop = Ingress::new("shop").host("shop.example.com").prefix("/", "old").prefix("/", "new");
     stage.cluster.api.apply(&shop.annotation("service-weight", "new: 15, old: 85")).await;
     shows(browser, "[aria-label=shop] .charts", "by hand: new 15%").await;
+
+    // This parses, and is broken all the same.
+    let shop = Ingress::new("shop").host("shop.example.com").prefix("/", "old").prefix("/", "new");
+    stage.cluster.api.apply(&shop.annotation("service-weight", "nwe: 0, old: 100")).await;
+    shows(browser, "[aria-label=shop] .error", "nwe").await;
+    shows(browser, "[aria-label=shop] .warnings", "keep their last good shares").await;
+}
+
+async fn a_canary_brings_its_diagnostics(stage: &Stage<'_>, browser: &Browser) {
+    let [primary, canary] = [("blog", "old"), ("blog-canary", "new")]
+        .map(|(name, service)| Ingress::new(name).host("blog.example.com").prefix("/", service));
+    stage.cluster.api.apply(&primary).await;
+    let canary = canary.annotation("canary", "true").annotation("canary-weight", "3O");
+    stage.cluster.api.apply(&canary).await;
+    shows(browser, "[aria-label=blog] .diagnostics", "Ingress blog-canary").await;
+    assert_mentions(&explain(browser, "blog.example.com").await, "serves the last good rules");
 }
 
 async fn a_page_that_may_not_read_secrets_shows_the_rest(stage: &Stage<'_>, browser: &Browser) {
