@@ -10,7 +10,7 @@ const HEIGHT = 170;
 const [LEFT, TOP, BOTTOM] = [52, 30, 20];
 /** A longer gap between points breaks the line. */
 const GAP_MILLISECONDS = 10_000;
-const LETTER_WIDTH = 6;
+const [LETTER_WIDTH, BOLD_LETTER_WIDTH] = [6, 7];
 
 /** @type {(time: number) => string} */
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hour12: false });
@@ -69,9 +69,10 @@ export class Chart {
     const rows = [[], []];
     const shown = marks.filter((mark) => mark.time >= from && mark.time <= to).reverse();
     for (const { time, label, isAlarming } of shown.sort((one, other) => Number(other.isAlarming) - Number(one.isAlarming))) {
-      const most = Math.floor(width / LETTER_WIDTH);
+      const letter = isAlarming ? BOLD_LETTER_WIDTH : LETTER_WIDTH;
+      const most = Math.floor(width / letter);
       const text = label.length > most ? `${label.slice(0, most - 1)}…` : label;
-      const length = text.length * LETTER_WIDTH;
+      const length = text.length * letter;
       const start = Math.max(0, Math.min(x(time) - length / 2, width - length));
       const row = rows.findIndex((taken) => taken.every((other) => start + length + 6 <= other.start || other.end + 6 <= start));
       const className = isAlarming ? "mark alarm" : "mark";
