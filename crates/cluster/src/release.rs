@@ -1,5 +1,6 @@
 //! A namespace of a cluster as the place of releases.
 
+mod pods;
 mod replicas;
 mod survey;
 
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams, PostParams};
-use lodesman_release::{Plan, Reading, Site, Stored, Survey, WriteError};
+use lodesman_release::{Plan, Reading, Site, Stored, Survey, WriteError, figures_path};
 use serde_json::json;
 
 pub use self::replicas::Replicas;
@@ -60,8 +61,8 @@ impl Site for ClusterSite {
             .map(|cause| format!("the change has no Event: {cause}")))
     }
 
-    async fn readings(&self) -> Result<Vec<Reading>, String> {
-        in_time(self.replicas.ask(&self.cluster, &self.namespace)).await?
+    async fn readings(&self, run: Option<(&str, &str)>) -> Result<Vec<Reading>, String> {
+        in_time(self.replicas.ask(&self.cluster, &figures_path(&self.namespace, run))).await?
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, header};
+use http::{HeaderValue, Response, StatusCode, Uri, header};
 use http_body_util::{Either, Full};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use crate::{
     listen::ACCEPT_PAUSE,
     server::Shared,
-    telemetry::{self, Scrape},
+    telemetry::{Scrape, tallies},
 };
 
 const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -29,7 +29,7 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         let shared = shared.clone();
         let service = service_fn(move |request| {
             let shared = shared.clone();
-            async move { Ok::<_, Infallible>(answer(request.uri().path(), shared).await) }
+            async move { Ok::<_, Infallible>(answer(request.uri(), shared).await) }
         });
         let mut builder = http1::Builder::new();
         tokio::spawn(
@@ -38,7 +38,8 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
-async fn answer(path: &str, shared: Arc<Shared>) -> Answer {
+async fn answer(uri: &Uri, shared: Arc<Shared>) -> Answer {
+    let path = uri.path();
     let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "not ready\n");
     match path {
         "/healthz" => text(StatusCode::OK, "ok\n"),
@@ -47,7 +48,10 @@ async fn answer(path: &str, shared: Arc<Shared>) -> Answer {
         "/metrics" => typed(TEXT, Either::Right(Scrape::start(shared).await)),
         _ => match path.strip_prefix(figures::PATH) {
             Some(_) if !shared.opened.is_cancelled() => not_ready(),
-            Some(namespace) => releases(namespace.to_owned(), shared).await,
+            Some(namespace) => {
+                shared.watchers.note_visit(namespace, uri.query().unwrap_or_default());
+                releases(namespace.to_owned(), shared).await
+            }
             None => text(
                 StatusCode::NOT_FOUND,
                 "try /healthz, /readyz, /metrics or /releases/NAMESPACE\n",
@@ -57,7 +61,7 @@ async fn answer(path: &str, shared: Arc<Shared>) -> Answer {
 }
 
 async fn releases(namespace: String, shared: Arc<Shared>) -> Answer {
-    let write = move || serde_json::to_vec(&telemetry::figures(&shared, &namespace));
+    let write = move || serde_json::to_vec(&tallies::figures(&shared, &namespace));
     match tokio::task::spawn_blocking(write).await {
         Ok(Ok(json)) => typed("application/json", Either::Left(json.into())),
         _ => text(StatusCode::INTERNAL_SERVER_ERROR, "the figures cannot be written\n"),

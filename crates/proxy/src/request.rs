@@ -29,7 +29,7 @@ use respond::{Hangup, ResponseBody, reply, respond};
 use crate::{
     client::Client,
     panics,
-    telemetry::Record,
+    telemetry::{Record, tallies},
     upstream::{self, Answer},
 };
 
@@ -74,7 +74,10 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
         #[cfg(test)]
         crate::fault_tests::trip(record, "serve");
         let forward = choose_version(record)?;
-        let mut answer = upstream::forward(record, &forward, body).await?;
+        tallies::begin(record);
+        let outcome = upstream::forward(record, &forward, body).await;
+        tallies::count_head(record, outcome.as_ref().ok().map(|answer| &answer.headers));
+        let mut answer = outcome?;
         let Some(target) = answer.internal_redirect.take() else {
             response_rules::filter(record, &mut answer.headers);
             return Ok(answer);

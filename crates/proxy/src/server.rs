@@ -12,16 +12,19 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use lodesman_routing::{AddressGuard, RouteTable};
+use lodesman_routing::{AddressGuard, RouteTable, figures::Canary};
 use parking_lot::Mutex;
-use tokio::{sync::mpsc, task::JoinHandle};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinHandle,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     admin,
     listen::{self, Listener, Port, Purpose},
     streams::StreamPorts,
-    telemetry::LogWriter,
+    telemetry::{LogWriter, Watchers},
     tls::Tls,
     worker::{self, WorkerHandle},
 };
@@ -85,6 +88,7 @@ pub(crate) struct Shared {
     pub disable_request_metrics: bool,
     /// The Lease that this replica stands for, and whether it holds it.
     pub leadership: Mutex<Option<(String, bool)>>,
+    pub watchers: Watchers,
     pub tls: Tls,
     pub stream_ports: StreamPorts,
     pub limits: crate::request::limit::Counters,
@@ -127,6 +131,7 @@ impl Proxy {
             identity: config.identity,
             disable_request_metrics: config.disable_request_metrics,
             leadership: Mutex::default(),
+            watchers: Watchers::default(),
             limits: Default::default(),
             tls: Tls::new()?,
             stream_ports: StreamPorts::new(config.bind_address),
@@ -138,6 +143,7 @@ impl Proxy {
             stopped: CancellationToken::new(),
             open: TaskTracker::new(),
         });
+        tokio::spawn(Watchers::keep_track(shared.clone()));
         let proxy = Self {
             addresses: Addresses { http, https, healthz },
             log_writer: LogWriter::start(shared.clone())?,
@@ -175,7 +181,7 @@ impl Proxy {
     pub fn serve(&self, table: Arc<RouteTable>) {
         if !Arc::ptr_eq(&self.shared.table.load(), &table) {
             self.shared.table.store(table);
-            self.shared.tables_served.fetch_add(1, Ordering::Relaxed);
+            self.shared.tables_served.fetch_add(1, Ordering::Release);
             let now = UNIX_EPOCH.elapsed().unwrap_or_default();
             self.shared.table_time.store(now.as_secs(), Ordering::Relaxed);
             self.shared.stream_ports.follow(&self.shared);
@@ -185,6 +191,11 @@ impl Proxy {
 
     pub fn set_leadership(&self, lease: &str, is_leading: bool) {
         *self.shared.leadership.lock() = Some((lease.into(), is_leading));
+    }
+
+    /// The runs under way that have stopped asking this replica for figures.
+    pub fn unwatched_runs(&self) -> watch::Receiver<Vec<Canary>> {
+        self.shared.watchers.unwatched.subscribe()
     }
 
     /// Fails `/readyz` for good, and goes on serving.

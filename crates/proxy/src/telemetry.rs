@@ -9,10 +9,11 @@ mod log_writer;
 mod record;
 mod scrape;
 mod series;
-mod tallies;
+pub(crate) mod tallies;
+mod watchers;
 
 pub(crate) use log_writer::{LogBuffer, LogWriter};
 pub(crate) use record::{Attempt, Record, may_complain};
 pub(crate) use scrape::Scrape;
 pub(crate) use series::SeriesSet;
-pub(crate) use tallies::figures;
+pub(crate) use watchers::Watchers;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use lodesman_routing::figures::{Figures, Subject, Tally};
+use lodesman_routing::figures::{Figures, Latencies, Subject, Tally};
 
 pub(crate) type Tallies = BTreeMap<Subject, Tally>;
 
@@ -39,12 +39,29 @@ impl Meter {
 
 /// Everything since the replicas started.
 pub(crate) fn totals<'f>(replicas: impl IntoIterator<Item = &'f Figures>) -> Tallies {
-    let distinct: BTreeMap<_, _> = replicas.into_iter().map(|each| (&each.process, each)).collect();
     let mut totals = Tallies::new();
-    for version in distinct.values().flat_map(|figures| &figures.versions) {
+    for version in distinct(replicas).flat_map(|figures| &figures.versions) {
         totals.entry(version.subject.clone()).or_default().add(&version.tally);
     }
     totals
+}
+
+/// How long the requests that have no answer yet have been waiting.
+pub(crate) fn waiting<'f>(
+    replicas: impl IntoIterator<Item = &'f Figures>,
+) -> BTreeMap<&'f Subject, Latencies> {
+    let mut waiting = BTreeMap::<_, Latencies>::new();
+    for version in distinct(replicas).flat_map(|figures| &figures.versions) {
+        waiting.entry(&version.subject).or_default().add(&version.waiting);
+    }
+    waiting
+}
+
+fn distinct<'f>(
+    replicas: impl IntoIterator<Item = &'f Figures>,
+) -> impl Iterator<Item = &'f Figures> {
+    let by_process = replicas.into_iter().map(|each| (&each.process, each));
+    by_process.collect::<BTreeMap<_, _>>().into_values()
 }
 
 pub(crate) fn sum<'t>(
@@ -68,8 +85,9 @@ mod tests {
 
     fn figures(process: &str, uptime_seconds: f64, requests: u64) -> Figures {
         let subject = Subject { ingress: "app".into(), route: "*/".into(), service: "new".into() };
-        let versions = vec![Version { subject, tally: Tally { requests, ..Tally::default() } }];
-        Figures { process: process.into(), uptime_seconds, ingresses: Vec::new(), versions }
+        let tally = Tally { requests, ..Tally::default() };
+        let versions = vec![Version { subject, tally, waiting: Latencies::default() }];
+        Figures { process: process.into(), uptime_seconds, versions, ..Figures::default() }
     }
 
     #[test]

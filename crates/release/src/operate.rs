@@ -1,11 +1,13 @@
 //! Carries out one order.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::{Order, Plan, Planner, Site, Survey, WriteError, replica};
+use crate::{
+    Order, Plan, Planner, Site, Survey, WriteError, plan::leftovers, record::Record, replica,
+};
 
 const CONFLICT_LIMIT: usize = 10;
 const PAUSE: Duration = Duration::from_millis(50);
@@ -18,9 +20,19 @@ pub struct Operator<'a, S> {
     pub patience: Duration,
 }
 
+/// The change is written, but not every replica was seen to follow it.
+#[derive(Clone, Debug)]
+pub struct Unconfirmed {
+    pub cause: String,
+    /// A replica answered, and does not follow the change.
+    pub is_known_to_lag: bool,
+}
+
 impl<S: Site> Operator<'_, S> {
     pub async fn rehearse(&self, order: &Order) -> Result<Plan, String> {
-        self.plan(&self.survey().await?, order)
+        let mut plan = self.plan(&self.survey().await?, order)?;
+        self.name_what_is_left_behind(&mut plan).await;
+        Ok(plan)
     }
 
     /// If the Ingress changes in between, the order is planned anew from what is there then.
@@ -31,6 +43,7 @@ impl<S: Site> Operator<'_, S> {
             match self.site.write(survey.ingress(self.ingress)?, &plan).await {
                 Ok(warning) => {
                     plan.warnings.extend(warning);
+                    self.name_what_is_left_behind(&mut plan).await;
                     return Ok(plan);
                 }
                 Err(WriteError::Conflict) => sleep(PAUSE).await,
@@ -41,30 +54,61 @@ impl<S: Site> Operator<'_, S> {
     }
 
     /// Waits until every replica follows the plan, and returns how many there are.
-    pub async fn confirm(&self, plan: &Plan) -> Result<usize, String> {
+    pub async fn confirm(&self, plan: &Plan) -> Result<usize, Unconfirmed> {
         let (started, mut pause) = (Instant::now(), PAUSE);
+        let mut revisions = BTreeSet::from([Some(plan.revision.clone())]);
         loop {
-            let confirmed = self.site.readings().await.and_then(|readings| {
-                let replicas = replica::serving(&readings, self.ingress);
-                // The Ingress may be too new for them, or of a class whose controller ignores weights.
-                if replicas.is_empty() && !readings.is_empty() {
-                    return Err(replica::NONE_FOUND.into());
-                }
-                replica::lagging(&replicas, self.ingress, &plan.revision)
-                    .map_or(Ok(replicas.len()), Err)
-            });
+            let unconfirmed = match self.count_followers(&revisions).await {
+                Ok(count) => return Ok(count),
+                Err(unconfirmed) => unconfirmed,
+            };
             let left = self.patience.saturating_sub(started.elapsed());
-            match confirmed {
-                Err(_) if !left.is_zero() => sleep(pause.min(left)).await,
-                Err(cause) => {
-                    return Err(format!(
-                        "the change is written, but after {:?} {cause}",
-                        self.patience
-                    ));
-                }
-                confirmed => return confirmed,
+            if left.is_zero() {
+                let (patience, cause) = (self.patience, unconfirmed.cause);
+                let cause = format!("the change is written, but after {patience:?} {cause}");
+                return Err(Unconfirmed { cause, ..unconfirmed });
             }
+            sleep(pause.min(left)).await;
             pause = (pause * 2).min(Duration::from_secs(1));
+            // Another release on the same Ingress may have written on top of this change.
+            if let Ok(survey) = self.survey().await
+                && let Ok(stored) = survey.ingress(self.ingress)
+                && let Some(later) = Record::revision_of(&stored.ingress)
+            {
+                revisions.insert(Some(later));
+            }
+        }
+    }
+
+    async fn count_followers(
+        &self,
+        revisions: &BTreeSet<Option<String>>,
+    ) -> Result<usize, Unconfirmed> {
+        let unknown = |cause| Unconfirmed { cause, is_known_to_lag: false };
+        let readings = self.site.readings(None).await.map_err(unknown)?;
+        let replicas = replica::serving(&readings, self.ingress);
+        // The Ingress may be too new for them, or of a class whose controller ignores weights.
+        if replicas.is_empty() && !readings.is_empty() {
+            return Err(unknown(replica::NONE_FOUND.into()));
+        }
+        let follows = |revision: Option<&str>| revisions.contains(&revision.map(Into::into));
+        let Some(cause) = replica::lagging(&replicas, self.ingress, follows) else {
+            return Ok(replicas.len());
+        };
+        let answered: Vec<_> = replicas.into_iter().filter(|each| each.figures.is_ok()).collect();
+        let is_known_to_lag = replica::lagging(&answered, self.ingress, follows).is_some();
+        Err(Unconfirmed { cause, is_known_to_lag })
+    }
+
+    /// After a promotion, warns of each Ingress that still leads to a Service that was retired.
+    pub(crate) async fn name_what_is_left_behind(&self, plan: &mut Plan) {
+        if !plan.retired.is_empty() {
+            plan.warnings.extend(match self.site.survey(None).await {
+                Ok(all) => leftovers(&all, &plan.result, &plan.retired, self.site.prefix()),
+                Err(cause) => {
+                    vec![format!("other Ingresses may still lead to the old Service: {cause}")]
+                }
+            });
         }
     }
 
@@ -73,9 +117,18 @@ impl<S: Site> Operator<'_, S> {
     }
 
     pub(crate) fn plan(&self, survey: &Survey, order: &Order) -> Result<Plan, String> {
+        self.plan_for(survey, order, None)
+    }
+
+    pub(crate) fn plan_for(
+        &self,
+        survey: &Survey,
+        order: &Order,
+        cause: Option<&str>,
+    ) -> Result<Plan, String> {
         let Self { ingress, is_forced, .. } = *self;
         let (now, revision) = (Timestamp::now(), format!("{:016x}", rand::random::<u64>()));
-        Planner { survey, ingress, prefix: self.site.prefix(), is_forced, now, revision }
+        Planner { survey, ingress, prefix: self.site.prefix(), is_forced, now, revision, cause }
             .plan(order)
     }
 }

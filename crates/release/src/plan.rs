@@ -3,6 +3,7 @@
 mod aim;
 mod capacity;
 mod draft;
+mod leftovers;
 mod state;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -12,9 +13,10 @@ use lodesman_objects::{Ingress, Name};
 use serde::Serialize;
 
 use self::aim::Aims;
-pub(crate) use self::state::{State, unreadable};
+use self::state::unreadable;
+pub(crate) use self::{leftovers::leftovers, state::State};
 use crate::{
-    Percent, Survey, layout,
+    Percent, Survey, layout, pods,
     record::{self, Record, Step},
 };
 
@@ -23,6 +25,10 @@ pub enum Order {
     Shift(Vec<(Name, Percent)>),
     /// A shift that `release run` can resume from.
     Step(Name, Percent),
+    /// Records that a run has passed its last step. No traffic moves.
+    Pass(Name),
+    /// Records that a run has stopped without a rollback. No traffic moves.
+    Hold(Name),
     Promote(Name),
     /// To this Service, or else to the stable one.
     Rollback(Option<Name>),
@@ -38,6 +44,8 @@ pub struct Planner<'a> {
     pub is_forced: bool,
     pub now: Timestamp,
     pub revision: String,
+    /// Why the order is given, for the record and the Event.
+    pub cause: Option<&'a str>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -57,6 +65,9 @@ pub struct Plan {
     /// Why the order was given, for the Event.
     #[serde(skip)]
     pub cause: Option<String>,
+    /// The Services that a promotion takes the traffic from.
+    #[serde(skip)]
+    pub retired: Vec<Name>,
     #[serde(skip)]
     pub result: Arc<Ingress>,
 }
@@ -90,7 +101,7 @@ impl Planner<'_> {
         if matches!(order, Order::Rollback(Some(to)) if decides_all(stored, to)) {
             for (name, fault) in unreadable(stored, self.prefix) {
                 ingress = with(&ingress, &format!("{}/{name}", self.prefix), None);
-                warnings.push(format!("`{name}` does not parse, and is dropped: {fault}"));
+                warnings.push(format!("`{name}` has a mistake, and is dropped: {fault}"));
             }
         }
         (ingress, warnings)
@@ -98,8 +109,17 @@ impl Planner<'_> {
 
     fn plan_from(&self, state: &State, order: &Order, stored: &Ingress) -> Result<Plan, String> {
         let aims = Aims::of(order, state)?;
-        let draft = draft::find(state, &aims)?;
+        let mut draft = draft::find(state, &aims)?;
         let mut warnings = Vec::from_iter(state.damage.clone());
+        let retired = aims.retired(state);
+        let is_idle = retired.is_empty() && edits(stored, &draft.ingress).is_empty();
+        if let Order::Promote(service) = order {
+            warnings.extend(draft::pin(&mut draft, state, &aims).err());
+            let rollout = pods::rollout(self.survey.pods_of(service).unwrap_or_default());
+            warnings.extend(
+                rollout.map(|state| format!("the rollout of {service} is not finished: {state}")),
+            );
+        }
         if !self.is_forced {
             warnings.extend(capacity::check(state, &aims, &draft.routes)?);
         }
@@ -108,7 +128,7 @@ impl Planner<'_> {
             notes.push("`lodesman/match-mode` is now `pin`, so that whoever matches a rule keeps that version".into());
         }
         let edits = edits(stored, &draft.ingress);
-        if edits.is_empty() && !matches!(order, Order::Step(..)) {
+        if is_idle && !matches!(order, Order::Step(..) | Order::Pass(_) | Order::Hold(_)) {
             notes.push("it was so already, and no traffic moves".into());
         }
         let text =
@@ -117,12 +137,12 @@ impl Planner<'_> {
         record.revision = self.revision.clone();
         record.seal = record::seal(text("service-weight"), text("service-match"));
         aims.enter_in(&mut record.releases);
-        record.run = match order {
-            Order::Step(service, share) => Some(Step { service: service.clone(), share: *share }),
-            _ => None,
-        };
-        record.mark(self.now, aims.mark.clone());
+        record.runs.retain(|step| !aims.holds(&step.service));
+        record.promoted.retain(|service, _| state.groups_of(service).is_ok());
+        self.enter_builds(order, &mut record);
+        record.mark(self.now, aims.mark.clone(), self.cause);
         Ok(Plan {
+            retired,
             summary: aims.summary,
             edits,
             removed_rules: draft.removed_rules,
@@ -131,12 +151,38 @@ impl Planner<'_> {
             revision: self.revision.clone(),
             reason: match order {
                 Order::Shift(_) | Order::Step(..) => "ReleaseShifted",
+                Order::Pass(_) => "ReleasePassed",
+                Order::Hold(_) => "ReleaseStopped",
                 Order::Promote(_) => "ReleasePromoted",
                 Order::Rollback(_) | Order::Withdraw(_) => "ReleaseRolledBack",
             },
-            cause: None,
+            cause: self.cause.map(Into::into),
             result: Arc::new(with(&draft.ingress, record::ANNOTATION, Some(Record::text(record)))),
         })
+    }
+
+    /// Notes which pods a step or a promotion was made with.
+    fn enter_builds(&self, order: &Order, record: &mut Record) {
+        let pods_of = |service: &Name| self.survey.pods_of(service).ok();
+        match order {
+            Order::Step(service, share) => record.runs.push(Step {
+                service: service.clone(),
+                share: *share,
+                builds: pods_of(service).map(pods::ready_builds),
+                has_passed: false,
+            }),
+            Order::Pass(service) => {
+                let own = record.runs.iter_mut().filter(|step| step.service == *service);
+                own.for_each(|step| step.has_passed = true);
+            }
+            Order::Promote(service) => {
+                match pods_of(service).map(pods::ready_builds).filter(|it| !it.is_empty()) {
+                    Some(builds) => record.promoted.insert(service.clone(), builds),
+                    None => record.promoted.remove(service),
+                };
+            }
+            _ => {}
+        }
     }
 }
 

@@ -1,15 +1,18 @@
 //! The annotation in which a release's state is kept. Users store it, so every later version of
 //! Lodesman must read it.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use lodesman_objects::{Ingress, Name};
 use serde::{Deserialize, Serialize};
 
-use crate::Percent;
+use crate::{Percent, pods::Builds};
 
 pub const ANNOTATION: &str = "lodesman/release";
 const VERSION: u32 = 1;
 const MARK_LIMIT: usize = 8;
+const CAUSE_LIMIT: usize = 600;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,9 +24,16 @@ pub(crate) struct Record {
     pub seal: String,
     /// The latest of each set of routes, newest last.
     pub releases: Vec<Release>,
-    /// The step that `release run` has reached.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub run: Option<Step>,
+    /// The step that each `release run` under way has reached.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Step>,
+    /// Records from before runs could go side by side have their only run here. It is moved to
+    /// `runs` on reading.
+    #[serde(skip_serializing)]
+    run: Option<Step>,
+    /// What each Service ran when it was last promoted.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub promoted: BTreeMap<Name, Builds>,
     pub marks: Vec<Mark>,
 }
 
@@ -44,9 +54,16 @@ pub enum Phase {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Step {
     pub service: Name,
     pub share: Percent,
+    /// What the Service's pods ran. Older records do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub builds: Option<Builds>,
+    /// It was the last step, and the run ended there as it was told to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_passed: bool,
 }
 
 /// One of the last changes.
@@ -77,15 +94,24 @@ impl Record {
         let text = ingress.annotation(ANNOTATION).filter(|text| !text.trim().is_empty());
         let Some(text) = text else { return Ok(Self::default()) };
         let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
-        match serde_json::from_str::<Versioned>(text).map_err(damaged)?.version {
-            ..=VERSION => serde_json::from_str(text).map_err(damaged),
-            newer => Err(Unreadable::Newer(newer)),
-        }
+        let mut record: Self =
+            match serde_json::from_str::<Versioned>(text).map_err(damaged)?.version {
+                ..=VERSION => serde_json::from_str(text).map_err(damaged)?,
+                newer => return Err(Unreadable::Newer(newer)),
+            };
+        record.runs.extend(record.run.take());
+        Ok(record)
     }
 
-    pub fn mark(&mut self, at: Timestamp, what: String) {
+    /// What a replica that serves this version of the Ingress reports.
+    pub fn revision_of(ingress: &Ingress) -> Option<String> {
+        Self::of(ingress).ok().map(|record| record.revision).filter(|it| !it.is_empty())
+    }
+
+    pub fn mark(&mut self, at: Timestamp, what: String, cause: Option<&str>) {
+        let cause = cause.map(|cause| cause[..cause.floor_char_boundary(CAUSE_LIMIT)].to_owned());
         let at = Timestamp::from_millisecond(at.as_millisecond()).unwrap_or(at);
-        self.marks.push(Mark { at, what, cause: None });
+        self.marks.push(Mark { at, what, cause });
         self.marks.drain(..self.marks.len().saturating_sub(MARK_LIMIT));
     }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
-use lodesman_routing::figures::{Figures, PATH, Served};
+use lodesman_routing::figures::{Canary, Figures, PATH, Served, WATCH_PARAMETER};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,13 +15,19 @@ use crate::Reading;
 pub const REPLICA_TIMEOUT: Duration = Duration::from_secs(3);
 const ANSWER_LIMIT: usize = 64 << 20;
 
-/// `address` is the healthz port's.
-pub async fn ask_replica(address: &str, namespace: &str) -> Reading {
+/// Where a replica gives the figures. `run` is the Ingress and the Service of a run that asks.
+pub fn figures_path(namespace: &str, run: Option<(&str, &str)>) -> String {
+    let query = run.map(|(ingress, service)| format!("?{WATCH_PARAMETER}{ingress}/{service}"));
+    format!("{PATH}{namespace}{}", query.unwrap_or_default())
+}
+
+/// `address` is the healthz port's, and `path` comes from [`figures_path`].
+pub async fn ask_replica(address: &str, path: &str) -> Reading {
     let asking = async {
         let socket = TokioIo::new(TcpStream::connect(address).await?);
         let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
         let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-        let request = Request::get(format!("{PATH}{namespace}")).header(header::HOST, address);
+        let request = Request::get(path).header(header::HOST, address);
         let (head, body) =
             sender.send_request(request.body(Empty::<Bytes>::new())?).await?.into_parts();
         if head.status != StatusCode::OK {
@@ -55,18 +61,33 @@ pub(crate) fn serving<'r>(readings: &'r [Reading], ingress: &str) -> Vec<&'r Rea
     readings.iter().filter(|each| !is_for_others(&each.installation)).collect()
 }
 
-/// Names each replica that is not known to have applied the revision, and says why.
-pub(crate) fn lagging(replicas: &[&Reading], ingress: &str, revision: &str) -> Option<String> {
+/// Names each replica that is not known to serve a revision that `is_current`, and says why.
+pub(crate) fn lagging(
+    replicas: &[&Reading],
+    ingress: &str,
+    is_current: impl Fn(Option<&str>) -> bool,
+) -> Option<String> {
     let faults = replicas.iter().filter_map(|reading| {
         let fault = match (&reading.figures, reading.served(ingress)) {
             (Err(cause), _) => format!("cannot be asked: {cause}"),
             (_, None) => "does not serve this Ingress".into(),
-            (_, Some(served)) if served.revision.as_deref() == Some(revision) => return None,
+            (_, Some(served)) if is_current(served.revision.as_deref()) => return None,
             _ => "has not applied the change".into(),
         };
         Some(format!("the replica {} {fault}", reading.replica))
     });
     faults.reduce(|all, next| format!("{all}; {next}"))
+}
+
+/// The Ingress's runs that no replica has heard from lately.
+pub(crate) fn unwatched<'r>(readings: &'r [Reading], ingress: &str) -> Vec<&'r Canary> {
+    let replicas = serving(readings, ingress).into_iter();
+    let lists: Vec<_> =
+        replicas.filter_map(|each| Some(&each.figures.as_ref().ok()?.unwatched)).collect();
+    let first = lists.first().copied().into_iter().flatten();
+    first
+        .filter(|run| *run.ingress == *ingress && lists.iter().all(|list| list.contains(run)))
+        .collect()
 }
 
 pub(crate) const NONE_FOUND: &str =
@@ -100,7 +121,7 @@ mod tests {
             reading("foreign", "theirs", Some(("other", "1"))),
         ];
         assert_eq!(
-            lagging(&serving(&readings, "app"), "app", "2").unwrap(),
+            lagging(&serving(&readings, "app"), "app", |it| it == Some("2")).unwrap(),
             "the replica late has not applied the change; the replica silent cannot be asked: refused"
         );
     }

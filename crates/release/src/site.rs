@@ -8,7 +8,7 @@ use std::{
 use lodesman_objects::{Ingress, Name, Object};
 use lodesman_routing::figures::Figures;
 
-use crate::Plan;
+use crate::{Plan, Pod, layout};
 
 /// One namespace and the proxies that serve it. Errors are whole sentences.
 pub trait Site {
@@ -25,8 +25,11 @@ pub trait Site {
         plan: &Plan,
     ) -> impl Future<Output = Result<Option<String>, WriteError>>;
 
-    /// Asks every replica.
-    fn readings(&self) -> impl Future<Output = Result<Vec<Reading>, String>>;
+    /// Asks every replica. A run gives its Ingress and Service, so that they know that it lives.
+    fn readings(
+        &self,
+        run: Option<(&str, &str)>,
+    ) -> impl Future<Output = Result<Vec<Reading>, String>>;
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +40,9 @@ pub struct Survey {
     pub backends: Vec<Object>,
     /// By Service.
     pub placements: BTreeMap<Name, Placement>,
+    /// By Service, for those that share a path. Only a survey of one Ingress reads them. A failure
+    /// is kept here, since it must not stand in the way of a rollback.
+    pub pods: BTreeMap<Name, Result<Vec<Pod>, String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +83,26 @@ pub struct Reading {
 }
 
 impl Survey {
+    /// The Services whose pods a survey of one Ingress reads.
+    pub fn versions(&self) -> BTreeSet<Name> {
+        let groups = self.ingresses.iter().flat_map(|stored| layout::groups(&stored.ingress));
+        groups.flat_map(|group| group.members).collect()
+    }
+
+    pub(crate) fn pods_of(&self, service: &str) -> Result<&[Pod], String> {
+        match self.pods.get(service) {
+            None => Ok(&[]),
+            Some(Ok(pods)) => Ok(pods),
+            Some(Err(cause)) => Err(format!("the pods of {service} cannot be listed: {cause}")),
+        }
+    }
+
+    pub(crate) fn has_endpoints(&self, ingress: &str, service: &str, prefix: &str) -> bool {
+        let ingress = self.ingress(ingress).ok().map(|stored| &*stored.ingress);
+        let routes = layout::routes(ingress, &self.backends, prefix);
+        routes.iter().any(|route| layout::ready_endpoints(route, service) > 0)
+    }
+
     pub(crate) fn ingress(&self, name: &str) -> Result<&Stored, String> {
         let found = self.ingresses.iter().find(|stored| *stored.ingress.key.name == *name);
         found.ok_or_else(|| {

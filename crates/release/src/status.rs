@@ -13,7 +13,6 @@ use tokio::time::Instant;
 use crate::{
     Placement, Reading, Site, Survey, layout,
     meter::{Meter, Tallies, sum, totals},
-    plan::unreadable,
     record::{self, Mark, Record},
     replica,
 };
@@ -154,7 +153,7 @@ impl<'a, S: Site> Monitor<'a, S> {
     }
 
     async fn read(&mut self) -> (Vec<Reading>, Vec<String>) {
-        let (readings, mut warnings) = match self.site.readings().await {
+        let (readings, mut warnings) = match self.site.readings(None).await {
             Ok(readings) if readings.is_empty() => {
                 (readings, vec!["no replica was found; name them with --replica".into()])
             }
@@ -234,6 +233,9 @@ impl<'a, S: Site> Monitor<'a, S> {
         if !readings.is_empty() && replica::serving(readings, &key.name).is_empty() {
             warnings.push(replica::NONE_FOUND.into());
         }
+        let unwatched = replica::unwatched(readings, &key.name).into_iter();
+        let unwatched = unwatched.filter(|run| versions.iter().any(|it| it.service == run.service));
+        warnings.extend(unwatched.map(|run| run.unwatched_warning()));
         let parts = survey.ingresses.iter().map(|stored| &stored.ingress);
         let parts = parts.filter(|each| routes.iter().any(|route| is_part_of(each, route)));
         let mut release = ReleaseStatus {
@@ -267,13 +269,8 @@ impl<'a, S: Site> Monitor<'a, S> {
                     && each.object.key == ingress.key
                     && each.field == field
             };
-            let fault = if unreadable(ingress, self.site.prefix()).any(|(each, _)| each == name) {
-                "does not parse"
-            } else {
-                diagnostics.iter().any(is_error).then_some("has a broken entry")?
-            };
-            Some(format!(
-                "`{name}` {fault}, so running replicas keep their last good shares, not those shown as configured"
+            diagnostics.iter().any(is_error).then(|| format!(
+                "`{name}` has a broken entry, so running replicas keep their last good shares, not those shown as configured"
             ))
         };
         SHARE_ANNOTATIONS.into_iter().filter_map(warning).collect()

@@ -1,159 +1,222 @@
-//! Judges a version by what its backends answered.
+//! Judges the new version by comparing what it answered with what the stable one answered.
+//!
+//! Everything here is a pure function of the counts. [`Trial`](crate::Trial) decides what follows
+//! from a finding, and when.
 
-use std::{fmt, time::Duration};
+mod evidence;
+mod finding;
+mod sequential;
 
-use lodesman_routing::figures::Tally;
+use std::time::Duration;
 
-/// A breach is clear when a version right at the limit would do as badly less than once in this
-/// many looks.
-const ODDS: f64 = 10_000.0;
+use lodesman_routing::figures::{Latencies, Tally};
+
+pub(crate) use self::evidence::Evidence;
+use self::{evidence::Rates, sequential::Rate};
+pub use self::{
+    evidence::{Pair, Sample},
+    finding::{Finding, Harm, HarmKind},
+};
+
+/// Harm is clear at these odds. A version right at a margin reaches them in one run of this many.
+const CLEAR_ODDS: f64 = 200.0;
+/// From these odds up, harm is the better explanation, and a promotion waits for more requests.
+const SUSPICIOUS_ODDS: f64 = 1.0;
 /// So that the first few requests of a cold pod decide nothing.
-const LEAST_EVIDENCE: u64 = 5;
+const LEAST_EVIDENCE: f64 = 5.0;
+
+/// By how much a rate of the new version may exceed the stable one's.
+const ERROR_MARGIN: f64 = 0.005;
+const CLIENT_ERROR_MARGIN: f64 = 0.05;
+const ABANDON_MARGIN: f64 = 0.01;
+/// A latency is worse when it is this many times the stable one's, and this much longer.
+const SLOW_FACTOR: u32 = 2;
+const SLOW_MARGIN: Duration = Duration::from_millis(100);
+/// Slowness must be clear twice, in separate requests, which more than pays for testing three.
+const QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
+/// The margin is in the threshold, but a sequential test needs a little room of its own.
+const QUANTILE_MARGIN: f64 = 0.001;
+
+/// The error rate that a version may have when the stable one has no figures at all.
+const UNCOMPARED_ERROR_RATE: f64 = 0.01;
+const MOST: f64 = 0.5;
 /// What a 99th percentile leaves above it.
 const TAIL: f64 = 0.01;
 
-#[derive(Clone, Copy, Debug)]
+/// What the user asks for, on top of the comparison.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
-    pub max_error_rate: f64,
+    pub max_error_rate: Option<f64>,
     pub max_p99: Option<Duration>,
-    pub min_requests: u64,
+    /// For each step.
+    pub min_requests: Option<u64>,
 }
 
-/// How long a step takes.
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    pub interval: Duration,
-    pub deadline: Duration,
+/// A harm that the figures show, and how sure that is.
+#[derive(Clone, Debug)]
+pub(crate) struct Charge {
+    pub harm: Harm,
+    odds: f64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Sound,
-    /// More figures may still turn it either way.
-    Unsure(Finding),
-    Breach(Finding),
+/// Looks at the evidence of one route, or of all together.
+pub(crate) struct Judge<'a> {
+    pub evidence: &'a Evidence,
+    pub place: &'a str,
+    /// How many routes are judged apart beside this one; `None` for the sum. With more routes, one
+    /// is more likely to look bad by chance, so each needs higher odds.
+    pub one_of: Option<usize>,
+    /// The new version's pods keep failing, so a try that a retry made good counts as an error.
+    pub counts_retries: bool,
+    /// The stable version has no pod, so the lack of its figures is no reason to expect better.
+    pub is_stable_down: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Finding {
-    Errors {
-        count: u64,
-        of: u64,
-        limit: f64,
-    },
-    Slow {
-        count: u64,
-        of: u64,
-        p99: Duration,
-        limit: Duration,
-    },
-    Abandoned {
-        count: u64,
-        of: u64,
-        usual: f64,
-    },
-    TooFew {
-        count: u64,
-        needed: u64,
-    },
-    /// Figures are missing, for this reason.
-    Blind(String),
-    NoEndpoints,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Next {
-    Wait,
-    Pass,
-    RollBack(Finding),
-}
-
-/// `others` is what the route's other versions did meanwhile.
-pub fn judge(limits: &Limits, new: &Tally, others: &Tally) -> Verdict {
-    let limit = limits.max_error_rate;
-    let errors = (
-        new.errors,
-        new.requests,
-        limit,
-        Finding::Errors { count: new.errors, of: new.requests, limit },
-    );
-    let slow = limits.max_p99.zip(new.latencies.quantile(1.0 - TAIL)).map(|(limit, p99)| {
-        let (count, of) = (new.latencies.count_above(limit), new.latencies.count());
-        (count, of, TAIL, Finding::Slow { count, of, p99, limit })
-    });
-    // A version that hangs answers nothing wrong. But some clients leave any version.
-    let (count, of, usual) =
-        (new.abandoned, new.sent(), others.abandoned as f64 / others.sent().max(1) as f64);
-    let abandoned =
-        (count, of, 2.0 * usual + limit.max(TAIL), Finding::Abandoned { count, of, usual });
-
-    let mut doubt = None;
-    for (count, of, limit, finding) in [Some(errors), slow, Some(abandoned)].into_iter().flatten() {
-        if count as f64 > limit * of as f64 {
-            if is_clear(count, of, limit) {
-                return Verdict::Breach(finding);
-            }
-            doubt.get_or_insert(finding);
-        }
+impl Charge {
+    pub fn is_clear(&self) -> bool {
+        self.harm.kind == HarmKind::OverErrorLimit(0.0)
+            || self.odds >= CLEAR_ODDS && self.harm.counts.new.0 as f64 >= LEAST_EVIDENCE
     }
-    let needed = limits.min_requests.max(1);
-    let too_few =
-        (new.requests < needed).then_some(Finding::TooFew { count: new.requests, needed });
-    too_few.or(doubt).map_or(Verdict::Sound, Verdict::Unsure)
-}
 
-/// Chernoff's bound on the chance of so many bad ones, at a true rate of `limit`.
-fn is_clear(count: u64, of: u64, limit: f64) -> bool {
-    let part = |count: u64, chance: f64| match count {
-        0 => 0.0,
-        _ => count as f64 * (count as f64 / (of as f64 * chance)).ln(),
-    };
-    let surprise = || part(count, limit) + part(of.saturating_sub(count), 1.0 - limit);
-    limit <= 0.0 || count >= LEAST_EVIDENCE && surprise() > ODDS.ln()
-}
-
-impl Pace {
-    /// `age` is the step's, and `watched` the time since every replica was found to follow it.
-    pub fn next(&self, verdict: &Verdict, age: Duration, watched: Duration) -> Next {
-        match verdict {
-            Verdict::Breach(finding) => Next::RollBack(finding.clone()),
-            Verdict::Sound if watched >= self.interval => Next::Pass,
-            Verdict::Unsure(finding) if age >= self.deadline => Next::RollBack(finding.clone()),
-            _ => Next::Wait,
-        }
+    pub fn is_suspicious(&self) -> bool {
+        self.odds >= SUSPICIOUS_ODDS
     }
 }
 
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let percent = |rate: f64| format!("{}%", (rate * 1e4).round() / 100.0);
-        let rate = |count: &u64, of: &u64| percent(*count as f64 / (*of).max(1) as f64);
-        match self {
-            Self::Errors { count, of, limit } => {
-                write!(
-                    f,
-                    "{count} of {of} requests failed ({}), and the limit on errors is {}",
-                    rate(count, of),
-                    percent(*limit)
-                )
-            }
-            Self::Slow { count, of, p99, limit } => {
-                write!(
-                    f,
-                    "p99 is {p99:.0?}, and the limit is {limit:?}: {count} of {of} requests took longer"
-                )
-            }
-            Self::Abandoned { count, of, usual } => write!(
-                f,
-                "{count} of {of} clients ({}) left before any answer, against {} on the other versions",
-                rate(count, of),
-                percent(*usual)
-            ),
-            Self::TooFew { count, needed } => {
-                write!(f, "too few requests: {count} of the {needed} needed")
-            }
-            Self::Blind(cause) => write!(f, "figures are missing: {cause}"),
-            Self::NoEndpoints => f.write_str("it has no ready endpoint"),
+impl Judge<'_> {
+    /// Every way in which the new version has so far done worse than the stable one by more than
+    /// the margin, clearly or not.
+    pub fn compare(&self) -> Vec<Charge> {
+        let abandoned = self.evidence.rates(|counts, waiting, _| {
+            Rate::new(counts.abandoned, counts.times.count().saturating_add(waiting.count()))
+        });
+        let abandoned = self.excess(HarmKind::Abandoned, &abandoned, ABANDON_MARGIN, None);
+        let slow = self.slowness();
+        [self.errors(), self.client_errors(), abandoned].into_iter().flatten().chain(slow).collect()
+    }
+
+    pub fn errors(&self) -> Option<Charge> {
+        let kind = if self.counts_retries { HarmKind::FailedTries } else { HarmKind::Errors };
+        // A single route may be one that has always failed.
+        let uncompared = if self.one_of.is_some() { MOST } else { UNCOMPARED_ERROR_RATE };
+        self.excess(kind, &self.error_rates(), ERROR_MARGIN, Some(uncompared))
+    }
+
+    /// The limits that the figures are over, in this step or over the whole run. A breach that
+    /// comes only with the load of a late step would be diluted by the earlier steps.
+    pub fn breaches(&self, limits: &Limits, waiting: &Pair<Latencies>) -> Vec<Charge> {
+        let errors = limits
+            .max_error_rate
+            .map(|limit| (HarmKind::OverErrorLimit(limit), self.error_rates(), limit));
+        let slow = limits.max_p99.map(|limit| {
+            let rates = self.evidence.rates(|counts, _, _| above(&counts.tally.latencies, limit));
+            let mut times = self.evidence.this_step().new.latencies;
+            times.add(&waiting.new);
+            let p99 = times.quantile(1.0 - TAIL).unwrap_or_default();
+            let rates = rates.and_now(waiting.map(|waiting| above(waiting, limit)));
+            (HarmKind::OverP99Limit { limit, p99 }, rates, TAIL)
+        });
+        let breaches = errors.into_iter().chain(slow).flat_map(|(kind, rates, limit)| {
+            [rates.this_step(), rates.pooled()].map(|rates| self.over(kind, &rates, limit))
+        });
+        breaches.flatten().collect()
+    }
+
+    pub fn mostly_failing(&self) -> Option<Charge> {
+        let rates = self.rates(|tally| tally.errors).pooled();
+        self.over(HarmKind::MostlyFailing, &rates, MOST)
+    }
+
+    /// Whether going back to the stable version because of `harm` would clearly do more harm.
+    pub fn is_stable_worse(&self, harm: &Harm) -> bool {
+        let is_clearly_above =
+            |stable: Rate, new: Rate| stable.odds_above_other(new, ERROR_MARGIN) >= CLEAR_ODDS;
+        let Pair { new, stable } = self.rates(|tally| tally.errors).pooled();
+        let fails_more = is_clearly_above(stable, new);
+        let counted = harm.counts.map(|&(count, of)| Rate::new(count, of));
+        match harm.is_absolute() {
+            true => fails_more || is_clearly_above(counted.stable, counted.new),
+            false => fails_more && stable.value() > MOST,
         }
     }
+
+    fn client_errors(&self) -> Option<Charge> {
+        let rates = self.rates(|tally| tally.client_errors);
+        // A request that the stable version fails altogether is no worse off with a 4xx.
+        let failures = self.rates(|tally| tally.client_errors.saturating_add(tally.errors));
+        let judge =
+            |rates| self.excess(HarmKind::ClientErrors, rates, CLIENT_ERROR_MARGIN, Some(MOST));
+        let (own, all) = (judge(&rates)?, judge(&failures)?);
+        Some(Charge { odds: own.odds.min(all.odds), ..own })
+    }
+
+    /// Tests, for each quantile, whether the new version's is above the threshold that the stable
+    /// one's sets. It is so if more of its requests are above that threshold than the stable
+    /// version has above its own quantile.
+    fn slowness(&self) -> Vec<Charge> {
+        let times = self.evidence.times();
+        if times.new.count_above(SLOW_MARGIN) == 0 {
+            return Vec::new();
+        }
+        // Failures are quick, and would make a broken stable version look fast.
+        let failures = self.rates(|tally| tally.client_errors.saturating_add(tally.errors));
+        let served = 1.0 - failures.pooled().stable.value();
+        let charges = QUANTILES.into_iter().filter_map(|quantile| {
+            let stable = times.stable.quantile(1.0 - served * (1.0 - quantile))?;
+            let threshold = (stable * SLOW_FACTOR).max(stable + SLOW_MARGIN);
+            let Pair { new, stable: usual } = self
+                .evidence
+                .rates(|counts, waiting, is_new| {
+                    let limit = if is_new { threshold } else { stable };
+                    let rate = above(&counts.times, limit).plus(above(waiting, limit));
+                    let of = if is_new { rate.of } else { (rate.of * served).max(rate.bad) };
+                    Rate { of, ..rate }
+                })
+                .matched();
+            // Many requests may take exactly as long as the quantile, and so not be above it.
+            let usual = Rate { bad: usual.bad.max(usual.of * (1.0 - quantile)), ..usual };
+            let odds = new.odds_above_other(usual, QUANTILE_MARGIN);
+            let kind = HarmKind::Slow { threshold, quantile, stable };
+            self.charge(kind, &times.map(|times| above(times, threshold)), odds)
+        });
+        charges.collect()
+    }
+
+    /// `uncompared` is the rate that is allowed when the stable version has no figures.
+    fn excess(
+        &self,
+        kind: HarmKind,
+        rates: &Rates,
+        margin: f64,
+        uncompared: Option<f64>,
+    ) -> Option<Charge> {
+        let Pair { new, stable } = rates.matched();
+        let odds = match stable.of > 0.0 {
+            true => new.odds_above_other(stable, margin),
+            false => new.odds_above(uncompared.filter(|_| !self.is_stable_down)?),
+        };
+        self.charge(kind, &rates.pooled(), odds)
+    }
+
+    fn over(&self, kind: HarmKind, rates: &Pair<Rate>, limit: f64) -> Option<Charge> {
+        self.charge(kind, rates, rates.new.odds_above(limit))
+    }
+
+    fn charge(&self, kind: HarmKind, shown: &Pair<Rate>, odds: f64) -> Option<Charge> {
+        let odds = odds / self.one_of.unwrap_or(1) as f64;
+        (odds > 0.0).then(|| Charge { harm: Harm::new(kind, self.place, shown), odds })
+    }
+
+    fn error_rates(&self) -> Rates {
+        let retried = |tally: &Tally| if self.counts_retries { tally.retried } else { 0 };
+        self.rates(|tally| tally.errors.saturating_add(retried(tally)))
+    }
+
+    fn rates(&self, bad: impl Fn(&Tally) -> u64) -> Rates {
+        self.evidence.rates(|counts, _, _| Rate::new(bad(&counts.tally), counts.tally.requests))
+    }
+}
+
+fn above(times: &Latencies, limit: Duration) -> Rate {
+    Rate::new(times.count_above(limit), times.count())
 }

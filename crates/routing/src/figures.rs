@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 
 /// On the healthz port; the namespace follows.
 pub const PATH: &str = "/releases/";
+/// A run asks with `?watch=INGRESS/SERVICE`, so that replicas know that it is still there.
+pub const WATCH_PARAMETER: &str = "watch=";
+/// Goes up when replicas begin to count something that a verdict cannot do without.
+pub const EDITION: u32 = 2;
 
 /// Each doubling of a time is cut into this many buckets, so a bucket's middle is within 3%.
 const STEPS: u64 = 16;
@@ -18,11 +22,25 @@ const BUCKETS: usize = 400;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Figures {
+    /// The replica's [`EDITION`].
+    #[serde(default)]
+    pub edition: u32,
     /// Differs after a restart.
     pub process: String,
     pub uptime_seconds: f64,
     pub ingresses: Vec<Served>,
     pub versions: Vec<Version>,
+    /// The runs under way that have stopped asking this replica for figures.
+    #[serde(default)]
+    pub unwatched: Vec<Canary>,
+}
+
+/// The new version in a `release run`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Canary {
+    pub namespace: Name,
+    pub ingress: Name,
+    pub service: Name,
 }
 
 /// An Ingress that is in force.
@@ -39,6 +57,9 @@ pub struct Version {
     pub subject: Subject,
     #[serde(flatten)]
     pub tally: Tally,
+    /// How long each request that has no answer yet has been waiting.
+    #[serde(default)]
+    pub waiting: Latencies,
 }
 
 /// One Service on one route.
@@ -49,15 +70,23 @@ pub struct Subject {
     pub service: Name,
 }
 
+/// A request is counted when its response begins, so that a stream counts while it is open.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Tally {
     /// Those that the Service answered, or failed.
     pub requests: u64,
-    /// Those with a 5xx, a failed try or a response that broke off.
+    /// Those that ended in a 5xx, a gRPC status that blames the server, no answer or half of one.
     pub errors: u64,
+    /// Those that ended in a 4xx, or in another gRPC status than OK.
+    pub client_errors: u64,
+    /// Those that did not end in an error only because a failed try was repeated.
+    pub retried: u64,
+    /// How often a pod failed a try, answered again, and then failed once more.
+    pub relapses: u64,
     /// Further requests, whose client left before any answer.
     pub abandoned: u64,
-    /// Times until the response's head, or the failure.
+    /// Times until the response's head, the failure, or the client's leaving.
     pub latencies: Latencies,
 }
 
@@ -65,12 +94,25 @@ pub struct Tally {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Latencies(Vec<u64>);
 
+impl Canary {
+    /// What to tell those who may think that the release is still being judged.
+    pub fn unwatched_warning(&self) -> String {
+        let Self { namespace, ingress, service } = self;
+        format!(
+            "nobody watches the release of {service}: its `release run` has stopped, and {service} keeps its share; \
+             resume with `lodesman release run {ingress} {service} -n {namespace}`, \
+             or undo with `lodesman release rollback {ingress} -n {namespace}`"
+        )
+    }
+}
+
 impl Tally {
-    /// All that were sent to the Service.
+    /// All that were sent to the Service and are no longer waiting.
     pub fn sent(&self) -> u64 {
         self.requests.saturating_add(self.abandoned)
     }
 
+    #[inline]
     pub fn add(&mut self, other: &Self) {
         self.combine(other, u64::saturating_add);
     }
@@ -81,54 +123,83 @@ impl Tally {
         growth
     }
 
-    fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
+    #[inline]
+    fn combine(&mut self, other: &Self, with: impl Fn(u64, u64) -> u64) {
         self.requests = with(self.requests, other.requests);
         self.errors = with(self.errors, other.errors);
+        self.client_errors = with(self.client_errors, other.client_errors);
+        self.retried = with(self.retried, other.retried);
+        self.relapses = with(self.relapses, other.relapses);
         self.abandoned = with(self.abandoned, other.abandoned);
-        let (own, others) = (&mut self.latencies.0, &other.latencies.0);
-        own.resize(own.len().max(others.len()).min(BUCKETS), 0);
-        own.iter_mut().zip(others).for_each(|(count, other)| *count = with(*count, *other));
+        self.latencies.combine(&other.latencies, with);
     }
 }
 
 impl Latencies {
+    #[inline]
     pub fn observe(&mut self, time: Duration) {
-        let units = u64::try_from(time.as_micros()).unwrap_or(u64::MAX) / UNIT_MICROSECONDS;
-        let doublings = (units / STEPS).checked_ilog2().unwrap_or(0);
-        let bucket = (u64::from(doublings) * STEPS + (units >> doublings)) as usize;
-        let bucket = bucket.min(BUCKETS - 1);
+        let bucket = bucket_of(time);
         if self.0.len() <= bucket {
             self.0.resize(bucket + 1, 0);
         }
         self.0[bucket] += 1;
     }
 
-    pub fn count(&self) -> u64 {
-        self.count_above(Duration::ZERO)
+    #[inline]
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
     }
 
+    /// Like [`add`](Self::add), without the times that are above `limit`.
+    #[inline]
+    pub fn add_up_to(&mut self, other: &Self, limit: Duration) {
+        let kept = &other.0[..other.0.len().min(bucket_of(limit) + 1)];
+        self.0.resize(self.0.len().max(kept.len()), 0);
+        self.0.iter_mut().zip(kept).for_each(|(count, more)| *count = count.saturating_add(*more));
+    }
+
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.0.iter().fold(0, |sum, count| sum.saturating_add(*count))
+    }
+
+    #[inline]
     pub fn count_above(&self, limit: Duration) -> u64 {
-        let above = self.buckets().filter(|(time, _)| *time > limit);
-        above.fold(0, |sum, (_, count)| sum.saturating_add(count))
+        let bucket = bucket_of(limit);
+        let above = self.0.iter().skip(bucket + usize::from(middle_of(bucket) <= limit));
+        above.fold(0, |sum, count| sum.saturating_add(*count))
     }
 
     /// `None` when nothing was observed.
+    #[inline]
     pub fn quantile(&self, fraction: f64) -> Option<Duration> {
         let mut left = ((self.count() as f64 * fraction).ceil() as u64).max(1);
-        self.buckets().find_map(|(time, count)| {
+        let bucket = self.0.iter().take(BUCKETS).position(|&count| {
             left = left.saturating_sub(count);
-            (left == 0).then_some(time)
-        })
+            left == 0
+        });
+        bucket.map(middle_of)
     }
 
-    /// The middle and the count of each.
-    fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
-        (0..BUCKETS as u64).zip(&self.0).map(|(bucket, &count)| {
-            let doublings = (bucket / STEPS).saturating_sub(1);
-            let halves = 2 * (bucket - doublings * STEPS) + 1;
-            (Duration::from_micros((halves << doublings) * UNIT_MICROSECONDS / 2), count)
-        })
+    #[inline]
+    fn combine(&mut self, other: &Self, with: impl Fn(u64, u64) -> u64) {
+        self.0.resize(self.0.len().max(other.0.len()).min(BUCKETS), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(count, other)| *count = with(*count, *other));
     }
+}
+
+#[inline]
+fn bucket_of(time: Duration) -> usize {
+    let units = u64::try_from(time.as_micros()).unwrap_or(u64::MAX) / UNIT_MICROSECONDS;
+    let doublings = (units / STEPS).checked_ilog2().unwrap_or(0);
+    ((u64::from(doublings) * STEPS + (units >> doublings)) as usize).min(BUCKETS - 1)
+}
+
+#[inline]
+fn middle_of(bucket: usize) -> Duration {
+    let doublings = (bucket as u64 / STEPS).saturating_sub(1);
+    let halves = 2 * (bucket as u64 - doublings * STEPS) + 1;
+    Duration::from_micros((halves << doublings) * UNIT_MICROSECONDS / 2)
 }
 
 #[cfg(test)]

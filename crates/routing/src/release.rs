@@ -12,6 +12,7 @@ mod group;
 mod guess;
 mod names;
 mod outage;
+mod record;
 mod remarks;
 pub(crate) mod split;
 mod sticky;

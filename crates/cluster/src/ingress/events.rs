@@ -12,7 +12,7 @@ use lodesman_objects::{Diagnostic, Key, Kind, Report, Severity};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{leader::Snapshot, live};
+use super::{leader::Snapshot, live::LiveWarning};
 use crate::{Cluster, client::status_of};
 
 /// The API server forgets an Event an hour after it was last written.
@@ -32,12 +32,12 @@ impl Events {
     }
 
     /// Writes the Events that are missing or due. One that is refused does not hold up the rest.
-    pub async fn post(&mut self, snapshot: &Snapshot) -> kube::Result<()> {
+    pub async fn post(&mut self, snapshot: &Snapshot, live: Vec<LiveWarning>) -> kube::Result<()> {
         let (earlier, mut outcome) = (std::mem::take(&mut self.posted), Ok(()));
         let mut is_reachable = true;
         // A live warning is about traffic that is failing now, so it goes first.
-        let live = live::warnings(snapshot).into_iter();
-        let live = live.map(|each| (each.ingress, ("Warning", each.reason), each.message));
+        let live =
+            live.into_iter().map(|each| (each.ingress, ("Warning", each.reason), each.message));
         let diagnostics =
             snapshot.diagnostics.iter().filter(|each| each.object.kind == Kind::Ingress);
         let wanted: Vec<_> = live.chain(diagnostics.map(contents)).collect();

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, future::join, stream};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams, PostParams};
 use lodesman_objects::{self as objects, Diagnostic, Key};
-use lodesman_routing::Outage;
+use lodesman_routing::{Outage, figures::Canary};
 use serde_json::json;
 use tokio::{
     sync::watch,
@@ -35,6 +35,8 @@ pub struct Leader {
     pub election: Election,
     /// `None` leaves the status of Ingresses alone.
     pub addresses: Option<AddressSource>,
+    /// The runs that have stopped asking this replica for figures.
+    pub unwatched: watch::Receiver<Vec<Canary>>,
 }
 
 #[derive(Default)]
@@ -61,7 +63,7 @@ impl Leader {
         let mut snapshots = controller.snapshots.subscribe();
         async move {
             let mut elector = Elector::new(&self.cluster, self.election.clone());
-            let logging = live::log_warnings(snapshots.clone());
+            let logging = live::log_warnings(snapshots.clone(), &self.unwatched);
             let campaign = async {
                 loop {
                     is_leading(false);
@@ -90,7 +92,8 @@ impl Leader {
         let mut complaints = Complaints::default();
         loop {
             let snapshot = snapshots.borrow_and_update().clone();
-            complaints.note("cannot write an Event", events.post(&snapshot).await.err());
+            let live = live::warnings(&snapshot, &self.unwatched.borrow());
+            complaints.note("cannot write an Event", events.post(&snapshot, live).await.err());
             wait_for_change(&mut snapshots).await;
         }
     }

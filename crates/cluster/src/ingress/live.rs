@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use lodesman_objects::Key;
+use lodesman_routing::figures::Canary;
 use tokio::sync::watch;
 
 use super::leader::{Snapshot, wait_for_change};
@@ -21,17 +22,25 @@ pub(super) struct LiveWarning {
     pub message: String,
 }
 
-/// All that hold now. Each source is a function that is chained in here.
-pub(super) fn warnings(snapshot: &Snapshot) -> Vec<LiveWarning> {
-    outages(snapshot).collect()
+/// All that hold now. `unwatched` are the runs that have stopped asking this replica for figures.
+pub(super) fn warnings(snapshot: &Snapshot, unwatched: &[Canary]) -> Vec<LiveWarning> {
+    let unwatched = unwatched.iter().map(|canary| LiveWarning {
+        ingress: Key::new(canary.namespace.clone(), canary.ingress.clone()),
+        reason: "ReleaseUnwatched",
+        message: canary.unwatched_warning(),
+    });
+    outages(snapshot).chain(unwatched).collect()
 }
 
 /// Never returns.
-pub(super) async fn log_warnings(mut snapshots: watch::Receiver<Arc<Snapshot>>) {
+pub(super) async fn log_warnings(
+    mut snapshots: watch::Receiver<Arc<Snapshot>>,
+    unwatched: &watch::Receiver<Vec<Canary>>,
+) {
     let mut logged = HashSet::default();
     loop {
         let snapshot = snapshots.borrow_and_update().clone();
-        let current = warnings(&snapshot);
+        let current = warnings(&snapshot, &unwatched.borrow());
         for warning in current.iter().filter(|warning| !logged.contains(*warning)) {
             tracing::warn!("Ingress {}: {}", warning.ingress, warning.message);
         }

@@ -4,8 +4,8 @@ use futures_util::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 use lodesman_release::{REPLICA_TIMEOUT, Reading, ask_replica, read_figures};
-use lodesman_routing::figures::PATH;
 
+use super::pods::is_ready;
 use crate::{Cluster, client::describe};
 
 const CHART_LABELS: &str = "app.kubernetes.io/name=lodesman,app.kubernetes.io/component=controller";
@@ -19,16 +19,10 @@ pub enum Replicas {
 }
 
 impl Replicas {
-    pub(super) async fn ask(
-        &self,
-        cluster: &Cluster,
-        namespace: &str,
-    ) -> Result<Vec<Reading>, String> {
+    pub(super) async fn ask(&self, cluster: &Cluster, path: &str) -> Result<Vec<Reading>, String> {
         let within = match self {
             Self::Named(addresses) => {
-                return Ok(
-                    join_all(addresses.iter().map(|each| ask_replica(each, namespace))).await
-                );
+                return Ok(join_all(addresses.iter().map(|each| ask_replica(each, path))).await);
             }
             Self::Labelled(within) => within.as_deref(),
         };
@@ -41,7 +35,7 @@ impl Replicas {
                 describe(&error)
             )
         })?;
-        let readings = join_all(pods.iter().map(|pod| ask_pod(cluster, pod, namespace))).await;
+        let readings = join_all(pods.iter().map(|pod| ask_pod(cluster, pod, path))).await;
         // One that is starting or leaving, and does not answer, takes no new connection either.
         let counted = readings
             .into_iter()
@@ -51,7 +45,7 @@ impl Replicas {
     }
 }
 
-async fn ask_pod(cluster: &Cluster, pod: &Pod, namespace: &str) -> Reading {
+async fn ask_pod(cluster: &Cluster, pod: &Pod, path: &str) -> Reading {
     let (home, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
     let mut ports = pod
         .spec
@@ -62,9 +56,8 @@ async fn ask_pod(cluster: &Cluster, pod: &Pod, namespace: &str) -> Reading {
         .find(|port| port.name.as_deref() == Some("healthz"))
         .map_or(DEFAULT_PORT, |port| port.container_port);
     let asking = async {
-        let request = http::Request::get(format!(
-            "/api/v1/namespaces/{home}/pods/{name}:{port}/proxy{PATH}{namespace}"
-        ));
+        let request =
+            http::Request::get(format!("/api/v1/namespaces/{home}/pods/{name}:{port}/proxy{path}"));
         let request = request.body(Vec::new()).map_err(|error| error.to_string())?;
         read_figures(
             cluster
@@ -83,10 +76,4 @@ async fn ask_pod(cluster: &Cluster, pod: &Pod, namespace: &str) -> Reading {
         figures: figures
             .unwrap_or_else(|_| Err(format!("it did not answer within {REPLICA_TIMEOUT:?}"))),
     }
-}
-
-fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none()
-        && conditions.any(|each| each.type_ == "Ready" && each.status == "True")
 }

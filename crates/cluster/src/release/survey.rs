@@ -15,6 +15,7 @@ use kube::{ResourceExt, api::ListParams};
 use lodesman_objects::{Object, SERVICE_LABEL, convert};
 use lodesman_release::{Stored, Survey};
 
+use super::pods::{self, why_pending};
 use crate::Cluster;
 
 pub(super) async fn take(
@@ -39,7 +40,7 @@ pub(super) async fn take(
         .filter_map(|path| Some(&*path.backend.as_ref()?.service))
         .collect();
     let (services, slices) = (cluster.api::<Service>(within), cluster.api::<EndpointSlice>(within));
-    let (services, slices, pending) = match name {
+    let (services, slices, pending): (Vec<Service>, _, _) = match name {
         _ if names.is_empty() => return Ok(survey),
         Some(_) => {
             let services = try_join_all(names.iter().map(|name| services.get_opt(name))).await?;
@@ -60,6 +61,9 @@ pub(super) async fn take(
             )
         }
     };
+    if name.is_some() {
+        survey.pods = pods::of_services(cluster, &services, &survey.versions()).await;
+    }
     services.into_iter().for_each(|service| add_service(&mut survey, service, &pending));
     slices.into_iter().for_each(|slice| add_slice(&mut survey, slice));
     Ok(survey)
@@ -115,20 +119,4 @@ fn add_slice(survey: &mut Survey, slice: EndpointSlice) {
         placement.zones.extend(endpoint.zone.clone());
     }
     survey.backends.extend(convert(slice, "").object);
-}
-
-/// The scheduler's reason, or once it is placed the kubelet's.
-fn why_pending(pod: &Pod) -> String {
-    let status = pod.status.clone().unwrap_or_default();
-    let mut conditions = status.conditions.into_iter().flatten();
-    let unscheduled =
-        conditions.find(|each| each.type_ == "PodScheduled" && each.status == "False");
-    let containers =
-        status.init_container_statuses.into_iter().chain(status.container_statuses).flatten();
-    let is_placed = pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
-    (unscheduled.and_then(|condition| condition.message.or(condition.reason)))
-        .or_else(|| containers.filter_map(|container| container.state?.waiting?.reason).next())
-        .unwrap_or_else(|| {
-            if is_placed { "it is starting" } else { "no scheduler has looked at it yet" }.into()
-        })
 }

@@ -2,6 +2,7 @@
 
 mod change;
 pub(super) mod progress;
+mod report;
 mod run;
 mod status;
 pub(super) mod ui;
@@ -21,7 +22,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   lodesman release status shop --watch
   lodesman release shift shop v2=10
-  lodesman release run shop v2 --steps 5,25,50,100 --interval 1m --max-error-rate 0.01
+  lodesman release run shop v2 --steps 5,25,50,100 --interval 1m
   lodesman release rollback shop
 
 A release is an Ingress that lists two or more Services under one path.";
@@ -72,7 +73,7 @@ struct WriteFlags {
     #[arg(long)]
     dry_run: bool,
 
-    /// Go on although a Service has few ready endpoints, or none
+    /// Go on although a Service has few ready endpoints or none, or its rollout is not finished
     #[arg(long)]
     force: bool,
 

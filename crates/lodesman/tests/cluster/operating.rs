@@ -4,6 +4,8 @@ mod flagger;
 mod orders;
 mod page;
 mod runs;
+mod safeguards;
+mod verdicts;
 
 use std::{
     collections::BTreeSet,

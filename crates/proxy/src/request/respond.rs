@@ -14,7 +14,7 @@ use lodesman_routing::Reply;
 use super::{filter::Filter, response_rules};
 use crate::{
     client::Tunnel,
-    telemetry::Record,
+    telemetry::{Record, tallies},
     upstream::{Answer, Download, Failure},
 };
 
@@ -166,6 +166,9 @@ impl Body for ResponseBody {
         match ready!(next) {
             Some(Ok(frame)) => {
                 record.sent_body += frame.data_ref().map_or(0, Bytes::len) as u64;
+                if let Some(trailers) = frame.trailers_ref() {
+                    tallies::note_trailers(record, trailers);
+                }
                 Poll::Ready(Some(Ok(frame)))
             }
             Some(Err(failure)) => {

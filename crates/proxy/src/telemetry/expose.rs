@@ -12,6 +12,7 @@ pub(super) fn expose(shared: &Shared, output: &mut dyn Write) -> prometheus::Res
     let mut page = Page { shared, output };
     page.requests()?;
     page.table()?;
+    page.runs()?;
     page.process()
 }
 

@@ -13,7 +13,7 @@ use lodesman_routing::{
 };
 use smallvec::SmallVec;
 
-use super::access_log;
+use super::{access_log, tallies::Tracked};
 use crate::request::{error_page::Covered, limit::Ticket};
 use crate::{client::Client, panics, upstream::Failure};
 
@@ -42,6 +42,8 @@ pub(crate) struct Record {
     pub sent_body: u64,
     /// The backend broke off in the middle of its response.
     pub was_cut_off: bool,
+    /// Set on a route that is split between versions.
+    pub(super) tracked: Option<Tracked>,
     /// `None` when the client brought its own.
     generated_id: Option<[u8; 32]>,
     pub extras: Option<Box<Extras>>,
@@ -105,6 +107,7 @@ impl Record {
             sent_head: 0,
             sent_body: 0,
             was_cut_off: false,
+            tracked: None,
             generated_id: (!has_id).then(|| client.worker.new_request_id()),
             extras: None,
         })

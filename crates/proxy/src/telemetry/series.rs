@@ -67,7 +67,7 @@ pub(super) struct Counts {
 impl SeriesSet {
     pub(super) fn count(&mut self, record: &Record, now: Instant) {
         self.requests += 1;
-        self.tallies.count(record);
+        self.tallies.count_end(record, now);
         if record.client.worker.shared.disable_request_metrics {
             return;
         }

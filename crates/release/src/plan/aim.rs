@@ -37,6 +37,14 @@ impl<'s> Aims<'s> {
         match order {
             Order::Shift(shares) => Self::shift(shares, state),
             Order::Step(service, share) => Self::shift(&[(service.clone(), *share)], state),
+            Order::Pass(service) => Ok(Self::unchanged(
+                format!("{service} passed its last step, and waits for a promotion"),
+                format!("{service} passed"),
+            )),
+            Order::Hold(service) => Ok(Self::unchanged(
+                format!("the run of {service} stopped, and the shares stay"),
+                format!("{service} stopped"),
+            )),
             Order::Promote(service) => Self::promote(service, state),
             Order::Rollback(service) => Self::rollback(service.as_ref(), state),
             Order::Withdraw(service) => {
@@ -51,6 +59,17 @@ impl<'s> Aims<'s> {
 
     pub fn holds(&self, service: &Name) -> bool {
         self.routes.iter().any(|aim| aim.group.members.contains(service))
+    }
+
+    /// The Services that had traffic before a promotion, and have none after it.
+    pub fn retired(&self, state: &State) -> Vec<Name> {
+        let retired = self.routes.iter().filter(|_| self.phase == Some(Phase::Promoted));
+        let retired = retired.flat_map(|aim| {
+            let idle = aim.shares.iter().filter(|(_, share)| **share == Percent::NONE);
+            let idle = idle.map(|(name, _)| *name);
+            idle.filter(|name| *name == aim.stable || state.share(aim.group, name) > 0.0)
+        });
+        retired.cloned().collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Replaces the releases of these routes.
@@ -74,6 +93,10 @@ impl<'s> Aims<'s> {
             from: from.into_iter().collect(),
             phase,
         });
+    }
+
+    fn unchanged(summary: String, mark: String) -> Self {
+        Self { routes: Vec::new(), is_final: false, summary, mark, notes: Vec::new(), phase: None }
     }
 
     fn shift(shares: &[(Name, Percent)], state: &'s State) -> Result<Self, String> {

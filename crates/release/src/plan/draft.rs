@@ -22,6 +22,15 @@ type Entries = Vec<(Name, String)>;
 
 /// Weights are shared by all routes of an Ingress, so the plain ones may not do.
 pub(super) fn find(state: &State, aims: &Aims) -> Result<Draft, String> {
+    if aims.routes.is_empty() {
+        let ingress = state.ingress.clone();
+        return Ok(Draft {
+            ingress,
+            routes: Vec::new(),
+            removed_rules: Vec::new(),
+            sets_pin: false,
+        });
+    }
     let plain = plain_weights(aims);
     let listed = weight_entries(state.weights)?;
     let current = |name: &Name| listed.iter().find(|(each, _)| each == name)?.1.parse::<u64>().ok();
@@ -42,6 +51,25 @@ pub(super) fn find(state: &State, aims: &Aims) -> Result<Draft, String> {
     })
 }
 
+/// Sets `pin` after a promotion. The manifest may still hold a preview rule for the promoted
+/// Service. When that is applied again, the rule would otherwise gate the Service, and send
+/// everybody else back to the old one.
+pub(super) fn pin(draft: &mut Draft, state: &State, aims: &Aims) -> Result<(), String> {
+    if !is_pinned(&draft.ingress) {
+        let pinned = with(&draft.ingress, MATCH_MODE, Some("pin".into()));
+        let routes = layout::routes([&pinned], state.backends, state.prefix);
+        routes.iter().try_for_each(|route| prove(route, state, aims)).map_err(|cause| {
+            format!("`{MATCH_MODE}: pin` is not set, so a rule that is applied again would undo the promotion: {cause}")
+        })?;
+        draft.ingress = pinned;
+    }
+    Ok(())
+}
+
+fn is_pinned(ingress: &Ingress) -> bool {
+    ingress.annotation(MATCH_MODE).is_some_and(|mode| mode.trim().eq_ignore_ascii_case("pin"))
+}
+
 /// Out of 100, or of the least power of ten that keeps them whole.
 fn plain_weights<'s>(aims: &Aims<'s>) -> Weights<'s> {
     let shares = aims.routes.iter().flat_map(|aim| &aim.shares);
@@ -60,11 +88,7 @@ fn attempt(state: &State, aims: &Aims, weights: &Weights) -> Result<Draft, Strin
     let mut ingress = with(state.ingress, &annotation("service-weight"), Some(lines.join("\n")));
 
     let (lines, removed) = without(state.rules, match_entries, |name| aims.holds(name))?;
-    let is_pinned = state
-        .ingress
-        .annotation(MATCH_MODE)
-        .is_some_and(|mode| mode.trim().eq_ignore_ascii_case("pin"));
-    let sets_pin = !removed.is_empty() && !aims.is_final && !is_pinned;
+    let sets_pin = !removed.is_empty() && !aims.is_final && !is_pinned(state.ingress);
     if sets_pin {
         ingress = with(&ingress, MATCH_MODE, Some("pin".into()));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lodesman_objects::{Ingress, Name, Object, nearest};
-use lodesman_routing::{Split, annotations::is_true, match_entries, weight_entries};
+use lodesman_routing::{Split, annotations::is_true, release_errors};
 
 use crate::{
     Survey,
@@ -143,19 +143,30 @@ impl<'a> State<'a> {
                 release.phase = Phase::Promoted;
             }
         }
-        (self.record.releases, self.record.run) = (releases, None);
+        let mut runs = std::mem::take(&mut self.record.runs);
+        // The edit may have been to another route.
+        runs.retain(|step| {
+            let is_at_step = |group: &&Group| {
+                (self.share(group, &step.service) - step.share.fraction()).abs() < 1e-9
+            };
+            self.groups_of(&step.service).is_ok_and(|groups| groups.iter().all(is_at_step))
+        });
+        // At a step of 100% the stable Service has no share, and the release is still under way.
+        for release in &mut releases {
+            if runs.iter().any(|step| release.to.contains(&step.service)) {
+                release.phase = Phase::Shifting;
+            }
+        }
+        (self.record.releases, self.record.runs) = (releases, runs);
     }
 }
 
-/// The release annotations that do not parse, each with its fault.
-pub(crate) fn unreadable(
+/// The release annotations that do not parse or name an unknown Service, each with its first fault.
+pub(super) fn unreadable(
     ingress: &Ingress,
     prefix: &str,
-) -> impl Iterator<Item = (&'static str, String)> {
-    let text = |name| ingress.annotation(&format!("{prefix}/{name}")).unwrap_or_default();
-    let faults = [
-        ("service-weight", weight_entries(text("service-weight")).err()),
-        ("service-match", match_entries(text("service-match")).err()),
-    ];
-    faults.into_iter().filter_map(|(name, fault)| Some((name, fault?)))
+) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let mut faults = release_errors(ingress, prefix);
+    faults.dedup_by_key(|(name, _)| *name);
+    faults.into_iter()
 }

@@ -5,5 +5,6 @@
 
 mod plans;
 mod runs;
+mod scripted;
 mod simulation;
 mod world;

@@ -51,6 +51,7 @@ fn a_shift_that_makes_no_sense_is_refused() {
         "v3 shares no path with another Service; give both",
     );
     assert_mentions(pair(&[("service-weight", "new: lots")]).order("rollback"), "line 1, column 6");
+    assert_mentions(pair(&[("service-weight", "nwe: 0, old: 9")]).order("shift new=5"), "`new`?");
     assert_mentions(pair(&[("canary", "true")]).order("promote new"), "only watched");
 }
 
@@ -70,7 +71,7 @@ fn a_typo_does_not_stop_a_rollback_that_settles_every_route() {
     let plan = world.order("rollback old").unwrap();
     assert_eq!((world.weights(), world.annotation("service-match")), ("new: 0, old: 100", None));
     assert_eq!(plan.annotations().values().filter(|value| value.is_none()).count(), 1);
-    assert_mentions(plan.warnings, "`service-weight` does not parse");
+    assert_mentions(plan.warnings, "`service-weight` has a mistake");
     for other in ["/api a b", "/api a"] {
         let refusal = World::new(&["/ old new", other], &typos).order("rollback old").unwrap_err();
         assert_mentions(refusal, "mend `service-weight` first");
@@ -144,6 +145,21 @@ fn promote_and_rollback_remove_the_rules_of_their_routes_and_no_others() {
     let mut world = pair(&[("service-match", STAFF)]);
     world.order("promote new").unwrap();
     assert_eq!(world.annotation("service-match"), None);
+}
+
+#[test]
+fn a_promotion_outlives_a_manifest_that_brings_its_preview_rule_back() {
+    let mut world = pair(&[("service-match", STAFF)]);
+    world.after(&["promote new"]);
+    assert_eq!(world.annotation("lodesman/match-mode"), Some("pin"));
+    world.annotate("service-match", STAFF);
+    // The promoted Service is the stable one, so it gets what a shift leaves over.
+    assert_eq!(world.after(&["shift old=5"]), "new: 95, old: 5");
+
+    let gate = [("service-match", r#"b: header("x", "1")"#), ("service-weight", "a: 1, b: 1")];
+    let mut world = World::new(&["/ old new", "/api a b"], &gate);
+    assert_mentions(world.order("promote new").unwrap().warnings, "app.test/api would change too");
+    assert_eq!(world.annotation("lodesman/match-mode"), None);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use lodesman_objects::{
     Backend, EndpointPort, EndpointSet, Ingress, IngressPath, IngressRule, Key, Object, PathType,
     PortRef, Protocol, Service, ServicePort,
 };
-use lodesman_release::{Order, Plan, Planner, Stored, Survey};
+use lodesman_release::{Build, Order, Plan, Planner, Pod, Stored, Survey};
 
 pub const PREFIX: &str = "nginx.ingress.kubernetes.io";
 
@@ -15,6 +15,10 @@ pub struct World {
     pub ingress: Ingress,
     /// Ready endpoints by Service; one that is not listed has 2.
     pub pods: BTreeMap<&'static str, u8>,
+    /// The pods that a Service selects; one that is not listed has no selector.
+    pub running: BTreeMap<&'static str, Vec<Pod>>,
+    /// The namespace's other Ingresses.
+    pub neighbours: Vec<Ingress>,
     pub is_forced: bool,
 }
 
@@ -39,7 +43,13 @@ impl World {
             rules: [IngressRule { host: "app.test".into(), paths: paths.collect() }].into(),
             tls: Box::default(),
         };
-        let mut world = Self { ingress, pods: BTreeMap::new(), is_forced: false };
+        let mut world = Self {
+            ingress,
+            pods: BTreeMap::new(),
+            running: BTreeMap::new(),
+            neighbours: Vec::new(),
+            is_forced: false,
+        };
         annotations.iter().for_each(|(name, value)| world.annotate(name, value));
         world
     }
@@ -77,6 +87,7 @@ impl World {
             is_forced: self.is_forced,
             now,
             revision: "1f".into(),
+            cause: None,
         };
         planner.plan(&order).inspect(|plan| self.ingress = Ingress::clone(&plan.result))
     }
@@ -111,10 +122,25 @@ impl World {
                 Object::EndpointSlice(Arc::new(EndpointSet { key, service: name, ports })),
             ]
         });
-        let stored =
-            Stored { ingress: Arc::new(self.ingress.clone()), version: String::new(), owner: None };
-        Survey { ingresses: vec![stored], backends: backends.collect(), ..Survey::default() }
+        let stored = [&self.ingress].into_iter().chain(&self.neighbours).map(|ingress| Stored {
+            ingress: Arc::new(ingress.clone()),
+            version: String::new(),
+            owner: None,
+        });
+        let pods = self.running.iter().map(|(&name, pods)| (name.into(), Ok(pods.clone())));
+        Survey {
+            ingresses: stored.collect(),
+            backends: backends.collect(),
+            pods: pods.collect(),
+            ..Survey::default()
+        }
     }
+}
+
+/// A ready pod, made on the day before that of the world's orders.
+pub fn pod(name: &str, image: &str) -> Pod {
+    let build = Build { images: vec![image.into()], template: Some("abc".into()) };
+    Pod { name: name.into(), build, created: "2026-01-01T00:00:00Z".parse().ok(), ..Pod::default() }
 }
 
 fn full_name(name: &str) -> String {

@@ -1,6 +1,6 @@
 //! The annotations of both forms of a release.
 
-use super::{MatchMode, grammar, split};
+use super::{MatchMode, grammar, record::RecordHead};
 use crate::{
     Policy,
     annotations::{Declaration, Risk::*, declare, set, value::*},
@@ -41,7 +41,7 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "lodesman/release",
         "",
         "The record that `lodesman release` keeps. It changes no routing.",
-        |policy, text| set(&mut policy.rules.revision, Ok(split::revision_in(text))),
+        |policy, text| set(&mut policy.rules.record, Ok(RecordHead::read(text))),
     ),
     declare(
         "canary",

@@ -41,8 +41,8 @@ pub(crate) struct Broken {
     pub position: Position,
     pub message: String,
     pub meant: Meant,
-    /// It is a weight of 0, and only its name is wrong.
-    pub is_zero: bool,
+    /// The weight that it asks for, if only its name is wrong.
+    pub asked: Option<u64>,
 }
 
 /// Whom a broken entry was written for. [`Rules::held_against`](super::Rules::held_against) works
@@ -59,7 +59,7 @@ pub(crate) enum Meant {
 
 impl Broken {
     pub fn new(names: Vec<Name>, position: Position, message: String) -> Self {
-        Self { names, position, message, meant: Meant::AsNamed, is_zero: false }
+        Self { names, position, message, meant: Meant::AsNamed, asked: None }
     }
 
     /// Whether it is known to be for this Service.

@@ -21,8 +21,7 @@ pub(crate) struct Rules {
     pub matches: Entries<Condition>,
     pub weights: Entries<u64>,
     pub mode: MatchMode,
-    /// Names the write of `lodesman release` that these came with.
-    pub revision: Option<Name>,
+    pub record: super::record::RecordHead,
     pub sticky_by: Option<StickyBy>,
 }
 
@@ -118,18 +117,16 @@ impl Rules {
                 .map(|member| u64::from(sharers > 0 && member == stable))
                 .collect();
         };
-        // Weights need not add up to 100, and `nwe: 0, old: 1` must not give `new` the other 99.
-        let is_held_at_zero = |member: usize| {
-            member != stable
-                && !has_broken_entry(names[member])
-                && strays
-                    .iter()
-                    .all(|entry| entry.is_zero && !matches!(entry.meant, Meant::Anybody))
+        // Weights need not add up to 100, and `nwe: 1, old: 9` must not give `new` the other 91.
+        let asked =
+            strays.iter().map(|it| it.asked.filter(|_| !matches!(it.meant, Meant::Anybody)));
+        let asked: Option<u64> = asked.sum();
+        let most = |member: usize| {
+            asked.filter(|_| member != stable && !has_broken_entry(names[member])).unwrap_or(100)
         };
         // Scaling the others up splits the remainder without rounding.
         let weight = |(member, name): (usize, &&Name)| match is_broken(name) {
-            true if is_held_at_zero(member) => 0,
-            true => 100u64.saturating_sub(sum),
+            true => 100u64.saturating_sub(sum).min(most(member)),
             false => listed(name).unwrap_or(UNLISTED_WEIGHT) * sharers.max(1),
         };
         names.iter().enumerate().map(weight).collect()

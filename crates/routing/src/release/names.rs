@@ -57,11 +57,11 @@ impl Rules {
         let mut unweighted = services.members.clone();
         unweighted.retain(|member| !rules.weights.mentions(member));
         if !unweighted.is_empty() {
-            let zeros = rules.weights.valid.iter().filter(|entry| entry.value == 0);
-            let zeros: HashSet<_> = zeros.map(|entry| entry.position).collect();
+            let asked: HashMap<_, _> =
+                rules.weights.valid.iter().map(|entry| (entry.position, entry.value)).collect();
             break_unknown(&mut rules.weights, &services, &unweighted, guess::owner_of_weight);
             for entry in &mut rules.weights.broken {
-                entry.is_zero = zeros.contains(&entry.position);
+                entry.asked = asked.get(&entry.position).copied();
             }
         }
         Some(rules)

@@ -18,6 +18,14 @@ pub struct Split {
     pub unmatched: Odds,
 }
 
+impl Split {
+    /// Whether any request can be given to the Service.
+    pub fn can_choose(&self, service: &str) -> bool {
+        let mut draws = self.rules.iter().map(|(.., odds)| odds).chain([&self.unmatched]);
+        draws.any(|odds| odds.contains_key(service))
+    }
+}
+
 impl Route {
     /// The members, without the `default-backend`.
     pub fn versions(&self) -> &[Member] {
@@ -31,10 +39,6 @@ impl Route {
             (owner, rule.condition.to_string(), rule.then.odds(members))
         });
         Split { rules: rules.collect(), unmatched: release.otherwise.odds(members) }
-    }
-
-    pub fn revision(&self) -> Option<&Name> {
-        self.policy.rules.revision.as_ref()
     }
 
     /// Tells it from the Ingress's other routes.
@@ -56,14 +60,6 @@ pub fn match_entries(text: &str) -> Result<Vec<(Name, String)>, String> {
 /// Likewise, for `service-weight`.
 pub fn weight_entries(text: &str) -> Result<Vec<(Name, String)>, String> {
     plain(grammar::weights(text))
-}
-
-/// Anybody may ask a replica for it, so it can be nothing but a short number.
-pub(super) fn revision_in(record: &str) -> Option<Name> {
-    let record: serde_json::Value = serde_json::from_str(record).ok()?;
-    let is_number =
-        |text: &&str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    record["revision"].as_str().filter(is_number).map(Name::from)
 }
 
 fn plain<T: ToString>(entries: grammar::Entries<T>) -> Result<Vec<(Name, String)>, String> {

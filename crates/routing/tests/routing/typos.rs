@@ -36,6 +36,7 @@ fn a_misspelt_weight_leaves_its_member_what_the_valid_ones_leave() {
         ("old new", "nwe: 50, old: 950", "old:100", "did you mean `new`?"),
         ("old new", "nwe: 0, old: 1", "old:100", "did you mean `new`?"),
         ("new old", "new: 5, retired: 0", "new:5 old:95", "the nearest name is `old`"),
+        ("old new", "nwe: 1, old: 9", "new:10 old:90", "did you mean `new`?"),
         ("old new", "nwe: 100", "old:100", "did you mean `new`?"),
         ("old new", "canary: 10, old: 90", "new:10 old:90", "the nearest name is `new`"),
         ("v1 v2", "v3: 10, v1: 90", "v1:90 v2:10", "did you mean `v2`?"),

@@ -10,8 +10,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Error, ensure};
-use lodesman_release::{Ending, Limits, Operator, Pace, Percent, Progress, Run};
+use anyhow::ensure;
+use lodesman_release::{Ending, Limits, Operator, Percent, Progress, Run, Terms};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     backend::{IS_FAULTY, visit_steadily},
@@ -41,9 +42,14 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
     let run = Run {
         operator: Operator { site, ingress: "shop", is_forced: false, patience },
         service: "v2".into(),
-        steps: STEPS.map(Percent::whole).into(),
-        limits: Limits { max_error_rate: 0.01, max_p99: None, min_requests: 20 },
-        pace: Pace { interval: Duration::from_secs(1), deadline: patience },
+        terms: Terms {
+            steps: STEPS.map(Percent::whole).into(),
+            interval: Duration::from_secs(1),
+            deadline: patience,
+            limits: Limits { min_requests: Some(20), ..Limits::default() },
+        },
+        promotes: true,
+        interrupt: CancellationToken::new(),
     };
     let mut display = Display::new(&run, "   ");
     let mut show = |progress: Progress| match progress {
@@ -51,9 +57,12 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
         Progress::Watching { .. } if !io::stdout().is_terminal() => {}
         progress => display.show(progress),
     };
-    let ending = run.walk(&mut show).await.map_err(Error::msg)?;
+    let ending = run.walk(&mut show).await;
     IS_FAULTY.store(false, Ordering::Relaxed);
-    ensure!(matches!(ending, Ending::RolledBack(_)), "the faulty version was not rolled back");
+    ensure!(
+        matches!(ending, Ending::RolledBack(_)),
+        "the faulty version was not rolled back: {ending:?}"
+    );
     let failures = output::count(failures.load(Ordering::Relaxed) as usize, "request");
     output::print(&format!(
         "\nIt spoiled {failures}. On a cluster, `lodesman release ui` shows all this.\n"

@@ -6,7 +6,9 @@ use std::{
 };
 
 use lodesman_objects::{Change, Files, Key, Kind, Object, ObjectRef, ReadOptions};
-use lodesman_release::{Plan, Reading, Site, Stored, Survey, WriteError, ask_replica};
+use lodesman_release::{
+    Plan, Reading, Site, Stored, Survey, WriteError, ask_replica, figures_path,
+};
 use lodesman_routing::Options;
 
 use crate::{
@@ -114,8 +116,8 @@ impl Site for FolderSite {
             .map_err(|error| WriteError::Refused(error.to_string()))
     }
 
-    async fn readings(&self) -> Result<Vec<Reading>, String> {
-        Ok(vec![ask_replica(&self.healthz.to_string(), NAMESPACE).await])
+    async fn readings(&self, run: Option<(&str, &str)>) -> Result<Vec<Reading>, String> {
+        Ok(vec![ask_replica(&self.healthz.to_string(), &figures_path(NAMESPACE, run)).await])
     }
 }
 

@@ -93,7 +93,12 @@ impl DutyFlags {
         };
         let (proxy, lease) = (server.proxy.clone(), self.election_id.clone());
         let stop = CancellationToken::new();
-        let leader = Leader { cluster, election, addresses: self.address_source(&namespace) };
+        let leader = Leader {
+            cluster,
+            election,
+            addresses: self.address_source(&namespace),
+            unwatched: proxy.unwatched_runs(),
+        };
         let leading =
             leader.run(&controller, move |holds| proxy.set_leadership(&lease, holds), stop.clone());
 

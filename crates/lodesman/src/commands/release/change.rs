@@ -109,7 +109,7 @@ impl Change {
             }
             (Format::Text, _) => {}
         }
-        if confirmed.transpose().map_err(Error::msg)? == Some(0) {
+        if confirmed.transpose().map_err(|failure| Error::msg(failure.cause))? == Some(0) {
             output::warning(
                 "no replica was found, so none has confirmed the change; name them with --replica",
             );

@@ -8,7 +8,7 @@ use std::{
 };
 
 use lodesman_objects::printable;
-use lodesman_release::{Finding, Progress, Run, Verdict};
+use lodesman_release::{Finding, PROMOTION_REQUESTS, Progress, Run, Terms};
 use lodesman_routing::figures::Tally;
 
 use super::change;
@@ -19,6 +19,8 @@ const BAR_WIDTH: usize = 12;
 const REMINDER: Duration = Duration::from_secs(30);
 
 pub struct Display<'a, S> {
+    /// Stdout is kept for the JSON, so everything goes to stderr.
+    pub is_aside: bool,
     run: &'a Run<'a, S>,
     indent: &'static str,
     is_live: bool,
@@ -31,6 +33,7 @@ impl<'a, S> Display<'a, S> {
     pub fn new(run: &'a Run<'a, S>, indent: &'static str) -> Self {
         let is_live = io::stderr().is_terminal();
         Self {
+            is_aside: false,
             run,
             indent,
             is_live,
@@ -40,44 +43,53 @@ impl<'a, S> Display<'a, S> {
         }
     }
 
-    pub fn introduction(&self) -> String {
-        let Run { service, steps, limits, pace, .. } = self.run;
+    pub fn introduce(&self) {
+        let Terms { steps, limits, interval, .. } = &self.run.terms;
         let steps: Vec<_> = steps.iter().map(ToString::to_string).collect();
-        let p99 =
-            limits.max_p99.map(|limit| format!(" and a p99 of {limit:?}")).unwrap_or_default();
-        format!(
-            "{indent}Releasing {BOLD}{}{BOLD:#} at {}. Each step takes {:?} and {}, and allows {}% errors{p99}.\n",
-            printable(service),
+        let requests = match limits.min_requests {
+            Some(count) => format!(" and {}", output::count(count as usize, "request")),
+            None => format!(", and a promotion needs {PROMOTION_REQUESTS} requests"),
+        };
+        let limits = [
+            limits.max_error_rate.map(|rate| format!("{}% errors", (rate * 1e6).round() / 1e4)),
+            limits.max_p99.map(|limit| format!("a p99 of {limit:?}")),
+        ];
+        let limits: String =
+            limits.iter().flatten().map(|it| format!(", nor exceed {it}")).collect();
+        self.say(&format!(
+            "{indent}Releasing {BOLD}{}{BOLD:#} at {}. Each step takes {interval:?}{requests}.\n\
+             {indent}It may not do worse than the stable version{limits}.\n",
+            printable(&self.run.service),
             steps.join(", "),
-            pace.interval,
-            output::count(limits.min_requests as usize, "request"),
-            (limits.max_error_rate * 1e6).round() / 1e4,
             indent = self.indent,
-        )
+        ));
     }
 
     pub fn show(&mut self, progress: Progress) {
-        let (indent, name) =
-            (self.indent, |step: usize| format!("Step {} of {}", step + 1, self.run.steps.len()));
+        let (indent, count) = (self.indent, self.run.terms.steps.len());
+        let name = |step: usize| format!("Step {} of {count}", step + 1);
         let text = match progress {
-            Progress::Watching { step, watched, tally, verdict } => {
-                return self.watch(&name(step), watched, tally, verdict);
+            Progress::Watching { step, watched, tallies, finding, stable } => {
+                return self.watch(&name(step), watched, &tallies.new, finding, stable);
             }
+            Progress::Warning(warning) => return self.warn(warning),
+            Progress::Note(note) => format!("{indent}Note: {}\n", printable(note)),
             Progress::Resumed { step } => {
                 format!("{indent}Resuming an earlier run, at step {}.\n", step + 1)
             }
-            Progress::Passed { step, tally } => {
-                format!("{indent}  {GREEN}{} passed{GREEN:#}: {}\n", name(step), figures(tally))
-            }
-            Progress::Failed { step, evidence } => {
+            Progress::Passed { step, tallies, stable } => format!(
+                "{indent}  {GREEN}{} passed{GREEN:#}: {} {DIM}({}: {}){DIM:#}\n",
+                name(step),
+                figures(&tallies.new),
+                printable(stable),
+                figures(&tallies.stable)
+            ),
+            Progress::Failed { step, evidence, .. } => {
                 format!("{indent}  {RED}{} failed{RED:#}: {}\n", name(step), printable(evidence))
             }
             Progress::Written(plan) => {
-                self.clear();
                 (self.step_began, self.last_reason) = (Instant::now(), None);
-                let fresh =
-                    plan.warnings.iter().filter(|warning| self.warned.insert(warning.to_string()));
-                fresh.for_each(|warning| output::warning(warning));
+                plan.warnings.iter().for_each(|warning| self.warn(warning));
                 let remarks = change::remarks(plan, &format!("{indent}  "));
                 format!(
                     "{indent}{BOLD}{}{BOLD:#}: {}\n{remarks}",
@@ -86,9 +98,16 @@ impl<'a, S> Display<'a, S> {
                 )
             }
         };
+        self.say(&text);
+    }
+
+    /// A closed stdout must not strand a release halfway, so a failure to write is ignored.
+    pub fn say(&self, text: &str) {
         self.clear();
-        // A closed stdout must not strand a release halfway.
-        drop(output::print(&text));
+        match self.is_aside {
+            true => drop(write!(anstream::stderr(), "{text}")),
+            false => drop(output::print(text)),
+        }
     }
 
     pub fn clear(&self) {
@@ -97,26 +116,43 @@ impl<'a, S> Display<'a, S> {
         }
     }
 
-    fn watch(&mut self, step: &str, watched: Duration, tally: &Tally, verdict: &Verdict) {
-        let (indent, pace, age) = (self.indent, self.run.pace, self.step_began.elapsed());
-        if let Verdict::Unsure(finding) = verdict
-            && (age >= pace.interval
-                || matches!(finding, Finding::Blind(_)) && age >= Duration::from_secs(2))
+    fn warn(&mut self, warning: &str) {
+        if self.warned.insert(warning.into()) {
+            self.clear();
+            output::warning(warning);
+        }
+    }
+
+    fn watch(
+        &mut self,
+        step: &str,
+        watched: Duration,
+        tally: &Tally,
+        finding: Option<&Finding>,
+        stable: &str,
+    ) {
+        let (indent, terms, age) = (self.indent, &self.run.terms, self.step_began.elapsed());
+        let is_due = |finding: &&Finding| match finding {
+            Finding::SlowSpell(_) | Finding::Rollout(_) => true,
+            Finding::Blind(_) => age >= terms.interval.min(Duration::from_secs(2)),
+            _ => age >= terms.interval,
+        };
+        if let Some(finding) = finding.filter(is_due)
             && (self.last_reason.as_ref())
                 .is_none_or(|(last, at)| !is_same_reason(last, finding) || at.elapsed() >= REMINDER)
         {
             self.clear();
             self.last_reason = Some((finding.clone(), Instant::now()));
-            let left = pace.deadline.saturating_sub(age).as_secs();
+            let left = terms.deadline.saturating_sub(age).as_secs();
             drop(writeln!(
                 io::stderr(),
                 "{indent}  {step} is waiting, for up to {left}s more: {}",
-                printable(&finding.to_string())
+                printable(&finding.describe(stable))
             ));
         }
         if self.is_live {
             let filled =
-                (watched.div_duration_f64(pace.interval).min(1.0) * BAR_WIDTH as f64) as usize;
+                (watched.div_duration_f64(terms.interval).min(1.0) * BAR_WIDTH as f64) as usize;
             let (done, left) = ("█".repeat(filled), "░".repeat(BAR_WIDTH - filled));
             // With wrapping off, a narrow terminal cuts the line instead of scrolling.
             drop(write!(io::stderr(), "\r\x1b[K\x1b[?7l"));
@@ -142,10 +178,13 @@ fn figures(tally: &Tally) -> String {
     let p99 =
         tally.latencies.quantile(0.99).map(|p99| format!(", p99 {}", time(p99.as_secs_f64())));
     let [requests, errors] = [tally.requests, tally.errors].map(|count| count as usize);
+    let others = [(tally.client_errors, "4xx"), (tally.retried, "retried")];
+    let others = others.iter().filter(|(count, _)| *count > 0);
     format!(
-        "{}, {}{}",
+        "{}, {}{}{}",
         output::count(requests, "request"),
         output::count(errors, "error"),
+        others.map(|(count, what)| format!(", {count} {what}")).collect::<String>(),
         p99.unwrap_or_default()
     )
 }

@@ -2,21 +2,31 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::Error;
+use anyhow::{Error, bail};
 use clap::{Args, error::ErrorKind};
-use lodesman_release::{Ending, Limits, Pace, Percent};
+use lodesman_release::{Ending, Limits, Percent, Plan, Progress, Terms};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
-use super::{WriteFlags, change, parse_ingress, progress::Display};
-use crate::{go, output};
+use super::{WriteFlags, change, parse_ingress, progress::Display, report::Report};
+use crate::{
+    go,
+    output::{self, Format},
+    server::Signals,
+};
 
 const LEAST_DEADLINE: Duration = Duration::from_secs(30);
+/// For this long after a signal, further ones do not cut the rollback short.
+const ROLLBACK_GRACE: Duration = Duration::from_secs(3);
+/// The exit status of a run that stopped with the new version still serving.
+const STILL_LIVE: u8 = 3;
 
-/// Raise a Service's share step by step, then promote it; roll it back if it does badly
+/// Raise a Service's share step by step, then promote it; roll it back if it does worse than the stable one
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodesman release run shop v2\n  \
                         lodesman release run shop v2 --steps 1,10,50 --interval 5m --max-p99 500ms\n\n\
-                        If it is killed, the weights stay, and the same command resumes.\n\
-                        Exit status: 0 after a promotion, 1 after a rollback or a failure.")]
+                        SIGTERM and Ctrl-C roll back. After a SIGKILL the weights stay, and the same command resumes.\n\
+                        Exit status: 0 promoted or passed, 1 rolled back or refused, 3 stopped with the new version still live.")]
 pub struct Run {
     /// The Ingress's name
     #[arg(value_parser = parse_ingress)]
@@ -33,21 +43,29 @@ pub struct Run {
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = go::duration)]
     interval: Duration,
 
-    /// The part of its requests that may fail, as 0.01 or 1%
-    #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = parse_rate)]
-    max_error_rate: f64,
+    /// The part of its requests that may fail, as 0.01 or 1% [default: half a point more than the stable version]
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    max_error_rate: Option<f64>,
 
-    /// The time within which 99% of its responses must begin [default: no limit]
+    /// The time within which 99% of its responses must begin [default: twice the stable version's, and 100ms more]
     #[arg(long, value_name = "TIME", value_parser = go::duration)]
     max_p99: Option<Duration>,
 
-    /// The requests that it must answer in each step
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
-    min_requests: u64,
+    /// The requests that it must answer in each step [default: 100 over the whole run]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    min_requests: Option<u64>,
 
     /// How long a step may go without a verdict before it is rolled back [default: 10 intervals, at least 30s]
     #[arg(long, value_name = "TIME", value_parser = go::duration)]
     deadline: Option<Duration>,
+
+    /// End after the last step, and leave the promotion to `release promote`
+    #[arg(long)]
+    no_promote: bool,
+
+    /// The form of the result; with json, the progress goes to stderr
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
 
     #[command(flatten)]
     flags: WriteFlags,
@@ -58,50 +76,104 @@ struct Steps(Vec<Percent>);
 
 impl Run {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let Self { interval, max_error_rate, max_p99, min_requests, steps: Steps(steps), .. } =
-            self;
-        let deadline = self.deadline.unwrap_or(LEAST_DEADLINE.max(10 * interval));
-        if deadline < interval {
-            clap::Error::raw(
-                ErrorKind::ArgumentConflict,
-                "--deadline is shorter than --interval\n",
-            )
-            .exit();
-        }
-        let site = self.flags.site.open().await?;
+        let (terms, mut signals) = (self.terms(), Signals::listen()?);
+        let mut report = Report::new(&self.ingress, &self.service, &terms);
+        let site = tokio::select! {
+            site = self.flags.site.open() => site?,
+            () = signals.next() => bail!("the run was interrupted before it moved any traffic"),
+        };
         let run = lodesman_release::Run {
             operator: self.flags.operator(&site, &self.ingress),
-            service: self.service.into(),
-            steps,
-            limits: Limits { max_error_rate, max_p99, min_requests },
-            pace: Pace { interval, deadline },
+            service: self.service.as_str().into(),
+            terms,
+            promotes: !self.no_promote,
+            interrupt: CancellationToken::new(),
         };
         let mut display = Display::new(&run, "");
-        output::print(&display.introduction())?;
+        display.is_aside = matches!(self.output, Format::Json);
+        display.introduce();
+        let mut show = |progress: Progress| {
+            report.note(&progress);
+            display.show(progress);
+        };
         let ending = match self.flags.dry_run {
-            true => match run.rehearse().await.map_err(Error::msg)? {
-                Some(plan) => {
-                    plan.warnings.iter().for_each(|warning| output::warning(warning));
-                    output::print(&change::describe(&plan, true))?;
-                    return Ok(ExitCode::SUCCESS);
-                }
-                None => Ok(Ending::AlreadyPromoted),
+            true => match run.rehearse().await {
+                Ok(Some(plan)) => return self.show_rehearsal(&plan).map(|()| ExitCode::SUCCESS),
+                Ok(None) => Ending::AlreadyPromoted,
+                Err(cause) => Ending::Refused(cause),
             },
-            false => run.walk(&mut |progress| display.show(progress)).await,
+            false => tokio::select! {
+                ending = run.walk(&mut show) => ending,
+                ending = interruptions(&mut signals, &run.interrupt) => ending,
+            },
         };
         display.clear();
-        Ok(match ending.map_err(Error::msg)? {
-            Ending::Promoted => ExitCode::SUCCESS,
-            Ending::RolledBack(_) => ExitCode::FAILURE,
-            Ending::AlreadyPromoted => {
-                output::print(&format!(
-                    "{} already gets every request, so there is nothing to release.\n",
-                    run.service
-                ))?;
-                ExitCode::SUCCESS
+        let (ingress, service) = (format!("{} -n {}", self.ingress, site.namespace), &self.service);
+        let next_steps = format!(
+            "To go on: lodesman release promote {} {service} -n {}\nTo go back: lodesman release rollback {ingress}\n",
+            self.ingress, site.namespace
+        );
+        let (status, closing) = match &ending {
+            Ending::Promoted => (0, String::new()),
+            Ending::Passed => {
+                (0, format!("{service} keeps its share, and is no longer watched.\n{next_steps}"))
             }
-        })
+            Ending::AlreadyPromoted => (
+                0,
+                format!("{service} already gets every request, so there is nothing to release.\n"),
+            ),
+            Ending::RolledBack(_) | Ending::Refused(_) => (1, String::new()),
+            Ending::Stopped(_) => (
+                STILL_LIVE,
+                format!("{service} is still live, and nobody watches it.\n{next_steps}"),
+            ),
+        };
+        if let Ending::Refused(cause) | Ending::Stopped(cause) = &ending {
+            output::failure(&Error::msg(cause.clone()));
+        }
+        display.say(&closing);
+        if let Format::Json = self.output {
+            // The status tells a pipeline whether the version is live, whatever became of stdout.
+            output::print_json(&report.end(&ending))
+                .unwrap_or_else(|error| output::failure(&error));
+        }
+        Ok(ExitCode::from(status))
     }
+
+    fn terms(&self) -> Terms {
+        let Self { interval, max_error_rate, max_p99, min_requests, .. } = *self;
+        let deadline = self.deadline.unwrap_or(LEAST_DEADLINE.max(interval.saturating_mul(10)));
+        if deadline < interval {
+            let message = "--deadline is shorter than --interval\n";
+            clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
+        }
+        let limits = Limits { max_error_rate, max_p99, min_requests };
+        Terms { steps: self.steps.0.clone(), interval, deadline, limits }
+    }
+
+    fn show_rehearsal(&self, plan: &Plan) -> anyhow::Result<()> {
+        plan.warnings.iter().for_each(|warning| output::warning(warning));
+        match self.output {
+            Format::Text => output::print(&change::describe(plan, true)),
+            Format::Json => output::print_json(&json!({ "change": plan, "isWritten": false })),
+        }
+    }
+}
+
+/// The first signal has the run roll back. This returns only if a second one comes before it has.
+async fn interruptions(signals: &mut Signals, interrupt: &CancellationToken) -> Ending {
+    signals.next().await;
+    interrupt.cancel();
+    output::warning("interrupted, so the run rolls back");
+    // Some CI systems send SIGINT and SIGTERM together, or a signal to the process and its group.
+    let repeats = async {
+        loop {
+            signals.next().await;
+        }
+    };
+    _ = tokio::time::timeout(ROLLBACK_GRACE, repeats).await;
+    signals.next().await;
+    Ending::Stopped("the run was interrupted again, before its rollback was confirmed".into())
 }
 
 fn parse_steps(text: &str) -> Result<Steps, String> {

@@ -6,7 +6,7 @@ use lodesman_testkit::{Backend, Lodesman, Process, Request, eventually};
 use super::{Stage, WEIGHTS, finish, replica, version};
 use crate::support::{assert_mentions, events_of};
 
-const RUN: &str = "run app new --steps 10,50,100 --interval 500ms --min-requests 10";
+const RUN: &str = "run app new --steps 10,50,100 --interval 500ms --min-requests 10 --deadline 1m";
 
 #[test]
 fn a_run_promotes_a_healthy_version_and_rolls_back_a_bad_one() {
@@ -73,9 +73,9 @@ async fn a_bad_version_is_rolled_back_in_the_first_step(stage: &Stage<'_>) {
 async fn without_traffic_it_waits_and_then_rolls_back(stage: &Stage<'_>) {
     let new = cluster::echo("new");
     stage.offer(&new, &[]).await;
-    let run = stage.release("run app new --interval 200ms --deadline 1s").await;
-    assert_mentions(&run.stdout, "no verdict within 1s");
-    assert_mentions(&run.failure(), "is waiting");
+    let run = stage.release("run app new --interval 200ms --deadline 2s").await;
+    assert_mentions(&run.stdout, "no verdict within 2s");
+    assert_mentions(&run.failure(), "traffic is too thin for a verdict");
     assert_eq!(stage.annotation(WEIGHTS).await, "new: 0, old: 100");
 }
 
@@ -104,7 +104,7 @@ async fn a_killed_run_resumes_and_an_edit_stops_one(stage: &Stage<'_>) {
         .cluster
         .kubectl(&["annotate", "--overwrite", "ingress/app", &format!("{WEIGHTS}=new: 7, old: 3")])
         .await;
-    assert_eq!(run.exited().await.code(), Some(1));
+    assert_eq!(run.exited().await.code(), Some(3));
     assert_mentions(&run.stderr(), "someone else has edited");
     assert_eq!(stage.annotation(WEIGHTS).await, "new: 7, old: 3");
 }
@@ -126,7 +126,7 @@ async fn a_replica_may_restart_in_the_middle(stage: &mut Stage<'_>) {
 }
 
 /// Starts a run, and returns once every replica follows its first step and it waits for requests.
-async fn watched(stage: &Stage<'_>, flags: &str) -> Process {
+pub(super) async fn watched(stage: &Stage<'_>, flags: &str) -> Process {
     let run = stage.spawn(&format!("run app new --interval 200ms --deadline 10m {flags}"));
     eventually("the run waits", async || run.stderr().contains("too few requests")).await;
     run

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::Ordering,
 };
 
-use lodesman_routing::RouteTable;
+use lodesman_routing::{RouteTable, figures::Canary};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Page;
@@ -50,6 +50,16 @@ impl Page<'_> {
         self.nginx("leader_election_status", "1 on the replica that holds the Lease.", leadership)?;
         let dropped = bare(Value::Counter(sum(|worker| worker.log.lock().dropped)));
         self.own("access_log_dropped_lines_total", "Log lines that stdout did not take.", dropped)
+    }
+
+    pub(super) fn runs(&mut self) -> prometheus::Result<()> {
+        let runs = self.shared.watchers.runs().into_iter().map(|(canary, is_unwatched)| {
+            let Canary { namespace, ingress, service } = canary;
+            let labels = [("namespace", namespace), ("ingress", ingress), ("service", service)];
+            let labels = labels.map(|(name, value)| (name, value.to_string()));
+            (labels.into(), Value::Gauge(u8::from(is_unwatched).into()))
+        });
+        self.own("release_unwatched", "1 if a run is under way and nobody watches it.", runs)
     }
 
     pub(super) fn table(&mut self) -> prometheus::Result<()> {

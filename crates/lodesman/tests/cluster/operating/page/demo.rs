@@ -23,6 +23,7 @@ fn the_demo_leaves_its_rollback_on_the_page() {
             |pattern| Regex::new(pattern).unwrap().captures(&demo.stdout()).unwrap()[1].to_owned();
         let browser = Browser::open(&printed("The page is at (http://[0-9.:]+/)")).await;
         shows(&browser, ".setback", "Rolled back to v1 at ").await;
+        shows(&browser, ".setback", "(0%) on v1").await;
         shows(&browser, ".charts", "back to v1").await;
         shows(&browser, ".latest", "by hand: v2 20%").await;
         assert_mentions(&browser.text("tbody th:has(.tag)").await, "v1");

@@ -1,0 +1,27 @@
+{{- if and .Values.controller.enabled .Values.rbac.create }}
+{{- $labels := include "lodesman.labels" (list . "controller") }}
+# What `lodesman release` needs. The chart binds neither role to anybody.
+# Bind this one with a RoleBinding in each namespace in which the account releases.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "lodesman.globalName" (list . "releaser") }}
+  labels: {{- $labels | nindent 4 }}
+rules:
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [services], verbs: [get, list]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+# Bind this one in the controller's namespace. It lets the account read the replicas' figures.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "lodesman.name" (list . "releaser") }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
+{{- end }}
