@@ -1,5 +1,6 @@
 //! What moving each Ingress over from ingress-nginx would change. Only `check` pays for this.
 
+mod defaults;
 mod example;
 mod faults;
 mod paths;

@@ -1,6 +1,6 @@
 //! `check`'s result for people: the diagnostics, then the verdicts with the worst last.
 
-use lodesman_objects::{Kind, Report, printable};
+use lodesman_objects::{Kind, Report, Severity, printable};
 use lodesman_routing::Verdict;
 
 use super::outcome::{Annotations, Judged, Outcome, Summary};
@@ -40,6 +40,11 @@ fn verdict(ingress: &Judged) -> String {
             reason.request.as_ref().filter(|_| reason.verdict == Verdict::Differs)
         {
             text += &format!("{INDENT}  {DIM}try{DIM:#} {}\n", printable(&request.to_string()));
+        }
+        // The help of a note is the line that restores ingress-nginx's behaviour.
+        let Report { help, severity, .. } = &reason.report;
+        if let Some(undo) = help.as_ref().filter(|_| *severity == Severity::Note) {
+            text += &format!("{INDENT}  {DIM}undo{DIM:#} {}\n", printable(undo));
         }
     }
     text

@@ -2,7 +2,7 @@
 
 use lodesman_objects::{Diagnostic, FieldPath, Kind, ObjectRef, Severity};
 
-use super::{Auditor, Verdict, example::OTHER_HOST};
+use super::{Auditor, Verdict, defaults::RESTORING_ANNOTATIONS, example::OTHER_HOST};
 use crate::{
     annotations::{Risk, value::size_limit},
     table::HostTls,
@@ -93,6 +93,7 @@ impl Auditor<'_> {
                  `annotations-risk-level` is Critical"
                     .into()
             }
+            _ if RESTORING_ANNOTATIONS.contains(&name) => return None,
             _ if name.starts_with("lodesman/")
                 || matches!(name, "service-match" | "service-weight") =>
             {
