@@ -1,10 +1,15 @@
-//! No path leads a backend into `/a` or `/b/a` without meeting their guard. The input is a target.
+//! No path leads a backend into `/a`, `/b/a` or the Exact `/c` without meeting their guard. The
+//! input is a target.
 
-use lodesman_routing::Router;
+use std::sync::Arc;
+
+use lodesman_objects::{Object, PathType};
+use lodesman_routing::{Connection, RequestHead, Router, decide};
 
 use crate::site;
 
 const GUARDED: [&str; 2] = ["/a", "/b/a"];
+const EXACT: &str = "/c";
 
 thread_local! {
     static ROUTER: Router = {
@@ -13,6 +18,7 @@ thread_local! {
             site::ingress("everyone", "app.test", "/", &[]),
             site::ingress("staff", "app.test", GUARDED[0], &guard),
             site::ingress("staff-too", "app.test", GUARDED[1], &guard),
+            exact(site::ingress("one-page", "app.test", EXACT, &guard)),
         ])
     };
 }
@@ -20,14 +26,21 @@ thread_local! {
 pub fn check(input: &[u8]) {
     let Some(request) = site::request("app.test", input, &[]) else { return };
     let is_let_through = ROUTER.with(|router| {
-        site::ask(router, &request, |scope, outcome| {
-            outcome.is_ok() && !scope.route.unwrap().policy.is_guarded()
-        })
+        let (table, connection) =
+            (router.table(), Connection::new(([127, 0, 0, 1], 1).into(), 80, false));
+        let decision =
+            decide(&table, &RequestHead::imagined(&request, &connection, &table.settings));
+        decision.reply.is_none()
+            && decision.lookalikes.is_empty()
+            && !decision.route.unwrap().policy.is_guarded()
     });
     let path = request.uri().path().as_bytes();
+    // Each model may also ignore case and a final slash, as Express and ASP.NET do.
     let is_guarded = |path: &[u8]| {
+        let path = path.to_ascii_lowercase();
+        let bare = path.strip_suffix(b"/").unwrap_or(&path);
         let mut rests = GUARDED.iter().filter_map(|start| path.strip_prefix(start.as_bytes()));
-        rests.any(|rest| matches!(rest, [] | [b'/', ..]))
+        bare == EXACT.as_bytes() || rests.any(|rest| matches!(rest, [] | [b'/', ..]))
     };
     if path.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'/') {
         assert_eq!(is_let_through, !is_guarded(&merge(path)), "a plain path is misread");
@@ -37,8 +50,15 @@ pub fn check(input: &[u8]) {
     }
 }
 
+fn exact(mut object: Object) -> Object {
+    if let Object::Ingress(ingress) = &mut object {
+        Arc::make_mut(ingress).rules[0].paths[0].path_type = PathType::Exact;
+    }
+    object
+}
+
 /// Models of what kinds of backend make of a path.
-fn readings(path: &[u8]) -> [(&'static str, Vec<u8>); 12] {
+fn readings(path: &[u8]) -> [(&'static str, Vec<u8>); 15] {
     let all = |path: &[u8]| decode(path, |_| true);
     let dots = |path: &[u8]| decode(path, |byte| byte == b'.');
     let unreserved = decode(path, |byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte));
@@ -55,6 +75,11 @@ fn readings(path: &[u8]) -> [(&'static str, Vec<u8>); 12] {
         ("a browser's URL parser", all(&resolve(&dots(&turn(path))))),
         ("a servlet container", resolve(&merge(&all(&strip_parameters(path))))),
         ("one on Windows", resolve(&merge(&turn(&all(path))))),
+        ("one that decodes twice", all(&all(path))),
+        ("one that decodes twice, then cleans", resolve(&merge(&all(&all(path))))),
+        ("a servlet container behind nginx", {
+            resolve(&merge(&all(&strip_parameters(&resolve(&merge(&all(path)))))))
+        }),
     ]
 }
 

@@ -76,6 +76,14 @@ pub struct RoutingFlags {
     #[arg(long, switch = false)]
     enable_ssl_passthrough: bool,
 
+    /// Refuse Ingresses that have a spec.defaultBackend
+    #[arg(long, switch = false)]
+    disable_catch_all: bool,
+
+    /// Send nothing to Services of type ExternalName
+    #[arg(long, switch = false)]
+    disable_svc_external_name: bool,
+
     #[command(flatten)]
     pub source: SourceFlags,
 }
@@ -167,6 +175,8 @@ impl RoutingFlags {
             tcp_services: self.tcp_services_configmap.get(),
             udp_services: self.udp_services_configmap.get(),
             enable_ssl_passthrough: self.enable_ssl_passthrough,
+            disable_catch_all: self.disable_catch_all,
+            disable_external_names: self.disable_svc_external_name,
             https_port: self.https_port,
         }
     }

@@ -23,7 +23,7 @@ use std::{
 pub(crate) use body::RequestBody;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
-use lodesman_routing::{Forward, Reply, choose, decide};
+use lodesman_routing::{Forward, Lookalike, Reply, choose, decide};
 use respond::{Hangup, ResponseBody, reply, respond};
 
 use crate::{
@@ -62,10 +62,13 @@ pub(crate) fn handle(
 async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Reply> {
     record.received = check::head(&record.head, record.settings.head_limits)?;
     for _ in 0..redirect::LIMIT + 1 {
-        route(record, &mut body)?;
+        let lookalikes = route(record, &mut body)?;
         limit::admit(record)?;
         if guard::is_needed(record) {
             Box::pin(guard::admit(record)).await?;
+        }
+        if !lookalikes.is_empty() {
+            Box::pin(guard::admit_to_lookalikes(record, lookalikes)).await?;
         }
         mirror::copy(record, &mut body);
         if body.awaits_buffering(record) {
@@ -89,15 +92,17 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
     Err(StatusCode::INTERNAL_SERVER_ERROR.into())
 }
 
-fn route(record: &mut Record, body: &mut RequestBody) -> Result<(), Reply> {
-    let (reply, client_auth);
-    (record.route, record.visit, reply, client_auth) = record.client.worker.with_table(|table| {
-        let decision = decide(table, &record.routed_head());
-        (decision.route.cloned(), decision.visit, decision.reply, decision.client_auth.cloned())
-    });
+fn route(record: &mut Record, body: &mut RequestBody) -> Result<Vec<Lookalike>, Reply> {
+    let (reply, client_auth, lookalikes);
+    (record.route, record.visit, reply, client_auth, lookalikes) =
+        record.client.worker.with_table(|table| {
+            let decision = decide(table, &record.routed_head());
+            let (route, client_auth) = (decision.route.cloned(), decision.client_auth.cloned());
+            (route, decision.visit, decision.reply, client_auth, decision.lookalikes)
+        });
     certificate::apply(record, client_auth.as_deref(), reply.as_ref());
     body.limit_to(record.policy().and_then(|policy| policy.body_limit))?;
-    reply.map_or(Ok(()), Err)
+    reply.map_or(Ok(lookalikes), Err)
 }
 
 fn choose_version(record: &mut Record) -> Result<Forward, Reply> {

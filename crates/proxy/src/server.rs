@@ -37,6 +37,8 @@ pub struct Config {
     pub http_port: u16,
     pub https_port: u16,
     pub healthz_port: u16,
+    /// Replaces `bind_address` for that port.
+    pub healthz_address: Option<IpAddr>,
     /// `None` follows the cgroup's CPU quota.
     pub workers: Option<NonZeroUsize>,
     pub identity: Identity,
@@ -108,16 +110,13 @@ impl Proxy {
     /// Probes and metrics are served on the caller's runtime; workers have threads of their own.
     pub fn start(config: Config) -> Result<Self, StartError> {
         listen::raise_descriptor_limit();
-        let bind = |flag, port| -> Result<(TcpListener, SocketAddr), StartError> {
-            listen::bind(config.bind_address, port).map_err(|cause| StartError::Bind {
-                flag,
-                port,
-                cause,
-            })
+        let bind = |flag, address, port| -> Result<(TcpListener, SocketAddr), StartError> {
+            listen::bind(address, port).map_err(|cause| StartError::Bind { flag, port, cause })
         };
-        let (http_listener, http) = bind("--http-port", config.http_port)?;
-        let (https_listener, https) = bind("--https-port", config.https_port)?;
-        let (admin_listener, healthz) = bind("--healthz-port", config.healthz_port)?;
+        let (http_listener, http) = bind("--http-port", config.bind_address, config.http_port)?;
+        let (https_listener, https) = bind("--https-port", config.bind_address, config.https_port)?;
+        let admin_address = config.healthz_address.or(config.bind_address);
+        let (admin_listener, healthz) = bind("--healthz-port", admin_address, config.healthz_port)?;
 
         let count = config.workers.or_else(|| std::thread::available_parallelism().ok());
         let (senders, inboxes): (Vec<_>, Vec<_>) =

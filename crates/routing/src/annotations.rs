@@ -140,6 +140,18 @@ pub(crate) fn find<T>(groups: &'static [Group<T>], name: &str) -> Option<&'stati
     all(groups).find(|each| each.name == name || each.alias == name && !name.is_empty())
 }
 
+/// The names of the guards, the older ones too.
+pub(crate) fn guard_names<T>(groups: &'static [Group<T>]) -> impl Iterator<Item = &'static str> {
+    let guards = all(groups).filter(|each| each.guards != Closes::Nothing);
+    guards.flat_map(|each| [each.name, each.alias]).filter(|name| !name.is_empty())
+}
+
+/// Whether `typed` is within two edits of `name`, in any case.
+pub(crate) fn is_near_miss(typed: &str, name: &str) -> bool {
+    typed.len().abs_diff(name.len()) <= 2
+        && strsim::osa_distance(&typed.to_ascii_lowercase(), name) <= 2
+}
+
 /// A `T` with every declared default applied.
 pub(crate) fn defaults<T: Default>(groups: &'static [Group<T>]) -> T {
     let mut target = T::default();

@@ -2,14 +2,17 @@
 
 mod choose;
 mod gate;
+mod lookalikes;
 mod reply;
 
 use std::{borrow::Cow, sync::Arc};
 
 use http::{Method, StatusCode};
 
+pub(crate) use self::lookalikes::READ_AS_GUARDED;
 pub use self::{
     choose::{Forward, choose},
+    lookalikes::Lookalike,
     reply::Reply,
 };
 use crate::{
@@ -32,6 +35,8 @@ pub struct Decision<'t> {
     pub reply: Option<Reply>,
     /// Set when the backend is to be told of the client's certificate.
     pub client_auth: Option<&'t Arc<ClientAuth>>,
+    /// The request has to pass their guards too.
+    pub lookalikes: Vec<Lookalike>,
 }
 
 /// One request's way through the rules of its host.
@@ -51,14 +56,15 @@ pub fn decide<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> 
     };
     let (host, blocks) = (table.host(&name), &table.settings.blocks);
     if let Some(main) = &host.twin_of {
-        let reply =
-            blocks.by_header(request).or_else(|| Some(Reply::to_twin(table, request, main)));
-        return Decision { route: None, visit: None, reply, client_auth: None };
+        let reply = blocks.by_header(request);
+        return Decision::refusal(reply.unwrap_or_else(|| Reply::to_twin(table, request, main)));
     }
     let mut walk = Walk { host, request, start: &path, route: None, visit: None };
     if let Err(reply) = walk.enter(table, &name) {
         return Decision { route: walk.route, ..Decision::refusal(reply) };
     }
+    // Only `auth-tls-error-page` starts a visit this early, and the client's path has no say in it.
+    let is_diverted = walk.visit.is_some();
     let outcome = walk.run();
     let reply = (blocks.by_header(request))
         .or_else(|| walk.compare_readings(&outcome).err())
@@ -66,13 +72,24 @@ pub fn decide<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> 
         .or_else(|| walk.https_redirect(table, &name))
         .or_else(|| blocks.by_address(request));
     let client_auth = host.gate.client_auth.as_ref();
-    let reply = walk.refuse_plain_http(reply);
-    Decision { route: walk.route, visit: walk.visit, reply, client_auth }
+    let (reply, lookalikes) = match walk.refuse_plain_http(reply) {
+        None if !is_diverted => {
+            walk.lookalikes().map_or_else(|reply| (Some(reply), Vec::new()), |found| (None, found))
+        }
+        reply => (reply, Vec::new()),
+    };
+    Decision { route: walk.route, visit: walk.visit, reply, client_auth, lookalikes }
 }
 
 impl Decision<'_> {
     fn refusal(reply: Reply) -> Self {
-        Self { route: None, visit: None, reply: Some(reply), client_auth: None }
+        Self {
+            route: None,
+            visit: None,
+            reply: Some(reply),
+            client_auth: None,
+            lookalikes: Vec::new(),
+        }
     }
 }
 
@@ -206,15 +223,16 @@ impl<'t> Walk<'t, '_> {
             |walk: &Walk| walk.route.map(|route| (route.policy.guards, route.is_acme_challenge()));
         // A challenge is spared the host's client certificates, which guard all other routes.
         let is_spared = self.route.is_some_and(|route| route.is_acme_challenge());
-        for path::Reading { path, is_cleaned, .. } in path::readings(raw).ok_or_else(refusal)? {
-            if path == self.start {
+        for reading in path::readings(raw).ok_or_else(refusal)? {
+            // What a second decoding leads to is a lookalike, whose guards are asked instead.
+            if reading.path == self.start || reading.is_decoded_again() && !is_spared {
                 continue;
             }
-            let mut other = Walk { start: &path, route: None, visit: None, ..*self };
+            let mut other = Walk { start: &reading.path, route: None, visit: None, ..*self };
             let is_refused = other.run().is_err_and(|reply| reply.status.as_u16() >= 400);
             // `/login;jsessionid=1` is an honest path, and harmless if `/login` has no guard.
             let is_open = other.route.is_none_or(|route| !route.policy.is_guarded());
-            if is_cleaned && is_open && !is_spared {
+            if reading.is_cleaned && is_open && !is_spared {
                 continue;
             }
             if guards(&other) != guards(self) || is_refused && outcome.is_ok() {

@@ -81,7 +81,7 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
     if let Some(explanation) = passthrough::explain(table, request) {
         return explanation;
     }
-    let Decision { route, visit, reply, .. } = decide(table, request);
+    let Decision { route, visit, reply, lookalikes, .. } = decide(table, request);
     let scope = Scope {
         request,
         route: route.map(|route| &**route),
@@ -90,7 +90,8 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
     };
     let judged = reply
         .map_or(Ok(route), Err)
-        .and_then(|route| route.map_or(Ok(Vec::new()), |route| guards::judge(route, &scope)));
+        .and_then(|route| route.map_or(Ok(Vec::new()), |route| guards::judge(route, &scope)))
+        .and_then(|calls| Ok([calls, guards::judge_lookalikes(&lookalikes, &scope)?].concat()));
     let (calls, reply) =
         judged.map_or_else(|reply| (Vec::new(), Some(reply)), |calls| (calls, None));
     let open = route.filter(|_| reply.is_none());

@@ -33,7 +33,7 @@ pub use backend::{AddressGuard, Backend, Endpoint, Endpoints};
 pub use balance::Steering;
 pub use certificate::Certificate;
 pub use connection::{Connection, Proxied};
-pub use decide::{Decision, Forward, Reply, choose, decide};
+pub use decide::{Decision, Forward, Lookalike, Reply, choose, decide};
 pub use explain::{Candidate, ExplainedRoute, Explanation, Outcome, Share, explain};
 pub use options::Options;
 pub use policy::{

@@ -17,6 +17,9 @@ pub struct Options {
     pub tcp_services: Option<Key>,
     pub udp_services: Option<Key>,
     pub enable_ssl_passthrough: bool,
+    /// An Ingress with `spec.defaultBackend` is not served.
+    pub disable_catch_all: bool,
+    pub disable_external_names: bool,
     /// For `use-port-in-redirects`.
     pub https_port: u16,
 }
@@ -36,6 +39,8 @@ impl Default for Options {
             tcp_services: None,
             udp_services: None,
             enable_ssl_passthrough: false,
+            disable_catch_all: false,
+            disable_external_names: false,
             https_port: 443,
         }
     }

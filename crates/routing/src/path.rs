@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-pub(crate) use self::readings::{Reading, climbs, has_separators, readings};
+pub(crate) use self::readings::{climbs, has_separators, readings};
 
 /// What may not stand unescaped in a path.
 pub(crate) const PATH_ESCAPES: &AsciiSet = &URL_ESCAPES.add(b'#').add(b'%').add(b'?');

@@ -58,7 +58,7 @@ pub static ANNOTATIONS: &[Group<Policy>] = &[
     ("CORS", cors::ANNOTATIONS),
     ("Cookies and redirects from a backend", replacements::ANNOTATIONS),
     ("Error pages", error_pages::ANNOTATIONS),
-    ("Aliases", aliases::ANNOTATIONS),
+    ("Aliases and shared hosts", aliases::ANNOTATIONS),
     ("Passwords", basic_auth::ANNOTATIONS),
     ("Auth servers", external_auth::ANNOTATIONS),
     ("Mirroring", mirror::ANNOTATIONS),
@@ -107,6 +107,8 @@ pub struct Policy {
     pub(crate) host_closed_by: Option<Name>,
     /// Equal for policies with the same guards, and 0 for none.
     pub(crate) guards: u64,
+    /// Its guards also hold for `/ADMIN`, where its rule says `/admin`.
+    pub(crate) guards_other_spellings: bool,
 }
 
 /// A feature's options, which all policies share until one changes them.
@@ -150,6 +152,14 @@ impl Policy {
 
     pub(crate) fn authenticates(&self) -> bool {
         self.basic_auth.users.is_some() || self.external_auth.is_on()
+    }
+
+    /// Unlike `is_guarded`, this leaves out what only closes a route when it is broken.
+    pub(crate) fn keeps_some_out(&self) -> bool {
+        self.access.has_rules()
+            || self.authenticates()
+            || self.snippets.judges_requests
+            || self.closed_by.is_some()
     }
 
     pub fn is_guarded(&self) -> bool {

@@ -26,6 +26,8 @@ pub struct Origin {
     pub client: IpAddr,
     /// `X-Forwarded-Proto`, `-Host` and `-Port` count.
     pub(crate) trusts_headers: bool,
+    /// So does all that the headers say of the client: `Forwarded`, and any `X-Forwarded-*`.
+    pub(crate) is_from_proxy: bool,
     /// A PROXY protocol header counts.
     pub(crate) trusts_connection: bool,
     /// So does a header with `_` in its name.
@@ -97,7 +99,7 @@ impl<'r> RequestHead<'r> {
 
     /// Whether a trusted proxy has written the request's headers.
     pub fn is_forwarded(&self) -> bool {
-        self.origin.trusts_headers
+        self.origin.is_from_proxy
     }
 
     pub fn client_text(&self) -> Cow<'r, str> {
@@ -105,6 +107,12 @@ impl<'r> RequestHead<'r> {
             true => self.connection.peer_text().into(),
             false => self.origin.client.to_string().into(),
         }
+    }
+
+    /// A trusted proxy's `X-Forwarded-For` with its own address added, or else only the peer's.
+    pub fn full_forwarded_for(&self) -> Vec<u8> {
+        let hop = self.connection.last_hop();
+        if self.is_forwarded() { self.forwarded_for_with(hop) } else { hop.to_string().into() }
     }
 
     /// `X-Forwarded-For`, with one more address.

@@ -13,6 +13,7 @@ mod globals;
 mod host;
 mod index;
 mod ingress;
+mod ownership;
 mod review;
 mod server;
 mod store;
@@ -89,8 +90,8 @@ impl Router {
                 .into_iter()
                 .filter_map(|(kind, key)| Some(ObjectRef::new(kind, key.clone()?)))
                 .collect(),
+            store: Store::new(&options),
             options,
-            store: Store::default(),
             backends: Backends::new(guard),
             certificates: Certificates::default(),
             accepted_settings: None,

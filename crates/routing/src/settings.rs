@@ -22,7 +22,8 @@ use self::{forwarding::Forwarding, headers::GlobalHeaders, log::Log};
 use crate::{
     ANNOTATIONS, Policy, ResponseRules,
     annotations::{
-        Closes, Group, Resolver, Risk, all, defaults, find, unsupported_key, value::Invalid,
+        Closes, Group, Resolver, Risk, all, defaults, find, guard_names, is_near_miss,
+        unsupported_key, value::Invalid,
     },
     policy::error_pages,
     report::{Report, did_you_mean},
@@ -77,6 +78,9 @@ pub struct Settings {
     pub(crate) blocks: blocks::Blocks,
     pub(crate) error_pages: error_pages::ErrorPages,
     pub(crate) allow_cross_namespace_resources: bool,
+    /// The hosts that any namespace may add to.
+    pub(crate) shared_hosts: Vec<String>,
+    pub(crate) blocked_words: Vec<String>,
     /// What an Ingress's annotations are laid over.
     pub(crate) policy: Policy,
 }
@@ -107,6 +111,15 @@ impl Settings {
         settings.headers.finish();
         headers::resolve(&mut settings, resolver);
         settings.auth.finish(map);
+        if settings.forwarding.believes_private_peers() {
+            let message = "without `proxy-real-ip-cidr`, any private peer may name the client's \
+                address, and behind source NAT every peer looks private";
+            resolver.report.warn(FieldPath::root("data"), message).help = Some(
+                "set it to your load balancer's addresses, and give the controller's Service \
+                 `externalTrafficPolicy: Local`"
+                    .into(),
+            );
+        }
         (settings, accepted)
     }
 
@@ -165,11 +178,25 @@ impl Settings {
     fn refuse(&mut self, name: &str, value: &str, field: FieldPath, report: &mut Report) {
         if unsupported_key(name, value) != Closes::Nothing {
             self.policy.close(Closes::Route, name);
-            report.error(field, format!("`{name}` is not supported, so every route answers 503"));
+            let message = format!("`{name}` is not supported, so every route answers 503");
+            report.error(field, message).help = (name == "bind-address")
+                .then(|| "remove it, and pass the flag --bind-address".into());
             return;
         }
         let shared = all(ANNOTATIONS).filter(|each| each.is_also_key).map(|each| each.name);
+        let guards = guard_names(KEYS).chain(guard_names(ANNOTATIONS));
+        let mut guards = guards.filter(|guard| Self::has_key(guard));
+        // Closing every route for a key that was always ignored would be worse than the typo.
+        if let Some(guard) = guards.find(|guard| is_near_miss(name, guard)) {
+            report.error(field, "this key is unknown, so it guards nothing").help =
+                Some(format!("did you mean `{guard}`?"));
+            return;
+        }
         report.warn(field, "this key is not supported, and has no effect").help =
             did_you_mean(name, all(KEYS).map(|key| key.name).chain(shared));
+    }
+
+    fn has_key(name: &str) -> bool {
+        find(KEYS, name).is_some() || find(ANNOTATIONS, name).is_some_and(|each| each.is_also_key)
     }
 }

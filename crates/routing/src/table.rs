@@ -4,6 +4,7 @@ mod aliases;
 mod handshake;
 mod paths;
 mod route;
+mod spellings;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ pub use handshake::{Handshake, Terms};
 use lodesman_objects::{Name, Protocol};
 pub(crate) use paths::{PathPattern, Paths, literal_start};
 pub use route::Route;
+pub(crate) use spellings::GuardedPaths;
 
 use crate::{
     AddressGuard, Certificate, Settings, StreamService,
@@ -49,6 +51,7 @@ pub(crate) struct Host {
     pub gate: Gate,
     pub closed_by: Option<Name>,
     pub has_guards: bool,
+    pub guarded_paths: GuardedPaths,
     /// Holds the rules and locations of the `server-snippet`.
     pub server: Option<Arc<Route>>,
     /// A route of the Ingress whose `app-root` is in force.
@@ -133,6 +136,11 @@ impl RouteTable {
             .or_else(|| self.wildcard(name))
             .or_else(|| self.aliases.loose(name))
             .unwrap_or(&self.catch_all)
+    }
+
+    /// Whether a rule or an alias covers the name, so that it does not fall to the catch-all.
+    pub(crate) fn has_host(&self, name: &str) -> bool {
+        self.hosts_for(name).nth(1).is_some()
     }
 
     /// The host whose rules have this very name.

@@ -10,7 +10,7 @@ use tracing::Level;
 
 use self::cluster::{DutyFlags, variable};
 use crate::{
-    go::{GoArg, Inert, inert_flags},
+    go::{GoArg, Inert, Optional, inert_flags},
     output,
     routes::RoutingFlags,
     server::{self, Event, Server},
@@ -18,14 +18,14 @@ use crate::{
 
 /// The flags of ingress-nginx that Lodesman has no use for, or does not support.
 const OTHER_FLAGS: Inert = Inert {
-    switches: "deep-inspect disable-catch-all disable-full-test disable-leader-election
-        disable-svc-external-name disable-sync-events enable-annotation-validation
+    switches: "deep-inspect disable-full-test disable-leader-election
+        disable-sync-events enable-annotation-validation
         enable-ssl-chain-completion enable-topology-aware-routing
         metrics-per-host metrics-per-undefined-host profiling report-status-classes
         update-status-on-shutdown",
     options: "apiserver-host bucket-factor certificate-authority default-server-port
         dynamic-configuration-retries exclude-socket-metrics health-check-path health-check-timeout
-        healthz-host internal-logger-address length-buckets max-buckets maxmind-edition-ids
+        internal-logger-address length-buckets max-buckets maxmind-edition-ids
         maxmind-license-key maxmind-mirror maxmind-retries-count maxmind-retries-timeout
         monitor-max-batch-size post-shutdown-grace-period profiler-address profiler-port size-buckets
         ssl-passthrough-proxy-port status-port status-update-interval stream-port sync-period
@@ -61,6 +61,10 @@ pub struct Ingress {
     /// The port for /healthz, /readyz and /metrics
     #[arg(long, value_name = "PORT", default_value_t = 10254)]
     healthz_port: u16,
+
+    /// The address of that port [default: --bind-address]
+    #[arg(long, optional = "IP")]
+    healthz_host: Optional<IpAddr>,
 
     /// How many threads serve requests [default: the CPUs that the process may use]
     #[arg(long, value_name = "N")]
@@ -101,6 +105,7 @@ impl Ingress {
             http_port,
             https_port,
             healthz_port,
+            healthz_address: self.healthz_host.get(),
             workers,
             identity,
             disable_request_metrics,

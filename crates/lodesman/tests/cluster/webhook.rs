@@ -38,6 +38,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
         a_misspelt_service_is_refused_and_a_retired_one_is_not(cluster).await;
         only_a_new_ingress_may_come_before_its_secret(cluster, &proxy).await;
         a_taken_path_is_refused_except_to_its_owner_and_a_canary(cluster, &proxy).await;
+        a_host_is_its_namespaces_until_it_is_shared(cluster, &proxy).await;
         a_regular_expression_needs_its_path_type(cluster).await;
         a_body_that_is_too_long_or_too_deep_is_refused(&port).await;
         apply(cluster, &broken("theirs").class(Some("other")), &[]).await.success();
@@ -127,6 +128,30 @@ async fn a_taken_path_is_refused_except_to_its_owner_and_a_canary(
 
     apply(cluster, &site("rehearsal"), &["--dry-run=server"]).await.success();
     assert_eq!(proxy.send(&visit("rehearsal")).await.status, 404, "a review changed the routes");
+}
+
+async fn a_host_is_its_namespaces_until_it_is_shared(cluster: &Cluster, proxy: &Lodesman) {
+    cluster.try_kubectl(&["create", "namespace", "other"]).await.success();
+    let bank = site("bank").annotation("server-alias", "alias.test");
+    apply(cluster, &bank, &[]).await.success();
+    proxy.eventually_answers(&visit("bank"), "app").await;
+    let guest = Ingress::new("guest").namespace("other").prefix("/login", "app");
+    let (own, login) = (guest.clone().host("own.test"), guest.clone().host(&host_of("bank")));
+    apply(cluster, &own, &[]).await.success();
+    for edit in [&login, &guest.host("alias.test"), &own.annotation("server-alias", "alias.test")] {
+        let refusal = apply(cluster, edit, &[]).await.failure();
+        assert_mentions(&refusal, "the namespace default owns the host bank.example.com");
+    }
+
+    let sharing = bank.clone().annotation("lodesman/share-hosts-with", "other");
+    apply(cluster, &sharing, &[]).await.success();
+    let is_admitted = async || apply(cluster, &login, &[]).await.status.success();
+    eventually("the owner shares the host", is_admitted).await;
+    // What is stored stays, and can be edited, once the host is no longer shared.
+    apply(cluster, &bank.annotation("upstream-vhost", "unshared"), &[]).await.success();
+    let is_unshared = async || proxy.send(&visit("bank")).await.text().contains("unshared");
+    eventually("the owner's edit", is_unshared).await;
+    apply(cluster, &login.annotation("proxy-body-size", "2m"), &[]).await.success();
 }
 
 async fn a_regular_expression_needs_its_path_type(cluster: &Cluster) {

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod defaults;
 mod guards;
 mod placements;
 mod profiles;

@@ -141,7 +141,8 @@ fn the_configmap_can_change_or_block_every_ingress() {
     let trusting = ConfigMap::default().set("use-forwarded-headers", "true");
     let map = |key, value| ConfigMap::default().set(key, value);
     for (settings, verdict, keys) in [
-        (trusting.clone(), "same", 0),
+        (trusting.clone(), "differs", 0),
+        (trusting.clone().set("proxy-real-ip-cidr", "0.0.0.0/0,::/0"), "same", 0),
         (map("worker-processes", "2"), "same", 1),
         (trusting.set("proxy-real-ip-cidr", "10.0.0.0/8"), "differs", 0),
         (map("ssl-protocols", "TLSv1.1 TLSv1.2"), "differs", 1),

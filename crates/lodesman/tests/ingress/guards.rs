@@ -73,6 +73,37 @@ async fn a_canary_does_not_open_a_closed_route() {
 }
 
 #[tokio::test]
+async fn an_empty_allow_list_or_a_misspelt_guard_closes_its_route() {
+    let app = Backend::echo("app");
+    let (allow, here) = ("allowlist-source-range", "127.0.0.1");
+    let cases: &[(&[(&str, &str)], &str)] = &[
+        (&[(allow, "")], "503"),
+        (&[("whitelist-source-range", " ")], "503"),
+        (&[(allow, ""), ("whitelist-source-range", here)], "app"),
+        (&[("denylist-source-range", "")], "app"),
+        (&[("whitelist-source-ranges", here)], "503"),
+        (&[("allowlist_source_range", here)], "503"),
+        (&[("Auth-URI", "http://auth.invalid/")], "503"),
+        (&[("auth-tls-secert", "ca")], "503"),
+        (&[("nginx.ingres.kubernetes.io/allowlist-source-range", here)], "503"),
+        (&[("allow-source-range", here)], "app"),
+    ];
+    let mut builder = in_front_of(&app);
+    for (index, (annotations, _)) in cases.iter().enumerate() {
+        let name = format!("site-{index}");
+        let annotate = |ingress: Ingress, &(name, value)| ingress.annotation(name, value);
+        let open = Ingress::new(&name).host(&name).prefix("/", "app");
+        builder = builder.with(&annotations.iter().fold(open, annotate));
+    }
+    let proxy = builder.start().await;
+    for (index, (annotations, outcome)) in cases.iter().enumerate() {
+        let request = Request::get("/").host(&format!("site-{index}"));
+        assert_eq!(proxy.send(&request).await.outcome(), *outcome, "{annotations:?}");
+    }
+    proxy.eventually_reports("did you mean `whitelist-source-range`?").await;
+}
+
+#[tokio::test]
 async fn an_unknown_annotation_is_reported_and_its_route_still_serves() {
     let app = Backend::echo("app");
     let ingress = Ingress::to("app").annotation("proxy-body-sise", "8m");

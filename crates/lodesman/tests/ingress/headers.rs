@@ -36,7 +36,7 @@ async fn the_backend_learns_who_asked_and_how() {
 #[tokio::test]
 async fn a_client_cannot_forge_the_forwarded_headers() {
     let app = Backend::echo("app");
-    let proxy = in_front_of(&app).start().await;
+    let proxy = in_front_of(&app).setting("enable-underscores-in-headers", "true").start().await;
     let honest = proxy.get("/").await.echo();
     let forgeries = [
         ("X-Forwarded-For", "203.0.113.7"),
@@ -46,6 +46,10 @@ async fn a_client_cannot_forge_the_forwarded_headers() {
         ("X-Forwarded-Proto", "https"),
         ("X-Forwarded-Scheme", "https"),
         ("X-Scheme", "https"),
+        ("Forwarded", "for=203.0.113.7"),
+        ("X-Forwarded-Prefix", "/other"),
+        ("X-Forwarded-Client-Cert", "Subject=root"),
+        ("X_Forwarded_User", "root"),
     ];
     let forge = |request: Request, &(name, value)| request.header(name, value);
     let echo = proxy.send(&forgeries.iter().fold(Request::get("/"), forge)).await.echo();

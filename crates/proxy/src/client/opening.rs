@@ -3,9 +3,12 @@
 use std::{io, sync::Arc};
 
 use lodesman_routing::{Backend, Connection, Handshake};
-use tokio::net::TcpStream;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::{proxy_protocol, stream::Stream, tls::Hello, worker::Worker};
+
+/// The TLS record of the fatal alert `unrecognized_name` (RFC 6066, section 3).
+const UNRECOGNIZED_NAME: [u8; 7] = [21, 3, 3, 0, 2, 2, 112];
 
 pub(super) enum Opened {
     Http(Stream),
@@ -35,6 +38,10 @@ pub(super) async fn open(
             Ok(Opened::Http(stream))
         }
         Handshake::PassThrough(backend) => Ok(Opened::PassedThrough(socket, backend, bytes)),
+        Handshake::UnknownName => {
+            socket.write_all(&UNRECOGNIZED_NAME).await?;
+            Err(io::ErrorKind::PermissionDenied.into())
+        }
         Handshake::Refused => Err(io::ErrorKind::PermissionDenied.into()),
     }
 }

@@ -5,7 +5,7 @@ mod cache;
 mod password;
 
 use http::{StatusCode, header};
-use lodesman_routing::{Policy, Reply, Route};
+use lodesman_routing::{Lookalike, Policy, Reply, Route};
 
 use crate::telemetry::Record;
 
@@ -25,6 +25,28 @@ pub(super) async fn admit(record: &mut Record) -> Result<(), Reply> {
         }
         outcome => Ok(outcome?),
     }
+}
+
+/// Asks the guards of the routes that a backend could take the request for. A refusal stays with
+/// the route that made it, so that the log names the Ingress whose guard it was.
+pub(super) async fn admit_to_lookalikes(
+    record: &mut Record,
+    lookalikes: Vec<Lookalike>,
+) -> Result<(), Reply> {
+    let namespace = |route: &Route| route.ingress.as_ref().map(|key| key.namespace.clone());
+    let (own_route, own_visit) = (record.route.take(), record.visit.take());
+    for Lookalike { route, visit } in lookalikes {
+        let is_stranger = own_route.as_deref().and_then(namespace) != namespace(&route);
+        let earlier = record.extras().to_backend.len();
+        (record.route, record.visit) = (Some(route), visit);
+        admit(record).await?;
+        // An auth server may answer with a token, which is not for another namespace's backend.
+        if is_stranger {
+            record.extras().to_backend[earlier..].iter_mut().for_each(|(_, value)| *value = None);
+        }
+    }
+    (record.route, record.visit) = (own_route, own_visit);
+    Ok(())
 }
 
 /// Whichever guard lets the request in, the backend gets no password and no forged identity.

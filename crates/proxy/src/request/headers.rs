@@ -67,7 +67,7 @@ pub(crate) fn to_backend(
 pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink) {
     let has_options = head.headers.contains_key(header::CONNECTION);
     // On every host, as a backend may be behind several. A proxy in front may have ended TLS.
-    let is_forged = |name: &str| is_certificate_header(name) && !head.is_forwarded();
+    let is_forged = |name: &str| is_for_proxies(name) && !head.is_forwarded();
     let mut joined = [("X-Original-Forwarded-Host", None), ("Cookie", None)];
     for (name, value) in head.headers {
         match name.as_str() {
@@ -80,7 +80,7 @@ pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl Heade
             // CGI reads `_` as `-`, so such a name could pose as one that the proxy sets.
             text if record.settings.forwarding.allows_underscores => {
                 let read_as = text.replace('_', "-");
-                if is_plain(&read_as) && !stops_here(&read_as) && !is_certificate_header(&read_as) {
+                if is_plain(&read_as) && !stops_here(&read_as) && !is_for_proxies(&read_as) {
                     sink.pass(name, value);
                 }
             }
@@ -156,7 +156,7 @@ fn set_forwarded(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink
     sink.set("X-Request-ID", head.request_id);
     sink.set("X-Real-IP", client.as_bytes());
     match record.settings.forwarding.appends_to_chain() {
-        true => sink.set("X-Forwarded-For", &head.forwarded_for_with(head.connection.last_hop())),
+        true => sink.set("X-Forwarded-For", &head.full_forwarded_for()),
         false => sink.set("X-Forwarded-For", client.as_bytes()),
     }
     sink.set("X-Forwarded-Host", head.public_authority());
@@ -164,6 +164,11 @@ fn set_forwarded(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink
     for name in ["X-Forwarded-Proto", "X-Forwarded-Scheme", "X-Scheme"] {
         sink.set(name, scheme.as_bytes());
     }
+}
+
+/// Whether a backend would believe that only a proxy sends this header.
+fn is_for_proxies(name: &str) -> bool {
+    name == "forwarded" || name.starts_with("x-forwarded-") || is_certificate_header(name)
 }
 
 fn is_plain(name: &str) -> bool {

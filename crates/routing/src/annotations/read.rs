@@ -3,7 +3,7 @@
 use lodesman_objects::{FieldPath, Ingress, Name, Severity};
 
 use super::{
-    Closes, Declaration, all, find,
+    Closes, Declaration, all, find, guard_names, is_near_miss,
     unsupported::{self, unsupported_annotation},
     value::Invalid,
 };
@@ -12,6 +12,9 @@ use crate::{
     report::{AS_IN_INGRESS_NGINX, Report, did_you_mean},
     snippet,
 };
+
+/// The allow list's two names. Empty, it is likelier a template's mistake than a wish to let all in.
+const ALLOW_LISTS: [&str; 2] = ["allowlist-source-range", "whitelist-source-range"];
 
 /// The last valid value of each annotation, which stands in for a later bad one.
 #[derive(Clone, Debug, Default)]
@@ -32,18 +35,28 @@ pub(crate) fn read(
     earlier: &AcceptedValues,
     report: &mut Report,
 ) -> (Policy, AcceptedValues) {
+    let (policy, accepted) = (settings.policy.clone(), AcceptedValues::default());
+    let mut reader = Reader { settings, policy, earlier, accepted, report };
+    let is_set = |name: &str| {
+        ingress.annotation(&format!("{prefix}/{name}")).is_some_and(|it| !it.trim().is_empty())
+    };
     let mut ours = Vec::new();
     for (full_name, value) in &ingress.annotations {
         if let Some(name) = declared_name(full_name, prefix) {
-            ours.extend((!value.trim().is_empty()).then_some((name, full_name, value)));
+            let counts = !value.trim().is_empty()
+                || ALLOW_LISTS.contains(&name) && !ALLOW_LISTS.into_iter().any(is_set);
+            ours.extend(counts.then_some((name, full_name, value)));
+        } else if let Some(guard) = misprefixed_guard(full_name, prefix)
+            && !is_set(guard)
+            && !value.trim().is_empty()
+        {
+            reader.close_for_misspelling(full_name, &format!("{prefix}/{guard}"));
         } else if let Some(meant) = with_right_prefix(full_name, prefix) {
             let field = FieldPath::annotation(full_name.clone());
-            report.warn(field, "this annotation's prefix is not read").help =
+            reader.report.warn(field, "this annotation's prefix is not read").help =
                 Some(format!("did you mean `{meant}`?"));
         }
     }
-    let (policy, accepted) = (settings.policy.clone(), AcceptedValues::default());
-    let mut reader = Reader { settings, policy, earlier, accepted, report };
     // Any annotation may use a variable that a snippet sets, or a path's named group.
     let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
     reader.policy.variables.extend(paths.flat_map(|each| snippet::group_names(&each.path)));
@@ -143,10 +156,21 @@ impl Reader<'_> {
         (declaration.parse)(&mut self.policy, if has_positions { value } else { value.trim() })
     }
 
+    fn close_for_misspelling(&mut self, full_name: &Name, meant: &str) {
+        self.policy.close(Closes::Route, full_name);
+        let message = "this unknown annotation looks like a guard, so its routes answer 503";
+        self.report.error(FieldPath::annotation(full_name.clone()), message).help =
+            Some(format!("did you mean `{meant}`?"));
+    }
+
     /// Reports an annotation that is not honoured, and closes what it would have guarded.
     fn refuse(&mut self, name: &str, full_name: &Name, value: &str) {
         let field = FieldPath::annotation(full_name.clone());
         if !unsupported::names().any(|each| each == name) {
+            let guards = guard_names(ANNOTATIONS).filter(|guard| is_near_miss(name, guard));
+            if let Some(guard) = guards.min_by_key(|guard| strsim::osa_distance(name, guard)) {
+                return self.close_for_misspelling(full_name, guard);
+            }
             let own_name = format!("lodesman/{name}");
             let message = format!("`{}` is no known annotation", name.escape_debug());
             self.report.warn(field, message).help =
@@ -179,10 +203,19 @@ fn known_names() -> impl Iterator<Item = &'static str> {
     declared.filter(|name| !name.is_empty()).chain(unsupported::names())
 }
 
+/// The guard that was meant, when the slip is in the prefix or the slash.
+fn misprefixed_guard(full_name: &str, prefix: &str) -> Option<&'static str> {
+    let is_as_long = |guard: &&str| full_name.len().abs_diff(prefix.len() + 1 + guard.len()) <= 2;
+    let mut guards = guard_names(ANNOTATIONS).filter(is_as_long);
+    guards.find(|guard| is_near_miss(full_name, &format!("{prefix}/{guard}")))
+}
+
 /// The annotation that was meant, when only its prefix is misspelt.
 fn with_right_prefix(full_name: &str, prefix: &str) -> Option<String> {
     let (found, name) = full_name.split_once('/')?;
-    let meant = lodesman_objects::nearest(found, [prefix, "lodesman"])?;
+    let is_usual = found == "nginx.ingress.kubernetes.io";
+    let meant =
+        lodesman_objects::nearest(found, [prefix, "lodesman"]).or(is_usual.then_some(prefix))?;
     let meant = format!("{meant}/{name}");
     let declared = declared_name(&meant, prefix)?;
     known_names().any(|each| each == declared).then_some(meant)

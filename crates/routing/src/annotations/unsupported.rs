@@ -1,6 +1,6 @@
 //! ingress-nginx's annotations and keys that Lodesman does not honour, and which of them guard.
 
-use super::Closes;
+use super::{Closes, value::list};
 
 const ANNOTATIONS: &str = "
     auth-keepalive auth-keepalive-requests auth-keepalive-share-vars auth-keepalive-timeout
@@ -23,9 +23,15 @@ pub(super) fn unsupported_annotation(name: &str, value: &str) -> Closes {
 /// A ConfigMap key covers every route.
 pub(crate) fn unsupported_key(name: &str, value: &str) -> Closes {
     let guards = match name {
-        "http-snippet" => value
-            .split(|c: char| c.is_whitespace() || matches!(c, ';' | '{' | '}'))
-            .any(|word| word == "deny" || word.starts_with("auth_")),
+        "http-snippet" => {
+            value.split(|c: char| c.is_whitespace() || matches!(c, ';' | '{' | '}')).any(|word| {
+                matches!(word, "deny" | "ssl_verify_client")
+                    || word.starts_with("auth_")
+                    || word.starts_with("access_by_lua")
+            })
+        }
+        // Ignoring it would serve on addresses that the operator meant to keep closed.
+        "bind-address" => list(value).any(|address| !matches!(address, "0.0.0.0" | "::" | "[::]")),
         "modsecurity-snippet" => unsupported_annotation(name, value) != Closes::Nothing,
         _ => false,
     };

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use crate::{Reply, Route, Scope};
+use crate::{Lookalike, Reply, Route, Scope};
 
 /// One guard's word.
 enum Word {
@@ -14,6 +14,29 @@ enum Word {
 
 /// The refusal, or else the calls to other servers that the request leads to.
 pub(super) fn judge(route: &Route, scope: &Scope) -> Result<Vec<String>, Reply> {
+    let mut calls = ask_guards(route, scope)?;
+    calls.extend(route.policy.mirror.remote(scope).map(|remote| match remote {
+        Ok(remote) => format!("a copy goes to {remote}"),
+        Err(cause) => format!("`mirror-target` gets no copy: {cause}"),
+    }));
+    Ok(calls)
+}
+
+/// The same for the routes that a backend could take the request for.
+pub(super) fn judge_lookalikes(all: &[Lookalike], scope: &Scope) -> Result<Vec<String>, Reply> {
+    let mut calls = Vec::new();
+    for Lookalike { route, visit } in all {
+        let scope = Scope { route: Some(route), visit: visit.as_deref(), ..*scope };
+        calls.extend(ask_guards(route, &scope).map_err(|reply| {
+            let reason =
+                format!("a backend could read it as {}, where {}", route.path, reply.reason);
+            Reply { reason: reason.into(), ..reply }
+        })?);
+    }
+    Ok(calls)
+}
+
+fn ask_guards(route: &Route, scope: &Scope) -> Result<Vec<String>, Reply> {
     let policy = &route.policy;
     let is_any = policy.access.satisfies_any;
     let (mut calls, mut refusal) = (Vec::new(), None::<Reply>);
@@ -43,10 +66,6 @@ pub(super) fn judge(route: &Route, scope: &Scope) -> Result<Vec<String>, Reply> 
             .filter(|_| reply.status == 401)
             .unwrap_or(reply));
     }
-    calls.extend(policy.mirror.remote(scope).map(|remote| match remote {
-        Ok(remote) => format!("a copy goes to {remote}"),
-        Err(cause) => format!("`mirror-target` gets no copy: {cause}"),
-    }));
     Ok(calls)
 }
 

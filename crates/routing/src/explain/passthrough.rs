@@ -1,4 +1,4 @@
-//! A connection that is passed through meets no rule: its handshake decides all.
+//! A connection that is passed through or rejected meets no rule: its handshake decides all.
 
 use super::{Explanation, Outcome, Share, describe};
 use crate::{Handshake, RequestHead, RouteTable};
@@ -8,6 +8,12 @@ const CLOSED: u16 = 444;
 
 pub(super) fn explain(table: &RouteTable, request: &RequestHead) -> Option<Explanation> {
     let name = request.host().filter(|_| request.connection.is_secure)?;
+    if table.rejects_handshake(&name) {
+        let reason = "`ssl-reject-handshake` fails the handshake, as no host has this name".into();
+        let outcome = Outcome::Reply { status: CLOSED, location: None, reason };
+        let (candidates, shares, calls) = Default::default();
+        return Some(Explanation { route: None, candidates, rule: None, shares, calls, outcome });
+    }
     let host = table.host(&name);
     let route = Some(describe(host, host.passthrough(&name)?));
     let (shares, outcome) = match table.handshake(Some(&name), request.connection) {

@@ -7,6 +7,9 @@ use super::decode;
 /// An honest path has a dozen at most.
 const READING_LIMIT: usize = 32;
 
+/// Stands for two decodings or more.
+const REPEATEDLY: u8 = 2;
+
 /// The steps that leave escapes as they are, or decode only those that RFC 3986 calls harmless.
 const STEPS: [Step; 5] =
     [merge_slashes, resolve_dots, drop_parameters, turn_backslashes, decode_unreserved];
@@ -17,7 +20,14 @@ pub(crate) struct Reading {
     pub path: Vec<u8>,
     /// It is not the path as written, nor merely decoded.
     pub is_cleaned: bool,
-    is_decoded: bool,
+    decodings: u8,
+}
+
+impl Reading {
+    /// Only a backend that decodes a path more than once reads it so.
+    pub fn is_decoded_again(&self) -> bool {
+        self.decodings == REPEATEDLY
+    }
 }
 
 /// Whether a path that is normal can still be read in another way.
@@ -25,29 +35,30 @@ pub(crate) fn has_separators(raw: &[u8]) -> bool {
     memchr::memchr2(b';', b'\\', raw).is_some()
 }
 
-/// What any steps in any order lead to, with one decoding among them. `None` if that is too much.
+/// What any steps in any order lead to, with decodings among them. `None` if that is too much.
 pub(crate) fn readings(raw: &[u8]) -> Option<Vec<Reading>> {
     // Bytes that can only be sent escaped are no other spelling of anything.
     let path = decode(raw, |byte| !byte.is_ascii_graphic())?;
-    let mut all = vec![Reading { path, is_cleaned: false, is_decoded: false }];
+    let mut all = vec![Reading { path, is_cleaned: false, decodings: 0 }];
     let mut done = 0;
     while let Some(from) = all.get(done) {
-        let decoded = (!from.is_decoded).then(|| Reading {
+        let decoded = Reading {
             path: percent_decode(&from.path).collect(),
             is_cleaned: from.is_cleaned,
-            is_decoded: true,
-        });
-        let steps = &STEPS[..STEPS.len() - usize::from(from.is_decoded)];
+            decodings: REPEATEDLY.min(from.decodings + 1),
+        };
+        let steps = &STEPS[..STEPS.len() - usize::from(from.decodings > 0)];
         let cleaned =
             steps.iter().map(|step| Reading { path: step(&from.path), is_cleaned: true, ..*from });
-        for next in decoded.into_iter().chain(cleaned).collect::<Vec<_>>() {
+        for next in [decoded].into_iter().chain(cleaned).collect::<Vec<_>>() {
             let is_known =
-                |each: &Reading| each.path == next.path && each.is_decoded <= next.is_decoded;
+                |each: &Reading| each.path == next.path && each.decodings <= next.decodings;
             if !all.iter().any(is_known) {
                 all.push(next);
             }
         }
-        if all.len() > READING_LIMIT {
+        let decoded_again = all.iter().filter(|each| each.is_decoded_again()).count();
+        if decoded_again.max(all.len() - decoded_again) > READING_LIMIT {
             return None;
         }
         done += 1;

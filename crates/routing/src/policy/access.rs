@@ -57,9 +57,19 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         },
     )
     .guards_route(),
+    declare(
+        "lodesman/guard-other-spellings",
+        "true",
+        "The guards of `/admin` also hold for `/ADMIN` and `/%2561dmin`, and those of an Exact path with a final slash.",
+        |policy, text| set(&mut policy.guards_other_spellings, boolean(text)),
+    ),
 ];
 
 impl Access {
+    pub(crate) fn has_rules(&self) -> bool {
+        !(self.rules.is_empty() && self.denied.is_empty() && self.allowed.is_empty())
+    }
+
     /// Whether the client's address is let in; `None` when no rule names it.
     pub fn verdict(&self, request: &RequestHead) -> Option<bool> {
         let client = request.origin.client;
@@ -87,7 +97,7 @@ impl Access {
 
     /// As in nginx, the outer level's rules count only where there are none.
     pub(crate) fn inherit(&mut self, outer: &Self) {
-        if self.rules.is_empty() && self.denied.is_empty() && self.allowed.is_empty() {
+        if !self.has_rules() {
             self.rules.clone_from(&outer.rules);
             self.denied.clone_from(&outer.denied);
             self.allowed.clone_from(&outer.allowed);

@@ -1,4 +1,4 @@
-//! Further names for an Ingress's hosts.
+//! Further names for an Ingress's hosts, and the namespaces that may add to them.
 
 use lodesman_objects::Name;
 
@@ -12,6 +12,8 @@ use crate::{
 pub(crate) struct Aliases {
     pub names: Vec<Name>,
     pub redirects_www: bool,
+    /// Namespaces, or `*` for all.
+    pub shared_with: Vec<Name>,
 }
 
 pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
@@ -38,7 +40,21 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         "Redirects `www.HOST` to the host, or the bare name to a host that starts with `www.`.",
         |policy, text| set(&mut policy.aliases.redirects_www, boolean(text)),
     ),
+    declare(
+        "lodesman/share-hosts-with",
+        "",
+        "The other namespaces, separated by commas, that may add to this Ingress's hosts and aliases; `*` is all.",
+        |policy, text| {
+            let namespaces = list(text).map(namespace).collect::<Result<Vec<_>, _>>();
+            set(&mut policy.aliases.shared_with, namespaces)
+        },
+    ),
 ];
+
+fn namespace(text: &str) -> Result<Name, Invalid> {
+    let is_valid = text == "*" || lodesman_objects::parse_namespace(text).is_ok();
+    is_valid.then(|| text.into()).ok_or_else(|| expected("a namespace, or *", text))
+}
 
 fn name(text: &str) -> Result<Name, Invalid> {
     if let Some(source) = text.strip_prefix('~') {

@@ -44,17 +44,14 @@ impl Merger<'_> {
             }
         }
         let asking = ingresses.iter().find(|each| each.policy.aliases.redirects_www);
-        match (asking, self.name.strip_prefix("www.")) {
-            (None, _) => {}
-            (Some(ingress), _) if self.name.is_empty() || self.name.starts_with('*') => {
+        match asking {
+            None => {}
+            Some(ingress) if self.name.is_empty() || self.name.starts_with('*') => {
                 let message = "a rule with a wildcard or without a host has no `www` twin".into();
                 self.report(Severity::Warning, ingress, field(self.prefix, true), message).help =
                     Some(AS_IN_INGRESS_NGINX.into());
             }
-            (Some(ingress), bare) => {
-                let twin = bare.map_or_else(|| format!("www.{}", self.name), Into::into);
-                claims.push(claim(ingress, &twin.into(), true));
-            }
+            Some(ingress) => claims.push(claim(ingress, &twin_of(self.name), true)),
         }
         claims.into()
     }
@@ -117,7 +114,12 @@ impl Router {
     }
 }
 
-fn field(prefix: &str, is_twin: bool) -> FieldPath {
+/// The name that `from-to-www-redirect` redirects to the host.
+pub(super) fn twin_of(host: &str) -> Name {
+    host.strip_prefix("www.").map_or_else(|| format!("www.{host}").into(), Into::into)
+}
+
+pub(super) fn field(prefix: &str, is_twin: bool) -> FieldPath {
     let name = if is_twin { "from-to-www-redirect" } else { "server-alias" };
     FieldPath::annotation(format!("{prefix}/{name}"))
 }

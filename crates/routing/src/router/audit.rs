@@ -71,6 +71,7 @@ impl Router {
             auditor.settings();
             auditor.paths();
             auditor.sharing(&sharing);
+            auditor.safer_defaults();
             auditor.finish()
         };
         let mut audits: Vec<_> = self.served.values().map(audit).collect();

@@ -107,6 +107,9 @@ pub(super) fn resolve_for(
     let declared = service_port(service, port, protocol);
     let kind = if protocol == Protocol::Udp { "UDP" } else { "TCP" };
     let no_port = || format!("the Service {key} has no {kind} port {port}");
+    if store.refuses_external_names && service.external_name.is_some() {
+        return Err(format!("--disable-svc-external-name forbids the Service {key}"));
+    }
     if let Some(host) = &service.external_name {
         let number = match (declared, port) {
             (Some(ServicePort { target: PortRef::Number(number), .. }), _)

@@ -1,6 +1,6 @@
 //! Merges what several Ingresses claim of one host.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use lodesman_objects::{Diagnostic, FieldPath, Kind, Name, ObjectRef, Severity};
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Route, Settings,
-    table::{Host, HostTls, Paths},
+    table::{GuardedPaths, Host, HostTls, Paths},
 };
 
 pub(super) struct Merger<'a> {
@@ -33,11 +33,7 @@ impl Merger<'_> {
     ) -> Option<Host> {
         let mut claims: Vec<Claim> =
             ingresses.iter().filter_map(|&each| Some((each, each.claim(self.name)?))).collect();
-        // One that is not stored yet is the youngest. The tie-break is ingress-nginx's.
-        claims.sort_by_cached_key(|(ingress, _)| {
-            let object = &ingress.object;
-            (object.created.is_none(), object.created, Reverse(object.key.to_string()))
-        });
+        claims.sort_by_cached_key(|(ingress, _)| ingress.seniority());
         let (canaries, primaries): (Vec<_>, Vec<_>) =
             claims.into_iter().partition(|(ingress, _)| ingress.policy.canary.enabled);
 
@@ -66,6 +62,7 @@ impl Merger<'_> {
             closed_by: by_age.iter().find_map(|ingress| ingress.policy.host_closed_by.clone()),
             gate,
             has_guards,
+            guarded_paths: GuardedPaths::new(paths.routes(), server.as_ref()),
             server,
             app_root,
             shadowed: shadowed.into(),

@@ -1,10 +1,11 @@
 //! Compiles one Ingress, by itself, into the routes that it claims.
 
+mod bans;
 mod groups;
 mod last_good;
 mod tls;
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use foldhash::HashMap;
 use lodesman_objects::{self as objects, FieldPath, Ingress, Key, Kind, Name, ObjectRef};
@@ -76,7 +77,9 @@ impl Compiler<'_> {
         if let Some(rules) = policy.rules.held_against(ingress) {
             *policy.rules = rules;
         }
-        let policy = Arc::new(policy);
+        let ban = self.ban(ingress, &policy);
+        let is_banned = ban.is_some();
+        let policy = Arc::new(ban.unwrap_or(policy));
         memory.values = values;
         self.check_canary(&policy);
         if ingress.rules.is_empty() || ingress.rules.iter().any(|rule| rule.host.is_empty()) {
@@ -99,6 +102,10 @@ impl Compiler<'_> {
             {
                 hosts[host].routes.push((Arc::new(route), group.place));
             }
+        }
+        if is_banned {
+            hosts.retain(|host| policy.closed_by.is_some() && !host.routes.is_empty());
+            hosts.iter_mut().for_each(|host| host.implicit = None);
         }
         self.needs.sort_unstable();
         self.needs.dedup();
@@ -255,6 +262,12 @@ impl Place {
 }
 
 impl Compiled {
+    /// Sorts the oldest first, and one that is not stored yet last. The tie-break is ingress-nginx's.
+    pub fn seniority(&self) -> impl Ord + use<> {
+        let object = &self.object;
+        (object.created.is_none(), object.created, Reverse(object.key.to_string()))
+    }
+
     pub fn claim(&self, host: &Name) -> Option<&HostClaim> {
         self.hosts.get(self.hosts.binary_search_by(|claim| claim.name.cmp(host)).ok()?)
     }

@@ -21,6 +21,7 @@ impl Router {
         if self.table.settings.strict_validate_path_type {
             check_path_types(ingress, &mut report);
         }
+        self.refuse_new_claims(&compiled, &mut report);
         let mut diagnostics = report.diagnostics;
         self.excuse_what_is_yet_to_come(&compiled, &mut diagnostics);
         for name in compiled.hosts.iter().map(|claim| &claim.name) {

@@ -32,6 +32,8 @@ impl Merger<'_> {
         blocks.peek()?;
         let mut policy = Policy::default();
         *policy.redirects = self.settings.policy.redirects.none();
+        policy.guards_other_spellings =
+            own.is_none_or(|(owner, _)| owner.policy.guards_other_spellings);
         blocks.for_each(|block| block.apply_to(&mut policy));
         let ingress = own.map(|(owner, _)| owner.object.key.clone());
         Some(Arc::new(Route::of_snippet(

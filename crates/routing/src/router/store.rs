@@ -8,6 +8,8 @@ use lodesman_objects::{
     Service,
 };
 
+use crate::Options;
+
 #[derive(Default)]
 pub(crate) struct Store {
     pub ingresses: HashMap<Key, Arc<Ingress>>,
@@ -17,10 +19,16 @@ pub(crate) struct Store {
     pub config_maps: HashMap<Key, Arc<ConfigMap>>,
     /// EndpointSlices and Endpoints, by the Service that they belong to.
     pub endpoints: HashMap<Key, Vec<(Kind, Arc<EndpointSet>)>>,
+    /// `--disable-svc-external-name`.
+    pub refuses_external_names: bool,
     owners: HashMap<ObjectRef, Key>,
 }
 
 impl Store {
+    pub fn new(options: &Options) -> Self {
+        Self { refuses_external_names: options.disable_external_names, ..Self::default() }
+    }
+
     /// Returns what differs afterwards. Changed endpoints are named by their Service's key.
     pub fn apply(&mut self, change: Change) -> Vec<ObjectRef> {
         let (reference, object) = match change {

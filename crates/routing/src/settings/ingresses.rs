@@ -33,6 +33,24 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
         |settings, text| set(&mut settings.allow_cross_namespace_resources, boolean(text)),
     ),
     declare(
+        "shared-hosts",
+        "",
+        "The hosts that any namespace may add to, separated by commas: `a.com`, `*.a.com` (all below it), `_` (rules without a host) or `*`.",
+        |settings, text| {
+            settings.shared_hosts = list(text).map(shared_host).collect::<Result<_, _>>()?;
+            Ok(())
+        },
+    ),
+    declare(
+        "annotation-value-word-blocklist",
+        "",
+        "An Ingress with one of these words, separated by commas, in an annotation under the prefix is not served.",
+        |settings, text| {
+            settings.blocked_words = list(text).map(Into::into).collect();
+            Ok(())
+        },
+    ),
+    declare(
         "strict-validate-path-type",
         "true",
         "The webhook refuses Exact and Prefix paths with anything but letters, digits and `._-/`.",
@@ -49,3 +67,7 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
         },
     ),
 ];
+
+fn shared_host(text: &str) -> Result<String, Invalid> {
+    Ok(one_word(text)?.to_ascii_lowercase())
+}

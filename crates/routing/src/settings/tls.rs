@@ -10,6 +10,7 @@ use crate::{
 pub struct TlsSettings {
     pub uses_http2: bool,
     pub(crate) offer: Offer,
+    pub(crate) rejects_unknown_names: bool,
     pub(crate) keeps_backend_tls_to_ingress: bool,
     /// `--enable-ssl-passthrough`.
     pub(crate) allows_passthrough: bool,
@@ -28,6 +29,13 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
         "The ciphers of TLS 1.2 that they may use, in OpenSSL's form.",
         |settings, text| settings.tls.offer.set_ciphers(text),
     ),
+    declare::<Settings>(
+        "ssl-reject-handshake",
+        "false",
+        "Fails a handshake that names no host, or one that no rule or alias has.",
+        |settings, text| set(&mut settings.tls.rejects_unknown_names, boolean(text)),
+    )
+    .guards_route(),
     declare("use-http2", "true", "Lets clients speak HTTP/2.", |settings, text| {
         set(&mut settings.tls.uses_http2, boolean(text))
     }),

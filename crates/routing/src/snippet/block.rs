@@ -60,7 +60,7 @@ impl Block {
         self.timeouts.iter().for_each(|(set, time)| set(timeouts, *time));
     }
 
-    fn is_guard(&self) -> bool {
+    pub fn is_guard(&self) -> bool {
         !self.access.is_empty() || self.judges_requests()
     }
 

@@ -88,8 +88,13 @@ impl Locations {
     }
 
     pub fn routes(&self) -> Vec<&Arc<Route>> {
+        self.all().into_iter().map(|(_, route)| route).collect()
+    }
+
+    /// Those of this level, and of all levels inside it.
+    pub fn all(&self) -> Vec<&(Matcher, Arc<Route>)> {
         let inner = self.0.iter().filter_map(|(_, route)| route.locations.as_ref());
-        self.0.iter().map(|(_, route)| route).chain(inner.flat_map(Self::routes)).collect()
+        self.0.iter().chain(inner.flat_map(Self::all)).collect()
     }
 
     /// For each location, a path that leads to it or is at least like one that does.

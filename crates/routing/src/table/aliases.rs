@@ -37,6 +37,10 @@ impl AliasTable {
         })
     }
 
+    pub fn by_expression(&self) -> impl Iterator<Item = &Host> {
+        self.patterns.values().map(|(_, host)| &**host)
+    }
+
     pub fn set(&mut self, alias: &Name, host: Option<Arc<Host>>) {
         match (alias.strip_prefix('~'), host) {
             (Some(source), Some(host)) => {

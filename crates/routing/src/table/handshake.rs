@@ -23,6 +23,8 @@ pub enum Handshake {
     Own(Terms),
     PassThrough(Arc<Backend>),
     Refused,
+    /// `ssl-reject-handshake` is on, and no host has the name.
+    UnknownName,
 }
 
 pub struct Terms {
@@ -36,6 +38,9 @@ pub struct Terms {
 impl RouteTable {
     pub fn handshake(&self, server_name: Option<&str>, connection: &Connection) -> Handshake {
         let name = server_name.unwrap_or_default().trim_end_matches('.').to_ascii_lowercase();
+        if self.rejects_handshake(&name) {
+            return Handshake::UnknownName;
+        }
         let host = self.host(&name);
         if let Some(route) = host.passthrough(&name) {
             let request = http::Request::new(());
@@ -54,6 +59,10 @@ impl RouteTable {
             offers_http2: self.settings.tls.uses_http2,
             client_auth: host.gate.client_auth.clone().filter(|auth| auth.asks()),
         })
+    }
+
+    pub(crate) fn rejects_handshake(&self, name: &str) -> bool {
+        self.settings.tls.rejects_unknown_names && (name.is_empty() || !self.has_host(name))
     }
 
     /// A certificate counts only for the host that asked for it, and that host takes no other.

@@ -182,7 +182,7 @@ impl PathPattern {
         }
     }
 
-    fn is_match(&self, path: &[u8]) -> Result<bool, StepLimit> {
+    pub(super) fn is_match(&self, path: &[u8]) -> Result<bool, StepLimit> {
         let start = path.get(..self.literal.len());
         if !start.is_some_and(|start| start.eq_ignore_ascii_case(&self.literal)) {
             return Ok(false);

@@ -6,6 +6,7 @@
 mod canaries;
 mod faults;
 mod incremental;
+mod ownership;
 mod paths;
 mod reference;
 mod releases;

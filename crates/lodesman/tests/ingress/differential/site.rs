@@ -122,6 +122,7 @@ impl Site {
             Ingress::new(&format!("{}.{}", route.service, self.host))
                 .host(&self.host)
                 .path(path_type, route.path, route.service)
+                .annotation("lodesman/guard-other-spellings", "false")
                 .annotation("configuration-snippet", &route.snippet)
                 .annotation("rewrite-target", route.target.unwrap_or_default())
                 .annotation("server-snippet", if route.path == "/" { &self.server } else { "" })

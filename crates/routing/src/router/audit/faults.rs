@@ -77,10 +77,11 @@ impl Auditor<'_> {
         let serves_nothing = policy.closed_by.is_some()
             || policy.host_closed_by.is_some()
             || policy.canary.is_withheld
+            || self.ingress.hosts.is_empty()
             // Its backend would be spoken to in HTTP.
             || name == "backend-protocol";
         match diagnostic.severity {
-            _ if Standing::of(name) == Standing::Unknown => None,
+            Severity::Warning if Standing::of(name) == Standing::Unknown => None,
             _ if diagnostic.help.as_deref() == Some(AS_IN_INGRESS_NGINX) => None,
             // `$host` in it, on a rule without a host.
             Severity::Warning if name == "auth-url" => Some(Verdict::Blocked),
@@ -115,13 +116,16 @@ impl Auditor<'_> {
         self.ingress.policy.canary.enabled && host.paths.routes().iter().any(|it| is_primary(it))
     }
 
-    /// ingress-nginx refuses loopback addresses too, but not link-local ones.
+    /// ingress-nginx refuses loopback addresses too, but not link-local ones. A flag may refuse
+    /// every ExternalName.
     fn is_never_dialled(&self, route: &Route) -> bool {
         let (store, guard) = (&self.router.store, crate::AddressGuard { allows_loopback: true });
         route.members().any(|member| {
             let service = store.services.get(&member.backend.service);
             let address = service.and_then(|service| service.external_name.as_ref()?.parse().ok());
             address.is_some_and(|address| guard.refusal(address).is_some())
+                || store.refuses_external_names
+                    && service.is_some_and(|service| service.external_name.is_some())
         })
     }
 }

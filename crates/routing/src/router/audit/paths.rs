@@ -4,8 +4,8 @@ use http::header::HOST;
 
 use super::{Auditor, Example, example::path_to};
 use crate::{
-    Connection, RequestHead, Route, decide,
-    decide::TWO_READINGS,
+    Connection, Decision, RequestHead, Route, decide,
+    decide::{READ_AS_GUARDED, TWO_READINGS},
     router::departures::{Departure, find},
     table::Host,
 };
@@ -50,18 +50,55 @@ impl Auditor<'_> {
         let locations = levels.flat_map(|route| &route.locations).flat_map(|all| all.paths());
         let routes = host.paths.routes().iter().map(|route| path_to(host, route));
         let paths = [path_to(host, own)].into_iter().chain(locations).chain(routes);
-        let table = &self.router.table;
         paths.take(PROBES_PER_HOST).find_map(|path| {
             let path = path.trim_end_matches('/');
             [format!("/x/..{path}"), format!("{path}/../x")].into_iter().find_map(|target| {
                 let example = Example::at(host, &own.host, &target);
-                let uri: http::Uri = example.url.parse().ok()?;
-                let request = http::Request::get(&uri).header(HOST, uri.host()?).body(()).ok()?;
-                let connection = Connection::new(([192, 0, 2, 1], 0).into(), 443, true);
-                let head = RequestHead::imagined(&request, &connection, &table.settings);
-                (decide(table, &head).reply?.reason == TWO_READINGS).then_some(example)
+                (self.decide(&example)?.reply?.reason == TWO_READINGS).then_some(example)
             })
         })
+    }
+
+    /// Reports a request for another route that now meets this Ingress's guards.
+    pub(super) fn other_spellings(&mut self) {
+        let policy = &self.ingress.policy;
+        let has_guards = policy.keeps_some_out() || policy.snippets.server.is_some();
+        if !has_guards || !policy.guards_other_spellings || policy.canary.enabled {
+            return;
+        }
+        let found = (self.routes().take(PROBES_PER_HOST))
+            .find_map(|(host, route, place)| Some((self.with_lookalike(host, route)?, place)));
+        if let Some((request, place)) = found {
+            let message = "its guards also hold for a path in another case, with a final slash or \
+                escaped twice, which ingress-nginx lets past them";
+            let undo = "annotate it with `lodesman/guard-other-spellings: \"false\"`";
+            self.changed_default(place.field().field("path"), message, undo, request);
+        }
+    }
+
+    fn with_lookalike(&self, host: &Host, own: &Route) -> Option<Example> {
+        let server = host.server.as_deref().filter(|server| server.ingress == own.ingress);
+        let levels = server.into_iter().chain([own]).flat_map(|route| &route.locations);
+        let paths = [path_to(host, own)].into_iter().chain(levels.flat_map(|all| all.paths()));
+        let mut spellings = paths.take(PROBES_PER_HOST).flat_map(|path| {
+            let (bare, rest) = (path.trim_end_matches('/'), path.get(2..).unwrap_or_default());
+            let first = path.bytes().nth(1).unwrap_or(b'x');
+            [path.to_ascii_uppercase(), format!("{bare}/"), format!("/%25{first:02x}{rest}")]
+        });
+        spellings.find_map(|target| {
+            let example = Example::at(host, &own.host, &target);
+            let Decision { reply, lookalikes, .. } = self.decide(&example)?;
+            let is_met = reply.is_some_and(|reply| reply.reason == READ_AS_GUARDED)
+                || lookalikes.iter().any(|each| each.route.ingress == own.ingress);
+            is_met.then_some(example)
+        })
+    }
+
+    fn decide(&self, example: &Example) -> Option<Decision<'_>> {
+        let (table, uri) = (&self.router.table, example.url.parse::<http::Uri>().ok()?);
+        let request = http::Request::get(&uri).header(HOST, uri.host()?).body(()).ok()?;
+        let connection = Connection::new(([192, 0, 2, 1], 0).into(), 443, true);
+        Some(decide(table, &RequestHead::imagined(&request, &connection, &table.settings)))
     }
 }
 

@@ -128,7 +128,7 @@ impl Request {
                 show(into, connection.proxied.as_ref()?.destination.port())
             }
             Self::ForwardedFor => put(into, request.forwarded_for_with(request.origin.client)),
-            Self::FullForwardedFor => put(into, request.forwarded_for_with(connection.last_hop())),
+            Self::FullForwardedFor => put(into, request.full_forwarded_for()),
             Self::Upgrade => {
                 put(into, request.headers.get(header::UPGRADE).map_or("", |_| "upgrade"))
             }
