@@ -1,5 +1,7 @@
 //! Finds the cluster as kubectl does.
 
+pub(crate) mod retry;
+
 use std::{env, error::Error, net::IpAddr, path::PathBuf, time::Duration};
 
 use k8s_openapi::NamespaceResourceScope;
@@ -51,7 +53,7 @@ impl Connection {
             }
             (config, None) => config?,
         };
-        // kube would send every method again, and a second bind or Lease write is not harmless.
+        // kube would repeat a write after a 5xx too, and a second bind or Lease write is not harmless.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
@@ -59,7 +61,7 @@ impl Connection {
             (config.default_namespace.clone(), config.cluster_url.to_string());
         let client =
             Client::try_from(config).map_err(|error| ConnectError::Kubeconfig(describe(&error)))?;
-        Ok(Cluster { client, namespace, server })
+        Ok(Cluster { client: retry::patient(client), namespace, server })
     }
 
     async fn config(&self) -> Result<Config, ConnectError> {

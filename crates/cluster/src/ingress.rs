@@ -1,6 +1,7 @@
 //! The ingress controller's side of the cluster.
 
 mod addresses;
+mod backlog;
 mod controller;
 mod events;
 mod leader;

@@ -34,7 +34,18 @@ pub struct Elector {
     identity: String,
     /// The record as it was last seen, and since when. Other machines' clocks are never read.
     observed: Option<(LeaseSpec, Instant)>,
+    /// The Lease as this replica last wrote it. A renewal from it saves the read.
+    written: Option<Lease>,
     last_complaint: Option<String>,
+}
+
+enum Claim {
+    /// It may be relied on until then.
+    Held(Instant),
+    Taken,
+    /// Another write came first, or the request was given up. The next try need not wait.
+    Interrupted,
+    Failed,
 }
 
 impl Elector {
@@ -44,6 +55,7 @@ impl Elector {
             identity: format!("{}_{:016x}", replica_name(), rand::random::<u64>()),
             election,
             observed: None,
+            written: None,
             last_complaint: None,
         }
     }
@@ -60,14 +72,13 @@ impl Elector {
     /// The same, telling `is_taken` each time that another is found to hold it.
     pub async fn acquire_noting(&mut self, mut is_taken: impl FnMut()) -> Instant {
         loop {
-            let valid_until = Instant::now() + self.election.renew_deadline;
-            match timeout_at(valid_until, self.try_to_hold()).await {
-                Ok(Some(true)) => {
+            match self.claim(self.election.renew_deadline).await {
+                Claim::Held(valid_until) => {
                     tracing::info!("leading, as the holder of the Lease {}", self.election.lease);
                     return valid_until;
                 }
-                Ok(Some(false)) => is_taken(),
-                Ok(None) | Err(_) => {}
+                Claim::Taken => is_taken(),
+                Claim::Interrupted | Claim::Failed => {}
             }
             sleep(self.election.retry_period.mul_f64(rand::random_range(0.8..1.2))).await;
         }
@@ -75,26 +86,28 @@ impl Elector {
 
     /// Renews the Lease until that fails, telling `renewed` each new time of validity.
     pub async fn hold(&mut self, mut valid_until: Instant, mut renewed: impl FnMut(Instant)) {
+        let Election { renew_deadline, retry_period, .. } = self.election;
+        // A request that hangs must leave time for another.
+        let patience = (renew_deadline.saturating_sub(retry_period) / 2).max(renew_deadline / 4);
+        let mut pause = retry_period;
         loop {
             let renewal = async {
-                sleep(self.election.retry_period).await;
-                // Counted from before the request, as others may see the write at once.
-                let started = Instant::now();
-                (started, self.try_to_hold().await)
+                sleep(pause).await;
+                self.claim(patience).await
             };
-            match timeout_at(valid_until, renewal).await {
-                Ok((started, Some(true))) => {
-                    valid_until = started + self.election.renew_deadline;
+            pause = match timeout_at(valid_until, renewal).await {
+                Ok(Claim::Held(until)) => {
+                    valid_until = until;
                     renewed(valid_until);
+                    retry_period
                 }
-                Ok((_, None)) => {}
-                Ok((_, Some(false))) | Err(_) => {
-                    return tracing::warn!(
-                        "no longer leading: the Lease {} is lost",
-                        self.election.lease
-                    );
+                Ok(Claim::Interrupted) => retry_period / 20,
+                Ok(Claim::Failed) => retry_period,
+                Ok(Claim::Taken) | Err(_) => {
+                    let lease = &self.election.lease;
+                    return tracing::warn!("no longer leading: the Lease {lease} is lost");
                 }
-            }
+            };
         }
     }
 
@@ -119,25 +132,34 @@ impl Elector {
         drop(timeout(self.election.renew_deadline.min(RELEASE_PATIENCE), releasing).await);
     }
 
-    /// `None` when it is not known who holds it.
-    async fn try_to_hold(&mut self) -> Option<bool> {
-        let error = match self.read_and_write().await {
-            Ok(holds) => {
-                self.last_complaint = None;
-                return Some(holds);
+    /// Each request is given up after `patience`.
+    async fn claim(&mut self, patience: Duration) -> Claim {
+        let (claim, complaint) = match self.read_and_write(patience).await {
+            Ok(Claim::Interrupted) => {
+                (Claim::Interrupted, format!("the API server did not answer within {patience:?}"))
             }
-            Err(error) if status_of(&error) == Some(409) => return None,
-            Err(error) => describe(&error),
+            Ok(claim) => {
+                self.last_complaint = None;
+                return claim;
+            }
+            Err(error) if status_of(&error) == Some(409) => return Claim::Interrupted,
+            Err(error) => (Claim::Failed, describe(&error)),
         };
-        if self.last_complaint.replace(error.clone()).as_ref() != Some(&error) {
-            tracing::warn!("cannot write the Lease {}: {error}", self.election.lease);
+        if self.last_complaint.replace(complaint.clone()).as_ref() != Some(&complaint) {
+            tracing::warn!("cannot write the Lease {}: {complaint}", self.election.lease);
         }
-        None
+        claim
     }
 
-    async fn read_and_write(&mut self) -> kube::Result<bool> {
+    async fn read_and_write(&mut self, patience: Duration) -> kube::Result<Claim> {
         let name = self.election.lease.name.clone();
-        let found = self.api.get_opt(&name).await?;
+        let found = match self.written.take() {
+            Some(written) => Some(written),
+            None => match timeout(patience, self.api.get_opt(&name)).await {
+                Ok(found) => found?,
+                Err(_) => return Ok(Claim::Interrupted),
+            },
+        };
         let current = found.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
         let seen = self.observed.take().filter(|(spec, _)| *spec == current);
         let since =
@@ -147,7 +169,7 @@ impl Elector {
         let duration =
             Duration::from_secs(current.lease_duration_seconds.unwrap_or(0).max(0) as u64);
         if is_taken && !is_ours && since.elapsed() < duration {
-            return Ok(false);
+            return Ok(Claim::Taken);
         }
 
         let now = MicroTime(jiff::Timestamp::now());
@@ -162,18 +184,24 @@ impl Elector {
             ),
             ..current
         });
-        let written = match found {
-            // The resource version in its metadata makes this a compare-and-swap.
-            Some(lease) => {
-                self.api.replace(&name, &PostParams::default(), &Lease { spec, ..lease }).await?
-            }
-            None => {
-                let metadata = ObjectMeta { name: Some(name.to_string()), ..ObjectMeta::default() };
-                self.api.create(&PostParams::default(), &Lease { metadata, spec }).await?
+        // Counted from before the request, as others may see the write at once.
+        let (valid_until, params) =
+            (Instant::now() + self.election.renew_deadline, PostParams::default());
+        let writing = async {
+            match found {
+                // The resource version in its metadata makes this a compare-and-swap.
+                Some(lease) => self.api.replace(&name, &params, &Lease { spec, ..lease }).await,
+                None => {
+                    let metadata =
+                        ObjectMeta { name: Some(name.to_string()), ..ObjectMeta::default() };
+                    self.api.create(&params, &Lease { metadata, spec }).await
+                }
             }
         };
-        self.observed = Some((written.spec.unwrap_or_default(), Instant::now()));
-        Ok(true)
+        let Ok(written) = timeout(patience, writing).await else { return Ok(Claim::Interrupted) };
+        let written = self.written.insert(written?);
+        self.observed = Some((written.spec.clone().unwrap_or_default(), Instant::now()));
+        Ok(Claim::Held(valid_until))
     }
 
     fn is_ours(&self, spec: &LeaseSpec) -> bool {

@@ -50,7 +50,7 @@ pub use release::{
 };
 pub use remote::Remote;
 pub use request::{Origin, RequestHead};
-pub use router::{Audit, Example, Reason, Router, StreamService, Verdict};
+pub use router::{Audit, Example, ParsedSecret, Reason, Router, StreamService, Verdict};
 pub use settings::{KEYS, Settings};
 pub use table::{Handshake, Route, RouteTable, Terms};
 pub use template::{Escape, Fact, Observer, Scope, Template};

@@ -27,6 +27,7 @@ use lodesman_objects::{Change, ConfigMap, Diagnostic, Key, Kind, Name, ObjectRef
 pub(crate) use self::{aliases::AliasClaim, store::Store};
 pub use self::{
     audit::{Audit, Example, Reason, Verdict},
+    certificates::ParsedSecret,
     streams::StreamService,
 };
 use self::{
@@ -111,6 +112,9 @@ impl Router {
         let mut stale = Stale { settings: self.unclaimed.is_none(), ..Stale::default() };
         for change in changes {
             for object in self.store.apply(change) {
+                if object.kind == Kind::Secret && !self.store.secrets.contains_key(&object.key) {
+                    self.certificates.forget(&object.key);
+                }
                 stale.streams |= self.streams_need(&object);
                 self.mark(object, &mut stale);
             }

@@ -11,6 +11,7 @@
 mod api;
 mod control_plane;
 mod kubelet;
+mod relay;
 pub mod rollouts;
 mod run;
 mod sandbox;
@@ -25,6 +26,7 @@ use tempfile::TempDir;
 
 pub use api::{Api, path_of};
 pub use kubelet::Kubelet;
+pub use relay::{Relay, Treatment};
 pub use run::{Output, run};
 pub use sandbox::isolate;
 

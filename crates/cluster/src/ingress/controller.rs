@@ -1,4 +1,7 @@
 //! Keeps a router in step with the cluster.
+//!
+//! Watches and fetches are tasks that report to the controller, which never waits for one of them
+//! in particular. Compiling blocks, so a server runs the controller on a thread of its own.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,8 +18,9 @@ use tokio::{
 
 use super::{
     addresses::Addresses,
+    backlog::Backlog,
     leader::{Served, Snapshot},
-    on_demand::OnDemand,
+    on_demand::{Delivery, OnDemand},
     scope::{Message, Scope},
     webhook::Review,
 };
@@ -25,6 +29,8 @@ use crate::{Cluster, watch::Update};
 /// Status and Events wait this long after a change, for the objects that are applied with it.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
 const BATCH_LIMIT: usize = 1024;
+/// A review waits this long for the Secrets that it needs. The API server gives a webhook 10 s.
+const REVIEW_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Controller {
     router: Router,
@@ -39,9 +45,17 @@ pub struct Controller {
     selected_namespaces: HashSet<Name>,
     on_demand: OnDemand,
     changes: Vec<Change>,
+    backlog: Backlog,
+    waiting_reviews: Vec<WaitingReview>,
     settles_at: Option<Instant>,
     pub(super) reviews: (mpsc::Sender<Review>, mpsc::Receiver<Review>),
     pub(super) snapshots: watch::Sender<Arc<Snapshot>>,
+}
+
+struct WaitingReview {
+    review: Review,
+    needs: Vec<ObjectRef>,
+    deadline: Instant,
 }
 
 pub struct Applied {
@@ -55,7 +69,9 @@ impl Controller {
     pub fn start(cluster: &Cluster, scope: Scope, options: Options) -> Self {
         let (sender, messages) = mpsc::channel(BATCH_LIMIT);
         let watches = scope.watch(cluster, &options, sender);
+        let settings = options.configmap.clone().map(|key| ObjectRef::new(Kind::ConfigMap, key));
         Self {
+            on_demand: OnDemand::new(cluster.clone(), scope.namespace.clone(), settings),
             router: Router::new(options),
             scope,
             messages,
@@ -64,8 +80,9 @@ impl Controller {
             is_class_assumed: false,
             ingresses: HashMap::default(),
             selected_namespaces: HashSet::default(),
-            on_demand: OnDemand::new(cluster.clone()),
             changes: Vec::new(),
+            backlog: Backlog::default(),
+            waiting_reviews: Vec::new(),
             settles_at: None,
             reviews: mpsc::channel(64),
             snapshots: watch::Sender::default(),
@@ -84,14 +101,24 @@ impl Controller {
                 return Err(failure);
             }
         }
-        let changes = self.apply().await.changes;
-        while let Some(failure) = self.on_demand.failure.clone() {
-            if !is_patient {
-                return Err(failure);
+        // Nothing is served yet, so nothing needs holding back.
+        let (mut changes, mut batch) = (0, Vec::new());
+        loop {
+            let pending = std::mem::take(&mut self.changes);
+            changes += self.apply(pending).changes;
+            if self.on_demand.is_settled() {
+                match self.on_demand.failure() {
+                    Some(failure) if !is_patient => return Err(failure),
+                    _ if !self.on_demand.lacks_too_much() => break,
+                    _ => {}
+                }
             }
-            tokio::time::sleep(SETTLING_TIME).await;
-            self.settles_at = None;
-            self.apply().await;
+            tokio::select! {
+                delivery = self.on_demand.deliver() => self.accept(delivery),
+                1.. = self.messages.recv_many(&mut batch, BATCH_LIMIT) => {
+                    batch.drain(..).for_each(|message| drop(self.receive(message)));
+                }
+            }
         }
         Ok(Applied { changes, diagnostics: self.router.diagnostics() })
     }
@@ -100,18 +127,31 @@ impl Controller {
     pub async fn next(&mut self) -> Applied {
         let mut batch = Vec::new();
         loop {
+            let reviews = self.waiting_reviews.iter().map(|waiting| waiting.deadline);
+            let due =
+                reviews.chain(self.backlog.next_due(&self.on_demand)).chain(self.settles_at).min();
             tokio::select! {
-                biased;
-                () = sleep_until(self.settles_at.unwrap_or_else(Instant::now)), if self.settles_at.is_some() => {
-                    self.settle();
-                }
                 1.. = self.messages.recv_many(&mut batch, BATCH_LIMIT) => {
                     batch.drain(..).for_each(|message| drop(self.receive(message)));
                 }
-                Some(review) = self.reviews.1.recv() => return self.review(review).await,
+                delivery = self.on_demand.deliver() => self.accept(delivery),
+                Some(review) = self.reviews.1.recv() => self.receive_review(review),
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
-            if self.on_demand.is_due() || !self.changes.is_empty() {
-                return self.apply().await;
+            // A review is judged by every change that came before it.
+            while batch.len() < BATCH_LIMIT
+                && let Ok(message) = self.messages.try_recv()
+            {
+                batch.push(message);
+            }
+            batch.drain(..).for_each(|message| drop(self.receive(message)));
+            if self.settles_at.is_some_and(|at| at <= Instant::now()) {
+                self.settle();
+            }
+            let applied = self.apply_what_is_ready();
+            self.answer_reviews();
+            if applied.changes > 0 {
+                return applied;
             }
         }
     }
@@ -218,41 +258,63 @@ impl Controller {
                 || self.selected_namespaces.contains(namespace))
     }
 
-    /// The caller sees no table until the Secrets that it needs are there too.
-    async fn apply(&mut self) -> Applied {
-        let mut changes = self.changes.len();
-        let mut diagnostics = self.router.apply(std::mem::take(&mut self.changes));
-        // After a failed fetch only the timer tries again, so that endpoints are not held up.
-        let may_fetch = self.on_demand.failure.is_none() || self.settles_at.is_none();
-        loop {
-            self.on_demand.want(self.router.take_wanted());
-            if !self.on_demand.is_due() || !may_fetch {
-                break;
-            }
-            let fetched = self.on_demand.fetch().await;
-            changes += fetched.len();
-            diagnostics.extend(self.router.apply(fetched));
-            diagnostics.retain(|diagnostic| self.router.still_finds(diagnostic));
-            if self.on_demand.failure.is_some() {
-                break;
-            }
-        }
-        self.settle_soon();
-        Applied { changes, diagnostics }
+    fn accept(&mut self, delivery: Delivery) {
+        delivery.parsed.into_iter().for_each(|parsed| self.router.take_parsed(parsed));
+        self.changes.extend(delivery.changes);
     }
 
-    async fn review(&mut self, review: Review) -> Applied {
-        let is_ours = self.is_in_scope(&review.ingress.key.namespace);
-        if is_ours {
-            self.on_demand.want(self.router.needs_of(&review.ingress));
+    /// Endpoints and Secrets go first, so that they are in force before any Ingress is compiled.
+    fn apply_what_is_ready(&mut self) -> Applied {
+        let changes = std::mem::take(&mut self.changes).into_iter();
+        let immediate = changes.filter_map(|change| self.backlog.enter(change)).collect();
+        let mut applied = self.apply(immediate);
+        let released = self.backlog.release(&self.router, &mut self.on_demand);
+        let later = self.apply(released);
+        if later.changes > 0 {
+            applied.changes += later.changes;
+            applied.diagnostics.retain(|diagnostic| self.router.still_finds(diagnostic));
+            applied.diagnostics.extend(later.diagnostics);
         }
-        let applied = self.apply().await;
-        drop(review.verdict.send(if is_ours {
-            self.router.review(&review.ingress)
-        } else {
-            Vec::new()
-        }));
         applied
+    }
+
+    fn apply(&mut self, changes: Vec<Change>) -> Applied {
+        let (count, diagnostics) = (changes.len(), self.router.apply(changes));
+        self.on_demand.want(self.router.take_wanted());
+        if count > 0 {
+            self.settle_soon();
+        }
+        Applied { changes: count, diagnostics }
+    }
+
+    fn receive_review(&mut self, review: Review) {
+        if !self.is_in_scope(&review.ingress.key.namespace) {
+            return drop(review.verdict.send(Vec::new()));
+        }
+        let deadline = Instant::now() + REVIEW_PATIENCE;
+        self.waiting_reviews.push(WaitingReview { review, needs: Vec::new(), deadline });
+    }
+
+    fn answer_reviews(&mut self) {
+        let now = Instant::now();
+        for mut waiting in std::mem::take(&mut self.waiting_reviews) {
+            let must_wait = |waiting: &WaitingReview, on_demand: &OnDemand| {
+                now < waiting.deadline && waiting.needs.iter().any(|it| on_demand.is_awaited(it))
+            };
+            if !must_wait(&waiting, &self.on_demand) {
+                waiting.needs =
+                    self.router.needs_of(&Object::Ingress(waiting.review.ingress.clone()));
+                self.on_demand.want(waiting.needs.iter().cloned());
+            }
+            if must_wait(&waiting, &self.on_demand) {
+                self.waiting_reviews.push(waiting);
+                continue;
+            }
+            let Review { ingress, verdict } = waiting.review;
+            drop(verdict.send(self.router.review(&ingress)));
+            // What was fetched for it is let go again, unless the Ingress is stored by then.
+            self.settle_soon();
+        }
     }
 
     fn settle_soon(&mut self) {
@@ -261,7 +323,11 @@ impl Controller {
 
     fn settle(&mut self) {
         self.settles_at = None;
-        self.changes.extend(self.on_demand.prune(|object| self.router.needs(object)));
+        let reviews = self.waiting_reviews.iter().flat_map(|waiting| &waiting.needs);
+        let awaited: HashSet<_> = self.backlog.needs().chain(reviews).collect();
+        let is_needed = |object: &ObjectRef| self.router.needs(object) || awaited.contains(object);
+        let unneeded = self.on_demand.prune(is_needed);
+        self.changes.extend(unneeded);
         let served =
             self.ingresses.values().filter(|(ingress, _)| self.router.serves(&ingress.key));
         let served = served.map(|(ingress, addresses)| {

@@ -1,4 +1,5 @@
-//! Sends each write once, within the rate, and only while this replica leads.
+//! Sends each write within the rate, and only while this replica leads. A write is sent again only
+//! if the API server has turned it away for now.
 
 #[cfg(test)]
 pub(super) mod scripted;
@@ -10,11 +11,14 @@ use http::{HeaderValue, Method, Request, header};
 use lodesman_objects::Key;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::throttle::{Rate, Throttle};
-use crate::{Cluster, client::describe};
+use crate::{
+    Cluster,
+    client::{describe, retry},
+};
 
 /// The API server is told to abandon a request after this long.
 const REQUEST_TIME: Duration = Duration::from_secs(10);
@@ -81,10 +85,30 @@ impl Writer {
         self.send(Method::GET, path, Vec::new()).await
     }
 
+    /// The client would repeat a request by itself, but each try needs its own look at the mandate.
     async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes, Failure> {
+        let (body, mut repeats) = (Bytes::from(body), 0..retry::REPEATS);
+        loop {
+            let mut pause = None;
+            let outcome = self.send_once(&method, path, body.clone(), &mut pause).await;
+            let Some((pause, _)) = pause.zip(repeats.next()) else { return outcome };
+            if self.closed.run_until_cancelled(sleep(pause)).await.is_none() {
+                return outcome;
+            }
+        }
+    }
+
+    /// Sets `pause` if the request may be sent again after that long.
+    async fn send_once(
+        &self,
+        method: &Method,
+        path: &str,
+        body: Bytes,
+        pause: &mut Option<Duration>,
+    ) -> Result<Bytes, Failure> {
         let time = self.mandate.request_time().ok_or(Failure::NotSent)?;
         let over_at = Instant::now() + time + SLACK;
-        let media_type = match method {
+        let media_type = match *method {
             Method::PATCH => "application/strategic-merge-patch+json",
             _ => "application/json",
         };
@@ -92,12 +116,13 @@ impl Writer {
             .method(method)
             .uri(format!("{path}?timeout={}ms", time.as_millis().max(1)))
             .header(header::CONTENT_TYPE, HeaderValue::from_static(media_type))
+            .extension(retry::SendOnce)
             .body(body.into())
             .map_err(Failure::malformed)?;
         let mut exchange = pin!(async {
             let (head, body) = self.client.send(request).await?.into_parts();
             // Only a connection whose reply was read to the end is used again.
-            Ok((head.status, body.collect_bytes().await?))
+            Ok((head, body.collect_bytes().await?))
         });
         // A process that was frozen must not go on with a request that it had only begun.
         let fenced = poll_fn(|context| match self.mandate.request_time() {
@@ -105,11 +130,13 @@ impl Writer {
             None => Poll::Ready(None),
         });
         let unknown = |message| Failure::Unknown { over_at, message };
-        let (status, body) = match timeout_at(over_at, fenced).await {
+        let (head, body) = match timeout_at(over_at, fenced).await {
             Ok(Some(reply)) => reply.map_err(|error| unknown(describe(&error)))?,
             Ok(None) => return Err(unknown("the Lease ran out".into())),
             Err(_) => return Err(unknown("the API server did not answer in time".into())),
         };
+        let status = head.status;
+        *pause = retry::pause_after(method, status, &head.headers);
         if status.is_success() {
             return Ok(body);
         }

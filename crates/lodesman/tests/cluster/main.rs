@@ -5,11 +5,13 @@
 // clippy.toml allows these inside `#[test]` functions only, not in their helpers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod busy_server;
 mod cases;
 mod chart;
 mod commands;
 mod conformance;
 mod differential;
+mod foreign_secrets;
 mod harness;
 mod leadership;
 mod lifecycle;

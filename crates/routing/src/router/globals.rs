@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodesman_objects::{FieldPath, Key, Kind};
+use lodesman_objects::{ConfigMap, FieldPath, Key, Kind, ObjectRef};
 
 use super::{Router, findings::Step};
 use crate::{Settings, annotations::Resolver, report::Report};
@@ -40,6 +40,22 @@ impl Router {
         settings.tls.allows_passthrough = self.options.enable_ssl_passthrough;
         Arc::make_mut(&mut self.table).settings = Arc::new(settings);
         self.findings.replace(Step::Settings, report.diagnostics);
+    }
+
+    /// `None` for any ConfigMap but the one with the settings.
+    pub(super) fn needs_of_settings(&self, map: &ConfigMap) -> Option<Vec<ObjectRef>> {
+        let key = self.options.configmap.as_ref().filter(|key| **key == map.key)?;
+        let mut needs = Vec::new();
+        let mut resolver = Resolver {
+            owner: key,
+            prefix: None,
+            settings: &self.table.settings,
+            store: &self.store,
+            report: &mut Report::new(Kind::ConfigMap, key),
+            needs: &mut needs,
+        };
+        Settings::read(map, self.accepted_settings.as_ref(), &mut resolver);
+        Some(needs)
     }
 
     /// The default backend and certificate.

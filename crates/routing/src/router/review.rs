@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use lodesman_objects::{Diagnostic, Ingress, Kind, ObjectRef, PathType, Severity};
+use lodesman_objects::{Diagnostic, Ingress, Kind, Object, ObjectRef, PathType, Severity};
 
 use super::{
     Router,
     backends::Backends,
-    certificates::Certificates,
     class,
     findings::Step,
     ingress::{Compiled, Compiler, Place},
@@ -42,11 +41,14 @@ impl Router {
         diagnostics
     }
 
-    /// The Secrets and ConfigMaps that a review of the Ingress reads.
-    pub fn needs_of(&self, ingress: &Arc<Ingress>) -> Vec<ObjectRef> {
-        let needs =
-            self.compile_aside(ingress).map(|(compiled, _)| compiled.needs).unwrap_or_default();
-        needs.into_iter().filter(|object| object.kind != Kind::Service).collect()
+    /// The Secrets and ConfigMaps that would be read if the object were stored.
+    pub fn needs_of(&self, object: &Object) -> Vec<ObjectRef> {
+        let needs = match object {
+            Object::Ingress(ingress) => self.compile_aside(ingress).map(|(it, _)| it.needs),
+            Object::ConfigMap(map) => self.needs_of_settings(map),
+            _ => None,
+        };
+        needs.into_iter().flatten().filter(|object| object.kind != Kind::Service).collect()
     }
 
     /// `kubectl apply` may bring an Ingress before its Secret, and an operator always does. Its
@@ -62,12 +64,15 @@ impl Router {
 
     fn compile_aside(&self, ingress: &Arc<Ingress>) -> Option<(Compiled, Report)> {
         class::check(ingress, &self.store, &self.options).ok()?;
+        let secrets = ingress.tls.iter().filter_map(|entry| entry.secret.clone());
         let mut compiler = Compiler {
             options: &self.options,
             settings: &self.table.settings,
             store: &self.store,
             backends: &mut Backends::new(self.table.address_guard),
-            certificates: &mut Certificates::default(),
+            certificates: &mut self
+                .certificates
+                .excerpt(secrets.map(|name| ingress.key.sibling(name))),
             report: Report::new(Kind::Ingress, &ingress.key),
             needs: Vec::new(),
         };

@@ -79,7 +79,7 @@ impl Api {
         serde_json::from_slice(&reply.body).expect("JSON")
     }
 
-    async fn client(&self) -> anyhow::Result<Client> {
+    pub(super) async fn client(&self) -> anyhow::Result<Client> {
         let mut connection = self.connection.lock().await;
         let client = match connection.take().filter(|client| !client.is_closed()) {
             Some(client) => client,

@@ -29,7 +29,7 @@ async fn a_bind_in_doubt_is_sent_once_and_undone_only_when_it_can_no_longer_land
         (script(Some(500), None), failed()),
         (Script { is_replaced: true, ..script(None, Some(("ours", LATE))) }, Verdict::Dropped),
         (script(Some(409), Some(("other", Duration::ZERO))), Verdict::Taken),
-        (script(Some(429), None), failed()),
+        (script(Some(403), None), failed()),
         (script(Some(404), None), Verdict::Dropped),
     ] {
         let (verdict, binds) = try_bind(script, Mandate::unlimited()).await;
@@ -37,6 +37,15 @@ async fn a_bind_in_doubt_is_sent_once_and_undone_only_when_it_can_no_longer_land
         let uids: Vec<_> = binds.iter().map(|binding| &binding["metadata"]["uid"]).collect();
         assert_eq!(uids, ["first"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bind_that_is_turned_away_is_sent_again_only_while_the_lease_holds() {
+    let busy = Script { answer: Some(429), ..Script::default() };
+    assert_eq!(try_bind(busy, Mandate::unlimited()).await.1.len(), 11);
+    let mandate = Mandate::until(Instant::now() + Duration::from_millis(2500), Duration::ZERO);
+    let (verdict, binds) = try_bind(busy, mandate).await;
+    assert_eq!((verdict, binds.len()), (Verdict::Dropped, 3));
 }
 
 #[tokio::test(start_paused = true)]

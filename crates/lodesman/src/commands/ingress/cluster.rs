@@ -1,6 +1,6 @@
 //! What `lodesman ingress` does only in a cluster: the election, status and the webhook.
 
-use std::{env, net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
+use std::{env, net::IpAddr, path::PathBuf, str::FromStr, thread, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -110,13 +110,19 @@ impl DutyFlags {
                 leading.await;
             }
         });
-        tokio::spawn(async move {
+        let following = async move {
             if let Ok(applied) = controller.sync(true).await {
                 feed.open(Refresh::of_cluster(&controller, applied));
                 synced.cancel();
                 feed.follow_cluster(controller).await;
             }
-        });
+            Ok(())
+        };
+        // Compiling blocks, and must not silence the probes, the webhook's port or the Lease.
+        let thread = thread::Builder::new().name("controller".into());
+        thread
+            .spawn(move || crate::server::block_on(following))
+            .context("cannot start a thread")?;
         Ok((server, Duties { stop, leader }))
     }
 
