@@ -46,7 +46,12 @@ pub fn check(input: &[u8]) {
         assert_eq!(is_let_through, !is_guarded(&merge(path)), "a plain path is misread");
     }
     for (backend, reading) in readings(path).into_iter().filter(|_| is_let_through) {
-        assert!(!is_guarded(&reading), "{backend} reads {}", reading.escape_ascii());
+        assert!(
+            !is_guarded(&reading),
+            "{backend} reads {} as {}",
+            request.uri(),
+            reading.escape_ascii()
+        );
     }
 }
 
@@ -122,4 +127,22 @@ fn strip_parameters(path: &[u8]) -> Vec<u8> {
     let bare: Vec<_> =
         segments.filter_map(|each| each.split(|&byte| byte == b';').next()).collect();
     bare.join(&b'/')
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_path_of_four_pieces_gets_round_a_guard() {
+        let pieces = "/ /a /A /b /C /x .. ; \\ %2f %2561 %252f %252e%252e %253b %255c";
+        let mut paths = vec![String::from("/")];
+        for _ in 0..4 {
+            let longer = |path: &String| pieces.split(' ').map(|it| path.clone() + it).collect();
+            paths = paths.iter().flat_map::<Vec<_>, _>(longer).collect();
+            for path in &paths {
+                // Most pieces bring their own slash.
+                let path = path.strip_prefix('/').filter(|it| it.starts_with('/')).unwrap_or(path);
+                super::check(path.as_bytes());
+            }
+        }
+    }
 }

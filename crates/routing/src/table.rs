@@ -166,6 +166,15 @@ impl RouteTable {
         hosts.into_iter().flatten().map(|host| &host.tls).find(|tls| !matches!(tls, HostTls::None))
     }
 
+    /// The hosts that would take the `tls` section of a wildcard such as `*.a.com`, by name.
+    pub(crate) fn hosts_without_tls_below(&self, wildcard: &str) -> Vec<&Host> {
+        let is_below = |name: &str| name.split_once('.').map(|it| it.1) == wildcard.get(2..);
+        let plain = self.exact.iter().filter(|(_, host)| matches!(host.tls, HostTls::None));
+        let mut below: Vec<_> = plain.filter(|(name, _)| is_below(name)).collect();
+        below.sort_unstable_by_key(|(name, _)| *name);
+        below.into_iter().map(|(_, host)| &**host).collect()
+    }
+
     /// `host` is the one that serves `name`.
     pub(crate) fn has_tls(&self, host: &Host, name: &str) -> bool {
         if !host.aliases.is_empty() {

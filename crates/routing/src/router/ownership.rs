@@ -9,7 +9,10 @@ use std::collections::BTreeSet;
 use lodesman_objects::{FieldPath, Name};
 
 use super::{Router, aliases, ingress::Compiled};
-use crate::{report::Report, table::Host};
+use crate::{
+    report::Report,
+    table::{Host, HostTls},
+};
 
 pub(super) const SHARING_ANNOTATION: &str = "lodesman/share-hosts-with";
 
@@ -18,7 +21,15 @@ pub(super) struct NameClaim {
     /// As written: it may be a wildcard or an expression, and is empty for a rule without a host.
     pub name: Name,
     pub field: FieldPath,
-    is_alias: bool,
+    kind: ClaimKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum ClaimKind {
+    Rule,
+    Alias,
+    /// A wildcard's `tls` section, which the hosts below it take if they have none.
+    Certificate,
 }
 
 /// The Ingresses that serve one host, oldest first. There is at least one.
@@ -37,12 +48,12 @@ impl Router {
         let stored = (self.served.get(key))
             .filter(|stored| !stored.policy.canary.enabled || ingress.policy.canary.enabled);
         let earlier = stored.into_iter().flat_map(|stored| self.claims_of(stored));
-        let earlier: BTreeSet<_> = earlier.map(|claim| (claim.name, claim.is_alias)).collect();
+        let earlier: BTreeSet<_> = earlier.map(|claim| (claim.name, claim.kind)).collect();
         for claim in self.claims_of(ingress) {
-            if earlier.contains(&(claim.name.clone(), claim.is_alias)) {
+            if earlier.contains(&(claim.name.clone(), claim.kind)) {
                 continue;
             }
-            let mut rivals = self.holders_of(&claim.name, 1).into_iter();
+            let mut rivals = self.holders_of(&claim, 1).into_iter();
             let rival = rivals.find(|holders| {
                 !holders.all.iter().any(|each| each.object.key.namespace == key.namespace)
                     && !self.is_shared(holders, &claim, ingress)
@@ -60,7 +71,7 @@ impl Router {
     pub(super) fn unshared_claims(&self, ingress: &Compiled) -> Vec<(NameClaim, Holders<'_>)> {
         let with_rival = |claim: NameClaim| {
             // The best host may be its own, and stand in front of another namespace's wildcard.
-            let holders = self.holders_of(&claim.name, 2).into_iter().find(|holders| {
+            let holders = self.holders_of(&claim, 2).into_iter().find(|holders| {
                 holders.owner.object.key.namespace != ingress.object.key.namespace
                     && !self.is_shared(holders, &claim, ingress)
             })?;
@@ -69,13 +80,13 @@ impl Router {
         self.claims_of(ingress).into_iter().filter_map(with_rival).collect()
     }
 
-    /// A name in `spec.tls` is no claim: a certificate counts only for the Ingress's own rules.
+    /// A name that is only in `spec.tls` is no claim: a certificate counts only for the Ingress's own rules.
     fn claims_of(&self, ingress: &Compiled) -> Vec<NameClaim> {
         let (wishes, prefix) = (&ingress.policy.aliases, &self.options.annotations_prefix);
         let alias = |name, is_twin| NameClaim {
             name,
             field: aliases::field(prefix, is_twin),
-            is_alias: true,
+            kind: ClaimKind::Alias,
         };
         let mut claims = Vec::new();
         for host in &ingress.hosts {
@@ -83,7 +94,15 @@ impl Router {
                 Some(index) => FieldPath::root("spec").field("rules").index(index),
                 None => FieldPath::root("spec").field("defaultBackend"),
             };
-            claims.push(NameClaim { name: host.name.clone(), field, is_alias: false });
+            claims.push(NameClaim { name: host.name.clone(), field, kind: ClaimKind::Rule });
+            if host.name.starts_with('*') && !matches!(host.tls, HostTls::None) {
+                let field = FieldPath::root("spec").field("tls");
+                claims.push(NameClaim {
+                    name: host.name.clone(),
+                    field,
+                    kind: ClaimKind::Certificate,
+                });
+            }
             if wishes.redirects_www && !host.name.is_empty() && !host.name.starts_with('*') {
                 claims.push(alias(aliases::twin_of(&host.name), true));
             }
@@ -98,11 +117,14 @@ impl Router {
     ///
     /// The rules without a host match every name, but do not hold them all: no other namespace
     /// could then have a host.
-    fn holders_of(&self, name: &str, depth: usize) -> Vec<Holders<'_>> {
+    fn holders_of(&self, claim: &NameClaim, depth: usize) -> Vec<Holders<'_>> {
+        let name = &*claim.name;
         let mut hosts: Vec<_> = self.table.hosts_for(name).collect();
         let catch_all = hosts.pop();
         hosts.truncate(depth);
-        if name.is_empty() {
+        if claim.kind == ClaimKind::Certificate {
+            hosts = self.table.hosts_without_tls_below(name);
+        } else if name.is_empty() {
             hosts = catch_all.into_iter().collect();
         } else if name.starts_with('~') {
             // There is no telling which names two expressions have in common.
@@ -139,10 +161,12 @@ impl Holders<'_> {
             name => format!("the host {name}"),
         };
         let (host, namespace) = (describe(&self.host), &self.owner.object.key.namespace);
-        match claim.name == self.host {
-            true => format!("the namespace {namespace} owns {host}"),
-            false => format!("the namespace {namespace} owns {host}, which covers {}", claim.name),
-        }
+        let relation = match claim.kind {
+            ClaimKind::Certificate => ", which has no `tls` section and takes this one".into(),
+            _ if claim.name == self.host => String::new(),
+            _ => format!(", which covers {}", claim.name),
+        };
+        format!("the namespace {namespace} owns {host}{relation}")
     }
 
     /// The line keeps those whom the owner shares with, and names all who are on the host.

@@ -88,3 +88,14 @@ fn a_name_that_is_only_in_the_tls_section_is_no_claim() {
     // The owner's Service is missing. With the guest's `tls` in force, this would be a redirect.
     assert_eq!(World::new(stored).get("/owner", &[("host", "a.test")]), "503");
 }
+
+#[test]
+fn a_wildcard_may_not_give_its_certificate_to_another_namespaces_host() {
+    let with_tls = |site: Ingress| Ingress {
+        tls: [IngressTls { hosts: [site.rules[0].host.clone()].into(), secret: None }].into(),
+        ..site
+    };
+    let (owner, wildcard) = (site("owner", "x.a.test", &[]), site("guest", "*.a.test", &[]));
+    assert!(!is_admitted([owner.clone(), wildcard.clone()], with_tls(wildcard.clone())));
+    assert!(is_admitted([with_tls(owner)], with_tls(wildcard)));
+}
