@@ -6,9 +6,10 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked --package lodesman \
  && bash xtask/image-root.sh target/release/lodesman /image \
  && install -D --mode=644 LICENSE /image/usr/share/doc/lodesman/LICENSE \
- && cp --parents /usr/share/doc/libc6/copyright /usr/share/doc/libgcc-s1/copyright /image
+ && cp --parents /usr/share/doc/libc6/copyright /usr/share/doc/libgcc-s1/copyright \
+      /usr/share/doc/ca-certificates/copyright /image
 
-# The binary and the C library: no shell and no package manager.
+# The binary, the C library and the root certificates: no shell and no package manager.
 FROM scratch
 COPY --from=build /image /
 # A number, so that the kubelet can verify runAsNonRoot.

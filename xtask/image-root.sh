@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Lays out the image's whole file system: the binary, the libraries that it loads, and /tmp.
+# Lays out the image's whole file system: the binary, the libraries that it loads, the public
+# root certificates, and /tmp.
 # The Dockerfile runs this, and so do the chart's tests, which have no container engine.
 set -euo pipefail
 
@@ -7,6 +8,7 @@ readonly binary=${1:?usage: image-root.sh BINARY FOLDER} root=${2:?usage: image-
 
 umask 022
 install -D --mode=755 "$binary" "$root/usr/local/bin/lodesman"
+install -D --mode=644 {,"$root"}/etc/ssl/certs/ca-certificates.crt
 install -d --mode=1777 "$root/tmp"
 ldd "$binary" | grep -o '/[^ ]*' | while read -r library; do
   install -D --mode=755 "$library" "$root$library"

@@ -26,6 +26,9 @@ controller:
   # Flags of `lodesman ingress`, without their dashes. The permissions follow update-status,
   # publish-status-address, default-ssl-certificate and default-backend-service.
   extraArgs: {}
+  # PEM certificates of authorities that auth servers, mirrors and ExternalNames may be signed by,
+  # beside the public ones and the cluster's. A change replaces the pods.
+  trustedCAs: ""
 
   ingressClassResource:
     # Creates the IngressClass. Those that name controllerValue are served either way.

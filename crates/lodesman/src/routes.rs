@@ -56,6 +56,10 @@ pub struct RoutingFlags {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub annotations_prefix: String,
 
+    /// The cluster's DNS domain; an ExternalName under it is not verified
+    #[arg(long, value_name = "DOMAIN", default_value_t = Options::default().cluster_domain)]
+    cluster_domain: String,
+
     /// The TLS Secret for hosts that have none [default: a generated certificate]
     #[arg(long, optional = "NAMESPACE/NAME")]
     default_ssl_certificate: Optional<Key>,
@@ -170,6 +174,7 @@ impl RoutingFlags {
             ingress_class_by_name: self.ingress_class_by_name,
             watch_ingress_without_class: self.watch_ingress_without_class,
             annotations_prefix: self.annotations_prefix.clone(),
+            cluster_domain: self.cluster_domain.clone(),
             default_ssl_certificate: self.default_ssl_certificate.get(),
             default_backend_service: self.default_backend_service.get(),
             tcp_services: self.tcp_services_configmap.get(),

@@ -51,7 +51,7 @@ pub enum Protocol {
     Sctp,
 }
 
-/// The ready addresses of one EndpointSlice or Endpoints object.
+/// The usable addresses of one EndpointSlice or Endpoints object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EndpointSet {
     pub key: Key,
@@ -67,4 +67,6 @@ pub struct EndpointPort {
     pub port: u16,
     pub protocol: Protocol,
     pub ready: Box<[IpAddr]>,
+    /// Pods that are shutting down, and still pass their readiness probe.
+    pub terminating: Box<[IpAddr]>,
 }

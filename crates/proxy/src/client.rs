@@ -29,6 +29,7 @@ use crate::{
     listen::{Accepted, Purpose},
     stream::Stream,
     streams::tcp,
+    upstream::SignedIn,
     worker::Worker,
 };
 
@@ -58,6 +59,7 @@ pub(crate) struct Client {
     pub tunnel: Cell<Option<Box<Tunnel>>>,
     /// Left by a response's body for its HTTP/2 stream, to tell which side that waits for.
     pub last_body_poll: Cell<Option<Poll<()>>>,
+    pub signed_in: SignedIn,
     resets_at_close: Cell<bool>,
     wire: RefCell<Wire>,
     requests: Cell<u32>,
@@ -94,6 +96,7 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
         has_unread_body: Cell::new(false),
         tunnel: Cell::new(None),
         last_body_poll: Cell::new(None),
+        signed_in: SignedIn::default(),
         resets_at_close: Cell::new(false),
         wire: RefCell::new(Wire::new(stream)),
         requests: Cell::new(0),

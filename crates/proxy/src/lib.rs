@@ -23,3 +23,4 @@ mod worker;
 
 pub use listen::bind;
 pub use server::{Addresses, Config, Identity, Proxy, StartError};
+pub use upstream::DnsConfig;

@@ -4,6 +4,7 @@ use std::{
     io,
     net::{IpAddr, SocketAddr, TcpListener},
     num::NonZeroUsize,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -12,7 +13,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use lodesman_routing::{AddressGuard, RouteTable, figures::Canary};
+use lodesman_routing::{AddressGuard, Authorities, RouteTable, figures::Canary};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, watch},
@@ -25,7 +26,8 @@ use crate::{
     listen::{self, Listener, Port, Purpose},
     streams::StreamPorts,
     telemetry::{LogWriter, Watchers},
-    tls::Tls,
+    tls::{Tls, authorities},
+    upstream::{DnsConfig, Resolver},
     worker::{self, WorkerHandle},
 };
 
@@ -43,6 +45,9 @@ pub struct Config {
     pub workers: Option<NonZeroUsize>,
     pub identity: Identity,
     pub disable_request_metrics: bool,
+    /// Authorities to trust beside the system's and the cluster's.
+    pub trusted_ca_files: Vec<PathBuf>,
+    pub dns: DnsConfig,
 }
 
 /// The `controller_*` labels of every metric.
@@ -68,6 +73,10 @@ pub enum StartError {
     Worker(#[from] io::Error),
     #[error("cannot set up TLS")]
     Tls(#[from] rustls::Error),
+    #[error("cannot use --trusted-ca-file {0}")]
+    Authorities(String),
+    #[error("cannot use --resolv-conf: {0}")]
+    Resolver(io::Error),
 }
 
 pub struct Proxy {
@@ -92,6 +101,8 @@ pub(crate) struct Shared {
     pub leadership: Mutex<Option<(String, bool)>>,
     pub watchers: Watchers,
     pub tls: Tls,
+    pub authorities: Authorities,
+    pub resolver: Resolver,
     pub stream_ports: StreamPorts,
     pub limits: crate::request::limit::Counters,
     pub workers: Box<[WorkerHandle]>,
@@ -133,6 +144,9 @@ impl Proxy {
             watchers: Watchers::default(),
             limits: Default::default(),
             tls: Tls::new()?,
+            authorities: authorities::load(&config.trusted_ca_files)
+                .map_err(StartError::Authorities)?,
+            resolver: Resolver::new(&config.dns).map_err(StartError::Resolver)?,
             stream_ports: StreamPorts::new(config.bind_address),
             workers: senders.into_iter().map(WorkerHandle::new).collect(),
             is_leaving: AtomicBool::new(false),

@@ -1,5 +1,6 @@
 //! TLS towards clients and towards backends.
 
+pub(crate) mod authorities;
 mod client_auth;
 mod hello;
 

@@ -4,8 +4,11 @@ mod dial;
 mod failure;
 mod grpc;
 pub(crate) mod http1;
+mod named_tls;
+mod owner;
 mod pool;
 mod resolver;
+mod signed_in;
 pub(crate) mod subrequest;
 mod tries;
 
@@ -17,19 +20,24 @@ use std::{
 };
 
 use bytes::Bytes;
-pub(crate) use dial::{addresses, connect};
+pub(crate) use dial::{addresses, connect, fault};
 pub(crate) use failure::Failure;
 use failure::Retry;
 pub(crate) use grpc::GrpcPool;
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use hyper::ext::ReasonPhrase;
-use lodesman_routing::{BackendProtocol, Endpoint, Forward, Timeouts, TlsClient};
+use lodesman_routing::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
+use owner::Owner;
 pub(crate) use pool::Pool;
+pub use resolver::DnsConfig;
 pub(crate) use resolver::Resolver;
+pub(crate) use signed_in::SignedIn;
 use tries::Tries;
 
-use crate::{request::RequestBody, stream::Stream, telemetry::Record, worker::Worker};
+use crate::{
+    client::Client, request::RequestBody, stream::Stream, telemetry::Record, worker::Worker,
+};
 
 /// A response's head, without the headers that are for the proxy alone.
 pub(crate) struct Answer {
@@ -56,6 +64,10 @@ pub(crate) enum Download {
 struct Target<'a> {
     worker: &'a Rc<Worker>,
     endpoint: &'a Endpoint,
+    /// Told when the endpoint cannot be reached.
+    rotation: &'a Rotation,
+    /// `None` for a request that no client waits for.
+    owner: Option<Owner<&'a Rc<Client>>>,
     protocol: BackendProtocol,
     /// `None` verifies nothing.
     tls: Option<&'a TlsClient>,
@@ -79,15 +91,30 @@ pub(crate) async fn forward(
     let mut timeouts = record.policy().map(|policy| policy.timeouts).unwrap_or_default();
     timeouts.client_body.get_or_insert(record.settings.client_body_timeout);
     let outcome = loop {
-        let endpoint = tries.next_endpoint(record).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-        record.begin_attempt(endpoint.clone(), body.received() > 0);
+        let (endpoint, turn) =
+            tries.next_endpoint(record).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        record.begin_attempt(endpoint.clone(), turn, body.received() > 0);
+        if let Endpoint::Name(host, port) = &endpoint {
+            let worker = &record.client.worker;
+            match Box::pin(dial::resolve(worker, host, *port, timeouts.connect)).await {
+                Ok(resolved) => tries.use_addresses(record, resolved.endpoints),
+                Err(cause) => break Err(give_up(record, cause, &body)),
+            }
+            continue;
+        }
+        let named_tls = match named_tls::of_backend(record, forward.protocol) {
+            Ok(client) => client,
+            Err(cause) => break Err(give_up(record, cause, &body)),
+        };
         // An answer takes the body with it.
         let spare = tries.retries.on.has_statuses().then(|| body.second_reading()).flatten();
         let target = Target {
             worker: &record.client.worker,
             endpoint: &endpoint,
+            rotation: &record.chosen().ok_or(StatusCode::SERVICE_UNAVAILABLE)?.backend.rotation,
+            owner: Some(Owner::of(record)),
             protocol: forward.protocol,
-            tls: record.policy().and_then(|policy| policy.backend_tls.client.as_deref()),
+            tls: named_tls.as_deref().or_else(|| record.policy()?.backend_tls.client.as_deref()),
             timeouts,
             may_reuse,
             started: record.started,
@@ -135,6 +162,14 @@ pub(crate) async fn forward(
     };
     tries.finish(record);
     outcome
+}
+
+/// Ends a request that cannot be sent to any of the backend's endpoints.
+fn give_up(record: &mut Record, cause: failure::Cause, body: &RequestBody) -> StatusCode {
+    let failure = Failure::before_send(cause);
+    record.failed(&failure);
+    record.received += body.received();
+    failure.status()
 }
 
 impl Answer {

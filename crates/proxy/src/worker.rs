@@ -22,7 +22,7 @@ use crate::{
     server::Shared,
     streams,
     telemetry::{LogBuffer, SeriesSet},
-    upstream::{GrpcPool, Pool, Resolver},
+    upstream::{GrpcPool, Pool},
 };
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,7 +48,6 @@ pub(crate) struct Worker {
     pub dealer: RefCell<Dealer>,
     pub pool: Pool,
     pub grpc_pool: GrpcPool,
-    pub resolver: Resolver,
     pub log_writer: Thread,
     table: RefCell<Cache<Arc<ArcSwap<RouteTable>>, Arc<RouteTable>>>,
     rng: RefCell<StdRng>,
@@ -111,7 +110,6 @@ impl Worker {
             dealer: RefCell::new(Dealer::new(rng.next_u64())),
             pool: Pool::default(),
             grpc_pool: GrpcPool::default(),
-            resolver: Resolver::new(),
             log_writer,
             table: RefCell::new(Cache::new(shared.table.clone())),
             rng: RefCell::new(rng),
@@ -164,8 +162,8 @@ impl Worker {
             self.grpc_pool.expire(table.settings.upstream_keepalive_timeout);
             self.handle().series.lock().tidy(table);
         });
-        self.resolver.expire();
         if self.index == 0 {
+            self.shared.resolver.expire();
             self.shared.stream_ports.follow(&self.shared);
         }
     }

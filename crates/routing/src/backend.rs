@@ -4,16 +4,14 @@ use std::{
     fmt,
     net::{IpAddr, Ipv6Addr, SocketAddr},
     ops::Deref,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, OnceLock},
+    time::Instant,
 };
 
 use arc_swap::ArcSwap;
 use lodesman_objects::{Key, Name, PortRef};
 
-use crate::balance::hash;
+use crate::{Rotation, Turn, balance::hash};
 
 /// Endpoints sit in a cell that routes share, so that pod churn recompiles nothing.
 #[derive(Debug)]
@@ -24,7 +22,7 @@ pub struct Backend {
     pub name: Name,
     tag: u64,
     endpoints: ArcSwap<Endpoints>,
-    turn: AtomicUsize,
+    pub rotation: Rotation,
 }
 
 #[derive(Debug, Default)]
@@ -34,6 +32,10 @@ pub struct Endpoints {
     pub(crate) cluster_ip: Option<Arc<Endpoints>>,
     /// The Service's UID. Clients cannot know it, so they cannot test addresses against a tag.
     pub(crate) salt: Option<Name>,
+    /// No pod is ready, so the list holds those that are terminating but still serving.
+    pub(crate) is_terminating: bool,
+    /// An ExternalName outside the cluster, whose certificate is verified.
+    pub(crate) outside_name: Option<Name>,
     /// Made when a route first hashes.
     marks: OnceLock<Box<[Marks]>>,
 }
@@ -58,7 +60,7 @@ impl Backend {
         let name = format!("{}-{}-{port}", service.namespace, service.name).into();
         let endpoints = ArcSwap::from_pointee(endpoints.into());
         let tag = hash::fixed(format!("{}/{}:{port}", service.namespace, service.name));
-        Self { service, port, name, tag, endpoints, turn: AtomicUsize::new(0) }
+        Self { service, port, name, tag, endpoints, rotation: Rotation::default() }
     }
 
     pub fn endpoints(&self) -> Arc<Endpoints> {
@@ -69,15 +71,24 @@ impl Backend {
         !self.endpoints.load().is_empty()
     }
 
-    /// The next endpoint in turn, passing over those that were `tried` while there are others.
-    pub fn next_endpoint(&self, tried: impl Fn(&Endpoint) -> bool) -> Option<Endpoint> {
+    /// Like [`is_ready`](Self::is_ready), but pods that are terminating do not count.
+    pub(crate) fn has_lasting_endpoint(&self) -> bool {
         let endpoints = self.endpoints.load();
-        let start = match endpoints.len() {
-            0 | 1 => 0,
-            count => self.turn.fetch_add(1, Ordering::Relaxed) % count,
-        };
-        let (before, from) = endpoints.split_at(start);
-        from.iter().chain(before).find(|endpoint| !tried(endpoint)).or(from.first()).cloned()
+        !endpoints.is_empty() && !endpoints.is_terminating
+    }
+
+    /// The name that the backend's certificate must cover, if it lies outside the cluster.
+    pub fn outside_name(&self) -> Option<Name> {
+        self.endpoints.load().outside_name.clone()
+    }
+
+    /// See [`Rotation::next`].
+    pub(crate) fn next_endpoint(
+        &self,
+        tried: impl Fn(&Endpoint) -> bool,
+        now: impl FnOnce() -> Instant,
+    ) -> Option<(Endpoint, Turn)> {
+        self.rotation.next(&self.endpoints.load(), tried, now)
     }
 
     /// Names it in a cookie.
@@ -99,6 +110,11 @@ impl Backend {
 }
 
 impl Endpoints {
+    /// The endpoints of an ExternalName, once the proxy has looked up its addresses.
+    pub fn resolved_to(&self, list: Vec<Endpoint>) -> Self {
+        Self { list, salt: self.salt.clone(), ..Self::default() }
+    }
+
     pub(crate) fn marks(&self) -> &[Marks] {
         let salt = self.salt.as_deref().unwrap_or_default();
         let marks = |endpoint: &Endpoint| Marks {
@@ -172,16 +188,5 @@ mod tests {
             assert!(allowed(true, text) && !allowed(false, text), "{text}");
         }
         assert!(allowed(false, "192.0.2.1"));
-    }
-
-    #[test]
-    fn a_retry_goes_to_an_untried_endpoint_while_there_is_one() {
-        let endpoints: Vec<_> = (1..=3).map(|port| Endpoint::Name("a".into(), port)).collect();
-        let backend = Backend::new(Key::new("ns", "a"), PortRef::Number(80), endpoints.clone());
-        let turns: Vec<_> = (0..3).filter_map(|_| backend.next_endpoint(|_| false)).collect();
-        assert_eq!(turns, endpoints);
-        let untried = backend.next_endpoint(|endpoint| endpoints[..2].contains(endpoint));
-        assert_eq!(untried.as_ref(), Some(&endpoints[2]));
-        assert!(backend.next_endpoint(|_| true).is_some());
     }
 }

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode};
 use rand::{
     RngExt,
     seq::{IndexedRandom, SliceRandom},
@@ -30,6 +30,8 @@ enum Method {
         cookie: Cookie,
         /// The client is to stay on its pod even if that fails.
         stays: bool,
+        /// The client came without a cookie.
+        is_new: bool,
         /// What the cookie must say to lead to the last try's pod.
         pod: Option<u64>,
     },
@@ -50,8 +52,9 @@ impl Steering {
         let method = if let Some(affinity) = affinity(scope) {
             let cookie = Cookie::of(scope.request, &affinity.name);
             let stays = cookie.is_some() && !affinity.changes_on_failure;
+            let is_new = cookie.is_none();
             let cookie = cookie.unwrap_or_else(|| Cookie::new(dealer.rng.random()));
-            Method::Affinity { pod: cookie.pod(member), cookie, stays }
+            Method::Affinity { pod: cookie.pod(member), cookie, stays, is_new }
         } else if let Some(key) = &balancing.hash_by {
             let subset = if balancing.has_subsets { balancing.subset_size as usize } else { 1 };
             Method::Hash { key: hash::fixed(key.bytes(scope, Escape::None)), subset }
@@ -61,34 +64,39 @@ impl Steering {
         Some(Box::new(Self(method)))
     }
 
+    /// Whether a cookie or a key decides the pod, which then gets the request even if it is set aside.
+    pub fn is_pinned(&self) -> bool {
+        matches!(self.0, Method::Hash { .. } | Method::Affinity { is_new: false, .. })
+    }
+
     /// The endpoint of the next try. Those that were `tried` are passed over while there are others.
     pub fn next(
         &mut self,
         scope: &Scope,
+        endpoints: &Endpoints,
         tried: impl Fn(&Endpoint) -> bool,
         dealer: &mut Dealer,
         now: Instant,
     ) -> Option<Endpoint> {
         let member = scope.member?;
-        let endpoints = member.endpoints();
         let mut open: Indexes = (0..endpoints.len()).filter(|&at| !tried(&endpoints[at])).collect();
         if open.is_empty() || matches!(self.0, Method::Affinity { stays: true, .. }) {
             open = (0..endpoints.len()).collect();
         }
         let chosen = match &mut self.0 {
             Method::Affinity { cookie, pod, .. } => {
-                let chosen = pinned(&endpoints, &open, cookie.key, *pod)?;
+                let chosen = pinned(endpoints, &open, cookie.key, *pod)?;
                 let is_named = affinity(scope)?.is_persistent
-                    || Some(chosen) != highest(&endpoints, 0..endpoints.len(), cookie.key);
+                    || Some(chosen) != highest(endpoints, 0..endpoints.len(), cookie.key);
                 *pod = is_named.then(|| endpoints.marks()[chosen].tag);
                 chosen
             }
-            Method::Hash { key, subset: 1 } => highest(&endpoints, open, *key)?,
+            Method::Hash { key, subset: 1 } => highest(endpoints, open, *key)?,
             Method::Hash { key, subset } => {
-                let mut subset = top(&endpoints, *key, *subset);
+                let mut subset = top(endpoints, *key, *subset);
                 subset.retain(|at| open.contains(at));
                 let drawn = subset.choose(&mut dealer.rng).copied();
-                drawn.or_else(|| highest(&endpoints, open, *key))?
+                drawn.or_else(|| highest(endpoints, open, *key))?
             }
             Method::Ewma => {
                 // The faster of two, so that the workers do not all rush to one endpoint. One that
@@ -108,12 +116,16 @@ impl Steering {
         &self,
         (member, endpoint): (&Member, &Endpoint),
         time: Duration,
-        has_failed: bool,
+        (status, has_failed): (StatusCode, bool),
         dealer: &mut Dealer,
         now: Instant,
     ) {
         if matches!(self.0, Method::Ewma) {
-            dealer.latencies.add(latency_id(member, endpoint), time, has_failed, now);
+            let id = latency_id(member, endpoint);
+            match status.is_server_error() && !has_failed {
+                true => dealer.latencies.add_server_error(id, time, now),
+                false => dealer.latencies.add(id, time, has_failed, now),
+            }
         }
     }
 

@@ -80,9 +80,11 @@ pub struct Tally {
     pub errors: u64,
     /// Those that ended in a 4xx, or in another gRPC status than OK.
     pub client_errors: u64,
-    /// Those that did not end in an error only because a failed try was repeated.
+    /// Those that did not end in an error only because a failed try was repeated, or because the pod
+    /// whose turn it was is set aside.
     pub retried: u64,
-    /// How often a pod failed a try, answered again, and then failed once more.
+    /// How often a pod failed a try, answered again, and then failed once more, or answered badly
+    /// again after it was set aside.
     pub relapses: u64,
     /// Further requests, whose client left before any answer.
     pub abandoned: u64,

@@ -21,6 +21,7 @@ mod remote;
 mod report;
 mod request;
 mod rewrite;
+mod rotation;
 mod router;
 pub mod settings;
 mod snippet;
@@ -38,7 +39,7 @@ pub use explain::{Candidate, ExplainedRoute, Explanation, Outcome, Share, explai
 pub use options::Options;
 pub use policy::{
     ANNOTATIONS, Policy,
-    backend_tls::TlsClient,
+    backend_tls::{Authorities, TlsClient, TlsProfile},
     client_certificates::{ClientAuth, is_certificate_header},
     proxying::{BackendProtocol, Timeouts},
     response::ResponseRules,
@@ -50,6 +51,7 @@ pub use release::{
 };
 pub use remote::Remote;
 pub use request::{Origin, RequestHead};
+pub use rotation::{Fault, Rotation, Turn};
 pub use router::{Audit, Example, ParsedSecret, Reason, Router, StreamService, Verdict};
 pub use settings::{KEYS, Settings};
 pub use table::{Handshake, Route, RouteTable, Terms};

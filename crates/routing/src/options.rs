@@ -11,6 +11,8 @@ pub struct Options {
     pub ingress_class_by_name: bool,
     pub watch_ingress_without_class: bool,
     pub annotations_prefix: String,
+    /// An ExternalName under it is not verified.
+    pub cluster_domain: String,
     pub configmap: Option<Key>,
     pub default_ssl_certificate: Option<Key>,
     pub default_backend_service: Option<Key>,
@@ -33,6 +35,7 @@ impl Default for Options {
             ingress_class_by_name: false,
             watch_ingress_without_class: false,
             annotations_prefix: "nginx.ingress.kubernetes.io".into(),
+            cluster_domain: "cluster.local".into(),
             configmap: None,
             default_ssl_certificate: None,
             default_backend_service: None,

@@ -125,6 +125,7 @@ impl Policy {
         backend_tls::resolve(self, resolver);
         basic_auth::resolve(self, resolver);
         external_auth::resolve(self, resolver);
+        mirror::resolve(self, resolver);
         limits::resolve(self, resolver);
         replacements::resolve(self, resolver);
         affinity::resolve(self, resolver);

@@ -17,7 +17,7 @@ mod remarks;
 pub(crate) mod split;
 mod sticky;
 
-use std::{hash::BuildHasher, sync::Arc};
+use std::{hash::BuildHasher, sync::Arc, time::Instant};
 
 pub(crate) use annotations::ANNOTATIONS;
 pub(crate) use canary::Canary;
@@ -31,7 +31,7 @@ pub use outage::Outage;
 use smallvec::SmallVec;
 
 use crate::{
-    Backend, Endpoint, Endpoints, RequestHead,
+    Backend, Endpoint, Endpoints, RequestHead, Turn,
     pattern::StepLimit,
     policy::{Shared, balancing::Balancing},
 };
@@ -111,13 +111,23 @@ impl Release {
 
     /// The draw's weights, with 0 for members that have no ready endpoint. The weight of such a
     /// canary goes back to its primary.
+    ///
+    /// Terminating pods are the last resort, for when no member with a weight has a ready one.
     pub fn live_weights(&self, draw: &Draw) -> Weights {
+        let live = self.weights_of(draw, Member::is_ready);
+        match live.iter().any(|&weight| weight > 0) {
+            true => live,
+            false => self.weights_of(draw, |member| member.backend.is_ready()),
+        }
+    }
+
+    fn weights_of(&self, draw: &Draw, is_live: impl Fn(&Member) -> bool) -> Weights {
         let mut live: Weights = (self.members.iter().zip(&draw.weights))
-            .map(|(member, &weight)| if weight > 0 && member.is_ready() { weight } else { 0 })
+            .map(|(member, &weight)| if weight > 0 && is_live(member) { weight } else { 0 })
             .collect();
         if self.has_primary {
             let unused = draw.weights.iter().sum::<u64>() - live.iter().sum::<u64>();
-            if unused > 0 && self.members[0].is_ready() {
+            if unused > 0 && is_live(&self.members[0]) {
                 live[0] += unused;
             }
         }
@@ -159,14 +169,18 @@ impl Member {
 
     /// A mesh may answer for a cluster IP that has no pods of its own.
     pub fn is_ready(&self) -> bool {
-        self.backend.is_ready() || self.cluster_ip().is_some()
+        self.backend.has_lasting_endpoint() || self.cluster_ip().is_some()
     }
 
-    /// See [`Backend::next_endpoint`].
-    pub fn next_endpoint(&self, tried: impl Fn(&Endpoint) -> bool) -> Option<Endpoint> {
+    /// See [`Rotation::next`](crate::Rotation::next).
+    pub fn next_endpoint(
+        &self,
+        tried: impl Fn(&Endpoint) -> bool,
+        now: impl FnOnce() -> Instant,
+    ) -> Option<(Endpoint, Turn)> {
         match self.cluster_ip() {
-            Some(only) => only.first().cloned(),
-            None => self.backend.next_endpoint(tried),
+            Some(only) => Some((only.first()?.clone(), Turn::Usual)),
+            None => self.backend.next_endpoint(tried, now),
         }
     }
 

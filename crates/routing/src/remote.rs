@@ -92,6 +92,10 @@ impl RemoteUrl {
         })
     }
 
+    pub fn is_secure(&self) -> bool {
+        self.is_secure
+    }
+
     /// Whether the server depends on the rule's host.
     pub fn needs_host(&self) -> bool {
         self.by_rule.is_some()

@@ -92,8 +92,8 @@ impl Router {
                 .filter_map(|(kind, key)| Some(ObjectRef::new(kind, key.clone()?)))
                 .collect(),
             store: Store::new(&options),
+            backends: Backends::new(guard, &options.cluster_domain),
             options,
-            backends: Backends::new(guard),
             certificates: Certificates::default(),
             accepted_settings: None,
             settings_needs: Vec::new(),

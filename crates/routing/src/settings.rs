@@ -110,6 +110,7 @@ impl Settings {
         }
         settings.headers.finish();
         headers::resolve(&mut settings, resolver);
+        auth::resolve(&mut settings, resolver);
         settings.auth.finish(map);
         if settings.forwarding.believes_private_peers() {
             let message = "without `proxy-real-ip-cidr`, any private peer may name the client's \

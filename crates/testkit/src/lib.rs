@@ -18,6 +18,7 @@ pub mod tools;
 mod backend;
 mod browser;
 mod client;
+mod dns;
 mod load;
 mod lodesman;
 mod manifest;
@@ -34,9 +35,12 @@ mod wrk;
 pub use backend::{Accepted, Backend, BackendBuilder, Echo, Unreachable};
 pub use browser::Browser;
 pub use client::{Client, Protocol};
+pub use dns::{NameServer, Record};
 pub use load::{Load, LoadReport};
 pub use lodesman::{Lodesman, LodesmanBuilder};
-pub use manifest::{ConfigMap, HOST, Ingress, IngressClass, Manifest, Secret, Service};
+pub use manifest::{
+    ConfigMap, HOST, Ingress, IngressClass, Manifest, Secret, Service, external_name,
+};
 pub use message::{Received, Reply, Request};
 pub use metrics::Metrics;
 pub use port::Port;

@@ -209,6 +209,17 @@ impl Manifest for Service {
     }
 }
 
+/// A Service of type ExternalName, whose port 80 leads to `port` of `host`.
+pub fn external_name(name: &str, host: &str, port: u16) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": metadata(name),
+        "spec": {
+            "type": "ExternalName", "externalName": host,
+            "ports": [{"port": 80, "targetPort": port}],
+        },
+    })
+}
+
 /// A TLS Secret.
 pub struct Secret(Value);
 

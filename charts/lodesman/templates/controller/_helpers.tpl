@@ -77,6 +77,9 @@
 - --validating-webhook-certificate=/etc/lodesman/webhook/tls.crt
 - --validating-webhook-key=/etc/lodesman/webhook/tls.key
 {{- end }}
+{{- if $controller.trustedCAs }}
+- --trusted-ca-file=/etc/lodesman/authorities/ca.crt
+{{- end }}
 {{- include "lodesman.flags" $controller.extraArgs }}
 {{- end -}}
 

@@ -27,7 +27,11 @@ spec:
   template:
     metadata:
       labels: {{- include "lodesman.labels" (list . "controller" $controller.podLabels) | nindent 8 }}
-      {{- with $controller.podAnnotations }}
+      {{- $annotations := deepCopy ($controller.podAnnotations | default dict) }}
+      {{- with $controller.trustedCAs }}
+      {{- $_ := set $annotations "checksum/authorities" (sha256sum .) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -91,6 +95,11 @@ spec:
               mountPath: /etc/lodesman/webhook
               readOnly: true
             {{- end }}
+            {{- if $controller.trustedCAs }}
+            - name: authorities
+              mountPath: /etc/lodesman/authorities
+              readOnly: true
+            {{- end }}
             {{- with $controller.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -101,6 +110,11 @@ spec:
         - name: webhook
           secret:
             secretName: {{ include "lodesman.controller.webhookSecret" . | quote }}
+        {{- end }}
+        {{- if $controller.trustedCAs }}
+        - name: authorities
+          configMap:
+            name: {{ include "lodesman.name" (list $ "authorities") }}
         {{- end }}
         {{- with $controller.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -2,10 +2,10 @@
 
 mod cluster;
 
-use std::{net::IpAddr, num::NonZeroUsize, process::ExitCode, time::Duration};
+use std::{net::IpAddr, num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Args;
-use lodesman_proxy::{Config, Identity};
+use lodesman_proxy::{Config, DnsConfig, Identity};
 use tracing::Level;
 
 use self::cluster::{DutyFlags, variable};
@@ -78,6 +78,18 @@ pub struct Ingress {
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     shutdown_grace_period: u32,
 
+    /// PEM certificates of further authorities for auth servers, mirrors and ExternalNames; repeatable
+    #[arg(long, value_name = "FILE")]
+    trusted_ca_file: Vec<PathBuf>,
+
+    /// The name servers and search domains for their names [default: /etc/resolv.conf]
+    #[arg(long, value_name = "FILE")]
+    resolv_conf: Option<PathBuf>,
+
+    /// The port of those name servers [default: 53]
+    #[arg(long, value_name = "PORT")]
+    resolver_port: Option<u16>,
+
     #[command(flatten)]
     routing: RoutingFlags,
 
@@ -109,6 +121,8 @@ impl Ingress {
             workers,
             identity,
             disable_request_metrics,
+            trusted_ca_files: self.trusted_ca_file,
+            dns: DnsConfig { resolv_conf: self.resolv_conf, port: self.resolver_port },
         };
         let grace = Duration::from_secs(self.shutdown_grace_period.into());
         server::block_on(async {

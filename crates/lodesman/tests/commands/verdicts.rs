@@ -1,6 +1,6 @@
 //! What `check` says of moving each Ingress over from ingress-nginx.
 
-use lodesman_testkit::{Certificate, ConfigMap, Ingress, Manifest};
+use lodesman_testkit::{Certificate, ConfigMap, Ingress, Manifest, external_name};
 use serde_json::{Value, json};
 
 use crate::{place, run};
@@ -193,6 +193,31 @@ Annotations  1 supported, 1 no-op buffer setting, 0 unsupported, 1 unknown
     assert!(run.stdout.ends_with(&expected), "{}", run.stdout);
     assert!(run.stdout.contains("did you mean `rewrite-target`?"));
     assert_eq!(run.status, Some(1));
+}
+
+#[test]
+fn a_server_that_is_now_verified_differs_until_the_line_that_is_named_is_added() {
+    let https =
+        |name, service| site(name).prefix("/", service).annotation("backend-protocol", "HTTPS");
+    let calling = |name, key| site(name).prefix("/", "app").annotation(key, "https://b.test/");
+    let services = [external_name("far", "api.test", 443), external_name("near", "a.b.svc", 443)];
+    let reasons = |settings: &ConfigMap, ingress: Ingress| {
+        judged(&check(settings, [ingress], &services), "a")["reasons"].to_string()
+    };
+    let none = ConfigMap::default();
+    for (ingress, switch) in [
+        (calling("a", "auth-url"), "lodesman/auth-ssl-verify"),
+        (calling("a", "mirror-target"), "lodesman/mirror-ssl-verify"),
+        (https("a", "far"), "nginx.ingress.kubernetes.io/proxy-ssl-verify"),
+    ] {
+        assert!(reasons(&none, ingress.clone()).contains(&format!(r#"`{switch}: \"off\"`"#)));
+        assert!(!reasons(&none, ingress.annotation(switch, "off")).contains("ssl-verify"));
+    }
+    assert_eq!(reasons(&none, https("a", "near")), "[]");
+    let (global, plain) =
+        (none.set("global-auth-url", "https://b.test/"), site("a").prefix("/", "app"));
+    assert!(reasons(&global, plain.clone()).contains("global-auth-ssl-verify"));
+    assert!(!reasons(&global.set("global-auth-ssl-verify", "off"), plain).contains("ssl-verify"));
 }
 
 fn site(name: &str) -> Ingress {

@@ -1,10 +1,16 @@
 //! gRPC from end to end: trailers and streams in both directions.
 
+use std::{future::pending, sync::Arc};
+
 use http::Response;
 use lodesman_testkit::{
-    Backend, BackendBuilder, Ingress, Lodesman, Protocol, body, eventually, grpc,
+    Backend, BackendBuilder, Ingress, Lodesman, Protocol, Service, body, eventually, grpc,
 };
-use tokio::sync::mpsc;
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream},
+    sync::{Notify, mpsc},
+};
 
 use crate::lodesman;
 
@@ -85,6 +91,38 @@ async fn calls_share_one_backend_connection() {
         assert_eq!(reply.trailers["grpc-status"], "0");
     }
     assert_eq!(app.connections(), 1);
+}
+
+#[tokio::test]
+async fn a_connection_that_goes_silent_costs_one_call() {
+    let (app, forget) = (server().serve(grpc::echo), Arc::new(Notify::new()));
+    let nat = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let service = Service::new("app").endpoint(nat.local_addr().unwrap());
+    let (pod, forgotten) = (app.address(), Arc::clone(&forget));
+    tokio::spawn(async move {
+        while let Ok((mut outer, _)) = nat.accept().await {
+            let (mut inner, forgotten) =
+                (TcpStream::connect(pod).await.unwrap(), forgotten.clone());
+            tokio::spawn(async move {
+                tokio::select! {
+                    biased;
+                    () = forgotten.notified() => pending().await,
+                    _ = copy_bidirectional(&mut outer, &mut inner) => {}
+                }
+            });
+        }
+    });
+    let ingress = Ingress::to("app").annotation("backend-protocol", "GRPC");
+    let ingress = ingress.annotation("proxy-read-timeout", "2");
+    let proxy = lodesman().with(&service).with(&ingress).start().await;
+    let call = grpc::call("/echo.Echo/Say").body(grpc::message(b"hello"));
+    let mut client = proxy.tls_client(Protocol::Http2).await;
+    assert_eq!(client.send(&call).await.status, 200);
+    forget.notify_waiters();
+    for status in [504, 200, 200] {
+        assert_eq!(client.send(&call).await.status, status);
+    }
+    assert_eq!(app.connections(), 2);
 }
 
 fn server() -> BackendBuilder {

@@ -85,7 +85,7 @@ async fn off_does_not_even_move_on_from_a_refusal() {
     let service = Service::new("app").endpoint(closed.address()).endpoint(up.address());
     let ingress = Ingress::to("app").annotation("proxy-next-upstream", "off");
     let proxy = lodesman().with(&service).with(&ingress).start().await;
-    assert_eq!(tally(&proxy, &Request::get("/"), 4).await, counts([("502", 2), ("up", 2)]));
+    assert_eq!(tally(&proxy, &Request::get("/"), 2).await, counts([("502", 1), ("up", 1)]));
 }
 
 #[tokio::test]

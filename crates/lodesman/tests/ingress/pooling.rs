@@ -117,3 +117,22 @@ async fn bytes_after_a_reply_never_reach_the_next_client() {
         assert_eq!(proxy.get("/").await.text(), "ok");
     }
 }
+
+#[tokio::test]
+async fn a_connection_whose_bodiless_reply_announces_a_body_is_not_pooled() {
+    let (app, mut accepted) = Backend::named("app").manual();
+    let proxy = in_front_of(&app).start().await;
+    for (method, head) in [
+        ("HEAD", "200 OK\r\nContent-Length: 40"),
+        ("HEAD", "200 OK\r\nTransfer-Encoding: chunked"),
+        ("HEAD", "200 OK"),
+        ("GET", "304 Not Modified\r\nContent-Length: 40"),
+    ] {
+        let mut client = proxy.wire().await;
+        client.send(Request::new(method, "/").to_bytes()).await;
+        let mut backend = accepted.next_request().await;
+        backend.send(format!("HTTP/1.1 {head}\r\n\r\n")).await;
+        client.reply_head().await;
+        assert_eq!(backend.until_closed().await, "", "{head}");
+    }
+}

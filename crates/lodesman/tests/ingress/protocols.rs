@@ -116,9 +116,15 @@ async fn replies_without_a_body_leave_both_connections_usable() {
     backend.send("HTTP/1.1 200 OK\r\nContent-Length: 1234\r\n\r\n").await;
     assert_eq!(client.reply_head().await.header("content-length").as_deref(), Some("1234"));
 
+    // That reply announced a body, so only the client's connection is kept.
+    client.send(Request::new("HEAD", "/").to_bytes()).await;
+    let mut backend = accepted.next_request().await;
+    backend.send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").await;
+    assert_eq!(client.reply_head().await.status, 200);
+
     let replies = [
         (204, "HTTP/1.1 204 No Content\r\n\r\n"),
-        (304, "HTTP/1.1 304 Not Modified\r\nContent-Length: 1234\r\n\r\n"),
+        (304, "HTTP/1.1 304 Not Modified\r\n\r\n"),
         (200, OK),
     ];
     for (status, reply) in replies {

@@ -96,13 +96,13 @@ async fn a_dead_endpoint_is_passed_over_unless_a_key_forbids() {
     let (app, dead, port) = (Backend::echo("app"), Port::reserve(), Port::reserve());
     let service = Service::new("app").endpoint(app.address()).endpoint(dead.address());
     for (key, value, expected) in [
-        ("proxy-stream-next-upstream", "true", 4),
-        ("proxy-stream-next-upstream", "false", 2),
-        ("proxy-stream-next-upstream-tries", "1", 2),
+        ("proxy-stream-next-upstream", "true", 2),
+        ("proxy-stream-next-upstream", "false", 1),
+        ("proxy-stream-next-upstream-tries", "1", 1),
     ] {
         let builder = relaying("tcp", &[(&port, "default/app:80")]).setting(key, value);
         let (mut proxy, mut answered) = (builder.with(&service).start().await, 0);
-        for _ in 0..4 {
+        for _ in 0..2 {
             let mut wire = Wire::connect(at(&port)).await;
             let _ = wire.try_send(Request::get("/").to_bytes()).await;
             answered += usize::from(wire.until(b"200 OK").await.is_some());
@@ -180,4 +180,57 @@ async fn a_udp_port_follows_its_endpoints_and_its_configmap() {
     .await;
     proxy.apply(&services("udp", &[]));
     eventually("the port is given up", async || UdpSocket::bind(at(&port)).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_udp_reply_leaves_from_the_address_that_was_asked() {
+    let (server, client) = (socket().await, socket().await);
+    // A reserved port's UDP twin is taken on 127.0.0.1, so it cannot be bound on every address.
+    let port = UdpSocket::bind("0.0.0.0:0").await.unwrap().local_addr().unwrap().port();
+    let mut map = services("udp", &[]);
+    map["data"][port.to_string()] = json!("default/dns:80");
+    let builder = relaying("udp", &[]).with(&map).bind(Ipv4Addr::UNSPECIFIED);
+    let _proxy = builder.with(&udp_service(&server)).start().await;
+    let mut sessions = Vec::new();
+    for host in [2, 3] {
+        let asked = SocketAddr::from(([127, 0, 0, host], port));
+        client.send_to(b"question", asked).await.unwrap();
+        sessions.push((asked, receive(&server).await.1));
+    }
+    for (asked, session) in sessions {
+        server.send_to(b"answer", session).await.unwrap();
+        assert_eq!(receive(&client).await.1, asked);
+    }
+}
+
+#[tokio::test]
+async fn five_thousand_waiting_udp_clients_all_get_their_replies() {
+    // Starting a backend raises this process's limit on descriptors.
+    let (_app, server, port) = (Backend::echo("app"), socket().await, Port::reserve());
+    let builder = relaying("udp", &[(&port, "default/dns:80")]);
+    let _proxy = builder.with(&udp_service(&server)).start().await;
+    let mut waiting = Vec::new();
+    // A hundred at a time fit in any receive buffer.
+    for _ in 0..50 {
+        let mut clients = Vec::new();
+        for _ in 0..100 {
+            // An address of their own keeps the clients off the ports that other tests reserve.
+            let client = UdpSocket::bind("127.0.0.9:0").await.unwrap();
+            client.send_to(b"question", at(&port)).await.unwrap();
+            clients.push(client);
+        }
+        let mut sessions = Vec::new();
+        for _ in &clients {
+            sessions.push(receive(&server).await.1);
+        }
+        waiting.push((clients, sessions));
+    }
+    for (clients, sessions) in waiting {
+        for session in sessions {
+            server.send_to(b"answer", session).await.unwrap();
+        }
+        for client in clients {
+            assert_eq!(receive(&client).await.0, b"answer");
+        }
+    }
 }

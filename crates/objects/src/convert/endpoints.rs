@@ -17,9 +17,9 @@ impl Convert for discovery::EndpointSlice {
                 .warning(FieldPath::root("metadata").field("labels"), "no Service owns this slice")
                 .help(format!("name one in the label {SERVICE_LABEL}"));
         }
-        let ready = match family(&self.address_type, findings) {
-            Some(family) => ready_addresses(self.endpoints, family, findings),
-            None => Box::default(),
+        let (ready, terminating) = match family(&self.address_type, findings) {
+            Some(family) => usable_addresses(self.endpoints, family, findings),
+            None => Default::default(),
         };
         // Unlike a Service, a slice may leave one of several ports unnamed.
         let mut names = PortNames::among(1);
@@ -28,7 +28,8 @@ impl Convert for discovery::EndpointSlice {
                 name: names.admit(found.name, &field, findings),
                 protocol: findings.protocol(&field, found.protocol.as_deref()),
                 port: findings.port(field.field("port"), found.port?),
-                ready: ready.clone(),
+                ready: ready.as_slice().into(),
+                terminating: terminating.as_slice().into(),
             })
         });
         Object::EndpointSlice(Arc::new(EndpointSet {
@@ -53,6 +54,7 @@ impl Convert for core::Endpoints {
                 protocol: findings.protocol(&field, found.protocol.as_deref()),
                 port: findings.port(field.field("port"), found.port),
                 ready: ready.iter().flatten().copied().collect(),
+                terminating: Box::default(),
             })
         });
         let ports = subsets.into_iter().flatten().collect();
@@ -81,12 +83,14 @@ fn family(address_type: &str, findings: &mut Findings) -> Option<Family> {
     None
 }
 
-fn ready_addresses(
+/// The addresses of the ready pods, and of those that are terminating but still serving.
+fn usable_addresses(
     endpoints: Vec<discovery::Endpoint>,
     family: Family,
     findings: &mut Findings,
-) -> Box<[IpAddr]> {
-    let endpoints = each(endpoints, &FieldPath::root("endpoints"), |endpoint, field| {
+) -> (Vec<IpAddr>, Vec<IpAddr>) {
+    let (mut ready, mut terminating) = (Vec::new(), Vec::new());
+    each(endpoints, &FieldPath::root("endpoints"), |endpoint, field| {
         let field = field.field("addresses");
         if endpoint.addresses.is_empty() {
             findings.error(field.clone(), "at least one address is required");
@@ -98,10 +102,14 @@ fn ready_addresses(
             }
             Some(address)
         });
-        let is_ready = endpoint.conditions.and_then(|conditions| conditions.ready) != Some(false);
-        if is_ready { addresses } else { Box::default() }
+        let conditions = endpoint.conditions.unwrap_or_default();
+        if conditions.ready != Some(false) {
+            ready.extend(addresses.into_iter().flatten());
+        } else if conditions.terminating == Some(true) && conditions.serving != Some(false) {
+            terminating.extend(addresses.into_iter().flatten());
+        }
     });
-    endpoints.into_iter().flatten().flatten().collect()
+    (ready, terminating)
 }
 
 /// The API server refuses loopback too, but that is where the backends of a local file are.

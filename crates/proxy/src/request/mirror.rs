@@ -55,7 +55,7 @@ fn start(record: &Record, route: &Route, body: &mut RequestBody) {
             return complain(ingress.as_ref(), "the mirror cannot keep up, so copies are dropped");
         };
         spawn_local(async move {
-            match timeout(DEADLINE, subrequest.send(&worker, body)).await {
+            match timeout(DEADLINE, subrequest.send(&worker, None, body)).await {
                 Ok(Ok(_)) => {}
                 Ok(Err(cause)) => complain(ingress.as_ref(), &format!("the mirror at {cause}")),
                 Err(_) => complain(ingress.as_ref(), "the mirror took over a minute"),
@@ -76,7 +76,13 @@ fn subrequest_for(record: &Record, route: &Route) -> Option<Subrequest> {
         complain(route.ingress.as_ref(), &format!("`mirror-target` gets no copy: {cause}"));
     });
     let host = policy.mirror.host(&scope);
-    let mut copy = Subrequest::new(request.method, &remote.ok()?, host.as_ref(), policy.timeouts);
+    let mut copy = Subrequest::new(
+        request.method,
+        &remote.ok()?,
+        &policy.mirror.tls.profile,
+        host.as_ref(),
+        policy.timeouts,
+    );
     copy.head.set("X-Request-ID", request.request_id);
     for name in ["X-Real-IP", "X-Forwarded-For"] {
         copy.head.set(name, request.client_text().as_bytes());

@@ -1,6 +1,10 @@
 //! Relays a connection unread: a TCP service's, or one whose TLS is passed through.
 
-use std::{io, rc::Rc, time::Duration};
+use std::{
+    io,
+    rc::Rc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use lodesman_objects::Protocol;
@@ -12,7 +16,7 @@ use crate::{
     listen::Accepted,
     proxy_protocol,
     telemetry::may_complain,
-    upstream::connect,
+    upstream::{addresses, connect},
     worker::Worker,
 };
 
@@ -49,17 +53,23 @@ pub(crate) async fn pass(
 
 async fn reach(worker: &Worker, backend: &Backend) -> Option<TcpStream> {
     let tries = worker.with_table(|table| table.settings.streams.tries());
-    let mut tried: Vec<Endpoint> = Vec::new();
-    while tried.len() < tries {
-        let endpoint = backend.next_endpoint(|each| tried.contains(each));
-        let endpoint = endpoint.filter(|each| !tried.contains(each))?;
-        let outcome = timeout(CONNECT_TIMEOUT, connect(worker, &endpoint)).await;
+    let complain = |place: &dyn std::fmt::Display, error: &io::Error| {
+        if may_complain() {
+            tracing::warn!("Service {} at {place}: {error}", backend.service);
+        }
+    };
+    let endpoints = addresses(worker, backend, CONNECT_TIMEOUT).await;
+    let endpoints = endpoints.inspect_err(|error| complain(&"its ExternalName", error)).ok()?;
+    let (rotation, mut tried) = (&backend.rotation, Vec::<Endpoint>::new());
+    while tried.len() < tries.min(endpoints.len()) {
+        let (endpoint, _) = rotation.next(&endpoints, |each| tried.contains(each), Instant::now)?;
+        let outcome = timeout(CONNECT_TIMEOUT, connect(worker, &endpoint, rotation)).await;
         match outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
-            Ok(socket) => return socket.set_nodelay(true).ok().map(|()| socket),
-            Err(error) if may_complain() => {
-                tracing::warn!("Service {} at {endpoint}: {error}", backend.service);
+            Ok(socket) => {
+                rotation.note_success(&endpoint, Instant::now);
+                return socket.set_nodelay(true).ok().map(|()| socket);
             }
-            Err(_) => {}
+            Err(error) => complain(&endpoint, &error),
         }
         tried.push(endpoint);
     }

@@ -1,29 +1,42 @@
 //! Relays datagrams. A client's address has a session, whose socket brings the replies back to it.
 
+mod listener;
+
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use foldhash::HashMap;
 use lodesman_objects::Protocol;
-use lodesman_routing::Endpoint;
+use lodesman_routing::{Backend, Endpoint};
+use rustix::process::{Resource, getrlimit};
 use tokio::{
     io::Interest,
     net::UdpSocket,
     sync::mpsc::{self, Receiver, Sender},
-    task::spawn_local,
+    task::{spawn_local, yield_now},
     time::sleep,
 };
 
-use crate::{telemetry::may_complain, upstream::addresses, worker::Worker};
+use self::listener::{Flow, Listener};
+use crate::{
+    telemetry::may_complain,
+    upstream::{addresses, fault},
+    worker::Worker,
+};
 
 const DATAGRAM_LIMIT: usize = 64 << 10;
 /// For each port. A new session then ends those that have been quiet longest.
-const SESSION_LIMIT: usize = 4096;
+const SESSION_LIMIT: u64 = 16_384;
+/// How many datagrams are taken in before the sessions get a turn. Taking one in is far quicker
+/// than passing it on, and the kernel drops what does not fit in its buffer meanwhile.
+const BATCH: usize = 1024;
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// The datagrams that may wait for one session; more are dropped.
 const QUEUE_LIMIT: usize = 256;
 /// In a drain, how long a session waits for a reply: as long as a name server may take.
@@ -31,51 +44,70 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
 struct Session {
     worker: Rc<Worker>,
-    listener: Rc<UdpSocket>,
+    listener: Rc<Listener>,
     port: u16,
-    client: SocketAddr,
-    link: Option<(Endpoint, UdpSocket)>,
+    flow: Flow,
+    link: Option<Link>,
     /// The replies that are still to come.
     owed: u64,
 }
+
+/// A session's way to its endpoint.
+struct Link {
+    backend: Arc<Backend>,
+    endpoint: Endpoint,
+    socket: UdpSocket,
+}
+
+/// Each with its queue, and when its client was last heard.
+type Sessions = HashMap<Flow, (Sender<Bytes>, Instant)>;
 
 pub(super) async fn serve(
     socket: std::net::UdpSocket,
     port: u16,
     worker: Rc<Worker>,
 ) -> io::Result<()> {
-    let listener = Rc::new(UdpSocket::from_std(socket)?);
-    let mut sessions: HashMap<SocketAddr, (Sender<Bytes>, Instant)> = HashMap::default();
+    let listener = Rc::new(Listener::new(socket)?);
+    let (mut sessions, limit) = (Sessions::default(), session_limit());
     let mut space = vec![0; DATAGRAM_LIMIT];
     loop {
-        let Ok((length, client)) = listener.recv_from(&mut space).await else { continue };
-        if sessions.get(&client).is_none_or(|(queue, _)| queue.is_closed()) {
-            if worker.shared.is_draining() {
-                continue;
+        listener.readable().await?;
+        for _ in 0..BATCH {
+            let Ok((length, flow)) = listener.try_receive(&mut space) else { break };
+            if sessions.get(&flow).is_none_or(|(queue, _)| queue.is_closed()) {
+                if worker.shared.is_draining() {
+                    continue;
+                }
+                make_room(&mut sessions, limit);
+                let (queue, datagrams) = mpsc::channel(QUEUE_LIMIT);
+                let (worker, listener) = (worker.clone(), listener.clone());
+                let session = Session { worker, listener, port, flow, link: None, owed: 0 };
+                spawn_local(session.run(datagrams));
+                sessions.insert(flow, (queue, Instant::now()));
             }
-            make_room(&mut sessions);
-            let (queue, datagrams) = mpsc::channel(QUEUE_LIMIT);
-            let (worker, listener) = (worker.clone(), listener.clone());
-            spawn_local(
-                Session { worker, listener, port, client, link: None, owed: 0 }.run(datagrams),
-            );
-            sessions.insert(client, (queue, Instant::now()));
+            if let Some((queue, last_heard)) = sessions.get_mut(&flow) {
+                *last_heard = Instant::now();
+                drop(queue.try_send(Bytes::copy_from_slice(&space[..length])));
+            }
         }
-        if let Some((queue, last_heard)) = sessions.get_mut(&client) {
-            *last_heard = Instant::now();
-            drop(queue.try_send(Bytes::copy_from_slice(&space[..length])));
-        }
+        yield_now().await;
     }
 }
 
+/// Each session holds a descriptor, and half of those are left for everything else.
+fn session_limit() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    SESSION_LIMIT.min(descriptors / 2) as usize
+}
+
 /// Frees an eighth at a time, so that a flood of new addresses does not pay a scan for each.
-fn make_room(sessions: &mut HashMap<SocketAddr, (Sender<Bytes>, Instant)>) {
-    if sessions.len() < SESSION_LIMIT {
+fn make_room(sessions: &mut Sessions, limit: usize) {
+    if sessions.len() < limit {
         return;
     }
     sessions.retain(|_, (queue, _)| !queue.is_closed());
     let mut heard: Vec<_> = sessions.values().map(|(_, last_heard)| *last_heard).collect();
-    if let Some(excess) = heard.len().checked_sub(SESSION_LIMIT / 8 * 7) {
+    if let Some(excess) = heard.len().checked_sub((limit / 8 * 7).max(1)) {
         let (_, &mut oldest_kept, _) = heard.select_nth_unstable(excess);
         sessions.retain(|_, (_, last_heard)| *last_heard > oldest_kept);
     }
@@ -97,7 +129,7 @@ impl Session {
                 reply = self.reply() => {
                     self.owed = self.owed.saturating_sub(1);
                     match reply {
-                        Ok(reply) => self.listener.send_to(&reply, self.client).await.map(drop),
+                        Ok(reply) => self.listener.send(&reply, self.flow).await,
                         Err(error) => Err(error),
                     }
                 }
@@ -107,6 +139,9 @@ impl Session {
             if let Err(error) = step {
                 if may_complain() {
                     tracing::warn!("the UDP service on port {}: {error}", self.port);
+                }
+                if let Some((link, fault)) = self.link.as_ref().zip(fault(&error)) {
+                    link.backend.rotation.set_aside(&link.endpoint, fault, Instant::now());
                 }
                 (self.link, self.owed) = (None, 0);
             }
@@ -122,21 +157,23 @@ impl Session {
             table.stream(Protocol::Udp, self.port).map(|service| service.backend.clone())
         });
         let backend = backend.ok_or(io::ErrorKind::NotConnected)?;
-        let link = match self.link.take().filter(|(it, _)| backend.endpoints().contains(it)) {
+        let endpoints = addresses(&self.worker, &backend, LOOKUP_TIMEOUT).await?;
+        let link = match self.link.take().filter(|link| endpoints.contains(&link.endpoint)) {
             Some(link) => link,
             None => {
-                let endpoint = backend.next_endpoint(|_| false);
-                let endpoint = endpoint.ok_or_else(|| io::Error::other("no endpoint is ready"))?;
-                let socket = connect(&self.worker, &endpoint).await?;
-                (endpoint, socket)
+                let next = backend.rotation.next(&endpoints, |_| false, Instant::now);
+                let (endpoint, _) = next.ok_or_else(|| io::Error::other("no endpoint is ready"))?;
+                Link { socket: connect(&endpoint).await?, backend, endpoint }
             }
         };
-        self.link.insert(link).1.send(datagram).await.map(drop)
+        self.link.insert(link).socket.send(datagram).await.map(drop)
     }
 
     /// Holds no buffer while it waits.
     async fn reply(&self) -> io::Result<Vec<u8>> {
-        let Some((_, socket)) = &self.link else { return std::future::pending().await };
+        let Some(Link { backend, endpoint, socket }) = &self.link else {
+            return std::future::pending().await;
+        };
         loop {
             if socket.ready(Interest::READABLE | Interest::ERROR).await?.is_error() {
                 return Err(socket
@@ -146,14 +183,18 @@ impl Session {
             let mut reply = Vec::with_capacity(DATAGRAM_LIMIT);
             match socket.try_recv_buf(&mut reply) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                outcome => return outcome.map(|_| reply),
+                Err(error) => return Err(error),
+                Ok(_) => {
+                    backend.rotation.note_success(endpoint, Instant::now);
+                    return Ok(reply);
+                }
             }
         }
     }
 }
 
-async fn connect(worker: &Worker, endpoint: &Endpoint) -> io::Result<UdpSocket> {
-    let address = *addresses(worker, endpoint).await?.first().ok_or(io::ErrorKind::NotFound)?;
+async fn connect(endpoint: &Endpoint) -> io::Result<UdpSocket> {
+    let Endpoint::Address(address) = endpoint else { return Err(io::ErrorKind::NotFound.into()) };
     let any: IpAddr = match address {
         SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),

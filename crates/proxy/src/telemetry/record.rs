@@ -9,7 +9,8 @@ use std::{
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts};
 use lodesman_routing::{
-    Endpoint, Member, Origin, Policy, RequestHead, ResponseRules, Route, Scope, Settings, Visit,
+    Endpoint, Member, Origin, Policy, RequestHead, ResponseRules, Route, Scope, Settings, Turn,
+    Visit,
 };
 use smallvec::SmallVec;
 
@@ -70,6 +71,7 @@ pub(crate) struct Extras {
 
 pub(crate) struct Attempt {
     pub endpoint: Endpoint,
+    pub turn: Turn,
     pub started: Instant,
     pub connect_time: Duration,
     /// Until the response's head, or until the failure.
@@ -204,11 +206,12 @@ impl Record {
     }
 
     /// Time spent on the client's body, or on guards, is not the backend's.
-    pub fn begin_attempt(&mut self, endpoint: Endpoint, has_read_body: bool) {
+    pub fn begin_attempt(&mut self, endpoint: Endpoint, turn: Turn, has_read_body: bool) {
         let is_prompt = self.attempts.is_empty() && !has_read_body && self.extras.is_none();
         let started = if is_prompt { self.started } else { Instant::now() };
         self.attempts.push(Attempt {
             endpoint,
+            turn,
             started,
             connect_time: Duration::ZERO,
             header_time: None,

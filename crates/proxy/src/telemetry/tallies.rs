@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use http::{HeaderMap, HeaderName, StatusCode};
 use lodesman_objects::Name;
 use lodesman_routing::{
-    RouteTable,
+    Rotation, RouteTable, Turn,
     figures::{EDITION, Figures, Latencies, Served, Subject, Tally, Version},
 };
 use slab::Slab;
@@ -176,7 +176,14 @@ impl Tallies {
         }
         let outcome = Outcome::of(status, headers);
         tally.requests += 1;
-        tally.retried += u64::from(!earlier.is_empty() && outcome != Outcome::Error);
+        // A pod that is set aside fails no more tries, but its version is none the healthier. So a
+        // request that takes its turn counts like one that had failed there first.
+        let was_spared = !earlier.is_empty() || last.turn == Turn::Diverted;
+        tally.retried += u64::from(was_spared && outcome != Outcome::Error);
+        // A pod that is gone cannot answer, so one that answers badly again after its pause is broken.
+        let is_still_broken =
+            last.turn == Turn::Trial && !last.has_failed && Rotation::is_bad(status);
+        tally.relapses += u64::from(is_still_broken);
         outcome.add_to(tally);
         (outcome == Outcome::Success).then_some(Tracked::Streaming { version, ending: outcome })
     }

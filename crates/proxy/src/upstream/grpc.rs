@@ -18,8 +18,8 @@ use http_body::Frame;
 use lodesman_routing::{Forward, Timeouts};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::pool::Channel;
 pub(crate) use self::pool::GrpcPool;
+use self::pool::{Awaited, Channel};
 use super::{Answer, Failure, Target, Tried, failure::Cause};
 use crate::{
     request::{
@@ -75,7 +75,7 @@ pub(super) async fn send(
     let mut upload =
         Upload { is_done: body.is_end(), body, stream, pending: Bytes::new(), sent: Rc::default() };
     let mut watchdog = Watchdog::new();
-    let timeouts = target.timeouts;
+    let (timeouts, awaited) = (target.timeouts, Awaited(&channel));
     let (head, stream) = match poll_fn(|cx| {
         poll_head(cx, &mut response, &mut upload, &mut watchdog, timeouts)
     })
@@ -92,6 +92,9 @@ pub(super) async fn send(
             ));
         }
     };
+
+    channel.note_response();
+    drop(awaited);
 
     let mut headers = head.headers;
     let keeps_all = response_rules::need_all_headers(record);

@@ -24,9 +24,10 @@ use self::{
     upload::{Upload, Waiting},
 };
 use super::{
-    Answer, Download, Failure, Target, Tried, dial::dial, failure::Cause, pool::Connection,
+    Answer, Download, Failure, Target, Tried, dial::dial, failure::Cause, owner::Owner,
+    pool::Connection, signed_in::signs_in,
 };
-use crate::{request::RequestBody, worker::Worker};
+use crate::{client::Client, request::RequestBody, worker::Worker};
 
 const HEAD_READ: usize = 4 << 10;
 const BODY_READ: usize = 64 << 10;
@@ -41,6 +42,8 @@ pub(crate) struct Exchange {
     is_reusable: bool,
     uploaded: u64,
     worker: Rc<Worker>,
+    /// Set if the connection is signed in.
+    owner: Option<Box<Owner<Rc<Client>>>>,
 }
 
 struct Link {
@@ -52,10 +55,11 @@ struct Link {
 
 pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestBody) -> Tried {
     let Outgoing { text, is_idempotent, expected } = outgoing;
-    let connection = match connect(target, is_idempotent).await {
+    let mut connection = match connect(target, is_idempotent).await {
         Ok(connection) => connection,
         Err(cause) => return Err((Failure::before_send(cause), body)),
     };
+    connection.is_signed_in |= signs_in(&text);
     let (was_pooled, timeouts) = (connection.requests > 1, target.timeouts);
     let mut link =
         Link { connection, upload: Upload::new(text, body), timeouts, has_answered: false };
@@ -78,7 +82,9 @@ pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestB
     }
     let is_reusable = keeps_alive && !link.connection.is_worn_out(target.started);
     let worker = target.worker.clone();
-    let mut exchange = Exchange { link: Some(link), decoder, is_reusable, uploaded: 0, worker };
+    let owner = target.owner.filter(|_| link.connection.is_signed_in).map(|it| Box::new(it.held()));
+    let mut exchange =
+        Exchange { link: Some(link), decoder, is_reusable, uploaded: 0, worker, owner };
     let (body, uploaded) = match exchange.take_whole() {
         Some(whole) => (Download::Whole(whole), exchange.uploaded),
         None => (Download::Http1(Box::new(exchange)), 0),
@@ -88,7 +94,10 @@ pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestB
 
 async fn connect(target: &Target<'_>, is_idempotent: bool) -> Result<Box<Connection>, Cause> {
     let origin = target.origin();
-    let take = || target.worker.pool.take(&origin, !is_idempotent);
+    let take = || {
+        let own = target.owner.and_then(|it| it.client.signed_in.take(it.address, &origin));
+        own.or_else(|| target.worker.pool.take(&origin, !is_idempotent))
+    };
     let mut connection = match target.may_reuse.then(take).flatten() {
         Some(connection) => connection,
         None => Connection::new(Box::pin(dial(target)).await?, origin),
@@ -186,8 +195,13 @@ impl Exchange {
         let Some(Link { connection, upload, .. }) = self.link.take() else { return };
         self.uploaded = upload.body.received();
         // Bytes left on either side would be read as part of the next exchange.
-        if self.is_reusable && upload.is_complete() && connection.buffer.is_empty() {
+        if !(self.is_reusable && upload.is_complete() && connection.buffer.is_empty()) {
+            return;
+        }
+        if !connection.is_signed_in {
             self.worker.with_table(|table| self.worker.pool.put(connection, &table.settings));
+        } else if let Some(owner) = &self.owner {
+            owner.client.signed_in.put(owner.address, connection);
         }
     }
 }

@@ -18,7 +18,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::{stream::Stream, watchdog::Watchdog};
 
-/// After this a connection is replaced, which also resolves its name again.
+/// After this a connection is replaced.
 pub(super) const LIFETIME: Duration = Duration::from_hours(1);
 
 /// An endpoint, and the id of the TLS settings that it is spoken to with.
@@ -36,7 +36,9 @@ pub(super) struct Connection {
     pub buffer: BytesMut,
     pub watchdog: Watchdog,
     pub requests: u32,
-    origin: Origin,
+    /// It has carried credentials that sign in a connection, and so belongs to one client.
+    pub is_signed_in: bool,
+    pub origin: Origin,
     /// In ticks of `Pool::expire`, which spares requests a look at the clock.
     idle_ticks: u32,
     opened: Instant,
@@ -107,6 +109,7 @@ impl Connection {
             buffer: BytesMut::new(),
             watchdog: Watchdog::new(),
             requests: 0,
+            is_signed_in: false,
             origin,
             idle_ticks: 0,
             opened: Instant::now(),
@@ -118,7 +121,7 @@ impl Connection {
     }
 
     /// Neither closed nor sending unasked, as far as the runtime knows. Seldom a system call.
-    fn is_quiet(&mut self) -> bool {
+    pub fn is_quiet(&mut self) -> bool {
         let mut space = [0];
         if let Stream::Plain(socket) = &self.stream {
             return socket.try_read(&mut space).is_err_and(would_block);
@@ -131,7 +134,7 @@ impl Connection {
         std::pin::pin!(tokio::task::unconstrained(read)).poll(cx).is_pending()
     }
 
-    fn is_quiet_right_now(&self) -> bool {
+    pub fn is_quiet_right_now(&self) -> bool {
         let peeked = SockRef::from(self.stream.socket()).peek(&mut [MaybeUninit::uninit()]);
         peeked.is_err_and(would_block)
     }

@@ -1,106 +1,198 @@
-//! Finds the addresses of names, so that a name server's outage costs only the requests that need it.
+//! Keeps the addresses of names for all workers: those of ExternalNames, auth servers and mirrors.
+//!
+//! An answer is used for its TTL and then asked for again. While the name server fails, the last
+//! good answer stays in use, so an outage costs only the names that were never looked up.
+
+mod lookup;
 
 use std::{
-    cell::RefCell,
     io,
-    net::{IpAddr, ToSocketAddrs},
+    net::{IpAddr, SocketAddr},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
 use lodesman_objects::Name;
-use tokio::{
-    sync::{Semaphore, SetOnce},
-    task::spawn_blocking,
-};
+use lodesman_routing::{AddressGuard, Endpoint, Rotation};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
-/// The system's resolver does not tell a record's lifetime.
-const LIFETIME: Duration = Duration::from_secs(5);
-/// A lookup cannot be cancelled, and shares the worker's threads with the disk and with passwords.
-const LOOKUP_LIMIT: usize = 8;
+pub use self::lookup::DnsConfig;
+use self::lookup::{Lookup, Outcome};
 
-/// One worker's. All who ask for a name share one lookup.
-pub(crate) struct Resolver {
-    names: RefCell<HashMap<Name, Arc<SetOnce<Found>>>>,
-    turns: Arc<Semaphore>,
+/// Also how soon a lookup that failed is made again.
+const SHORTEST_TTL: Duration = Duration::from_secs(1);
+const LONGEST_TTL: Duration = Duration::from_mins(5);
+/// How long requests wait for a new answer when there is an older one to go by.
+const REFRESH_PATIENCE: Duration = Duration::from_millis(250);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
+/// A name that no request has needed for this long is forgotten.
+const MEMORY: Duration = Duration::from_hours(1);
+/// Under a wildcard rule, `$host` lets clients make up names. Past these limits the name that was
+/// used longest ago, or the oldest lookup, gives way, so names that hang never keep others out.
+const NAME_LIMIT: usize = 4096;
+const LOOKUP_LIMIT: usize = 256;
+
+pub(crate) struct Resolver(Arc<Inner>);
+
+struct Inner {
+    lookup: Lookup,
+    names: Mutex<HashMap<Name, Entry>>,
 }
 
-struct Found {
-    addresses: Result<Vec<IpAddr>, String>,
-    at: Instant,
+struct Entry {
+    /// Never an empty list. An error says why there is no address.
+    addresses: Result<Arc<[IpAddr]>, String>,
+    fresh_until: Instant,
+    /// The latest lookup got no answer, so nobody waits for the next while there are addresses.
+    is_failing: bool,
+    /// When the lookup under way began. Its token is cancelled when it ends, or to end it.
+    pending: Option<(Instant, CancellationToken)>,
+    last_used: Instant,
+    rotation: Arc<Rotation>,
+}
+
+/// The addresses of a name that may be dialled.
+pub(crate) struct Resolved {
+    /// Never empty.
+    pub endpoints: Vec<Endpoint>,
+    /// For callers that have no Service, and so no rotation of their own.
+    pub rotation: Arc<Rotation>,
 }
 
 impl Resolver {
-    pub fn new() -> Self {
-        Self { names: RefCell::default(), turns: Arc::new(Semaphore::new(LOOKUP_LIMIT)) }
+    pub fn new(config: &DnsConfig) -> io::Result<Self> {
+        Ok(Self(Arc::new(Inner { lookup: Lookup::new(config)?, names: Mutex::default() })))
     }
 
-    /// Called once a second, so a failure is kept for no longer than that.
+    /// Called once a second.
     pub fn expire(&self) {
-        let is_fresh = |found: &Found| found.addresses.is_ok() && found.at.elapsed() < LIFETIME;
-        self.names.borrow_mut().retain(|_, lookup| lookup.get().is_none_or(is_fresh));
+        let now = Instant::now();
+        self.0.names.lock().retain(|_, entry| match entry.addresses {
+            _ if entry.pending.is_some() => true,
+            Ok(_) => now.duration_since(entry.last_used) < MEMORY,
+            Err(_) => now < entry.fresh_until,
+        });
     }
 
-    pub(super) async fn resolve(&self, host: &Name) -> io::Result<Vec<IpAddr>> {
-        let ask_system = |host: &str| Ok((host, 0).to_socket_addrs()?.map(|it| it.ip()).collect());
-        match host.parse() {
-            Ok(address) => Ok(vec![address]),
-            Err(_) => self.resolve_with(host, ask_system).await,
-        }
-    }
-
-    async fn resolve_with(
+    /// The guard judges the very addresses that are dialled, so a name cannot change in between.
+    pub async fn resolve(
         &self,
         host: &Name,
-        ask: impl FnOnce(&str) -> io::Result<Vec<IpAddr>> + Send + 'static,
-    ) -> io::Result<Vec<IpAddr>> {
-        let known = self.names.borrow().get(host).cloned();
-        let lookup = match known {
-            Some(lookup) => lookup,
-            None => {
-                let turn = self.turns.clone().acquire_owned().await;
-                let start = || {
-                    let (host, lookup) = (host.clone(), Arc::new(SetOnce::new()));
-                    let answer = lookup.clone();
-                    spawn_blocking(move || {
-                        let addresses = ask(&host).map_err(|error| error.to_string());
-                        drop((answer.set(Found { addresses, at: Instant::now() }), turn));
-                    });
-                    lookup
-                };
-                self.names.borrow_mut().entry(host.clone()).or_insert_with(start).clone()
-            }
+        port: u16,
+        guard: AddressGuard,
+    ) -> io::Result<Resolved> {
+        let (found, rotation) = match host.parse::<IpAddr>() {
+            Ok(address) => ([address].into(), Arc::default()),
+            Err(_) => self.addresses(host).await.map_err(io::Error::other)?,
         };
-        lookup.wait().await.addresses.clone().map_err(io::Error::other)
+        let allowed = found.iter().filter(|address| guard.refusal(**address).is_none());
+        let endpoints: Vec<_> =
+            allowed.map(|address| Endpoint::Address(SocketAddr::new(*address, port))).collect();
+        if endpoints.is_empty() {
+            let refusal = found.first().and_then(|address| guard.refusal(*address));
+            return Err(io::Error::other(refusal.unwrap_or("the name has no address")));
+        }
+        Ok(Resolved { endpoints, rotation })
+    }
+
+    async fn addresses(&self, host: &Name) -> Result<(Arc<[IpAddr]>, Arc<Rotation>), String> {
+        if let Some((patience, done)) = self.refresh(host) {
+            let _elapsed = timeout(patience, done.cancelled()).await;
+        }
+        let names = self.0.names.lock();
+        let entry = names.get(host).ok_or("too many names are being looked up")?;
+        Ok((entry.addresses.clone()?, entry.rotation.clone()))
+    }
+
+    /// Starts a lookup if one is due. Returns how long to wait for it, if at all.
+    fn refresh(&self, host: &Name) -> Option<(Duration, CancellationToken)> {
+        let (mut names, now) = (self.0.names.lock(), Instant::now());
+        let is_due = |entry: &Entry| entry.pending.is_none() && now >= entry.fresh_until;
+        if names.get(host).is_none_or(is_due) {
+            make_room(&mut names);
+            let done = CancellationToken::new();
+            let entry = names.entry(host.clone()).or_insert_with(|| Entry::new(now));
+            entry.pending = Some((now, done.clone()));
+            tokio::spawn(self.0.clone().look_up(host.clone(), done));
+        }
+        let entry = names.get_mut(host)?;
+        entry.last_used = now;
+        let (began, done) = entry.pending.as_ref()?;
+        let patience = match entry.addresses {
+            Ok(_) if entry.is_failing => return None,
+            Ok(_) => REFRESH_PATIENCE.checked_sub(now.duration_since(*began))?,
+            Err(_) => LOOKUP_TIMEOUT,
+        };
+        Some((patience, done.clone()))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::{net::Ipv4Addr, sync::mpsc};
-
-    use tokio::time::timeout;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_name_that_hangs_takes_one_lookup_and_its_failure_is_soon_forgotten() {
-        let (resolver, slow) = (Resolver::new(), Name::from("slow"));
-        let found = |_: &str| Ok(vec![Ipv4Addr::LOCALHOST.into()]);
-        let (release, released) = mpsc::channel::<()>();
-        let hang = move |_: &str| Err(io::Error::other(released.recv().unwrap_err()));
-        assert!(timeout(Duration::ZERO, resolver.resolve_with(&slow, hang)).await.is_err());
-        for _ in 0..2 * LOOKUP_LIMIT {
-            resolver.expire();
-            assert!(timeout(Duration::ZERO, resolver.resolve_with(&slow, found)).await.is_err());
+fn make_room(names: &mut HashMap<Name, Entry>) {
+    let pending = names.values_mut().filter(|entry| entry.pending.is_some());
+    let mut pending: Vec<_> = pending.collect();
+    if pending.len() >= LOOKUP_LIMIT {
+        let oldest = pending.iter_mut().min_by_key(|entry| entry.pending.as_ref().map(|it| it.0));
+        if let Some((_, done)) = oldest.and_then(|entry| entry.pending.take()) {
+            done.cancel();
         }
-        assert_eq!(resolver.turns.available_permits(), LOOKUP_LIMIT - 1);
-        assert!(resolver.resolve_with(&"other".into(), found).await.is_ok());
+    }
+    if names.len() >= NAME_LIMIT {
+        let idle = names.iter().filter(|(_, entry)| entry.pending.is_none());
+        let least = idle.min_by_key(|(_, entry)| (entry.addresses.is_ok(), entry.last_used));
+        if let Some(name) = least.map(|(name, _)| name.clone()) {
+            names.remove(&name);
+        }
+    }
+}
 
-        drop(release);
-        assert!(resolver.resolve_with(&slow, found).await.is_err());
-        resolver.expire();
-        assert_eq!(resolver.resolve_with(&slow, found).await.unwrap(), [Ipv4Addr::LOCALHOST]);
+impl Inner {
+    async fn look_up(self: Arc<Self>, host: Name, done: CancellationToken) {
+        let asking = timeout(LOOKUP_TIMEOUT, self.lookup.search(&host));
+        let Some(outcome) = done.run_until_cancelled(asking).await else { return };
+        let outcome = outcome.unwrap_or_else(|_| Outcome::Failed("no answer came".into()));
+        if let Some(entry) = self.names.lock().get_mut(&host).filter(|_| !done.is_cancelled()) {
+            entry.settle(&host, outcome);
+        }
+        done.cancel();
+    }
+}
+
+impl Entry {
+    fn new(now: Instant) -> Self {
+        Self {
+            addresses: Err("the name server has not answered".into()),
+            fresh_until: now,
+            is_failing: false,
+            pending: None,
+            last_used: now,
+            rotation: Arc::default(),
+        }
+    }
+
+    fn settle(&mut self, host: &str, outcome: Outcome) {
+        let was_failing = self.is_failing;
+        self.is_failing = matches!(outcome, Outcome::Failed(_));
+        let mut lifetime = SHORTEST_TTL;
+        match outcome {
+            Outcome::Found(mut addresses, ttl) => {
+                // Name servers shuffle their answers, which would upset the turns.
+                addresses.sort_unstable();
+                addresses.dedup();
+                self.addresses = Ok(addresses.into());
+                lifetime = ttl.clamp(SHORTEST_TTL, LONGEST_TTL);
+            }
+            Outcome::Missing => self.addresses = Err("the name has no address".into()),
+            Outcome::Failed(cause) if self.addresses.is_err() => {
+                self.addresses = Err(format!("the name cannot be looked up: {cause}"));
+            }
+            Outcome::Failed(_) if was_failing => {}
+            Outcome::Failed(cause) => {
+                tracing::warn!("cannot look up {host}, so its last addresses stay in use: {cause}");
+            }
+        }
+        (self.pending, self.fresh_until) = (None, Instant::now() + lifetime);
     }
 }

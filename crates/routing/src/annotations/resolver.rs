@@ -84,6 +84,7 @@ impl Resolver<'_> {
 
     fn field(&self, name: &str) -> FieldPath {
         match self.prefix {
+            Some(_) if name.contains('/') => FieldPath::annotation(name.to_owned()),
             Some(prefix) => FieldPath::annotation(format!("{prefix}/{name}")),
             None => FieldPath::root("data").field(name),
         }

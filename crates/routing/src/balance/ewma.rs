@@ -23,6 +23,15 @@ impl Latencies {
         self.averages.get(&id).map(|(average, since)| average * weight(*since, now))
     }
 
+    /// A quick 5xx must not attract traffic. But a penalty would hide the pod's errors from a
+    /// release's verdict, so the pod loses its average, which leaves it an even share.
+    pub fn add_server_error(&mut self, id: u64, time: Duration, now: Instant) {
+        match time < FAILURE {
+            true => drop(self.averages.remove(&id)),
+            false => self.add(id, time, false, now),
+        }
+    }
+
     pub fn add(&mut self, id: u64, time: Duration, has_failed: bool, now: Instant) {
         if self.averages.len() > self.sweep_at {
             self.averages.retain(|_, (_, since)| now.duration_since(*since) < FORGOTTEN);

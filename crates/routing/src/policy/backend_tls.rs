@@ -1,14 +1,18 @@
 //! TLS towards backends: whether they are verified, and which certificate they are shown.
 
 mod client;
+mod profile;
 
 use std::sync::Arc;
 
 use lodesman_objects::{Name, Severity};
 use rustls::pki_types::ServerName;
 
-pub use self::client::TlsClient;
-use self::client::Wishes;
+use self::client::{DEFAULT_NAME, Wishes};
+pub use self::{
+    client::TlsClient,
+    profile::{Authorities, RemoteTls, TlsProfile},
+};
 use crate::{
     Certificate, Policy,
     annotations::{Closes, Declaration, Resolver, Risk::*, declare, set, value::*},
@@ -17,15 +21,15 @@ use crate::{
 
 const SECRET: &str = "proxy-ssl-secret";
 const VERIFY: &str = "proxy-ssl-verify";
-/// What nginx takes for the name, behind ingress-nginx's balancer.
-const DEFAULT_NAME: &str = "upstream_balancer";
 
 #[derive(Clone, Debug, Default)]
 pub struct BackendTls {
     /// `None` verifies nothing, and shows no certificate.
     pub client: Option<Arc<TlsClient>>,
     pub(crate) secret: Option<Name>,
-    verifies: bool,
+    /// Unset, only an ExternalName outside the cluster is verified.
+    pub(crate) verifies: Option<bool>,
+    outside: TlsProfile,
     depth: u32,
     name: Option<ServerName<'static>>,
     sends_name: bool,
@@ -43,8 +47,8 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
     .guards_route(),
     declare::<Policy>(
         VERIFY,
-        "off",
-        "`on`: a backend whose certificate is not trusted gives 502.",
+        "",
+        "`on`: a backend whose certificate is not trusted gives 502. `off`: not even an ExternalName is verified.",
         |policy, text| set(&mut policy.backend_tls.verifies, on_or_true(text)),
     )
     .guards_route(),
@@ -85,8 +89,13 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
 
 pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
     let asked = &*policy.backend_tls;
-    let is_asked = asked.verifies || asked.sends_name || asked.offer != Offer::default();
+    let verifies = asked.verifies == Some(true);
+    let is_asked = verifies || asked.sends_name || asked.offer != Offer::default();
     if asked.secret.is_none() && !is_asked {
+        if let Some(name) = asked.name.clone() {
+            let wishes = Wishes { name: Some(name), ..Wishes::default() };
+            policy.backend_tls.outside = TlsProfile::new(wishes, false);
+        }
         return;
     }
     if !policy.protocol.is_secure() {
@@ -94,51 +103,74 @@ pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
         resolver.warn_moot("backend-protocol", message);
         return;
     }
-    if asked.verifies && asked.name.is_none() {
-        let message = format!("without `proxy-ssl-name`, certificates must cover {DEFAULT_NAME}");
+    if verifies && asked.name.is_none() {
+        let message =
+            format!("without `proxy-ssl-name`, the certificates of pods must cover {DEFAULT_NAME}");
         resolver.warn(VERIFY, message);
     }
-    if asked.secret.is_none() && !asked.verifies {
+    if asked.secret.is_none() && !verifies {
         let message =
             "without it ingress-nginx ignores `proxy-ssl-*`; here they shape the handshake";
         resolver.warn(SECRET, message).severity = Severity::Note;
     }
     let guard = if asked.secret.is_some() { SECRET } else { VERIFY };
     match asked.build(resolver) {
-        Ok(client) => policy.backend_tls.client = Some(Arc::new(client)),
+        Ok((client, outside)) => {
+            policy.backend_tls.client = Some(Arc::new(client));
+            policy.backend_tls.outside = outside;
+        }
         Err(cause) => drop(resolver.close(policy, Closes::Route, guard, cause)),
     }
 }
 
 impl BackendTls {
-    fn build(&self, resolver: &mut Resolver) -> Result<TlsClient, String> {
+    /// How an ExternalName outside the cluster is verified. With `None` it is treated like a pod.
+    pub fn outside(&self) -> Option<&TlsProfile> {
+        match self.verifies {
+            Some(false) => None,
+            Some(true) if self.name.is_some() => None,
+            _ => Some(&self.outside),
+        }
+    }
+
+    /// The client for pods, and the profile for ExternalNames.
+    fn build(&self, resolver: &mut Resolver) -> Result<(TlsClient, TlsProfile), String> {
+        let verifies = self.verifies == Some(true);
         let mut wishes = Wishes {
-            name: self.name.clone().or_else(|| DEFAULT_NAME.try_into().ok()),
+            name: self.name.clone(),
             sends_name: self.sends_name,
             offer: self.offer.clone(),
             ..Wishes::default()
         };
         match &self.secret {
-            None if self.verifies => return Err("it needs `proxy-ssl-secret`".into()),
+            None if verifies => return Err("it needs `proxy-ssl-secret`".into()),
             None => {}
             Some(name) => {
                 let secret = resolver.secret(name)?;
                 let unfit = |cause| format!("the Secret {} cannot be used: {cause}", secret.key);
                 let has_key = secret.data.get("tls.key").is_some_and(|key| !key.is_empty());
                 if has_key {
-                    wishes.certificate = Some(Certificate::read(&secret).map_err(unfit)?);
+                    wishes.certificate = Some(Certificate::read(&secret).map_err(unfit)?.key);
                 }
-                if self.verifies || !has_key {
-                    let trust = Trust::read(&secret, self.depth.max(1) as usize).map_err(unfit)?;
-                    wishes.trust = self.verifies.then_some(trust);
-                }
+                let depth = if verifies { self.depth.max(1) as usize } else { profile::DEPTH };
+                wishes.verifier.own = match Trust::read(&secret, depth) {
+                    Ok(trust) => Some(Arc::new(trust)),
+                    Err(cause) if verifies || !has_key => return Err(unfit(cause)),
+                    // The Secret is there only for the certificate that the proxy shows.
+                    Err(_) => None,
+                };
+                wishes.verifier.accepts_default_name = verifies;
             }
         }
-        TlsClient::new(wishes).map_err(|cause| cause.to_string())
+        let outside = TlsProfile::new(wishes.clone(), verifies);
+        wishes.name = wishes.name.or_else(|| DEFAULT_NAME.try_into().ok());
+        wishes.verifier.own = wishes.verifier.own.filter(|_| verifies);
+        wishes.verifier.accepts_default_name = false;
+        Ok((TlsClient::new(wishes).map_err(|cause| cause.to_string())?, outside))
     }
 }
 
 /// Charts ship both spellings.
-fn on_or_true(text: &str) -> Result<bool, Invalid> {
+pub(crate) fn on_or_true(text: &str) -> Result<bool, Invalid> {
     boolean(text).or_else(|_| switch(text))
 }

@@ -12,7 +12,7 @@ use lodesman_objects::Name;
 pub(super) use self::annotations::ANNOTATIONS;
 use self::caching::Lifetimes;
 pub use self::inquiry::Inquiry;
-use super::headers::settable;
+use super::{backend_tls::RemoteTls, headers::settable};
 use crate::{
     Policy, Settings, Template,
     annotations::{Closes, Resolver, value::*},
@@ -34,6 +34,7 @@ pub struct ExternalAuth {
     /// The backend gets these from the auth server, and never from the client.
     pub response_headers: Vec<HeaderName>,
     pub always_sets_cookie: bool,
+    pub tls: RemoteTls,
     pub(crate) url: Option<RemoteUrl>,
     pub(crate) method: Option<Method>,
     pub(crate) request_redirect: Option<Template>,
@@ -55,6 +56,9 @@ pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
     let settings = resolver.settings;
     if policy.external_auth.is_on() {
         policy.external_auth.snippet = policy.snippets.auth.clone();
+        if let Err(cause) = policy.external_auth.tls.resolve(resolver) {
+            resolver.close(policy, Closes::Route, "lodesman/auth-ssl-secret", cause);
+        }
     } else {
         if policy.external_auth.skips_global || !settings.auth.global.is_on() {
             return;
@@ -177,7 +181,8 @@ impl ExternalAuth {
             self.set_header(name.clone(), value.clone());
         }
         let (map, snippet) = (map.as_ref().map(|map| &map.data), snippet.map(|block| block.id));
-        self.id = identity((self.id, &self.method, &self.lifetimes, map, snippet));
+        self.id =
+            identity((self.id, &self.method, &self.lifetimes, map, snippet, self.tls.profile.id));
         Ok(())
     }
 

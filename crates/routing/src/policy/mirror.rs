@@ -2,16 +2,20 @@
 
 use http::HeaderValue;
 
+use super::backend_tls::{RemoteTls, on_or_true};
 use crate::{
     Policy, Remote, Scope, Template,
-    annotations::{Declaration, Risk::*, declare, set, value::*},
+    annotations::{Declaration, Resolver, Risk::*, declare, set, value::*},
     remote::RemoteUrl,
 };
+
+const SECRET: &str = "lodesman/mirror-ssl-secret";
 
 #[derive(Clone, Debug, Default)]
 pub struct Mirror {
     pub copies_body: bool,
-    url: Option<RemoteUrl>,
+    pub tls: RemoteTls,
+    pub(crate) url: Option<RemoteUrl>,
     host: Option<Template>,
 }
 
@@ -43,7 +47,31 @@ pub(super) static ANNOTATIONS: &[Declaration<Policy>] = &[
         set(&mut policy.mirror.copies_body, switch(text))
     })
     .needs("mirror-target"),
+    declare::<Policy>(
+        SECRET,
+        "",
+        "The Secret whose `ca.crt` judges the mirror's certificate, in place of the controller's authorities.",
+        |policy, text| set(&mut policy.mirror.tls.secret, reference(text)),
+    )
+    .risk(Medium)
+    .needs("mirror-target"),
+    declare::<Policy>(
+        "lodesman/mirror-ssl-verify",
+        "on",
+        "`off` accepts any certificate from the mirror.",
+        |policy, text| set(&mut policy.mirror.tls.is_off, on_or_true(text).map(|on| !on)),
+    )
+    .needs("mirror-target"),
 ];
+
+pub(super) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
+    if policy.mirror.is_on()
+        && let Err(cause) = policy.mirror.tls.resolve(resolver)
+    {
+        policy.mirror.url = None;
+        resolver.warn(SECRET, cause).help = Some("the mirror gets no copies".into());
+    }
+}
 
 impl Mirror {
     pub fn is_on(&self) -> bool {

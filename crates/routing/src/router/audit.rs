@@ -6,6 +6,7 @@ mod faults;
 mod paths;
 mod sharing;
 mod values;
+mod verification;
 
 use lodesman_objects::{Diagnostic, FieldPath, Key, Kind, ObjectRef, Severity};
 use serde::Serialize;
@@ -67,6 +68,7 @@ impl Router {
                 Auditor { router: self, ingress, diagnostics: &diagnostics, example, reasons };
             auditor.faults_of_others();
             auditor.own_faults();
+            auditor.verification();
             auditor.values();
             auditor.settings();
             auditor.paths();

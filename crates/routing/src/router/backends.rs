@@ -13,13 +13,15 @@ use crate::{AddressGuard, Backend, Endpoint, Endpoints};
 
 pub(super) struct Backends {
     guard: AddressGuard,
+    cluster_domain: String,
     /// By Service. A cell lives as long as a route holds it.
     cells: HashMap<Key, Vec<Weak<Backend>>>,
 }
 
 impl Backends {
-    pub fn new(guard: AddressGuard) -> Self {
-        Self { guard, cells: HashMap::default() }
+    pub fn new(guard: AddressGuard, cluster_domain: &str) -> Self {
+        let cluster_domain = cluster_domain.trim_matches('.').to_ascii_lowercase();
+        Self { guard, cluster_domain, cells: HashMap::default() }
     }
 
     pub fn get(&mut self, store: &Store, service: &Key, port: &PortRef) -> Arc<Backend> {
@@ -27,7 +29,7 @@ impl Backends {
         cells.retain(|cell| cell.strong_count() > 0);
         cells.iter().filter_map(Weak::upgrade).find(|cell| cell.port == *port).unwrap_or_else(
             || {
-                let endpoints = endpoints(store, service, port, self.guard);
+                let endpoints = endpoints(store, service, port, self.guard, &self.cluster_domain);
                 let cell = Arc::new(Backend::new(service.clone(), port.clone(), endpoints));
                 cells.push(Arc::downgrade(&cell));
                 cell
@@ -50,7 +52,7 @@ impl Backends {
         let mut is_replaced = false;
         cells.retain(|cell| {
             let Some(cell) = cell.upgrade() else { return false };
-            let endpoints = endpoints(store, service, &cell.port, self.guard);
+            let endpoints = endpoints(store, service, &cell.port, self.guard, &self.cluster_domain);
             let turns_empty = endpoints.is_empty() && cell.is_ready()
                 || endpoints.cluster_ip.is_none() && cell.cluster_ip().is_some();
             if routes_change && turns_empty {
@@ -74,8 +76,14 @@ pub(super) fn first_port(store: &Store, service: &Key) -> PortRef {
     PortRef::Number(first.map_or(80, |port| port.port))
 }
 
-fn endpoints(store: &Store, key: &Key, port: &PortRef, guard: AddressGuard) -> Endpoints {
-    let mut endpoints = Endpoints::from(resolve(store, key, port, guard).unwrap_or_default());
+fn endpoints(
+    store: &Store,
+    key: &Key,
+    port: &PortRef,
+    guard: AddressGuard,
+    cluster_domain: &str,
+) -> Endpoints {
+    let mut endpoints = resolve(store, key, port, guard).unwrap_or_default();
     if let Some(service) = store.services.get(key) {
         let address = service.cluster_ip.filter(|address| guard.refusal(*address).is_none());
         endpoints.cluster_ip =
@@ -83,8 +91,16 @@ fn endpoints(store: &Store, key: &Key, port: &PortRef, guard: AddressGuard) -> E
                 Arc::new(vec![Endpoint::Address(SocketAddr::new(address, port.port))].into())
             });
         endpoints.salt.clone_from(&service.uid);
+        endpoints.outside_name =
+            service.external_name.clone().filter(|name| !is_in_cluster(name, cluster_domain));
     }
     endpoints
+}
+
+fn is_in_cluster(name: &str, cluster_domain: &str) -> bool {
+    let name = name.trim_end_matches('.').to_ascii_lowercase();
+    let is_under = |domain| name.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'));
+    is_under("svc") || is_under(cluster_domain)
 }
 
 fn resolve(
@@ -92,7 +108,7 @@ fn resolve(
     key: &Key,
     port: &PortRef,
     guard: AddressGuard,
-) -> Result<Vec<Endpoint>, String> {
+) -> Result<Endpoints, String> {
     resolve_for(Protocol::Tcp, store, key, port, guard)
 }
 
@@ -102,7 +118,7 @@ pub(super) fn resolve_for(
     key: &Key,
     port: &PortRef,
     guard: AddressGuard,
-) -> Result<Vec<Endpoint>, String> {
+) -> Result<Endpoints, String> {
     let service = store.services.get(key).ok_or_else(|| format!("there is no Service {key}"))?;
     let declared = service_port(service, port, protocol);
     let kind = if protocol == Protocol::Udp { "UDP" } else { "TCP" };
@@ -118,7 +134,7 @@ pub(super) fn resolve_for(
             (None, PortRef::Name(_)) => return Err(no_port()),
         };
         return external(host, number, guard)
-            .map(|endpoint| vec![endpoint])
+            .map(|endpoint| vec![endpoint].into())
             .map_err(|cause| format!("the Service {key} points to {host}, but {cause}"));
     }
 
@@ -135,8 +151,12 @@ pub(super) fn resolve_for(
             port.name == declared.name
                 || service.ports.len() == 1 && (port.name.is_empty() || declared.name.is_empty())
         });
+    let is_terminating = ports.clone().all(|port| port.ready.is_empty());
     let (allowed, refused): (Vec<_>, Vec<_>) = ports
-        .flat_map(|port| port.ready.iter().map(|&address| SocketAddr::new(address, port.port)))
+        .flat_map(|port| {
+            let addresses = if is_terminating { &port.terminating } else { &port.ready };
+            addresses.iter().map(|&address| SocketAddr::new(address, port.port))
+        })
         .partition(|address| guard.refusal(address.ip()).is_none());
     if let (None, Some(address)) = (allowed.first(), refused.first()) {
         let cause = guard.refusal(address.ip()).unwrap_or_default();
@@ -145,6 +165,8 @@ pub(super) fn resolve_for(
     let mut endpoints: Vec<_> = allowed.into_iter().map(Endpoint::Address).collect();
     endpoints.sort_unstable();
     endpoints.dedup();
+    let mut endpoints = Endpoints::from(endpoints);
+    endpoints.is_terminating = is_terminating;
     Ok(endpoints)
 }
 

@@ -111,7 +111,11 @@ impl Merger<'_> {
             let has_own = own.client.is_some() || own.secret.is_some();
             if is_neighbour && route.policy.protocol.is_secure() && !has_own {
                 let policy = Arc::make_mut(&mut Arc::make_mut(route).policy);
+                let own_choice = policy.backend_tls.verifies;
                 policy.backend_tls = owner.policy.backend_tls.clone();
+                if policy.backend_tls.verifies.is_none() && own_choice.is_some() {
+                    policy.backend_tls.verifies = own_choice;
+                }
                 if policy.backend_tls.client.is_none() {
                     policy.close(Closes::Route, "proxy-ssl-secret");
                 }

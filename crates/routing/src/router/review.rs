@@ -69,7 +69,7 @@ impl Router {
             options: &self.options,
             settings: &self.table.settings,
             store: &self.store,
-            backends: &mut Backends::new(self.table.address_guard),
+            backends: &mut Backends::new(self.table.address_guard, &self.options.cluster_domain),
             certificates: &mut self
                 .certificates
                 .excerpt(secrets.map(|name| ingress.key.sibling(name))),

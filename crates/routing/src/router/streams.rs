@@ -77,7 +77,7 @@ impl Router {
         let found = resolve_for(protocol, &self.store, &backend.service, &backend.port, guard);
         backend.set_endpoints(found.unwrap_or_else(|fault| {
             report.warn(field, fault).help = Some("nothing is sent to it".into());
-            Vec::new()
+            Vec::new().into()
         }));
         Some(service)
     }

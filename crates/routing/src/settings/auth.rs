@@ -6,8 +6,8 @@ use lodesman_objects::{ConfigMap, Name};
 
 use crate::{
     Policy, Settings, Template,
-    annotations::{Declaration, declare, set, value::*},
-    policy::external_auth::ExternalAuth,
+    annotations::{Closes, Declaration, Resolver, declare, set, value::*},
+    policy::{backend_tls::on_or_true, external_auth::ExternalAuth},
     remote::RemoteUrl,
     snippet,
 };
@@ -36,6 +36,16 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
         },
     )
     .guards_route(),
+    declare::<Settings>(
+        "global-auth-ssl-secret",
+        "",
+        "Its `lodesman/auth-ssl-secret`.",
+        |settings, text| set(&mut settings.auth.global.tls.secret, reference(text)),
+    )
+    .guards_route(),
+    declare("global-auth-ssl-verify", "on", "Its `lodesman/auth-ssl-verify`.", |settings, text| {
+        set(&mut settings.auth.global.tls.is_off, on_or_true(text).map(|on| !on))
+    }),
     declare::<Settings>("global-auth-method", "", "Its `auth-method`.", |settings, text| {
         settings.auth.global.set_method(text)
     })
@@ -85,6 +95,14 @@ pub(super) static KEYS: &[Declaration<Settings>] = &[
     })
     .guards_route(),
 ];
+
+pub(super) fn resolve(settings: &mut Settings, resolver: &mut Resolver) {
+    if settings.auth.global.is_on()
+        && let Err(cause) = settings.auth.global.tls.resolve(resolver)
+    {
+        resolver.close(&mut settings.policy, Closes::Route, "global-auth-ssl-secret", cause);
+    }
+}
 
 impl GlobalAuth {
     /// Unlike other keys, an empty `no-auth-locations` is not the default: it opens no path.

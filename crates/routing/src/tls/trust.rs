@@ -76,6 +76,11 @@ impl Trust {
         let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
         let all =
             all.ok().filter(|all| !all.is_empty()).ok_or("ca.crt holds no PEM certificate")?;
+        let revocations = lists.map(|pem| Revocations::read(pem)).transpose()?;
+        Ok(Self { id: identity((pem, lists, depth)), revocations, ..Self::of(&all, depth)? })
+    }
+
+    pub fn of(all: &[CertificateDer<'static>], depth: usize) -> Result<Self, String> {
         let parsed = all.iter().map(|der| parse(der).ok()).collect::<Option<Vec<_>>>();
         let parsed = parsed.ok_or("ca.crt holds something that is not an X.509 certificate")?;
         let (mut roots, mut intermediates) = (Vec::new(), Vec::new());
@@ -90,11 +95,11 @@ impl Trust {
             roots.push(Root { certificate: der.clone(), anchor, validity, reach: reach(each) });
         }
         Ok(Self {
-            id: identity((pem, lists, depth)),
+            id: identity((all, depth)),
             subjects: parsed.iter().map(|each| each.subject().as_raw().into()).collect(),
             roots,
             intermediates,
-            revocations: lists.map(|pem| Revocations::read(pem)).transpose()?,
+            revocations: None,
             depth,
         })
     }

@@ -119,7 +119,13 @@ pub fn service(name: &str) -> Change {
 
 pub fn endpoints(name: &str, is_ready: bool) -> Change {
     let ready = is_ready.then_some([192, 0, 2, 1].into()).into_iter().collect();
-    let port = EndpointPort { name: "".into(), port: 80, protocol: Protocol::Tcp, ready };
+    let port = EndpointPort {
+        name: "".into(),
+        port: 80,
+        protocol: Protocol::Tcp,
+        ready,
+        terminating: [].into(),
+    };
     let key = Key::new("default", name);
     Change::Put(Object::EndpointSlice(Arc::new(EndpointSet {
         key,

@@ -113,6 +113,7 @@ impl Visitor {
 /// for the client, the version and the cipher.
 pub struct TlsBackend {
     service: Service,
+    port: u16,
     task: AbortHandle,
 }
 
@@ -129,14 +130,19 @@ impl TlsBackend {
             .with_single_cert(own.chain(), own.key());
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-        let service = Service::new(name).endpoint(listener.local_addr().unwrap());
+        let address = listener.local_addr().unwrap();
+        let service = Service::new(name).endpoint(address);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
                 connections.spawn(answer(acceptor.accept(socket)));
             }
         });
-        Self { service, task: task.abort_handle() }
+        Self { service, port: address.port(), task: task.abort_handle() }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 }
 

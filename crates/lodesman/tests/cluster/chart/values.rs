@@ -40,6 +40,7 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
         ("controller.serviceAccount.create=false", "serviceAccount.name"),
         ("controller.admissionWebhooks.existingSecret=mine", "needs caBundle"),
         ("tcp.443=shop/db:5432", "own ports"),
+        ("controller.trustedCAs=ca.crt", "trustedCAs"),
         ("udp.53=dns", "53"),
         ("scheduler.replicas=3", "'replicas'"),
         ("scheduler.enabled=true,scheduler.extraArgs.secure-port=0", "scheduler.containerPort"),
@@ -47,6 +48,20 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
     ] {
         let refusal = template("lodesman", &["--set", values]).await.failure();
         assert!(refusal.contains(complaint), "{values}: {refusal}");
+    }
+}
+
+#[tokio::test]
+async fn trusted_authorities_are_mounted_and_a_change_replaces_the_pods() {
+    let value = format!("controller.trustedCAs={}", Certificate::covering(&["ca.test"]).pem());
+    let objects = template("lodesman", &["--set-literal", &value]).await.success();
+    for expected in [
+        "--trusted-ca-file=/etc/lodesman/authorities/ca.crt",
+        "mountPath: /etc/lodesman/authorities",
+        "ca.crt: \"-----BEGIN CERTIFICATE-----\\n",
+        "checksum/authorities: ",
+    ] {
+        assert!(objects.contains(expected), "{expected}: {objects}");
     }
 }
 

@@ -28,6 +28,7 @@ fn answers_that_look_fine_to_a_count_of_5xx_are_rolled_back() {
         a_4xx_where_the_stable_version_answers_200(&stage).await;
         one_broken_route_among_sound_ones(&stage).await;
         crashes_that_retries_hide(&stage).await;
+        a_broken_pod_that_is_set_aside(&stage).await;
         grpc_statuses_in_the_head_and_in_trailers(&stage).await;
     });
 }
@@ -94,6 +95,22 @@ async fn crashes_that_retries_hide(stage: &Stage<'_>) {
     let loads = stage.load().await;
     assert_rolled_back(&stage.release(UNTIL_HARM).await, "its pods keep failing");
     assert!(finish(loads).await.iter().all(|report| report.failures.is_empty()));
+    unlist_second_pod(stage).await;
+}
+
+async fn a_broken_pod_that_is_set_aside(stage: &Stage<'_>) {
+    let new = cluster::echo("new");
+    stage.offer(&new, &[]).await;
+    let broken = second_pod(&new)
+        .serve(async |_| Response::builder().status(503).body(body::whole("")).unwrap());
+    list_pods(stage, &[&new, &broken]).await;
+    stage.release("shift app new=50").await.success();
+    let loads = stage.load().await;
+    // From here on, clients see next to none of its errors.
+    eventually("both replicas have set it aside", async || broken.requests() >= 10).await;
+    let run = stage.release("run app new --steps 50 --interval 1s --deadline 4s").await;
+    assert_rolled_back(&run, "new at 50%");
+    finish(loads).await;
     unlist_second_pod(stage).await;
 }
 

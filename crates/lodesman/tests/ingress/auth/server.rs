@@ -142,7 +142,10 @@ async fn a_401_leads_to_the_sign_in_page_with_every_cookie() {
 async fn an_auth_server_may_speak_https_and_sit_on_the_rules_host() {
     let (app, auth) = (Backend::echo("app"), Witness::on(Backend::named("auth").tls()));
     let url = format!("https://$host:{}/oauth2/auth", auth.backend.address().port());
-    let guarded = |ingress: Ingress| ingress.prefix("/", "app").annotation("auth-url", &url);
+    let guarded = |ingress: Ingress| {
+        let ingress = ingress.prefix("/", "app").annotation("auth-url", &url);
+        ingress.annotation("lodesman/auth-ssl-verify", "off")
+    };
     let proxy = (lodesman().with(&app).with(&guarded(Ingress::new("named").host("localhost"))))
         .with(&guarded(Ingress::new("hostless").any_host()))
         // It covers the handshake too, and an auth server gets no second try.

@@ -73,7 +73,8 @@ async fn consult(
     if let Some(verdict) = cached.filter(|it| it.variant == variant(&it.headers, &request)) {
         return Ok(verdict);
     }
-    let sent = subrequest_for(record, inquiry).send(&record.client.worker, None).await;
+    let sent =
+        subrequest_for(record, auth, inquiry).send(&record.client.worker, Some(record), None).await;
     let (status, headers) = sent.map_err(|cause| format!("the auth server at {cause}"))?;
     let lifetime = key.and_then(|_| auth.lifetime(status, &headers, SystemTime::now()));
     let variant = lifetime.and_then(|_| variant(&headers, &request));
@@ -91,10 +92,16 @@ async fn consult(
     Ok(verdict)
 }
 
-fn subrequest_for(record: &Record, inquiry: &Inquiry) -> Subrequest {
+fn subrequest_for(record: &Record, auth: &ExternalAuth, inquiry: &Inquiry) -> Subrequest {
     let (request, own) = (record.routed_head(), &inquiry.headers);
     let host = own.iter().find(|(name, _)| name == header::HOST).and_then(|(_, it)| it.as_ref());
-    let mut subrequest = Subrequest::new(&inquiry.method, &inquiry.remote, host, inquiry.timeouts);
+    let mut subrequest = Subrequest::new(
+        &inquiry.method,
+        &inquiry.remote,
+        &auth.tls.profile,
+        host,
+        inquiry.timeouts,
+    );
     // Asking changes nothing, whatever the method.
     subrequest.is_repeatable = true;
     let decided = record.extras.iter().flat_map(|extras| &extras.to_backend);

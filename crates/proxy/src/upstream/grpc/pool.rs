@@ -1,4 +1,8 @@
 //! One worker's HTTP/2 connections to backends.
+//!
+//! A connection can go silent without closing, as when a NAT forgets it. So one that leaves a call
+//! unanswered gets a PING, and no further call until it has answered that. Healthy connections are
+//! never pinged on a timer, since gRPC servers hang up on clients that do so.
 
 use std::{
     cell::{Cell, RefCell},
@@ -10,10 +14,14 @@ use std::{
 use bytes::Bytes;
 use foldhash::HashMap;
 use h2::{
-    SendStream,
+    Ping, PingPong, SendStream,
     client::{ResponseFuture, SendRequest},
 };
 use http::Request;
+use tokio::{
+    task::{AbortHandle, spawn_local},
+    time::timeout,
+};
 
 use crate::upstream::{
     Target,
@@ -27,6 +35,12 @@ const STREAM_LIMIT: usize = 100;
 /// The windows of all streams fit in it, so a client that stops reading holds up no other.
 const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (STREAM_LIMIT as u32 + 1);
 
+/// How long calls may go without any response before their connection is probed.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// gRPC servers put up with this many pings between two responses.
+const PROBE_LIMIT: u8 = 2;
+
 #[derive(Default)]
 pub(crate) struct GrpcPool {
     channels: RefCell<HashMap<Origin, Vec<Rc<Channel>>>>,
@@ -38,7 +52,26 @@ pub(super) struct Channel {
     requests: Cell<u32>,
     opened: Instant,
     last_used: Cell<Instant>,
+    /// When the first call was sent that nothing has been heard since.
+    silent_since: Cell<Option<Instant>>,
+    /// Lent to the probe while one is under way.
+    pings: Cell<Option<PingPong>>,
+    probes_since_response: Cell<u8>,
+    state: Cell<State>,
+    driver: AbortHandle,
 }
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Trusted,
+    Probed,
+    /// It takes no further call. Those under way go on, as the backend may only be busy.
+    Retired,
+}
+
+/// Probes the connection if it is dropped while nothing has been heard: the call has timed out,
+/// or its client has left.
+pub(super) struct Awaited<'a>(pub &'a Rc<Channel>);
 
 /// A connection with room for one more stream, and whether it came from the pool.
 pub(super) async fn channel(target: &Target<'_>) -> Result<(Rc<Channel>, bool), Cause> {
@@ -50,7 +83,7 @@ pub(super) async fn channel(target: &Target<'_>) -> Result<(Rc<Channel>, bool), 
     {
         return Ok((channel, true));
     }
-    let (sender, connection) = h2::client::Builder::new()
+    let (sender, mut connection) = h2::client::Builder::new()
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .initial_max_send_streams(1)
@@ -58,10 +91,18 @@ pub(super) async fn channel(target: &Target<'_>) -> Result<(Rc<Channel>, bool), 
         .enable_push(false)
         .handshake(dial(target).await?)
         .await?;
-    tokio::task::spawn_local(connection);
     let now = Instant::now();
-    let channel =
-        Rc::new(Channel { sender, requests: Cell::new(0), opened: now, last_used: Cell::new(now) });
+    let channel = Rc::new(Channel {
+        sender,
+        requests: Cell::new(0),
+        opened: now,
+        last_used: Cell::new(now),
+        silent_since: Cell::new(None),
+        pings: Cell::new(connection.ping_pong()),
+        probes_since_response: Cell::new(0),
+        state: Cell::new(State::Trusted),
+        driver: spawn_local(connection).abort_handle(),
+    });
     worker.grpc_pool.channels.borrow_mut().entry(origin).or_default().push(channel.clone());
     Ok((channel, false))
 }
@@ -85,7 +126,13 @@ impl GrpcPool {
         let has_room = |channel: &&Rc<Channel>| {
             Rc::strong_count(channel) <= channel.sender.current_max_send_streams().min(STREAM_LIMIT)
         };
-        channels.iter().find(has_room).cloned()
+        let is_trusted = |channel: &&Rc<Channel>| {
+            if channel.silent_since.get().is_some_and(|at| at.elapsed() >= SUSPICIOUS_SILENCE) {
+                channel.probe();
+            }
+            channel.state.get() == State::Trusted
+        };
+        channels.iter().filter(has_room).find(is_trusted).cloned()
     }
 }
 
@@ -96,12 +143,58 @@ impl Channel {
         is_end: bool,
     ) -> Result<(ResponseFuture, SendStream<Bytes>), h2::Error> {
         self.requests.set(self.requests.get().saturating_add(1));
-        self.last_used.set(Instant::now());
+        let now = Instant::now();
+        self.last_used.set(now);
+        self.silent_since.set(self.silent_since.get().or(Some(now)));
         self.sender.clone().send_request(request, is_end)
+    }
+
+    pub fn note_response(&self) {
+        self.silent_since.set(None);
+        self.probes_since_response.set(0);
+    }
+
+    fn probe(self: &Rc<Self>) {
+        if self.state.get() != State::Trusted {
+            return;
+        }
+        let probes = self.probes_since_response.get();
+        let Some(mut pings) = self.pings.take().filter(|_| probes < PROBE_LIMIT) else {
+            return self.state.set(State::Retired);
+        };
+        self.probes_since_response.set(probes + 1);
+        self.state.set(State::Probed);
+        // A strong reference would count as a call.
+        let channel = Rc::downgrade(self);
+        spawn_local(async move {
+            let pong = timeout(PROBE_TIMEOUT, pings.ping(Ping::opaque())).await;
+            let Some(channel) = channel.upgrade() else { return };
+            channel.state.set(if let Ok(Ok(_)) = pong { State::Trusted } else { State::Retired });
+            channel.silent_since.set(None);
+            channel.pings.set(Some(pings));
+        });
     }
 
     fn is_open(&self) -> bool {
         let ready = self.sender.clone().poll_ready(&mut Context::from_waker(Waker::noop()));
-        !matches!(ready, Poll::Ready(Err(_)))
+        self.state.get() != State::Retired && !matches!(ready, Poll::Ready(Err(_)))
+    }
+}
+
+impl Drop for Channel {
+    /// A silent peer might never take the goodbye that an orderly close waits to send.
+    fn drop(&mut self) {
+        if self.state.get() != State::Trusted {
+            self.driver.abort();
+        }
+    }
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        // When the worker stops, its tasks are dropped and no new one can be spawned.
+        if self.0.silent_since.get().is_some() && tokio::runtime::Handle::try_current().is_ok() {
+            self.0.probe();
+        }
     }
 }

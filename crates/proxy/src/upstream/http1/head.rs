@@ -244,8 +244,13 @@ fn interpret(
         (None, false) => Decoder::UntilClose,
     };
     keeps_alive &= decoder != Decoder::UntilClose && !expected.closes;
-    // A body that it announces all the same may come late, and pass for the next response.
-    keeps_alive &= status != StatusCode::NO_CONTENT || !is_chunked && length.unwrap_or(0) == 0;
+    // These responses have no body. One that is announced all the same may come late, and pass for
+    // the next response. A reply to HEAD without a length announces a body that the close ends.
+    let announces_body = is_chunked || length.is_some_and(|length| length > 0);
+    keeps_alive &= match status.as_u16() {
+        204 | 304 => !announces_body,
+        _ => !expected.is_head || length == Some(0),
+    };
     Ok(Head { status, reason, headers, internal_redirect, decoder, keeps_alive })
 }
 

@@ -6,18 +6,21 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, ProtocolVersion, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     pki_types::{CertificateDer, ServerName, UnixTime},
-    sign::SingleCertAndKey,
+    sign::{CertifiedKey, SingleCertAndKey},
 };
-use webpki::KeyUsage;
+use webpki::{EndEntityCert, KeyUsage};
 
 use crate::{
-    Certificate, certificate,
+    certificate,
     release::identity,
     tls::{
         Offer, check_possession,
         trust::{ALGORITHMS, Trust, parse},
     },
 };
+
+/// What nginx takes for the name, behind ingress-nginx's balancer.
+pub(super) const DEFAULT_NAME: &str = "upstream_balancer";
 
 /// Each has a session cache of its own, as resuming skips verification.
 #[derive(Debug)]
@@ -29,28 +32,30 @@ pub struct TlsClient {
     name: Option<ServerName<'static>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Wishes {
-    pub certificate: Option<Certificate>,
-    pub trust: Option<Trust>,
+    pub certificate: Option<Arc<CertifiedKey>>,
+    pub verifier: Verifier,
     pub name: Option<ServerName<'static>>,
     pub sends_name: bool,
     pub offer: Offer,
 }
 
-#[derive(Debug)]
-struct Verifier(Option<Trust>);
+/// Either set of authorities may vouch for a server. With neither, nothing is verified.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Verifier {
+    /// From the route's Secret.
+    pub own: Option<Arc<Trust>>,
+    /// The controller's.
+    pub shared: Option<Arc<Trust>>,
+    /// A certificate from `own` may cover [`DEFAULT_NAME`] in place of the server's name.
+    pub accepts_default_name: bool,
+}
 
 impl TlsClient {
-    /// Like ingress-nginx, the proxy does not verify a backend unless it is asked to.
+    /// Like ingress-nginx, the proxy does not verify a pod unless it is asked to.
     pub fn unverified() -> Result<Self, Error> {
         Self::new(Wishes::default())
-    }
-
-    /// Likewise, for a server that may pick its certificate or site by SNI.
-    pub fn unverified_for(host: &str) -> Result<Self, Error> {
-        let name = ServerName::try_from(host.trim_end_matches('.').to_owned()).ok();
-        Self::new(Wishes { name, sends_name: true, ..Wishes::default() })
     }
 
     pub fn config(&self, is_http2: bool) -> Arc<ClientConfig> {
@@ -62,17 +67,14 @@ impl TlsClient {
     }
 
     pub(super) fn new(wishes: Wishes) -> Result<Self, Error> {
-        let Wishes { certificate, trust, name, sends_name, offer } = wishes;
-        let chain = certificate.as_ref().map(|certificate| &certificate.key.cert);
-        let id = identity((chain, trust.as_ref().map(|it| it.id), &name, sends_name, &offer));
+        let id = wishes.id();
+        let Wishes { certificate, verifier, name, sends_name, offer } = wishes;
         let builder = ClientConfig::builder_with_provider(offer.provider())
             .with_protocol_versions(&offer.versions())?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier(trust)));
+            .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match certificate {
-            Some(own) => {
-                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.key)))
-            }
+            Some(own) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own))),
             None => builder.with_no_client_auth(),
         };
         config.enable_sni = sends_name;
@@ -82,7 +84,27 @@ impl TlsClient {
     }
 }
 
+impl Wishes {
+    pub fn id(&self) -> u64 {
+        let chain = self.certificate.as_ref().map(|key| &key.cert);
+        let Verifier { own, shared, accepts_default_name } = &self.verifier;
+        let trusts = [own, shared].map(|trust| trust.as_ref().map(|trust| trust.id));
+        identity((chain, trusts, accepts_default_name, &self.name, self.sends_name, &self.offer))
+    }
+}
+
 impl Verifier {
+    fn is_on(&self) -> bool {
+        self.own.is_some() || self.shared.is_some()
+    }
+
+    /// The looser rules of nginx, which hold only for a route's own authorities.
+    fn has_legacy_name(&self, leaf: &CertificateDer<'_>, name: &ServerName<'_>) -> bool {
+        let names = parse(leaf).map(|leaf| certificate::names(&leaf)).unwrap_or_default();
+        certificate::covers(&names, &name.to_str())
+            || self.accepts_default_name && certificate::covers(&names, DEFAULT_NAME)
+    }
+
     /// A signature by an unverified key proves nothing, and checking it would only turn away
     /// backends with odd keys.
     fn check(
@@ -92,9 +114,9 @@ impl Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        match self.0 {
-            Some(_) => check_possession(version, message, certificate, signed),
-            None => Ok(HandshakeSignatureValid::assertion()),
+        match self.is_on() {
+            true => check_possession(version, message, certificate, signed),
+            false => Ok(HandshakeSignatureValid::assertion()),
         }
     }
 }
@@ -108,12 +130,18 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Some(trust) = &self.0 else { return Ok(ServerCertVerified::assertion()) };
-        trust
-            .verify(leaf, intermediates, KeyUsage::server_auth(), now)
-            .map_err(|cause| Error::General(format!("the backend is not trusted: {cause}")))?;
-        let names = parse(leaf).map(|leaf| certificate::names(&leaf)).unwrap_or_default();
-        match certificate::covers(&names, &name.to_str()) {
+        let judge =
+            |trust: &Arc<Trust>| trust.verify(leaf, intermediates, KeyUsage::server_auth(), now);
+        let by_own = self.own.as_ref().map(judge);
+        let is_own = by_own == Some(Ok(()));
+        let by_shared = self.shared.as_ref().filter(|_| !is_own).map(judge);
+        let Some(verdict) = by_shared.or(by_own) else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        verdict.map_err(|cause| Error::General(format!("the backend is not trusted: {cause}")))?;
+        let has_name = EndEntityCert::try_from(leaf)
+            .is_ok_and(|leaf| leaf.verify_is_valid_for_subject_name(name).is_ok());
+        match has_name || is_own && self.has_legacy_name(leaf, name) {
             true => Ok(ServerCertVerified::assertion()),
             false => Err(CertificateError::NotValidForName.into()),
         }

@@ -3,6 +3,7 @@
 use crate::{
     Policy, Template,
     annotations::{Declaration, Risk::*, declare, set, value::*},
+    policy::backend_tls::on_or_true,
     remote::RemoteUrl,
 };
 
@@ -17,6 +18,23 @@ pub(crate) static ANNOTATIONS: &[Declaration<Policy>] = &[
     )
     .risk(High)
     .guards_route(),
+    declare::<Policy>(
+        "lodesman/auth-ssl-secret",
+        "",
+        "The Secret whose `ca.crt` judges its certificate, in place of the controller's authorities.",
+        |policy, text| set(&mut policy.external_auth.tls.secret, reference(text)),
+    )
+    .risk(Medium)
+    .guards_route()
+    .needs("auth-url"),
+    declare::<Policy>(
+        "lodesman/auth-ssl-verify",
+        "on",
+        "`off` accepts any certificate from it.",
+        |policy, text| set(&mut policy.external_auth.tls.is_off, on_or_true(text).map(|on| !on)),
+    )
+    .guards_route()
+    .needs("auth-url"),
     declare::<Policy>("auth-method", "", "Its method, in place of `GET`.", |policy, text| {
         policy.external_auth.set_method(text)
     })

@@ -7,8 +7,12 @@ use super::{Auditor, Example, Verdict};
 use crate::router::ownership::SHARING_ANNOTATION;
 
 /// Our annotations that only restore what ingress-nginx does, and so are no difference themselves.
-pub(super) const RESTORING_ANNOTATIONS: &[&str] =
-    &[SHARING_ANNOTATION, "lodesman/guard-other-spellings"];
+pub(super) const RESTORING_ANNOTATIONS: &[&str] = &[
+    "lodesman/auth-ssl-verify",
+    "lodesman/mirror-ssl-verify",
+    SHARING_ANNOTATION,
+    "lodesman/guard-other-spellings",
+];
 
 impl Auditor<'_> {
     pub(super) fn safer_defaults(&mut self) {

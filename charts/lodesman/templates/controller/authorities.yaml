@@ -1,0 +1,10 @@
+{{- if and .Values.controller.enabled .Values.controller.trustedCAs -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "lodesman.name" (list $ "authorities") }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "lodesman.labels" (list $ "controller") | nindent 4 }}
+data:
+  ca.crt: {{ quote .Values.controller.trustedCAs }}
+{{- end }}

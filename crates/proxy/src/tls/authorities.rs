@@ -1,0 +1,31 @@
+//! Reads, at start-up, the authorities that auth servers, mirrors and ExternalNames are verified against.
+
+use std::path::{Path, PathBuf};
+
+use lodesman_routing::Authorities;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+
+/// Kubernetes mounts it in every pod that has a service account's token.
+const CLUSTER_CA: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
+
+/// An error names one of the operator's `files` that cannot be used.
+pub(crate) fn load(files: &[PathBuf]) -> Result<Authorities, String> {
+    let mut all = rustls_native_certs::load_native_certs().certs;
+    if all.is_empty() {
+        tracing::warn!("the system has no root certificates, so no public server can be verified");
+    }
+    all.extend(read(Path::new(CLUSTER_CA)).unwrap_or_default());
+    for file in files {
+        all.extend(read(file).map_err(|cause| format!("{}: {cause}", file.display()))?);
+    }
+    Ok(Authorities::new(all))
+}
+
+fn read(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    match all.map_err(|cause| cause.to_string())? {
+        all if all.is_empty() => Err("it holds no PEM certificate".into()),
+        all if all.iter().all(Authorities::is_fit) => Ok(all),
+        _ => Err("it holds something that is not an X.509 certificate".into()),
+    }
+}

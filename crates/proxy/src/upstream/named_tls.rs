@@ -1,0 +1,52 @@
+//! The TLS clients for servers that are verified by their name. Each worker keeps its own, so that
+//! sessions resume.
+
+use std::{cell::RefCell, io, rc::Rc};
+
+use foldhash::HashMap;
+use lodesman_objects::Name;
+use lodesman_routing::{BackendProtocol, TlsClient, TlsProfile};
+
+use super::failure::Cause;
+use crate::{telemetry::Record, worker::Worker};
+
+/// Under a wildcard rule, `$host` has no end of values.
+const LIMIT: usize = 256;
+
+type Clients = HashMap<(u64, Name), Rc<TlsClient>>;
+
+pub(super) fn client(
+    worker: &Worker,
+    profile: &TlsProfile,
+    host: &Name,
+) -> Result<Rc<TlsClient>, Cause> {
+    thread_local!(static CLIENTS: RefCell<Clients> = RefCell::default());
+    CLIENTS.with_borrow_mut(|clients| {
+        let key = (profile.id, host.clone());
+        if let Some(client) = clients.get(&key) {
+            return Ok(client.clone());
+        }
+        if clients.len() >= LIMIT {
+            clients.clear();
+        }
+        let client = profile.client(host, &worker.shared.authorities).map_err(io::Error::other)?;
+        Ok(clients.entry(key).or_insert(Rc::new(client)).clone())
+    })
+}
+
+/// The client for the chosen Service, if that is an ExternalName which is to be verified.
+#[inline]
+pub(super) fn of_backend(
+    record: &Record,
+    protocol: BackendProtocol,
+) -> Result<Option<Rc<TlsClient>>, Cause> {
+    if !protocol.is_secure() {
+        return Ok(None);
+    }
+    let name = record.chosen().and_then(|member| member.backend.outside_name());
+    let profile = record.policy().and_then(|policy| policy.backend_tls.outside());
+    profile
+        .zip(name)
+        .map(|(profile, name)| client(&record.client.worker, profile, &name))
+        .transpose()
+}
