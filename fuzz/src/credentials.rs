@@ -62,7 +62,9 @@ fn visit(router: &Router, cookie: &[u8], seed: u64) -> Option<(Endpoint, Option<
     site::ask(router, &request, |scope, _| {
         let dealer = &mut Dealer::new(seed);
         let mut steering = Steering::of(scope, dealer).unwrap();
-        let pod = steering.next(scope, |_| false, dealer, Instant::now()).unwrap();
+        let pod = steering
+            .next(scope, &scope.member.unwrap().endpoints(), |_| false, dealer, Instant::now())
+            .unwrap();
         let line = steering.cookie(scope, SystemTime::UNIX_EPOCH);
         let pair = line.and_then(|it| Some(it.as_bytes().split(|&b| b == b';').next()?.to_vec()));
         Some((pod, pair))

@@ -23,7 +23,9 @@ pub fn router(objects: impl IntoIterator<Item = Object>) -> Router {
         selector: Default::default(),
     };
     let ready = (1..4).map(|pod| [192, 0, 2, pod].into()).collect();
-    let ports = [EndpointPort { name: "".into(), port: 80, protocol, ready }].into();
+    let ports =
+        [EndpointPort { name: "".into(), port: 80, protocol, ready, terminating: [].into() }]
+            .into();
     let data = [("allow-snippet-annotations", "true"), ("annotations-risk-level", "Critical")];
     let data = data.map(|(key, value)| (key.into(), value.into())).into();
     let base = [
