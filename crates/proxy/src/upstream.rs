@@ -28,16 +28,14 @@ use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use hyper::ext::ReasonPhrase;
 use lodesman_routing::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
-use owner::Owner;
+use owner::{BorrowedOwner, Owner};
 pub(crate) use pool::Pool;
 pub use resolver::DnsConfig;
 pub(crate) use resolver::Resolver;
 pub(crate) use signed_in::SignedIn;
 use tries::Tries;
 
-use crate::{
-    client::Client, request::RequestBody, stream::Stream, telemetry::Record, worker::Worker,
-};
+use crate::{request::RequestBody, stream::Stream, telemetry::Record, worker::Worker};
 
 /// A response's head, without the headers that are for the proxy alone.
 pub(crate) struct Answer {
@@ -67,7 +65,7 @@ struct Target<'a> {
     /// Told when the endpoint cannot be reached.
     rotation: &'a Rotation,
     /// `None` for a request that no client waits for.
-    owner: Option<Owner<&'a Rc<Client>>>,
+    owner: Option<BorrowedOwner<'a>>,
     protocol: BackendProtocol,
     /// `None` verifies nothing.
     tls: Option<&'a TlsClient>,

@@ -1,8 +1,7 @@
 //! A Service's port and the endpoints behind it.
 
 use std::{
-    fmt,
-    net::{IpAddr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv6Addr},
     ops::Deref,
     sync::{Arc, OnceLock},
     time::Instant,
@@ -11,7 +10,7 @@ use std::{
 use arc_swap::ArcSwap;
 use lodesman_objects::{Key, Name, PortRef};
 
-use crate::{Rotation, Turn, balance::hash};
+use crate::{Endpoint, Rotation, Turn, balance::hash};
 
 /// Endpoints sit in a cell that routes share, so that pod churn recompiles nothing.
 #[derive(Debug)]
@@ -46,13 +45,6 @@ pub(crate) struct Marks {
     pub place: u64,
     /// Names it in a cookie.
     pub tag: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Endpoint {
-    Address(SocketAddr),
-    /// An ExternalName, which the proxy resolves.
-    Name(Name, u16),
 }
 
 impl Backend {
@@ -136,15 +128,6 @@ impl Deref for Endpoints {
 
     fn deref(&self) -> &[Endpoint] {
         &self.list
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Address(address) => address.fmt(f),
-            Self::Name(host, port) => write!(f, "{host}:{port}"),
-        }
     }
 }
 

@@ -9,6 +9,7 @@ mod balance;
 mod certificate;
 mod connection;
 mod decide;
+mod endpoint;
 mod explain;
 pub mod figures;
 mod options;
@@ -30,11 +31,12 @@ mod template;
 mod tls;
 mod visit;
 
-pub use backend::{AddressGuard, Backend, Endpoint, Endpoints};
+pub use backend::{AddressGuard, Backend, Endpoints};
 pub use balance::Steering;
 pub use certificate::Certificate;
 pub use connection::{Connection, Proxied};
 pub use decide::{Decision, Forward, Lookalike, Reply, choose, decide};
+pub use endpoint::Endpoint;
 pub use explain::{Candidate, ExplainedRoute, Explanation, Outcome, Share, explain};
 pub use options::Options;
 pub use policy::{

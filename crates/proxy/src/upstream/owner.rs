@@ -6,13 +6,15 @@ use crate::{client::Client, telemetry::Record};
 
 /// `C` is the client's connection, borrowed or held.
 #[derive(Clone, Copy)]
-pub(crate) struct Owner<C> {
+pub(super) struct Owner<C> {
     pub client: C,
     /// A trusted load balancer may carry several people's requests on one connection.
     pub address: IpAddr,
 }
 
-impl<'a> Owner<&'a Rc<Client>> {
+pub(super) type BorrowedOwner<'a> = Owner<&'a Rc<Client>>;
+
+impl<'a> BorrowedOwner<'a> {
     pub fn of(record: &'a Record) -> Self {
         Self { client: &record.client, address: record.origin.client }
     }
