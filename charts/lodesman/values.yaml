@@ -164,7 +164,7 @@ controller:
 
   livenessProbe:
     httpGet:
-      path: /healthz
+      path: /livez
       port: healthz
     periodSeconds: 10
     timeoutSeconds: 5

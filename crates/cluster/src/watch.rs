@@ -10,6 +10,7 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 use lodesman_objects::{Convert, Key, Object, Severity, convert};
+use lodesman_serving::LogThrottle;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{sync::mpsc, time::Instant};
@@ -62,7 +63,7 @@ where
         // `None` until the first list is complete.
         let mut known: Option<HashSet<Key>> = None;
         let (mut listed, mut objects) = (HashSet::default(), Vec::new());
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::new();
         while let Some(event) = events.next().await {
             let is_first_list = known.is_none();
             let changed = |objects| Update::Changed { objects, is_first_list };
@@ -141,23 +142,28 @@ fn explain(error: watcher::Error) -> (String, Option<u16>) {
     }
 }
 
-#[derive(Default)]
 struct Backoff {
     pause: Duration,
     last_failure: Option<Instant>,
-    last_complaint: Option<Instant>,
+    complaints: LogThrottle,
 }
 
 impl Backoff {
+    fn new() -> Self {
+        Self {
+            pause: FIRST_PAUSE,
+            last_failure: None,
+            complaints: LogThrottle::new(COMPLAINT_INTERVAL),
+        }
+    }
+
     async fn wait(&mut self, complaint: Option<&String>) {
         // A quiet watch yields no event, so only time can tell that the last outage is over.
         let is_new_outage = self.last_failure.is_none_or(|last| last.elapsed() > LONGEST_PAUSE * 4);
         self.pause = if is_new_outage { FIRST_PAUSE } else { (self.pause * 2).min(LONGEST_PAUSE) };
         self.last_failure = Some(Instant::now());
-        let is_due = self.last_complaint.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL);
         tokio::time::sleep(self.pause.mul_f64(rand::random_range(0.5..1.0))).await;
-        if let Some(complaint) = complaint.filter(|_| is_due) {
-            self.last_complaint = Some(Instant::now());
+        if let Some(complaint) = complaint.filter(|_| self.complaints.allows()) {
             tracing::warn!("{complaint}; trying again");
         }
     }

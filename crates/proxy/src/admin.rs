@@ -11,7 +11,6 @@ use lodesman_routing::figures;
 use tokio::net::TcpListener;
 
 use crate::{
-    listen::ACCEPT_PAUSE,
     server::Shared,
     telemetry::{Scrape, tallies},
 };
@@ -21,28 +20,28 @@ const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 type Answer = Response<Either<Full<Bytes>, Scrape>>;
 
 pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
+    let serve_connection = |socket| {
         let shared = shared.clone();
         let service = service_fn(move |request| {
             let shared = shared.clone();
             async move { Ok::<_, Infallible>(answer(request.uri(), shared).await) }
         });
-        let mut builder = http1::Builder::new();
-        tokio::spawn(
-            builder.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service),
-        );
-    }
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .serve_connection(TokioIo::new(socket), service)
+    };
+    lodesman_serving::serve(listener, serve_connection).await;
 }
 
 async fn answer(uri: &Uri, shared: Arc<Shared>) -> Answer {
     let path = uri.path();
     let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "not ready\n");
     match path {
-        "/healthz" => text(StatusCode::OK, "ok\n"),
+        // Load balancers that were set up for ingress-nginx ask this path, and not `/readyz`.
+        "/healthz" if shared.is_leaving() => {
+            text(StatusCode::INTERNAL_SERVER_ERROR, "shutting down\n")
+        }
+        "/healthz" | "/livez" => text(StatusCode::OK, "ok\n"),
         "/readyz" if shared.is_ready() => text(StatusCode::OK, "ok\n"),
         "/readyz" => not_ready(),
         "/metrics" => typed(TEXT, Either::Right(Scrape::start(shared).await)),
@@ -54,7 +53,7 @@ async fn answer(uri: &Uri, shared: Arc<Shared>) -> Answer {
             }
             None => text(
                 StatusCode::NOT_FOUND,
-                "try /healthz, /readyz, /metrics or /releases/NAMESPACE\n",
+                "try /healthz, /livez, /readyz, /metrics or /releases/NAMESPACE\n",
             ),
         },
     }

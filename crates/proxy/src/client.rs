@@ -2,17 +2,18 @@
 
 mod http1;
 mod http2;
+mod inflow;
 mod io;
 mod opening;
+mod outflow;
 mod streams;
 mod tunnel;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     net::IpAddr,
     net::Shutdown,
     rc::Rc,
-    task::Poll,
     time::{Duration, Instant},
 };
 
@@ -21,12 +22,21 @@ use socket2::SockRef;
 use tokio::{net::TcpStream, time::timeout};
 pub(crate) use tunnel::{Tunnel, relay};
 
+pub(crate) use self::{
+    inflow::Inflow,
+    outflow::{NARROW_READ, Outflow, Piece},
+    streams::BodyPoll,
+};
 use self::{
+    inflow::Uploads,
     io::Wire,
     opening::{Opened, open},
+    outflow::Backlog,
 };
 use crate::{
+    budgets::Claim,
     listen::{Accepted, Purpose},
+    request::Pause,
     stream::Stream,
     streams::tcp,
     upstream::SignedIn,
@@ -58,8 +68,14 @@ pub(crate) struct Client {
     /// Left by a request that was answered with 101.
     pub tunnel: Cell<Option<Box<Tunnel>>>,
     /// Left by a response's body for its HTTP/2 stream, to tell which side that waits for.
-    pub last_body_poll: Cell<Option<Poll<()>>>,
+    pub last_body_poll: Cell<Option<BodyPoll>>,
+    /// Left by a response for its HTTP/2 stream, to tell whether the client is taking any of it.
+    pub new_outflow: Cell<Option<Rc<Outflow>>>,
     pub signed_in: SignedIn,
+    pub pause: Pause,
+    /// Most connections never need these two, so each is made on first use.
+    backlog: OnceCell<Rc<Backlog>>,
+    uploads: OnceCell<Rc<Uploads>>,
     resets_at_close: Cell<bool>,
     wire: RefCell<Wire>,
     requests: Cell<u32>,
@@ -97,6 +113,10 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
         tunnel: Cell::new(None),
         last_body_poll: Cell::new(None),
         signed_in: SignedIn::default(),
+        new_outflow: Cell::new(None),
+        pause: Pause::default(),
+        backlog: OnceCell::new(),
+        uploads: OnceCell::new(),
         resets_at_close: Cell::new(false),
         wire: RefCell::new(Wire::new(stream)),
         requests: Cell::new(0),
@@ -149,6 +169,24 @@ impl Client {
 
     pub fn requests(&self) -> u32 {
         self.requests.get()
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.get() as usize
+    }
+
+    /// The most that a request may read from its backend at a time, if the connection is crowded.
+    #[inline]
+    pub fn read_limit(&self) -> Option<usize> {
+        Backlog::read_limit(self.backlog.get().map(Rc::as_ref), self.in_flight())
+    }
+
+    pub fn outflow(&self, claim: Claim) -> Rc<Outflow> {
+        Outflow::new(self.backlog.get_or_init(Rc::default).clone(), claim)
+    }
+
+    pub fn inflow(&self) -> Inflow {
+        Inflow::new(self.uploads.get_or_init(Rc::default).clone())
     }
 
     /// Asked for only when a variable reads it, as it takes a system call.

@@ -1,6 +1,6 @@
-//! Faults that the binary cannot be made to show: panics, and timeouts of a minute.
+//! Faults that the binary cannot be made to show: panics, a worker that hangs, and timeouts of a minute.
 
-use std::{fs, net::Ipv4Addr, num::NonZeroUsize};
+use std::{fs, net::Ipv4Addr, num::NonZeroUsize, sync::Barrier, time::Duration};
 
 use bytes::Bytes;
 use h2::{RecvStream, client::SendRequest};
@@ -8,7 +8,7 @@ use lodesman_objects::{Files, Kind, ReadOptions};
 use lodesman_routing::{Options, Router};
 use lodesman_testkit::{
     Backend, Client, ConfigMap, DEADLINE, HOST, Ingress, Load, Manifest, Protocol, Request, Wire,
-    within_deadline,
+    eventually, within_deadline,
 };
 use tokio::net::TcpStream;
 
@@ -16,8 +16,15 @@ use crate::{Config, Proxy, telemetry::Record};
 
 const ENDLESS: usize = 1 << 30;
 
-/// Panics if the request names `place`.
+/// A worker that is told to hang meets the test here twice: to say that it hangs, and to go on.
+static HANG: Barrier = Barrier::new(2);
+
+/// Panics or hangs if the request names `place`.
 pub(crate) fn trip(record: &Record, place: &str) {
+    if record.head.headers.get("x-hang").is_some_and(|value| value == place) {
+        HANG.wait();
+        HANG.wait();
+    }
     let places = record.head.headers.get("x-panic").and_then(|value| value.to_str().ok());
     assert!(!places.is_some_and(|places| places.contains(place)), "a bug in {place}");
 }
@@ -83,6 +90,51 @@ async fn a_stream_without_a_window_is_reset_and_one_that_waits_for_its_backend_i
     assert_eq!(next(&mut patient).await.unwrap(), "b");
 }
 
+#[tokio::test]
+async fn a_stream_that_takes_a_few_bytes_at_a_time_is_never_reset() {
+    let (app, mut accepted) = Backend::named("app").manual();
+    let proxy = in_front_of(&app);
+    let socket = TcpStream::connect(proxy.addresses().http).await.unwrap();
+    let handshake = h2::client::Builder::new().initial_window_size(16).handshake(socket);
+    let (client, connection): (SendRequest<Bytes>, _) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    let request = http::Request::get(format!("http://{HOST}/")).body(()).unwrap();
+    let (response, _) = client.ready().await.unwrap().send_request(request, true).unwrap();
+    let mut backend = accepted.next_request().await;
+    backend.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {ENDLESS}\r\n\r\n")).await;
+    tokio::spawn(async move { backend.flood(ENDLESS, DEADLINE).await });
+    let mut body = within_deadline("a response", response).await.unwrap().into_body();
+    // This lasts for several timeouts, and takes less than a single piece of the body.
+    for _ in 0..150 {
+        let data = next(&mut body).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        body.flow_control().release_capacity(data.len()).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_worker_that_hangs_delays_no_other_workers_connections() {
+    let app = Backend::echo("app");
+    let proxy = with_workers(&app, 2);
+    let address = proxy.addresses().http;
+    let mut hung = Wire::connect(address).await;
+    hung.send(Request::get("/").header("x-hang", "serve").to_bytes()).await;
+    HANG.wait();
+    // The first worker has one connection. The second gets the next, and the first the one after.
+    let mut others = vec![Wire::connect(address).await];
+    assert_eq!(others[0].exchange(&Request::get("/")).await.outcome(), "app");
+    let mut unlucky = Wire::connect(address).await;
+    eventually("the worker is seen to be stuck", async || proxy.shared.workers[0].is_stuck()).await;
+    for _ in 0..8 {
+        let mut wire = Wire::connect(address).await;
+        assert_eq!(wire.exchange(&Request::get("/")).await.outcome(), "app");
+        others.push(wire);
+    }
+    HANG.wait();
+    assert_eq!(hung.reply().await.outcome(), "app");
+    assert_eq!(unlucky.exchange(&Request::get("/")).await.outcome(), "app");
+}
+
 /// An error is a reset. The end of the stream fails the test.
 async fn next(body: &mut RecvStream) -> Result<Bytes, h2::Error> {
     within_deadline("more of the body", body.data()).await.expect("data or a reset")
@@ -102,6 +154,10 @@ async fn an_http1_client_that_stops_reading_is_closed_and_frees_its_backend() {
 }
 
 fn in_front_of(backend: &Backend) -> Proxy {
+    with_workers(backend, 1)
+}
+
+fn with_workers(backend: &Backend, workers: usize) -> Proxy {
     let folder = tempfile::tempdir().unwrap();
     let settings = ConfigMap::default()
         .set("disable-access-log", "true")
@@ -117,7 +173,7 @@ fn in_front_of(backend: &Backend) -> Proxy {
     let configmap = ConfigMap::REFERENCE.parse().ok();
     let mut router = Router::new(Options { from_files: true, configmap, ..Options::default() });
     router.apply(Files::new(vec![folder.path().into()], reading).relist().changes);
-    let (bind_address, workers) = (Some(Ipv4Addr::LOCALHOST.into()), NonZeroUsize::new(1));
+    let (bind_address, workers) = (Some(Ipv4Addr::LOCALHOST.into()), NonZeroUsize::new(workers));
     let proxy = Proxy::start(Config { bind_address, workers, ..Config::default() }).unwrap();
     proxy.serve(router.table());
     proxy

@@ -4,6 +4,7 @@
 //! on one task from the client's socket to the backend's; `request::handle` is its whole path.
 
 mod admin;
+mod budgets;
 mod client;
 pub mod codecs;
 #[cfg(test)]

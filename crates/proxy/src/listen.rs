@@ -1,17 +1,25 @@
 //! Accepts connections, and gives each to the worker that has the fewest.
+//!
+//! With several workers this runs on a thread of its own, so that a busy one delays no other's
+//! connections. A lone worker accepts for itself, which saves waking a second thread.
 
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
     rc::Rc,
     sync::{Arc, atomic::Ordering},
-    time::{Duration, Instant},
 };
 
+use lodesman_serving::Gate;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
-use tokio::net::TcpStream;
-use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio::{
+    net::TcpStream,
+    runtime,
+    sync::mpsc::UnboundedReceiver,
+    task::{LocalSet, spawn_local},
+};
+use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use crate::{
     server::Shared,
@@ -21,15 +29,21 @@ use crate::{
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 
-/// When descriptors run out, connections wait in the backlog for this long at a time.
-pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
-/// For listeners, runtimes, watches and probes.
-const OWN_DESCRIPTORS: u64 = 64;
-
 pub(crate) struct Listener {
     pub socket: TcpListener,
     pub port: Port,
+    /// Fires when the port is no longer wanted.
+    pub removed: CancellationToken,
+    /// Holds a drain open until the last connections have been accepted.
+    pub open: TaskTrackerToken,
+}
+
+/// Deals out the connections of one port.
+struct Dispatcher {
+    shared: Arc<Shared>,
+    port: Port,
+    /// The only worker, if this is its thread.
+    local: Option<Rc<Worker>>,
 }
 
 #[derive(Clone, Copy)]
@@ -104,71 +118,81 @@ pub(crate) fn raise_descriptor_limit() {
     }
 }
 
-/// Clients get three quarters of the descriptors. With all of them, none could reach a backend.
-fn client_limit() -> usize {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let share = (limit.saturating_sub(OWN_DESCRIPTORS) / 4 * 3).max(limit / 4);
-    usize::try_from(share).unwrap_or(usize::MAX)
+/// Accepts for the workers on a thread of its own.
+pub(crate) fn spawn(listeners: UnboundedReceiver<Listener>, shared: Arc<Shared>) -> io::Result<()> {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let run = move || LocalSet::new().block_on(&runtime, serve(listeners, shared, None));
+    std::thread::Builder::new().name("accept".into()).spawn(run).map(drop)
 }
 
-/// Runs until the drain begins.
-pub(crate) async fn accept(listener: Listener, worker: Rc<Worker>) {
-    let shared = &worker.shared;
-    let socket = match tokio::net::TcpListener::from_std(listener.socket) {
-        Ok(socket) => socket,
-        Err(error) => return tracing::error!("cannot wait for connections: {error}"),
-    };
-    let serve = async {
-        shared.opened.cancelled().await;
-        let (limit, mut warned) = (client_limit(), None::<Instant>);
-        loop {
-            let cause = if shared.open.len() >= limit {
-                format!("the limit on open files leaves room for {limit}")
-            } else {
-                let accepted = socket.accept().await;
-                match accepted.and_then(|(new, peer)| assign(new, peer, listener.port, &worker)) {
-                    Ok(()) => continue,
-                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
-                    Err(error) => {
-                        worker.pool.close_idle();
-                        error.to_string()
-                    }
-                }
-            };
-            if warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
-                warned = Some(Instant::now());
-                tracing::warn!("cannot accept connections for now: {cause}");
+/// Accepts on each listener that arrives, until the proxy stops.
+pub(crate) async fn serve(
+    mut listeners: UnboundedReceiver<Listener>,
+    shared: Arc<Shared>,
+    local: Option<Rc<Worker>>,
+) {
+    while let Some(Some(listener)) = shared.stopped.run_until_cancelled(listeners.recv()).await {
+        let Listener { socket, port, removed, open } = listener;
+        let dispatcher = Dispatcher { shared: shared.clone(), port, local: local.clone() };
+        spawn_local(async move {
+            removed.run_until_cancelled(dispatcher.run(socket)).await;
+            drop(open);
+        });
+    }
+}
+
+impl Dispatcher {
+    /// Runs until the drain begins.
+    async fn run(mut self, socket: TcpListener) {
+        let shared = self.shared.clone();
+        let socket = match tokio::net::TcpListener::from_std(socket) {
+            Ok(socket) => socket,
+            Err(error) => return tracing::error!("cannot wait for connections: {error}"),
+        };
+        let serve = async {
+            shared.opened.cancelled().await;
+            lodesman_serving::accept(&socket, &mut self).await
+        };
+        shared.draining.run_until_cancelled(serve).await;
+        // Closing the listener would reset connections that the kernel has already completed.
+        let Ok(socket) = socket.into_std() else { return };
+        while let Ok((socket, peer)) = socket.accept() {
+            if let Ok(socket) =
+                socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket))
+            {
+                self.admit(socket, peer);
             }
-            tokio::time::sleep(ACCEPT_PAUSE).await;
         }
-    };
-    shared.draining.run_until_cancelled(serve).await;
-    // Closing the listener would reset connections that the kernel has already completed.
-    let Ok(socket) = socket.into_std() else { return };
-    while let Ok((socket, peer)) = socket.accept() {
-        let socket = socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket));
-        drop(socket.and_then(|socket| assign(socket, peer, listener.port, &worker)));
     }
 }
 
-fn assign(socket: TcpStream, peer: SocketAddr, port: Port, worker: &Rc<Worker>) -> io::Result<()> {
-    let slot = Slot::take(&worker.shared);
-    let chosen = slot.worker;
-    let accepted = Accepted { peer, port, slot };
-    match chosen == worker.index {
-        true => worker.serve(socket, accepted),
-        false => {
-            worker.shared.workers[chosen].send(Handover::Connection(socket.into_std()?, accepted))
+impl Gate for Dispatcher {
+    fn check_room(&self) -> Result<(), String> {
+        self.shared.budgets.check_room_for_client()
+    }
+
+    fn make_room(&mut self) {
+        self.shared.workers.iter().for_each(|worker| worker.send(Handover::CloseIdle));
+    }
+
+    fn admit(&mut self, socket: TcpStream, peer: SocketAddr) {
+        let slot = Slot::take(&self.shared);
+        let chosen = &self.shared.workers[slot.worker];
+        let accepted = Accepted { peer, port: self.port, slot };
+        if let Some(worker) = &self.local {
+            worker.serve(socket, accepted);
+        } else if let Ok(socket) = socket.into_std() {
+            chosen.send(Handover::Connection(socket, accepted));
         }
     }
-    Ok(())
 }
 
 impl Slot {
     fn take(shared: &Arc<Shared>) -> Self {
         let load = |worker: &usize| {
             let handle = &shared.workers[*worker];
-            (handle.connections.load(Ordering::Relaxed), handle.accepted.load(Ordering::Relaxed))
+            let counts = [&handle.connections, &handle.accepted];
+            (handle.is_stuck(), counts.map(|count| count.load(Ordering::Relaxed)))
         };
         let worker = (0..shared.workers.len()).min_by_key(load).unwrap_or(0);
         shared.workers[worker].connections.fetch_add(1, Ordering::Relaxed);

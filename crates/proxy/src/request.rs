@@ -3,9 +3,11 @@
 mod body;
 mod certificate;
 mod check;
+mod effort;
 pub(crate) mod error_page;
 mod filter;
 mod guard;
+mod gzip;
 pub(crate) mod headers;
 pub(crate) mod limit;
 mod mirror;
@@ -21,6 +23,7 @@ use std::{
 };
 
 pub(crate) use body::RequestBody;
+pub(crate) use effort::Pause;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use lodesman_routing::{Forward, Lookalike, Reply, choose, decide};
@@ -33,6 +36,11 @@ use crate::{
     upstream::{self, Answer},
 };
 
+/// What a peer can make the proxy hold through one HTTP/2 stream's window, near enough.
+const WINDOW_MEMORY: usize = 96 << 10;
+/// After an internal redirect, the bytes received also count a body that is no longer held.
+const HEAD_MEMORY: u64 = 64 << 10;
+
 /// The record is opened at once, so that a client that leaves early is logged with 499. The future
 /// is large, and is boxed here so that it is not copied on its way to hyper.
 pub(crate) fn handle(
@@ -41,9 +49,12 @@ pub(crate) fn handle(
 ) -> Pin<Box<impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<>>> {
     let (head, body) = request.into_parts();
     let body = RequestBody::new(client, body, head.version);
-    let mut record = Record::open(client, head);
+    let (mut record, client) = (Record::open(client, head), client.clone());
     Box::pin(async move {
-        let served = panics::contain_polls(pin!(serve(&mut record, body))).await;
+        let served = {
+            let serving = pin!(serve(&mut record, body));
+            client.pause.around(pin!(panics::contain_polls(serving))).await
+        };
         let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into()))
         {
             error if error_page::is_due(&record, &error) => {
@@ -65,6 +76,7 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
         let lookalikes = route(record, &mut body)?;
         limit::admit(record)?;
         if guard::is_needed(record) {
+            claim_room(record, &body, false)?;
             Box::pin(guard::admit(record)).await?;
         }
         if !lookalikes.is_empty() {
@@ -72,17 +84,20 @@ async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Rep
         }
         mirror::copy(record, &mut body);
         if body.awaits_buffering(record) {
+            claim_room(record, &body, false)?;
             Box::pin(body.buffer_for(record)).await?;
         }
         #[cfg(test)]
         crate::fault_tests::trip(record, "serve");
         let forward = choose_version(record)?;
+        effort::check_headers(&record.scope(&record.routed_head()))?;
+        claim_room(record, &body, forward.protocol.is_grpc())?;
         tallies::begin(record);
         let outcome = upstream::forward(record, &forward, body).await;
         tallies::count_head(record, outcome.as_ref().ok().map(|answer| &answer.headers));
         let mut answer = outcome?;
         let Some(target) = answer.internal_redirect.take() else {
-            response_rules::filter(record, &mut answer.headers);
+            effort::within_budget(|| response_rules::filter(record, &mut answer.headers))?;
             return Ok(answer);
         };
         let Some(uri) = redirect::target(&target) else { break };
@@ -103,6 +118,20 @@ fn route(record: &mut Record, body: &mut RequestBody) -> Result<Vec<Lookalike>, 
     certificate::apply(record, client_auth.as_deref(), reply.as_ref());
     body.limit_to(record.policy().and_then(|policy| policy.body_limit))?;
     reply.map_or(Ok(lookalikes), Err)
+}
+
+/// Counts the request against its backend's share of the budgets, before it waits for anything.
+fn claim_room(record: &mut Record, body: &RequestBody, is_grpc: bool) -> Result<(), StatusCode> {
+    record.admission = None;
+    let Some(backend) = record.payer() else { return Ok(()) };
+    // gRPC calls share their connections, but each has a window that its backend can fill.
+    let (window, descriptors) = if is_grpc { (WINDOW_MEMORY, 0) } else { (0, 1) };
+    let upload = if body.has_open_window() { WINDOW_MEMORY } else { 0 };
+    // The head is held twice: as it came, and as it is sent on.
+    let memory = window + upload + 2 * record.received.min(HEAD_MEMORY) as usize;
+    record.admission =
+        Some(record.client.worker.shared.budgets.admit(backend, memory, descriptors)?);
+    Ok(())
 }
 
 fn choose_version(record: &mut Record) -> Result<Forward, Reply> {

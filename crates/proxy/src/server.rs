@@ -23,6 +23,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     admin,
+    budgets::Budgets,
     listen::{self, Listener, Port, Purpose},
     streams::StreamPorts,
     telemetry::{LogWriter, Watchers},
@@ -43,6 +44,9 @@ pub struct Config {
     pub healthz_address: Option<IpAddr>,
     /// `None` follows the cgroup's CPU quota.
     pub workers: Option<NonZeroUsize>,
+    /// In bytes. For each budget, `None` follows what the machine has.
+    pub memory_budget: Option<usize>,
+    pub spool_budget: Option<usize>,
     pub identity: Identity,
     pub disable_request_metrics: bool,
     /// Authorities to trust beside the system's and the cluster's.
@@ -80,7 +84,7 @@ pub enum StartError {
 }
 
 pub struct Proxy {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     addresses: Addresses,
     admin: JoinHandle<()>,
     log_writer: LogWriter,
@@ -105,6 +109,9 @@ pub(crate) struct Shared {
     pub resolver: Resolver,
     pub stream_ports: StreamPorts,
     pub limits: crate::request::limit::Counters,
+    pub budgets: Arc<Budgets>,
+    /// Takes each port that connections are to be accepted on.
+    pub listeners: mpsc::UnboundedSender<Listener>,
     pub workers: Box<[WorkerHandle]>,
     pub is_leaving: AtomicBool,
     /// Fires with the first table. Until then connections wait in the kernel's backlog.
@@ -132,7 +139,12 @@ impl Proxy {
         let count = config.workers.or_else(|| std::thread::available_parallelism().ok());
         let (senders, inboxes): (Vec<_>, Vec<_>) =
             (0..count.map_or(1, NonZeroUsize::get)).map(|_| mpsc::unbounded_channel()).unzip();
+        let (open, (listeners, arrivals)) = (TaskTracker::new(), mpsc::unbounded_channel());
+        let budgets =
+            Budgets::new(config.memory_budget, config.spool_budget, open.clone(), inboxes.len());
         let shared = Arc::new(Shared {
+            budgets: Arc::new(budgets),
+            listeners,
             table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
             tables_served: AtomicU64::new(0),
             table_time: AtomicU64::new(0),
@@ -154,7 +166,7 @@ impl Proxy {
             draining: CancellationToken::new(),
             is_draining: AtomicBool::new(false),
             stopped: CancellationToken::new(),
-            open: TaskTracker::new(),
+            open,
         });
         tokio::spawn(Watchers::keep_track(shared.clone()));
         let proxy = Self {
@@ -163,25 +175,19 @@ impl Proxy {
             admin: tokio::spawn(admin::serve(admin_listener.try_into()?, shared.clone())),
             shared,
         };
-        let mut listeners = vec![
-            Listener {
-                socket: http_listener,
-                port: Port { purpose: Purpose::Http, number: http.port() },
-            },
-            Listener {
-                socket: https_listener,
-                port: Port { purpose: Purpose::Https, number: https.port() },
-            },
-        ];
+        let ports = [(http_listener, Purpose::Http, http), (https_listener, Purpose::Https, https)];
+        for (socket, purpose, address) in ports {
+            let port = Port { purpose, number: address.port() };
+            let (removed, open) = (CancellationToken::new(), proxy.shared.open.token());
+            drop(proxy.shared.listeners.send(Listener { socket, port, removed, open }));
+        }
+        let mut arrivals = Some(arrivals);
+        if let Some(arrivals) = arrivals.take_if(|_| inboxes.len() > 1) {
+            listen::spawn(arrivals, proxy.shared.clone())?;
+        }
         for (index, inbox) in inboxes.into_iter().enumerate() {
             let waker = proxy.log_writer.waker();
-            worker::spawn(
-                index,
-                proxy.shared.clone(),
-                inbox,
-                std::mem::take(&mut listeners),
-                waker,
-            )?;
+            worker::spawn(index, proxy.shared.clone(), inbox, arrivals.take(), waker)?;
         }
         Ok(proxy)
     }
@@ -211,7 +217,7 @@ impl Proxy {
         self.shared.watchers.unwatched.subscribe()
     }
 
-    /// Fails `/readyz` for good, and goes on serving.
+    /// Fails `/readyz` and `/healthz` for good, and goes on serving.
     pub fn turn_unready(&self) {
         self.shared.is_leaving.store(true, Ordering::Relaxed);
     }
@@ -245,7 +251,11 @@ impl Drop for Proxy {
 
 impl Shared {
     pub fn is_ready(&self) -> bool {
-        self.opened.is_cancelled() && !self.is_leaving.load(Ordering::Relaxed)
+        self.opened.is_cancelled() && !self.is_leaving()
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed)
     }
 
     pub fn is_draining(&self) -> bool {

@@ -85,8 +85,8 @@ impl Bound {
         let Self { socket, number, removed, open } = self;
         match socket {
             Socket::Tcp(socket) => {
-                let listener = Listener { socket, port: Port { purpose: Purpose::Tcp, number } };
-                removed.run_until_cancelled(listen::accept(listener, worker)).await;
+                let port = Port { purpose: Purpose::Tcp, number };
+                drop(worker.shared.listeners.send(Listener { socket, port, removed, open }));
             }
             Socket::Udp(socket) => {
                 // It carries on for its sessions, which hold the drain open themselves.

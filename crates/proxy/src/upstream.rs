@@ -193,6 +193,13 @@ impl Download {
         frame.map_err(Failure::after_send)
     }
 
+    /// Sets the most that is read from the backend at a time.
+    pub fn limit_reads(&mut self, limit: Option<usize>) {
+        if let Self::Http1(exchange) = self {
+            exchange.limit_reads(limit);
+        }
+    }
+
     /// In bytes, when that is known.
     pub fn remaining(&self) -> Option<u64> {
         match self {

@@ -6,7 +6,7 @@ use std::{
     rc::Rc,
     sync::{Arc, atomic::AtomicU64},
     thread::Thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use arc_swap::{ArcSwap, Cache};
@@ -26,16 +26,22 @@ use crate::{
 };
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// A worker that leaves a connection waiting for this long gets no more while others can take them.
+const STUCK_AFTER: Duration = Duration::from_millis(50);
 
 pub(crate) enum Handover {
     Connection(std::net::TcpStream, Accepted),
     Port(streams::Bound),
+    /// Descriptors have run out, so idle connections to backends must go.
+    CloseIdle,
 }
 
 /// What other threads see of a worker. The locks are taken by it and by one reader, now and then.
 #[repr(align(128))]
 pub(crate) struct WorkerHandle {
     inbox: mpsc::UnboundedSender<Handover>,
+    /// When the oldest handover was sent that the worker has not reacted to.
+    waiting_since: Mutex<Option<Instant>>,
     pub connections: AtomicU64,
     pub accepted: AtomicU64,
     pub series: Mutex<SeriesSet>,
@@ -53,20 +59,19 @@ pub(crate) struct Worker {
     rng: RefCell<StdRng>,
 }
 
+/// A worker that is given `listeners` accepts for itself.
 pub(crate) fn spawn(
     index: usize,
     shared: Arc<Shared>,
     mut inbox: mpsc::UnboundedReceiver<Handover>,
-    listeners: Vec<Listener>,
+    listeners: Option<mpsc::UnboundedReceiver<Listener>>,
     log_writer: Thread,
 ) -> io::Result<()> {
     let runtime =
         runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build()?;
-    let listeners: Vec<_> = listeners.into_iter().map(|each| (each, shared.open.token())).collect();
     let serve = async move |worker: Rc<Worker>| {
-        for (listener, open) in listeners {
-            let accepting = listen::accept(listener, worker.clone());
-            spawn_local(async move { (accepting.await, drop(open)) });
+        if let Some(listeners) = listeners {
+            spawn_local(listen::serve(listeners, worker.shared.clone(), Some(worker.clone())));
         }
         let mut ticks = tokio::time::interval(TIDY_INTERVAL);
         loop {
@@ -89,6 +94,7 @@ impl WorkerHandle {
     pub fn new(inbox: mpsc::UnboundedSender<Handover>) -> Self {
         Self {
             inbox,
+            waiting_since: Mutex::default(),
             connections: AtomicU64::new(0),
             accepted: AtomicU64::new(0),
             series: Mutex::default(),
@@ -98,7 +104,12 @@ impl WorkerHandle {
 
     /// A worker that has stopped drops the connection.
     pub fn send(&self, handover: Handover) {
+        self.waiting_since.lock().get_or_insert_with(Instant::now);
         drop(self.inbox.send(handover));
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.waiting_since.lock().is_some_and(|since| since.elapsed() >= STUCK_AFTER)
     }
 }
 
@@ -146,7 +157,9 @@ impl Worker {
     }
 
     fn take(self: &Rc<Self>, handover: Handover) {
+        *self.handle().waiting_since.lock() = None;
         match handover {
+            Handover::CloseIdle => self.pool.close_idle(),
             Handover::Connection(socket, accepted) => {
                 if let Ok(socket) = TcpStream::from_std(socket) {
                     self.serve(socket, accepted);

@@ -69,24 +69,16 @@ pub async fn serve_page(
         inspector: Box::new(inspector),
         seen: Mutex::default(),
     });
-    let accepting = async {
-        loop {
-            let Ok((socket, _)) = listener.accept().await else {
-                sleep(PAUSE).await;
-                continue;
-            };
-            let page = page.clone();
-            let service = service_fn(move |request| page.clone().answer(request));
-            tokio::spawn(
-                http1::Builder::new()
-                    .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(socket), service),
-            );
-        }
-    };
+    let accepting = lodesman_serving::serve(listener, |socket| {
+        let page = page.clone();
+        let service = service_fn(move |request| page.clone().answer(request));
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .serve_connection(TokioIo::new(socket), service)
+    });
     tokio::select! {
         never = page.watch(site) => never,
-        never = accepting => never,
+        never = accepting => Ok(never),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     net::{IpAddr, Ipv6Addr},
     ops::Deref,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicUsize},
     time::Instant,
 };
 
@@ -19,10 +19,15 @@ pub struct Backend {
     pub port: PortRef,
     /// `NAMESPACE-SERVICE-PORT`, as logs and metrics spell it.
     pub name: Name,
+    pub holdings: Holdings,
     tag: u64,
     endpoints: ArcSwap<Endpoints>,
     pub rotation: Rotation,
 }
+
+/// How much a backend's requests hold of each of the proxy's three budgets. It is kept with the
+/// backend so that counting needs no lookup.
+pub type Holdings = [AtomicUsize; 3];
 
 #[derive(Debug, Default)]
 pub struct Endpoints {
@@ -52,7 +57,15 @@ impl Backend {
         let name = format!("{}-{}-{port}", service.namespace, service.name).into();
         let endpoints = ArcSwap::from_pointee(endpoints.into());
         let tag = hash::fixed(format!("{}/{}:{port}", service.namespace, service.name));
-        Self { service, port, name, tag, endpoints, rotation: Rotation::default() }
+        Self {
+            service,
+            port,
+            name,
+            holdings: Holdings::default(),
+            tag,
+            endpoints,
+            rotation: Rotation::default(),
+        }
     }
 
     pub fn endpoints(&self) -> Arc<Endpoints> {

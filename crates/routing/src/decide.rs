@@ -16,7 +16,7 @@ pub use self::{
     reply::Reply,
 };
 use crate::{
-    ClientAuth, RequestHead, Route, RouteTable, Scope, Visit, path,
+    Budget, ClientAuth, RequestHead, Route, RouteTable, Scope, Visit, path,
     snippet::{self, Flow, Found},
     table::Host,
 };
@@ -50,6 +50,16 @@ struct Walk<'t, 'r> {
 }
 
 pub fn decide<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> {
+    let budget = Budget::open();
+    let mut decision = walk(table, request);
+    // A search or a value that was cut short may have hidden a guard, wherever that happened.
+    if let Err(limit) = budget.check() {
+        decision.reply = Some(limit.into());
+    }
+    decision
+}
+
+fn walk<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> {
     let (name, path) = match address(request) {
         Ok(address) => address,
         Err(reply) => return Decision::refusal(reply),

@@ -6,6 +6,7 @@
 pub mod annotations;
 mod backend;
 mod balance;
+mod budget;
 mod certificate;
 mod connection;
 mod decide;
@@ -31,8 +32,9 @@ mod template;
 mod tls;
 mod visit;
 
-pub use backend::{AddressGuard, Backend, Endpoints};
+pub use backend::{AddressGuard, Backend, Endpoints, Holdings};
 pub use balance::Steering;
+pub use budget::{Budget, STEP_LIMIT, StepLimit};
 pub use certificate::Certificate;
 pub use connection::{Connection, Proxied};
 pub use decide::{Decision, Forward, Lookalike, Reply, choose, decide};

@@ -99,6 +99,7 @@ impl Release {
 
     /// The rule that decides for this request, if any, and the draw that follows.
     pub fn draw_for(&self, request: &RequestHead) -> Result<(Option<&Rule>, &Draw), StepLimit> {
+        let _budget = crate::Budget::open();
         for rule in &self.rules {
             if rule.condition.holds(request)?
                 && (rule.is_opt_out || self.members[rule.owner].is_ready())

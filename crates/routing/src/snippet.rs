@@ -28,6 +28,11 @@ use crate::{
     report::AS_IN_INGRESS_NGINX,
 };
 
+/// The most rules that one Ingress's snippets may come to, over all of its hosts and paths.
+const COPY_LIMIT: usize = 100_000;
+/// A `location` is a route of its own, which takes as much memory as this many other rules.
+const LOCATION_WEIGHT: usize = 10;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snippets {
     /// The rewrite rules of a route.
@@ -142,6 +147,33 @@ pub(crate) fn resolve(policy: &mut Policy, resolver: &mut Resolver) {
     if let Some(block) = &resolver.settings.snippets.location {
         block.apply_to(policy);
     }
+}
+
+/// Each of the Ingress's `routes` gets its own copy of the rules, so their product is bounded.
+pub(crate) fn bound_copies(policy: &mut Policy, routes: usize, resolver: &mut Resolver) {
+    let kinds = [
+        ("configuration-snippet", Context::Location, Closes::Route),
+        ("server-snippet", Context::Server, Closes::Host),
+    ];
+    for (text, (name, context, covers)) in policy.snippets.texts.clone().into_iter().zip(kinds) {
+        let Some(text) = text.filter(|_| resolver.settings.snippets.are_allowed) else { continue };
+        if weight(&syntax::parse(&text).unwrap_or_default()).saturating_mul(routes) > COPY_LIMIT {
+            match context {
+                Context::Server => policy.snippets.server = None,
+                _ => policy.snippets.locations.clear(),
+            }
+            let cause = format!("its directives times the hosts and paths are over {COPY_LIMIT}");
+            resolver.close(policy, covers, name, cause);
+        }
+    }
+}
+
+fn weight(directives: &[syntax::Directive]) -> usize {
+    let weigh = |directive: &syntax::Directive| {
+        let own = if &*directive.name == "location" { LOCATION_WEIGHT } else { 1 };
+        own + directive.block.as_deref().map_or(0, weight)
+    };
+    directives.iter().map(weigh).sum()
 }
 
 /// The variables that a snippet sets, whether or not the rest of it is sound.

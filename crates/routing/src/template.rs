@@ -13,10 +13,12 @@ pub use self::{
     escape::Escape,
     variable::{Fact, Observer},
 };
-use crate::{Member, RequestHead, Route, Visit, path};
+use crate::{Budget, Member, RequestHead, Route, Visit, budget, path};
 
 /// Each may stand for kilobytes of a request, so a short text could fill the memory.
 pub(crate) const VARIABLE_LIMIT: usize = 256;
+/// What writing one part costs, beside a step for each of its bytes.
+const PART_STEPS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template(Box<[Part]>);
@@ -69,7 +71,9 @@ impl Template {
     }
 
     /// `escape` applies to the values of variables, and in URLs and headers to the text too.
+    /// It stops early when the [`Budget`] is spent.
     pub fn write(&self, scope: &Scope, escape: Escape, into: &mut Vec<u8>) {
+        let _budget = Budget::open();
         for part in &self.0 {
             let start = into.len();
             match part {
@@ -82,6 +86,9 @@ impl Template {
                     true => escape.apply(into, start),
                     false => into.extend_from_slice(escape.absent()),
                 },
+            }
+            if budget::spend(PART_STEPS + (into.len() - start)).is_err() {
+                return;
             }
         }
     }
@@ -111,6 +118,11 @@ impl Template {
             value
         };
         self.variables().map(value).collect()
+    }
+
+    /// How many values it reads. A capture may need a whole search, so it counts for very many.
+    pub fn breadth(&self) -> usize {
+        self.variables().map(|it| if it.capture().is_some() { VARIABLE_LIMIT } else { 1 }).sum()
     }
 
     /// Whether a variable needs the response's headers to be kept.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lodesman_objects::Name;
 
 use crate::{
-    ResponseRules,
+    ResponseRules, budget,
     path::{PATH_ESCAPES, escape},
     pattern::Captures,
 };
@@ -39,12 +39,16 @@ impl Visit {
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&[u8]> {
+        budget::spend(self.variables.len()).ok()?;
         self.variables.iter().find(|(each, _)| **each == *name).map(|(_, value)| &value[..])
     }
 
     pub(crate) fn set_variable(&mut self, name: &Name, value: Vec<u8>) {
-        self.variables.retain(|(each, _)| each != name);
-        self.variables.push((name.clone(), value));
+        // Whoever opened the budget refuses the request if it is spent.
+        if budget::spend(self.variables.len() + value.len() / 4).is_ok() {
+            self.variables.retain(|(each, _)| each != name);
+            self.variables.push((name.clone(), value));
+        }
     }
 
     pub(crate) fn take_variables(&mut self, other: Self) {

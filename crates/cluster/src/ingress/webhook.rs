@@ -84,16 +84,9 @@ impl Webhook {
     }
 
     pub async fn serve(mut self) {
-        loop {
-            match self.listener.accept().await {
-                Ok((socket, _)) => drop(tokio::spawn(serve_connection(
-                    socket,
-                    self.certificate.current(),
-                    self.reviewer.clone(),
-                ))),
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-        }
+        let serve =
+            |socket| serve_connection(socket, self.certificate.current(), self.reviewer.clone());
+        lodesman_serving::serve(self.listener, serve).await;
     }
 }
 

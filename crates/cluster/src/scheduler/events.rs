@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use http::Method;
 use jiff::Timestamp;
 use lodesman_objects::{Name, Pod};
+use lodesman_serving::LogThrottle;
 use tokio::{
     sync::mpsc,
     task::JoinSet,
@@ -42,7 +43,7 @@ struct Poster {
     /// Series whose counts are to be written.
     flushing: Vec<Event>,
     writes: JoinSet<Result<(), Failure>>,
-    last_complaint: Option<Instant>,
+    complaints: LogThrottle,
 }
 
 struct Series {
@@ -61,7 +62,7 @@ impl Recorder {
             series: HashMap::default(),
             flushing: Vec::new(),
             writes: JoinSet::new(),
-            last_complaint: None,
+            complaints: LogThrottle::new(COMPLAINT_INTERVAL),
         };
         (Self(sender), poster.run(events))
     }
@@ -156,9 +157,8 @@ impl Poster {
         });
     }
 
-    fn complain(&mut self, cause: &str) {
-        if self.last_complaint.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
-            self.last_complaint = Some(Instant::now());
+    fn complain(&self, cause: &str) {
+        if self.complaints.allows() {
             tracing::warn!("dropping Events: {cause:?}");
         }
     }

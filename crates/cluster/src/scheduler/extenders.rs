@@ -9,8 +9,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use lodesman_objects::{Name, Pod};
 use lodesman_scheduler::extender::{Courier, Extender, Filtered, Victims};
-use parking_lot::Mutex;
-use tokio::time::Instant;
+use lodesman_serving::LogThrottle;
 
 pub(super) use self::endpoint::Endpoint;
 pub use self::objects::{ClusterObjects, Whole, WholeObjects};
@@ -28,7 +27,8 @@ pub struct Extenders(Arc<[Arc<Endpoint>]>);
 pub struct Envoy<O> {
     pub(super) extenders: Extenders,
     pub(super) objects: O,
-    last_complaints: Mutex<Vec<Option<Instant>>>,
+    /// One for each extender.
+    complaints: Vec<LogThrottle>,
 }
 
 impl Extenders {
@@ -63,7 +63,8 @@ impl Envoy<ClusterObjects> {
 
 impl<O: WholeObjects> Envoy<O> {
     pub fn new(extenders: Extenders, objects: O) -> Self {
-        Self { extenders, objects, last_complaints: Mutex::default() }
+        let complaints = extenders.0.iter().map(|_| LogThrottle::new(COMPLAINT_INTERVAL)).collect();
+        Self { extenders, objects, complaints }
     }
 
     async fn offer(&self, to: &Extender, pod: &Whole, nodes: &[Name]) -> Result<Vec<u8>, String> {
@@ -125,10 +126,7 @@ impl<O: WholeObjects> Courier for Envoy<O> {
     }
 
     fn passed_over(&self, extender: usize, cause: &str) {
-        let mut complaints = self.last_complaints.lock();
-        complaints.resize(self.extenders.0.len(), None);
-        if complaints[extender].is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
-            complaints[extender] = Some(Instant::now());
+        if self.complaints[extender].allows() {
             let url = &self.extenders.0[extender].extender.url_prefix;
             tracing::warn!("going on without the extender {url:?}: {cause:?}");
         }

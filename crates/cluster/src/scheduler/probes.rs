@@ -1,8 +1,6 @@
 //! /healthz, /livez, /readyz and /metrics, over HTTPS.
 
-use std::{
-    collections::VecDeque, convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration,
-};
+use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
@@ -11,8 +9,7 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::{TcpListener, TcpStream},
-    task::JoinHandle,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 
@@ -21,8 +18,6 @@ use crate::certificate::{CertificateFiles, self_signed};
 
 /// For a handshake, and for each request's head.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// Anyone in the cluster can reach the port, and must not use up the descriptors that binds need.
-const CONNECTION_LIMIT: usize = 256;
 
 pub struct Probes {
     listener: TcpListener,
@@ -57,25 +52,14 @@ impl Probes {
     }
 
     pub async fn serve(mut self, metrics: Arc<Metrics>) {
-        let mut connections = VecDeque::<JoinHandle<()>>::new();
-        loop {
-            let Ok((socket, _)) = self.listener.accept().await else {
-                sleep(Duration::from_millis(50)).await;
-                continue;
-            };
-            connections.retain(|connection| !connection.is_finished());
-            // The oldest makes way, so that idle clients cannot lock the kubelet's probes out.
-            if connections.len() >= CONNECTION_LIMIT
-                && let Some(oldest) = connections.pop_front()
-            {
-                oldest.abort();
-            }
+        let serve = |socket| {
             let tls = match &mut self.certificate {
                 Certificate::Files(files) => files.current(),
                 Certificate::Generated(tls) => tls.clone(),
             };
-            connections.push_back(tokio::spawn(serve_connection(socket, tls, metrics.clone())));
-        }
+            serve_connection(socket, tls, metrics.clone())
+        };
+        lodesman_serving::serve(self.listener, serve).await;
     }
 }
 

@@ -58,7 +58,7 @@ pub struct Ingress {
     #[arg(long, value_name = "PORT", default_value_t = 443)]
     https_port: u16,
 
-    /// The port for /healthz, /readyz and /metrics
+    /// The port for /healthz, /livez, /readyz and /metrics
     #[arg(long, value_name = "PORT", default_value_t = 10254)]
     healthz_port: u16,
 
@@ -69,6 +69,14 @@ pub struct Ingress {
     /// How many threads serve requests [default: the CPUs that the process may use]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
+
+    /// The memory that requests may hold in all [default: half of what the process may use]
+    #[arg(long, value_name = "MIB")]
+    memory_budget: Option<NonZeroUsize>,
+
+    /// The disk space that uploads may hold in all [default: half of what is free, at least 1024]
+    #[arg(long, value_name = "MIB")]
+    spool_budget: Option<NonZeroUsize>,
 
     /// Count requests in /metrics
     #[arg(long, switch = true)]
@@ -112,6 +120,7 @@ impl Ingress {
             pod: variable("POD_NAME").unwrap_or_default(),
         };
         let disable_request_metrics = !self.enable_metrics;
+        let bytes = |mebibytes: NonZeroUsize| mebibytes.get().saturating_mul(1 << 20);
         let config = Config {
             bind_address,
             http_port,
@@ -119,6 +128,8 @@ impl Ingress {
             healthz_port,
             healthz_address: self.healthz_host.get(),
             workers,
+            memory_budget: self.memory_budget.map(bytes),
+            spool_budget: self.spool_budget.map(bytes),
             identity,
             disable_request_metrics,
             trusted_ca_files: self.trusted_ca_file,

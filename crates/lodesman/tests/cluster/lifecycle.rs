@@ -73,7 +73,7 @@ async fn sigterm_turns_unready_and_serves_on(cluster: &Cluster) {
     let mut proxy = lodesman(cluster).argument("--shutdown-grace-period=600").start().await;
     proxy.process.terminate();
     eventually_equals("readiness", 503, async || readiness(&proxy).await).await;
-    assert_eq!(proxy.probe("/healthz").await.unwrap().status, 200);
+    assert_eq!(proxy.probe("/healthz").await.unwrap().status, 500);
     // Balancers send new connections for a while yet, and those must see the latest routes.
     cluster.api.apply(&site("late")).await;
     proxy.eventually_answers(&visit("late"), "app").await;

@@ -28,6 +28,7 @@ fn the_webhook_refuses_errors_passes_on_warnings_and_reloads_its_certificate() {
             .start()
             .await;
         register(cluster, &port, "first.example.com", &first).await;
+        the_257th_connection_closes_the_oldest(&port).await;
         // Its time runs out while the other checks go on.
         let mut stalled = Visitor::showing(None).visit(port.address(), "127.0.0.1").await.unwrap();
         stalled.wire.send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n").await;
@@ -209,4 +210,16 @@ async fn register(cluster: &Cluster, port: &Port, name: &str, certificate: &Cert
         output.stderr.contains(&format!("{name:?} denied the request"))
     })
     .await;
+}
+
+async fn the_257th_connection_closes_the_oldest(port: &Port) {
+    // Past its handshake, nothing but the cap would close it before the test's deadline.
+    let mut oldest = Visitor::showing(None).visit(port.address(), "127.0.0.1").await.unwrap();
+    assert_eq!(oldest.wire.exchange(&Request::get("/")).await.status, 405);
+    let mut others = Vec::new();
+    for _ in 0..256 {
+        others.push(Visitor::showing(None).visit(port.address(), "127.0.0.1").await.unwrap());
+    }
+    assert_eq!(oldest.wire.until_closed().await, "");
+    assert_eq!(others[1].wire.exchange(&Request::get("/")).await.status, 405);
 }

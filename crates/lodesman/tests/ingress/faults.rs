@@ -1,10 +1,12 @@
 //! Faults under load. Each test counts what was lost, and who lost it.
 
 mod backends;
+mod budgets;
 mod clients;
 mod crowd;
 mod pod;
 mod resources;
+mod steps;
 mod transfer;
 
 use lodesman_testkit::{Ingress, LodesmanBuilder, Process, eventually};

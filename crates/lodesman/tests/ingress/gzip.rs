@@ -124,3 +124,20 @@ fn content(reply: &Reply) -> Vec<u8> {
     read::GzDecoder::new(&reply.body[..]).read_to_end(&mut content).unwrap();
     content
 }
+
+#[tokio::test]
+async fn more_responses_on_a_connection_than_it_has_encoders_are_all_compressed() {
+    let app = obedient("app");
+    let proxy = sites(&app, &[("a", &[])]).setting("use-gzip", "true").start().await;
+    let mut client = proxy.tls_client(Protocol::Http2).await;
+    let request = (to("a").header("accept-encoding", "gzip").header("x-length", "200000"))
+        .header("reply-content-type", "application/json");
+    let mut clients: Vec<_> = (0..12).map(|_| client.share()).collect();
+    let replies =
+        futures_util::future::join_all(clients.iter_mut().map(|it| it.send(&request))).await;
+    for reply in replies.into_iter().chain([client.send(&request).await]) {
+        let mut plain = Vec::new();
+        read::GzDecoder::new(&reply.body[..]).read_to_end(&mut plain).unwrap();
+        assert!(plain == body::pattern(200_000));
+    }
+}

@@ -83,3 +83,15 @@ async fn a_websocket_keeps_working_while_the_proxy_drains() {
     drop(socket);
     assert_eq!(proxy.process.exited().await.code(), Some(0));
 }
+
+#[tokio::test]
+async fn in_the_grace_period_healthz_fails_while_livez_and_requests_succeed() {
+    let app = Backend::echo("app");
+    let mut proxy = in_front_of(&app).argument("--shutdown-grace-period=600").start().await;
+    proxy.process.terminate();
+    proxy.eventually_reports("serving for another").await;
+    for (path, status) in [("/healthz", 500), ("/readyz", 503), ("/livez", 200)] {
+        assert_eq!(proxy.probe(path).await.unwrap().status, status, "{path}");
+    }
+    assert_eq!(proxy.get("/").await.outcome(), "app");
+}

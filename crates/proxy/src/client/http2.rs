@@ -12,9 +12,10 @@ use crate::request;
 const CONCURRENT_STREAMS: u32 = 128;
 /// Above the limits that `request` applies, so that a client gets their statuses.
 const HEADER_LIST_LIMIT: u32 = 64 << 10;
-const STREAM_WINDOW: u32 = 256 << 10;
-/// Room for several stalled uploads before the others have to wait.
-const CONNECTION_WINDOW: u32 = 4 << 20;
+/// A client can make the proxy hold a window's worth for every stream, so the windows are small.
+const STREAM_WINDOW: u32 = 64 << 10;
+/// The windows of all streams fit in it, so uploads that have to wait never block one that need not.
+const CONNECTION_WINDOW: u32 = STREAM_WINDOW * CONCURRENT_STREAMS;
 const SEND_BUFFER_LIMIT: usize = 128 << 10;
 const RESET_LIMIT: usize = 256;
 /// How long an idle client may take to acknowledge a GOAWAY.
@@ -49,6 +50,10 @@ pub(super) async fn serve(client: &Rc<Client>) {
             should_leave |= draining.as_mut().poll(cx).is_ready();
         }
         while timer.as_mut().poll(cx).is_ready() {
+            // The end of a response may still be going out after its request has ended.
+            if client.backlog.get().is_some_and(|backlog| backlog.has_moved.take()) {
+                client.idle_since.set(Instant::now().into_std());
+            }
             let idle = (client.in_flight.get() == 0).then(|| client.idle_since.get().elapsed());
             let has_spoken = std::mem::take(&mut client.wire.borrow_mut().has_read);
             let is_flushed = client.wire.borrow().blocked_since.is_none();

@@ -1,13 +1,12 @@
 //! A request's body: counted, limited, and either buffered whole or kept for a retry while it is small.
 
 use std::{
-    cell::Cell,
     future::poll_fn,
     io,
     pin::Pin,
     rc::Rc,
     task::{Context, Poll, ready},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -15,15 +14,25 @@ use http::{StatusCode, Version};
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 use lodesman_routing::Policy;
+use lodesman_serving::LogThrottle;
 
 use super::{spool::Spool, unread::Unread};
-use crate::{client::Client, telemetry::Record, watchdog::Watchdog};
+use crate::{
+    budgets::{Claim, Resource},
+    client::{Client, Inflow},
+    telemetry::Record,
+    watchdog::Watchdog,
+};
 
 /// A streamed body that has outgrown this cannot be sent a second time.
 const REPLAY_LIMIT: u64 = 64 << 10;
+/// The streams of one connection share this much for their second tries.
+const REPLAY_SPACE: u64 = 512 << 10;
 const REPLAY_PIECE_LIMIT: usize = 64;
 /// A connection's own buffer is larger, so writing less at a time would save nothing.
 const LEAST_WRITE: usize = 64 << 10;
+/// A body that comes in one piece of at most this size is covered by its request's admission.
+const SHORT_BODY: usize = 16 << 10;
 
 pub(crate) struct RequestBody {
     unread: Unread,
@@ -38,6 +47,10 @@ pub(crate) struct RequestBody {
     position: usize,
     /// Holds all of a buffered body that is too large for `kept`.
     spool: Option<Box<Spool>>,
+    /// What a buffered body holds of the budgets. All of its readings share it.
+    claim: Option<Rc<Claim>>,
+    /// What it holds of its connection's limits.
+    inflow: Option<Box<Inflow>>,
     /// Waits for a second reading.
     reader: Option<Box<dyn FnOnce(Self)>>,
 }
@@ -66,6 +79,8 @@ impl RequestBody {
             kept: Some(Vec::new()),
             position: 0,
             spool: None,
+            claim: None,
+            inflow: None,
             reader: None,
         }
     }
@@ -93,6 +108,11 @@ impl RequestBody {
             && self.spool.as_ref().is_none_or(|spool| spool.is_end())
     }
 
+    /// Whether an HTTP/2 client can still send bytes that nobody has asked for.
+    pub fn has_open_window(&self) -> bool {
+        self.unread.is_http2 && self.unread.body.is_some()
+    }
+
     /// gRPC is never buffered, and an upgrade has no body. HTTP/1.0 needs a length.
     pub fn awaits_buffering(&self, record: &Record) -> bool {
         self.unread.body.is_some()
@@ -104,16 +124,16 @@ impl RequestBody {
 
     /// [`Self::buffer`], within the route's limits.
     pub async fn buffer_for(&mut self, record: &mut Record) -> Result<(), StatusCode> {
-        let memory = record.policy().map_or(0, |policy| policy.sending.memory);
-        let patience = record.policy().and_then(|policy| policy.timeouts.client_body);
-        let buffered = self.buffer(memory, patience.unwrap_or(record.settings.client_body_timeout));
-        buffered.await.inspect_err(|_| record.received += self.received)
+        let buffered = self.buffer(record).await;
+        buffered.inspect_err(|_| record.received += self.received)
     }
 
-    /// Takes in all of a body that has not been read from: up to `memory` bytes in memory, a larger
-    /// one on disk. The client may pause for `patience`. A second call does nothing.
-    pub async fn buffer(&mut self, memory: usize, patience: Duration) -> Result<(), StatusCode> {
-        let (mut held, mut watchdog) = (Vec::new(), None::<Watchdog>);
+    /// Takes in all of a body that has not been read from: a small one in memory, a larger one on disk.
+    async fn buffer(&mut self, record: &Record) -> Result<(), StatusCode> {
+        let memory = record.policy().map_or(0, |policy| policy.sending.memory);
+        let patience = record.policy().and_then(|policy| policy.timeouts.client_body);
+        let patience = patience.unwrap_or(record.settings.client_body_timeout);
+        let (mut held, mut watchdog, mut accounts) = (Vec::new(), None::<Watchdog>, None);
         while self.unread.body.is_some() {
             let frame = poll_fn(|cx| match self.poll_client(cx) {
                 Poll::Pending => (watchdog.get_or_insert_with(Watchdog::new))
@@ -126,20 +146,62 @@ impl RequestBody {
             let (data, is_last) = (data.unwrap_or_default(), self.unread.body.is_none());
             watchdog.iter_mut().for_each(Watchdog::feed);
             // Most bodies come in one piece, which needs no copy.
-            if is_last && self.received == data.len() as u64 {
+            let is_whole = is_last && self.received == data.len() as u64;
+            if is_whole && data.len() <= SHORT_BODY {
                 self.kept = Some(Vec::from_iter((!data.is_empty()).then_some(data)));
                 break;
             }
+            let (claim, inflow) = accounts.get_or_insert_with(|| {
+                (record.client.worker.shared.budgets.claim(record.payer()), record.client.inflow())
+            });
+            let in_memory = held.len() + data.len();
+            let on_disk = self.received as usize - in_memory;
+            claim.resize(Resource::Memory, in_memory)?;
+            inflow.holds(in_memory, on_disk);
+            if is_whole {
+                self.kept = Some(vec![data]);
+                break;
+            }
             held.extend_from_slice(&data);
-            if held.len() > memory.max(LEAST_WRITE) || is_last && self.spool.is_some() {
-                held = self.spool.get_or_insert_default().append(held).await.map_err(disk_fault)?;
+            drop(data);
+            let most = if inflow.is_memory_short() { memory } else { memory.max(LEAST_WRITE) };
+            if held.len() > most || is_last && self.spool.is_some() {
+                self.spill(std::mem::take(&mut held), claim, inflow).await?;
             } else if is_last {
                 self.kept = Some(vec![std::mem::take(&mut held).into()]);
             }
         }
+        (self.claim, self.inflow) =
+            accounts.map(|(claim, inflow)| (claim.into(), inflow.into())).unzip();
         self.length = self.length.or(Some(self.received));
         self.offer();
         Ok(())
+    }
+
+    /// Moves what is in memory to the disk, and then waits until the connection has room for more.
+    async fn spill(
+        &mut self,
+        held: Vec<u8>,
+        claim: &mut Claim,
+        inflow: &mut Inflow,
+    ) -> Result<(), StatusCode> {
+        claim.resize(Resource::Descriptors, 1)?;
+        claim.resize(Resource::Spool, self.received as usize)?;
+        self.spool.get_or_insert_default().append(held).await.map_err(disk_fault)?;
+        claim.set(Resource::Memory, 0);
+        inflow.holds(0, self.received as usize);
+        if self.unread.body.is_some() {
+            poll_fn(|cx| inflow.poll_turn(cx)).await;
+        }
+        Ok(())
+    }
+
+    /// Call it once the backend has answered. A long response must not keep its upload's spool.
+    #[inline]
+    pub fn let_go_if_sent(&mut self) {
+        if self.claim.is_some() && self.is_end() {
+            (self.kept, self.spool, self.claim, self.inflow) = (None, None, None, None);
+        }
     }
 
     /// The same bytes from their start, at a pace of their own. `None` unless all of them are held,
@@ -150,6 +212,7 @@ impl RequestBody {
             length: self.length,
             received: self.received,
             kept: Some(kept.clone()),
+            claim: self.claim.clone(),
             spool: self.spool.as_ref().map(|spool| Box::new(spool.second_reading())),
             ..Self::empty()
         })
@@ -187,7 +250,8 @@ impl RequestBody {
             return Poll::Ready(Some(Ok(Frame::data(piece.clone()))));
         }
         if let Some(spool) = &mut self.spool {
-            return spool.poll_read(cx).map_ok(Frame::data).map_err(disk_fault);
+            let limit = self.client.as_ref().and_then(|client| client.read_limit());
+            return spool.poll_read(cx, limit).map_ok(Frame::data).map_err(disk_fault);
         }
         let frame = ready!(self.poll_client(cx));
         if let Some(Ok(frame)) = &frame {
@@ -230,9 +294,11 @@ impl RequestBody {
     }
 
     fn keep(&mut self, data: Option<&Bytes>) {
+        let streams = self.client.as_ref().map_or(1, |client| client.in_flight().max(1));
+        let limit = REPLAY_LIMIT.min(REPLAY_SPACE / streams as u64);
         match (&mut self.kept, data) {
             (Some(kept), Some(data))
-                if self.received <= REPLAY_LIMIT && kept.len() < REPLAY_PIECE_LIMIT =>
+                if self.received <= limit && kept.len() < REPLAY_PIECE_LIMIT =>
             {
                 kept.push(data.clone());
                 self.position += 1;
@@ -243,10 +309,9 @@ impl RequestBody {
 }
 
 fn disk_fault(error: io::Error) -> StatusCode {
-    thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
     // A full disk must not flood the error log.
-    if LAST.get().is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
-        LAST.set(Some(Instant::now()));
+    static COMPLAINTS: LogThrottle = LogThrottle::new(Duration::from_secs(1));
+    if COMPLAINTS.allows() {
         let folder = std::env::temp_dir();
         tracing::error!("cannot buffer a request's body in {}: {error}", folder.display());
     }

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue, StatusCode, header};
 use lodesman_routing::{Reply, Route, Visit, choose, policy::error_pages::Culprit};
 use smallvec::SmallVec;
 
-use super::{RequestBody, response_rules};
+use super::{RequestBody, claim_room, effort::within_budget, response_rules};
 use crate::{
     telemetry::{Attempt, Record},
     upstream::{self, Answer},
@@ -96,8 +96,9 @@ async fn ask(record: &mut Record) -> Option<Answer> {
     forward.target = Some(head.uri.query().map_or("/".into(), |query| format!("/?{query}")));
     record.member = Some(forward.member);
     let body = RequestBody::empty();
+    claim_room(record, &body, false).ok()?;
     let mut answer = upstream::forward(record, &forward, body).await.ok()?;
-    response_rules::filter(record, &mut answer.headers);
+    within_budget(|| response_rules::filter(record, &mut answer.headers)).ok()?;
     Some(answer)
 }
 

@@ -1,37 +1,22 @@
 //! What may stand between a response's source and the client: compression, then pacing.
 
 use std::{
-    io::Write,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
-use flate2::{Compression, write::GzEncoder};
 use http::{HeaderMap, Method, StatusCode};
 use http_body::Frame;
 use lodesman_routing::policy::limits::Pace;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use crate::{
-    telemetry::Record,
-    upstream::{Download, Failure},
-};
-
-type Next = Option<Result<Frame<Bytes>, Failure>>;
+use super::gzip::{Gzip, Next};
+use crate::{client::Outflow, telemetry::Record, upstream::Download};
 
 pub(super) struct Filter {
     gzip: Option<Gzip>,
     pacer: Option<Pacer>,
-}
-
-struct Gzip {
-    /// It writes to memory, which cannot fail.
-    encoder: GzEncoder<Vec<u8>>,
-    consumed: u64,
-    has_unflushed: bool,
-    /// How the source ended. It follows the last of the data.
-    end: Option<Next>,
 }
 
 struct Pacer {
@@ -58,9 +43,14 @@ impl Filter {
         }))
     }
 
-    pub fn poll_frame(&mut self, source: &mut Download, cx: &mut Context<'_>) -> Poll<Next> {
+    pub fn poll_frame(
+        &mut self,
+        source: &mut Download,
+        outflow: Option<&Outflow>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Next> {
         let mut next = |cx: &mut Context<'_>| match &mut self.gzip {
-            Some(gzip) => gzip.poll_frame(source, cx),
+            Some(gzip) => gzip.poll_frame(source, outflow, cx),
             None => source.poll_frame(cx),
         };
         match &mut self.pacer {
@@ -78,45 +68,6 @@ impl Filter {
     /// The bytes that the source gave, if the client got another number.
     pub fn consumed(&self) -> Option<u64> {
         self.gzip.as_ref().map(|gzip| gzip.consumed)
-    }
-}
-
-impl Gzip {
-    fn new(level: u32) -> Self {
-        let encoder = GzEncoder::new(Vec::new(), Compression::new(level));
-        Self { encoder, consumed: 0, has_unflushed: false, end: None }
-    }
-
-    fn poll_frame(&mut self, source: &mut Download, cx: &mut Context<'_>) -> Poll<Next> {
-        loop {
-            if !self.encoder.get_ref().is_empty() {
-                let output = std::mem::take(self.encoder.get_mut());
-                return Poll::Ready(Some(Ok(Frame::data(output.into()))));
-            }
-            if let Some(end) = &mut self.end {
-                return Poll::Ready(end.take());
-            }
-            match source.poll_frame(cx) {
-                // What a backend has sent must not wait for what it has not.
-                Poll::Pending if self.has_unflushed => {
-                    drop(self.encoder.flush());
-                    self.has_unflushed = false;
-                }
-                Poll::Pending => return Poll::Pending,
-                Poll::Ready(Some(Ok(frame))) if frame.is_data() => {
-                    let data = frame.into_data().unwrap_or_default();
-                    drop(self.encoder.write_all(&data));
-                    self.consumed += data.len() as u64;
-                    self.has_unflushed = true;
-                }
-                // A response that was cut off gets no checksum, which would pass it as whole.
-                Poll::Ready(end) => {
-                    let is_cut_off = matches!(end, Some(Err(_)));
-                    drop(if is_cut_off { self.encoder.flush() } else { self.encoder.try_finish() });
-                    self.end = Some(end);
-                }
-            }
-        }
     }
 }
 

@@ -72,7 +72,7 @@ async fn ask_guards(record: &mut Record, route: &Route) -> Result<(), StatusCode
         _ => {}
     }
     if let Some(users) = &policy.basic_auth.users {
-        match password::is_good(users, &record.routed_head(), route.id).await? {
+        match password::is_good(users, &record.routed_head(), route).await? {
             true if is_any => return Ok(()),
             true => {}
             false => refusal = Some(StatusCode::UNAUTHORIZED),

@@ -12,6 +12,7 @@ use super::{
     headers::{self, HeaderSink, Without},
 };
 use crate::{
+    budgets::Resource,
     telemetry::Record,
     upstream::subrequest::{Subrequest, complain},
 };
@@ -54,13 +55,17 @@ fn start(record: &Record, route: &Route, body: &mut RequestBody) {
         let Some(slot) = Slot::take(id, bytes) else {
             return complain(ingress.as_ref(), "the mirror cannot keep up, so copies are dropped");
         };
+        let mut claim = worker.shared.budgets.claim(None);
+        if claim.resize(Resource::Descriptors, 1).is_err() {
+            return;
+        }
         spawn_local(async move {
             match timeout(DEADLINE, subrequest.send(&worker, None, body)).await {
                 Ok(Ok(_)) => {}
                 Ok(Err(cause)) => complain(ingress.as_ref(), &format!("the mirror at {cause}")),
                 Err(_) => complain(ingress.as_ref(), "the mirror took over a minute"),
             }
-            drop(slot);
+            drop((slot, claim));
         });
     };
     match route.policy.mirror.copies_body {

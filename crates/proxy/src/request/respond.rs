@@ -3,6 +3,7 @@
 use std::{
     io,
     pin::Pin,
+    rc::Rc,
     task::{Context, Poll, ready},
 };
 
@@ -11,9 +12,10 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version, header
 use http_body::{Body, Frame, SizeHint};
 use lodesman_routing::Reply;
 
-use super::{filter::Filter, response_rules};
+use super::{effort::within_budget, filter::Filter, response_rules};
 use crate::{
-    client::Tunnel,
+    budgets::Admission,
+    client::{BodyPoll, NARROW_READ, Outflow, Piece, Tunnel},
     telemetry::{Record, tallies},
     upstream::{Answer, Download, Failure},
 };
@@ -26,6 +28,7 @@ const NO_RESPONSE: u16 = 444;
 pub(crate) struct ResponseBody {
     source: Download,
     filter: Option<Box<Filter>>,
+    outflow: Option<Rc<Outflow>>,
     record: Option<Box<Record>>,
     failure: Option<io::Error>,
 }
@@ -72,7 +75,7 @@ fn own_answer(reply: Reply, method: &Method) -> Answer {
 }
 
 pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<ResponseBody> {
-    let Answer { status, reason, mut headers, body, .. } = answer;
+    let Answer { mut status, mut reason, mut headers, mut body, .. } = answer;
     let (client, own) = (record.client.clone(), &record.settings.headers);
     if let Some(hsts) = own.hsts.as_ref().filter(|_| client.connection.is_secure) {
         headers.insert(header::STRICT_TRANSPORT_SECURITY, hsts.clone());
@@ -86,7 +89,12 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
     }
     record.status = status.as_u16();
     record.carry_over(&mut headers);
-    response_rules::apply(&mut record, status, &mut headers);
+    if let Err(refusal) = within_budget(|| response_rules::apply(&mut record, status, &mut headers))
+    {
+        // Some of the rules' headers are missing, and those may have been for the client's safety.
+        Answer { status, reason, headers, body, .. } = own_answer(refusal, &record.head.method);
+        record.status = status.as_u16();
+    }
     let filter = Filter::new(&record, status, &mut headers);
     if record.settings.log.reads_response {
         record.extras().sent_headers.clone_from(&headers);
@@ -111,6 +119,7 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
         Download::Upgraded(backend, early) => {
             let idle_limit =
                 record.route.as_ref().map(|route| route.policy.timeouts.read).unwrap_or_default();
+            record.admission.iter_mut().for_each(Admission::become_tunnel);
             client.tunnel.set(Some(Box::new(Tunnel {
                 backend: *backend,
                 early,
@@ -118,9 +127,13 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
                 record,
             })));
             let source = Download::Whole(Bytes::new());
-            ResponseBody { source, filter: None, record: None, failure: None }
+            ResponseBody { source, filter: None, outflow: None, record: None, failure: None }
         }
-        source => ResponseBody { source, filter, record: Some(record), failure: None },
+        source => {
+            let is_short = matches!(&source, Download::Whole(bytes) if bytes.len() <= NARROW_READ);
+            let outflow = (!is_short || filter.is_some()).then(|| track(&record));
+            ResponseBody { source, filter, outflow, record: Some(record), failure: None }
+        }
     };
     let mut response = Response::new(body);
     *response.status_mut() = status;
@@ -129,6 +142,15 @@ pub(super) fn respond(mut record: Box<Record>, answer: Answer) -> Response<Respo
         response.extensions_mut().insert(*reason);
     }
     response
+}
+
+fn track(record: &Record) -> Rc<Outflow> {
+    let client = &record.client;
+    let outflow = client.outflow(client.worker.shared.budgets.claim(record.payer()));
+    if record.head.version == Version::HTTP_2 {
+        client.new_outflow.set(Some(outflow.clone()));
+    }
+    outflow
 }
 
 impl ResponseBody {
@@ -141,27 +163,31 @@ impl ResponseBody {
 }
 
 impl Body for ResponseBody {
-    type Data = Bytes;
+    type Data = Piece;
     type Error = io::Error;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<io::Result<Frame<Piece>>>> {
         let this = self.get_mut();
         if let Some(failure) = this.failure.take() {
             return Poll::Ready(Some(Err(failure)));
         }
         let Some(record) = &mut this.record else { return Poll::Ready(None) };
+        if let Some(outflow) = &this.outflow {
+            record.client.last_body_poll.set(Some(BodyPoll::WaitsForClient));
+            this.source.limit_reads(ready!(outflow.poll_room(cx, record.client.in_flight())));
+        }
         let next = match &mut this.filter {
-            Some(filter) => filter.poll_frame(&mut this.source, cx),
+            Some(filter) => filter.poll_frame(&mut this.source, this.outflow.as_deref(), cx),
             None => this.source.poll_frame(cx),
         };
         #[cfg(test)]
         crate::fault_tests::trip(record, "body");
         record.client.last_body_poll.set(Some(match next {
-            Poll::Ready(_) => Poll::Ready(()),
-            Poll::Pending => Poll::Pending,
+            Poll::Ready(_) => BodyPoll::GaveMore,
+            Poll::Pending => BodyPoll::WaitsForBackend,
         }));
         match ready!(next) {
             Some(Ok(frame)) => {
@@ -169,7 +195,9 @@ impl Body for ResponseBody {
                 if let Some(trailers) = frame.trailers_ref() {
                     tallies::note_trailers(record, trailers);
                 }
-                Poll::Ready(Some(Ok(frame)))
+                Poll::Ready(Some(
+                    Ok(frame.map_data(|data| Piece::new(data, this.outflow.as_ref()))),
+                ))
             }
             Some(Err(failure)) => {
                 record.cut_off(&failure);

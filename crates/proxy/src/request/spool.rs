@@ -28,19 +28,16 @@ pub(super) struct Spool {
 }
 
 impl Spool {
-    /// Hands the buffer back, empty.
-    pub async fn append(&mut self, mut data: Vec<u8>) -> io::Result<Vec<u8>> {
+    pub async fn append(&mut self, data: Vec<u8>) -> io::Result<()> {
         let file = self.file.take();
         self.length += data.len() as u64;
         let write = move || {
             let file = file.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
             (&*file).write_all(&data)?;
-            data.clear();
-            io::Result::Ok((file, data))
+            io::Result::Ok(file)
         };
-        let (file, data) = spawn_blocking(write).await??;
-        self.file = Some(file);
-        Ok(data)
+        self.file = Some(spawn_blocking(write).await??);
+        Ok(())
     }
 
     pub fn second_reading(&self) -> Self {
@@ -55,11 +52,17 @@ impl Spool {
         self.position == self.length
     }
 
-    pub fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+    /// A backend that stops reading leaves a piece in memory, so the caller can `limit` its size.
+    pub fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
+        limit: Option<usize>,
+    ) -> Poll<Option<io::Result<Bytes>>> {
         let Some(file) = self.file.as_ref().filter(|_| !self.is_end()) else {
             return Poll::Ready(None);
         };
         let (position, size) = (self.position, READ_SIZE.min(self.length - self.position));
+        let size = limit.map_or(size, |limit| size.min(limit as u64));
         let reading = self.reading.get_or_insert_with(|| {
             let file = file.clone();
             spawn_blocking(move || {
@@ -70,7 +73,7 @@ impl Spool {
         let read = ready!(Pin::new(reading).poll(cx));
         self.reading = None;
         let data = read??;
-        self.position += size;
+        self.position += data.len() as u64;
         Poll::Ready(Some(Ok(data.into())))
     }
 }

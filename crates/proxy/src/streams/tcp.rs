@@ -3,6 +3,7 @@
 use std::{
     io,
     rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -12,6 +13,7 @@ use lodesman_routing::{Backend, Endpoint, Proxied};
 use tokio::{net::TcpStream, time::timeout};
 
 use crate::{
+    budgets::Resource,
     client::{HEAD_TIMEOUT, patiently, relay},
     listen::Accepted,
     proxy_protocol,
@@ -42,11 +44,14 @@ pub(crate) async fn serve(worker: Rc<Worker>, mut socket: TcpStream, accepted: A
 pub(crate) async fn pass(
     worker: &Worker,
     mut client: TcpStream,
-    backend: &Backend,
+    backend: &Arc<Backend>,
     first: Bytes,
     idle_limit: Duration,
 ) {
-    if let Some(mut socket) = reach(worker, backend).await {
+    let mut claim = worker.shared.budgets.claim(Some(backend));
+    if claim.resize(Resource::Descriptors, 1).is_ok()
+        && let Some(mut socket) = reach(worker, backend).await
+    {
         relay((&mut client, first), (&mut socket, Bytes::new()), idle_limit).await;
     }
 }

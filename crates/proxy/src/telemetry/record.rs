@@ -1,7 +1,6 @@
 //! All that is known of one request. It is logged and counted when it is dropped.
 
 use std::{
-    cell::Cell,
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
@@ -9,14 +8,15 @@ use std::{
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts};
 use lodesman_routing::{
-    Endpoint, Member, Origin, Policy, RequestHead, ResponseRules, Route, Scope, Settings, Turn,
-    Visit,
+    Backend, Endpoint, Member, Origin, Policy, RequestHead, ResponseRules, Route, Scope, Settings,
+    Turn, Visit,
 };
+use lodesman_serving::LogThrottle;
 use smallvec::SmallVec;
 
 use super::{access_log, tallies::Tracked};
 use crate::request::{error_page::Covered, limit::Ticket};
-use crate::{client::Client, panics, upstream::Failure};
+use crate::{budgets::Admission, client::Client, panics, upstream::Failure};
 
 /// nginx's status for a client that left before the response.
 const CLIENT_CLOSED: u16 = 499;
@@ -35,6 +35,7 @@ pub(crate) struct Record {
     pub route: Option<Arc<Route>>,
     pub visit: Option<Box<Visit>>,
     pub member: Option<usize>,
+    pub admission: Option<Admission>,
     pub attempts: SmallVec<[Attempt; 1]>,
     pub status: u16,
     /// Byte counts.
@@ -103,6 +104,7 @@ impl Record {
             route: None,
             visit: None,
             member: None,
+            admission: None,
             attempts: SmallVec::new(),
             status: CLIENT_CLOSED,
             received: 0,
@@ -167,6 +169,13 @@ impl Record {
 
     pub fn chosen(&self) -> Option<&Member> {
         self.route.as_ref()?.member(self.member?)
+    }
+
+    /// The backend that is charged with what the request holds. Until a version is chosen, that is
+    /// the route's first.
+    pub fn payer(&self) -> Option<&Arc<Backend>> {
+        let member = self.chosen().or_else(|| self.route.as_ref()?.members().next())?;
+        Some(&member.backend)
     }
 
     /// Only the path and query of `target` count: a backend cannot send a request to another host.
@@ -263,12 +272,8 @@ impl Record {
 }
 
 pub(crate) fn may_complain() -> bool {
-    thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
-    let is_due = LAST.get().is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL);
-    if is_due {
-        LAST.set(Some(Instant::now()));
-    }
-    is_due
+    static COMPLAINTS: LogThrottle = LogThrottle::new(COMPLAINT_INTERVAL);
+    COMPLAINTS.allows()
 }
 
 impl Drop for Record {

@@ -59,10 +59,11 @@ pub(super) async fn send(
     let Some(request) = request(record, forward, body.length()) else {
         return Err((Failure::before_send(Cause::Client(StatusCode::BAD_REQUEST)), body));
     };
-    let (channel, was_pooled) = match pool::channel(target).await {
-        Ok(found) => found,
-        Err(cause) => return Err((Failure::before_send(cause), body)),
-    };
+    let (channel, was_pooled) =
+        match pool::channel(target, record.client.read_limit().is_some()).await {
+            Ok(found) => found,
+            Err(cause) => return Err((Failure::before_send(cause), body)),
+        };
     let (mut response, stream) = match channel.open_stream(request, body.is_end()) {
         Ok(opened) => opened,
         Err(error) => {

@@ -11,7 +11,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::StatusCode;
 use http_body::Frame;
 use lodesman_routing::Timeouts;
@@ -51,6 +51,7 @@ struct Link {
     upload: Upload,
     timeouts: Timeouts,
     has_answered: bool,
+    read_limit: Option<usize>,
 }
 
 pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestBody) -> Tried {
@@ -61,8 +62,13 @@ pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestB
     };
     connection.is_signed_in |= signs_in(&text);
     let (was_pooled, timeouts) = (connection.requests > 1, target.timeouts);
-    let mut link =
-        Link { connection, upload: Upload::new(text, body), timeouts, has_answered: false };
+    let mut link = Link {
+        connection,
+        upload: Upload::new(text, body),
+        timeouts,
+        has_answered: false,
+        read_limit: expected.read_limit,
+    };
 
     let head = match poll_fn(|cx| link.poll_head(cx, expected)).await {
         Ok(head) => head,
@@ -81,6 +87,7 @@ pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestB
         return Ok(Answer { status, reason, headers, internal_redirect: None, body, uploaded: 0 });
     }
     let is_reusable = keeps_alive && !link.connection.is_worn_out(target.started);
+    link.upload.body.let_go_if_sent();
     let worker = target.worker.clone();
     let owner = target.owner.filter(|_| link.connection.is_signed_in).map(|it| Box::new(it.held()));
     let mut exchange =
@@ -125,6 +132,11 @@ impl Link {
     fn poll_fill(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<usize, Cause>> {
         let Connection { stream, buffer, watchdog, .. } = &mut *self.connection;
         let waiting = self.upload.advance(cx, stream, watchdog).map_err(Cause::Client)?;
+        let room = self.read_limit.map_or(room, |limit| limit.min(room));
+        // A read fills whatever space there is, so a large buffer from earlier has to go.
+        if self.read_limit.is_some_and(|limit| buffer.is_empty() && buffer.try_reclaim(limit + 1)) {
+            *buffer = BytesMut::new();
+        }
         if buffer.capacity() - buffer.len() < room / 2 {
             buffer.reserve(room);
         }
@@ -172,6 +184,12 @@ impl Exchange {
             }
         }
         Poll::Ready(None)
+    }
+
+    pub(super) fn limit_reads(&mut self, limit: Option<usize>) {
+        if let Some(link) = &mut self.link {
+            link.read_limit = limit;
+        }
     }
 
     pub(super) fn remaining(&self) -> Option<u64> {

@@ -10,6 +10,7 @@ use std::{
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use lodesman_objects::Key;
 use lodesman_routing::{BackendProtocol, Endpoint, Remote, Timeouts, TlsProfile};
+use lodesman_serving::LogThrottle;
 use tokio::{task::spawn_local, time::timeout};
 
 use super::{
@@ -149,11 +150,10 @@ impl Subrequest {
     }
 }
 
-/// Logs a fault, unless the worker has just logged one: an outage must not flood the log.
+/// Logs a fault, unless one has just been logged: an outage must not flood the log.
 pub(crate) fn complain(ingress: Option<&Key>, cause: &str) {
-    thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
-    if LAST.get().is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
-        LAST.set(Some(Instant::now()));
+    static COMPLAINTS: LogThrottle = LogThrottle::new(COMPLAINT_INTERVAL);
+    if COMPLAINTS.allows() {
         match ingress {
             Some(ingress) => tracing::warn!("Ingress {ingress}: {cause}"),
             None => tracing::warn!("the default backend: {cause}"),

@@ -95,6 +95,6 @@ impl From<StatusCode> for Reply {
 
 impl From<StepLimit> for Reply {
     fn from(_: StepLimit) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "a regular expression hit its step limit")
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the route's rules hit their step limit")
     }
 }

@@ -1,12 +1,14 @@
-//! Respells what PCRE and Rust's engines read differently.
+//! Respells what PCRE and Rust's parser read differently.
 
-/// `end` is written for each `$` and `\Z` that stands for the end of the text.
-pub(super) fn respell(source: &str, end: &str) -> String {
+pub(super) fn respell(source: &str) -> String {
     let mut spelt = String::with_capacity(source.len());
     let mut rest = source;
     while let Some(token) = take_token(&mut rest) {
         match token {
-            "$" | r"\Z" => spelt += end,
+            // The parser reads `$` and `\z` alike, but in PCRE only `$` allows a final newline.
+            // So `\z` borrows the spelling of `\Z`, which in PCRE means the same as `$`.
+            r"\z" => spelt += r"\Z",
+            r"\Z" => spelt += "(?-m:$)",
             "[" => class(&mut rest, &mut spelt),
             _ => spelt += &respell_escape(token),
         }

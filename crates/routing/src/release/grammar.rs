@@ -9,7 +9,7 @@ use super::{
     sticky::StickyBy,
 };
 use crate::{
-    pattern::{Allowance, Case, Pattern},
+    pattern::{Case, Pattern, Room},
     report::did_you_mean,
     request::header_name,
 };
@@ -103,8 +103,8 @@ impl<T> Entries<T> {
 }
 
 pub(crate) fn matches(text: &str) -> Entries<Condition> {
-    let allowance = Allowance::default();
-    entries(text, |line| line.condition(&allowance))
+    let _room = Room::open();
+    entries(text, |line| line.condition())
 }
 
 pub(crate) fn weights(text: &str) -> Entries<u64> {
@@ -206,11 +206,11 @@ impl<'t> Line<'t> {
         Ok(weight)
     }
 
-    fn condition(&mut self, allowance: &Allowance) -> Result<Condition, String> {
+    fn condition(&mut self) -> Result<Condition, String> {
         let source = self.source("`header`, `cookie` or `query`")?;
         self.punctuation(',')?;
         let test = match self.rest.starts_with('/') {
-            true => Test::Contains(self.regex(allowance)?.into()),
+            true => Test::Contains(self.regex()?.into()),
             false => Test::Equals(self.string("a \"value\" or a /regex/")?.into_bytes().into()),
         };
         self.punctuation(')')?;
@@ -265,14 +265,14 @@ impl<'t> Line<'t> {
         Err("this string is never closed".into())
     }
 
-    fn regex(&mut self, allowance: &Allowance) -> Result<Pattern, String> {
+    fn regex(&mut self) -> Result<Pattern, String> {
         let inside = &self.rest[1..];
         let mut characters = inside.char_indices();
         while let Some((offset, c)) = characters.next() {
             if c == '\\' {
                 characters.next();
             } else if c == '/' && inside[offset + 1..].trim_start().starts_with(')') {
-                let pattern = Pattern::within(&inside[..offset], Case::Sensitive, allowance)
+                let pattern = Pattern::new(&inside[..offset], Case::Sensitive)
                     .map_err(|cause| format!("this regular expression is invalid: {cause}"))?;
                 self.advance(offset + 2);
                 return Ok(pattern);

@@ -19,9 +19,10 @@ use super::{
 use crate::{
     Backend, Member, Options, Policy, Route, Settings,
     annotations::{self, AcceptedValues, Closes, Resolver},
-    pattern::Allowance,
+    pattern::Room,
     release::Release,
     report::Report,
+    snippet,
     table::{HostTls, PathPattern},
 };
 
@@ -67,6 +68,7 @@ pub(super) struct Compiler<'a> {
 
 impl Compiler<'_> {
     pub fn compile(&mut self, ingress: &Arc<Ingress>, earlier: Option<&Compiled>) -> Compiled {
+        let _room = Room::open();
         // An Ingress that was deleted and made again starts afresh.
         let earlier = earlier.filter(|earlier| earlier.object.uid == ingress.uid);
         let mut memory = earlier.map(|earlier| earlier.memory.clone()).unwrap_or_default();
@@ -74,6 +76,8 @@ impl Compiler<'_> {
         let (mut policy, values) =
             annotations::read(ingress, prefix, self.settings, &memory.values, &mut self.report);
         policy.resolve(&mut self.resolver(&ingress.key));
+        let paths = ingress.rules.iter().map(|rule| rule.paths.len() + 1).sum();
+        snippet::bound_copies(&mut policy, paths, &mut self.resolver(&ingress.key));
         if let Some(rules) = policy.rules.held_against(ingress) {
             *policy.rules = rules;
         }
@@ -91,14 +95,13 @@ impl Compiler<'_> {
         let mut hosts = self.hosts(ingress, &policy);
         let positions: HashMap<Name, usize> =
             hosts.iter().enumerate().map(|(index, host)| (host.name.clone(), index)).collect();
-        let allowance = Allowance::default();
         for (group, release) in groups.iter().zip(releases) {
             let route = Route {
                 release: release.through_cluster_ips(policy.balancing.uses_cluster_ip),
                 ..self.route(ingress, &policy, group.host, group.path, group.is_exact)
             };
             if let (Some(route), Some(&host)) =
-                (self.with_pattern(route, group.place, &allowance), positions.get(group.host))
+                (self.with_pattern(route, group.place), positions.get(group.host))
             {
                 hosts[host].routes.push((Arc::new(route), group.place));
             }
@@ -188,17 +191,12 @@ impl Compiler<'_> {
     }
 
     /// `None` drops a route whose path is a broken expression.
-    fn with_pattern(
-        &mut self,
-        mut route: Route,
-        place: Place,
-        allowance: &Allowance,
-    ) -> Option<Route> {
+    fn with_pattern(&mut self, mut route: Route, place: Place) -> Option<Route> {
         if !route.policy.redirects.use_regex && route.rewrite().is_none() {
             return Some(route);
         }
         let field = place.field().field("path");
-        match PathPattern::new(&route.path, allowance) {
+        match PathPattern::new(&route.path) {
             Ok(pattern) => {
                 let highest = route.rewrite().and_then(|rewrite| rewrite.highest_capture());
                 if let Some(group) = highest.filter(|group| *group > pattern.groups()) {

@@ -7,13 +7,15 @@ use lodesman_objects::Name;
 
 use super::condition::{Condition, Test};
 use crate::{
-    Escape, Reply, RequestHead, ResponseRules, Route, Scope, Template, Visit,
+    Escape, Reply, RequestHead, ResponseRules, Route, Scope, Template, Visit, budget,
     pattern::{Pattern, StepLimit},
     rewrite::Rewrite,
 };
 
 /// Rules that double a value in a loop must not fill the memory.
 const VALUE_LIMIT: usize = 64 << 10;
+/// What running a directive costs, beside its searches and values.
+const DIRECTIVE_STEPS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
@@ -77,6 +79,7 @@ impl Step {
 impl Runner<'_> {
     fn run(&mut self, steps: &[Step]) -> Result<(), Reply> {
         for step in steps {
+            budget::spend(DIRECTIVE_STEPS)?;
             match step {
                 _ if self.flow.has_stopped => break,
                 Step::Set(name, value) => {
@@ -160,6 +163,8 @@ impl Runner<'_> {
 impl Visit {
     /// Any search, whether or not it matches, replaces the captures of the one before.
     pub(crate) fn search(&mut self, pattern: &Pattern, text: Vec<u8>) -> Result<bool, StepLimit> {
+        // The text is a copy, even if the search reads little of it.
+        budget::spend(text.len() / 64)?;
         let Some(groups) = pattern.captures(&text)? else {
             self.set_captures(Vec::new(), Default::default());
             return Ok(false);

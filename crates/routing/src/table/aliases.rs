@@ -6,7 +6,10 @@ use foldhash::HashMap;
 use lodesman_objects::Name;
 
 use super::Host;
-use crate::pattern::{Allowance, Case, Pattern};
+use crate::{
+    Budget,
+    pattern::{Case, Pattern},
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct AliasTable {
@@ -32,6 +35,7 @@ impl AliasTable {
         let dots = || name.match_indices('.').map(|(at, _)| at);
         let mut keys = dots().map(|at| &name[at..]).chain(dots().rev().map(|at| &name[..=at]));
         keys.find_map(|key| self.names.get(key)).or_else(|| {
+            let _budget = Budget::open();
             let fits = |(pattern, _): &&(Pattern, _)| pattern.is_match(name.as_bytes()) == Ok(true);
             self.patterns.values().find(fits).map(|(_, host)| host)
         })
@@ -55,7 +59,7 @@ impl AliasTable {
 
 /// It runs for every unknown host, whoever wrote it, so it has to be of the linear kind.
 pub(crate) fn alias_pattern(source: &str) -> Result<Pattern, String> {
-    match Pattern::within(source, Case::Insensitive, &Allowance::none())? {
+    match Pattern::small(source, Case::Insensitive)? {
         pattern if pattern.is_linear() => Ok(pattern),
         _ => Err("a name can have no lookaround or backreference".into()),
     }

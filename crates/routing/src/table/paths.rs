@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use foldhash::HashMap;
 
 use super::Route;
-use crate::pattern::{Allowance, Captures, Case, Pattern, StepLimit};
+use crate::pattern::{Captures, Case, Pattern, Room, StepLimit};
 
 #[derive(Debug, Default)]
 pub(crate) struct Paths {
@@ -147,10 +147,18 @@ impl Paths {
 }
 
 impl PathPattern {
-    pub fn new(path: &str, allowance: &Allowance) -> Result<Self, String> {
+    pub fn new(path: &str) -> Result<Self, String> {
+        Room::take(path.len())?;
+        Self::compiled_by(path, Pattern::new)
+    }
+
+    fn compiled_by(
+        path: &str,
+        compile: fn(&str, Case) -> Result<Pattern, String>,
+    ) -> Result<Self, String> {
         let literal = literal_start(path);
         let regex = (literal.len() < path.len())
-            .then(|| Pattern::within(&format!("^{path}"), Case::Insensitive, allowance))
+            .then(|| compile(&format!("^{path}"), Case::Insensitive))
             .transpose()?;
         Ok(Self { literal: literal.into(), regex })
     }
@@ -162,7 +170,7 @@ impl PathPattern {
 
     /// For a path that only a neighbour made an expression: if it is none, it stays text.
     fn lenient(path: &str) -> Self {
-        Self::new(path, &Allowance::none())
+        Self::compiled_by(path, Pattern::small)
             .unwrap_or_else(|_| Self { literal: path.as_bytes().into(), regex: None })
     }
 
@@ -236,7 +244,7 @@ mod tests {
             paths in prop::collection::vec("/[abAB/(]{0,4}", 20),
         ) {
             if let Ok(whole) = Pattern::new(&format!("^{source}"), Case::Insensitive) {
-                let pattern = PathPattern::new(&source, &Allowance::none()).unwrap();
+                let pattern = PathPattern::new(&source).unwrap();
                 for path in paths.iter().map(String::as_bytes) {
                     prop_assert_eq!(pattern.is_match(path), whole.is_match(path));
                 }

@@ -44,12 +44,9 @@ pub async fn start(version: &'static str) -> anyhow::Result<u16> {
         }
         Ok::<_, Infallible>(response)
     });
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            let connections = server::conn::http1::Builder::new();
-            tokio::spawn(connections.serve_connection(TokioIo::new(stream), answer));
-        }
-    });
+    tokio::spawn(lodesman_serving::serve(listener, move |socket| {
+        server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), answer)
+    }));
     Ok(port)
 }
 

@@ -161,3 +161,22 @@ async fn a_flood_of_guesses_holds_up_no_known_user() {
     }
     assert_eq!(proxy.send(&known).await.outcome(), "app");
 }
+
+#[tokio::test]
+async fn guesses_from_many_addresses_at_one_host_hold_up_no_login_at_another() {
+    // One check at this cost is slow, and 64 of them outlast the longest wait in the queue.
+    let file = format!("{ANN}\nslow:$2y$15${}", ".".repeat(53));
+    let app = Backend::echo("app");
+    let builder =
+        lodesman().setting("use-forwarded-headers", "true").with(&app).with(&users(&file));
+    let proxy = builder.with(&site("a", &BASIC)).with(&site("b", &BASIC)).start().await;
+    let mut guessers = Vec::new();
+    for number in 0..64 {
+        let guess =
+            signed("a", "slow", "guess").header("x-forwarded-for", &format!("192.0.2.{number}"));
+        let mut wire = proxy.wire().await;
+        wire.send(guess.to_bytes()).await;
+        guessers.push(wire);
+    }
+    assert_eq!(proxy.send(&signed("b", "ann", PASSWORD)).await.outcome(), "app");
+}

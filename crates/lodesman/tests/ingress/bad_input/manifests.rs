@@ -78,24 +78,29 @@ fn a_regular_expression_is_bounded_in_length_and_in_what_it_unfolds_to() {
     is_bounded(1, 600, "size limit", |count| {
         rule(times(count, |at| format!("(?=(?:ab|c){{{}}})", 1000 + at)))
     });
-    is_bounded(99, 5000, "invalid", |depth| {
+    is_bounded(60, 5000, "invalid", |depth| {
         rule(format!("{}a{}", "(".repeat(depth), ")".repeat(depth)))
     });
 }
 
 #[test]
-fn only_a_few_expressions_may_be_large() {
-    is_bounded(32, 33, "only 32", |count| {
-        annotated("service-match", &times(count, |_| "new: header(\"a\", /.{1500}/)\n".into()))
+fn an_ingresss_expressions_are_bounded_in_sum() {
+    // Each of these takes just under a mebibyte.
+    const LARGE: &str = "(?:ab){20000}";
+    is_bounded(16, 17, "16 MiB in all", |count| {
+        annotated("service-match", &times(count, |_| format!("new: header(\"a\", /{LARGE}/)\n")))
     });
-    is_bounded(32, 33, "only 32", |count| {
+    is_bounded(16, 17, "16 MiB in all", |count| {
         let add = |ingress: Ingress, at| {
-            ingress.path("ImplementationSpecific", &format!("/{at}/.{{1500}}"), "old")
+            ingress.path("ImplementationSpecific", &format!("/{at}/{LARGE}"), "old")
         };
         (0..count).fold(Ingress::new("app"), add).annotation("use-regex", "true").render()
     });
+    is_bounded(16, 4000, "16 MiB in all", |count| {
+        annotated("server-snippet", &format!("rewrite \"{LARGE}\" /a;\n").repeat(count))
+    });
     is_bounded(63, 1500, "size limit", |count| {
-        annotated("server-alias", &format!("~^[a-z]{{{count}}}[.]test$"))
+        annotated("server-alias", &format!("~^(?:[a-z]-){{{count}}}[.]test$"))
     });
 }
 
@@ -106,6 +111,12 @@ fn snippets_and_variables_are_bounded() {
         snippet("location /a {".repeat(depth) + &"}".repeat(depth))
     });
     is_bounded(4096, 4097, "4096 directives", |count| snippet("set $a b;\n".repeat(count)));
+    is_bounded(9, 10, "over 100000", |paths| {
+        let add = |ingress: Ingress, at| ingress.prefix(&format!("/{at}"), "old");
+        let locations = times(1000, |at| format!("location ~ /{at}$ {{}}\n"));
+        let ingress = (0..paths).fold(Ingress::new("app"), add);
+        ingress.annotation("configuration-snippet", &locations).render()
+    });
     is_bounded(256, 257, "256 variables", |count| {
         annotated("upstream-vhost", &"$uri".repeat(count))
     });

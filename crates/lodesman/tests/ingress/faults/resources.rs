@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use lodesman_testkit::{
-    Backend, Ingress, Lodesman, LodesmanBuilder, Port, Protocol, Request, Service, body,
+    Backend, Ingress, Lodesman, LodesmanBuilder, Port, Protocol, Request, Service, Wire,
     eventually, tools,
 };
 use tokio::{io::AsyncReadExt, net::unix::pipe, task::JoinSet};
@@ -45,23 +45,16 @@ async fn with_every_descriptor_taken_a_request_fails_at_once_and_an_edit_is_not_
     let pod = Ledger::default().pod(Backend::named("app"));
     let proxy = short_of_descriptors().with(&pod).start().await;
     let before = proxy.process.descriptors();
-    let (mut client, mut held) = (proxy.tls_client(Protocol::Http2).await, Vec::new());
-    let refusal = loop {
-        let reply = client.stream(&Request::get("/hang-in-body/"), body::whole("")).await;
-        if reply.status() != 200 {
-            break reply.status();
-        }
-        held.push(reply);
-    };
-    assert!(refusal == 502 && held.len() > DESCRIPTORS / 2, "{refusal} after {}", held.len());
+    let (mut client, mut held) = (proxy.client().await, Vec::new());
+    assert_eq!(client.send(&Request::get("/").host("unknown")).await.status, 404);
+    // The budget keeps requests from taking them all, but this limit is below the port's own cap.
+    for _ in 0..DESCRIPTORS {
+        held.push(Wire::connect(proxy.healthz_address()).await);
+    }
     proxy.eventually_reports("Too many open files").await;
+    assert_eq!(client.send(&Request::get("/fine/")).await.status, 502);
     proxy.apply(&Ingress::new("new").host("new.example.com").prefix("/", "app"));
-    // The watcher may have had a descriptor at that moment, which is now free to be taken.
-    eventually("the folder cannot be read", async || {
-        held.push(client.stream(&Request::get("/hang-in-body/"), body::whole("")).await);
-        proxy.process.stderr().contains("cannot list")
-    })
-    .await;
+    proxy.eventually_reports("cannot list").await;
 
     drop(held);
     assert_descriptors_return(&proxy.process, before).await;
@@ -163,7 +156,7 @@ fn short_of_descriptors() -> LodesmanBuilder {
 }
 
 /// A proxy that is started by the shell commands `launch`, for which it is `"$@"`.
-fn confined(launch: &str) -> LodesmanBuilder {
+pub(super) fn confined(launch: &str) -> LodesmanBuilder {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ingress/faults/confined.sh");
     let builder = Lodesman::builder("sh").command(script).env("LODESMAN", BINARY);
     serving_app(builder.env("LAUNCH", launch))

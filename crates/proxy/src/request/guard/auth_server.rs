@@ -13,7 +13,10 @@ use lodesman_routing::{
 
 use super::cache::{Cache, Key};
 use crate::{
-    request::headers::{self, HeaderSink, Without, tokens},
+    request::{
+        effort::within_budget,
+        headers::{self, HeaderSink, Without, tokens},
+    },
     telemetry::{Record, facts},
     upstream::subrequest::{self, Subrequest},
 };
@@ -35,7 +38,7 @@ struct Heard<'a>(&'a Verdict, &'a Record);
 /// Returns the auth server's status, and leaves its headers for the backend and the client.
 pub(super) async fn ask(record: &mut Record, route: &Route) -> Result<StatusCode, StatusCode> {
     let (auth, mut visit) = (&*route.policy.external_auth, record.visit.take());
-    let inquiry = route.inquiry(&record.routed_head(), &mut visit);
+    let inquiry = within_budget(|| route.inquiry(&record.routed_head(), &mut visit)).flatten();
     record.visit = visit;
     let verdict = match inquiry {
         Ok(inquiry) => consult(record, auth, &inquiry).await,
@@ -55,7 +58,7 @@ pub(super) async fn ask(record: &mut Record, route: &Route) -> Result<StatusCode
 
     let (heard, mut visit) = (&*verdict, record.visit.take());
     let request = RequestHead { observer: &Heard(heard, record), ..record.routed_head() };
-    let set = route.set_auth_variables(&request, &mut visit);
+    let set = within_budget(|| route.set_auth_variables(&request, &mut visit)).flatten();
     record.visit = visit;
     set.map_err(|reply| reply.status)?;
     hand_on(record, auth, heard);

@@ -2,20 +2,18 @@
 
 use std::{
     num::NonZero,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Weak},
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
 use http::StatusCode;
 use lodesman_routing::{
-    RequestHead,
+    RequestHead, Route,
     policy::basic_auth::{PasswordHash, Users},
 };
-use tokio::{
-    sync::{Mutex, Semaphore},
-    task::spawn_blocking,
-    time::timeout,
-};
+use parking_lot::Mutex;
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::cache::{Cache, Key};
 
@@ -23,23 +21,21 @@ const CACHE_BYTES: usize = 4 << 20;
 /// The hash is part of the key, so this does not delay a change of password.
 const LIFETIME: Duration = Duration::from_mins(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-const LANE_COUNT: usize = 256;
 
 static GOOD: LazyLock<Cache<()>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
-/// Half of the processors, but no more than leave threads for DNS and the disk.
-static HASHERS: LazyLock<Semaphore> = LazyLock::new(|| {
-    let processors = std::thread::available_parallelism().map_or(1, NonZero::get);
-    Semaphore::new((processors / 2).clamp(1, 8))
+/// How many hashes run at once for one host: half of the processors, and at most four.
+static HOST_SHARE: LazyLock<usize> = LazyLock::new(|| {
+    (std::thread::available_parallelism().map_or(1, NonZero::get) / 2).clamp(1, 4)
 });
-/// A client's checks for one route queue behind each other first, so a flood of guesses takes one
-/// place in the queue for the hashers, and a page's many requests need one hash.
-static LANES: [Mutex<()>; LANE_COUNT] = [const { Mutex::const_new(()) }; LANE_COUNT];
+/// Twice a host's share, so that guesses at one host leave hashers free for the others.
+static HASHERS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * *HOST_SHARE));
+static LANES: LazyLock<Mutex<HashMap<Key, Weak<Semaphore>>>> = LazyLock::new(Mutex::default);
 
 /// An error is the status for a client whose password could not be checked.
 pub(super) async fn is_good(
     users: &Users,
     request: &RequestHead<'_>,
-    route: u64,
+    route: &Route,
 ) -> Result<bool, StatusCode> {
     let Some((user, password)) = request.credentials() else { return Ok(false) };
     let Some((hash, is_own)) = users.hash_for(&user) else { return Ok(false) };
@@ -50,8 +46,28 @@ pub(super) async fn is_good(
     if is_own && GOOD.get(key, Instant::now()).is_some() {
         return Ok(true);
     }
-    let lane = Key::of(&[request.client_text().as_bytes(), &route.to_le_bytes()]);
-    check(hash.clone(), password, is_own.then_some(key), &LANES[lane.spread(LANE_COUNT)]).await
+    // A client's checks queue behind each other first, so its guesses take one place in the host's
+    // queue, and a page's many requests need one hash.
+    let client = lane(Key::of(&[request.client_text().as_bytes(), &route.id.to_le_bytes()]), 1);
+    let host = lane(Key::of(&[route.host.as_bytes()]), *HOST_SHARE);
+    check(hash.clone(), password, is_own.then_some(key), [client, host]).await
+}
+
+/// The queue for `key`, which lets `width` checks through at once. It lasts while one is in it.
+fn lane(key: Key, width: usize) -> Arc<Semaphore> {
+    let mut lanes = LANES.lock();
+    if let Some(lane) = lanes.get(&key).and_then(Weak::upgrade) {
+        return lane;
+    }
+    if lanes.len() == lanes.capacity() {
+        lanes.retain(|_, lane| lane.strong_count() > 0);
+        // With as much room again, the next sweep is far off.
+        let alive = lanes.len();
+        lanes.reserve(alive);
+    }
+    let lane = Arc::new(Semaphore::new(width));
+    lanes.insert(key, Arc::downgrade(&lane));
+    lane
 }
 
 /// `key` is `None` for a stranger, whose password is hashed only to take the same time.
@@ -59,14 +75,14 @@ async fn check(
     hash: Arc<PasswordHash>,
     password: Vec<u8>,
     key: Option<Key>,
-    lane: &'static Mutex<()>,
+    [client, host]: [Arc<Semaphore>; 2],
 ) -> Result<bool, StatusCode> {
     let queue = async {
-        let lane = lane.lock().await;
+        let client = client.acquire_owned().await;
         if key.and_then(|key| GOOD.get(key, Instant::now())).is_some() {
             return None;
         }
-        Some((lane, HASHERS.acquire().await))
+        Some((client, host.acquire_owned().await, HASHERS.acquire().await))
     };
     let turn = timeout(LONGEST_WAIT, queue).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
     let Some(turn) = turn else { return Ok(true) };

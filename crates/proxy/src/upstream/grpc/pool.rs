@@ -31,6 +31,8 @@ use crate::upstream::{
 };
 
 const STREAM_WINDOW: u32 = 256 << 10;
+/// For the calls of a client that has many at once. If it stops reading, every window fills.
+const NARROW_STREAM_WINDOW: u32 = 32 << 10;
 const STREAM_LIMIT: usize = 100;
 /// The windows of all streams fit in it, so a client that stops reading holds up no other.
 const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (STREAM_LIMIT as u32 + 1);
@@ -49,6 +51,7 @@ pub(crate) struct GrpcPool {
 /// Each request in flight holds a reference. The connection closes when the last one is dropped.
 pub(super) struct Channel {
     sender: SendRequest<Bytes>,
+    is_narrow: bool,
     requests: Cell<u32>,
     opened: Instant,
     last_used: Cell<Instant>,
@@ -74,17 +77,20 @@ enum State {
 pub(super) struct Awaited<'a>(pub &'a Rc<Channel>);
 
 /// A connection with room for one more stream, and whether it came from the pool.
-pub(super) async fn channel(target: &Target<'_>) -> Result<(Rc<Channel>, bool), Cause> {
+pub(super) async fn channel(
+    target: &Target<'_>,
+    is_narrow: bool,
+) -> Result<(Rc<Channel>, bool), Cause> {
     let worker = target.worker;
     let origin = target.origin();
     let request_limit = worker.with_table(|table| table.settings.upstream_keepalive_requests);
     if target.may_reuse
-        && let Some(channel) = worker.grpc_pool.find(&origin, request_limit)
+        && let Some(channel) = worker.grpc_pool.find(&origin, request_limit, is_narrow)
     {
         return Ok((channel, true));
     }
     let (sender, mut connection) = h2::client::Builder::new()
-        .initial_window_size(STREAM_WINDOW)
+        .initial_window_size(if is_narrow { NARROW_STREAM_WINDOW } else { STREAM_WINDOW })
         .initial_connection_window_size(CONNECTION_WINDOW)
         .initial_max_send_streams(1)
         .max_header_list_size(64 << 10)
@@ -94,6 +100,7 @@ pub(super) async fn channel(target: &Target<'_>) -> Result<(Rc<Channel>, bool), 
     let now = Instant::now();
     let channel = Rc::new(Channel {
         sender,
+        is_narrow,
         requests: Cell::new(0),
         opened: now,
         last_used: Cell::new(now),
@@ -119,12 +126,14 @@ impl GrpcPool {
         });
     }
 
-    fn find(&self, origin: &Origin, request_limit: u32) -> Option<Rc<Channel>> {
+    fn find(&self, origin: &Origin, request_limit: u32, is_narrow: bool) -> Option<Rc<Channel>> {
         let mut channels = self.channels.borrow_mut();
         let channels = channels.get_mut(origin)?;
         channels.retain(|channel| channel.is_open() && channel.requests.get() < request_limit);
         let has_room = |channel: &&Rc<Channel>| {
-            Rc::strong_count(channel) <= channel.sender.current_max_send_streams().min(STREAM_LIMIT)
+            channel.is_narrow == is_narrow
+                && Rc::strong_count(channel)
+                    <= channel.sender.current_max_send_streams().min(STREAM_LIMIT)
         };
         let is_trusted = |channel: &&Rc<Channel>| {
             if channel.silent_since.get().is_some_and(|at| at.elapsed() >= SUSPICIOUS_SILENCE) {

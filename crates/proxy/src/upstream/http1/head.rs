@@ -46,6 +46,8 @@ pub(crate) struct Expected {
     pub keeps_all: bool,
     /// The request leads the backend to close, whether or not it says so.
     pub closes: bool,
+    /// The most that is read at a time.
+    pub read_limit: Option<usize>,
 }
 
 impl Outgoing {
@@ -92,6 +94,7 @@ impl Outgoing {
             may_upgrade: upgrade.is_some(),
             keeps_all: response_rules::need_all_headers(record),
             closes: sending.closes(),
+            read_limit: record.client.read_limit(),
         };
         // Without a second try, a pooled connection has to be checked first.
         Self { text, is_idempotent: head.method.is_idempotent() && retries.on.error, expected }

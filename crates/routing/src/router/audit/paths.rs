@@ -25,7 +25,7 @@ impl Auditor<'_> {
                 self.differs(field(), message, Example::at(host, &route.host, &path));
             }
             if let Some(path) = past_step_limit(host, route) {
-                let message = "a path on which this expression takes over 100,000 steps gets 500";
+                let message = "a path on which this expression takes over 1,000,000 steps gets 500";
                 self.differs(field(), message, Example::at(host, &route.host, &path));
             }
         }
@@ -102,7 +102,7 @@ impl Auditor<'_> {
     }
 }
 
-/// Only an expression with lookaround or a backreference can run out of steps.
+/// A path on which the route's expression runs out of steps, if one of a few trial paths is such.
 fn past_step_limit(host: &Host, route: &Route) -> Option<String> {
     let (pattern, start) = (route.pattern.as_ref()?, path_to(host, route));
     let mut paths = [32, 256, 2048]
