@@ -116,7 +116,14 @@ impl World {
             let ready = (0..*self.pods.get(&*name).unwrap_or(&2))
                 .map(|pod| [192, 0, 2, pod].into())
                 .collect();
-            let ports = [EndpointPort { name: "".into(), port: 80, protocol, ready }].into();
+            let ports = [EndpointPort {
+                name: "".into(),
+                port: 80,
+                protocol,
+                ready,
+                terminating: Default::default(),
+            }]
+            .into();
             [
                 Object::Service(Arc::new(service)),
                 Object::EndpointSlice(Arc::new(EndpointSet { key, service: name, ports })),

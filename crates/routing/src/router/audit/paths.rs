@@ -82,7 +82,7 @@ impl Auditor<'_> {
         let paths = [path_to(host, own)].into_iter().chain(levels.flat_map(|all| all.paths()));
         let mut spellings = paths.take(PROBES_PER_HOST).flat_map(|path| {
             let (bare, rest) = (path.trim_end_matches('/'), path.get(2..).unwrap_or_default());
-            let first = path.bytes().nth(1).unwrap_or(b'x');
+            let first = path.as_bytes().get(1).copied().unwrap_or(b'x');
             [path.to_ascii_uppercase(), format!("{bare}/"), format!("/%25{first:02x}{rest}")]
         });
         spellings.find_map(|target| {
