@@ -20,7 +20,9 @@ use crate::{
 #[derive(Args)]
 #[command(next_help_heading = "Routing")]
 pub struct RoutingFlags {
-    /// Only `ingress` has the flag.
+    /// Only `ingress` has flags for these two ports.
+    #[arg(skip = 80_u16)]
+    pub http_port: u16,
     #[arg(skip = 443_u16)]
     pub https_port: u16,
     /// The ConfigMap that holds the controller's settings
@@ -182,6 +184,7 @@ impl RoutingFlags {
             enable_ssl_passthrough: self.enable_ssl_passthrough,
             disable_catch_all: self.disable_catch_all,
             disable_external_names: self.disable_svc_external_name,
+            http_port: self.http_port,
             https_port: self.https_port,
         }
     }

@@ -17,7 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lodesman_routing::Connection;
+use lodesman_routing::{Connection, ListenerProtocol};
 use socket2::SockRef;
 use tokio::{net::TcpStream, time::timeout};
 pub(crate) use tunnel::{Tunnel, relay};
@@ -34,13 +34,8 @@ use self::{
     outflow::Backlog,
 };
 use crate::{
-    budgets::Claim,
-    listen::{Accepted, Purpose},
-    request::Pause,
-    stream::Stream,
-    streams::tcp,
-    upstream::SignedIn,
-    worker::Worker,
+    budgets::Claim, listen::Accepted, request::Pause, stream::Stream, streams::tcp,
+    upstream::SignedIn, worker::Worker,
 };
 
 /// How long a client may take over its handshake, or over a request's head.
@@ -84,8 +79,9 @@ pub(crate) struct Client {
 }
 
 pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accepted) {
-    let Accepted { peer, port, slot } = accepted;
-    let mut connection = Connection::new(peer, port.number, port.purpose == Purpose::Https);
+    let Accepted { peer, listener, port, slot } = accepted;
+    let mut connection = Connection::new(peer, port, listener.protocol == ListenerProtocol::Https);
+    connection.listener = listener;
     let (has_proxy_header, uses_http2) = worker.with_table(|table| {
         (table.settings.forwarding.uses_proxy_protocol, table.settings.tls.uses_http2)
     });

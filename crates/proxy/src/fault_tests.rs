@@ -171,7 +171,9 @@ fn with_workers(backend: &Backend, workers: usize) -> Proxy {
     }
     let reading = ReadOptions { namespace: "default".into(), kinds: Kind::ROUTING.into() };
     let configmap = ConfigMap::REFERENCE.parse().ok();
-    let mut router = Router::new(Options { from_files: true, configmap, ..Options::default() });
+    let options =
+        Options { from_files: true, configmap, http_port: 0, https_port: 0, ..Options::default() };
+    let mut router = Router::new(options);
     router.apply(Files::new(vec![folder.path().into()], reading).relist().changes);
     let (bind_address, workers) = (Some(Ipv4Addr::LOCALHOST.into()), NonZeroUsize::new(workers));
     let proxy = Proxy::start(Config { bind_address, workers, ..Config::default() }).unwrap();

@@ -10,6 +10,9 @@ pub mod codecs;
 #[cfg(test)]
 mod fault_tests;
 mod listen;
+#[cfg(test)]
+mod listener_tests;
+mod listeners;
 mod panics;
 mod proxy_protocol;
 mod request;

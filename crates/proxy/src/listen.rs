@@ -10,6 +10,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
+use lodesman_routing::ListenerId;
 use lodesman_serving::Gate;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
@@ -19,9 +20,10 @@ use tokio::{
     sync::mpsc::UnboundedReceiver,
     task::{LocalSet, spawn_local},
 };
-use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::{
+    listeners::OpenPort,
     server::Shared,
     worker::{Handover, Worker},
 };
@@ -29,40 +31,21 @@ use crate::{
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 
-pub(crate) struct Listener {
-    pub socket: TcpListener,
-    pub port: Port,
-    /// Fires when the port is no longer wanted.
-    pub removed: CancellationToken,
-    /// Holds a drain open until the last connections have been accepted.
-    pub open: TaskTrackerToken,
-}
-
 /// Deals out the connections of one port.
 struct Dispatcher {
     shared: Arc<Shared>,
-    port: Port,
+    listener: ListenerId,
+    port: u16,
     /// The only worker, if this is its thread.
     local: Option<Rc<Worker>>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Port {
-    pub purpose: Purpose,
-    pub number: u16,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    Http,
-    Https,
-    Tcp,
 }
 
 /// All of a new connection but its socket.
 pub(crate) struct Accepted {
     pub peer: SocketAddr,
-    pub port: Port,
+    /// The listener that took the connection, and the port that it is bound to.
+    pub listener: ListenerId,
+    pub port: u16,
     pub slot: Slot,
 }
 
@@ -119,7 +102,10 @@ pub(crate) fn raise_descriptor_limit() {
 }
 
 /// Accepts for the workers on a thread of its own.
-pub(crate) fn spawn(listeners: UnboundedReceiver<Listener>, shared: Arc<Shared>) -> io::Result<()> {
+pub(crate) fn spawn(
+    listeners: UnboundedReceiver<OpenPort<TcpListener>>,
+    shared: Arc<Shared>,
+) -> io::Result<()> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let run = move || LocalSet::new().block_on(&runtime, serve(listeners, shared, None));
     std::thread::Builder::new().name("accept".into()).spawn(run).map(drop)
@@ -127,13 +113,14 @@ pub(crate) fn spawn(listeners: UnboundedReceiver<Listener>, shared: Arc<Shared>)
 
 /// Accepts on each listener that arrives, until the proxy stops.
 pub(crate) async fn serve(
-    mut listeners: UnboundedReceiver<Listener>,
+    mut listeners: UnboundedReceiver<OpenPort<TcpListener>>,
     shared: Arc<Shared>,
     local: Option<Rc<Worker>>,
 ) {
     while let Some(Some(listener)) = shared.stopped.run_until_cancelled(listeners.recv()).await {
-        let Listener { socket, port, removed, open } = listener;
-        let dispatcher = Dispatcher { shared: shared.clone(), port, local: local.clone() };
+        let OpenPort { socket, listener, number: port, removed, open } = listener;
+        let dispatcher =
+            Dispatcher { shared: shared.clone(), listener, port, local: local.clone() };
         spawn_local(async move {
             removed.run_until_cancelled(dispatcher.run(socket)).await;
             drop(open);
@@ -178,7 +165,7 @@ impl Gate for Dispatcher {
     fn admit(&mut self, socket: TcpStream, peer: SocketAddr) {
         let slot = Slot::take(&self.shared);
         let chosen = &self.shared.workers[slot.worker];
-        let accepted = Accepted { peer, port: self.port, slot };
+        let accepted = Accepted { peer, listener: self.listener, port: self.port, slot };
         if let Some(worker) = &self.local {
             worker.serve(socket, accepted);
         } else if let Ok(socket) = socket.into_std() {

@@ -13,7 +13,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use lodesman_routing::{AddressGuard, Authorities, RouteTable, figures::Canary};
+use lodesman_routing::{AddressGuard, Authorities, Listener, RouteTable, figures::Canary};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, watch},
@@ -24,8 +24,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     admin,
     budgets::Budgets,
-    listen::{self, Listener, Port, Purpose},
-    streams::StreamPorts,
+    listen,
+    listeners::{Listeners, OpenPort},
     telemetry::{LogWriter, Watchers},
     tls::{Tls, authorities},
     upstream::{DnsConfig, Resolver},
@@ -36,7 +36,8 @@ use crate::{
 pub struct Config {
     /// `None` is every address, IPv4 and IPv6.
     pub bind_address: Option<IpAddr>,
-    /// For each port, 0 picks a free one.
+    /// For each port, 0 picks a free one. The HTTP and HTTPS ports are bound at the start, and stay
+    /// open for as long as the route table lists them.
     pub http_port: u16,
     pub https_port: u16,
     pub healthz_port: u16,
@@ -107,11 +108,11 @@ pub(crate) struct Shared {
     pub tls: Tls,
     pub authorities: Authorities,
     pub resolver: Resolver,
-    pub stream_ports: StreamPorts,
+    pub listeners: Listeners,
     pub limits: crate::request::limit::Counters,
     pub budgets: Arc<Budgets>,
     /// Takes each port that connections are to be accepted on.
-    pub listeners: mpsc::UnboundedSender<Listener>,
+    pub tcp_ports: mpsc::UnboundedSender<OpenPort<TcpListener>>,
     pub workers: Box<[WorkerHandle]>,
     pub is_leaving: AtomicBool,
     /// Fires with the first table. Until then connections wait in the kernel's backlog.
@@ -128,23 +129,15 @@ impl Proxy {
     /// Probes and metrics are served on the caller's runtime; workers have threads of their own.
     pub fn start(config: Config) -> Result<Self, StartError> {
         listen::raise_descriptor_limit();
-        let bind = |flag, address, port| -> Result<(TcpListener, SocketAddr), StartError> {
-            listen::bind(address, port).map_err(|cause| StartError::Bind { flag, port, cause })
-        };
-        let (http_listener, http) = bind("--http-port", config.bind_address, config.http_port)?;
-        let (https_listener, https) = bind("--https-port", config.bind_address, config.https_port)?;
-        let admin_address = config.healthz_address.or(config.bind_address);
-        let (admin_listener, healthz) = bind("--healthz-port", admin_address, config.healthz_port)?;
-
         let count = config.workers.or_else(|| std::thread::available_parallelism().ok());
         let (senders, inboxes): (Vec<_>, Vec<_>) =
             (0..count.map_or(1, NonZeroUsize::get)).map(|_| mpsc::unbounded_channel()).unzip();
-        let (open, (listeners, arrivals)) = (TaskTracker::new(), mpsc::unbounded_channel());
+        let (open, (tcp_ports, arrivals)) = (TaskTracker::new(), mpsc::unbounded_channel());
         let budgets =
             Budgets::new(config.memory_budget, config.spool_budget, open.clone(), inboxes.len());
         let shared = Arc::new(Shared {
             budgets: Arc::new(budgets),
-            listeners,
+            tcp_ports,
             table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
             tables_served: AtomicU64::new(0),
             table_time: AtomicU64::new(0),
@@ -159,7 +152,7 @@ impl Proxy {
             authorities: authorities::load(&config.trusted_ca_files)
                 .map_err(StartError::Authorities)?,
             resolver: Resolver::new(&config.dns).map_err(StartError::Resolver)?,
-            stream_ports: StreamPorts::new(config.bind_address),
+            listeners: Listeners::new(config.bind_address),
             workers: senders.into_iter().map(WorkerHandle::new).collect(),
             is_leaving: AtomicBool::new(false),
             opened: CancellationToken::new(),
@@ -168,6 +161,15 @@ impl Proxy {
             stopped: CancellationToken::new(),
             open,
         });
+        let open_early = |flag, Listener { id, .. }| {
+            let opened = shared.listeners.open_early(id, &shared);
+            opened.map_err(|cause| StartError::Bind { flag, port: id.port, cause })
+        };
+        let http = open_early("--http-port", Listener::http(config.http_port))?;
+        let https = open_early("--https-port", Listener::https(config.https_port))?;
+        let (address, port) = (config.healthz_address.or(config.bind_address), config.healthz_port);
+        let (admin_listener, healthz) = listen::bind(address, port)
+            .map_err(|cause| StartError::Bind { flag: "--healthz-port", port, cause })?;
         tokio::spawn(Watchers::keep_track(shared.clone()));
         let proxy = Self {
             addresses: Addresses { http, https, healthz },
@@ -175,12 +177,6 @@ impl Proxy {
             admin: tokio::spawn(admin::serve(admin_listener.try_into()?, shared.clone())),
             shared,
         };
-        let ports = [(http_listener, Purpose::Http, http), (https_listener, Purpose::Https, https)];
-        for (socket, purpose, address) in ports {
-            let port = Port { purpose, number: address.port() };
-            let (removed, open) = (CancellationToken::new(), proxy.shared.open.token());
-            drop(proxy.shared.listeners.send(Listener { socket, port, removed, open }));
-        }
         let mut arrivals = Some(arrivals);
         if let Some(arrivals) = arrivals.take_if(|_| inboxes.len() > 1) {
             listen::spawn(arrivals, proxy.shared.clone())?;
@@ -203,7 +199,7 @@ impl Proxy {
             self.shared.tables_served.fetch_add(1, Ordering::Release);
             let now = UNIX_EPOCH.elapsed().unwrap_or_default();
             self.shared.table_time.store(now.as_secs(), Ordering::Relaxed);
-            self.shared.stream_ports.follow(&self.shared);
+            self.shared.listeners.follow_table(&self.shared);
         }
         self.shared.opened.cancel();
     }

@@ -10,14 +10,15 @@ use std::{
 };
 
 use arc_swap::{ArcSwap, Cache};
-use lodesman_routing::{Dealer, RouteTable};
+use lodesman_routing::{Dealer, ListenerProtocol, RouteTable};
 use parking_lot::Mutex;
 use rand::{Rng, rngs::StdRng};
 use tokio::{net::TcpStream, runtime, sync::mpsc, task::spawn_local};
 
 use crate::{
     client,
-    listen::{self, Accepted, Listener, Purpose},
+    listen::{self, Accepted},
+    listeners::OpenPort,
     panics,
     server::Shared,
     streams,
@@ -31,7 +32,7 @@ const STUCK_AFTER: Duration = Duration::from_millis(50);
 
 pub(crate) enum Handover {
     Connection(std::net::TcpStream, Accepted),
-    Port(streams::Bound),
+    UdpPort(OpenPort<std::net::UdpSocket>),
     /// Descriptors have run out, so idle connections to backends must go.
     CloseIdle,
 }
@@ -64,7 +65,7 @@ pub(crate) fn spawn(
     index: usize,
     shared: Arc<Shared>,
     mut inbox: mpsc::UnboundedReceiver<Handover>,
-    listeners: Option<mpsc::UnboundedReceiver<Listener>>,
+    listeners: Option<mpsc::UnboundedReceiver<OpenPort<std::net::TcpListener>>>,
     log_writer: Thread,
 ) -> io::Result<()> {
     let runtime =
@@ -129,8 +130,10 @@ impl Worker {
     }
 
     pub fn serve(self: &Rc<Self>, socket: TcpStream, accepted: Accepted) {
-        match accepted.port.purpose {
-            Purpose::Tcp => spawn_local(streams::tcp::serve(self.clone(), socket, accepted)),
+        match accepted.listener.protocol {
+            ListenerProtocol::Tcp => {
+                spawn_local(streams::tcp::serve(self.clone(), socket, accepted))
+            }
             _ => spawn_local(client::serve(self.clone(), socket, accepted)),
         };
     }
@@ -165,7 +168,7 @@ impl Worker {
                     self.serve(socket, accepted);
                 }
             }
-            Handover::Port(bound) => drop(spawn_local(bound.listen(self.clone()))),
+            Handover::UdpPort(port) => drop(spawn_local(streams::udp::serve(port, self.clone()))),
         }
     }
 
@@ -177,7 +180,7 @@ impl Worker {
         });
         if self.index == 0 {
             self.shared.resolver.expire();
-            self.shared.stream_ports.follow(&self.shared);
+            self.shared.listeners.follow_table(&self.shared);
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::Session;
+use crate::{Listener, ListenerId, Session};
 
 #[derive(Debug)]
 pub struct Connection {
     pub is_secure: bool,
-    /// The listener's.
+    /// The listener that accepted the connection.
+    pub listener: ListenerId,
+    /// The port that the listener is bound to.
     pub port: u16,
     /// What a PROXY protocol header said.
     pub proxied: Option<Box<Proxied>>,
@@ -29,6 +31,7 @@ impl Connection {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         Self {
             is_secure,
+            listener: if is_secure { Listener::https(port) } else { Listener::http(port) }.id,
             port,
             proxied: None,
             tls: None,

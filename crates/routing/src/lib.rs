@@ -13,6 +13,7 @@ mod decide;
 mod endpoint;
 mod explain;
 pub mod figures;
+mod listener;
 mod options;
 mod path;
 mod pattern;
@@ -40,6 +41,7 @@ pub use connection::{Connection, Proxied};
 pub use decide::{Decision, Forward, Lookalike, Reply, choose, decide};
 pub use endpoint::Endpoint;
 pub use explain::{Candidate, ExplainedRoute, Explanation, Outcome, Share, explain};
+pub use listener::{Listener, ListenerId, ListenerProtocol, StreamService};
 pub use options::Options;
 pub use policy::{
     ANNOTATIONS, Policy,
@@ -56,7 +58,7 @@ pub use release::{
 pub use remote::Remote;
 pub use request::{Origin, RequestHead};
 pub use rotation::{Fault, Rotation, Turn};
-pub use router::{Audit, Example, ParsedSecret, Reason, Router, StreamService, Verdict};
+pub use router::{Audit, Example, ParsedSecret, Reason, Router, Verdict};
 pub use settings::{KEYS, Settings};
 pub use table::{Handshake, Route, RouteTable, Terms};
 pub use template::{Escape, Fact, Observer, Scope, Template};

@@ -22,7 +22,8 @@ pub struct Options {
     /// An Ingress with `spec.defaultBackend` is not served.
     pub disable_catch_all: bool,
     pub disable_external_names: bool,
-    /// For `use-port-in-redirects`.
+    /// The ports of the HTTP and HTTPS listeners. The proxy must be started with the same two.
+    pub http_port: u16,
     pub https_port: u16,
 }
 
@@ -44,6 +45,7 @@ impl Default for Options {
             enable_ssl_passthrough: false,
             disable_catch_all: false,
             disable_external_names: false,
+            http_port: 80,
             https_port: 443,
         }
     }

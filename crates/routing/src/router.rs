@@ -28,7 +28,6 @@ pub(crate) use self::{aliases::AliasClaim, store::Store};
 pub use self::{
     audit::{Audit, Example, Reason, Verdict},
     certificates::ParsedSecret,
-    streams::StreamService,
 };
 use self::{
     backends::Backends,
@@ -86,6 +85,7 @@ impl Router {
         ];
         let mut table = RouteTable::empty(guard);
         Arc::make_mut(&mut table.settings).tls.allows_passthrough = options.enable_ssl_passthrough;
+        table.set_listeners(options.listeners());
         Self {
             wanted: named
                 .into_iter()

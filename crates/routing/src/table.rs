@@ -12,13 +12,13 @@ pub(crate) use aliases::{AliasTable, alias_pattern};
 use foldhash::HashMap;
 pub(crate) use handshake::Gate;
 pub use handshake::{Handshake, Terms};
-use lodesman_objects::{Name, Protocol};
+use lodesman_objects::Name;
 pub(crate) use paths::{PathPattern, Paths, literal_start};
 pub use route::Route;
 pub(crate) use spellings::GuardedPaths;
 
 use crate::{
-    AddressGuard, Certificate, Settings, StreamService,
+    AddressGuard, Certificate, Listener, ListenerId, Settings,
     pattern::StepLimit,
     router::AliasClaim,
     snippet::{Found, Locations, Rival},
@@ -38,7 +38,7 @@ pub struct RouteTable {
     pub(crate) default_certificate: Option<Arc<Certificate>>,
     pub settings: Arc<Settings>,
     /// Sorted by protocol and port.
-    pub streams: Arc<[StreamService]>,
+    listeners: Arc<[Listener]>,
     pub address_guard: AddressGuard,
 }
 
@@ -82,16 +82,25 @@ impl RouteTable {
             unclaimed: None,
             https_port: 443,
             default_certificate: None,
-            streams: Arc::default(),
+            listeners: Arc::default(),
             settings: Arc::new(Settings::standard()),
             address_guard,
         }
     }
 
-    pub fn stream(&self, protocol: Protocol, port: u16) -> Option<&StreamService> {
-        let found =
-            self.streams.binary_search_by_key(&(protocol, port), |it| (it.protocol, it.port));
-        self.streams.get(found.ok()?)
+    pub fn listeners(&self) -> &[Listener] {
+        &self.listeners
+    }
+
+    pub fn listener(&self, id: ListenerId) -> Option<&Listener> {
+        self.listeners.get(self.listeners.binary_search_by_key(&id, |it| it.id).ok()?)
+    }
+
+    /// Of several listeners with the same protocol and port, the first is kept.
+    pub fn set_listeners(&mut self, mut listeners: Vec<Listener>) {
+        listeners.sort_by_key(|listener| listener.id);
+        listeners.dedup_by_key(|listener| listener.id);
+        self.listeners = listeners.into();
     }
 
     /// The certificate for an SNI name; `None` asks for the generated one.

@@ -111,6 +111,7 @@ pub struct Ingress {
 impl Ingress {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         output::start_logging_aside(Level::INFO)?;
+        self.routing.http_port = self.http_port;
         self.routing.https_port = self.https_port;
         self.other.warn();
         let Self { bind_address, http_port, https_port, healthz_port, workers, .. } = self;

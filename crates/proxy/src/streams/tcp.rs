@@ -8,7 +8,6 @@ use std::{
 };
 
 use bytes::Bytes;
-use lodesman_objects::Protocol;
 use lodesman_routing::{Backend, Endpoint, Proxied};
 use tokio::{net::TcpStream, time::timeout};
 
@@ -25,8 +24,8 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) async fn serve(worker: Rc<Worker>, mut socket: TcpStream, accepted: Accepted) {
-    let Accepted { peer, port, slot: _slot } = accepted;
-    let service = worker.with_table(|table| table.stream(Protocol::Tcp, port.number).cloned());
+    let Accepted { peer, listener, slot: _slot, .. } = accepted;
+    let service = worker.with_table(|table| table.listener(listener)?.service.clone());
     let (Some(service), Ok(local)) = (service, socket.local_addr()) else { return };
     let mut ends = Proxied { source: peer, destination: local };
     if service.expects_proxy_header {

@@ -12,8 +12,7 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use lodesman_objects::Protocol;
-use lodesman_routing::{Backend, Endpoint};
+use lodesman_routing::{Backend, Endpoint, ListenerId};
 use rustix::process::{Resource, getrlimit};
 use tokio::{
     io::Interest,
@@ -25,6 +24,7 @@ use tokio::{
 
 use self::listener::{Flow, Listener};
 use crate::{
+    listeners::OpenPort,
     telemetry::may_complain,
     upstream::{addresses, fault},
     worker::Worker,
@@ -45,7 +45,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 struct Session {
     worker: Rc<Worker>,
     listener: Rc<Listener>,
-    port: u16,
+    id: ListenerId,
     flow: Flow,
     link: Option<Link>,
     /// The replies that are still to come.
@@ -62,9 +62,19 @@ struct Link {
 /// Each with its queue, and when its client was last heard.
 type Sessions = HashMap<Flow, (Sender<Bytes>, Instant)>;
 
-pub(super) async fn serve(
+/// Serves a UDP port until its listener leaves the table.
+pub(crate) async fn serve(port: OpenPort<std::net::UdpSocket>, worker: Rc<Worker>) {
+    let OpenPort { socket, listener, number, removed, open } = port;
+    // The port stays open during a drain for the sake of its sessions, which the drain waits for.
+    drop(open);
+    if let Some(Err(error)) = removed.run_until_cancelled(receive(socket, listener, worker)).await {
+        tracing::error!("cannot wait for datagrams on port {number}: {error}");
+    }
+}
+
+async fn receive(
     socket: std::net::UdpSocket,
-    port: u16,
+    id: ListenerId,
     worker: Rc<Worker>,
 ) -> io::Result<()> {
     let listener = Rc::new(Listener::new(socket)?);
@@ -81,7 +91,7 @@ pub(super) async fn serve(
                 make_room(&mut sessions, limit);
                 let (queue, datagrams) = mpsc::channel(QUEUE_LIMIT);
                 let (worker, listener) = (worker.clone(), listener.clone());
-                let session = Session { worker, listener, port, flow, link: None, owed: 0 };
+                let session = Session { worker, listener, id, flow, link: None, owed: 0 };
                 spawn_local(session.run(datagrams));
                 sessions.insert(flow, (queue, Instant::now()));
             }
@@ -138,7 +148,7 @@ impl Session {
             };
             if let Err(error) = step {
                 if may_complain() {
-                    tracing::warn!("the UDP service on port {}: {error}", self.port);
+                    tracing::warn!("the UDP service on port {}: {error}", self.id.port);
                 }
                 if let Some((link, fault)) = self.link.as_ref().zip(fault(&error)) {
                     link.backend.rotation.set_aside(&link.endpoint, fault, Instant::now());
@@ -153,9 +163,9 @@ impl Session {
 
     /// A session keeps to its endpoint for as long as that is one of the Service's.
     async fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
-        let backend = self.worker.with_table(|table| {
-            table.stream(Protocol::Udp, self.port).map(|service| service.backend.clone())
-        });
+        let backend = self
+            .worker
+            .with_table(|table| Some(table.listener(self.id)?.service.as_ref()?.backend.clone()));
         let backend = backend.ok_or(io::ErrorKind::NotConnected)?;
         let endpoints = addresses(&self.worker, &backend, LOOKUP_TIMEOUT).await?;
         let link = match self.link.take().filter(|link| endpoints.contains(&link.endpoint)) {

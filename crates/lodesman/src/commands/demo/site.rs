@@ -35,7 +35,11 @@ pub struct FolderSite {
 impl Folder {
     pub fn routes(&self) -> FileRoutes {
         let configmap = Some(Key::new(NAMESPACE, "settings"));
-        FileRoutes::new(self.files(), Options { configmap, ..Options::default() })
+        // The demo listens on whatever ports are free.
+        FileRoutes::new(
+            self.files(),
+            Options { configmap, http_port: 0, https_port: 0, ..Options::default() },
+        )
     }
 
     /// Keeps the page's routes in step with the files.
