@@ -5,8 +5,7 @@
 //! network, own the pod range 10.244.0.0/16 and end with the test, however it ends.
 //!
 //! A test is a plain `#[test]` whose body is one call of [`test()`]. Any other program calls
-//! [`isolate`] and then [`Cluster::start`]. A control plane costs several seconds of CPU to start,
-//! so related checks share one.
+//! [`isolate`] and then [`Cluster::start`]. A control plane costs several seconds of CPU to start.
 
 mod api;
 mod control_plane;

@@ -18,137 +18,159 @@ const PUBLISHED: &str = "10.244.0.1";
 const POD_PORT: u16 = 8080;
 const APPS: [&str; 3] = ["amber", "blue", "coral"];
 
-#[test]
-fn ingresses_behave_as_the_api_specifies() {
+fn with_site(body: impl AsyncFnOnce(&Site<'_>)) {
     cluster::test(async |cluster| {
         cluster.run_workloads().await;
-        let site = Site::start(cluster).await;
-        an_exact_path_matches_only_itself(&site).await;
-        the_longest_prefix_of_whole_segments_wins(&site).await;
-        exact_beats_a_prefix_of_the_same_path(&site).await;
-        a_final_slash_counts_in_an_exact_path_but_not_in_a_prefix(&site).await;
-        a_wildcard_stands_for_one_label(&site).await;
-        a_tls_host_is_served_with_its_secret_from_a_named_port(&site).await;
-        an_ingress_of_an_unknown_class_gets_no_address_and_no_traffic(&site).await;
-        // From here on every host is served, so nothing that expects 404 may follow.
-        a_default_backend_alone_takes_any_request_as_it_was_sent(&site).await;
-        every_replica_gets_requests(&site).await;
+        body(&Site::start(cluster).await).await;
     });
 }
 
-async fn an_exact_path_matches_only_itself(site: &Site<'_>) {
-    site.publish(&ingress("exact").path("Exact", "/cart", "amber")).await;
-    let cases = [("/cart", "amber"), ("/cart/", "404"), ("/CART", "404"), ("/till", "404")];
-    site.expect_paths("exact", &cases).await;
+#[test]
+fn an_exact_path_matches_only_itself() {
+    with_site(async |site| {
+        site.publish(&ingress("exact").path("Exact", "/cart", "amber")).await;
+        let cases = [("/cart", "amber"), ("/cart/", "404"), ("/CART", "404"), ("/till", "404")];
+        site.expect_paths("exact", &cases).await;
+    });
 }
 
-async fn the_longest_prefix_of_whole_segments_wins(site: &Site<'_>) {
-    // The longer path comes last, so that taking the first match would fail.
-    site.publish(&ingress("prefix").prefix("/docs", "amber").prefix("/docs/api", "blue")).await;
-    let cases = [
-        ("/docs", "amber"),
-        ("/docs/", "amber"),
-        ("/docs/guide", "amber"),
-        ("/docs/api", "blue"),
-        ("/docs/api/v2", "blue"),
-        ("/docs/apiary", "amber"),
-        ("/docsify", "404"),
-        ("/DOCS", "404"),
-    ];
-    site.expect_paths("prefix", &cases).await;
+#[test]
+fn the_longest_prefix_of_whole_segments_wins() {
+    with_site(async |site| {
+        // The longer path comes last, so that taking the first match would fail.
+        site.publish(&ingress("prefix").prefix("/docs", "amber").prefix("/docs/api", "blue")).await;
+        let cases = [
+            ("/docs", "amber"),
+            ("/docs/", "amber"),
+            ("/docs/guide", "amber"),
+            ("/docs/api", "blue"),
+            ("/docs/api/v2", "blue"),
+            ("/docs/apiary", "amber"),
+            ("/docsify", "404"),
+            ("/DOCS", "404"),
+        ];
+        site.expect_paths("prefix", &cases).await;
+    });
 }
 
-async fn exact_beats_a_prefix_of_the_same_path(site: &Site<'_>) {
-    site.publish(&ingress("both").prefix("/cart", "amber").path("Exact", "/cart", "blue")).await;
-    site.expect_paths("both", &[("/cart", "blue"), ("/cart/items", "amber")]).await;
+#[test]
+fn exact_beats_a_prefix_of_the_same_path() {
+    with_site(async |site| {
+        site.publish(&ingress("both").prefix("/cart", "amber").path("Exact", "/cart", "blue"))
+            .await;
+        site.expect_paths("both", &[("/cart", "blue"), ("/cart/items", "amber")]).await;
+    });
 }
 
-async fn a_final_slash_counts_in_an_exact_path_but_not_in_a_prefix(site: &Site<'_>) {
-    let rules = ingress("slash").prefix("/docs/api/", "amber").path("Exact", "/cart/", "blue");
-    site.publish(&rules).await;
-    let cases =
-        [("/docs/api/", "amber"), ("/docs/api", "amber"), ("/cart/", "blue"), ("/cart", "404")];
-    site.expect_paths("slash", &cases).await;
+#[test]
+fn a_final_slash_counts_in_an_exact_path_but_not_in_a_prefix() {
+    with_site(async |site| {
+        let rules = ingress("slash").prefix("/docs/api/", "amber").path("Exact", "/cart/", "blue");
+        site.publish(&rules).await;
+        let cases =
+            [("/docs/api/", "amber"), ("/docs/api", "amber"), ("/cart/", "blue"), ("/cart", "404")];
+        site.expect_paths("slash", &cases).await;
+    });
 }
 
-async fn a_wildcard_stands_for_one_label(site: &Site<'_>) {
-    site.publish(&ingress("wildcard").host("*.shops.example").prefix("/", "amber")).await;
-    let reply = site.first_reply_from("amber", &Request::get("/").host("tea.shops.example")).await;
-    assert_eq!(reply.echo().host.as_deref(), Some("tea.shops.example"));
-    for host in ["green.tea.shops.example", "shops.example"] {
-        assert_eq!(site.proxy.send(&Request::get("/").host(host)).await.status, 404, "{host}");
-    }
+#[test]
+fn a_wildcard_stands_for_one_label() {
+    with_site(async |site| {
+        site.publish(&ingress("wildcard").host("*.shops.example").prefix("/", "amber")).await;
+        let reply =
+            site.first_reply_from("amber", &Request::get("/").host("tea.shops.example")).await;
+        assert_eq!(reply.echo().host.as_deref(), Some("tea.shops.example"));
+        for host in ["green.tea.shops.example", "shops.example"] {
+            assert_eq!(site.proxy.send(&Request::get("/").host(host)).await.status, 404, "{host}");
+        }
+    });
 }
 
-async fn a_tls_host_is_served_with_its_secret_from_a_named_port(site: &Site<'_>) {
-    let host = "pay.bank.example";
-    let certificate = Certificate::covering(&[host]);
-    site.cluster.api.apply(&Secret::tls("pay", &certificate).namespace(NAMESPACE)).await;
-    let mut rules = ingress("pay").host(host).prefix("/", "blue").tls("pay").objects().remove(0);
-    rules["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] =
-        json!({"name": "web"});
-    site.publish(&rules).await;
+#[test]
+fn a_tls_host_is_served_with_its_secret_from_a_named_port() {
+    with_site(async |site| {
+        let host = "pay.bank.example";
+        let certificate = Certificate::covering(&[host]);
+        site.cluster.api.apply(&Secret::tls("pay", &certificate).namespace(NAMESPACE)).await;
+        let mut rules =
+            ingress("pay").host(host).prefix("/", "blue").tls("pay").objects().remove(0);
+        rules["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] =
+            json!({"name": "web"});
+        site.publish(&rules).await;
 
-    let request = Request::get("/bill").host(host);
-    let over_tls = async || {
-        let client = Client::tls(site.proxy.https_address(), host, Protocol::Http1).await;
-        let mut client = client.unwrap();
-        let reply = client.send(&request).await;
-        let seen_host = reply.try_echo().and_then(|echo| echo.host);
-        (client.certificate() == certificate.der(), app_of(&reply), seen_host)
-    };
-    let expected = (true, "blue".to_owned(), Some(host.to_owned()));
-    eventually_equals("own certificate, app and host", expected, over_tls).await;
+        let request = Request::get("/bill").host(host);
+        let over_tls = async || {
+            let client = Client::tls(site.proxy.https_address(), host, Protocol::Http1).await;
+            let mut client = client.unwrap();
+            let reply = client.send(&request).await;
+            let seen_host = reply.try_echo().and_then(|echo| echo.host);
+            (client.certificate() == certificate.der(), app_of(&reply), seen_host)
+        };
+        let expected = (true, "blue".to_owned(), Some(host.to_owned()));
+        eventually_equals("own certificate, app and host", expected, over_tls).await;
 
-    // The suite's client follows redirects, so plain HTTP has only to lead to the above.
-    let plain = site.proxy.send(&request).await;
-    assert_eq!(plain.status, 308);
-    assert_eq!(plain.header("location"), Some(format!("https://{host}/bill")));
-    assert_eq!(site.proxy.send(&request.host("save.bank.example")).await.status, 404);
+        // The suite's client follows redirects, so plain HTTP has only to lead to the above.
+        let plain = site.proxy.send(&request).await;
+        assert_eq!(plain.status, 308);
+        assert_eq!(plain.header("location"), Some(format!("https://{host}/bill")));
+        assert_eq!(site.proxy.send(&request.host("save.bank.example")).await.status, 404);
+    });
 }
 
-async fn an_ingress_of_an_unknown_class_gets_no_address_and_no_traffic(site: &Site<'_>) {
-    let foreign = ingress("foreign").class(Some("nobody")).prefix("/", "amber");
-    site.cluster.api.apply(&foreign).await;
-    // Changes arrive in order, so once a later Ingress works, the first has been seen.
-    site.publish(&ingress("later").prefix("/", "amber")).await;
-    site.expect_paths("later", &[("/", "amber")]).await;
+#[test]
+fn an_ingress_of_an_unknown_class_gets_no_address_and_no_traffic() {
+    with_site(async |site| {
+        let foreign = ingress("foreign").class(Some("nobody")).prefix("/", "amber");
+        site.cluster.api.apply(&foreign).await;
+        // Changes arrive in order, so once a later Ingress works, the first has been seen.
+        site.publish(&ingress("later").prefix("/", "amber")).await;
+        site.expect_paths("later", &[("/", "amber")]).await;
 
-    assert_eq!(site.addresses_of(&foreign).await, Value::Null);
-    assert_eq!(site.proxy.send(&Request::get("/").host("foreign")).await.status, 404);
+        assert_eq!(site.addresses_of(&foreign).await, Value::Null);
+        assert_eq!(site.proxy.send(&Request::get("/").host("foreign")).await.status, 404);
+    });
 }
 
-async fn a_default_backend_alone_takes_any_request_as_it_was_sent(site: &Site<'_>) {
-    site.publish(&ingress("fallback").default_backend("coral")).await;
-    site.first_reply_from("coral", &Request::get("/").host("stranger")).await;
-    let bare_address = site.proxy.http_address().to_string();
-    for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
-        for (host, path) in [("stranger", "/"), ("passer-by", "/a/b"), (&bare_address, "/c")] {
-            let request = Request::new(method, path).host(host).header("User-Agent", "probe/1.0");
-            let reply = site.proxy.send(&request).await;
-            assert_eq!((app_of(&reply).as_str(), reply.version), ("coral", Version::HTTP_11));
-            for name in ["content-length", "content-type", "date", "server"] {
-                assert!(reply.header(name).is_some(), "no {name} in {reply:?}");
+#[test]
+fn a_default_backend_alone_takes_any_request_as_it_was_sent() {
+    with_site(async |site| {
+        site.publish(&ingress("fallback").default_backend("coral")).await;
+        site.first_reply_from("coral", &Request::get("/").host("stranger")).await;
+        let bare_address = site.proxy.http_address().to_string();
+        for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
+            for (host, path) in [("stranger", "/"), ("passer-by", "/a/b"), (&bare_address, "/c")] {
+                let request =
+                    Request::new(method, path).host(host).header("User-Agent", "probe/1.0");
+                let reply = site.proxy.send(&request).await;
+                assert_eq!((app_of(&reply).as_str(), reply.version), ("coral", Version::HTTP_11));
+                for name in ["content-length", "content-type", "date", "server"] {
+                    assert!(reply.header(name).is_some(), "no {name} in {reply:?}");
+                }
+                let echo = reply.echo();
+                assert_eq!([&echo.method, &echo.target, &echo.version], [method, path, "HTTP/1.1"]);
+                assert_eq!(echo.header("user-agent"), Some("probe/1.0"));
             }
-            let echo = reply.echo();
-            assert_eq!([&echo.method, &echo.target, &echo.version], [method, path, "HTTP/1.1"]);
-            assert_eq!(echo.header("user-agent"), Some("probe/1.0"));
         }
-    }
+    });
 }
 
-async fn every_replica_gets_requests(site: &Site<'_>) {
-    site.cluster.api.apply(&deployment("coral", 10)).await;
-    let pods_reached = async || {
-        let mut pods = BTreeSet::new();
-        for _ in 0..100 {
-            let reply = site.proxy.send(&Request::get("/").host("stranger")).await;
-            assert_eq!(app_of(&reply), "coral");
-            pods.insert(reply.echo().service);
-        }
-        pods.len()
-    };
-    eventually_equals("pods that 100 requests reach", 10, pods_reached).await;
+#[test]
+fn every_replica_gets_requests() {
+    with_site(async |site| {
+        site.publish(&ingress("stranger").prefix("/", "coral")).await;
+        site.expect_paths("stranger", &[("/", "coral")]).await;
+        site.cluster.api.apply(&deployment("coral", 10)).await;
+        let pods_reached = async || {
+            let mut pods = BTreeSet::new();
+            for _ in 0..100 {
+                let reply = site.proxy.send(&Request::get("/").host("stranger")).await;
+                assert_eq!(app_of(&reply), "coral");
+                pods.insert(reply.echo().service);
+            }
+            pods.len()
+        };
+        eventually_equals("pods that 100 requests reach", 10, pods_reached).await;
+    });
 }
 
 /// A controller, and a Deployment and a Service for each of the [`APPS`].

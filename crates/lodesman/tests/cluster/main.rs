@@ -1,6 +1,6 @@
 //! Lodesman on a real control plane, which `lodesman_testkit::cluster` describes.
 //!
-//! A cluster takes seconds to start, so a test is a list of related checks that share one.
+//! Each test starts a cluster of its own, which takes a few seconds.
 
 // clippy.toml allows these inside `#[test]` functions only, not in their helpers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]

@@ -35,6 +35,11 @@ struct Stage<'c> {
 }
 
 impl<'c> Stage<'c> {
+    /// Runs a test on a new cluster, with the replicas and the Service `old`.
+    fn test(body: impl AsyncFnOnce(&mut Stage<'_>)) {
+        cluster::test(async |cluster| body(&mut Stage::start(cluster).await).await);
+    }
+
     async fn start(cluster: &'c Cluster) -> Self {
         let old = cluster::echo("old");
         cluster.api.apply(&IngressClass::NGINX).await;
