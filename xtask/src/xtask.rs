@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod cycles;
 mod dist;
 mod soak;
 
@@ -21,6 +22,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Checks that no modules import each other in a circle
+    Cycles,
     /// Measures Lodesman beside its peers
     #[command(subcommand)]
     Bench(bench::Benchmark),
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         // clap drops a leading `--`, which `cargo test` needs to see.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
+        Task::Cycles => cycles::check(),
         Task::Bench(benchmark) => benchmark.run(),
         Task::Soak(soak) => soak.run(),
         Task::Dist(dist) => dist.run(),

@@ -1,4 +1,5 @@
-//! A listener's certificate, which follows its files.
+//! The TLS certificate of the webhook's port or the scheduler's. It is read from files, and read
+//! again when they change, so a renewal needs no restart.
 
 use std::{fs, path::PathBuf, sync::Arc};
 
@@ -23,7 +24,8 @@ impl CertificateFiles {
         Ok(Self { owner, acceptor: acceptor(&paths, &contents)?, last_read: Ok(contents), paths })
     }
 
-    /// Connections are few, so the files are read for each. A broken pair keeps the last good one.
+    /// The acceptor for a new connection. These ports get few connections, so the files are simply
+    /// read each time. If they are broken, the last good certificate is used.
     pub fn current(&mut self) -> TlsAcceptor {
         let contents = read(&self.paths);
         if contents != self.last_read {

@@ -1,4 +1,5 @@
-//! Finds the cluster as kubectl does.
+//! Makes the API client. The cluster is found as kubectl finds it: by `--kubeconfig`, `KUBECONFIG`,
+//! `~/.kube/config`, or else the pod's ServiceAccount.
 
 pub(crate) mod retry;
 
@@ -10,18 +11,21 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::watch::WATCH_SECONDS;
+/// A watch is renewed this often, which bounds how long a dead connection can go unnoticed.
+pub(crate) const WATCH_SECONDS: u32 = 60;
 
+/// The flags that choose a cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
 }
 
+/// A client of the API server. Clones share their connections.
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) client: Client,
-    /// The pod's, or the kubeconfig context's.
+    /// The default namespace: the pod's own, or that of the kubeconfig's context.
     pub namespace: String,
     pub server: String,
 }
@@ -40,7 +44,8 @@ impl Connection {
         self.open_at(None).await
     }
 
-    /// `server` replaces the kubeconfig's, and does without one.
+    /// Like [`open`](Self::open), but `server` replaces the kubeconfig's address. With a `server`,
+    /// no kubeconfig is needed.
     pub async fn open_at(&self, server: Option<http::Uri>) -> Result<Cluster, ConnectError> {
         // Fails only if a provider is installed already.
         drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
@@ -106,7 +111,7 @@ fn is_loopback(server: &http::Uri) -> bool {
 }
 
 impl Cluster {
-    /// `None` is all namespaces.
+    /// The API of one kind in one namespace, or with `None` in all namespaces.
     pub(crate) fn api<K>(&self, namespace: Option<&str>) -> Api<K>
     where
         K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
@@ -122,7 +127,7 @@ impl Cluster {
     }
 }
 
-/// One line, in the API server's own words if it answered.
+/// The error as one line for the user, in the API server's own words if it answered.
 pub(crate) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),

@@ -1,4 +1,8 @@
-//! The ingress controller's side of the cluster.
+//! The ingress controller's work in a cluster.
+//!
+//! Every replica runs a [`Controller`], which watches objects and compiles them to routes, and may
+//! serve the validating [`Webhook`]. The replica that holds the Lease also acts as the [`Leader`],
+//! and writes status and Events.
 
 mod addresses;
 mod backlog;
@@ -8,6 +12,7 @@ mod leader;
 mod live;
 mod on_demand;
 mod scope;
+mod snapshot;
 mod webhook;
 
 pub use addresses::AddressSource;

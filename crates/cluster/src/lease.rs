@@ -1,4 +1,7 @@
-//! Leader election on a Lease, by compare-and-swap and a monotonic clock.
+//! Leader election on a Lease, for both the ingress controller and the scheduler.
+//!
+//! Every write is a compare-and-swap. A Lease counts as expired when this replica has seen no
+//! change in it for its duration, so the clocks of different machines are never compared.
 
 use std::time::Duration;
 

@@ -1,5 +1,8 @@
-//! Everything that speaks to the API server: watches, the Lease, status, Events, the webhook
-//! and bindings.
+//! Everything that talks to the Kubernetes API server. It is the only crate that uses kube.
+//!
+//! [`ingress`] keeps the proxy's routes in step with the cluster, [`scheduler`] feeds the scheduler
+//! and binds pods, and [`release`] serves `lodesman release`. They share one client, one way to
+//! watch objects, and one leader election.
 
 mod certificate;
 mod client;

@@ -1,4 +1,5 @@
-//! A namespace of a cluster as the place of releases.
+//! Implements the release crate's [`Site`] on a cluster, so that `lodesman release` can read
+//! Ingresses, write their annotations, and ask the proxy's replicas for their figures.
 
 mod pods;
 mod replicas;

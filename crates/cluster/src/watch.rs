@@ -1,4 +1,7 @@
-//! Follows one kind of object, through outages and relists.
+//! Follows one kind of object, and reports each change on a channel.
+//!
+//! When the watch breaks, it lists the objects again and reports the ones that vanished meanwhile
+//! as deleted. So the receiver never needs to know that there was an outage.
 
 use std::{borrow::Cow, fmt::Debug, marker::PhantomData, pin::pin, time::Duration};
 
@@ -15,10 +18,8 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{sync::mpsc, time::Instant};
 
-use crate::client::{describe, status_of};
+use crate::client::{WATCH_SECONDS, describe, status_of};
 
-/// A watch is renewed this often, which bounds how long a dead connection can go unnoticed.
-pub(crate) const WATCH_SECONDS: u32 = 60;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// While an outage lasts it is logged this often.
@@ -169,8 +170,8 @@ impl Backoff {
     }
 }
 
-/// An object that may not have been understood. One such must not fail a whole list.
-/// It is parsed as a `Via`, which may leave parts out.
+/// An object that may have failed to parse. One such object must not fail a whole list. It is
+/// parsed as a `Via`, which may be a leaner type that leaves fields out.
 #[derive(Clone, Debug)]
 pub(crate) struct Guarded<K, Via = K>(Result<K, Box<(ObjectMeta, String)>>, PhantomData<Via>);
 

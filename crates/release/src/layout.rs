@@ -1,4 +1,7 @@
-//! What Ingresses do to traffic, worked out by the code that the proxy runs.
+//! Works out how Ingresses split their traffic, by compiling them with the code that the proxy
+//! runs.
+//!
+//! Plans and the status both ask here, so neither needs its own idea of what the annotations mean.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,14 +10,15 @@ use lodesman_routing::{Odds, Options, Route, Router, route_name};
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 
-/// The Services that share a host, a path and a path type, in the order of the spec.
+/// The versions of one route: the Services that an Ingress lists under the same host, path and path
+/// type, in the order of its spec.
 #[derive(Clone, Debug)]
 pub(crate) struct Group {
     pub route: String,
     pub members: Vec<Name>,
 }
 
-/// The routes of Ingresses of any class, in a fixed order.
+/// Compiles the Ingresses, whatever their class, and returns their routes in a fixed order.
 pub(crate) fn routes<'i>(
     ingresses: impl IntoIterator<Item = &'i Ingress>,
     backends: &[Object],
@@ -23,8 +27,8 @@ pub(crate) fn routes<'i>(
     compile(ingresses, backends, prefix).0
 }
 
-/// The same routes, and what is wrong with them. No Secret or ConfigMap is at hand, so a diagnostic
-/// that misses one means nothing.
+/// Like [`routes`], and also returns the diagnostics. No Secret or ConfigMap is loaded here, so
+/// ignore any diagnostic about a missing one.
 pub(crate) fn compile<'i>(
     ingresses: impl IntoIterator<Item = &'i Ingress>,
     backends: &[Object],
@@ -59,7 +63,7 @@ pub(crate) fn compile<'i>(
     (routes, diagnostics)
 }
 
-/// Those with more than one Service.
+/// The routes of the Ingress that have more than one Service.
 pub(crate) fn groups(ingress: &Ingress) -> Vec<Group> {
     let mut members = BTreeMap::<_, Vec<Name>>::new();
     for rule in &ingress.rules {
@@ -77,7 +81,7 @@ pub(crate) fn groups(ingress: &Ingress) -> Vec<Group> {
     shared.map(|(route, members)| Group { route, members }).collect()
 }
 
-/// From 0 to 1.
+/// The Service's part of the traffic, from 0 to 1.
 pub(crate) fn share(odds: &Odds, service: &str) -> f64 {
     odds.get(service).map_or(0.0, |&weight| weight as f64 / odds.values().sum::<u64>() as f64)
 }

@@ -1,8 +1,10 @@
-//! A release's state, steps and verdicts, and its page.
+//! Everything behind `lodesman release`: changing a release's weights, judging the new version, and
+//! the status page.
 //!
-//! A [`Planner`] turns an order into annotations, and a [`Trial`] turns figures into the next action
-//! of a run. Both are pure. What takes time works on a [`Site`], which is a namespace of a cluster,
-//! or the demo's folder.
+//! A [`Planner`] turns an order such as "promote `new`" into annotations. A [`Trial`] compares the
+//! new version's responses with the stable one's and gives a [`Verdict`]. A [`RunState`] uses both
+//! to take a release through its steps. All three are pure. Reading and writing go through a
+//! [`Site`], which is a namespace of a cluster or the demo's folder.
 
 mod layout;
 mod meter;
@@ -16,6 +18,7 @@ mod replica;
 mod run;
 mod site;
 mod status;
+mod survey;
 mod trial;
 mod verdict;
 
@@ -24,9 +27,10 @@ pub use page::{Inspector, serve_page};
 pub use percent::Percent;
 pub use plan::{Edit, Order, Plan, Planner};
 pub use pods::{Build, Pod};
-pub use replica::{REPLICA_TIMEOUT, ask_replica, figures_path, read_figures};
-pub use run::{Ending, Progress, Run};
-pub use site::{Placement, Reading, Site, Stored, Survey, WriteError};
+pub use replica::{REPLICA_TIMEOUT, Reading, ask_replica, figures_path, read_figures};
+pub use run::{Action, Ending, Moment, Observation, Progress, Run, RunSettings, RunState};
+pub use site::{Site, WriteError};
 pub use status::{Measured, Monitor, ReleaseStatus, Status, VersionStatus};
-pub use trial::{Action, Observation, PROMOTION_REQUESTS, Terms, Trial};
+pub use survey::{Placement, Stored, Survey};
+pub use trial::{Measurement, PROMOTION_REQUESTS, Terms, Trial, Verdict};
 pub use verdict::{Finding, Harm, HarmKind, Limits, Pair, Sample};

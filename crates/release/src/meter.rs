@@ -1,4 +1,7 @@
-//! Turns replicas' running counts into what has happened since the last look.
+//! Turns the replicas' running totals into what has happened since they were last read.
+//!
+//! A replica counts from the start of its process. Runs and the status page need the growth between
+//! two readings, also when a replica restarts or cannot be reached for a while.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,14 +9,16 @@ use lodesman_routing::figures::{Figures, Latencies, Subject, Tally};
 
 pub(crate) type Tallies = BTreeMap<Subject, Tally>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Meter {
-    /// By process, so that neither a restart nor a second name for a replica counts anything twice.
+    /// The last totals, keyed by process id rather than by address. So nothing is counted twice
+    /// when a replica restarts or is reached under two names.
     seen: BTreeMap<String, Tallies>,
 }
 
 impl Meter {
-    /// `age` is the time from the first look until these figures had come.
+    /// Returns what the replicas have counted since the last call. `age` is the time since the
+    /// first call.
     pub fn growth<'f>(
         &mut self,
         replicas: impl IntoIterator<Item = &'f Figures>,
@@ -21,7 +26,8 @@ impl Meter {
     ) -> Tallies {
         let mut growth = Tallies::new();
         for figures in replicas {
-            // What an older process had counted when it is first heard may be from any time.
+            // If we first hear from a process that is older than the meter, we cannot tell when its
+            // requests were made. Its totals then serve only as a baseline.
             let is_news = self.seen.contains_key(&figures.process)
                 || figures.uptime_seconds < age.as_secs_f64();
             let seen = self.seen.entry(figures.process.clone()).or_default();
@@ -37,7 +43,7 @@ impl Meter {
     }
 }
 
-/// Everything since the replicas started.
+/// Sums all that the replicas have counted since they started.
 pub(crate) fn totals<'f>(replicas: impl IntoIterator<Item = &'f Figures>) -> Tallies {
     let mut totals = Tallies::new();
     for version in distinct(replicas).flat_map(|figures| &figures.versions) {

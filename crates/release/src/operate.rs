@@ -1,4 +1,7 @@
-//! Carries out one order.
+//! Carries out one order of the user, such as `release shift` or `release rollback`.
+//!
+//! It reads the Ingress, has the [`Planner`] work out the edit, writes it, and waits until every
+//! proxy replica serves by it.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -12,9 +15,11 @@ use crate::{
 const CONFLICT_LIMIT: usize = 10;
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// Changes the release of one Ingress.
 pub struct Operator<'a, S> {
     pub site: &'a S,
     pub ingress: &'a str,
+    /// `--force`: give a Service traffic even if it has no ready endpoint.
     pub is_forced: bool,
     /// How long the replicas may take to apply a change.
     pub patience: Duration,
@@ -29,13 +34,15 @@ pub struct Unconfirmed {
 }
 
 impl<S: Site> Operator<'_, S> {
+    /// Plans the order and writes nothing, for `--dry-run`.
     pub async fn rehearse(&self, order: &Order) -> Result<Plan, String> {
         let mut plan = self.plan(&self.survey().await?, order)?;
-        self.name_what_is_left_behind(&mut plan).await;
+        self.warn_of_leftovers(&mut plan).await;
         Ok(plan)
     }
 
-    /// If the Ingress changes in between, the order is planned anew from what is there then.
+    /// Plans the order and writes it. If someone changes the Ingress in between, it is planned
+    /// again.
     pub async fn write(&self, order: &Order) -> Result<Plan, String> {
         for _ in 0..CONFLICT_LIMIT {
             let survey = self.survey().await?;
@@ -43,7 +50,7 @@ impl<S: Site> Operator<'_, S> {
             match self.site.write(survey.ingress(self.ingress)?, &plan).await {
                 Ok(warning) => {
                     plan.warnings.extend(warning);
-                    self.name_what_is_left_behind(&mut plan).await;
+                    self.warn_of_leftovers(&mut plan).await;
                     return Ok(plan);
                 }
                 Err(WriteError::Conflict) => sleep(PAUSE).await,
@@ -87,7 +94,8 @@ impl<S: Site> Operator<'_, S> {
         let unknown = |cause| Unconfirmed { cause, is_known_to_lag: false };
         let readings = self.site.readings(None).await.map_err(unknown)?;
         let replicas = replica::serving(&readings, self.ingress);
-        // The Ingress may be too new for them, or of a class whose controller ignores weights.
+        // The replicas may not have seen this Ingress yet, or it may belong to another controller,
+        // which ignores the weights.
         if replicas.is_empty() && !readings.is_empty() {
             return Err(unknown(replica::NONE_FOUND.into()));
         }
@@ -101,7 +109,7 @@ impl<S: Site> Operator<'_, S> {
     }
 
     /// After a promotion, warns of each Ingress that still leads to a Service that was retired.
-    pub(crate) async fn name_what_is_left_behind(&self, plan: &mut Plan) {
+    pub(crate) async fn warn_of_leftovers(&self, plan: &mut Plan) {
         if !plan.retired.is_empty() {
             plan.warnings.extend(match self.site.survey(None).await {
                 Ok(all) => leftovers(&all, &plan.result, &plan.retired, self.site.prefix()),
@@ -117,18 +125,17 @@ impl<S: Site> Operator<'_, S> {
     }
 
     pub(crate) fn plan(&self, survey: &Survey, order: &Order) -> Result<Plan, String> {
-        self.plan_for(survey, order, None)
-    }
-
-    pub(crate) fn plan_for(
-        &self,
-        survey: &Survey,
-        order: &Order,
-        cause: Option<&str>,
-    ) -> Result<Plan, String> {
         let Self { ingress, is_forced, .. } = *self;
         let (now, revision) = (Timestamp::now(), format!("{:016x}", rand::random::<u64>()));
-        Planner { survey, ingress, prefix: self.site.prefix(), is_forced, now, revision, cause }
-            .plan(order)
+        Planner {
+            survey,
+            ingress,
+            prefix: self.site.prefix(),
+            is_forced,
+            now,
+            revision,
+            cause: None,
+        }
+        .plan(order)
     }
 }

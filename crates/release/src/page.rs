@@ -1,4 +1,7 @@
-//! Serves the read-only page.
+//! The HTTP server of `lodesman release ui`: a read-only page that shows a namespace's releases.
+//!
+//! One task reads the status every second. The browser polls `/api/status` for it, and posts
+//! requests to `/api/explain`. The page's own files are in `crates/release/page`.
 
 mod history;
 
@@ -22,21 +25,23 @@ use crate::{Monitor, REPLICA_TIMEOUT, Site, Status};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(3);
-/// A look that takes longer makes the page out of date. One silent replica does not.
+/// If reading the status takes longer, the page says that it is out of date. One silent replica is
+/// not enough for that.
 const SLOW_LOOK: Duration = REPLICA_TIMEOUT.saturating_add(Duration::from_secs(2));
-/// After this much more, the look is given up for a new one, as its connection may be dead.
+/// After this much longer, the read is started again, since its connection may be dead.
 const HUNG_LOOK: Duration = Duration::from_secs(25);
 const QUESTION_LIMIT: usize = 32 << 10;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
                       img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-/// Knows the routes as a proxy has them, with their Secrets and settings.
+/// Answers the questions that need the whole route table, with Secrets and settings, as a proxy has
+/// it.
 pub trait Inspector: Send + Sync + 'static {
-    /// Takes a request's line, `[METHOD] URL`, and its header lines. It may block.
+    /// Explains a request, given as a line `[METHOD] URL` and then header lines. It may block.
     fn explain(&self, question: &str) -> Result<String, String>;
 
-    /// What `check` says, of any object. It must not block.
+    /// What `lodesman check` would report, for all objects. It must not block.
     fn diagnostics(&self) -> Result<Vec<Report>, String>;
 }
 
@@ -50,13 +55,15 @@ struct Page {
 #[derive(Default)]
 struct Seen {
     history: History,
-    /// The diagnostics that belong to no release. A fault may be just why one is not shown.
+    /// Diagnostics of Ingresses that are not shown as a release. One of them may be the reason why
+    /// a release is missing from the page.
     other_diagnostics: Vec<Report>,
     /// Why the status is out of date.
     failure: Option<String>,
 }
 
-/// `title` says what the page shows. It ends only if the listener has no address.
+/// Serves the page until the future is dropped. `title` is its heading. It fails only if the
+/// listener has no address.
 pub async fn serve_page(
     listener: TcpListener,
     site: &impl Site,
@@ -157,12 +164,13 @@ impl Page {
         Ok(response)
     }
 
-    /// Any site can point its own name at loopback, or have a browser post here.
+    /// Checks that the request was meant for this server. Any website can point its own name at
+    /// loopback (DNS rebinding), or make a browser post here.
     fn is_addressed_by(&self, request: &Request<Incoming>) -> bool {
         let text =
             |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let Some(host) = text(header::HOST) else { return false };
-        // The port may be another, at the near end of a tunnel.
+        // The port is not compared, because it differs when the page is reached through a tunnel.
         let is_local = |authority: Authority| {
             let name = authority.host().trim_matches(['[', ']']);
             name.eq_ignore_ascii_case("localhost") || name.parse() == Ok(self.address.ip())
@@ -173,7 +181,8 @@ impl Page {
                 .is_none_or(|origin| origin.strip_prefix("http://") == Some(host))
     }
 
-    /// The status, and the points after `since`.
+    /// The JSON of `/api/status`: the status, and the charts' points that are newer than the
+    /// query's `since`.
     fn news(&self, query: Option<&str>) -> String {
         let since = query.and_then(|query| query.strip_prefix("since=")?.parse().ok()).unwrap_or(0);
         let Seen { history, other_diagnostics, failure } = &*self.seen.lock();
@@ -200,7 +209,8 @@ impl Page {
     }
 }
 
-/// Gives each release its reports. Returns those about files and the namespace's other Ingresses.
+/// Attaches each report to the release that it is about. Returns the reports about files and about
+/// the namespace's other Ingresses.
 fn hand_out(mut reports: Vec<Report>, status: &mut Status) -> Vec<Report> {
     for release in &mut status.releases {
         let own = reports.iter().filter(|report| release.is_subject_of(report));

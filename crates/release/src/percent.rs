@@ -1,4 +1,7 @@
-//! A share of all traffic.
+//! A share of a route's traffic, such as `5%` or `0.25%`, kept exactly.
+//!
+//! Floating point would not do, since shares are turned into whole weights and stored in the
+//! record.
 
 use std::{fmt, str::FromStr};
 
@@ -28,7 +31,7 @@ impl Percent {
         f64::from(self.0) / f64::from(Self::ALL.0)
     }
 
-    /// What `shares` leave of everything; `None` when they are more than that.
+    /// 100% less all of `shares`, or `None` if they add up to more than 100%.
     pub fn rest(shares: impl IntoIterator<Item = Self>) -> Option<Self> {
         shares.into_iter().try_fold(Self::ALL.0, |left, share| left.checked_sub(share.0)).map(Self)
     }

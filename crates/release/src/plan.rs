@@ -1,10 +1,14 @@
-//! From an order to the annotations that carry it out, or to the reason why none can.
+//! Turns an order into the annotations that carry it out, or says why no annotations can.
+//!
+//! `state` reads the Ingress as it is. `target` works out the share that each Service should get on
+//! each route. `draft` finds weights for those shares and checks them with the real router, and
+//! `capacity` checks that the Services have pods for them.
 
-mod aim;
 mod capacity;
 mod draft;
 mod leftovers;
 mod state;
+mod target;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,16 +16,18 @@ use jiff::Timestamp;
 use lodesman_objects::{Ingress, Name};
 use serde::Serialize;
 
-use self::aim::Aims;
 use self::state::unreadable;
+use self::target::Targets;
 pub(crate) use self::{leftovers::leftovers, state::State};
 use crate::{
     Percent, Survey, layout, pods,
     record::{self, Record, Step},
 };
 
+/// A change to a release, as the user or a run asks for it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
+    /// Gives these Services these shares. The stable Service gets the rest.
     Shift(Vec<(Name, Percent)>),
     /// A shift that `release run` can resume from.
     Step(Name, Percent),
@@ -29,18 +35,21 @@ pub enum Order {
     Pass(Name),
     /// Records that a run has stopped without a rollback. No traffic moves.
     Hold(Name),
+    /// Sends every request to this Service, which becomes the stable one.
     Promote(Name),
-    /// To this Service, or else to the stable one.
+    /// Sends every request back to this Service, or to the stable one if none is named.
     Rollback(Option<Name>),
-    /// A rollback of only this Service's routes.
+    /// Rolls back only the routes that list this Service, and leaves other releases of the Ingress
+    /// alone.
     Withdraw(Name),
 }
 
+/// Plans changes to one Ingress. It is pure: the time and the new revision are given to it.
 pub struct Planner<'a> {
     pub survey: &'a Survey,
     pub ingress: &'a str,
     pub prefix: &'a str,
-    /// Endpoints are not looked at.
+    /// `--force`: skip the check that each Service has ready endpoints.
     pub is_forced: bool,
     pub now: Timestamp,
     pub revision: String,
@@ -48,18 +57,19 @@ pub struct Planner<'a> {
     pub cause: Option<&'a str>,
 }
 
+/// An edit of an Ingress that is ready to be written, with what to tell the user about it.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     /// What happens, in a few words.
     pub summary: String,
-    /// Without the record's own.
+    /// The annotations that change, apart from the record.
     pub edits: Vec<Edit>,
     pub removed_rules: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     pub revision: String,
-    /// The Event's.
+    /// The reason of the Event that announces the change.
     #[serde(skip)]
     pub reason: &'static str,
     /// Why the order was given, for the Event.
@@ -68,11 +78,12 @@ pub struct Plan {
     /// The Services that a promotion takes the traffic from.
     #[serde(skip)]
     pub retired: Vec<Name>,
+    /// The Ingress as it will be.
     #[serde(skip)]
     pub result: Arc<Ingress>,
 }
 
-/// Of one annotation.
+/// The change to one annotation. `None` means that it is absent.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Edit {
     pub annotation: Name,
@@ -95,7 +106,8 @@ impl Planner<'_> {
         Ok(plan)
     }
 
-    /// A typo must not stand in the way of a rollback that leaves nothing to the old text.
+    /// Drops release annotations that cannot be read, if the order is a rollback that replaces them
+    /// altogether. A typo must not block such a rollback.
     fn without_faults(&self, stored: &Ingress, order: &Order) -> (Ingress, Vec<String>) {
         let (mut ingress, mut warnings) = (stored.clone(), Vec::new());
         if matches!(order, Order::Rollback(Some(to)) if decides_all(stored, to)) {
@@ -108,22 +120,22 @@ impl Planner<'_> {
     }
 
     fn plan_from(&self, state: &State, order: &Order, stored: &Ingress) -> Result<Plan, String> {
-        let aims = Aims::of(order, state)?;
-        let mut draft = draft::find(state, &aims)?;
+        let targets = Targets::of(order, state)?;
+        let mut draft = draft::find(state, &targets)?;
         let mut warnings = Vec::from_iter(state.damage.clone());
-        let retired = aims.retired(state);
+        let retired = targets.retired(state);
         let is_idle = retired.is_empty() && edits(stored, &draft.ingress).is_empty();
         if let Order::Promote(service) = order {
-            warnings.extend(draft::pin(&mut draft, state, &aims).err());
+            warnings.extend(draft::pin(&mut draft, state, &targets).err());
             let rollout = pods::rollout(self.survey.pods_of(service).unwrap_or_default());
             warnings.extend(
                 rollout.map(|state| format!("the rollout of {service} is not finished: {state}")),
             );
         }
         if !self.is_forced {
-            warnings.extend(capacity::check(state, &aims, &draft.routes)?);
+            warnings.extend(capacity::check(state, &targets, &draft.routes)?);
         }
-        let mut notes = aims.notes.clone();
+        let mut notes = targets.notes.clone();
         if draft.sets_pin {
             notes.push("`lodesman/match-mode` is now `pin`, so that whoever matches a rule keeps that version".into());
         }
@@ -136,14 +148,14 @@ impl Planner<'_> {
         let mut record = state.record.clone();
         record.revision = self.revision.clone();
         record.seal = record::seal(text("service-weight"), text("service-match"));
-        aims.enter_in(&mut record.releases);
-        record.runs.retain(|step| !aims.holds(&step.service));
+        targets.enter_in(&mut record.releases);
+        record.runs.retain(|step| !targets.holds(&step.service));
         record.promoted.retain(|service, _| state.groups_of(service).is_ok());
         self.enter_builds(order, &mut record);
-        record.mark(self.now, aims.mark.clone(), self.cause);
+        record.mark(self.now, targets.mark.clone(), self.cause);
         Ok(Plan {
             retired,
-            summary: aims.summary,
+            summary: targets.summary,
             edits,
             removed_rules: draft.removed_rules,
             notes,

@@ -29,11 +29,12 @@ pub struct Build {
     pub template: Option<String>,
 }
 
-/// It is empty for a Service without a selector, whose pods cannot be known.
+/// The builds of a Service's pods. It is empty for a Service without a selector, whose pods cannot
+/// be known.
 pub(crate) type Builds = BTreeSet<Build>;
 
 /// Counts restarts from the first time that it sees each pod.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Restarts(BTreeMap<String, (u64, u64)>);
 
 pub(crate) fn builds(pods: &[Pod]) -> Builds {
@@ -67,7 +68,8 @@ pub(crate) fn list(builds: &Builds) -> String {
     }
 }
 
-/// For a record that names no build: whether the pods can only be of the build that ran `then`.
+/// Whether the pods must still be of the build that ran at `then`: all are of one build, and one of
+/// them existed then. It is for records that name no build.
 pub(crate) fn are_unchanged_since(pods: &[Pod], then: Timestamp) -> bool {
     let old = pods.iter().filter(|pod| pod.created.is_some_and(|created| created <= then));
     pods.is_empty() || builds(pods).len() == 1 && old.count() > 0

@@ -1,5 +1,8 @@
-//! The annotation in which a release's state is kept. Users store it, so every later version of
-//! Lodesman must read it.
+//! The record: the JSON in the annotation `lodesman/release`, where a release's state is kept.
+//!
+//! It says which Service was stable before a release, how far a run has come, and what was done
+//! last. It is stored in users' clusters, so every later version of Lodesman must be able to read
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -20,9 +23,10 @@ pub(crate) struct Record {
     version: u32,
     /// New with every write. A replica reports the one that it has applied.
     pub revision: String,
-    /// Stands for the weights and rules that were written, and so shows an edit by hand.
+    /// A hash of the weights and rules as they were written. If it no longer matches, someone has
+    /// edited them by hand.
     pub seal: String,
-    /// The latest of each set of routes, newest last.
+    /// The latest release of each set of routes, newest last.
     pub releases: Vec<Release>,
     /// The step that each `release run` under way has reached.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -66,7 +70,7 @@ pub(crate) struct Step {
     pub has_passed: bool,
 }
 
-/// One of the last changes.
+/// A note of one recent change, which `status` lists and the page shows on its charts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub at: Timestamp,
@@ -85,7 +89,7 @@ pub(crate) enum Unreadable {
 }
 
 impl Record {
-    /// An Ingress without one has an empty record.
+    /// Reads the Ingress's record. An Ingress without the annotation has an empty one.
     pub fn of(ingress: &Ingress) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -103,7 +107,7 @@ impl Record {
         Ok(record)
     }
 
-    /// What a replica that serves this version of the Ingress reports.
+    /// The revision that a replica reports once it serves this version of the Ingress.
     pub fn revision_of(ingress: &Ingress) -> Option<String> {
         Self::of(ingress).ok().map(|record| record.revision).filter(|it| !it.is_empty())
     }
@@ -121,17 +125,16 @@ impl Record {
 }
 
 impl Release {
-    /// The Service of these that served before, if the release is about them.
-    pub fn origin_among<'m>(&self, members: &'m [Name]) -> Option<&'m Name> {
+    /// Which of `members` served before this release, if the release is about their route at all.
+    pub fn previous_among<'m>(&self, members: &'m [Name]) -> Option<&'m Name> {
         let is_about_them = members.iter().any(|member| self.to.contains(member));
         members.iter().find(|member| is_about_them && self.from.contains(member))
     }
 }
 
-/// FNV-1a of the weights and the rules. It is stored, so it can never change.
+/// Hashes the weights and the rules. The result is stored in records, so the method can never
+/// change.
 pub(crate) fn seal(weights: &str, rules: &str) -> String {
-    let bytes = weights.trim().bytes().chain([0]).chain(rules.trim().bytes());
-    let hash =
-        bytes.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x100_0193));
+    let hash = const_fnv1a_hash::fnv1a_hash_str_32(&[weights.trim(), rules.trim()].join("\0"));
     format!("{hash:08x}")
 }

@@ -1,4 +1,8 @@
-//! Asks proxy replicas for their figures, and tells which of them lag.
+//! Asks the proxy's replicas for their figures, which are their counts of requests for each
+//! version.
+//!
+//! The answer also names the revision of each Ingress that the replica serves. That shows whether
+//! it has applied a change yet.
 
 use std::time::Duration;
 
@@ -10,18 +14,28 @@ use lodesman_routing::figures::{Canary, Figures, PATH, Served, WATCH_PARAMETER};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Reading;
-
 pub const REPLICA_TIMEOUT: Duration = Duration::from_secs(3);
 const ANSWER_LIMIT: usize = 64 << 20;
 
-/// Where a replica gives the figures. `run` is the Ingress and the Service of a run that asks.
+/// What one replica answered.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub replica: String,
+    /// The Helm release that the replica belongs to, whose replicas all serve the same Ingresses.
+    /// It is `None` for a replica that the user named.
+    pub installation: Option<String>,
+    pub figures: Result<Figures, String>,
+}
+
+/// The path on a replica's healthz port that gives the figures. A run adds its Ingress and Service,
+/// so that the replica knows that the run is alive.
 pub fn figures_path(namespace: &str, run: Option<(&str, &str)>) -> String {
     let query = run.map(|(ingress, service)| format!("?{WATCH_PARAMETER}{ingress}/{service}"));
     format!("{PATH}{namespace}{}", query.unwrap_or_default())
 }
 
-/// `address` is the healthz port's, and `path` comes from [`figures_path`].
+/// Asks one replica directly. `address` is that of its healthz port, and `path` comes from
+/// [`figures_path`].
 pub async fn ask_replica(address: &str, path: &str) -> Reading {
     let asking = async {
         let socket = TokioIo::new(TcpStream::connect(address).await?);

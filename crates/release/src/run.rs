@@ -1,24 +1,32 @@
 //! `release run`: raises a version's share step by step, then promotes it or rolls it back.
 //!
-//! The decisions are a [`Trial`](crate::Trial)'s. This module does the reading and writing: first
-//! the checks of [`opening`], and then the [`walk`] through the steps.
+//! Every decision is made by a [`RunState`], which is a plain value and does no I/O. [`Run`] is
+//! the command's driver: it carries out each [`Action`] on a [`Site`], and reports back what it saw.
 
 mod opening;
+mod progress;
 mod scope;
-mod walk;
+mod settings;
+mod state;
 mod watcher;
 
-use std::time::Duration;
-
+use jiff::Timestamp;
 use lodesman_objects::Name;
-use lodesman_routing::figures::Tally;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use self::{opening::Opening, walk::Walk};
-use crate::{Finding, Operator, Order, Pair, Plan, Site, Terms};
+use self::opening::Opening;
+pub use self::{
+    progress::{Ending, Progress},
+    settings::RunSettings,
+    state::{Action, Moment, Observation, RunState},
+};
+use crate::{Operator, Order, Plan, Site, Terms};
 
+/// A run that this process drives from beginning to end.
 pub struct Run<'a, S> {
     pub operator: Operator<'a, S>,
+    /// The Service with the new version.
     pub service: Name,
     pub terms: Terms,
     /// Whether a promotion follows the last step.
@@ -27,75 +35,106 @@ pub struct Run<'a, S> {
     pub interrupt: CancellationToken,
 }
 
-/// Steps count from 0. `stable` is the stable version's name.
-pub enum Progress<'a> {
-    Note(&'a str),
-    Warning(&'a str),
-    Resumed {
-        step: usize,
-    },
-    Written(&'a Plan),
-    Watching {
-        step: usize,
-        watched: Duration,
-        tallies: &'a Pair<Tally>,
-        finding: Option<&'a Finding>,
-        stable: &'a str,
-    },
-    Passed {
-        step: usize,
-        tallies: &'a Pair<Tally>,
-        stable: &'a str,
-    },
-    Failed {
-        step: usize,
-        tallies: &'a Pair<Tally>,
-        evidence: &'a str,
-    },
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Ending {
-    Promoted,
-    /// Every step passed, and no promotion was asked for.
-    Passed,
-    /// The Service had everything before the run began, with the pods that it was promoted with.
-    AlreadyPromoted,
-    /// With the evidence.
-    RolledBack(String),
-    /// The run could not begin or go on, and left the new version with no traffic of its giving.
-    Refused(String),
-    /// The run could not go on, and the new version still has a share.
-    Stopped(String),
-}
-
 impl<S: Site> Run<'_, S> {
+    /// Takes the release through all its steps, and tells `show` of each thing that happens.
     pub async fn walk(&self, show: &mut dyn FnMut(Progress)) -> Ending {
-        match Opening::read(self).await {
-            Ok(Some(opening)) => Walk::new(self, opening, show).finish().await,
-            Ok(None) => Ending::AlreadyPromoted,
-            Err(cause) => Ending::Refused(cause),
+        let started = Instant::now();
+        let begun = match self.operator.survey().await {
+            Ok(survey) => RunState::begin(self.settings(), survey, moment(started), show),
+            Err(cause) => Err(Ending::Refused(cause)),
+        };
+        let (mut state, mut action) = match begun {
+            Ok(begun) => begun,
+            Err(ending) => return ending,
+        };
+        loop {
+            let performing = self.perform(action, started, show);
+            let outcome = match state.is_interruptible() {
+                true => self.interrupt.run_until_cancelled(performing).await,
+                false => Some(performing.await),
+            };
+            action = match outcome {
+                Some(Ok((observation, now))) => state.step(observation, now, show),
+                Some(Err(ending)) => return ending,
+                None => state.step(Observation::Interrupted, moment(started), show),
+            };
         }
     }
 
-    /// The first change that [`walk`](Self::walk) would make, if any. What would hold the run up
-    /// is among its warnings.
+    /// The first change that [`walk`](Self::walk) would make, if any, for `--dry-run`. Whatever
+    /// would hold the run up is among the plan's warnings.
     pub async fn rehearse(&self) -> Result<Option<Plan>, String> {
-        let Some(opening) = Opening::read(self).await? else { return Ok(None) };
+        let (settings, survey) = (self.settings(), self.operator.survey().await?);
+        let Some(opening) = Opening::read(&settings, &survey)? else { return Ok(None) };
         let Some(&share) = self.terms.steps.get(opening.resumed.unwrap_or(0)) else {
             return Ok(None);
         };
-        let mut plan =
-            self.operator.plan(&opening.survey, &Order::Step(self.service.clone(), share))?;
-        let rollout = opening::rollout(self, &opening.survey).unwrap_or_else(Some);
-        let obstacles = opening::ask_replicas(self).await.err().into_iter().chain(rollout);
+        let mut plan = self.operator.plan(&survey, &Order::Step(self.service.clone(), share))?;
+        let rollout = opening::unfinished_rollout(&settings, &survey).unwrap_or_else(Some);
+        let readings = self.operator.site.readings(Some(self.identity())).await;
+        let obstacles =
+            opening::check_replicas(&settings, readings).err().into_iter().chain(rollout);
         plan.warnings
             .extend(obstacles.map(|cause| format!("the run could not begin now: {cause}")));
         Ok(Some(plan))
     }
 
-    /// The time between two looks.
-    fn pause(&self) -> Duration {
-        (self.terms.interval / 10).clamp(Duration::from_millis(100), Duration::from_secs(1))
+    /// Returns what was observed and when, or as an error the ending if the run is over.
+    async fn perform(
+        &self,
+        action: Action,
+        started: Instant,
+        show: &mut dyn FnMut(Progress),
+    ) -> Result<(Observation, Moment), Ending> {
+        let operator = &self.operator;
+        let observation = match action {
+            Action::Survey { after } => {
+                sleep(after).await;
+                Observation::Surveyed(operator.survey().await)
+            }
+            Action::Measure { after } => {
+                sleep(after).await;
+                let readings = operator.site.readings(Some(self.identity())).await;
+                // The figures are as of now, however long the API server takes over the survey.
+                let now = moment(started);
+                let survey = operator.survey().await;
+                return Ok((Observation::Measured { readings, survey }, now));
+            }
+            Action::Write { over, mut plan } => {
+                let written = operator.site.write(&over, &plan).await;
+                if let Ok(warning) = &written {
+                    plan.warnings.extend(warning.clone());
+                    operator.warn_of_leftovers(&mut plan).await;
+                    show(Progress::Written(&plan));
+                }
+                Observation::Written(written.map(drop))
+            }
+            Action::Confirm(plan) => {
+                Observation::Confirmed(operator.confirm(&plan).await.map(drop))
+            }
+            Action::End(ending) => return Err(ending),
+        };
+        Ok((observation, moment(started)))
     }
+
+    /// How the replicas know this run: by its Ingress and its Service.
+    fn identity(&self) -> (&str, &str) {
+        (self.operator.ingress, &self.service)
+    }
+
+    fn settings(&self) -> RunSettings {
+        RunSettings {
+            ingress: self.operator.ingress.into(),
+            service: self.service.clone(),
+            prefix: self.operator.site.prefix().into(),
+            terms: self.terms.clone(),
+            promotes: self.promotes,
+            is_forced: self.operator.is_forced,
+            patience: self.operator.patience,
+        }
+    }
+}
+
+fn moment(started: Instant) -> Moment {
+    Moment { elapsed: started.elapsed(), time: Timestamp::now(), random: rand::random() }
 }

@@ -1,4 +1,5 @@
-//! Watches the releases of a namespace.
+//! Builds what `release status` and the page show: for each release, every version's configured
+//! share beside its measured traffic, errors and latency.
 
 mod stable;
 
@@ -31,6 +32,7 @@ const CANARY_ANNOTATIONS: [&str; 8] = [
     "affinity-canary-behavior",
 ];
 
+/// Reads the status again and again, and remembers enough of earlier reads to give rates.
 pub struct Monitor<'a, S> {
     site: &'a S,
     /// Rates are over about this long.
@@ -45,7 +47,7 @@ pub struct Monitor<'a, S> {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub time: Timestamp,
-    /// Those that answered.
+    /// The replicas that answered.
     pub replicas: Vec<String>,
     pub window_seconds: f64,
     pub releases: Vec<ReleaseStatus>,
@@ -54,14 +56,15 @@ pub struct Status {
     pub(crate) namespace: Name,
 }
 
-/// The routes of one Ingress that are split alike.
+/// One release: the routes of an Ingress that have the same Services with the same shares.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReleaseStatus {
     pub namespace: Name,
     pub ingress: Name,
     pub routes: Vec<String>,
-    /// It is written with `canary-*`.
+    /// The release is made with `canary-*` annotations, which `lodesman release` can show but not
+    /// change.
     pub is_read_only: bool,
     /// The window held no request, so the figures are those since the replicas started.
     pub is_idle: bool,
@@ -90,7 +93,7 @@ pub struct ReleaseStatus {
 pub struct VersionStatus {
     pub service: Name,
     pub is_stable: bool,
-    /// Of the requests that match no rule.
+    /// Its share of the requests that match no rule.
     pub configured_percent: f64,
     /// How many rules it has.
     pub rules: usize,
@@ -101,7 +104,7 @@ pub struct VersionStatus {
     pub zones: Vec<String>,
 }
 
-/// Each is `None` without a request to tell by.
+/// A version's traffic. A figure is `None` if there was no request to compute it from.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Measured {
@@ -118,7 +121,8 @@ impl<'a, S: Site> Monitor<'a, S> {
         Self { site, window, meter: Meter::default(), started: None, looks: VecDeque::new() }
     }
 
-    /// The first look has no rates yet. `ingress` may be a primary's name or a canary's.
+    /// Reads the status of all releases, or of one Ingress's, which may be a primary or a canary
+    /// Ingress. The first call has no rates yet.
     pub async fn look(&mut self, ingress: Option<&str>) -> Result<Status, String> {
         let survey = self.site.survey(None).await?;
         let named = ingress.map(|name| survey.ingress(name)).transpose()?;
@@ -323,7 +327,8 @@ impl VersionStatus {
 }
 
 impl Measured {
-    /// `all` is the whole release's, and `span` the seconds that the tallies cover, if known.
+    /// `own` is one version's tally and `all` is that of all versions. `span` is the seconds that
+    /// they cover, if known.
     pub fn of(own: &Tally, all: &Tally, span: Option<f64>) -> Self {
         let percent =
             |part: u64, whole: u64| (whole > 0).then(|| 100.0 * part as f64 / whole as f64);

@@ -1,6 +1,8 @@
-//! The state of a run as a value: [`Trial::observe`] takes what the replicas counted and the time,
-//! and gives the next action. It does no I/O and reads no clock, so the command and the simulation
-//! drive the same code.
+//! Judges a new version over the steps of one run.
+//!
+//! [`Trial::observe`] takes what the replicas have counted and the time, and gives a [`Verdict`].
+//! `verdict` does the statistics. This module decides what follows from them: when a step passes,
+//! what is forgiven, and when to give up. It does no I/O and reads no clock.
 
 mod failed_tries;
 
@@ -11,7 +13,7 @@ use lodesman_routing::figures::{Latencies, Tally};
 use self::failed_tries::FailedTries;
 use crate::{
     Percent,
-    verdict::{Charge, Evidence, Finding, Harm, Judge, Limits, Pair, Sample},
+    verdict::{Evidence, Finding, Harm, Judge, Limits, Pair, Sample, TestedHarm},
 };
 
 /// What a promotion needs over the whole run, unless the user sets a number for each step.
@@ -28,7 +30,7 @@ const RESTARTS: u64 = 3;
 /// The steps of a run and what it allows.
 #[derive(Clone, Debug)]
 pub struct Terms {
-    /// Rising, and not empty.
+    /// The new version's share in each step. They rise, and there is at least one.
     pub steps: Vec<Percent>,
     pub interval: Duration,
     /// How long a step may go without a verdict.
@@ -38,7 +40,7 @@ pub struct Terms {
 
 /// What one look at the replicas and the cluster showed.
 #[derive(Clone, Debug, Default)]
-pub struct Observation {
+pub struct Measurement {
     /// In the order of the trial's routes.
     pub routes: Vec<Pair<Sample>>,
     /// Something other than the figures that stands in the way, such as a silent replica.
@@ -49,7 +51,7 @@ pub struct Observation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum Verdict {
     /// Look again soon. The finding, if any, is why the step could not pass even if it were over.
     Watch(Option<Finding>),
     /// The step has passed. Call [`Trial::begin_step`] for the next, if there is one.
@@ -61,7 +63,8 @@ pub enum Action {
     GiveUp(Finding),
 }
 
-/// Times are from any fixed moment before the trial.
+/// All that is known about the two versions so far. The times that its methods take are counted
+/// from any fixed moment before the trial.
 #[derive(Clone, Debug)]
 pub struct Trial {
     terms: Terms,
@@ -116,31 +119,31 @@ impl Trial {
         self.evidence_mut().for_each(Evidence::begin_step);
     }
 
-    pub fn observe(&mut self, seen: &Observation, now: Duration) -> Action {
+    pub fn observe(&mut self, seen: &Measurement, now: Duration) -> Verdict {
         let timed = Pair { new: self.timed_from, stable: self.began };
         let sum = self.add(&seen.routes, &timed.map(|from| now.saturating_sub(*from)));
         self.failed_tries.observe(&sum.new.growth, now, self.calm());
         if !matches!(seen.obstacle, Some(Finding::Blind(_))) {
             self.followed.get_or_insert(now);
         }
-        let mut charges = self.charges(seen, &sum.map(|sample| sample.waiting.clone()), now);
-        let (slow, failing): (Vec<_>, Vec<_>) = (charges.iter().filter(|it| it.is_clear()))
-            .map(|charge| charge.harm.clone())
+        let mut tested = self.test_all(seen, &sum.map(|sample| sample.waiting.clone()), now);
+        let (slow, failing): (Vec<_>, Vec<_>) = (tested.iter().filter(|it| it.is_clear()))
+            .map(|each| each.harm.clone())
             .partition(Harm::is_slowness);
         if let Some(harm) = failing.into_iter().next() {
-            return self.condemn(harm, seen, Action::RollBack);
+            return self.reject(harm, seen, Verdict::RollBack);
         }
         if let Some(finding) = fatal(seen) {
-            return Action::RollBack(finding);
+            return Verdict::RollBack(finding);
         }
         if let Some(harm) = slow.into_iter().next() {
             if !self.may_forgive(now) {
-                return self.condemn(harm, seen, Action::RollBack);
+                return self.reject(harm, seen, Verdict::RollBack);
             }
             self.forgive(harm, now);
-            charges.retain(|charge| !charge.harm.is_slowness());
+            tested.retain(|each| !each.harm.is_slowness());
         }
-        self.pace(seen, &charges, now)
+        self.pass_or_wait(seen, &tested, now)
     }
 
     /// What each version has done in this step.
@@ -197,49 +200,62 @@ impl Trial {
         sum
     }
 
-    /// Limits come first, then each route, then the sum, which is the order of preference for the
-    /// evidence of a rollback.
-    fn charges(&self, seen: &Observation, waiting: &Pair<Latencies>, now: Duration) -> Vec<Charge> {
+    /// Runs every test. The limits come first, then each route, then the sum of the routes. The
+    /// first clear harm in that order is given as the evidence for a rollback.
+    fn test_all(
+        &self,
+        seen: &Measurement,
+        waiting: &Pair<Latencies>,
+        now: Duration,
+    ) -> Vec<TestedHarm> {
         let sum = self.judge(seen);
-        let mut charges = sum.breaches(&self.terms.limits, waiting);
+        let mut tested = sum.breaches(&self.terms.limits, waiting);
         for (place, evidence) in &self.routes {
-            charges.extend(
+            tested.extend(
                 Judge { evidence, place, one_of: Some(self.routes.len()), ..sum }.compare(),
             );
         }
-        charges.extend(sum.compare());
+        tested.extend(sum.compare());
         // A short outage of something that both versions need may end before the interval does.
         if self.watched(now) >= self.terms.interval {
-            charges.extend(sum.mostly_failing());
+            tested.extend(sum.mostly_failing());
         }
-        charges
+        tested
     }
 
     /// Whether the step passes, waits or has run out of time, when there is no clear harm.
-    fn pace(&self, seen: &Observation, charges: &[Charge], now: Duration) -> Action {
+    fn pass_or_wait(&self, seen: &Measurement, tested: &[TestedHarm], now: Duration) -> Verdict {
         let Terms { interval, deadline, .. } = self.terms;
         let (age, watched) = (now.saturating_sub(self.step_began), self.watched(now));
-        if let Some(finding) = seen.obstacle.clone().or_else(|| self.lack(seen, charges, now)) {
+        if let Some(finding) =
+            seen.obstacle.clone().or_else(|| self.what_is_lacking(seen, tested, now))
+        {
             return match finding {
-                _ if age < deadline => Action::Watch(Some(finding)),
-                Finding::Suspicion(harm) => self.condemn(harm, seen, Action::GiveUp),
-                _ => Action::GiveUp(finding),
+                _ if age < deadline => Verdict::Watch(Some(finding)),
+                Finding::Suspicion(harm) => self.reject(harm, seen, Verdict::GiveUp),
+                _ => Verdict::GiveUp(finding),
             };
         }
         if watched < interval {
             let spell = self.slow_spell.as_ref().filter(|(_, step)| *step == self.step);
-            return Action::Watch(spell.map(|(harm, _)| Finding::SlowSpell(harm.clone())));
+            return Verdict::Watch(spell.map(|(harm, _)| Finding::SlowSpell(harm.clone())));
         }
-        // A promotion is the one step that no later look can take back.
+        // A promotion ends the run, so a suspicion in the last step is given more time to become
+        // clear or go away.
         let has_time = self.is_last() && watched < LONGEST_LAST_STEP * interval && age < deadline;
-        match charges.iter().find(|charge| has_time && charge.is_suspicious()) {
-            Some(charge) => Action::Watch(Some(Finding::Suspicion(charge.harm.clone()))),
-            None => Action::Pass,
+        match tested.iter().find(|each| has_time && each.is_suspicious()) {
+            Some(each) => Verdict::Watch(Some(Finding::Suspicion(each.harm.clone()))),
+            None => Verdict::Pass,
         }
     }
 
     /// What the figures lack for the step to pass.
-    fn lack(&self, seen: &Observation, charges: &[Charge], now: Duration) -> Option<Finding> {
+    fn what_is_lacking(
+        &self,
+        seen: &Measurement,
+        tested: &[TestedHarm],
+        now: Duration,
+    ) -> Option<Finding> {
         let per_step = self.terms.limits.min_requests;
         let (count, needed) = match per_step {
             Some(needed) => (self.tallies().new.requests, needed),
@@ -249,20 +265,22 @@ impl Trial {
         if count < needed {
             return Some(Finding::TooFew { count, needed });
         }
-        // One error among a quiet step's few requests is over any limit, and says little.
+        // A limit counts only once there are enough requests. Among a handful, a single error is
+        // over any limit.
         let is_telling = |harm: &Harm| harm.counts.new.1 >= per_step.unwrap_or(PROMOTION_REQUESTS);
-        let mut harms = charges.iter().map(|charge| &charge.harm);
+        let mut harms = tested.iter().map(|each| &each.harm);
         let over_limit = harms.find(|harm| harm.is_absolute() && is_telling(harm)).cloned();
         let losing_pods = || {
             let is_ongoing = self.failed_tries.are_ongoing(now, self.calm());
-            let charge =
+            let errors =
                 is_ongoing.then(|| Judge { counts_retries: true, ..self.judge(seen) }.errors())?;
-            charge.filter(Charge::is_clear).map(|charge| charge.harm)
+            errors.filter(TestedHarm::is_clear).map(|each| each.harm)
         };
         over_limit.or_else(losing_pods).map(Finding::Suspicion)
     }
 
-    /// Those from a slow spell do not count, since they were forgiven and not found good.
+    /// The requests that count towards a promotion. Those of a slow spell do not: they were
+    /// forgiven, which is not the same as being found good.
     fn requests_that_count(&self) -> u64 {
         let answered = self.sum.1.total(|tally| tally.requests).new;
         if self.slow_spell.is_some() {
@@ -284,8 +302,8 @@ impl Trial {
         self.evidence_mut().for_each(Evidence::forget_new_times);
     }
 
-    fn condemn(&self, harm: Harm, seen: &Observation, action: fn(Finding) -> Action) -> Action {
-        let action = if self.judge(seen).is_stable_worse(&harm) { Action::Stop } else { action };
+    fn reject(&self, harm: Harm, seen: &Measurement, verdict: fn(Finding) -> Verdict) -> Verdict {
+        let verdict = if self.judge(seen).is_stable_worse(&harm) { Verdict::Stop } else { verdict };
         let worst = self.routes.iter().max_by_key(|(_, evidence)| harm.count_in(evidence));
         let place = match worst {
             Some((route, _)) if harm.place == self.sum.0 => {
@@ -293,10 +311,10 @@ impl Trial {
             }
             _ => harm.place.clone(),
         };
-        action(Finding::Harm(Harm { place, ..harm }))
+        verdict(Finding::Harm(Harm { place, ..harm }))
     }
 
-    fn judge(&self, seen: &Observation) -> Judge<'_> {
+    fn judge(&self, seen: &Measurement) -> Judge<'_> {
         Judge {
             evidence: &self.sum.1,
             place: &self.sum.0,
@@ -320,7 +338,7 @@ impl Trial {
 }
 
 /// What ends a run at once, whatever the figures say.
-fn fatal(seen: &Observation) -> Option<Finding> {
+fn fatal(seen: &Measurement) -> Option<Finding> {
     let Pair { new, stable } = seen.restarts;
     match &seen.obstacle {
         Some(finding @ (Finding::NoEndpoints | Finding::BuildChanged(_))) => Some(finding.clone()),

@@ -32,15 +32,17 @@ const ABANDON_MARGIN: f64 = 0.01;
 /// A latency is worse when it is this many times the stable one's, and this much longer.
 const SLOW_FACTOR: u32 = 2;
 const SLOW_MARGIN: Duration = Duration::from_millis(100);
-/// Slowness must be clear twice, in separate requests, which more than pays for testing three.
+/// Testing three quantiles makes a false alarm likelier. That is more than offset, because slowness
+/// must be clear twice, in separate requests.
 const QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
-/// The margin is in the threshold, but a sequential test needs a little room of its own.
+/// The real margin for latency is `SLOW_FACTOR` and `SLOW_MARGIN`. The sequential test needs a
+/// small one of its own as well.
 const QUANTILE_MARGIN: f64 = 0.001;
 
 /// The error rate that a version may have when the stable one has no figures at all.
 const UNCOMPARED_ERROR_RATE: f64 = 0.01;
 const MOST: f64 = 0.5;
-/// What a 99th percentile leaves above it.
+/// The part of all requests that lies above the 99th percentile.
 const TAIL: f64 = 0.01;
 
 /// What the user asks for, on top of the comparison.
@@ -54,7 +56,7 @@ pub struct Limits {
 
 /// A harm that the figures show, and how sure that is.
 #[derive(Clone, Debug)]
-pub(crate) struct Charge {
+pub(crate) struct TestedHarm {
     pub harm: Harm,
     odds: f64,
 }
@@ -72,7 +74,7 @@ pub(crate) struct Judge<'a> {
     pub is_stable_down: bool,
 }
 
-impl Charge {
+impl TestedHarm {
     pub fn is_clear(&self) -> bool {
         self.harm.kind == HarmKind::OverErrorLimit(0.0)
             || self.odds >= CLEAR_ODDS && self.harm.counts.new.0 as f64 >= LEAST_EVIDENCE
@@ -86,7 +88,7 @@ impl Charge {
 impl Judge<'_> {
     /// Every way in which the new version has so far done worse than the stable one by more than
     /// the margin, clearly or not.
-    pub fn compare(&self) -> Vec<Charge> {
+    pub fn compare(&self) -> Vec<TestedHarm> {
         let abandoned = self.evidence.rates(|counts, waiting, _| {
             Rate::new(counts.abandoned, counts.times.count().saturating_add(waiting.count()))
         });
@@ -95,16 +97,17 @@ impl Judge<'_> {
         [self.errors(), self.client_errors(), abandoned].into_iter().flatten().chain(slow).collect()
     }
 
-    pub fn errors(&self) -> Option<Charge> {
+    pub fn errors(&self) -> Option<TestedHarm> {
         let kind = if self.counts_retries { HarmKind::FailedTries } else { HarmKind::Errors };
-        // A single route may be one that has always failed.
+        // One route may always have failed, so without figures to compare it is allowed more errors
+        // than the sum is.
         let uncompared = if self.one_of.is_some() { MOST } else { UNCOMPARED_ERROR_RATE };
         self.excess(kind, &self.error_rates(), ERROR_MARGIN, Some(uncompared))
     }
 
     /// The limits that the figures are over, in this step or over the whole run. A breach that
     /// comes only with the load of a late step would be diluted by the earlier steps.
-    pub fn breaches(&self, limits: &Limits, waiting: &Pair<Latencies>) -> Vec<Charge> {
+    pub fn breaches(&self, limits: &Limits, waiting: &Pair<Latencies>) -> Vec<TestedHarm> {
         let errors = limits
             .max_error_rate
             .map(|limit| (HarmKind::OverErrorLimit(limit), self.error_rates(), limit));
@@ -122,7 +125,7 @@ impl Judge<'_> {
         breaches.flatten().collect()
     }
 
-    pub fn mostly_failing(&self) -> Option<Charge> {
+    pub fn mostly_failing(&self) -> Option<TestedHarm> {
         let rates = self.rates(|tally| tally.errors).pooled();
         self.over(HarmKind::MostlyFailing, &rates, MOST)
     }
@@ -140,20 +143,20 @@ impl Judge<'_> {
         }
     }
 
-    fn client_errors(&self) -> Option<Charge> {
+    fn client_errors(&self) -> Option<TestedHarm> {
         let rates = self.rates(|tally| tally.client_errors);
         // A request that the stable version fails altogether is no worse off with a 4xx.
         let failures = self.rates(|tally| tally.client_errors.saturating_add(tally.errors));
         let judge =
             |rates| self.excess(HarmKind::ClientErrors, rates, CLIENT_ERROR_MARGIN, Some(MOST));
         let (own, all) = (judge(&rates)?, judge(&failures)?);
-        Some(Charge { odds: own.odds.min(all.odds), ..own })
+        Some(TestedHarm { odds: own.odds.min(all.odds), ..own })
     }
 
     /// Tests, for each quantile, whether the new version's is above the threshold that the stable
     /// one's sets. It is so if more of its requests are above that threshold than the stable
     /// version has above its own quantile.
-    fn slowness(&self) -> Vec<Charge> {
+    fn slowness(&self) -> Vec<TestedHarm> {
         let times = self.evidence.times();
         if times.new.count_above(SLOW_MARGIN) == 0 {
             return Vec::new();
@@ -161,7 +164,7 @@ impl Judge<'_> {
         // Failures are quick, and would make a broken stable version look fast.
         let failures = self.rates(|tally| tally.client_errors.saturating_add(tally.errors));
         let served = 1.0 - failures.pooled().stable.value();
-        let charges = QUANTILES.into_iter().filter_map(|quantile| {
+        let tested = QUANTILES.into_iter().filter_map(|quantile| {
             let stable = times.stable.quantile(1.0 - served * (1.0 - quantile))?;
             let threshold = (stable * SLOW_FACTOR).max(stable + SLOW_MARGIN);
             let Pair { new, stable: usual } = self
@@ -177,9 +180,9 @@ impl Judge<'_> {
             let usual = Rate { bad: usual.bad.max(usual.of * (1.0 - quantile)), ..usual };
             let odds = new.odds_above_other(usual, QUANTILE_MARGIN);
             let kind = HarmKind::Slow { threshold, quantile, stable };
-            self.charge(kind, &times.map(|times| above(times, threshold)), odds)
+            self.tested_harm(kind, &times.map(|times| above(times, threshold)), odds)
         });
-        charges.collect()
+        tested.collect()
     }
 
     /// `uncompared` is the rate that is allowed when the stable version has no figures.
@@ -189,22 +192,22 @@ impl Judge<'_> {
         rates: &Rates,
         margin: f64,
         uncompared: Option<f64>,
-    ) -> Option<Charge> {
+    ) -> Option<TestedHarm> {
         let Pair { new, stable } = rates.matched();
         let odds = match stable.of > 0.0 {
             true => new.odds_above_other(stable, margin),
             false => new.odds_above(uncompared.filter(|_| !self.is_stable_down)?),
         };
-        self.charge(kind, &rates.pooled(), odds)
+        self.tested_harm(kind, &rates.pooled(), odds)
     }
 
-    fn over(&self, kind: HarmKind, rates: &Pair<Rate>, limit: f64) -> Option<Charge> {
-        self.charge(kind, rates, rates.new.odds_above(limit))
+    fn over(&self, kind: HarmKind, rates: &Pair<Rate>, limit: f64) -> Option<TestedHarm> {
+        self.tested_harm(kind, rates, rates.new.odds_above(limit))
     }
 
-    fn charge(&self, kind: HarmKind, shown: &Pair<Rate>, odds: f64) -> Option<Charge> {
+    fn tested_harm(&self, kind: HarmKind, shown: &Pair<Rate>, odds: f64) -> Option<TestedHarm> {
         let odds = odds / self.one_of.unwrap_or(1) as f64;
-        (odds > 0.0).then(|| Charge { harm: Harm::new(kind, self.place, shown), odds })
+        (odds > 0.0).then(|| TestedHarm { harm: Harm::new(kind, self.place, shown), odds })
     }
 
     fn error_rates(&self) -> Rates {

@@ -19,7 +19,6 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
-pub use echo::Echo;
 pub use unreachable::Unreachable;
 
 use crate::body::Body;
@@ -37,7 +36,7 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// An HTTP/1.1 server that answers every request with an [`Echo`] of it.
+    /// An HTTP/1.1 server that answers every request with an [`Echo`](crate::Echo) of it.
     pub fn echo(name: &str) -> Self {
         Self::named(name).echo()
     }
@@ -116,7 +115,7 @@ impl BackendBuilder {
         self
     }
 
-    /// Answers every request with an [`Echo`] of it.
+    /// Answers every request with an [`Echo`](crate::Echo) of it.
     pub fn echo(self) -> Backend {
         let name = self.name.clone();
         self.serve(move |request| echo::answer(name.clone(), request))

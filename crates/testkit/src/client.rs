@@ -10,24 +10,7 @@ use rustls::SupportedProtocolVersion;
 
 use crate::body::{self, Body};
 use crate::wire::{Stream, dial};
-use crate::{Reply, Request, tls, within_deadline};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Protocol {
-    Http1,
-    Http2,
-}
-
-impl Protocol {
-    pub const ALL: [Self; 2] = [Self::Http1, Self::Http2];
-
-    pub(crate) fn alpn(self) -> &'static [u8] {
-        match self {
-            Self::Http1 => b"http/1.1",
-            Self::Http2 => b"h2",
-        }
-    }
-}
+use crate::{Protocol, Reply, Request, tls, within_deadline};
 
 /// One connection. It never reconnects, retries or follows a redirect.
 pub struct Client {

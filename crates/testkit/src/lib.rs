@@ -26,26 +26,28 @@ mod message;
 mod metrics;
 mod port;
 mod process;
+mod protocol;
 mod tls;
+mod tls_peers;
 mod wait;
 mod websocket;
 mod wire;
 mod wrk;
 
-pub use backend::{Accepted, Backend, BackendBuilder, Echo, Unreachable};
+pub use backend::{Accepted, Backend, BackendBuilder, Unreachable};
 pub use browser::Browser;
-pub use client::{Client, Protocol};
+pub use client::Client;
 pub use dns::{NameServer, Record};
 pub use load::{Load, LoadReport};
 pub use lodesman::{Lodesman, LodesmanBuilder};
-pub use manifest::{
-    ConfigMap, HOST, Ingress, IngressClass, Manifest, Secret, Service, external_name,
-};
-pub use message::{Received, Reply, Request};
+pub use manifest::{ConfigMap, Ingress, IngressClass, Manifest, Secret, Service, external_name};
+pub use message::{Echo, HOST, Received, Reply, Request};
 pub use metrics::Metrics;
 pub use port::Port;
 pub use process::{Frozen, Process};
-pub use tls::{Certificate, Identity, TlsBackend, Visit, Visitor, pem_secret, presented};
+pub use protocol::Protocol;
+pub use tls::{Certificate, Identity, pem_secret, presented};
+pub use tls_peers::{TlsBackend, Visit, Visitor};
 pub use wait::{DEADLINE, eventually, eventually_equals, within_deadline};
 pub use websocket::WebSocket;
 pub use wire::Wire;

@@ -5,10 +5,7 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use crate::{Backend, Certificate};
-
-/// The host of requests and of Ingress rules, unless a test names another.
-pub const HOST: &str = "app.example.com";
+use crate::{Backend, Certificate, HOST};
 
 /// Objects that are applied and deleted together. The first one gives them their identity.
 pub trait Manifest {

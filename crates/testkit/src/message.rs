@@ -1,10 +1,16 @@
 //! Requests and replies as tests write and read them.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use http::{HeaderMap, Version};
+use serde::{Deserialize, Serialize};
 
+use crate::Protocol;
 use crate::body::{self, Body};
-use crate::{Echo, HOST, Protocol};
+
+/// The host of requests and of Ingress rules, unless a test names another.
+pub const HOST: &str = "app.example.com";
 
 /// A request, for [`HOST`] unless it says otherwise.
 #[derive(Clone, Debug)]
@@ -74,6 +80,29 @@ impl Request {
             builder = builder.header(name, value);
         }
         builder.body(body::whole(self.body.clone())).expect("a well-formed request")
+    }
+}
+
+/// A request as it reached an echo backend.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Echo {
+    /// The backend's name.
+    pub service: String,
+    pub method: String,
+    /// Path and query, untouched.
+    pub target: String,
+    /// `HTTP/1.1` or `HTTP/2.0`.
+    pub version: String,
+    /// HTTP/2's `:authority`, or else `Host`.
+    pub host: Option<String>,
+    /// By lower-case name, with repeated lines joined by `, `.
+    pub headers: BTreeMap<String, String>,
+    pub body_bytes: usize,
+}
+
+impl Echo {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(&name.to_ascii_lowercase()).map(String::as_str)
     }
 }
 

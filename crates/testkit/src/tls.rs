@@ -1,6 +1,5 @@
 //! Throw-away certificates, and TLS for the clients and backends.
 
-mod peers;
 mod pki;
 
 use std::net::SocketAddr;
@@ -16,7 +15,6 @@ use rustls::{
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-pub use self::peers::{TlsBackend, Visit, Visitor};
 pub use self::pki::{Identity, pem_secret};
 use crate::wire::dial;
 use crate::{Protocol, within_deadline};
@@ -105,13 +103,13 @@ async fn handshake(
     Ok(TlsConnector::from(Arc::new(config)).connect(name, dial(address).await?).await?)
 }
 
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 
 /// Leaves it to the test to judge which certificate came, but checks that the server has its key.
 #[derive(Debug)]
-struct AnyCertificate(Arc<CryptoProvider>);
+pub(crate) struct AnyCertificate(pub Arc<CryptoProvider>);
 
 impl ServerCertVerifier for AnyCertificate {
     fn verify_server_cert(

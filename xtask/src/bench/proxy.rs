@@ -1,15 +1,16 @@
 //! What a request costs in Lodesman and in its peers, each on one core and doing the same work.
 
+mod backends;
 mod chart;
 mod contender;
 mod idle;
-mod origin;
 mod peers;
 mod report;
 mod rounds;
 mod routes;
 mod row;
 mod spread;
+mod verify;
 mod work;
 mod workload;
 
@@ -20,8 +21,8 @@ use anyhow::Context;
 use clap::{ValueEnum, value_parser};
 
 use super::machine::{self, Core};
+use backends::Backends;
 use contender::{Contender, Recipe, Setup};
-use origin::Origin;
 use peers::Peer;
 use row::Row;
 
@@ -54,7 +55,7 @@ pub struct Options {
 struct Bench {
     options: Options,
     lodesman: peers::Lodesman,
-    origin: Origin,
+    backends: Backends,
     load_core: Core,
     proxy_core: Core,
 }
@@ -69,8 +70,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (load_core, proxy_core) = Core::two()?;
     machine::raise_descriptor_limit()?;
     let binary = options.binary.clone().map_or_else(crate::cargo::build_release, Ok)?;
-    let (lodesman, origin) = (peers::Lodesman(binary), Origin::start(load_core).await?);
-    let bench = Bench { options, lodesman, origin, load_core, proxy_core };
+    let (lodesman, backends) = (peers::Lodesman(binary), Backends::start(load_core).await?);
+    let bench = Bench { options, lodesman, backends, load_core, proxy_core };
 
     let Options { rounds, seconds, seed, .. } = bench.options;
     println!("{}. {rounds} rounds of {seconds} s, seed {seed}.", machine::description()?);
@@ -100,7 +101,7 @@ impl Bench {
     }
 
     async fn start(&self, recipe: &dyn Recipe, setup: Setup) -> anyhow::Result<Contender> {
-        Contender::start(recipe, setup, &self.origin, self.proxy_core).await
+        Contender::start(recipe, setup, self.backends.addresses(), self.proxy_core).await
     }
 
     fn versions(&self) -> anyhow::Result<String> {

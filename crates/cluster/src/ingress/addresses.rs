@@ -1,4 +1,5 @@
-//! The addresses that go into `status.loadBalancer`.
+//! Finds the addresses that the leader publishes in each Ingress's `status.loadBalancer`. They come
+//! from a flag, from the controller's Service, or from the nodes that its replicas run on.
 
 use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 

@@ -11,7 +11,7 @@ use lodesman_objects::{
 };
 use lodesman_routing::{Options, Router};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{mpsc, oneshot, watch},
     task::JoinSet,
     time::{Instant, sleep_until},
 };
@@ -19,10 +19,9 @@ use tokio::{
 use super::{
     addresses::Addresses,
     backlog::Backlog,
-    leader::{Served, Snapshot},
     on_demand::{Delivery, OnDemand},
     scope::{Message, Scope},
-    webhook::Review,
+    snapshot::{Served, Snapshot},
 };
 use crate::{Cluster, watch::Update};
 
@@ -40,7 +39,7 @@ pub struct Controller {
     unlisted: usize,
     _watches: JoinSet<()>,
     is_class_assumed: bool,
-    /// Of every class and namespace, with the addresses in their status.
+    /// All Ingresses, whatever their class and namespace, with the addresses in their status.
     ingresses: HashMap<Key, (Arc<Ingress>, Addresses)>,
     selected_namespaces: HashSet<Name>,
     on_demand: OnDemand,
@@ -52,6 +51,13 @@ pub struct Controller {
     pub(super) snapshots: watch::Sender<Arc<Snapshot>>,
 }
 
+/// The webhook's question: what would be wrong with this Ingress if it were stored?
+pub(super) struct Review {
+    pub ingress: Arc<Ingress>,
+    pub reply: oneshot::Sender<Vec<Diagnostic>>,
+}
+
+/// A review whose Secrets and ConfigMaps are still being fetched.
 struct WaitingReview {
     review: Review,
     needs: Vec<ObjectRef>,
@@ -61,7 +67,7 @@ struct WaitingReview {
 pub struct Applied {
     /// How many objects were added, changed or removed.
     pub changes: usize,
-    /// Those that were not in force before.
+    /// The diagnostics that are new.
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -156,7 +162,8 @@ impl Controller {
         }
     }
 
-    /// Returns why a first list is failing, if that is the news.
+    /// Takes in one message from a watch. If it says that the watch's first list is failing,
+    /// returns the cause.
     fn receive(&mut self, message: Message) -> Option<String> {
         match message {
             Message::Objects(Kind::IngressClass, update) => self.receive_classes(update),
@@ -289,7 +296,7 @@ impl Controller {
 
     fn receive_review(&mut self, review: Review) {
         if !self.is_in_scope(&review.ingress.key.namespace) {
-            return drop(review.verdict.send(Vec::new()));
+            return drop(review.reply.send(Vec::new()));
         }
         let deadline = Instant::now() + REVIEW_PATIENCE;
         self.waiting_reviews.push(WaitingReview { review, needs: Vec::new(), deadline });
@@ -310,8 +317,8 @@ impl Controller {
                 self.waiting_reviews.push(waiting);
                 continue;
             }
-            let Review { ingress, verdict } = waiting.review;
-            drop(verdict.send(self.router.review(&ingress)));
+            let Review { ingress, reply } = waiting.review;
+            drop(reply.send(self.router.review(&ingress)));
             // What was fetched for it is let go again, unless the Ingress is stored by then.
             self.settle_soon();
         }

@@ -1,4 +1,5 @@
-//! Shows each diagnostic and each live warning once in `kubectl describe ingress`.
+//! Writes diagnostics and live warnings as Events, so that `kubectl describe ingress` shows them.
+//! Each appears once, however often the Ingress is compiled or the leader changes.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use lodesman_objects::{Diagnostic, Key, Kind, Report, Severity};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{leader::Snapshot, live::LiveWarning};
+use super::{live::LiveWarning, snapshot::Snapshot};
 use crate::{Cluster, client::status_of};
 
 /// The API server forgets an Event an hour after it was last written.
@@ -22,7 +23,7 @@ const MESSAGE_LIMIT: usize = 1024;
 pub(super) struct Events {
     cluster: Cluster,
     instance: String,
-    /// By the Event's hash.
+    /// When each Event was last written, by the hash of its content.
     posted: HashMap<u64, Instant>,
 }
 
@@ -44,11 +45,13 @@ impl Events {
         for (key, kind, message) in wanted {
             let Some(served) = snapshot.served.get(&key) else { continue };
             let uid = served.ingress.uid.as_deref().unwrap_or_default();
-            let hash = stable_hash([uid, &message]);
+            // Unlike the standard library's hashes, this one is the same in every release.
+            let hash = const_fnv1a_hash::fnv1a_hash_str_64(&[uid, &message].concat());
             if let Some(&at) = earlier.get(&hash).filter(|at| at.elapsed() < RENEWAL) {
                 self.posted.insert(hash, at);
             } else if is_reachable {
-                // The name follows from the content, so no later leader can post the same again.
+                // The Event's name is made from its content, so a later leader cannot post a
+                // duplicate.
                 let event = event_on(&key, uid, &format!("{hash:016x}"), kind, message);
                 let event = Event { reporting_instance: Some(self.instance.clone()), ..event };
                 match self.write(event).await {
@@ -120,12 +123,4 @@ pub(crate) fn event_on(
         reporting_component: Some("lodesman".into()),
         ..Event::default()
     }
-}
-
-/// FNV-1a. Unlike the standard library's hashes, it is the same in every release.
-fn stable_hash(parts: [&str; 2]) -> u64 {
-    let bytes = parts.into_iter().flat_map(str::bytes);
-    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
 }

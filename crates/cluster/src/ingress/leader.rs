@@ -1,18 +1,15 @@
-//! What only the holder of the Lease does: write status and Events.
+//! Writes the status and the Events of Ingresses. All replicas serve traffic, but only the one that
+//! holds the Lease writes, so that they do not overwrite each other.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use foldhash::HashMap;
 use futures_util::{StreamExt, future::join, stream};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams, PostParams};
-use lodesman_objects::{self as objects, Diagnostic, Key};
-use lodesman_routing::{Outage, figures::Canary};
+use lodesman_objects::Key;
+use lodesman_routing::figures::Canary;
 use serde_json::json;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout},
-};
+use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -20,14 +17,13 @@ use super::{
     addresses::{Addresses, status_showing},
     events::Events,
     live,
+    snapshot::{REFRESH_INTERVAL, Snapshot, wait_for_change},
 };
 use crate::{
     Cluster, Election, Elector,
     client::{describe, status_of},
 };
 
-/// How often the addresses are read again, and a failed write is tried again.
-const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 const CONCURRENT_WRITES: usize = 4;
 
 pub struct Leader {
@@ -37,18 +33,6 @@ pub struct Leader {
     pub addresses: Option<AddressSource>,
     /// The runs that have stopped asking this replica for figures.
     pub unwatched: watch::Receiver<Vec<Canary>>,
-}
-
-#[derive(Default)]
-pub(super) struct Snapshot {
-    pub served: HashMap<Key, Served>,
-    pub diagnostics: Vec<Diagnostic>,
-    pub outages: Vec<Outage>,
-}
-
-pub(super) struct Served {
-    pub ingress: Arc<objects::Ingress>,
-    pub addresses: Addresses,
 }
 
 impl Leader {
@@ -163,13 +147,6 @@ impl Leader {
             }
             outcome => outcome,
         }
-    }
-}
-
-/// Also returns after a few seconds without one.
-pub(super) async fn wait_for_change(snapshots: &mut watch::Receiver<Arc<Snapshot>>) {
-    if let Ok(Err(_closed)) = timeout(REFRESH_INTERVAL, snapshots.changed()).await {
-        std::future::pending().await
     }
 }
 

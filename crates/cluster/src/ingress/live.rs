@@ -11,7 +11,7 @@ use lodesman_objects::Key;
 use lodesman_routing::figures::Canary;
 use tokio::sync::watch;
 
-use super::leader::{Snapshot, wait_for_change};
+use super::snapshot::{Snapshot, wait_for_change};
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct LiveWarning {

@@ -1,4 +1,7 @@
-//! Which objects are watched, and what is kept of each.
+//! Starts the ingress controller's watches, within the namespaces that its flags allow.
+//!
+//! Ingresses, Services and endpoints are converted and sent whole. For Secrets and ConfigMaps only
+//! the resource version is sent, and `on_demand` fetches the few that routes need.
 
 use std::{fmt::Debug, sync::Arc};
 
@@ -72,7 +75,7 @@ impl Scope {
             ));
         }
 
-        // What a flag names is followed wherever it is.
+        // An object that a flag names is watched even if it lies outside `--watch-namespace`.
         let elsewhere = |key: &Option<Key>| {
             let key = key
                 .clone()

@@ -1,4 +1,8 @@
-//! The validating webhook: refuses what `check` calls an error, and passes warnings on.
+//! The validating admission webhook. It refuses an Ingress that `lodesman check` would report an
+//! error for, and passes warnings on to kubectl.
+//!
+//! This module speaks HTTPS and AdmissionReview. The [`Controller`] does the checking, since it has
+//! the other objects.
 
 use std::{convert::Infallible, error::Error, io, sync::Arc, time::Duration};
 
@@ -18,14 +22,14 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::Controller;
+use super::controller::{Controller, Review};
 use crate::certificate::CertificateFiles;
 
 /// An object and its old version, each as large as the API server takes, and some room.
 const BODY_LIMIT: usize = 7 << 20;
 /// Anyone in the cluster can reach the port, so the long bodies that are held at once are bounded.
 const CONCURRENT_REVIEWS: usize = 16;
-/// A usual review costs little more than its connection, so no stalled one keeps it waiting.
+/// A body up to this size needs no permit, so stalled large reviews cannot hold up ordinary ones.
 const SHORT_BODY: u64 = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -41,11 +45,6 @@ pub enum WebhookError {
     Certificate(String),
     #[error("cannot listen for the webhook")]
     Listen(#[from] io::Error),
-}
-
-pub(super) struct Review {
-    pub ingress: Arc<Ingress>,
-    pub verdict: oneshot::Sender<Vec<Diagnostic>>,
 }
 
 struct Reviewer {
@@ -68,7 +67,8 @@ struct AdmissionRequest {
 }
 
 impl Webhook {
-    /// `listener` does not block. `files` are the certificate's and the key's.
+    /// `listener` must be in non-blocking mode. `files` are the paths of the certificate and of its
+    /// key.
     pub fn new(
         controller: &Controller,
         listener: std::net::TcpListener,
@@ -153,14 +153,14 @@ impl Reviewer {
     }
 
     async fn review(&self, ingress: Arc<Ingress>) -> Option<Vec<Diagnostic>> {
-        let (verdict, answer) = oneshot::channel();
-        self.reviews.send(Review { ingress, verdict }).await.ok()?;
+        let (reply, answer) = oneshot::channel();
+        self.reviews.send(Review { ingress, reply }).await.ok()?;
         answer.await.ok()
     }
 }
 
-/// `None` lets the request through: a fault that is stored already must not block a deletion, a
-/// finalizer or a label.
+/// The Ingress to check, or `None` to admit the request unchecked. An error that is already stored
+/// must not block a deletion, or an edit of finalizers or labels.
 fn to_review(request: AdmissionRequest) -> Option<Arc<Ingress>> {
     let read = |ingress| match convert(ingress, request.namespace.as_deref().unwrap_or("default"))
         .object?

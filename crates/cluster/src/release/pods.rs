@@ -43,7 +43,7 @@ pub(super) fn is_ready(pod: &Pod) -> bool {
         && conditions.any(|each| each.type_ == "Ready" && each.status == "True")
 }
 
-/// The scheduler's reason, or once it is placed the kubelet's.
+/// Why a pod is not ready: the scheduler's reason if it has no node yet, or else the kubelet's.
 pub(super) fn why_pending(pod: &Pod) -> String {
     let status = pod.status.clone().unwrap_or_default();
     let mut conditions = status.conditions.into_iter().flatten();

@@ -26,7 +26,8 @@ impl Replicas {
             }
             Self::Labelled(within) => within.as_deref(),
         };
-        // From the API server's cache, as this is asked every second.
+        // Any resource version will do, which lets the API server answer from its cache. This is
+        // asked every second.
         let params =
             ListParams::default().labels(CHART_LABELS).fields("status.phase=Running").match_any();
         let pods = cluster.api::<Pod>(within).list(&params).await.map_err(|error| {
@@ -36,7 +37,8 @@ impl Replicas {
             )
         })?;
         let readings = join_all(pods.iter().map(|pod| ask_pod(cluster, pod, path))).await;
-        // One that is starting or leaving, and does not answer, takes no new connection either.
+        // A replica that does not answer is left out if its pod is not ready, since it then gets no
+        // new connections either.
         let counted = readings
             .into_iter()
             .zip(&pods)

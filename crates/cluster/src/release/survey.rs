@@ -75,7 +75,8 @@ fn stored(ingress: Ingress) -> Option<Stored> {
     Some(Stored { ingress, version, owner })
 }
 
-/// Argo CD's older way of tracking is a label that Helm sets too, so its field manager counts as well.
+/// The GitOps tool that manages the object, if any. Field managers are looked at too, because Argo
+/// CD's older tracking label is one that Helm also sets.
 fn owner(metadata: &ObjectMeta) -> Option<&'static str> {
     let keys = metadata.labels.iter().chain(&metadata.annotations).flat_map(|map| map.keys());
     let managers =

@@ -1,4 +1,8 @@
-//! What the page remembers of its earlier looks: the points of the charts, and the changes.
+//! What the page remembers of the last half hour: the points of its charts, and the marks on them.
+//!
+//! A mark is a label for a change, such as "new 25%". `lodesman release` stores its own marks in
+//! the record. Changes by hand leave none, so they are found here by comparing each status with the
+//! one before.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -12,7 +16,7 @@ const KEPT_MILLISECONDS: i64 = 30 * 60 * 1000;
 
 #[derive(Default)]
 pub(super) struct History {
-    /// The latest, with the marks that its records have lost or never had.
+    /// The latest status, with the marks added that the record has dropped or never had.
     pub status: Option<Status>,
     pub points: VecDeque<Point>,
 }
@@ -20,7 +24,7 @@ pub(super) struct History {
 #[derive(Serialize)]
 pub(super) struct Point {
     pub milliseconds: i64,
-    /// By Ingress, first route and Service, with spaces between.
+    /// The key is the Ingress, its first route and the Service, with spaces between.
     versions: BTreeMap<String, Measured>,
 }
 
@@ -60,7 +64,7 @@ impl Point {
     }
 }
 
-/// A path becomes a release with its first weights or rules, which may be written by hand too.
+/// Marks a release that has just appeared, if its first weights or rules were written by hand.
 fn mark_beginning(release: &mut ReleaseStatus, now: Timestamp) {
     if release.marks.is_empty() || release.is_edited_by_hand {
         release.marks.push(edit_mark(release, &describe_shares(release), now));
@@ -106,7 +110,8 @@ fn describe_edit(earlier: &ReleaseStatus, release: &ReleaseStatus) -> Option<Str
     }
 }
 
-/// The stable version has the rest, so it is named only when it has everything.
+/// Lists the shares for a mark. The stable version has whatever is left, so it is named only when
+/// it has 100%.
 fn describe_shares(release: &ReleaseStatus) -> String {
     let shown = release.versions.iter().filter(|version| match version.is_stable {
         true => version.configured_percent == 100.0,

@@ -1,33 +1,34 @@
-//! Whether the Services can take their new shares.
+//! Checks that each Service has the pods to take its new share, before a plan is written.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use lodesman_routing::Route;
 
-use super::{State, aim::Aims};
+use super::{State, target::Targets};
 use crate::{Percent, layout::ready_endpoints};
 
-/// A pod with more than this many times its even part of the load is worth a warning.
+/// There is a warning if a pod would get more than this many times the average load of a pod.
 const OVERLOAD: f64 = 2.0;
 
-/// Returns warnings.
+/// Fails if a Service is to get traffic and has no ready endpoint. Otherwise returns the warnings.
 pub(super) fn check(
     state: &State,
-    aims: &Aims,
+    targets: &Targets,
     routes: &[Arc<Route>],
 ) -> Result<BTreeSet<String>, String> {
     let mut warnings = BTreeSet::new();
-    for aim in &aims.routes {
-        let Some(route) = routes.iter().find(|route| route.name() == aim.group.route) else {
+    for target in &targets.routes {
+        let Some(route) = routes.iter().find(|route| route.name() == target.group.route) else {
             continue;
         };
-        // A third version that stays idle says nothing about what the load needs.
-        let in_use = aim.shares.iter().filter(|(service, share)| {
-            **share > Percent::NONE || state.share(aim.group, service) > 0.0
+        // A version that has no traffic before or after is left out of the average.
+        let in_use = target.shares.iter().filter(|(service, share)| {
+            **share > Percent::NONE || state.share(target.group, service) > 0.0
         });
         let all: usize = in_use.map(|(service, _)| ready_endpoints(route, service)).sum();
-        for (&service, &share) in aim.shares.iter().filter(|(_, share)| **share > Percent::NONE) {
-            let takes_rest = aim.takes_rest == Some(service);
+        for (&service, &share) in target.shares.iter().filter(|(_, share)| **share > Percent::NONE)
+        {
+            let takes_rest = target.takes_rest == Some(service);
             match ready_endpoints(route, service) {
                 0 if takes_rest => {
                     warnings.insert(format!(

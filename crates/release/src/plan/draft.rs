@@ -1,11 +1,14 @@
-//! Writes the annotations, and proves with the router that they do what is asked and no more.
+//! Finds the annotations that give each route its target shares.
+//!
+//! Each candidate is compiled with the real router. It is accepted only if the target routes get
+//! their shares and no other route changes.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use lodesman_objects::{Ingress, Name};
 use lodesman_routing::{Route, match_entries, weight_entries};
 
-use super::{State, aim::Aims, with};
+use super::{State, target::Targets, with};
 use crate::layout::{self, share};
 
 const MATCH_MODE: &str = "lodesman/match-mode";
@@ -20,9 +23,10 @@ pub(super) struct Draft {
 type Weights<'s> = BTreeMap<&'s Name, u64>;
 type Entries = Vec<(Name, String)>;
 
-/// Weights are shared by all routes of an Ingress, so the plain ones may not do.
-pub(super) fn find(state: &State, aims: &Aims) -> Result<Draft, String> {
-    if aims.routes.is_empty() {
+/// Tries the obvious weights first, then two alternatives. All routes of an Ingress share one list
+/// of weights, so the obvious ones may change another route too.
+pub(super) fn find(state: &State, targets: &Targets) -> Result<Draft, String> {
+    if targets.routes.is_empty() {
         let ingress = state.ingress.clone();
         return Ok(Draft {
             ingress,
@@ -31,34 +35,36 @@ pub(super) fn find(state: &State, aims: &Aims) -> Result<Draft, String> {
             sets_pin: false,
         });
     }
-    let plain = plain_weights(aims);
+    let plain = plain_weights(targets);
     let listed = weight_entries(state.weights)?;
     let current = |name: &Name| listed.iter().find(|(each, _)| each == name)?.1.parse::<u64>().ok();
-    // One that gets everything can do so with the weight that it has.
+    // First alternative: a Service that is to get 100% keeps the weight that it has, since any
+    // weight above 0 will do.
     let kept = plain.iter().map(|(&name, &weight)| match current(name) {
-        Some(own @ 1..) if aims.is_final && weight > 0 => (name, own),
+        Some(own @ 1..) if targets.is_final && weight > 0 => (name, own),
         _ => (name, weight),
     });
-    // Once a neighbour has a weight, an unlisted Service would weigh 100.
+    // Second alternative: list the other Services of those routes with weight 0. Once any Service
+    // of a route has a weight, one that is not listed would weigh 100.
     let neighbours =
-        state.groups.iter().filter(|group| group.members.iter().any(|name| aims.holds(name)));
+        state.groups.iter().filter(|group| group.members.iter().any(|name| targets.holds(name)));
     let unlisted =
         neighbours.flat_map(|group| &group.members).filter(|name| current(name).is_none());
     let fenced = unlisted.map(|name| (name, 0)).chain(plain.clone());
     let others: [Weights; 2] = [kept.collect(), fenced.collect()];
-    attempt(state, aims, &plain).or_else(|fault| {
-        others.iter().find_map(|weights| attempt(state, aims, weights).ok()).ok_or(fault)
+    attempt(state, targets, &plain).or_else(|fault| {
+        others.iter().find_map(|weights| attempt(state, targets, weights).ok()).ok_or(fault)
     })
 }
 
 /// Sets `pin` after a promotion. The manifest may still hold a preview rule for the promoted
 /// Service. When that is applied again, the rule would otherwise gate the Service, and send
 /// everybody else back to the old one.
-pub(super) fn pin(draft: &mut Draft, state: &State, aims: &Aims) -> Result<(), String> {
+pub(super) fn pin(draft: &mut Draft, state: &State, targets: &Targets) -> Result<(), String> {
     if !is_pinned(&draft.ingress) {
         let pinned = with(&draft.ingress, MATCH_MODE, Some("pin".into()));
         let routes = layout::routes([&pinned], state.backends, state.prefix);
-        routes.iter().try_for_each(|route| prove(route, state, aims)).map_err(|cause| {
+        routes.iter().try_for_each(|route| prove(route, state, targets)).map_err(|cause| {
             format!("`{MATCH_MODE}: pin` is not set, so a rule that is applied again would undo the promotion: {cause}")
         })?;
         draft.ingress = pinned;
@@ -70,16 +76,17 @@ fn is_pinned(ingress: &Ingress) -> bool {
     ingress.annotation(MATCH_MODE).is_some_and(|mode| mode.trim().eq_ignore_ascii_case("pin"))
 }
 
-/// Out of 100, or of the least power of ten that keeps them whole.
-fn plain_weights<'s>(aims: &Aims<'s>) -> Weights<'s> {
-    let shares = aims.routes.iter().flat_map(|aim| &aim.shares);
+/// The shares as weights that add up to 100, or to the smallest power of ten at which all are whole
+/// numbers.
+fn plain_weights<'s>(targets: &Targets<'s>) -> Weights<'s> {
+    let shares = targets.routes.iter().flat_map(|target| &target.shares);
     let weights: Weights = shares.map(|(name, share)| (*name, share.millionths())).collect();
     let divides = |divisor: &u64| weights.values().all(|weight| weight % divisor == 0);
     let divisor = [10_000, 1_000, 100, 10].into_iter().find(divides).unwrap_or(1);
     weights.iter().map(|(name, weight)| (*name, weight / divisor)).collect()
 }
 
-fn attempt(state: &State, aims: &Aims, weights: &Weights) -> Result<Draft, String> {
+fn attempt(state: &State, targets: &Targets, weights: &Weights) -> Result<Draft, String> {
     let annotation = |name| format!("{}/{name}", state.prefix);
     let (mut lines, _) = without(state.weights, weight_entries, |name| weights.contains_key(name))?;
     lines.push(joined(
@@ -87,26 +94,26 @@ fn attempt(state: &State, aims: &Aims, weights: &Weights) -> Result<Draft, Strin
     ));
     let mut ingress = with(state.ingress, &annotation("service-weight"), Some(lines.join("\n")));
 
-    let (lines, removed) = without(state.rules, match_entries, |name| aims.holds(name))?;
-    let sets_pin = !removed.is_empty() && !aims.is_final && !is_pinned(state.ingress);
+    let (lines, removed) = without(state.rules, match_entries, |name| targets.holds(name))?;
+    let sets_pin = !removed.is_empty() && !targets.is_final && !is_pinned(state.ingress);
     if sets_pin {
         ingress = with(&ingress, MATCH_MODE, Some("pin".into()));
     }
-    let removed = if aims.is_final { removed } else { Vec::new() };
+    let removed = if targets.is_final { removed } else { Vec::new() };
     if !removed.is_empty() {
         let text = lines.join("\n");
         let has_entries = !match_entries(&text)?.is_empty();
         ingress = with(&ingress, &annotation("service-match"), has_entries.then_some(text));
     }
     let routes = layout::routes([&ingress], state.backends, state.prefix);
-    routes.iter().try_for_each(|route| prove(route, state, aims))?;
+    routes.iter().try_for_each(|route| prove(route, state, targets))?;
     let removed_rules = removed.into_iter().map(|rule| joined(vec![rule])).collect();
     Ok(Draft { ingress, routes, removed_rules, sets_pin })
 }
 
-fn prove(route: &Route, state: &State, aims: &Aims) -> Result<(), String> {
+fn prove(route: &Route, state: &State, targets: &Targets) -> Result<(), String> {
     let (name, split) = (route.name(), route.split());
-    let Some(aim) = aims.routes.iter().find(|aim| aim.group.route == name) else {
+    let Some(target) = targets.routes.iter().find(|target| target.group.route == name) else {
         return match state.splits.get(&name) == Some(&split) {
             true => Ok(()),
             false => Err(format!(
@@ -115,7 +122,7 @@ fn prove(route: &Route, state: &State, aims: &Aims) -> Result<(), String> {
             )),
         };
     };
-    match aim.shares.iter().find(|(service, wanted)| {
+    match target.shares.iter().find(|(service, wanted)| {
         (share(&split.unmatched, service) - wanted.fraction()).abs() > 1e-9
     }) {
         Some((service, wanted)) => Err(format!(
@@ -125,7 +132,8 @@ fn prove(route: &Route, state: &State, aims: &Aims) -> Result<(), String> {
     }
 }
 
-/// The lines that are left, and the entries that went. Other lines stay as they were written.
+/// Removes some Services' entries from an annotation. Returns the remaining lines and the removed
+/// entries. A line that loses nothing stays exactly as it was written.
 fn without(
     text: &str,
     read: fn(&str) -> Result<Entries, String>,

@@ -1,4 +1,7 @@
-//! An Ingress as it stands, and which of its Services are the stable ones.
+//! Reads a release from an Ingress: its routes, their shares, the record, and which Service is the
+//! stable one on each route.
+//!
+//! Every plan starts from this.
 
 use std::collections::BTreeMap;
 
@@ -16,13 +19,13 @@ pub(crate) struct State<'a> {
     pub prefix: &'a str,
     pub backends: &'a [Object],
     pub groups: Vec<Group>,
-    /// By route.
+    /// How each route splits its traffic, by the route's name.
     pub splits: BTreeMap<String, Split>,
     pub weights: &'a str,
     pub rules: &'a str,
-    /// Without what an edit by hand has put in doubt.
+    /// The record, less whatever an edit by hand has made doubtful.
     pub record: Record,
-    /// Why the record was set aside.
+    /// If the record was damaged and had to be ignored, the reason.
     pub damage: Option<String>,
 }
 
@@ -61,7 +64,7 @@ impl<'a> State<'a> {
         Ok(state)
     }
 
-    /// Of the requests that match no rule.
+    /// The Service's part, from 0 to 1, of the route's requests that match no rule.
     pub fn share(&self, group: &Group, service: &str) -> f64 {
         self.splits.get(&group.route).map_or(0.0, |split| share(&split.unmatched, service))
     }
@@ -95,7 +98,9 @@ impl<'a> State<'a> {
         Ok(holding)
     }
 
-    /// The Service that served before the release which is under way, or which `named` now begin.
+    /// The stable Service of a route: the one that served before the release began. If no release
+    /// is under way, it is the Service with the largest share, preferring one that the order has
+    /// not `named`.
     pub fn stable<'g>(&self, group: &'g Group, named: &[&Name]) -> &'g Name {
         let serving = || group.members.iter().filter(|member| self.share(group, member) > 0.0);
         let largest = |among: Vec<&'g Name>| {
@@ -104,21 +109,22 @@ impl<'a> State<'a> {
                 .rev()
                 .max_by(|a, b| self.share(group, a).total_cmp(&self.share(group, b)))
         };
-        (self.origin(group))
+        (self.previous_stable(group))
             .or_else(|| largest(serving().filter(|member| !named.contains(member)).collect()))
             .or_else(|| largest(serving().collect()))
             .unwrap_or(&group.members[0])
     }
 
-    /// Where the group's release came from, if one is under way.
-    pub fn origin<'g>(&self, group: &'g Group) -> Option<&'g Name> {
+    /// The Service that served before the release that is under way on this route, as the record
+    /// has it.
+    pub fn previous_stable<'g>(&self, group: &'g Group) -> Option<&'g Name> {
         let under_way =
             self.record.releases.iter().filter(|release| release.phase == Phase::Shifting);
-        under_way.rev().find_map(|release| release.origin_among(&group.members))
+        under_way.rev().find_map(|release| release.previous_among(&group.members))
     }
 
-    /// The stable Service where no record names it. A wrong guess would send everyone to the bad
-    /// version, so the order of the spec and the weights must agree.
+    /// Guesses the stable Service when no record names it. A wrong guess would send everyone to the
+    /// bad version, so it must be both the first in the spec and the one with the largest share.
     pub fn obviously_stable<'g>(&self, group: &'g Group) -> Option<&'g Name> {
         let mut base = group.members.iter().filter(|member| !self.has_rule(group, member));
         let (first, second) = (base.next()?, base.next());
@@ -129,22 +135,24 @@ impl<'a> State<'a> {
         (second.is_none() || has_most).then_some(first)
     }
 
-    /// After an edit by hand, only a release that was under way still says where it came from.
+    /// Someone has edited the weights or rules since the record was written. Keeps only the entries
+    /// that are still true: a release that is under way, and a run whose share is still in force.
     fn doubt_record(&mut self) {
         let mut releases = std::mem::take(&mut self.record.releases);
         releases.retain(|release| release.phase == Phase::Shifting);
         for release in &mut releases {
             let still_serves = |group: &Group| {
                 release
-                    .origin_among(&group.members)
-                    .is_some_and(|origin| self.share(group, origin) > 0.0)
+                    .previous_among(&group.members)
+                    .is_some_and(|previous| self.share(group, previous) > 0.0)
             };
             if !self.groups.iter().any(still_serves) {
                 release.phase = Phase::Promoted;
             }
         }
         let mut runs = std::mem::take(&mut self.record.runs);
-        // The edit may have been to another route.
+        // A run whose Service still has the share of its step goes on, since the edit was to
+        // another route.
         runs.retain(|step| {
             let is_at_step = |group: &&Group| {
                 (self.share(group, &step.service) - step.share.fraction()).abs() < 1e-9

@@ -1,13 +1,14 @@
-//! What a run checks before it moves any traffic.
+//! The checks that a run makes before it moves any traffic: whether there is anything to release,
+//! whether an earlier run can be resumed, and whether the new version could be judged.
 
 use lodesman_routing::figures::EDITION;
 
-use super::{Run, scope::Scope};
-use crate::{Finding, Reading, Site, Survey, plan::State, pods, replica};
+use super::{RunSettings, scope::Scope};
+use crate::{Finding, Reading, Survey, plan::State, pods, replica};
 
-/// Where a run takes the Ingress up.
+/// What a run finds when it begins.
+#[derive(Clone)]
 pub(super) struct Opening {
-    pub survey: Survey,
     pub scope: Scope,
     /// The step that an earlier run had reached with the same build.
     pub resumed: Option<usize>,
@@ -17,15 +18,14 @@ pub(super) struct Opening {
 
 impl Opening {
     /// `None` when there is nothing to release.
-    pub async fn read(run: &Run<'_, impl Site>) -> Result<Option<Self>, String> {
-        let (survey, service) = (run.operator.survey().await?, &run.service);
-        let ingress = &survey.ingress(run.operator.ingress)?.ingress;
+    pub fn read(run: &RunSettings, survey: &Survey) -> Result<Option<Self>, String> {
+        let service = &run.service;
+        let ingress = &survey.ingress(&run.ingress)?.ingress;
         let at_ingress = |cause| format!("Ingress {}: {cause}", ingress.key);
-        let state =
-            State::read(ingress, &survey, run.operator.site.prefix()).map_err(at_ingress)?;
+        let state = State::read(ingress, survey, &run.prefix).map_err(at_ingress)?;
         let scope = Scope::of(&state, service).map_err(at_ingress)?;
         if scope.stable_services() == [service] {
-            return check_nothing_is_due(run, &state, &survey).map(|()| None).map_err(at_ingress);
+            return check_nothing_is_due(run, &state, survey).map(|()| None).map_err(at_ingress);
         }
         let (mut resumed, mut outdated) = (None, None);
         if let Some(reached) = state.record.runs.iter().find(|step| step.service == *service) {
@@ -48,18 +48,13 @@ impl Opening {
                 }
             }
         }
-        drop(state);
-        Ok(Some(Self { survey, scope, resumed, outdated }))
+        Ok(Some(Self { scope, resumed, outdated }))
     }
 }
 
 /// The Service is the stable one. That is a success only if its pods are those that were promoted.
-fn check_nothing_is_due(
-    run: &Run<'_, impl Site>,
-    state: &State,
-    survey: &Survey,
-) -> Result<(), String> {
-    let (service, ingress) = (&run.service, run.operator.ingress);
+fn check_nothing_is_due(run: &RunSettings, state: &State, survey: &Survey) -> Result<(), String> {
+    let (service, ingress) = (&run.service, &run.ingress);
     if state.groups_of(service)?.iter().any(|group| state.share(group, service) < 1.0) {
         return Err(format!("{service} is the stable Service of the release under way"));
     }
@@ -82,15 +77,20 @@ fn check_nothing_is_due(
 }
 
 /// Says why the pods are not ready to be judged, if they are not.
-pub(super) fn rollout(run: &Run<'_, impl Site>, survey: &Survey) -> Result<Option<String>, String> {
-    let state = pods::rollout(survey.pods_of(&run.service)?).filter(|_| !run.operator.is_forced);
+pub(super) fn unfinished_rollout(
+    run: &RunSettings,
+    survey: &Survey,
+) -> Result<Option<String>, String> {
+    let state = pods::rollout(survey.pods_of(&run.service)?).filter(|_| !run.is_forced);
     Ok(state.map(|state| format!("{}: {}", run.service, Finding::Rollout(state).describe(""))))
 }
 
 /// Succeeds only if every replica that serves the Ingress gives figures to judge by.
-pub(super) async fn ask_replicas(run: &Run<'_, impl Site>) -> Result<Vec<Reading>, String> {
-    let ingress = run.operator.ingress;
-    let readings = run.operator.site.readings(Some((ingress, &run.service))).await?;
+pub(super) fn check_replicas(
+    run: &RunSettings,
+    readings: Result<Vec<Reading>, String>,
+) -> Result<Vec<Reading>, String> {
+    let (ingress, readings) = (&run.ingress, readings?);
     let replicas = replica::serving(&readings, ingress);
     if replicas.is_empty() {
         return Err(replica::NONE_FOUND.into());

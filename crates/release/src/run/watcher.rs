@@ -1,51 +1,62 @@
-//! Turns what the replicas and the cluster say into a trial's [`Observation`].
+//! Turns the replicas' figures and the state of the pods into the [`Measurement`] that a trial
+//! takes.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use lodesman_objects::Name;
 use lodesman_routing::figures::{Figures, Subject, Tally};
 
-use super::{Run, scope::Scope};
+use super::{RunSettings, scope::Scope};
 use crate::{
-    Finding, Observation, Pair, Reading, Sample, Site, Survey,
+    Finding, Measurement, Pair, Reading, Sample, Survey,
     meter::{Meter, totals, waiting},
     pods::{self, Builds, Restarts},
     record::Record,
     replica,
 };
 
-pub(super) struct Watcher<'a, S> {
-    run: &'a Run<'a, S>,
-    /// For each route, who the two versions are there.
+#[derive(Clone)]
+pub(super) struct Watcher {
+    run: RunSettings,
+    /// When the replicas were first read.
+    began: Duration,
+    /// For each route, the keys under which replicas count the two versions.
     subjects: Vec<Pair<Subject>>,
     stable: Vec<Name>,
     meter: Meter,
     restarts: Pair<Restarts>,
-    /// What is being judged. It is empty until a pod is known.
+    /// The builds that are being judged. It is empty until a pod is known.
     builds: Builds,
     /// Every revision that the Ingress has had since the step was written. Another release on the
     /// same Ingress writes new ones, and they all hold this step's weights.
     revisions: BTreeSet<Option<String>>,
 }
 
-impl<'a, S: Site> Watcher<'a, S> {
-    /// What the replicas had counted at `readings` is not the run's.
-    pub fn new(run: &'a Run<'a, S>, scope: &Scope, survey: &Survey, readings: &[Reading]) -> Self {
+impl Watcher {
+    /// `readings` are the baseline: only what is counted after them belongs to the run.
+    pub fn new(
+        run: RunSettings,
+        scope: &Scope,
+        survey: &Survey,
+        readings: &[Reading],
+        began: Duration,
+    ) -> Self {
         let subjects = scope.0.iter().map(|route| {
             Pair { new: &run.service, stable: &route.stable }.map(|&service| Subject {
-                ingress: run.operator.ingress.into(),
+                ingress: run.ingress.clone(),
                 route: route.name.clone(),
                 service: service.clone(),
             })
         });
         let mut watcher = Self {
-            run,
+            began,
             subjects: subjects.collect(),
             stable: scope.stable_services().into_iter().cloned().collect(),
             meter: Meter::default(),
             restarts: Pair::default(),
             builds: pods::builds(survey.pods_of(&run.service).unwrap_or_default()),
             revisions: BTreeSet::new(),
+            run,
         };
         watcher.meter.growth(watcher.figures(readings), Duration::ZERO);
         watcher.count_restarts(survey);
@@ -62,30 +73,32 @@ impl<'a, S: Site> Watcher<'a, S> {
         self.revisions = [Some(revision.into())].into();
     }
 
-    /// `age` is the time since the watcher was made.
-    pub fn observe(
+    /// What has happened since the last call.
+    pub fn measure(
         &mut self,
         readings: &Result<Vec<Reading>, String>,
-        survey: &Result<Survey, String>,
-        age: Duration,
-    ) -> Observation {
+        survey: Result<&Survey, String>,
+        now: Duration,
+    ) -> Measurement {
+        let age = now.saturating_sub(self.began);
         let figures = self.figures(readings.as_deref().unwrap_or_default());
         let (growth, waiting) = (self.meter.growth(figures.clone(), age), waiting(figures));
         let sample = |subject: &Subject| Sample {
             growth: growth.get(subject).cloned().unwrap_or_default(),
             waiting: waiting.get(subject).cloned().unwrap_or_default(),
         };
-        let mut seen = Observation {
+        let mut seen = Measurement {
             routes: self.subjects.iter().map(|subjects| subjects.map(sample)).collect(),
-            ..Observation::default()
+            ..Measurement::default()
         };
         seen.obstacle = match survey {
             Ok(survey) => {
                 self.inspect(survey, &mut seen).unwrap_or_else(|it| Some(Finding::Blind(it)))
             }
-            Err(cause) => Some(Finding::Blind(cause.clone())),
+            Err(cause) => Some(Finding::Blind(cause)),
         };
-        seen.obstacle = seen.obstacle.or_else(|| self.blindness(readings).map(Finding::Blind));
+        seen.obstacle =
+            seen.obstacle.or_else(|| self.missing_figures(readings).map(Finding::Blind));
         seen
     }
 
@@ -93,18 +106,15 @@ impl<'a, S: Site> Watcher<'a, S> {
     fn inspect(
         &mut self,
         survey: &Survey,
-        seen: &mut Observation,
+        seen: &mut Measurement,
     ) -> Result<Option<Finding>, String> {
-        let Run { operator, service, .. } = self.run;
-        let ingress = &survey.ingress(operator.ingress)?.ingress;
-        self.revisions.insert(Record::revision_of(ingress));
-        let is_up = |service: &Name| {
-            survey.has_endpoints(operator.ingress, service, operator.site.prefix())
-        };
-        seen.is_stable_down = !self.stable.iter().any(is_up);
+        self.revisions.insert(Record::revision_of(&survey.ingress(&self.run.ingress)?.ingress));
         seen.restarts = self.count_restarts(survey);
+        let RunSettings { ingress, service, prefix, is_forced, .. } = &self.run;
+        let is_up = |service: &Name| survey.has_endpoints(ingress, service, prefix);
+        seen.is_stable_down = !self.stable.iter().any(is_up);
         // With `--force`, pods may still be on their way.
-        if operator.is_forced {
+        if *is_forced {
             return Ok(None);
         }
         if !is_up(service) {
@@ -124,8 +134,8 @@ impl<'a, S: Site> Watcher<'a, S> {
     }
 
     /// Says why the figures may not be all, or not be of this step.
-    fn blindness(&self, readings: &Result<Vec<Reading>, String>) -> Option<String> {
-        let ingress = self.run.operator.ingress;
+    fn missing_figures(&self, readings: &Result<Vec<Reading>, String>) -> Option<String> {
+        let ingress = &self.run.ingress;
         let replicas = match readings {
             Ok(readings) => replica::serving(readings, ingress),
             Err(cause) => return Some(cause.clone()),
@@ -144,7 +154,7 @@ impl<'a, S: Site> Watcher<'a, S> {
     }
 
     fn figures<'r>(&self, readings: &'r [Reading]) -> Vec<&'r Figures> {
-        let replicas = replica::serving(readings, self.run.operator.ingress);
+        let replicas = replica::serving(readings, &self.run.ingress);
         replicas.into_iter().filter_map(|each| each.figures.as_ref().ok()).collect()
     }
 }

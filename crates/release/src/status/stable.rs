@@ -16,8 +16,8 @@ pub(super) fn among<'m>(
     releases: &[Release],
 ) -> Option<&'m Name> {
     let serving = || members.iter().filter(|member| share(&split.unmatched, member) > 0.0);
-    let origin = |release: &Release| match release.phase {
-        Phase::Shifting => release.origin_among(members),
+    let previous = |release: &Release| match release.phase {
+        Phase::Shifting => release.previous_among(members),
         _ => None,
     };
     let winner = |release: &Release| match release.phase {
@@ -26,7 +26,7 @@ pub(super) fn among<'m>(
         Phase::RolledBack => serving().find(|member| release.from.contains(member)),
     };
     let has_rule = |member: &Name| split.rules.iter().any(|(owner, ..)| owner == member);
-    (releases.iter().rev().find_map(origin))
+    (releases.iter().rev().find_map(previous))
         .or_else(|| releases.iter().rev().find_map(winner))
         .or_else(|| serving().find(|member| !has_rule(member)))
 }

@@ -10,7 +10,7 @@ use super::sequential::Rate;
 /// step. Otherwise the few that it gets in a step at 99% would decide everything.
 const MOST_WEIGHT: f64 = 4.0;
 
-/// Something of each version.
+/// One value for the new version, and one for the stable version.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pair<T> {
     pub new: T,
@@ -28,7 +28,7 @@ pub struct Sample {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Evidence {
-    /// The last is the current one.
+    /// The counts of each step so far. The last is the current step.
     steps: Vec<Pair<Counts>>,
     waiting: Pair<Latencies>,
 }

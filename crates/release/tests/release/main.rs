@@ -7,4 +7,5 @@ mod plans;
 mod runs;
 mod scripted;
 mod simulation;
+mod stepping;
 mod world;

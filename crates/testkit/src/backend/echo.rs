@@ -1,37 +1,11 @@
 //! The reply that tells a test what reached the backend.
 
-use std::collections::BTreeMap;
-
 use http::Response;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use serde::{Deserialize, Serialize};
 
 use crate::body::{self, Body};
-use crate::message::joined;
-
-/// A request as it reached an echo backend.
-#[derive(Debug, Deserialize, Serialize)]
-pub struct Echo {
-    /// The backend's name.
-    pub service: String,
-    pub method: String,
-    /// Path and query, untouched.
-    pub target: String,
-    /// `HTTP/1.1` or `HTTP/2.0`.
-    pub version: String,
-    /// HTTP/2's `:authority`, or else `Host`.
-    pub host: Option<String>,
-    /// By lower-case name, with repeated lines joined by `, `.
-    pub headers: BTreeMap<String, String>,
-    pub body_bytes: usize,
-}
-
-impl Echo {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(&name.to_ascii_lowercase()).map(String::as_str)
-    }
-}
+use crate::message::{Echo, joined};
 
 pub(super) async fn answer(service: String, request: http::Request<Incoming>) -> Response<Body> {
     let (head, mut incoming) = request.into_parts();

@@ -8,7 +8,6 @@ use std::process::Command;
 use lodesman_testkit::{Certificate, HOST, Port, Process, Request, Wire, eventually_equals};
 use tempfile::TempDir;
 
-use super::origin::Origin;
 use super::routes::Routes;
 use crate::bench::machine::Core;
 
@@ -62,13 +61,12 @@ impl Contender {
     pub async fn start(
         recipe: &dyn Recipe,
         setup: Setup,
-        origin: &Origin,
+        (old, new): (SocketAddr, SocketAddr),
         core: Core,
     ) -> anyhow::Result<Self> {
         let (name, mut command) = (recipe.name(), core.command(&recipe.program()?)?);
         let (folder, ports) = (TempDir::new()?, std::array::from_fn(|_| Port::reserve()));
         let [http, https, admin] = ports.each_ref().map(Port::address);
-        let (old, new) = (origin.old_address(), origin.new_address());
         let (certificate, pem) = (&Certificate::covering(&[HOST]), &folder.path().join("tls.pem"));
         fs::write(pem, certificate.pem() + &certificate.key_pem())?;
         recipe.configure(

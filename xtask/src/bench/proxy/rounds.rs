@@ -5,11 +5,11 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 
+use super::Bench;
 use super::contender::{Contender, Setup};
 use super::routes::Routes;
 use super::row::Row;
 use super::workload::{Sample, Workload};
-use super::{Bench, work};
 use crate::bench::statistics::Quartiles;
 
 pub const ONE_ROUTE: &str = "one route";
@@ -62,7 +62,7 @@ async fn start(bench: &Bench, row: Row, workload: Workload) -> anyhow::Result<Ve
         contenders.push(baseline);
     }
     for contender in &contenders {
-        let verified = work::verify(contender, workload).await;
+        let verified = super::verify::verify(contender, workload).await;
         verified.with_context(|| format!("{} does not do the work", contender.name))?;
     }
     Ok(contenders)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lodesman_release::{Action, Limits, Observation, Pair, Percent, Sample, Terms, Trial};
+use lodesman_release::{Limits, Measurement, Pair, Percent, Sample, Terms, Trial, Verdict};
 use rand::{RngExt, rngs::Xoshiro256PlusPlus};
 
 pub type Rng = Xoshiro256PlusPlus;
@@ -67,9 +67,11 @@ impl Traffic {
             loop {
                 let seen = self.count(&mut in_flight, seconds as f64);
                 match trial.observe(&seen, Duration::from_secs(seconds)) {
-                    Action::Watch(_) => seconds += 1,
-                    Action::Pass => break,
-                    Action::RollBack(finding) | Action::Stop(finding) | Action::GiveUp(finding) => {
+                    Verdict::Watch(_) => seconds += 1,
+                    Verdict::Pass => break,
+                    Verdict::RollBack(finding)
+                    | Verdict::Stop(finding)
+                    | Verdict::GiveUp(finding) => {
                         let evidence = finding.describe("old");
                         return Played { failed_step: Some(step), seconds, evidence };
                     }
@@ -94,7 +96,7 @@ impl Traffic {
         InFlight { answer: version(&request, rng), request, is_new }
     }
 
-    fn count(&self, in_flight: &mut Vec<InFlight>, now: f64) -> Observation {
+    fn count(&self, in_flight: &mut Vec<InFlight>, now: f64) -> Measurement {
         let mut routes = vec![Pair::<Sample>::default(); self.routes.len()];
         in_flight.retain(|InFlight { request, answer, is_new }| {
             let pair = &mut routes[request.route];
@@ -116,6 +118,6 @@ impl Traffic {
             }
             false
         });
-        Observation { routes, ..Observation::default() }
+        Measurement { routes, ..Measurement::default() }
     }
 }

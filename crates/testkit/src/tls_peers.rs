@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use super::{AnyCertificate, Identity, provider};
+use crate::tls::{AnyCertificate, Identity, provider};
 use crate::wire::dial;
 use crate::{Client, Manifest, Protocol, Service, Wire, within_deadline};
 

@@ -1,4 +1,7 @@
-//! The shares that an order asks for, route by route.
+//! Works out what an order means for each route: the share that every Service should end up with.
+//!
+//! For example, `shift new=5` means 5% for `new` and 95% for the stable Service, on every route
+//! that lists `new`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,28 +14,29 @@ use crate::{
     record::{Phase, Release},
 };
 
-pub(super) struct Aims<'s> {
-    pub routes: Vec<Aim<'s>>,
-    /// Everything goes to one Service, so no rule may lead elsewhere.
+pub(super) struct Targets<'s> {
+    pub routes: Vec<Target<'s>>,
+    /// This is a promotion or a rollback. One Service gets everything, so rules that lead elsewhere
+    /// must go.
     pub is_final: bool,
     pub summary: String,
-    /// Shorter, for a chart.
+    /// A shorter form of the summary, for the page's charts.
     pub mark: String,
     pub notes: Vec<String>,
     /// `None` leaves the record's releases as they are.
     phase: Option<Phase>,
 }
 
-pub(super) struct Aim<'s> {
+pub(super) struct Target<'s> {
     pub group: &'s Group,
-    /// Of every member.
+    /// The share of every Service of the route, including those that get none.
     pub shares: BTreeMap<&'s Name, Percent>,
     /// The member that gets what the order leaves over, if any.
     pub takes_rest: Option<&'s Name>,
     stable: &'s Name,
 }
 
-impl<'s> Aims<'s> {
+impl<'s> Targets<'s> {
     pub fn of(order: &Order, state: &'s State) -> Result<Self, String> {
         match order {
             Order::Shift(shares) => Self::shift(shares, state),
@@ -58,31 +62,32 @@ impl<'s> Aims<'s> {
     }
 
     pub fn holds(&self, service: &Name) -> bool {
-        self.routes.iter().any(|aim| aim.group.members.contains(service))
+        self.routes.iter().any(|target| target.group.members.contains(service))
     }
 
     /// The Services that had traffic before a promotion, and have none after it.
     pub fn retired(&self, state: &State) -> Vec<Name> {
         let retired = self.routes.iter().filter(|_| self.phase == Some(Phase::Promoted));
-        let retired = retired.flat_map(|aim| {
-            let idle = aim.shares.iter().filter(|(_, share)| **share == Percent::NONE);
+        let retired = retired.flat_map(|target| {
+            let idle = target.shares.iter().filter(|(_, share)| **share == Percent::NONE);
             let idle = idle.map(|(name, _)| *name);
-            idle.filter(|name| *name == aim.stable || state.share(aim.group, name) > 0.0)
+            idle.filter(|name| *name == target.stable || state.share(target.group, name) > 0.0)
         });
         retired.cloned().collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Replaces the releases of these routes.
+    /// Updates the record's list of releases: the entries for these routes are replaced by one new
+    /// entry.
     pub fn enter_in(&self, releases: &mut Vec<Release>) {
         let Some(phase) = self.phase else { return };
         releases.retain(|release| {
-            self.routes.iter().all(|aim| release.origin_among(&aim.group.members).is_none())
+            self.routes.iter().all(|target| release.previous_among(&target.group.members).is_none())
         });
-        let from: BTreeSet<_> = self.routes.iter().map(|aim| aim.stable.clone()).collect();
+        let from: BTreeSet<_> = self.routes.iter().map(|target| target.stable.clone()).collect();
         let others = || {
             self.routes
                 .iter()
-                .flat_map(|aim| &aim.shares)
+                .flat_map(|target| &target.shares)
                 .filter(|(name, _)| !from.contains(**name))
         };
         let are_all_idle = others().all(|(_, share)| *share == Percent::NONE);
@@ -108,7 +113,8 @@ impl<'s> Aims<'s> {
             }
             holding.extend(state.groups_of(name)?);
         }
-        // Naming the stable Service as well does not draw in its other routes.
+        // If the order names the stable Service beside a new one, the routes that only the stable
+        // Service is on stay as they are.
         let has_new = |group: &&Group| {
             group
                 .members
@@ -123,7 +129,7 @@ impl<'s> Aims<'s> {
             .iter()
             .filter(|group| holding.iter().any(|each| each.route == group.route));
         let routes =
-            groups.map(|group| Aim::shifted(group, shares, state.stable(group, &named), state));
+            groups.map(|group| Target::shifted(group, shares, state.stable(group, &named), state));
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
         let listed = |shares: Vec<(&Name, Percent)>| {
             shares
@@ -133,14 +139,15 @@ impl<'s> Aims<'s> {
                 .join(", ")
         };
         let asked: Vec<_> = shares.iter().map(|(name, share)| (name, *share)).collect();
-        let rests = routes.iter().filter_map(|aim| aim.shares.get_key_value(aim.takes_rest?));
+        let rests =
+            routes.iter().filter_map(|target| target.shares.get_key_value(target.takes_rest?));
         let rests: BTreeSet<_> = rests.map(|(name, share)| (*name, *share)).collect();
         let summary = listed(asked.iter().copied().chain(rests).collect());
-        let dropped = routes.iter().flat_map(|aim| {
-            aim.group.members.iter().filter(|member| {
+        let dropped = routes.iter().flat_map(|target| {
+            target.group.members.iter().filter(|member| {
                 !named.contains(member)
-                    && aim.takes_rest != Some(member)
-                    && state.share(aim.group, member) > 0.0
+                    && target.takes_rest != Some(member)
+                    && state.share(target.group, member) > 0.0
             })
         });
         let notes = BTreeSet::from_iter(dropped)
@@ -160,12 +167,13 @@ impl<'s> Aims<'s> {
     fn promote(service: &Name, state: &'s State) -> Result<Self, String> {
         let groups = state.groups_of(service)?.into_iter();
         let routes: Vec<_> = groups
-            .map(|group| Aim::all_to(group, service, state.stable(group, &[service])))
+            .map(|group| Target::all_to(group, service, state.stable(group, &[service])))
             .collect();
-        let phase = match routes.iter().all(|aim| aim.stable == service) {
+        let phase = match routes.iter().all(|target| target.stable == service) {
             false => Some(Phase::Promoted),
-            // That calls a release off, and a later rollback must not bring it back.
-            true if routes.iter().any(|aim| state.origin(aim.group).is_some()) => {
+            // Promoting the stable Service cancels the release. It is recorded as a rollback, so
+            // that a later rollback does not switch to the cancelled version.
+            true if routes.iter().any(|target| state.previous_stable(target.group).is_some()) => {
                 Some(Phase::RolledBack)
             }
             true => None,
@@ -190,10 +198,10 @@ impl<'s> Aims<'s> {
             Some(name) => state
                 .groups_of(name)
                 .map(|_| targets(&|group| group.members.iter().find(|it| *it == name)))?,
-            None => targets(&|group| state.origin(group)),
+            None => targets(&|group| state.previous_stable(group)),
         };
         if found.is_empty() {
-            found = targets(&|group| latest?.origin_among(&group.members));
+            found = targets(&|group| latest?.previous_among(&group.members));
         }
         let is_guessed = found.is_empty();
         if is_guessed {
@@ -215,7 +223,7 @@ impl<'s> Aims<'s> {
         Self {
             routes: found
                 .into_iter()
-                .map(|(group, stable)| Aim::all_to(group, stable, stable))
+                .map(|(group, stable)| Target::all_to(group, stable, stable))
                 .collect(),
             is_final: true,
             summary: format!("rolled back to {names}, which {gets} every request"),
@@ -226,7 +234,7 @@ impl<'s> Aims<'s> {
     }
 }
 
-impl<'s> Aim<'s> {
+impl<'s> Target<'s> {
     fn all_to(group: &'s Group, service: &Name, stable: &'s Name) -> Self {
         let share = |member| (member, if member == service { Percent::ALL } else { Percent::NONE });
         Self { group, shares: group.members.iter().map(share).collect(), takes_rest: None, stable }

@@ -10,14 +10,14 @@ use super::peers::nginx;
 use super::work::{FORWARDED, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, REPLY_BYTES};
 use crate::bench::machine::Core;
 
-pub struct Origin {
+pub struct Backends {
     _process: Process,
     _folder: TempDir,
     old: Port,
     new: Port,
 }
 
-impl Origin {
+impl Backends {
     pub async fn start(core: Core) -> anyhow::Result<Self> {
         let (folder, old, new) = (TempDir::new()?, Port::reserve(), Port::reserve());
         fs::write(folder.path().join(&LARGE_PATH[1..]), vec![b'.'; LARGE_BYTES])?;
@@ -29,12 +29,9 @@ impl Origin {
         Ok(Self { _process: process, _folder: folder, old, new })
     }
 
-    pub fn old_address(&self) -> SocketAddr {
-        self.old.address()
-    }
-
-    pub fn new_address(&self) -> SocketAddr {
-        self.new.address()
+    /// The addresses of the old and the new version.
+    pub fn addresses(&self) -> (SocketAddr, SocketAddr) {
+        (self.old.address(), self.new.address())
     }
 }
 
