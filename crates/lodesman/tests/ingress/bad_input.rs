@@ -1,4 +1,4 @@
-//! What a well-behaved peer never sends. A refusal counts only if no backend saw it.
+//! Tests input that a well-behaved peer never sends. A refusal counts only if no backend saw it.
 
 mod backends;
 mod frames;

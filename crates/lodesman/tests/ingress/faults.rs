@@ -1,4 +1,4 @@
-//! Faults under load. Each test counts what was lost, and who lost it.
+//! Tests faults under load. Each test counts the requests that were lost, and whose they were.
 
 mod backends;
 mod budgets;

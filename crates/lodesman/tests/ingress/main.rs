@@ -5,55 +5,17 @@
 // clippy.toml allows these inside `#[test]` functions only, not in their helpers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
-mod access_log;
-mod addresses;
-mod affinity;
-mod aliases;
-mod auth;
-mod backend_tls;
 mod backends;
 mod bad_input;
-mod balancing;
-mod bans;
-mod buffering;
-mod cases;
-mod client_certificates;
-mod cors;
-mod differential;
-mod error_pages;
+mod connections;
 mod faults;
-mod grpc;
 mod guards;
-mod gzip;
-mod handshakes;
-mod headers;
-mod lifecycle;
-mod limits;
-mod live_edits;
-mod lookalikes;
-mod metrics;
-mod names;
-mod next_upstream;
 mod obedient;
-mod pooling;
-mod protocols;
-mod rate_limits;
-mod redirects;
 mod releases;
-mod replacements;
-mod retries;
+mod responses;
 mod routing;
-mod setting_aside;
-mod settings;
-mod signed_in;
-mod snippets;
-mod streaming;
-mod streams;
-mod timeouts;
+mod telemetry;
 mod tls;
-mod under_load;
-mod verification;
-mod websocket;
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Responses at and past their limits.
+//! Tests backends' responses at and past their limits.
 
 use http::{HeaderValue, Response};
 use lodesman_testkit::{Backend, Ingress, Protocol, Request, body};

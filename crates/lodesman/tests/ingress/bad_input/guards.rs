@@ -1,4 +1,5 @@
-//! Ways round a guard, by a backend that reads a request otherwise or by a relayed connection.
+//! Tests that a guard cannot be bypassed through a backend that reads a request differently, or
+//! through a relayed connection.
 
 use lodesman_testkit::{
     Backend, HOST, Identity, Ingress, Lodesman, LodesmanBuilder, Request, TlsBackend, Visitor,

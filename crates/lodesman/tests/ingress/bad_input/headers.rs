@@ -1,4 +1,4 @@
-//! A client has no say in the headers that the proxy sets.
+//! Tests that a client cannot forge the headers that the proxy sets.
 
 use http::Response;
 use lodesman_testkit::{Backend, HOST, Identity, Ingress, Request, Visitor, body, pem_secret};

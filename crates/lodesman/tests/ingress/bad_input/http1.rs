@@ -1,4 +1,4 @@
-//! RFC 9112. Each case names its section.
+//! Tests malformed HTTP/1.1. Each case names its section of RFC 9112.
 
 use lodesman_testkit::HOST;
 

@@ -1,4 +1,4 @@
-//! RFC 9113, in front of an HTTP/1.1 backend. Each case names its section.
+//! Tests malformed HTTP/2 in front of an HTTP/1.1 backend. Each case names its section of RFC 9113.
 
 use std::time::{Duration, Instant};
 

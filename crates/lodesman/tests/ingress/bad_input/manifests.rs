@@ -1,4 +1,4 @@
-//! Manifests at and past their limits, read by `check` with its memory and processor time capped.
+//! Tests manifests at and past their limits, read by `check` with its memory and CPU time capped.
 
 use std::{fs, process::Command};
 

@@ -1,4 +1,4 @@
-//! A backend's fault costs the request that meets it, and no other.
+//! Tests that a backend's fault costs only the request that meets it.
 
 use std::time::Duration;
 

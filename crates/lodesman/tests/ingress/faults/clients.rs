@@ -1,4 +1,4 @@
-//! Whatever a client does costs only its own requests, and ties up nothing once it has left.
+//! Tests that a misbehaving client harms only its own requests, and holds nothing once it has left.
 
 use lodesman_testkit::{Backend, Lodesman, Protocol, Request, Wire, body};
 

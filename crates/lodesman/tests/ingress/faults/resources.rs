@@ -1,4 +1,5 @@
-//! When the machine runs short of something, other requests go on, and the proxy recovers alone.
+//! Tests that when the machine runs short of something, other requests go on and the proxy
+//! recovers.
 
 use std::sync::{Arc, Mutex};
 

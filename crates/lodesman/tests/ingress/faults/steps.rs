@@ -1,4 +1,4 @@
-//! The bound on the work that expressions and snippets do for one request.
+//! Tests the limit on the work that regular expressions and snippets do for one request.
 
 use lodesman_testkit::{Backend, Ingress, Request};
 

@@ -1,4 +1,4 @@
-//! A body of any size passes in constant memory. `LODESMAN_TRANSFER_MIB` sets the size.
+//! Tests that a body of any size passes in constant memory. `LODESMAN_TRANSFER_MIB` sets the size.
 
 use std::convert::Infallible;
 

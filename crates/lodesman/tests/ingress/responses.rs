@@ -1,0 +1,7 @@
+//! Tests what the proxy changes in a response: its headers, its compression and its error page.
+
+mod cors;
+mod error_pages;
+mod gzip;
+mod headers;
+mod replacements;
