@@ -1,4 +1,9 @@
-//! The healthz port: probes, metrics and the figures of releases.
+//! Serves the healthz port: the probes, `/metrics`, and the figures by which releases are judged.
+//! It runs on the caller's runtime, so busy workers cannot fail a probe.
+
+mod metrics;
+mod releases;
+mod scrape;
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -10,14 +15,12 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use lodesman_routing::figures;
 use tokio::net::TcpListener;
 
-use crate::{
-    server::Shared,
-    telemetry::{Scrape, tallies},
-};
+use self::scrape::Scrape;
+use crate::shared::Shared;
 
 const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-type Answer = Response<Either<Full<Bytes>, Scrape>>;
+type AdminResponse = Response<Either<Full<Bytes>, Scrape>>;
 
 pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let serve_connection = |socket| {
@@ -33,7 +36,7 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     lodesman_serving::serve(listener, serve_connection).await;
 }
 
-async fn answer(uri: &Uri, shared: Arc<Shared>) -> Answer {
+async fn answer(uri: &Uri, shared: Arc<Shared>) -> AdminResponse {
     let path = uri.path();
     let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "not ready\n");
     match path {
@@ -48,7 +51,7 @@ async fn answer(uri: &Uri, shared: Arc<Shared>) -> Answer {
         _ => match path.strip_prefix(figures::PATH) {
             Some(_) if !shared.opened.is_cancelled() => not_ready(),
             Some(namespace) => {
-                shared.watchers.note_visit(namespace, uri.query().unwrap_or_default());
+                shared.run_monitor.note_visit(namespace, uri.query().unwrap_or_default());
                 releases(namespace.to_owned(), shared).await
             }
             None => text(
@@ -59,21 +62,21 @@ async fn answer(uri: &Uri, shared: Arc<Shared>) -> Answer {
     }
 }
 
-async fn releases(namespace: String, shared: Arc<Shared>) -> Answer {
-    let write = move || serde_json::to_vec(&tallies::figures(&shared, &namespace));
+async fn releases(namespace: String, shared: Arc<Shared>) -> AdminResponse {
+    let write = move || serde_json::to_vec(&releases::figures(&shared, &namespace));
     match tokio::task::spawn_blocking(write).await {
         Ok(Ok(json)) => typed("application/json", Either::Left(json.into())),
         _ => text(StatusCode::INTERNAL_SERVER_ERROR, "the figures cannot be written\n"),
     }
 }
 
-fn text(status: StatusCode, text: &'static str) -> Answer {
+fn text(status: StatusCode, text: &'static str) -> AdminResponse {
     let mut answer = typed(TEXT, Either::Left(text.into()));
     *answer.status_mut() = status;
     answer
 }
 
-fn typed(content_type: &'static str, body: Either<Full<Bytes>, Scrape>) -> Answer {
+fn typed(content_type: &'static str, body: Either<Full<Bytes>, Scrape>) -> AdminResponse {
     let mut answer = Response::new(body);
     answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     answer

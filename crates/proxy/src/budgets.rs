@@ -1,8 +1,10 @@
-//! The memory, spool and descriptors that all requests share, and who must give way when one is short.
+//! Limits the memory, disk space and file descriptors that all requests hold together, so that one
+//! slow backend cannot starve the others.
 //!
 //! Whatever a request holds is counted against its backend. A backend may hold at most three times
-//! as much as is still free. Alone, it can so take three quarters of a budget. As a budget fills,
-//! the backend that holds most is the first to be refused, and one that holds little is still served.
+//! as much as is still free, so on its own it can take three quarters of a budget. As a budget
+//! fills, the backend that holds most is the first to be refused, and one that holds little is
+//! still served.
 
 mod defaults;
 
@@ -19,10 +21,11 @@ use tokio_util::task::TaskTracker;
 
 /// A backend may hold this many times what is free.
 const SHARE_FACTOR: usize = 3;
-/// The state of a request and its smallest buffers, near enough.
+/// An estimate of the memory that a request's state and its smallest buffers take.
 const REQUEST_MEMORY: usize = 32 << 10;
-/// The most requests that a worker runs without counting them. Together the workers take no more
-/// than a sixteenth of a budget that way.
+/// The most requests that a worker runs without counting them, which keeps shared counters off the
+/// usual path. With small budgets the limit is lower, so that such requests take at most a
+/// sixteenth.
 const UNCOUNTED_LIMIT: usize = 256;
 
 thread_local!(static UNCOUNTED: Cell<usize> = const { Cell::new(0) });
@@ -30,12 +33,13 @@ thread_local!(static UNCOUNTED: Cell<usize> = const { Cell::new(0) });
 #[derive(Clone, Copy)]
 pub(crate) enum Resource {
     Memory,
+    /// Disk space for buffered request bodies.
     Spool,
     Descriptors,
 }
 
 pub(crate) struct Budgets {
-    /// By [`Resource`], like the next three.
+    /// This and the next three fields are indexed by [`Resource`].
     limits: [usize; 3],
     used: [AtomicUsize; 3],
     /// What is held by requests that have no backend.
@@ -47,17 +51,17 @@ pub(crate) struct Budgets {
 }
 
 /// What one request, or one part of it, holds. It is given back when this is dropped.
-pub(crate) struct Claim {
+pub(crate) struct BudgetClaim {
     budgets: Arc<Budgets>,
     backend: Option<Arc<Backend>>,
     amounts: [usize; 3],
 }
 
-/// A request's right to be under way.
-pub(crate) enum Admission {
+/// Permission for a request to proceed, held until the request ends.
+pub(crate) enum RequestPermit {
     /// One of a worker's first few requests, which touch no counter that other workers share.
     Uncounted,
-    Counted(Claim),
+    Counted(BudgetClaim),
 }
 
 impl Budgets {
@@ -81,36 +85,38 @@ impl Budgets {
         }
     }
 
-    /// Clients get three quarters of the descriptors. With all of them, none could reach a backend.
+    /// Checks that another connection may be accepted. Clients get only three quarters of the
+    /// descriptors, since their requests need the rest to reach backends.
     pub fn check_room_for_client(&self) -> Result<(), String> {
         let limit = self.limits[Resource::Descriptors as usize] / 4 * 3;
         match self.clients.len() {
             open if open < limit && self.free(Resource::Descriptors) > 0 => Ok(()),
-            open => Err(format!("the limit on open files leaves room for {open}")),
+            open => Err(format!("{open} are open, and the limit on open files allows no more")),
         }
     }
 
-    /// `extra_memory` is what the request needs beyond the usual.
+    /// Lets a request proceed, or returns 503. `extra_memory` is what it needs beyond
+    /// [`REQUEST_MEMORY`].
     #[inline]
     pub fn admit(
         self: &Arc<Self>,
         backend: &Arc<Backend>,
         extra_memory: usize,
         descriptors: usize,
-    ) -> Result<Admission, StatusCode> {
+    ) -> Result<RequestPermit, StatusCode> {
         if UNCOUNTED.get() < self.uncounted_limit {
             UNCOUNTED.set(UNCOUNTED.get() + 1);
-            return Ok(Admission::Uncounted);
+            return Ok(RequestPermit::Uncounted);
         }
         let mut claim = self.claim(Some(backend));
         claim.resize(Resource::Memory, REQUEST_MEMORY + extra_memory)?;
         claim.resize(Resource::Descriptors, descriptors)?;
-        Ok(Admission::Counted(claim))
+        Ok(RequestPermit::Counted(claim))
     }
 
-    /// An empty claim.
-    pub fn claim(self: &Arc<Self>, backend: Option<&Arc<Backend>>) -> Claim {
-        Claim { budgets: self.clone(), backend: backend.cloned(), amounts: [0; 3] }
+    /// Starts a claim that holds nothing yet, and is counted against `backend`.
+    pub fn claim(self: &Arc<Self>, backend: Option<&Arc<Backend>>) -> BudgetClaim {
+        BudgetClaim { budgets: self.clone(), backend: backend.cloned(), amounts: [0; 3] }
     }
 
     fn free(&self, resource: Resource) -> usize {
@@ -121,7 +127,7 @@ impl Budgets {
     }
 }
 
-impl Claim {
+impl BudgetClaim {
     /// Holds `amount` from now on, unless that would put the backend over its share.
     pub fn resize(&mut self, resource: Resource, amount: usize) -> Result<(), StatusCode> {
         let more = amount.saturating_sub(self.amounts[resource as usize]);
@@ -133,7 +139,7 @@ impl Claim {
         Ok(())
     }
 
-    /// Counts what is held already, and so cannot be refused.
+    /// Sets the amount without checking it, for what has already been allocated.
     pub fn set(&mut self, resource: Resource, amount: usize) {
         let before = std::mem::replace(&mut self.amounts[resource as usize], amount);
         if amount != before {
@@ -166,7 +172,7 @@ impl Claim {
         };
         let holder = match &self.backend {
             Some(backend) => format!("Service {}", backend.service),
-            None => "mirroring".to_owned(),
+            None => "mirrors".to_owned(),
         };
         let [held, free, limit] = [
             self.held(resource).load(Relaxed),
@@ -175,12 +181,12 @@ impl Claim {
         ]
         .map(|amount| amount >> shift);
         tracing::warn!(
-            "{holder} gives way, as the {name} budget is short: it holds {held} of {limit}{unit}, with {free} free"
+            "refusing requests for {holder}, as the {name} budget is running out: its requests hold {held} of {limit}{unit}, with {free} free"
         );
     }
 }
 
-impl Drop for Claim {
+impl Drop for BudgetClaim {
     fn drop(&mut self) {
         for resource in [Resource::Memory, Resource::Spool, Resource::Descriptors] {
             self.set(resource, 0);
@@ -188,7 +194,7 @@ impl Drop for Claim {
     }
 }
 
-impl Admission {
+impl RequestPermit {
     /// A tunnel keeps its socket, but has no buffer while it is idle.
     pub fn become_tunnel(&mut self) {
         if let Self::Counted(claim) = self {
@@ -197,7 +203,7 @@ impl Admission {
     }
 }
 
-impl Drop for Admission {
+impl Drop for RequestPermit {
     #[inline]
     fn drop(&mut self) {
         if matches!(self, Self::Uncounted) {

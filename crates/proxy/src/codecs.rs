@@ -1,4 +1,4 @@
-//! The proxy's own parsers, without sockets, for the fuzz targets.
+//! Exposes the proxy's own parsers without sockets, so that the fuzz targets can call them.
 
 use bytes::BytesMut;
 use http::{HeaderMap, StatusCode};
@@ -14,7 +14,7 @@ pub struct Response {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     pub keeps_alive: bool,
-    /// On the wire. `None` when only the backend's close ends it.
+    /// The response's length on the wire. `None` if it ends only when the backend closes.
     pub length: Option<usize>,
 }
 

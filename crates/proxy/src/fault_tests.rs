@@ -1,4 +1,5 @@
-//! Faults that the binary cannot be made to show: panics, a worker that hangs, and timeouts of a minute.
+//! Tests faults that the binary cannot be made to show quickly: panics, a worker that hangs, and
+//! the send timeout, which is shortened here from a minute to a second.
 
 use std::{fs, net::Ipv4Addr, num::NonZeroUsize, sync::Barrier, time::Duration};
 
@@ -12,7 +13,7 @@ use lodesman_testkit::{
 };
 use tokio::net::TcpStream;
 
-use crate::{Config, Proxy, telemetry::Record};
+use crate::{Config, Proxy, SendTimeout, request::RequestContext};
 
 const ENDLESS: usize = 1 << 30;
 
@@ -20,12 +21,12 @@ const ENDLESS: usize = 1 << 30;
 static HANG: Barrier = Barrier::new(2);
 
 /// Panics or hangs if the request names `place`.
-pub(crate) fn trip(record: &Record, place: &str) {
-    if record.head.headers.get("x-hang").is_some_and(|value| value == place) {
+pub(crate) fn trip(context: &RequestContext, place: &str) {
+    if context.head.headers.get("x-hang").is_some_and(|value| value == place) {
         HANG.wait();
         HANG.wait();
     }
-    let places = record.head.headers.get("x-panic").and_then(|value| value.to_str().ok());
+    let places = context.head.headers.get("x-panic").and_then(|value| value.to_str().ok());
     assert!(!places.is_some_and(|places| places.contains(place)), "a bug in {place}");
 }
 
@@ -176,7 +177,10 @@ fn with_workers(backend: &Backend, workers: usize) -> Proxy {
     let mut router = Router::new(options);
     router.apply(Files::new(vec![folder.path().into()], reading).relist().changes);
     let (bind_address, workers) = (Some(Ipv4Addr::LOCALHOST.into()), NonZeroUsize::new(workers));
-    let proxy = Proxy::start(Config { bind_address, workers, ..Config::default() }).unwrap();
+    let second = Duration::from_secs(1);
+    let send_timeout = SendTimeout { limit: second, check_interval: second };
+    let proxy =
+        Proxy::start(Config { bind_address, workers, send_timeout, ..Config::default() }).unwrap();
     proxy.serve(router.table());
     proxy
 }

@@ -1,30 +1,50 @@
-//! Listeners, TLS, HTTP, backend pools, drain and metrics.
+//! The data plane: it accepts connections and serves them by the route table that it is given.
 //!
-//! Each worker is a thread with its own runtime, backend pool and metric series. A request stays
-//! on one task from the client's socket to the backend's; `request::handle` is its whole path.
+//! Each worker is a thread with its own runtime, backend pool and metric series. A request stays on
+//! one task from the client's socket to the backend's.
+//!
+//! To follow a request, read in this order: `listeners` opens the port, `accept` gives the
+//! connection to a worker, `downstream` speaks TLS and HTTP with the client, `pipeline` routes and
+//! guards each request, and `upstream` sends it to a pod. What those stages work on is in `request`
+//! (one request), `client` (one connection), `worker` (one thread) and `shared` (all threads).
+//! `server` starts and stops it all.
 
+mod accept;
 mod admin;
+mod attempt;
 mod budgets;
 mod client;
 pub mod codecs;
+mod config;
+mod dns;
+mod downstream;
 #[cfg(test)]
 mod fault_tests;
-mod listen;
+mod handover;
+mod l4;
 #[cfg(test)]
 mod listener_tests;
 mod listeners;
+mod log_writer;
 mod panics;
+mod pipeline;
+mod pool;
 mod proxy_protocol;
+mod rate_limits;
+mod relay;
 mod request;
 mod server;
-mod stream;
-mod streams;
+mod shared;
+mod sockets;
 mod telemetry;
 mod tls;
+mod transport;
 mod upstream;
 mod watchdog;
 mod worker;
+mod worker_thread;
 
-pub use listen::bind;
-pub use server::{Addresses, Config, Identity, Proxy, StartError};
-pub use upstream::DnsConfig;
+pub use config::{Config, Identity, SendTimeout};
+pub use dns::DnsConfig;
+pub use server::{Addresses, Proxy, StartError};
+pub use sockets::bind;

@@ -13,29 +13,22 @@ use std::{
 use foldhash::HashMap;
 use lodesman_routing::{Listener, ListenerId, ListenerProtocol};
 use parking_lot::Mutex;
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::task_tracker::TaskTrackerToken,
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    handover::{Handover, OpenPort},
+    shared::Shared,
+    sockets,
 };
 
-use crate::{listen, server::Shared, worker::Handover};
-
+/// The ports that are open, or that should be.
 pub(crate) struct Listeners {
     address: Option<IpAddr>,
+    /// Carries each bound TCP port to the thread that accepts connections.
+    tcp_ports: UnboundedSender<OpenPort<TcpListener>>,
     /// `None` is a port that could not be bound. Dropping a guard closes its port.
     ports: Mutex<HashMap<ListenerId, Option<DropGuard>>>,
-}
-
-/// A bound socket on its way to the thread that serves it.
-pub(crate) struct OpenPort<S> {
-    pub socket: S,
-    pub listener: ListenerId,
-    /// The port that was bound. It differs from the listener's if that is 0.
-    pub number: u16,
-    /// Fires when the listener leaves the table.
-    pub removed: CancellationToken,
-    /// Keeps a drain waiting until the port's last connections have been accepted.
-    pub open: TaskTrackerToken,
 }
 
 enum Socket {
@@ -44,8 +37,8 @@ enum Socket {
 }
 
 impl Listeners {
-    pub fn new(address: Option<IpAddr>) -> Self {
-        Self { address, ports: Mutex::default() }
+    pub fn new(address: Option<IpAddr>, tcp_ports: UnboundedSender<OpenPort<TcpListener>>) -> Self {
+        Self { address, tcp_ports, ports: Mutex::default() }
     }
 
     /// Opens a port before the first table, and returns the address that it got.
@@ -82,12 +75,12 @@ impl Listeners {
     fn open(&self, listener: ListenerId, shared: &Shared) -> io::Result<(DropGuard, SocketAddr)> {
         let (socket, address) = match listener.protocol {
             ListenerProtocol::Udp => {
-                let socket = listen::bind_udp(self.address, listener.port)?;
+                let socket = sockets::bind_udp(self.address, listener.port)?;
                 let address = socket.local_addr()?;
                 (Socket::Udp(socket), address)
             }
             _ => {
-                let (socket, address) = listen::bind(self.address, listener.port)?;
+                let (socket, address) = sockets::bind(self.address, listener.port)?;
                 (Socket::Tcp(socket), address)
             }
         };
@@ -96,7 +89,7 @@ impl Listeners {
         let guard = removed.clone().drop_guard();
         match socket {
             Socket::Tcp(socket) => {
-                drop(shared.tcp_ports.send(OpenPort { socket, listener, number, removed, open }));
+                drop(self.tcp_ports.send(OpenPort { socket, listener, number, removed, open }));
             }
             // One worker serves every UDP port, so that a client's datagrams meet in one session.
             Socket::Udp(socket) => shared.workers[0].send(Handover::UdpPort(OpenPort {

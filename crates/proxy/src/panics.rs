@@ -1,7 +1,7 @@
-//! Keeps a bug's panic to the request that met it. The panic hook has logged it by then.
+//! Confines a panic to the request that caused it. The panic hook has already logged it.
 //!
-//! Elsewhere tokio ends the task, which is one HTTP/1 connection or one HTTP/2 stream. No lock
-//! here is poisoned, and a `RefCell` is given back on the way out, so the worker goes on.
+//! A panic elsewhere makes tokio end the task, which is one HTTP/1 connection or one HTTP/2 stream.
+//! The worker carries on, since our locks cannot be poisoned and unwinding releases each `RefCell`.
 
 use std::{
     future::poll_fn,
@@ -10,7 +10,7 @@ use std::{
     task::Poll,
 };
 
-/// `None` after a panic.
+/// Runs `work`, and returns `None` if it panics.
 pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }

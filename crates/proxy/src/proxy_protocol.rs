@@ -1,4 +1,5 @@
-//! The header in which a load balancer tells whose connection it relays, in versions 1 and 2.
+//! Reads and writes the PROXY protocol header, versions 1 (text) and 2 (binary). A load balancer
+//! sends it at the start of a connection to pass on the client's address.
 
 use std::{
     io,
@@ -16,11 +17,12 @@ const BINARY_HEAD: usize = 16;
 #[derive(Debug, PartialEq)]
 pub enum Parsed {
     Incomplete,
-    /// Its length, and no addresses when the balancer speaks for itself.
+    /// The header's length and its addresses. There are none if the load balancer made the
+    /// connection itself, as for a health check.
     Header(usize, Option<Proxied>),
 }
 
-/// Takes the header off the socket, and not a byte more.
+/// Reads exactly the header from the socket, and leaves what follows it unread.
 pub(crate) async fn read(socket: &mut TcpStream) -> io::Result<Option<Proxied>> {
     let (mut seen, mut space) = (Vec::new(), [0; 512]);
     loop {
@@ -36,7 +38,7 @@ pub(crate) async fn read(socket: &mut TcpStream) -> io::Result<Option<Proxied>> 
     }
 }
 
-/// Version 1, as nginx sends.
+/// Writes a version 1 header, as nginx does.
 pub fn header(Proxied { source, destination }: Proxied) -> String {
     let as_v6 = |address| match address {
         IpAddr::V4(address) => address.to_ipv6_mapped(),
@@ -49,7 +51,7 @@ pub fn header(Proxied { source, destination }: Proxied) -> String {
     format!("PROXY {addresses} {} {}\r\n", source.port(), destination.port())
 }
 
-/// `None` is no header.
+/// Returns `None` if `bytes` cannot be the start of a valid header.
 pub fn parse(bytes: &[u8]) -> Option<Parsed> {
     if bytes.starts_with(TEXT_START) {
         parse_text(&bytes[..bytes.len().min(TEXT_LIMIT)])

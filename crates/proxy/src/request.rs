@@ -1,146 +1,306 @@
-//! The path of one request: check it, route it, guard it, forward it, and answer.
+//! The context of one request: its head, its route, its attempts and what was sent back.
+//!
+//! `pipeline` creates the context, and every stage reads and fills it in. When it is dropped, the
+//! request is logged and counted, so that happens however the request ends. The submodules hold the
+//! request's body, the headers that it is forwarded with, and the logging and counting.
 
+mod access_log;
 mod body;
-mod certificate;
-mod check;
-mod effort;
-pub(crate) mod error_page;
-mod filter;
-mod guard;
-mod gzip;
 pub(crate) mod headers;
-pub(crate) mod limit;
-mod mirror;
-mod redirect;
-mod respond;
-pub(crate) mod response_rules;
+pub(crate) mod metrics;
 mod spool;
 mod unread;
+pub(crate) mod variables;
 
 use std::{
-    pin::{Pin, pin},
     rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-pub(crate) use body::RequestBody;
-pub(crate) use effort::Pause;
-use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
-use lodesman_routing::{Forward, Lookalike, Reply, choose, decide};
-use respond::{Hangup, ResponseBody, reply, respond};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts};
+use lodesman_routing::{
+    Backend, Endpoint, Member, Origin, Policy, RequestHead, ResponseRules, Route, Scope, Settings,
+    Turn, Visit,
+};
+use smallvec::SmallVec;
 
+pub(crate) use self::body::RequestBody;
 use crate::{
-    client::Client,
-    panics,
-    telemetry::{Record, tallies},
-    upstream::{self, Answer},
+    attempt::Attempt, budgets::RequestPermit, client::Client, panics, telemetry::Tracked,
+    worker::Worker,
 };
 
-/// What a peer can make the proxy hold through one HTTP/2 stream's window, near enough.
-const WINDOW_MEMORY: usize = 96 << 10;
-/// After an internal redirect, the bytes received also count a body that is no longer held.
-const HEAD_MEMORY: u64 = 64 << 10;
+/// nginx's status for a client that left before the response.
+const CLIENT_CLOSED: u16 = 499;
 
-/// The record is opened at once, so that a client that leaves early is logged with 499. The future
-/// is large, and is boxed here so that it is not copied on its way to hyper.
-pub(crate) fn handle(
-    client: &Rc<Client>,
-    request: Request<Incoming>,
-) -> Pin<Box<impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<>>> {
-    let (head, body) = request.into_parts();
-    let body = RequestBody::new(client, body, head.version);
-    let (mut record, client) = (Record::open(client, head), client.clone());
-    Box::pin(async move {
-        let served = {
-            let serving = pin!(serve(&mut record, body));
-            client.pause.around(pin!(panics::contain_polls(serving))).await
+static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+/// All that is known about one request.
+pub(crate) struct RequestContext {
+    pub client: Rc<Client>,
+    pub settings: Arc<Settings>,
+    pub head: Parts,
+    pub origin: Origin,
+    pub started: Instant,
+    pub ended: Option<Instant>,
+    pub route: Option<Arc<Route>>,
+    /// What rewrites and snippets have decided for this request, if the route has any.
+    pub visit: Option<Box<Visit>>,
+    /// The index of the chosen Service among the route's members.
+    pub member: Option<usize>,
+    pub permit: Option<RequestPermit>,
+    pub attempts: SmallVec<[Attempt; 1]>,
+    pub status: u16,
+    /// The bytes received from the client, and the bytes of the response's head and body.
+    pub received: u64,
+    pub sent_head: u64,
+    pub sent_body: u64,
+    /// The backend broke off in the middle of its response.
+    pub was_cut_off: bool,
+    /// Set on a route that is split between versions.
+    pub tracked: Option<Tracked>,
+    /// The request id that we made up. `None` if the client sent `X-Request-ID`.
+    generated_id: Option<[u8; 32]>,
+    pub extras: Option<Box<Extras>>,
+}
+
+/// State that only some features need. It is allocated on first use, so other requests do not pay
+/// for it.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// Headers for the backend, which replace any others of the same name. One without a value only
+    /// removes them.
+    pub to_backend: Vec<(HeaderName, Option<HeaderValue>)>,
+    /// Headers to add to the response, whether it comes from the backend or from the proxy.
+    pub to_client: Vec<(HeaderName, HeaderValue)>,
+    /// Headers to add only if the status is one that nginx's `add_header` applies to, such as 200
+    /// or 302.
+    pub to_client_unless_error: Vec<(HeaderName, HeaderValue)>,
+    /// The response's headers as the backend sent them, and as the client got them. They are kept
+    /// only if a variable reads them.
+    pub backend_headers: HeaderMap,
+    pub sent_headers: HeaderMap,
+    pub limit_permit: Option<LimitPermit>,
+    pub replaced: Option<ReplacedResponse>,
+    /// The length of the response's body before we compressed it.
+    pub uncompressed: Option<u64>,
+    redirect: Option<InternalRedirect>,
+}
+
+/// The response that an error page took the place of. The metrics count this, not the page.
+#[derive(Clone, Copy)]
+pub(crate) struct ReplacedResponse {
+    pub status: StatusCode,
+    pub at: Instant,
+}
+
+/// Shows that a request has been counted against its route's limits. Under `limit-connections`, it
+/// holds the request's place until it is dropped.
+pub(crate) struct LimitPermit(pub Option<(Rc<Worker>, u64)>);
+
+/// What a backend's `X-Accel-Redirect` has turned the request into.
+struct InternalRedirect {
+    method: Method,
+    uri: Uri,
+    /// The headers of the response that asked for the redirect.
+    headers: HeaderMap,
+}
+
+impl RequestContext {
+    pub fn open(client: &Rc<Client>, head: Parts) -> Box<Self> {
+        client.request_started();
+        let has_id = head.headers.get(&REQUEST_ID).is_some_and(|id| !id.is_empty());
+        let settings = client.worker.with_table(|table| table.settings.clone());
+        Box::new(Self {
+            client: client.clone(),
+            origin: settings.forwarding.origin(&client.connection, &head.headers),
+            settings,
+            head,
+            started: Instant::now(),
+            ended: None,
+            route: None,
+            visit: None,
+            member: None,
+            permit: None,
+            attempts: SmallVec::new(),
+            status: CLIENT_CLOSED,
+            received: 0,
+            sent_head: 0,
+            sent_body: 0,
+            was_cut_off: false,
+            tracked: None,
+            generated_id: (!has_id).then(|| client.worker.new_request_id()),
+            extras: None,
+        })
+    }
+
+    /// The request as the client made it.
+    pub fn own_head(&self) -> RequestHead<'_> {
+        let Parts { method, uri, version, headers, .. } = &self.head;
+        let request_id = match &self.generated_id {
+            Some(id) => id,
+            None => headers.get(&REQUEST_ID).map_or(&[][..], |id| id.as_bytes()),
         };
-        let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into()))
-        {
-            error if error_page::is_due(&record, &error) => {
-                Box::pin(error_page::fetch(&mut record, error)).await
+        let (connection, origin) = (&self.client.connection, self.origin);
+        RequestHead {
+            method,
+            uri,
+            version: *version,
+            headers,
+            connection,
+            origin,
+            request_id,
+            observer: self,
+        }
+    }
+
+    /// The request as it is routed, which an internal redirect changes.
+    pub fn routed_head(&self) -> RequestHead<'_> {
+        match self.redirect() {
+            Some(InternalRedirect { method, uri, .. }) => {
+                let mut head = RequestHead { method, uri, ..self.own_head() };
+                head.origin.is_internal = true;
+                head
             }
-            outcome => outcome,
-        };
-        match outcome {
-            Ok(answer) => Ok(respond(record, answer)),
-            Err(own) => reply(record, own),
+            None => self.own_head(),
         }
-    })
-}
-
-/// The steps stand in the order of nginx's phases. An error is the proxy's own answer.
-async fn serve(record: &mut Record, mut body: RequestBody) -> Result<Answer, Reply> {
-    record.received = check::head(&record.head, record.settings.head_limits)?;
-    for _ in 0..redirect::LIMIT + 1 {
-        let lookalikes = route(record, &mut body)?;
-        limit::admit(record)?;
-        if guard::is_needed(record) {
-            claim_room(record, &body, false)?;
-            Box::pin(guard::admit(record)).await?;
-        }
-        if !lookalikes.is_empty() {
-            Box::pin(guard::admit_to_lookalikes(record, lookalikes)).await?;
-        }
-        mirror::copy(record, &mut body);
-        if body.awaits_buffering(record) {
-            claim_room(record, &body, false)?;
-            Box::pin(body.buffer_for(record)).await?;
-        }
-        #[cfg(test)]
-        crate::fault_tests::trip(record, "serve");
-        let forward = choose_version(record)?;
-        effort::check_headers(&record.scope(&record.routed_head()))?;
-        claim_room(record, &body, forward.protocol.is_grpc())?;
-        tallies::begin(record);
-        let outcome = upstream::forward(record, &forward, body).await;
-        tallies::count_head(record, outcome.as_ref().ok().map(|answer| &answer.headers));
-        let mut answer = outcome?;
-        let Some(target) = answer.internal_redirect.take() else {
-            effort::within_budget(|| response_rules::filter(record, &mut answer.headers))?;
-            return Ok(answer);
-        };
-        let Some(uri) = redirect::target(&target) else { break };
-        record.redirect_internally(uri, answer.headers);
-        body = RequestBody::empty();
     }
-    Err(StatusCode::INTERNAL_SERVER_ERROR.into())
-}
 
-fn route(record: &mut Record, body: &mut RequestBody) -> Result<Vec<Lookalike>, Reply> {
-    let (reply, client_auth, lookalikes);
-    (record.route, record.visit, reply, client_auth, lookalikes) =
-        record.client.worker.with_table(|table| {
-            let decision = decide(table, &record.routed_head());
-            let (route, client_auth) = (decision.route.cloned(), decision.client_auth.cloned());
-            (route, decision.visit, decision.reply, client_auth, decision.lookalikes)
+    /// The scope in which variables such as `$host` are evaluated for this request.
+    pub fn scope<'a>(&'a self, request: &'a RequestHead<'a>) -> Scope<'a> {
+        let (route, visit) = (self.route.as_deref(), self.visit.as_deref());
+        Scope { request, route, member: self.chosen(), visit }
+    }
+
+    pub fn policy(&self) -> Option<&Policy> {
+        Some(&self.route.as_ref()?.policy)
+    }
+
+    /// The rules for the response's headers: the ConfigMap's, the route's, and then those of the
+    /// snippet branch that matched.
+    pub fn response_rules(&self) -> impl DoubleEndedIterator<Item = &ResponseRules> {
+        let own = self.policy().map(|policy| &*policy.response);
+        let branch = self.visit.as_ref().and_then(|visit| visit.branch());
+        [Some(&self.settings.response), own, branch].into_iter().flatten()
+    }
+
+    /// Whether a rule or the access log needs the backend's headers just as they arrived.
+    pub fn needs_all_backend_headers(&self) -> bool {
+        self.settings.log.reads_response
+            || self.response_rules().any(|level| !level.passed.is_empty() || level.reads_response())
+    }
+
+    pub fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    pub fn replaced(&self) -> Option<ReplacedResponse> {
+        self.extras.as_ref()?.replaced
+    }
+
+    pub fn chosen(&self) -> Option<&Member> {
+        self.route.as_ref()?.member(self.member?)
+    }
+
+    /// The backend that is charged with what the request holds. Until a version is chosen, that is
+    /// the route's first.
+    pub fn charged_backend(&self) -> Option<&Arc<Backend>> {
+        let member = self.chosen().or_else(|| self.route.as_ref()?.members().next())?;
+        Some(&member.backend)
+    }
+
+    /// Follows an `X-Accel-Redirect`. Only the path and query of `target` are used, so a backend
+    /// cannot send the request to another host.
+    pub fn redirect_internally(&mut self, target: Uri, headers: HeaderMap) {
+        let mut parts = self.head.uri.clone().into_parts();
+        parts.path_and_query = target.into_parts().path_and_query;
+        let uri = Uri::from_parts(parts).unwrap_or_default();
+        let method = if self.head.method == Method::HEAD { Method::HEAD } else { Method::GET };
+        let extras = self.extras();
+        extras.redirect = Some(InternalRedirect { method, uri, headers });
+        // These headers were meant for the first route's backend.
+        extras.to_backend.clear();
+        self.member = None;
+    }
+
+    /// Adds the headers that earlier steps left for the client.
+    pub fn carry_over(&self, headers: &mut HeaderMap) {
+        let Some(extras) = &self.extras else { return };
+        let is_fine = StatusCode::from_u16(self.status).is_ok_and(ResponseRules::is_usual);
+        let unless_error = extras.to_client_unless_error.iter().filter(|_| is_fine);
+        for (name, value) in extras.to_client.iter().chain(unless_error) {
+            headers.append(name, value.clone());
+        }
+        // Like nginx, we keep these headers of a response that redirected internally.
+        for (name, value) in extras.redirect.iter().flat_map(|redirect| &redirect.headers) {
+            match *name {
+                header::SET_COOKIE => drop(headers.append(name, value.clone())),
+                header::CONTENT_TYPE
+                | header::CONTENT_DISPOSITION
+                | header::CACHE_CONTROL
+                | header::EXPIRES => {
+                    headers.insert(name, value.clone());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Starts an attempt. Time spent reading the body or asking guards must not count as the
+    /// backend's. If there was none, the request's start time is reused, which saves reading the
+    /// clock.
+    pub fn begin_attempt(&mut self, endpoint: Endpoint, turn: Turn, has_read_body: bool) {
+        let is_prompt = self.attempts.is_empty() && !has_read_body && self.extras.is_none();
+        let started = if is_prompt { self.started } else { Instant::now() };
+        self.attempts.push(Attempt {
+            endpoint,
+            turn,
+            started,
+            connect_time: Duration::ZERO,
+            header_time: None,
+            status: None,
+            has_failed: false,
         });
-    certificate::apply(record, client_auth.as_deref(), reply.as_ref());
-    body.limit_to(record.policy().and_then(|policy| policy.body_limit))?;
-    reply.map_or(Ok(lookalikes), Err)
-}
-
-/// Counts the request against its backend's share of the budgets, before it waits for anything.
-fn claim_room(record: &mut Record, body: &RequestBody, is_grpc: bool) -> Result<(), StatusCode> {
-    record.admission = None;
-    let Some(backend) = record.payer() else { return Ok(()) };
-    // gRPC calls share their connections, but each has a window that its backend can fill.
-    let (window, descriptors) = if is_grpc { (WINDOW_MEMORY, 0) } else { (0, 1) };
-    let upload = if body.has_open_window() { WINDOW_MEMORY } else { 0 };
-    // The head is held twice: as it came, and as it is sent on.
-    let memory = window + upload + 2 * record.received.min(HEAD_MEMORY) as usize;
-    record.admission =
-        Some(record.client.worker.shared.budgets.admit(backend, memory, descriptors)?);
-    Ok(())
-}
-
-fn choose_version(record: &mut Record) -> Result<Forward, Reply> {
-    let (worker, head) = (&record.client.worker, record.routed_head());
-    let forward = worker
-        .with_table(|table| choose(table, &record.scope(&head), &mut worker.dealer.borrow_mut()))?;
-    record.member = Some(forward.member);
-    if forward.is_fallback {
-        error_page::describe(record, StatusCode::SERVICE_UNAVAILABLE);
     }
-    Ok(forward)
+
+    pub fn connected(&mut self, at: Instant) {
+        if let Some(attempt) = self.attempts.last_mut() {
+            attempt.connect_time = at.duration_since(attempt.started);
+        }
+    }
+
+    pub fn answered(&mut self, status: StatusCode, now: Instant) {
+        if let Some(attempt) = self.attempts.last_mut() {
+            attempt.header_time = Some(now.duration_since(attempt.started));
+            attempt.status = Some(status);
+        }
+    }
+
+    fn redirect(&self) -> Option<&InternalRedirect> {
+        self.extras.as_ref()?.redirect.as_ref()
+    }
+}
+
+impl Drop for RequestContext {
+    fn drop(&mut self) {
+        let now = Instant::now();
+        self.ended = Some(now);
+        self.client.request_ended(now);
+        // If this runs because of a panic, a second one that got out would abort the process.
+        panics::contain(|| {
+            #[cfg(test)]
+            crate::fault_tests::trip(self, "drop");
+            metrics::count_end(self, now);
+            access_log::write(self);
+        });
+    }
+}
+
+impl Drop for LimitPermit {
+    fn drop(&mut self) {
+        if let Some((worker, key)) = &self.0 {
+            worker.shared.limits.end_request(*key);
+        }
+    }
 }

@@ -1,10 +1,10 @@
-//! Starts the proxy, feeds it route tables and stops it.
+//! The crate's entry point. [`Proxy`] starts the threads, takes each new route table, and drains
+//! the connections at shutdown.
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr, TcpListener},
+    net::SocketAddr,
     num::NonZeroUsize,
-    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -13,7 +13,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use lodesman_routing::{AddressGuard, Authorities, Listener, RouteTable, figures::Canary};
+use lodesman_routing::{AddressGuard, Listener, RouteTable, figures::Canary};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, watch},
@@ -22,47 +22,22 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    admin,
+    accept, admin,
     budgets::Budgets,
-    listen,
-    listeners::{Listeners, OpenPort},
-    telemetry::{LogWriter, Watchers},
+    config::Config,
+    dns::Resolver,
+    listeners::Listeners,
+    log_writer::LogWriter,
+    shared::{Shared, WorkerHandle},
+    sockets,
+    telemetry::RunMonitor,
     tls::{Tls, authorities},
-    upstream::{DnsConfig, Resolver},
-    worker::{self, WorkerHandle},
+    worker_thread,
 };
 
-#[derive(Clone, Debug, Default)]
-pub struct Config {
-    /// `None` is every address, IPv4 and IPv6.
-    pub bind_address: Option<IpAddr>,
-    /// For each port, 0 picks a free one. The HTTP and HTTPS ports are bound at the start, and stay
-    /// open for as long as the route table lists them.
-    pub http_port: u16,
-    pub https_port: u16,
-    pub healthz_port: u16,
-    /// Replaces `bind_address` for that port.
-    pub healthz_address: Option<IpAddr>,
-    /// `None` follows the cgroup's CPU quota.
-    pub workers: Option<NonZeroUsize>,
-    /// In bytes. For each budget, `None` follows what the machine has.
-    pub memory_budget: Option<usize>,
-    pub spool_budget: Option<usize>,
-    pub identity: Identity,
-    pub disable_request_metrics: bool,
-    /// Authorities to trust beside the system's and the cluster's.
-    pub trusted_ca_files: Vec<PathBuf>,
-    pub dns: DnsConfig,
-}
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The `controller_*` labels of every metric.
-#[derive(Clone, Debug, Default)]
-pub struct Identity {
-    pub class: String,
-    pub namespace: String,
-    pub pod: String,
-}
-
+/// The addresses that were bound at the start, with the real ports where 0 was asked for.
 #[derive(Clone, Copy, Debug)]
 pub struct Addresses {
     pub http: SocketAddr,
@@ -84,51 +59,20 @@ pub enum StartError {
     Resolver(io::Error),
 }
 
+/// A running proxy. Dropping it stops its threads without a drain.
 pub struct Proxy {
     pub(crate) shared: Arc<Shared>,
+    listeners: Arc<Listeners>,
     addresses: Addresses,
     admin: JoinHandle<()>,
     log_writer: LogWriter,
 }
 
-/// What the workers and the admin port have in common.
-pub(crate) struct Shared {
-    pub table: Arc<ArcSwap<RouteTable>>,
-    pub tables_served: AtomicU64,
-    /// When the last was put in force, in seconds since the Unix epoch.
-    pub table_time: AtomicU64,
-    /// Tells this process's counts from those before a restart.
-    pub process: u64,
-    pub started: Instant,
-    pub identity: Identity,
-    pub disable_request_metrics: bool,
-    /// The Lease that this replica stands for, and whether it holds it.
-    pub leadership: Mutex<Option<(String, bool)>>,
-    pub watchers: Watchers,
-    pub tls: Tls,
-    pub authorities: Authorities,
-    pub resolver: Resolver,
-    pub listeners: Listeners,
-    pub limits: crate::request::limit::Counters,
-    pub budgets: Arc<Budgets>,
-    /// Takes each port that connections are to be accepted on.
-    pub tcp_ports: mpsc::UnboundedSender<OpenPort<TcpListener>>,
-    pub workers: Box<[WorkerHandle]>,
-    pub is_leaving: AtomicBool,
-    /// Fires with the first table. Until then connections wait in the kernel's backlog.
-    pub opened: CancellationToken,
-    pub draining: CancellationToken,
-    /// The same as `draining`, without the token's lock.
-    pub is_draining: AtomicBool,
-    pub stopped: CancellationToken,
-    /// Every listener and client connection.
-    pub open: TaskTracker,
-}
-
 impl Proxy {
-    /// Probes and metrics are served on the caller's runtime; workers have threads of their own.
+    /// Binds the ports and starts the workers. Probes and metrics are served on the caller's
+    /// runtime.
     pub fn start(config: Config) -> Result<Self, StartError> {
-        listen::raise_descriptor_limit();
+        sockets::raise_descriptor_limit();
         let count = config.workers.or_else(|| std::thread::available_parallelism().ok());
         let (senders, inboxes): (Vec<_>, Vec<_>) =
             (0..count.map_or(1, NonZeroUsize::get)).map(|_| mpsc::unbounded_channel()).unzip();
@@ -137,7 +81,6 @@ impl Proxy {
             Budgets::new(config.memory_budget, config.spool_budget, open.clone(), inboxes.len());
         let shared = Arc::new(Shared {
             budgets: Arc::new(budgets),
-            tcp_ports,
             table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
             tables_served: AtomicU64::new(0),
             table_time: AtomicU64::new(0),
@@ -146,13 +89,13 @@ impl Proxy {
             identity: config.identity,
             disable_request_metrics: config.disable_request_metrics,
             leadership: Mutex::default(),
-            watchers: Watchers::default(),
+            run_monitor: RunMonitor::default(),
             limits: Default::default(),
             tls: Tls::new()?,
             authorities: authorities::load(&config.trusted_ca_files)
                 .map_err(StartError::Authorities)?,
             resolver: Resolver::new(&config.dns).map_err(StartError::Resolver)?,
-            listeners: Listeners::new(config.bind_address),
+            send_timeout: config.send_timeout,
             workers: senders.into_iter().map(WorkerHandle::new).collect(),
             is_leaving: AtomicBool::new(false),
             opened: CancellationToken::new(),
@@ -161,17 +104,19 @@ impl Proxy {
             stopped: CancellationToken::new(),
             open,
         });
+        let listeners = Arc::new(Listeners::new(config.bind_address, tcp_ports));
         let open_early = |flag, Listener { id, .. }| {
-            let opened = shared.listeners.open_early(id, &shared);
+            let opened = listeners.open_early(id, &shared);
             opened.map_err(|cause| StartError::Bind { flag, port: id.port, cause })
         };
         let http = open_early("--http-port", Listener::http(config.http_port))?;
         let https = open_early("--https-port", Listener::https(config.https_port))?;
         let (address, port) = (config.healthz_address.or(config.bind_address), config.healthz_port);
-        let (admin_listener, healthz) = listen::bind(address, port)
+        let (admin_listener, healthz) = sockets::bind(address, port)
             .map_err(|cause| StartError::Bind { flag: "--healthz-port", port, cause })?;
-        tokio::spawn(Watchers::keep_track(shared.clone()));
+        tokio::spawn(keep_house(shared.clone(), listeners.clone()));
         let proxy = Self {
+            listeners,
             addresses: Addresses { http, https, healthz },
             log_writer: LogWriter::start(shared.clone())?,
             admin: tokio::spawn(admin::serve(admin_listener.try_into()?, shared.clone())),
@@ -179,11 +124,11 @@ impl Proxy {
         };
         let mut arrivals = Some(arrivals);
         if let Some(arrivals) = arrivals.take_if(|_| inboxes.len() > 1) {
-            listen::spawn(arrivals, proxy.shared.clone())?;
+            accept::spawn(arrivals, proxy.shared.clone())?;
         }
         for (index, inbox) in inboxes.into_iter().enumerate() {
             let waker = proxy.log_writer.waker();
-            worker::spawn(index, proxy.shared.clone(), inbox, arrivals.take(), waker)?;
+            worker_thread::spawn(index, proxy.shared.clone(), inbox, arrivals.take(), waker)?;
         }
         Ok(proxy)
     }
@@ -192,14 +137,15 @@ impl Proxy {
         self.addresses
     }
 
-    /// Routes every later request by `table`. The first call opens the ports and turns ready.
+    /// Routes every later request by `table`, and opens and closes ports to match its listeners.
+    /// With the first call, the proxy begins to accept connections and turns ready.
     pub fn serve(&self, table: Arc<RouteTable>) {
         if !Arc::ptr_eq(&self.shared.table.load(), &table) {
             self.shared.table.store(table);
             self.shared.tables_served.fetch_add(1, Ordering::Release);
             let now = UNIX_EPOCH.elapsed().unwrap_or_default();
             self.shared.table_time.store(now.as_secs(), Ordering::Relaxed);
-            self.shared.listeners.follow_table(&self.shared);
+            self.listeners.follow_table(&self.shared);
         }
         self.shared.opened.cancel();
     }
@@ -208,12 +154,12 @@ impl Proxy {
         *self.shared.leadership.lock() = Some((lease.into(), is_leading));
     }
 
-    /// The runs under way that have stopped asking this replica for figures.
+    /// The release runs that are unfinished but have stopped asking this replica for figures.
     pub fn unwatched_runs(&self) -> watch::Receiver<Vec<Canary>> {
-        self.shared.watchers.unwatched.subscribe()
+        self.shared.run_monitor.unwatched.subscribe()
     }
 
-    /// Fails `/readyz` and `/healthz` for good, and goes on serving.
+    /// Makes `/readyz` and `/healthz` fail from now on. Requests are still served.
     pub fn turn_unready(&self) {
         self.shared.is_leaving.store(true, Ordering::Relaxed);
     }
@@ -245,16 +191,16 @@ impl Drop for Proxy {
     }
 }
 
-impl Shared {
-    pub fn is_ready(&self) -> bool {
-        self.opened.is_cancelled() && !self.is_leaving()
-    }
-
-    pub fn is_leaving(&self) -> bool {
-        self.is_leaving.load(Ordering::Relaxed)
-    }
-
-    pub fn is_draining(&self) -> bool {
-        self.is_draining.load(Ordering::Relaxed)
+/// Until the proxy stops, retries ports that were in use and looks for abandoned release runs.
+async fn keep_house(shared: Arc<Shared>, listeners: Arc<Listeners>) {
+    let mut tables_seen = 0;
+    let pause = || tokio::time::sleep(HOUSEKEEPING_INTERVAL);
+    while shared.stopped.run_until_cancelled(pause()).await.is_some() {
+        listeners.follow_table(&shared);
+        let tables = shared.tables_served.load(Ordering::Acquire);
+        if std::mem::replace(&mut tables_seen, tables) != tables {
+            shared.run_monitor.follow(&shared.table.load_full());
+        }
+        shared.run_monitor.announce();
     }
 }

@@ -1,19 +1,13 @@
-//! What is kept of each request: a line in the access log, and metrics.
+//! The counts and log lines that each worker collects. `request` adds to them, and `admin` and
+//! `log_writer` read them. Nothing here does I/O.
 
-mod access_log;
-mod expose;
-pub(crate) mod facts;
-mod family;
-mod histograms;
-mod log_writer;
-mod record;
-mod scrape;
-mod series;
-pub(crate) mod tallies;
-mod watchers;
+pub(crate) mod histograms;
+mod log_buffer;
+mod runs;
+pub(crate) mod series;
+mod tallies;
 
-pub(crate) use log_writer::{LogBuffer, LogWriter};
-pub(crate) use record::{Attempt, Record, may_complain};
-pub(crate) use scrape::Scrape;
+pub(crate) use log_buffer::LogBuffer;
+pub(crate) use runs::RunMonitor;
 pub(crate) use series::SeriesSet;
-pub(crate) use watchers::Watchers;
+pub(crate) use tallies::Tracked;

@@ -1,4 +1,5 @@
-//! TLS towards clients and towards backends.
+//! TLS handshakes with clients and with backends. The route table says which certificate, versions
+//! and ciphers a host has, and this module turns that into rustls configurations.
 
 pub(crate) mod authorities;
 mod client_auth;
@@ -22,22 +23,23 @@ use rustls::{
 use tokio::{net::TcpStream, sync::OnceCell};
 use tokio_rustls::{TlsConnector, server::StartHandshake};
 
-use self::client_auth::{AnyClient, Sessions};
-pub(crate) use self::hello::Hello;
-use crate::{stream::Stream, worker::Worker};
+use self::client_auth::{AnyCertificate, SessionCache};
+pub(crate) use self::hello::ClientHello;
+use crate::transport::Transport;
 
 const RESUMABLE_SESSIONS: usize = 16_384;
-/// Edits leave configurations behind, so the cache starts afresh at this size.
+/// Changes to Ingresses leave unused configurations in the cache, so it is emptied at this size.
 const CONFIGURATION_LIMIT: usize = 1024;
 
 /// The curves that rustls has, beside its post-quantum groups.
 const CURVES: [NamedGroup; 3] = [NamedGroup::X25519, NamedGroup::secp256r1, NamedGroup::secp384r1];
 
-/// An offer, the id of the demands on clients, and the one curve that is offered.
+/// Identifies a configuration: its versions and ciphers, the id of its client certificate settings,
+/// and the one curve that it offers.
 type ServerKey = (Offer, Option<u64>, Option<u16>);
 
 pub(crate) struct Tls {
-    /// Each lacks only the certificate.
+    /// Cached configurations. Each is complete except for the server's certificate.
     servers: Mutex<HashMap<ServerKey, ServerConfig>>,
     sessions: Arc<ServerSessionMemoryCache>,
     generated: OnceCell<Arc<CertifiedKey>>,
@@ -54,21 +56,20 @@ impl Tls {
         })
     }
 
+    /// Finishes a client's handshake. Without a `key`, the generated certificate is shown.
     pub async fn accept(
         &self,
         socket: TcpStream,
         hello: Accepted,
         terms: Terms,
-        worker: &Worker,
-    ) -> io::Result<(Stream, Box<Session>)> {
-        let own = worker.with_table(|table| {
-            table.certificate(hello.client_hello().server_name()).map(|each| each.key.clone())
-        });
-        let key = match own {
+        key: Option<Arc<CertifiedKey>>,
+    ) -> io::Result<(Transport, Box<Session>)> {
+        let key = match key {
             Some(key) => key,
             None => self.generated().await?,
         };
-        // rustls would insist on P-384, at the cost of a round trip. nginx takes the client's choice.
+        // Like nginx, we take the client's first choice of curve. rustls would otherwise ask for
+        // P-384, which costs a round trip.
         let curve = (hello.client_hello().named_groups())
             .and_then(|groups| groups.iter().copied().find(|group| CURVES.contains(group)));
         let mut config = self.server(&terms, curve).map_err(io::Error::other)?;
@@ -80,7 +81,7 @@ impl Tls {
         let stream =
             StartHandshake::from_parts(hello, socket).into_stream(Arc::new(config)).await?;
         let session = Session::new(stream.get_ref().1, terms.client_auth.is_some(), UnixTime::now);
-        Ok((Stream::Tls(Box::new(stream.into())), session))
+        Ok((Transport::Tls(Box::new(stream.into())), session))
     }
 
     fn server(
@@ -99,14 +100,14 @@ impl Tls {
             Arc::make_mut(&mut provider).kx_groups.retain(|group| is_offered(group.name()));
         }
         let verifier = match client_auth {
-            Some(auth) => Arc::new(AnyClient::new(auth, &provider)),
+            Some(auth) => Arc::new(AnyCertificate::new(auth, &provider)),
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&offer.versions())?
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        config.session_storage = Arc::new(Sessions::new(self.sessions.clone(), id.1));
+        config.session_storage = Arc::new(SessionCache::new(self.sessions.clone(), id.1));
         let mut servers = self.servers.lock();
         if servers.len() >= CONFIGURATION_LIMIT {
             servers.clear();
@@ -115,7 +116,8 @@ impl Tls {
         Ok(config)
     }
 
-    /// An RSA key takes a tenth of a second to make, so it is made on first use, off the workers.
+    /// The self-signed certificate for hosts that have none. Its RSA key takes a tenth of a second
+    /// to generate, so that happens on first use and on a blocking thread.
     async fn generated(&self) -> io::Result<Arc<CertifiedKey>> {
         let generate =
             async || tokio::task::spawn_blocking(generate).await?.map_err(io::Error::other);
@@ -127,13 +129,14 @@ pub(crate) async fn connect(
     client: &TlsClient,
     socket: TcpStream,
     is_http2: bool,
-) -> io::Result<Stream> {
+) -> io::Result<Transport> {
     let name = client.name(socket.peer_addr()?.ip());
     let stream = TlsConnector::from(client.config(is_http2)).connect(name, socket).await?;
-    Ok(Stream::Tls(Box::new(stream.into())))
+    Ok(Transport::Tls(Box::new(stream.into())))
 }
 
-/// It has ingress-nginx's names, which people know and monitors look for.
+/// The certificate has the same names as ingress-nginx's, which people recognise and monitors look
+/// for.
 fn generate() -> Result<Arc<CertifiedKey>, Box<dyn std::error::Error + Send + Sync>> {
     let mut params = CertificateParams::new(["ingress.local".to_owned()])?;
     params.distinguished_name = DistinguishedName::new();

@@ -1,4 +1,5 @@
-//! Sends a request to the chosen Service, trying further endpoints while that is safe.
+//! Sends a request to a pod of the chosen Service and returns the response, trying further
+//! endpoints while that is safe. `pipeline` calls [`forward`].
 
 mod dial;
 mod failure;
@@ -6,11 +7,8 @@ mod grpc;
 pub(crate) mod http1;
 mod named_tls;
 mod owner;
-mod pool;
-mod resolver;
-mod signed_in;
+mod retries;
 pub(crate) mod subrequest;
-mod tries;
 
 use std::{
     cell::Cell,
@@ -21,53 +19,54 @@ use std::{
 
 use bytes::Bytes;
 pub(crate) use dial::{addresses, connect, fault};
-pub(crate) use failure::Failure;
 use failure::Retry;
-pub(crate) use grpc::GrpcPool;
+pub(crate) use failure::{Failure, may_log_failure};
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use hyper::ext::ReasonPhrase;
 use lodesman_routing::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
 use owner::{BorrowedOwner, Owner};
-pub(crate) use pool::Pool;
-pub use resolver::DnsConfig;
-pub(crate) use resolver::Resolver;
-pub(crate) use signed_in::SignedIn;
-use tries::Tries;
+use retries::RetryState;
 
-use crate::{request::RequestBody, stream::Stream, telemetry::Record, worker::Worker};
+use crate::{
+    request::{RequestBody, RequestContext},
+    transport::Transport,
+    worker::Worker,
+};
 
-/// A response's head, without the headers that are for the proxy alone.
+/// A response from a backend or from the proxy itself, without its hop-by-hop headers.
 pub(crate) struct Answer {
     pub status: StatusCode,
-    /// The status line's words, unless they are the usual ones.
+    /// The reason phrase, if it is not the standard one for the status.
     pub reason: Option<Box<ReasonPhrase>>,
     pub headers: HeaderMap,
-    /// `X-Accel-Redirect`.
+    /// The value of `X-Accel-Redirect`, if the backend sent it.
     pub internal_redirect: Option<Bytes>,
-    pub body: Download,
-    /// The bytes of the request's body that `body` does not account for.
+    pub body: BodySource,
+    /// The bytes of the request's body that were sent, if the exchange is over. Otherwise `body`
+    /// keeps that count.
     pub uploaded: u64,
 }
 
-pub(crate) enum Download {
+/// Where the rest of a response's body comes from.
+pub(crate) enum BodySource {
     Whole(Bytes),
     Http1(Box<http1::Exchange>),
-    Grpc(Box<grpc::Download>),
+    Grpc(Box<grpc::GrpcBody>),
     /// The connection after a 101, and what has already come over it.
-    Upgraded(Box<Stream>, Bytes),
+    Upgraded(Box<Transport>, Bytes),
 }
 
-/// Where one try goes, and how.
+/// Where one attempt goes, and how.
 struct Target<'a> {
     worker: &'a Rc<Worker>,
     endpoint: &'a Endpoint,
-    /// Told when the endpoint cannot be reached.
+    /// Is told when the endpoint cannot be reached, so that other requests avoid it.
     rotation: &'a Rotation,
     /// `None` for a request that no client waits for.
     owner: Option<BorrowedOwner<'a>>,
     protocol: BackendProtocol,
-    /// `None` verifies nothing.
+    /// With `None`, the backend's certificate is not verified.
     tls: Option<&'a TlsClient>,
     timeouts: Timeouts,
     may_reuse: bool,
@@ -76,108 +75,112 @@ struct Target<'a> {
     connected: Cell<Option<Instant>>,
 }
 
-/// A failed try hands the request's body back.
-type Tried = Result<Answer, (Failure, RequestBody)>;
+/// A failed attempt hands the request's body back for the next one.
+type AttemptResult = Result<Answer, (Failure, RequestBody)>;
 
-/// An error is the status for the client.
+/// Forwards the request. An error is the status to answer the client with.
 pub(crate) async fn forward(
-    record: &mut Record,
+    context: &mut RequestContext,
     forward: &Forward,
     mut body: RequestBody,
 ) -> Result<Answer, StatusCode> {
-    let (mut tries, mut may_reuse) = (Tries::new(record), true);
-    let mut timeouts = record.policy().map(|policy| policy.timeouts).unwrap_or_default();
-    timeouts.client_body.get_or_insert(record.settings.client_body_timeout);
+    let (mut tries, mut may_reuse) = (RetryState::new(context), true);
+    let mut timeouts = context.policy().map(|policy| policy.timeouts).unwrap_or_default();
+    timeouts.client_body.get_or_insert(context.settings.client_body_timeout);
     let outcome = loop {
         let (endpoint, turn) =
-            tries.next_endpoint(record).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-        record.begin_attempt(endpoint.clone(), turn, body.received() > 0);
+            tries.next_endpoint(context).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        context.begin_attempt(endpoint.clone(), turn, body.received() > 0);
         if let Endpoint::Name(host, port) = &endpoint {
-            let worker = &record.client.worker;
+            let worker = &context.client.worker;
             match Box::pin(dial::resolve(worker, host, *port, timeouts.connect)).await {
-                Ok(resolved) => tries.use_addresses(record, resolved.endpoints),
-                Err(cause) => break Err(give_up(record, cause, &body)),
+                Ok(resolved) => tries.use_addresses(context, resolved.endpoints),
+                Err(cause) => break Err(give_up(context, cause, &body)),
             }
             continue;
         }
-        let named_tls = match named_tls::of_backend(record, forward.protocol) {
+        let named_tls = match named_tls::of_backend(context, forward.protocol) {
             Ok(client) => client,
-            Err(cause) => break Err(give_up(record, cause, &body)),
+            Err(cause) => break Err(give_up(context, cause, &body)),
         };
-        // An answer takes the body with it.
+        // A successful attempt consumes the body, so a retry on a status such as 503 needs a copy.
         let spare = tries.retries.on.has_statuses().then(|| body.second_reading()).flatten();
         let target = Target {
-            worker: &record.client.worker,
+            worker: &context.client.worker,
             endpoint: &endpoint,
-            rotation: &record.chosen().ok_or(StatusCode::SERVICE_UNAVAILABLE)?.backend.rotation,
-            owner: Some(Owner::of(record)),
+            rotation: &context.chosen().ok_or(StatusCode::SERVICE_UNAVAILABLE)?.backend.rotation,
+            owner: Some(Owner::of(context)),
             protocol: forward.protocol,
-            tls: named_tls.as_deref().or_else(|| record.policy()?.backend_tls.client.as_deref()),
+            tls: named_tls.as_deref().or_else(|| context.policy()?.backend_tls.client.as_deref()),
             timeouts,
             may_reuse,
-            started: record.started,
+            started: context.started,
             connected: Cell::new(None),
         };
         let tried = match forward.protocol.is_grpc() {
-            true => Box::pin(grpc::send(&target, record, forward, body)).await,
+            true => Box::pin(grpc::send(&target, context, forward, body)).await,
             false => {
-                http1::send(&target, http1::Outgoing::new(record, forward, body.length()), body)
-                    .await
+                http1::send(
+                    &target,
+                    http1::OutgoingRequest::new(context, forward, body.length()),
+                    body,
+                )
+                .await
             }
         };
         if let Some(connected) = target.connected.get() {
-            record.connected(connected);
+            context.connected(connected);
         }
         let failure;
         (failure, body) = match tried {
             Ok(answer) => {
-                record.answered(answer.status, Instant::now());
-                tries.observe(record);
-                if let Some(spare) = spare.filter(|_| tries.passes_over(record, answer.status)) {
+                context.answered(answer.status, Instant::now());
+                tries.observe(context);
+                if let Some(spare) = spare.filter(|_| tries.passes_over(context, answer.status)) {
                     body = spare;
                     continue;
                 }
-                record.received += answer.uploaded;
+                context.received += answer.uploaded;
                 break Ok(answer);
             }
             Err(failed) => failed,
         };
         let retry = match body.rewind() {
-            true => failure.retry(&tries.retries.on, tries.may_repeat(record)),
+            true => failure.retry(&tries.retries.on, tries.may_repeat(context)),
             false => Retry::No,
         };
         if retry == Retry::FreshConnection {
-            record.attempts.pop();
+            context.attempts.pop();
             may_reuse = false;
             continue;
         }
-        record.failed(&failure);
-        tries.observe(record);
-        if retry == Retry::No || !tries.has_more(record) {
-            record.received += body.received();
+        failure.end_attempt(context);
+        tries.observe(context);
+        if retry == Retry::No || !tries.has_more(context) {
+            context.received += body.received();
             break Err(failure.status());
         }
     };
-    tries.finish(record);
+    tries.finish(context);
     outcome
 }
 
 /// Ends a request that cannot be sent to any of the backend's endpoints.
-fn give_up(record: &mut Record, cause: failure::Cause, body: &RequestBody) -> StatusCode {
+fn give_up(context: &mut RequestContext, cause: failure::Cause, body: &RequestBody) -> StatusCode {
     let failure = Failure::before_send(cause);
-    record.failed(&failure);
-    record.received += body.received();
+    failure.end_attempt(context);
+    context.received += body.received();
     failure.status()
 }
 
 impl Answer {
     pub fn whole(status: StatusCode, headers: HeaderMap, body: Bytes) -> Self {
-        let body = Download::Whole(body);
+        let body = BodySource::Whole(body);
         Self { status, reason: None, headers, internal_redirect: None, body, uploaded: 0 }
     }
 }
 
-impl Download {
+impl BodySource {
     pub fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
@@ -200,7 +203,7 @@ impl Download {
         }
     }
 
-    /// In bytes, when that is known.
+    /// The bytes that are still to come, if that is known.
     pub fn remaining(&self) -> Option<u64> {
         match self {
             Self::Whole(bytes) => Some(bytes.len() as u64),
@@ -210,7 +213,8 @@ impl Download {
         }
     }
 
-    /// The bytes of the request's body that the record does not know of yet.
+    /// The bytes of the request's body that have been sent but not yet added to the request's
+    /// context.
     pub fn uploaded(&self) -> u64 {
         match self {
             Self::Whole(_) | Self::Upgraded(..) => 0,

@@ -1,4 +1,5 @@
-//! A timeout on the gap between two signs of progress.
+//! An idle timeout: it expires when nothing has happened for a while, however long the whole
+//! transfer takes.
 
 use std::{
     pin::Pin,
@@ -8,7 +9,7 @@ use std::{
 
 use tokio::time::{Sleep, sleep};
 
-/// The timer is touched only when there is a wait. Moving it later takes no lock.
+/// Noting progress only sets a flag. The timer is reset when the caller next has to wait.
 pub(crate) struct Watchdog {
     timer: Pin<Box<Sleep>>,
     has_progressed: bool,
@@ -19,6 +20,7 @@ impl Watchdog {
         Self { timer: Box::pin(sleep(Duration::ZERO)), has_progressed: true }
     }
 
+    /// Notes progress, which restarts the timeout.
     pub fn feed(&mut self) {
         self.has_progressed = true;
     }

@@ -1,54 +1,23 @@
-//! One thread that serves connections, and the state that it shares with no other.
+//! The state that one worker thread shares with no other: its backend pools, its view of the route
+//! table and its random numbers. None of it needs a lock. `worker_thread` runs the thread.
 
-use std::{
-    cell::RefCell,
-    io,
-    rc::Rc,
-    sync::{Arc, atomic::AtomicU64},
-    thread::Thread,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, sync::Arc, thread::Thread, time::Duration};
 
 use arc_swap::{ArcSwap, Cache};
-use lodesman_routing::{Dealer, ListenerProtocol, RouteTable};
-use parking_lot::Mutex;
+use lodesman_routing::{Dealer, RouteTable};
 use rand::{Rng, rngs::StdRng};
-use tokio::{net::TcpStream, runtime, sync::mpsc, task::spawn_local};
+use tokio::time::timeout;
 
 use crate::{
-    client,
-    listen::{self, Accepted},
-    listeners::OpenPort,
-    panics,
-    server::Shared,
-    streams,
-    telemetry::{LogBuffer, SeriesSet},
-    upstream::{GrpcPool, Pool},
+    pool::{GrpcPool, Pool},
+    shared::{Shared, WorkerHandle},
 };
 
-const TIDY_INTERVAL: Duration = Duration::from_secs(1);
-/// A worker that leaves a connection waiting for this long gets no more while others can take them.
-const STUCK_AFTER: Duration = Duration::from_millis(50);
+/// A connection that is silent for this long counts as idle. A drain closes idle connections, and
+/// sends busier ones `Connection: close` with their next response.
+pub(crate) const QUIET: Duration = Duration::from_millis(500);
 
-pub(crate) enum Handover {
-    Connection(std::net::TcpStream, Accepted),
-    UdpPort(OpenPort<std::net::UdpSocket>),
-    /// Descriptors have run out, so idle connections to backends must go.
-    CloseIdle,
-}
-
-/// What other threads see of a worker. The locks are taken by it and by one reader, now and then.
-#[repr(align(128))]
-pub(crate) struct WorkerHandle {
-    inbox: mpsc::UnboundedSender<Handover>,
-    /// When the oldest handover was sent that the worker has not reacted to.
-    waiting_since: Mutex<Option<Instant>>,
-    pub connections: AtomicU64,
-    pub accepted: AtomicU64,
-    pub series: Mutex<SeriesSet>,
-    pub log: Mutex<LogBuffer>,
-}
-
+/// One thread's own state. Every connection and request on that thread holds a reference to it.
 pub(crate) struct Worker {
     pub index: usize,
     pub shared: Arc<Shared>,
@@ -60,62 +29,8 @@ pub(crate) struct Worker {
     rng: RefCell<StdRng>,
 }
 
-/// A worker that is given `listeners` accepts for itself.
-pub(crate) fn spawn(
-    index: usize,
-    shared: Arc<Shared>,
-    mut inbox: mpsc::UnboundedReceiver<Handover>,
-    listeners: Option<mpsc::UnboundedReceiver<OpenPort<std::net::TcpListener>>>,
-    log_writer: Thread,
-) -> io::Result<()> {
-    let runtime =
-        runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build()?;
-    let serve = async move |worker: Rc<Worker>| {
-        if let Some(listeners) = listeners {
-            spawn_local(listen::serve(listeners, worker.shared.clone(), Some(worker.clone())));
-        }
-        let mut ticks = tokio::time::interval(TIDY_INTERVAL);
-        loop {
-            tokio::select! {
-                Some(handover) = inbox.recv() => worker.take(handover),
-                // Were this loop to end, the worker would still be dealt connections.
-                _ = ticks.tick() => panics::contain(|| worker.tidy()).unwrap_or_default(),
-                () = worker.shared.stopped.cancelled() => return,
-            }
-        }
-    };
-    std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-        let worker = Rc::new(Worker::new(index, shared, log_writer));
-        tokio::task::LocalSet::new().block_on(&runtime, async { spawn_local(serve(worker)).await })
-    })?;
-    Ok(())
-}
-
-impl WorkerHandle {
-    pub fn new(inbox: mpsc::UnboundedSender<Handover>) -> Self {
-        Self {
-            inbox,
-            waiting_since: Mutex::default(),
-            connections: AtomicU64::new(0),
-            accepted: AtomicU64::new(0),
-            series: Mutex::default(),
-            log: Mutex::default(),
-        }
-    }
-
-    /// A worker that has stopped drops the connection.
-    pub fn send(&self, handover: Handover) {
-        self.waiting_since.lock().get_or_insert_with(Instant::now);
-        drop(self.inbox.send(handover));
-    }
-
-    pub fn is_stuck(&self) -> bool {
-        self.waiting_since.lock().is_some_and(|since| since.elapsed() >= STUCK_AFTER)
-    }
-}
-
 impl Worker {
-    fn new(index: usize, shared: Arc<Shared>, log_writer: Thread) -> Self {
+    pub fn new(index: usize, shared: Arc<Shared>, log_writer: Thread) -> Self {
         let mut rng: StdRng = rand::make_rng();
         Self {
             index,
@@ -129,16 +44,8 @@ impl Worker {
         }
     }
 
-    pub fn serve(self: &Rc<Self>, socket: TcpStream, accepted: Accepted) {
-        match accepted.listener.protocol {
-            ListenerProtocol::Tcp => {
-                spawn_local(streams::tcp::serve(self.clone(), socket, accepted))
-            }
-            _ => spawn_local(client::serve(self.clone(), socket, accepted)),
-        };
-    }
-
-    /// Lends the current table. Nothing holds one across an await, so old ones are freed at once.
+    /// Calls `read` with the current route table. A closure cannot hold the table across an await,
+    /// so a table that has been replaced is freed promptly.
     pub fn with_table<T>(&self, read: impl FnOnce(&RouteTable) -> T) -> T {
         read(self.table.borrow_mut().load())
     }
@@ -150,7 +57,8 @@ impl Worker {
     pub fn new_request_id(&self) -> [u8; 32] {
         let mut random = [0; 16];
         self.rng.borrow_mut().fill_bytes(&mut random);
-        // Without a table or interleaving, this is a few vector instructions.
+        // The digits are random, so their order does not matter. Written this way, the loop
+        // compiles to a few vector instructions.
         let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
         let mut id = [0; 32];
         for (at, byte) in random.into_iter().enumerate() {
@@ -159,20 +67,25 @@ impl Worker {
         id
     }
 
-    fn take(self: &Rc<Self>, handover: Handover) {
-        *self.handle().waiting_since.lock() = None;
-        match handover {
-            Handover::CloseIdle => self.pool.close_idle(),
-            Handover::Connection(socket, accepted) => {
-                if let Ok(socket) = TcpStream::from_std(socket) {
-                    self.serve(socket, accepted);
-                }
-            }
-            Handover::UdpPort(port) => drop(spawn_local(streams::udp::serve(port, self.clone()))),
+    /// Waits up to `limit` for `future`, but only for [`QUIET`] once a drain has begun.
+    pub async fn timeout_or_drain<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        let drained = async {
+            self.shared.draining.cancelled().await;
+            tokio::time::sleep(QUIET).await;
+        };
+        tokio::select! {
+            biased;
+            output = timeout(limit, future) => output.ok(),
+            () = drained => None,
         }
     }
 
-    fn tidy(&self) {
+    /// Drops idle backend connections, and other state that has expired. Called once a second.
+    pub fn tidy(&self) {
         self.with_table(|table| {
             self.pool.expire(table.settings.upstream_keepalive_timeout);
             self.grpc_pool.expire(table.settings.upstream_keepalive_timeout);
@@ -180,7 +93,6 @@ impl Worker {
         });
         if self.index == 0 {
             self.shared.resolver.expire();
-            self.shared.listeners.follow_table(&self.shared);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Accepts connections without ever giving up, and without spinning when descriptors run out.
+//! The loop that accepts TCP connections. It never gives up on an error, and it pauses instead of
+//! spinning when file descriptors run out.
 
 use std::{collections::VecDeque, convert::Infallible, io, net::SocketAddr, time::Duration};
 
@@ -9,16 +10,16 @@ use tokio::{
 
 use crate::LogThrottle;
 
-/// For each port that [`serve`] listens on. Anyone in the cluster can reach such a port, and must
-/// not be able to use up the descriptors that the real work needs.
+/// The most connections on each port that [`serve`] listens on. Anyone in the cluster can reach
+/// such a port, and must not be able to use up the descriptors that the real work needs.
 pub const CONNECTION_LIMIT: usize = 256;
 /// While there is no room, connections wait in the kernel's backlog for this long at a time.
 const PAUSE: Duration = Duration::from_millis(50);
 
 static WARNINGS: LogThrottle = LogThrottle::new(Duration::from_secs(10));
 
-/// The part of accepting that differs from port to port.
-pub trait Gate {
+/// What [`accept`] does with a port's connections.
+pub trait AcceptHandler {
     /// An error says why no connection may be accepted for now.
     fn check_room(&self) -> Result<(), String> {
         Ok(())
@@ -27,6 +28,7 @@ pub trait Gate {
     /// Called when the system refuses a connection, which mostly means that descriptors ran out.
     fn make_room(&mut self) {}
 
+    /// Takes over a new connection.
     fn admit(&mut self, socket: TcpStream, peer: SocketAddr);
 }
 
@@ -36,19 +38,19 @@ struct Capped<F> {
     connections: VecDeque<JoinHandle<()>>,
 }
 
-/// Hands every new connection to `gate`.
-pub async fn accept(listener: &TcpListener, gate: &mut impl Gate) -> Infallible {
+/// Accepts connections for ever, and gives each to `handler`.
+pub async fn accept(listener: &TcpListener, handler: &mut impl AcceptHandler) -> Infallible {
     loop {
-        let cause = match gate.check_room() {
+        let cause = match handler.check_room() {
             Err(cause) => cause,
             Ok(()) => match listener.accept().await {
                 Ok((socket, peer)) => {
-                    gate.admit(socket, peer);
+                    handler.admit(socket, peer);
                     continue;
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
                 Err(error) => {
-                    gate.make_room();
+                    handler.make_room();
                     error.to_string()
                 }
             },
@@ -60,7 +62,7 @@ pub async fn accept(listener: &TcpListener, gate: &mut impl Gate) -> Infallible 
     }
 }
 
-/// Serves a port that has few honest clients, such as that of the probes or of the webhook.
+/// Serves a port that normally has few clients, such as that of the probes or of the webhook.
 pub async fn serve<Task: Future + Send + 'static>(
     listener: TcpListener,
     serve_connection: impl FnMut(TcpStream) -> Task,
@@ -68,7 +70,7 @@ pub async fn serve<Task: Future + Send + 'static>(
     accept(&listener, &mut Capped { serve_connection, connections: VecDeque::new() }).await
 }
 
-impl<F: FnMut(TcpStream) -> Task, Task: Future + Send + 'static> Gate for Capped<F> {
+impl<F: FnMut(TcpStream) -> Task, Task: Future + Send + 'static> AcceptHandler for Capped<F> {
     fn admit(&mut self, socket: TcpStream, _: SocketAddr) {
         self.connections.retain(|connection| !connection.is_finished());
         // The oldest makes way, so that idle clients cannot lock the kubelet or the API server out.

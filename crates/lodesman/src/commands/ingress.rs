@@ -135,6 +135,7 @@ impl Ingress {
             disable_request_metrics,
             trusted_ca_files: self.trusted_ca_file,
             dns: DnsConfig { resolv_conf: self.resolv_conf, port: self.resolver_port },
+            ..Config::default()
         };
         let grace = Duration::from_secs(self.shutdown_grace_period.into());
         server::block_on(async {

@@ -1,4 +1,4 @@
-//! How large the budgets are on this machine, unless a flag says otherwise.
+//! Derives the size of each budget from the machine, for when no flag sets it.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use lodesman_serving::CONNECTION_LIMIT;
 use rustix::process::{Resource, getrlimit};
 
 const GIBIBYTE: usize = 1 << 30;
-/// For runtimes, watches and files.
+/// The descriptors set aside for the process itself: its runtimes, watches and files.
 const OWN_DESCRIPTORS: usize = 64;
 
 /// Half of what the container may use, since the route table and idle connections need room too.
@@ -28,7 +28,7 @@ pub(super) fn spool() -> usize {
     usize::try_from(free / 2).unwrap_or(usize::MAX).max(GIBIBYTE)
 }
 
-/// All but those that the probes, the webhook and the process itself need.
+/// The limit on open files, less what the probes, the webhook and the process itself need.
 pub(super) fn descriptors() -> usize {
     let limit = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
     let limit = limit.unwrap_or(usize::MAX);

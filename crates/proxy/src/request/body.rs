@@ -1,4 +1,6 @@
-//! A request's body: counted, limited, and either buffered whole or kept for a retry while it is small.
+//! A request's body on its way to the backend. It enforces the size limit, and either buffers the
+//! whole body first or streams it. A streamed body is also kept while it is small, so that the
+//! request can be retried.
 
 use std::{
     future::poll_fn,
@@ -16,27 +18,29 @@ use hyper::body::Incoming;
 use lodesman_routing::Policy;
 use lodesman_serving::LogThrottle;
 
-use super::{spool::Spool, unread::Unread};
+use super::{RequestContext, spool::Spool, unread::UnreadBody};
 use crate::{
-    budgets::{Claim, Resource},
-    client::{Client, Inflow},
-    telemetry::Record,
+    budgets::{BudgetClaim, Resource},
+    client::{Client, UploadShare},
     watchdog::Watchdog,
 };
 
 /// A streamed body that has outgrown this cannot be sent a second time.
 const REPLAY_LIMIT: u64 = 64 << 10;
-/// The streams of one connection share this much for their second tries.
+/// All streams of one connection together may keep this much for retries.
 const REPLAY_SPACE: u64 = 512 << 10;
 const REPLAY_PIECE_LIMIT: usize = 64;
-/// A connection's own buffer is larger, so writing less at a time would save nothing.
+/// The smallest write to disk. A connection's read buffer is larger than this, so smaller writes
+/// would save no memory.
 const LEAST_WRITE: usize = 64 << 10;
-/// A body that comes in one piece of at most this size is covered by its request's admission.
+/// A body that arrives in one piece of at most this size needs no budget beyond its request's
+/// permit.
 const SHORT_BODY: usize = 16 << 10;
 
 pub(crate) struct RequestBody {
-    unread: Unread,
-    /// `None` when nothing is read from one, so that a copy keeps no connection open.
+    unread: UnreadBody,
+    /// `None` if the body is not read from a client, so that a mirror's copy keeps no connection
+    /// open.
     client: Option<Rc<Client>>,
     length: Option<u64>,
     limit: u64,
@@ -47,11 +51,11 @@ pub(crate) struct RequestBody {
     position: usize,
     /// Holds all of a buffered body that is too large for `kept`.
     spool: Option<Box<Spool>>,
-    /// What a buffered body holds of the budgets. All of its readings share it.
-    claim: Option<Rc<Claim>>,
-    /// What it holds of its connection's limits.
-    inflow: Option<Box<Inflow>>,
-    /// Waits for a second reading.
+    /// What a buffered body holds of the budgets. Its copies share the claim.
+    claim: Option<Rc<BudgetClaim>>,
+    /// What a buffered body holds of its connection's limits.
+    upload_share: Option<Box<UploadShare>>,
+    /// Is called with a copy of the body once all of it has arrived.
     reader: Option<Box<dyn FnOnce(Self)>>,
 }
 
@@ -62,7 +66,7 @@ impl RequestBody {
             true => Self::empty(),
             false => Self {
                 length: incoming.size_hint().exact(),
-                unread: Unread { body: Some(incoming), is_http2: version == Version::HTTP_2 },
+                unread: UnreadBody { body: Some(incoming), is_http2: version == Version::HTTP_2 },
                 client: Some(client.clone()),
                 ..Self::empty()
             },
@@ -71,7 +75,7 @@ impl RequestBody {
 
     pub fn empty() -> Self {
         Self {
-            unread: Unread::default(),
+            unread: UnreadBody::default(),
             client: None,
             length: Some(0),
             limit: u64::MAX,
@@ -80,7 +84,7 @@ impl RequestBody {
             position: 0,
             spool: None,
             claim: None,
-            inflow: None,
+            upload_share: None,
             reader: None,
         }
     }
@@ -93,7 +97,7 @@ impl RequestBody {
         }
     }
 
-    /// `None` when the client did not say.
+    /// The body's length, or `None` if the client did not state one.
     pub fn length(&self) -> Option<u64> {
         self.length
     }
@@ -113,26 +117,28 @@ impl RequestBody {
         self.unread.is_http2 && self.unread.body.is_some()
     }
 
-    /// gRPC is never buffered, and an upgrade has no body. HTTP/1.0 needs a length.
-    pub fn awaits_buffering(&self, record: &Record) -> bool {
+    /// Whether the body must be read whole before it is forwarded. gRPC bodies never are. A backend
+    /// that is spoken to in HTTP/1.0 needs a length, so a body without one always is.
+    pub fn awaits_buffering(&self, context: &RequestContext) -> bool {
         self.unread.body.is_some()
-            && record.policy().is_some_and(|Policy { protocol, sending, .. }| {
+            && context.policy().is_some_and(|Policy { protocol, sending, .. }| {
                 !protocol.is_grpc()
                     && (sending.buffers || sending.is_http10 && self.length.is_none())
             })
     }
 
-    /// [`Self::buffer`], within the route's limits.
-    pub async fn buffer_for(&mut self, record: &mut Record) -> Result<(), StatusCode> {
-        let buffered = self.buffer(record).await;
-        buffered.inspect_err(|_| record.received += self.received)
+    /// Calls [`Self::buffer`]. If that fails, the bytes received so far are still counted for the
+    /// log.
+    pub async fn buffer_for(&mut self, context: &mut RequestContext) -> Result<(), StatusCode> {
+        let buffered = self.buffer(context).await;
+        buffered.inspect_err(|_| context.received += self.received)
     }
 
     /// Takes in all of a body that has not been read from: a small one in memory, a larger one on disk.
-    async fn buffer(&mut self, record: &Record) -> Result<(), StatusCode> {
-        let memory = record.policy().map_or(0, |policy| policy.sending.memory);
-        let patience = record.policy().and_then(|policy| policy.timeouts.client_body);
-        let patience = patience.unwrap_or(record.settings.client_body_timeout);
+    async fn buffer(&mut self, context: &RequestContext) -> Result<(), StatusCode> {
+        let memory = context.policy().map_or(0, |policy| policy.sending.memory);
+        let patience = context.policy().and_then(|policy| policy.timeouts.client_body);
+        let patience = patience.unwrap_or(context.settings.client_body_timeout);
         let (mut held, mut watchdog, mut accounts) = (Vec::new(), None::<Watchdog>, None);
         while self.unread.body.is_some() {
             let frame = poll_fn(|cx| match self.poll_client(cx) {
@@ -151,28 +157,32 @@ impl RequestBody {
                 self.kept = Some(Vec::from_iter((!data.is_empty()).then_some(data)));
                 break;
             }
-            let (claim, inflow) = accounts.get_or_insert_with(|| {
-                (record.client.worker.shared.budgets.claim(record.payer()), record.client.inflow())
+            let (claim, upload_share) = accounts.get_or_insert_with(|| {
+                (
+                    context.client.worker.shared.budgets.claim(context.charged_backend()),
+                    context.client.upload_share(),
+                )
             });
             let in_memory = held.len() + data.len();
             let on_disk = self.received as usize - in_memory;
             claim.resize(Resource::Memory, in_memory)?;
-            inflow.holds(in_memory, on_disk);
+            upload_share.holds(in_memory, on_disk);
             if is_whole {
                 self.kept = Some(vec![data]);
                 break;
             }
             held.extend_from_slice(&data);
             drop(data);
-            let most = if inflow.is_memory_short() { memory } else { memory.max(LEAST_WRITE) };
+            let most =
+                if upload_share.is_memory_short() { memory } else { memory.max(LEAST_WRITE) };
             if held.len() > most || is_last && self.spool.is_some() {
-                self.spill(std::mem::take(&mut held), claim, inflow).await?;
+                self.spill(std::mem::take(&mut held), claim, upload_share).await?;
             } else if is_last {
                 self.kept = Some(vec![std::mem::take(&mut held).into()]);
             }
         }
-        (self.claim, self.inflow) =
-            accounts.map(|(claim, inflow)| (claim.into(), inflow.into())).unzip();
+        (self.claim, self.upload_share) =
+            accounts.map(|(claim, upload_share)| (claim.into(), upload_share.into())).unzip();
         self.length = self.length.or(Some(self.received));
         self.offer();
         Ok(())
@@ -182,30 +192,31 @@ impl RequestBody {
     async fn spill(
         &mut self,
         held: Vec<u8>,
-        claim: &mut Claim,
-        inflow: &mut Inflow,
+        claim: &mut BudgetClaim,
+        upload_share: &mut UploadShare,
     ) -> Result<(), StatusCode> {
         claim.resize(Resource::Descriptors, 1)?;
         claim.resize(Resource::Spool, self.received as usize)?;
         self.spool.get_or_insert_default().append(held).await.map_err(disk_fault)?;
         claim.set(Resource::Memory, 0);
-        inflow.holds(0, self.received as usize);
+        upload_share.holds(0, self.received as usize);
         if self.unread.body.is_some() {
-            poll_fn(|cx| inflow.poll_turn(cx)).await;
+            poll_fn(|cx| upload_share.poll_turn(cx)).await;
         }
         Ok(())
     }
 
-    /// Call it once the backend has answered. A long response must not keep its upload's spool.
+    /// Frees a buffered body that has been sent. Call this once the backend has answered, so that a
+    /// long response does not keep the upload's disk space.
     #[inline]
-    pub fn let_go_if_sent(&mut self) {
+    pub fn release_if_sent(&mut self) {
         if self.claim.is_some() && self.is_end() {
-            (self.kept, self.spool, self.claim, self.inflow) = (None, None, None, None);
+            (self.kept, self.spool, self.claim, self.upload_share) = (None, None, None, None);
         }
     }
 
-    /// The same bytes from their start, at a pace of their own. `None` unless all of them are held,
-    /// as they are after [`Self::buffer`].
+    /// A copy of the body that can be read independently, from its start. `None` unless the whole
+    /// body is held, as it is after [`Self::buffer`].
     pub fn second_reading(&self) -> Option<Self> {
         let kept = self.kept.as_ref().filter(|_| self.unread.body.is_none())?;
         Some(Self {
@@ -218,7 +229,7 @@ impl RequestBody {
         })
     }
 
-    /// Gives `reader` a second reading as soon as there is one, which may be never.
+    /// Calls `reader` with a copy of the body as soon as all of it is held, which may be never.
     pub fn when_whole(&mut self, reader: Box<dyn FnOnce(Self)>) {
         self.reader = Some(reader);
         self.offer();
@@ -233,14 +244,14 @@ impl RequestBody {
         }
     }
 
-    /// Starts over, if nothing has been lost.
+    /// Goes back to the start for a retry. Returns `false` if part of the body was not kept.
     pub fn rewind(&mut self) -> bool {
         self.position = 0;
         self.spool.iter_mut().for_each(|spool| spool.rewind());
         self.kept.is_some()
     }
 
-    /// An error is the status that the client has earned.
+    /// Yields the next frame. An error is the status to answer the client with.
     pub fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
@@ -310,8 +321,8 @@ impl RequestBody {
 
 fn disk_fault(error: io::Error) -> StatusCode {
     // A full disk must not flood the error log.
-    static COMPLAINTS: LogThrottle = LogThrottle::new(Duration::from_secs(1));
-    if COMPLAINTS.allows() {
+    static WARNINGS: LogThrottle = LogThrottle::new(Duration::from_secs(1));
+    if WARNINGS.allows() {
         let folder = std::env::temp_dir();
         tracing::error!("cannot buffer a request's body in {}: {error}", folder.display());
     }

@@ -1,22 +1,23 @@
-//! Which headers a backend gets, and which of its own the client gets.
+//! Decides which headers cross the proxy in each direction, and sets the `X-Forwarded-*` headers.
+//! The HTTP/1.1 and gRPC clients, auth requests and mirrors all use it.
 
 use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Version, header};
 use lodesman_routing::{Forward, RequestHead, Scope, Template, is_certificate_header};
 
-use crate::telemetry::Record;
+use super::RequestContext;
 
 /// Takes the headers of a request on its way to a backend.
 pub(crate) trait HeaderSink {
-    /// One of the client's own.
+    /// Adds a header whose name is already parsed, such as one of the client's.
     fn pass(&mut self, name: &HeaderName, value: &HeaderValue);
-    /// One that the proxy sets. The value is valid in a header.
+    /// Adds a header that the proxy sets. The caller ensures that the value is valid in a header.
     fn set(&mut self, name: &'static str, value: &[u8]);
 }
 
-/// Keeps back every header that one of `names` replaces, however it is spelt.
-pub(crate) struct Without<'a, Sink> {
+/// A sink that drops the headers in `names`, ignoring case and treating `_` as `-`.
+pub(crate) struct ExceptHeaders<'a, Sink> {
     pub names: Vec<&'a HeaderName>,
     pub sink: &'a mut Sink,
 }
@@ -33,40 +34,42 @@ pub(crate) fn host<'r>(scope: &Scope<'r>) -> Cow<'r, [u8]> {
     }
 }
 
-/// Everything but `Host`, the framing and the upgrade, which depend on the protocol.
+/// Writes the backend's headers, except those that depend on the protocol: `Host`, the body's
+/// framing and `Upgrade`.
 pub(crate) fn to_backend(
-    record: &Record,
+    context: &RequestContext,
     scope: &Scope,
     forward: &Forward,
     sink: &mut impl HeaderSink,
 ) {
     let own = own_headers(scope);
-    let decided = record.extras.as_ref().map_or(&[][..], |extras| &extras.to_backend);
+    let decided = context.extras.as_ref().map_or(&[][..], |extras| &extras.to_backend);
     let prefix = forward.target.as_ref().and(scope.route);
     let prefix =
         prefix.and_then(|route| route.policy.headers.forwarded_prefix.as_ref()?.header(scope));
     if own.is_empty() && decided.is_empty() && prefix.is_none() {
-        set_forwarded(record, scope.request, sink);
-        return pass_on(record, scope.request, sink);
+        set_forwarded(context, scope.request, sink);
+        return pass_on(context, scope.request, sink);
     }
     let prefix = prefix.map(|prefix| (HeaderName::from_static("x-forwarded-prefix"), Some(prefix)));
     let decided = decided.iter().chain(&prefix);
-    let mut others = Without { names: decided.clone().map(|(name, _)| name).collect(), sink };
+    let mut others = ExceptHeaders { names: decided.clone().map(|(name, _)| name).collect(), sink };
     for (name, value) in own.iter().filter(|(name, _)| name != header::HOST) {
         value.header(scope).inspect(|value| others.pass(name, value));
     }
     others.names.extend(own.iter().map(|(name, _)| name));
-    set_forwarded(record, scope.request, &mut others);
-    pass_on(record, scope.request, &mut others);
+    set_forwarded(context, scope.request, &mut others);
+    pass_on(context, scope.request, &mut others);
     for (name, value) in decided {
         value.as_ref().inspect(|value| sink.pass(name, value));
     }
 }
 
-/// The client's headers that are not for the proxy alone, nor one that it sets.
-pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink) {
+/// Passes on the client's headers, except hop-by-hop ones and those that the proxy sets itself.
+pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut impl HeaderSink) {
     let has_options = head.headers.contains_key(header::CONNECTION);
-    // On every host, as a backend may be behind several. A proxy in front may have ended TLS.
+    // Headers that only a proxy should send are dropped unless a trusted proxy sent them. That
+    // holds on every host, since one backend may serve several.
     let is_forged = |name: &str| is_for_proxies(name) && !head.is_forwarded();
     let mut joined = [("X-Original-Forwarded-Host", None), ("Cookie", None)];
     for (name, value) in head.headers {
@@ -78,7 +81,7 @@ pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl Heade
             text if stops_here(text) || is_forged(text) => {}
             text if is_plain(text) => sink.pass(name, value),
             // CGI reads `_` as `-`, so such a name could pose as one that the proxy sets.
-            text if record.settings.forwarding.allows_underscores => {
+            text if context.settings.forwarding.allows_underscores => {
                 let read_as = text.replace('_', "-");
                 if is_plain(&read_as) && !stops_here(&read_as) && !is_for_proxies(&read_as) {
                     sink.pass(name, value);
@@ -87,7 +90,7 @@ pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl Heade
             _ => {}
         }
     }
-    let original = ("X-Original-Forwarded-For", record.settings.forwarding.header.as_ref());
+    let original = ("X-Original-Forwarded-For", context.settings.forwarding.header.as_ref());
     for (new_name, name) in [original].into_iter().chain(joined) {
         if let Some(value) = name.and_then(|name| head.header(name)) {
             sink.set(new_name, &value);
@@ -96,8 +99,8 @@ pub(crate) fn pass_on(record: &Record, head: &RequestHead, sink: &mut impl Heade
 }
 
 /// The protocol that the client asks to switch to, if the backend may be asked too.
-pub(crate) fn upgrade(record: &Record) -> Option<&HeaderValue> {
-    let head = &record.head;
+pub(crate) fn upgrade(context: &RequestContext) -> Option<&HeaderValue> {
+    let head = &context.head;
     let protocols = head.headers.get(header::UPGRADE)?;
     // HTTP/2 inside a tunnel would reach every path of the backend, past all guards.
     let is_http = tokens(protocols.as_bytes()).any(|token| {
@@ -115,7 +118,7 @@ pub(crate) fn is_hop_by_hop(name: &HeaderName) -> bool {
     )
 }
 
-/// Whether a client gets a backend's response header only when a rule says so.
+/// Whether a backend's response header is hidden from the client unless a rule passes it on.
 pub(crate) fn is_kept_back(name: &HeaderName) -> bool {
     matches!(name.as_str(), "date" | "server" | "x-pad") || name.as_str().starts_with("x-accel-")
 }
@@ -124,7 +127,7 @@ pub(crate) fn tokens(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
-impl<Sink: HeaderSink> HeaderSink for Without<'_, Sink> {
+impl<Sink: HeaderSink> HeaderSink for ExceptHeaders<'_, Sink> {
     fn pass(&mut self, name: &HeaderName, value: &HeaderValue) {
         if !self.has(name.as_str()) {
             self.sink.pass(name, value);
@@ -138,7 +141,7 @@ impl<Sink: HeaderSink> HeaderSink for Without<'_, Sink> {
     }
 }
 
-impl<Sink> Without<'_, Sink> {
+impl<Sink> ExceptHeaders<'_, Sink> {
     fn has(&self, name: &str) -> bool {
         let as_read = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
         self.names
@@ -151,11 +154,11 @@ fn own_headers<'r>(scope: &Scope<'r>) -> &'r [(HeaderName, Template)] {
     scope.route.map_or(&[], |route| &route.policy.headers.to_backend)
 }
 
-fn set_forwarded(record: &Record, head: &RequestHead, sink: &mut impl HeaderSink) {
+fn set_forwarded(context: &RequestContext, head: &RequestHead, sink: &mut impl HeaderSink) {
     let (client, scheme) = (head.client_text(), head.public_scheme());
     sink.set("X-Request-ID", head.request_id);
     sink.set("X-Real-IP", client.as_bytes());
-    match record.settings.forwarding.appends_to_chain() {
+    match context.settings.forwarding.appends_to_chain() {
         true => sink.set("X-Forwarded-For", &head.full_forwarded_for()),
         false => sink.set("X-Forwarded-For", client.as_bytes()),
     }

@@ -1,4 +1,5 @@
-//! A body on disk. The file has no name, so nothing is left behind, and no worker waits for it.
+//! Holds a large request body in a temporary file. The file has no name, so a crash leaves nothing
+//! behind, and its I/O runs on blocking threads, so no worker waits for the disk.
 
 use std::{
     fs::File,
@@ -17,7 +18,7 @@ use tokio::{
 
 const READ_SIZE: u64 = 128 << 10;
 
-/// One reading of the file.
+/// The file, and one reader's position in it.
 #[derive(Default)]
 pub(super) struct Spool {
     /// `None` until something is written.
@@ -79,7 +80,7 @@ impl Spool {
 }
 
 impl Drop for Spool {
-    /// The last close frees the file's blocks, which takes time.
+    /// Closing the file frees its blocks, which can be slow, so a blocking thread does it.
     fn drop(&mut self) {
         if let (Some(file), Ok(runtime)) = (self.file.take(), Handle::try_current()) {
             runtime.spawn_blocking(move || drop(file));

@@ -1,4 +1,5 @@
-//! The part of a request's body that the client has yet to hand over.
+//! The part of a request's body that has not been read yet. If the request ends early, this reads
+//! and discards the rest for a moment.
 
 use std::time::Duration;
 
@@ -11,14 +12,14 @@ use tokio::{task::spawn_local, time::timeout};
 const LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Unread {
+pub(super) struct UnreadBody {
     /// `None` once all of it has been read.
     pub body: Option<Incoming>,
-    /// In HTTP/1 the connection does the lingering.
+    /// Only HTTP/2 bodies are discarded here. In HTTP/1, the connection does that before it closes.
     pub is_http2: bool,
 }
 
-impl Drop for Unread {
+impl Drop for UnreadBody {
     #[inline]
     fn drop(&mut self) {
         if self.is_http2

@@ -1,4 +1,5 @@
-//! The histograms of one series, side by side, so that a request touches few cache lines.
+//! The histograms of one metric series. They are stored side by side, so that counting a request
+//! touches few cache lines.
 
 /// ingress-nginx's buckets.
 const SECONDS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
@@ -8,7 +9,7 @@ const SIZES: &[f64] = &[1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
 const MEASURES: usize = Measure::BytesSent as usize + 1;
 
 #[derive(Clone, Copy)]
-pub(super) enum Measure {
+pub(crate) enum Measure {
     RequestDuration,
     ConnectDuration,
     HeaderDuration,
@@ -19,8 +20,9 @@ pub(super) enum Measure {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Histograms {
-    /// A row for each bucket, not cumulative. What exceeds every bound follows the last one.
+pub(crate) struct Histograms {
+    /// One row for each bucket, with counts that are not cumulative. Values above a measure's last
+    /// bound go in the row after it.
     buckets: [[u64; MEASURES]; SECONDS.len() + 1],
     sums: [f64; MEASURES],
 }

@@ -1,19 +1,16 @@
-//! One worker's request metrics. A series is made on first use; a scrape sums the workers'.
+//! One worker's request metrics. A series is created on first use, and a scrape sums the series of
+//! all workers.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use http::Method;
 use lodesman_objects::Name;
 use lodesman_routing::{Member, Route, RouteTable};
 
-use super::{
-    Record,
-    histograms::{Histograms, Measure},
-    tallies::Tallies,
-};
+use super::{histograms::Histograms, tallies::Tallies};
 
-/// A client must not be able to mint label values.
+/// Any other method is counted under one label, so that clients cannot create series without limit.
 const METHODS: [&str; 9] =
     ["GET", "POST", "PUT", "DELETE", "HEAD", "PATCH", "OPTIONS", "CONNECT", "TRACE"];
 
@@ -23,30 +20,30 @@ const SWEEP_TICKS: u32 = 120;
 
 #[derive(Default)]
 pub(crate) struct SeriesSet {
-    pub(super) series: HashMap<SeriesKey, Box<Series>>,
-    /// Also those that no Ingress claims.
-    pub(super) requests: u64,
-    pub(super) tallies: Tallies,
+    pub series: HashMap<SeriesKey, Box<Series>>,
+    /// All requests, including those that match no Ingress.
+    pub requests: u64,
+    pub tallies: Tallies,
     ticks: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct SeriesKey {
-    /// The id of the chosen member, or else of the route.
+pub(crate) struct SeriesKey {
+    /// The id of the chosen Service within its route, or the route's id if none was chosen.
     subject: u64,
     pub status: u16,
     method: u8,
 }
 
 #[derive(Clone)]
-pub(super) struct Series {
+pub(crate) struct Series {
     pub labels: Arc<Labels>,
     pub counts: Counts,
     is_orphan: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Labels {
+pub(crate) struct Labels {
     pub namespace: Name,
     pub ingress: Name,
     pub host: Name,
@@ -58,53 +55,32 @@ pub(super) struct Labels {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Counts {
+pub(crate) struct Counts {
     pub histograms: Histograms,
     /// Requests that the Service answered with 5xx, or not at all, or not to the end.
     pub errors: u64,
 }
 
 impl SeriesSet {
-    pub(super) fn count(&mut self, record: &Record, now: Instant) {
-        self.requests += 1;
-        self.tallies.count_end(record, now);
-        if record.client.worker.shared.disable_request_metrics {
-            return;
-        }
-        let Some(route) = record.route.as_deref().filter(|route| route.ingress.is_some()) else {
-            return;
-        };
-        // An error page, which may well come with 200, must not make a failing version look sound.
-        let covered = record.covered();
-        let key = SeriesKey {
-            subject: record.chosen().map_or(route.id, |member| member.id),
-            status: covered.map_or(record.status, |covered| covered.status.as_u16()),
-            method: method_index(&record.head.method),
-        };
+    /// The counts for requests with these labels. The series is created on first use.
+    #[inline]
+    pub fn counts(
+        &mut self,
+        route: &Route,
+        chosen: Option<&Member>,
+        method: &Method,
+        status: u16,
+    ) -> &mut Counts {
+        let subject = chosen.map_or(route.id, |member| member.id);
+        let key = SeriesKey { subject, status, method: method_index(method) };
         let new = || {
-            let labels = Arc::new(Labels::new(route, record.chosen()));
+            let labels = Arc::new(Labels::new(route, chosen));
             Box::new(Series { labels, counts: Counts::default(), is_orphan: false })
         };
-        let Counts { histograms, errors } = &mut self.series.entry(key).or_insert_with(new).counts;
-        let sent = (record.sent_head + record.sent_body) as f64;
-        histograms
-            .observe(Measure::RequestDuration, now.duration_since(record.started).as_secs_f64());
-        histograms.observe(Measure::RequestSize, record.received as f64);
-        histograms.observe(Measure::ResponseSize, sent);
-        histograms.observe(Measure::BytesSent, sent);
-        let Some(attempt) = record.attempts.last() else { return };
-        histograms.observe(Measure::ConnectDuration, attempt.connect_time.as_secs_f64());
-        let response_time = covered.map_or(now, |it| it.at).duration_since(attempt.started);
-        histograms.observe(Measure::ResponseDuration, response_time.as_secs_f64());
-        if let Some(time) = attempt.header_time.filter(|_| !attempt.has_failed) {
-            histograms.observe(Measure::HeaderDuration, time.as_secs_f64());
-        }
-        let is_error =
-            record.was_cut_off || attempt.status.is_some_and(|status| status.is_server_error());
-        *errors += u64::from(is_error);
+        &mut self.series.entry(key).or_insert_with(new).counts
     }
 
-    /// Called once a second.
+    /// Called once a second. Now and then it drops the series of routes that are gone.
     pub fn tidy(&mut self, table: &RouteTable) {
         self.ticks = (self.ticks + 1) % SWEEP_TICKS;
         if self.ticks != 0 || self.requests == 0 {

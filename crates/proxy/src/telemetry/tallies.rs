@@ -6,26 +6,25 @@
 
 mod relapses;
 
-use std::{collections::BTreeSet, time::Instant};
+use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use http::{HeaderMap, HeaderName, StatusCode};
 use lodesman_objects::Name;
 use lodesman_routing::{
-    Rotation, RouteTable, Turn,
-    figures::{EDITION, Figures, Latencies, Served, Subject, Tally, Version},
+    Rotation, Route, RouteTable, Turn,
+    figures::{Latencies, Subject, Tally, Version},
 };
 use slab::Slab;
 
 use self::relapses::Relapses;
-use super::Record;
-use crate::server::Shared;
+use crate::attempt::Attempt;
 
 static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// One worker's counts.
 #[derive(Default)]
-pub(super) struct Tallies {
+pub(crate) struct Tallies {
     /// By [`Member::version_id`](lodesman_routing::Member::version_id).
     versions: HashMap<u64, Counted>,
     /// The version and the start of each request that has no answer yet.
@@ -39,84 +38,36 @@ struct Counted {
     relapses: Relapses,
 }
 
-/// How far a request has been counted.
+/// How far one request has got in being counted.
 #[derive(Clone, Copy)]
-pub(super) enum Tracked {
-    /// Earlier attempts than `first_attempt` were those of a route that redirected to this one.
+pub(crate) enum Tracked {
+    /// The request awaits its response. Attempts before `first_attempt` belong to a route that
+    /// redirected to this one.
     Waiting { slot: usize, first_attempt: usize },
     /// The head reported success. `ending` is what the trailers say, if there are any.
-    Streaming { version: u64, ending: Outcome },
+    Streaming { version: u64, ending: ResponseClass },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Outcome {
+pub(crate) enum ResponseClass {
     Success,
     ClientError,
     Error,
 }
 
-/// Call it when the version is chosen.
-#[inline]
-pub(crate) fn begin(record: &mut Record) {
-    record.tracked = None;
-    if record.route.as_ref().is_some_and(|route| route.versions().len() > 1) {
-        let slot = record.client.worker.handle().series.lock().tallies.begin(record);
-        let first_attempt = record.attempts.len();
-        record.tracked = slot.map(|slot| Tracked::Waiting { slot, first_attempt });
-    }
-}
-
-/// Call it after the last try, with the response's headers if there is a response. That is before
-/// a custom error page could hide a failure.
-#[inline]
-pub(crate) fn count_head(record: &mut Record, headers: Option<&HeaderMap>) {
-    if record.tracked.is_some() {
-        let mut series = record.client.worker.handle().series.lock();
-        let tracked = series.tallies.count_head(record, headers, Instant::now);
-        drop(series);
-        record.tracked = tracked;
-    }
-}
-
-pub(crate) fn note_trailers(record: &mut Record, trailers: &HeaderMap) {
-    if let Some(Tracked::Streaming { ending, .. }) = &mut record.tracked {
-        *ending = Outcome::of_grpc(trailers);
-    }
-}
-
-/// This replica's counts for one namespace.
-pub(crate) fn figures(shared: &Shared, namespace: &str) -> Figures {
-    let table = shared.table.load_full();
-    let served = table.routes().filter(|route| !route.versions().is_empty()).filter_map(|route| {
-        let key = route.ingress.as_ref().filter(|key| *key.namespace == *namespace)?;
-        Some(Served { name: key.name.clone(), revision: route.revision().cloned() })
-    });
-    let ingresses: BTreeSet<_> = served.collect();
-    let mut versions = HashMap::default();
-    for worker in &shared.workers {
-        worker.series.lock().tallies.add_to(&mut versions, namespace);
-    }
-    let runs = shared.watchers.runs().into_iter();
-    let unwatched =
-        runs.filter(|(run, is_unwatched)| *is_unwatched && *run.namespace == *namespace);
-    Figures {
-        edition: EDITION,
-        process: format!("{:016x}", shared.process),
-        uptime_seconds: shared.started.elapsed().as_secs_f64(),
-        ingresses: ingresses.into_iter().collect(),
-        versions: versions.into_values().collect(),
-        unwatched: unwatched.map(|(run, _)| run).collect(),
-    }
-}
-
 impl Tallies {
     #[inline]
-    pub fn count_end(&mut self, record: &Record, now: Instant) {
-        match record.tracked {
-            None => {}
-            Some(Tracked::Waiting { .. }) => _ = self.count_head(record, None, || now),
-            Some(Tracked::Streaming { version, ending }) => {
-                let ending = if record.was_cut_off { Outcome::Error } else { ending };
+    pub fn count_end(
+        &mut self,
+        tracked: Tracked,
+        attempts: &[Attempt],
+        was_cut_off: bool,
+        now: Instant,
+    ) {
+        match tracked {
+            Tracked::Waiting { .. } => _ = self.count_head(tracked, attempts, None, || now),
+            Tracked::Streaming { version, ending } => {
+                let ending = if was_cut_off { ResponseClass::Error } else { ending };
                 if let Some(counted) = self.versions.get_mut(&version) {
                     ending.add_to(&mut counted.tally);
                 }
@@ -134,9 +85,10 @@ impl Tallies {
         }
     }
 
-    fn begin(&mut self, record: &Record) -> Option<usize> {
-        let route = record.route.as_ref()?;
-        let (key, member) = (route.ingress.as_ref()?, route.version(record.member?)?);
+    /// Notes a request that is about to be sent to version number `member` of `route`. Returns its
+    /// place among the waiting requests.
+    pub fn begin(&mut self, route: &Route, member: usize) -> Option<usize> {
+        let (key, member) = (route.ingress.as_ref()?, route.version(member)?);
         self.versions.entry(member.version_id).or_insert_with(|| {
             let service = member.backend.service.name.clone();
             Counted {
@@ -149,17 +101,18 @@ impl Tallies {
         Some(self.waiting.insert((member.version_id, Instant::now())))
     }
 
-    /// Returns what is left to track.
-    fn count_head(
+    /// Counts the response's head, or its absence. Returns `None` if nothing remains to be counted.
+    pub fn count_head(
         &mut self,
-        record: &Record,
+        tracked: Tracked,
+        attempts: &[Attempt],
         headers: Option<&HeaderMap>,
         now: impl FnOnce() -> Instant,
     ) -> Option<Tracked> {
-        let Some(Tracked::Waiting { slot, first_attempt }) = record.tracked else { return None };
+        let Tracked::Waiting { slot, first_attempt } = tracked else { return None };
         let (version, started) = self.waiting.try_remove(slot)?;
         let Counted { tally, relapses, .. } = self.versions.get_mut(&version)?;
-        let (last, earlier) = record.attempts.get(first_attempt..)?.split_last()?;
+        let (last, earlier) = attempts.get(first_attempt..)?.split_last()?;
         let ended = last.header_time.map_or_else(now, |time| last.started + time);
         tally.latencies.observe(ended.saturating_duration_since(started));
         for failed in earlier {
@@ -174,23 +127,25 @@ impl Tallies {
         } else if !last.connect_time.is_zero() {
             relapses.accepted(&last.endpoint, last.started);
         }
-        let outcome = Outcome::of(status, headers);
+        let outcome = ResponseClass::of(status, headers);
         tally.requests += 1;
-        // A pod that is set aside fails no more tries, but its version is none the healthier. So a
-        // request that takes its turn counts like one that had failed there first.
+        // A failing pod is set aside and then causes no more retries, but its version is no
+        // healthier for that. So a request that was diverted from such a pod counts as retried.
         let was_spared = !earlier.is_empty() || last.turn == Turn::Diverted;
-        tally.retried += u64::from(was_spared && outcome != Outcome::Error);
-        // A pod that is gone cannot answer, so one that answers badly again after its pause is broken.
+        tally.retried += u64::from(was_spared && outcome != ResponseClass::Error);
+        // A pod that still answers with errors on its trial after being set aside is broken, not
+        // just evicted, since an evicted pod could not answer at all.
         let is_still_broken =
             last.turn == Turn::Trial && !last.has_failed && Rotation::is_bad(status);
         tally.relapses += u64::from(is_still_broken);
         outcome.add_to(tally);
-        (outcome == Outcome::Success).then_some(Tracked::Streaming { version, ending: outcome })
+        (outcome == ResponseClass::Success)
+            .then_some(Tracked::Streaming { version, ending: outcome })
     }
 
-    /// Versions whose release has ended are added too. Left out now, their counts would look like
-    /// new requests when the next release begins.
-    fn add_to(&self, sums: &mut HashMap<u64, Version>, namespace: &str) {
+    /// Adds this worker's counts for `namespace` to `sums`. Versions whose release has ended are
+    /// included, or their old counts would look like new requests when the next release begins.
+    pub fn add_to(&self, sums: &mut HashMap<u64, Version>, namespace: &str) {
         for (id, counted) in self.versions.iter().filter(|(_, it)| *it.namespace == *namespace) {
             let sum = sums.entry(*id).or_insert_with(|| Version {
                 subject: counted.subject.clone(),
@@ -208,7 +163,16 @@ impl Tallies {
     }
 }
 
-impl Outcome {
+impl Tracked {
+    /// A gRPC call reports in its trailers whether it failed.
+    pub fn note_trailers(&mut self, trailers: &HeaderMap) {
+        if let Self::Streaming { ending, .. } = self {
+            *ending = ResponseClass::of_grpc(trailers);
+        }
+    }
+}
+
+impl ResponseClass {
     fn of(status: StatusCode, headers: Option<&HeaderMap>) -> Self {
         match status.as_u16() {
             500.. => Self::Error,

@@ -1,4 +1,5 @@
-//! Asks a client for its certificate. Routing judges it, so that a refusal can be an HTTP status.
+//! Asks a client for its certificate during the handshake. The certificate is verified later,
+//! during routing, so that a refusal can be an HTTP status rather than a TLS alert.
 
 use std::sync::Arc;
 
@@ -14,27 +15,30 @@ use rustls::{
     },
 };
 
-/// The list of authorities has a 16-bit length, and some clients give up well before that.
+/// The most bytes of CA names that are sent to a client. The list has a 16-bit length, and some
+/// clients give up well before that.
 const HINT_LIMIT: usize = 16 << 10;
-/// A session holds the chain that its client chose to send.
+/// The largest session that is cached. A session includes the client's chain, whose size the client
+/// chooses.
 const SESSION_LIMIT: usize = 6 << 10;
 
-/// Takes any certificate whose key the client has, or none.
+/// Accepts a client with no certificate, or with any certificate whose private key it holds.
 #[derive(Debug)]
-pub(super) struct AnyClient {
+pub(super) struct AnyCertificate {
     hints: Vec<DistinguishedName>,
     schemes: Vec<SignatureScheme>,
 }
 
-/// The part of the session cache for one set of demands on clients. A resumed handshake asks for
-/// no certificate, so a session from other demands would keep its client from showing the right one.
+/// The part of the session cache for one set of client certificate settings. A resumed handshake
+/// asks for no certificate, so resuming a session from other settings would keep the client from
+/// presenting the right one.
 #[derive(Debug)]
-pub(super) struct Sessions {
+pub(super) struct SessionCache {
     all: Arc<ServerSessionMemoryCache>,
     scope: [u8; 8],
 }
 
-impl AnyClient {
+impl AnyCertificate {
     pub fn new(auth: &ClientAuth, provider: &CryptoProvider) -> Self {
         let subjects = auth.authorities();
         let fits = subjects.iter().map(Vec::len).sum::<usize>() <= HINT_LIMIT;
@@ -45,7 +49,7 @@ impl AnyClient {
     }
 }
 
-impl ClientCertVerifier for AnyClient {
+impl ClientCertVerifier for AnyCertificate {
     fn client_auth_mandatory(&self) -> bool {
         false
     }
@@ -86,7 +90,7 @@ impl ClientCertVerifier for AnyClient {
     }
 }
 
-impl Sessions {
+impl SessionCache {
     pub fn new(all: Arc<ServerSessionMemoryCache>, demands: Option<u64>) -> Self {
         Self { all, scope: demands.unwrap_or(0).to_be_bytes() }
     }
@@ -96,7 +100,7 @@ impl Sessions {
     }
 }
 
-impl StoresServerSessions for Sessions {
+impl StoresServerSessions for SessionCache {
     fn put(&self, key: Vec<u8>, value: Vec<u8>) -> bool {
         value.len() <= SESSION_LIMIT && self.all.put(self.scoped(&key), value)
     }

@@ -1,4 +1,5 @@
-//! Reads a ClientHello, and keeps its bytes for a backend that is to answer it.
+//! Reads a client's first TLS message, whose server name decides how the connection is handled. The
+//! bytes are kept, since with passthrough the backend must get them.
 
 use std::io;
 
@@ -11,17 +12,18 @@ use tokio::{
 const READ_SIZE: usize = 4 << 10;
 /// Twice what rustls allows a handshake message, for one that comes in small records.
 const LIMIT: usize = 128 << 10;
-/// For what starts like a method, as it does behind a load balancer that has ended TLS itself.
+/// The answer to a client that sends plain HTTP, as a load balancer does if it has terminated TLS
+/// itself.
 const NOT_TLS: &[u8] = b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\
     Content-Type: text/plain\r\n\r\nThis port speaks HTTPS, and got plain HTTP.\n";
 
-pub(crate) struct Hello {
+pub(crate) struct ClientHello {
     pub parsed: Accepted,
     /// All that was read from the client.
     pub bytes: Vec<u8>,
 }
 
-impl Hello {
+impl ClientHello {
     pub async fn read(socket: &mut TcpStream) -> io::Result<Self> {
         let (mut acceptor, mut bytes, mut fed) = (Acceptor::default(), Vec::new(), 0);
         while bytes.len() < LIMIT {

@@ -1,4 +1,5 @@
-//! Opens connections to endpoints.
+//! Opens new connections to endpoints, and reports those that cannot be reached so that the
+//! backend's rotation avoids them for a while.
 
 use std::{
     io::{self, ErrorKind},
@@ -11,8 +12,8 @@ use lodesman_routing::{Backend, Endpoint, Endpoints, Fault, Rotation, TlsClient}
 use rustix::io::Errno;
 use tokio::{net::TcpStream, time::timeout};
 
-use super::{Target, failure::Cause, pool::Origin, resolver::Resolved};
-use crate::{stream::Stream, tls, worker::Worker};
+use super::{Target, failure::Cause};
+use crate::{dns::Resolved, pool::PoolKey, tls, transport::Transport, worker::Worker};
 
 /// A connect that is given up after this long counts as failed. Clients often leave before the
 /// connect timeout, and a pod that the network has lost would then never be set aside.
@@ -27,21 +28,21 @@ struct Connecting<'a> {
     fault: Option<Fault>,
 }
 
-pub(super) async fn dial(target: &Target<'_>) -> Result<Stream, Cause> {
+pub(super) async fn dial(target: &Target<'_>) -> Result<Transport, Cause> {
     let Target { worker, protocol, .. } = *target;
     let dialling = async {
         let socket = connect(worker, target.endpoint, target.rotation).await?;
         socket.set_nodelay(true)?;
         match target.tls_client() {
             Some(client) => tls::connect(client, socket, protocol.is_grpc()).await,
-            None => Ok(Stream::Plain(socket)),
+            None => Ok(Transport::Plain(socket)),
         }
     };
-    let stream = timeout(target.timeouts.connect, dialling)
+    let transport = timeout(target.timeouts.connect, dialling)
         .await
         .map_err(|_| Cause::Timeout("connecting"))??;
     target.connected.set(Some(Instant::now()));
-    Ok(stream)
+    Ok(transport)
 }
 
 /// A failure sets the endpoint aside in `rotation`. A name must have been resolved before.
@@ -63,7 +64,8 @@ pub(crate) async fn connect(
     outcome
 }
 
-/// `None` for the proxy's own troubles, such as a lack of descriptors.
+/// What an error says about the endpoint. `None` if the trouble is our own, such as a lack of
+/// descriptors.
 pub(crate) fn fault(error: &io::Error) -> Option<Fault> {
     match error.kind() {
         ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => Some(Fault::Refused),
@@ -107,7 +109,7 @@ impl Drop for Connecting<'_> {
 }
 
 impl Target<'_> {
-    pub(super) fn origin(&self) -> Origin {
+    pub(super) fn pool_key(&self) -> PoolKey {
         (self.endpoint.clone(), self.tls_client().map(|client| client.id))
     }
 

@@ -1,9 +1,18 @@
-//! Why a try failed, and whether another is safe.
+//! Describes why an attempt failed, and decides from that whether the request may be retried.
 
-use std::io;
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use http::StatusCode;
 use lodesman_routing::policy::retries::Conditions;
+use lodesman_serving::LogThrottle;
+
+use crate::request::RequestContext;
+
+/// An outage must not flood the error log.
+const LOG_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
@@ -18,7 +27,7 @@ pub(crate) struct Failure {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
     #[error(transparent)]
-    Io(#[from] io::Error),
+    ClientIo(#[from] io::Error),
     #[error("the backend closed the connection too early")]
     Closed,
     #[error("timed out while {0}")]
@@ -36,7 +45,8 @@ pub(crate) enum Cause {
 pub(super) enum Retry {
     No,
     NextEndpoint,
-    /// The endpoint is not to blame, so this does not count as a try.
+    /// A pooled connection had been closed. The endpoint is not to blame, so this does not count as
+    /// an attempt.
     FreshConnection,
 }
 
@@ -57,15 +67,41 @@ impl Failure {
         }
     }
 
-    pub fn is_backend_fault(&self) -> bool {
+    fn is_backend_fault(&self) -> bool {
         !matches!(self.cause, Cause::Client(_))
+    }
+
+    /// Marks the request's last attempt as failed and logs why, unless the client is at fault.
+    pub(super) fn end_attempt(&self, context: &mut RequestContext) {
+        if self.is_backend_fault() {
+            context.answered(self.status(), Instant::now());
+            context.attempts.last_mut().into_iter().for_each(|attempt| attempt.has_failed = true);
+            self.log(context);
+        }
+    }
+
+    /// Notes and logs that the backend broke off in the middle of its response.
+    pub fn cut_off_response(&self, context: &mut RequestContext) {
+        context.was_cut_off = self.is_backend_fault() && context.replaced().is_none();
+        if context.was_cut_off {
+            self.log(context);
+        }
+    }
+
+    fn log(&self, context: &RequestContext) {
+        if may_log_failure()
+            && let Some((member, attempt)) = context.chosen().zip(context.attempts.last())
+        {
+            tracing::warn!("Service {} at {}: {self}", member.backend.service, attempt.endpoint);
+        }
     }
 
     pub fn into_error(self) -> io::Error {
         io::Error::other(self.to_string())
     }
 
-    /// `may_repeat` allows sending again what the backend may have acted on.
+    /// Decides on a retry. `may_repeat` says that the request may be sent again even if the backend
+    /// has acted on it.
     pub(super) fn retry(&self, on: &Conditions, may_repeat: bool) -> Retry {
         let is_asked_for = match self.cause {
             Cause::Client(_) => false,
@@ -77,4 +113,10 @@ impl Failure {
         };
         if is_asked_for { Retry::NextEndpoint } else { Retry::No }
     }
+}
+
+/// Whether a backend's failure may be logged now. All backends share one throttle.
+pub(crate) fn may_log_failure() -> bool {
+    static WARNINGS: LogThrottle = LogThrottle::new(LOG_INTERVAL);
+    WARNINGS.allows()
 }

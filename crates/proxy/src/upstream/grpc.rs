@@ -1,6 +1,5 @@
-//! HTTP/2 towards a gRPC backend, over connections that requests share.
-
-mod pool;
+//! Sends a request to a gRPC backend over HTTP/2, on a connection from `pool` that many calls
+//! share.
 
 use std::{
     cell::Cell,
@@ -18,21 +17,18 @@ use http_body::Frame;
 use lodesman_routing::{Forward, Timeouts};
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) use self::pool::GrpcPool;
-use self::pool::{Awaited, Channel};
-use super::{Answer, Failure, Target, Tried, failure::Cause};
+use super::{Answer, AttemptResult, Failure, Target, dial::dial, failure::Cause};
 use crate::{
+    pool::grpc::{Channel, ProbeOnDrop},
     request::{
-        RequestBody,
+        RequestBody, RequestContext,
         headers::{self, HeaderSink},
-        response_rules,
     },
-    telemetry::Record,
     watchdog::Watchdog,
 };
 
 /// A response's body. The request's goes on in a task of its own, so neither holds up the other.
-pub(crate) struct Download {
+pub(crate) struct GrpcBody {
     stream: RecvStream,
     watchdog: Watchdog,
     read_timeout: Duration,
@@ -52,18 +48,17 @@ struct Upload {
 
 pub(super) async fn send(
     target: &Target<'_>,
-    record: &Record,
+    context: &RequestContext,
     forward: &Forward,
     body: RequestBody,
-) -> Tried {
-    let Some(request) = request(record, forward, body.length()) else {
+) -> AttemptResult {
+    let Some(request) = request(context, forward, body.length()) else {
         return Err((Failure::before_send(Cause::Client(StatusCode::BAD_REQUEST)), body));
     };
-    let (channel, was_pooled) =
-        match pool::channel(target, record.client.read_limit().is_some()).await {
-            Ok(found) => found,
-            Err(cause) => return Err((Failure::before_send(cause), body)),
-        };
+    let (channel, was_pooled) = match channel(target, context.client.read_limit().is_some()).await {
+        Ok(found) => found,
+        Err(cause) => return Err((Failure::before_send(cause), body)),
+    };
     let (mut response, stream) = match channel.open_stream(request, body.is_end()) {
         Ok(opened) => opened,
         Err(error) => {
@@ -76,7 +71,7 @@ pub(super) async fn send(
     let mut upload =
         Upload { is_done: body.is_end(), body, stream, pending: Bytes::new(), sent: Rc::default() };
     let mut watchdog = Watchdog::new();
-    let (timeouts, awaited) = (target.timeouts, Awaited(&channel));
+    let (timeouts, probe_on_drop) = (target.timeouts, ProbeOnDrop(&channel));
     let (head, stream) = match poll_fn(|cx| {
         poll_head(cx, &mut response, &mut upload, &mut watchdog, timeouts)
     })
@@ -95,10 +90,10 @@ pub(super) async fn send(
     };
 
     channel.note_response();
-    drop(awaited);
+    drop(probe_on_drop);
 
     let mut headers = head.headers;
-    let keeps_all = response_rules::need_all_headers(record);
+    let keeps_all = context.needs_all_backend_headers();
     let is_hidden =
         |name: &&_| headers::is_hop_by_hop(name) || !keeps_all && headers::is_kept_back(name);
     let hidden: Vec<_> = headers.keys().filter(is_hidden).cloned().collect();
@@ -111,7 +106,7 @@ pub(super) async fn send(
         });
     }
     watchdog.feed();
-    let body = super::Download::Grpc(Box::new(Download {
+    let body = super::BodySource::Grpc(Box::new(GrpcBody {
         stream,
         watchdog,
         read_timeout: timeouts.read,
@@ -123,9 +118,29 @@ pub(super) async fn send(
     Ok(Answer { body, ..Answer::whole(head.status, headers, Bytes::new()) })
 }
 
-fn request(record: &Record, forward: &Forward, length: Option<u64>) -> Option<Request<()>> {
-    let head = record.routed_head();
-    let scope = record.scope(&head);
+/// A connection with room for one more stream, and whether it came from the pool.
+async fn channel(
+    target: &Target<'_>,
+    has_small_windows: bool,
+) -> Result<(Rc<Channel>, bool), Cause> {
+    let worker = target.worker;
+    let pool_key = target.pool_key();
+    let request_limit = worker.with_table(|table| table.settings.upstream_keepalive_requests);
+    if target.may_reuse
+        && let Some(channel) = worker.grpc_pool.find(&pool_key, request_limit, has_small_windows)
+    {
+        return Ok((channel, true));
+    }
+    Ok((worker.grpc_pool.open(pool_key, dial(target).await?, has_small_windows).await?, false))
+}
+
+fn request(
+    context: &RequestContext,
+    forward: &Forward,
+    length: Option<u64>,
+) -> Option<Request<()>> {
+    let head = context.routed_head();
+    let scope = context.scope(&head);
     let uri = Uri::builder()
         .scheme(if forward.protocol.is_secure() { "https" } else { "http" })
         .authority(&*headers::host(&scope))
@@ -137,7 +152,7 @@ fn request(record: &Record, forward: &Forward, length: Option<u64>) -> Option<Re
     if let Some(length @ 1..) = length {
         headers.insert(header::CONTENT_LENGTH, length.into());
     }
-    headers::to_backend(record, &scope, forward, headers);
+    headers::to_backend(context, &scope, forward, headers);
     Some(request)
 }
 
@@ -171,15 +186,16 @@ fn poll_head(
     if upload.sent.get() != before {
         watchdog.feed();
     }
-    let (limit, step) = match upload.pending.is_empty() {
+    let (limit, activity) = match upload.pending.is_empty() {
         true => (timeouts.read, "reading the response"),
         false => (timeouts.send, "sending the request"),
     };
-    watchdog.poll_expired(cx, limit).map(|()| Err(Cause::Timeout(step)))
+    watchdog.poll_expired(cx, limit).map(|()| Err(Cause::Timeout(activity)))
 }
 
 impl Upload {
-    /// Ends quietly when the backend takes no more; the response then tells why.
+    /// Sends as much of the body as the backend takes. If it takes no more, this ends without an
+    /// error, since the response will say why.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), StatusCode>> {
         while !self.is_done {
             let sent = if self.pending.is_empty() {
@@ -223,7 +239,7 @@ impl Upload {
     }
 }
 
-impl Download {
+impl GrpcBody {
     pub(super) fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,

@@ -1,4 +1,5 @@
-//! HTTP/1.1 towards a backend. The request's own task drives the pooled socket.
+//! Sends a request to a backend over HTTP/1.1. The request's own task reads and writes the pooled
+//! socket, so no other task or channel is involved.
 
 mod decoder;
 pub(crate) mod head;
@@ -17,27 +18,26 @@ use http_body::Frame;
 use lodesman_routing::Timeouts;
 use tokio_util::io::poll_read_buf;
 
-pub(crate) use self::head::{Expected, Outgoing};
+pub(crate) use self::head::{Expected, HeadWriter, OutgoingRequest};
 use self::{
     decoder::Decoder,
     head::Head,
     upload::{Upload, Waiting},
 };
 use super::{
-    Answer, Download, Failure, Target, Tried, dial::dial, failure::Cause, owner::Owner,
-    pool::Connection, signed_in::signs_in,
+    Answer, AttemptResult, BodySource, Failure, Target, dial::dial, failure::Cause, owner::Owner,
 };
-use crate::{client::Client, request::RequestBody, worker::Worker};
+use crate::{client::Client, pool::BackendConnection, request::RequestBody, worker::Worker};
 
 const HEAD_READ: usize = 4 << 10;
 const BODY_READ: usize = 64 << 10;
-/// For a body that is known to be long. System calls are much of what such a one costs.
+/// The read size for a body that is known to be long, whose cost is mostly system calls.
 const LONG_BODY_READ: u64 = 256 << 10;
 
 /// A response whose body is still coming, perhaps while the request's is still going.
 pub(crate) struct Exchange {
     /// `None` once the response is complete.
-    link: Option<Link>,
+    in_flight: Option<InFlight>,
     decoder: Decoder,
     is_reusable: bool,
     uploaded: u64,
@@ -46,75 +46,84 @@ pub(crate) struct Exchange {
     owner: Option<Box<Owner<Rc<Client>>>>,
 }
 
-struct Link {
-    connection: Box<Connection>,
+/// A backend connection while it carries a request.
+struct InFlight {
+    connection: Box<BackendConnection>,
     upload: Upload,
     timeouts: Timeouts,
     has_answered: bool,
     read_limit: Option<usize>,
 }
 
-pub(super) async fn send(target: &Target<'_>, outgoing: Outgoing, body: RequestBody) -> Tried {
-    let Outgoing { text, is_idempotent, expected } = outgoing;
+pub(super) async fn send(
+    target: &Target<'_>,
+    outgoing: OutgoingRequest,
+    body: RequestBody,
+) -> AttemptResult {
+    let OutgoingRequest { head, is_idempotent, expected } = outgoing;
     let mut connection = match connect(target, is_idempotent).await {
         Ok(connection) => connection,
         Err(cause) => return Err((Failure::before_send(cause), body)),
     };
-    connection.is_signed_in |= signs_in(&text);
+    connection.is_signed_in |= head.signs_in;
     let (was_pooled, timeouts) = (connection.requests > 1, target.timeouts);
-    let mut link = Link {
+    let mut in_flight = InFlight {
         connection,
-        upload: Upload::new(text, body),
+        upload: Upload::new(head.text, body),
         timeouts,
         has_answered: false,
         read_limit: expected.read_limit,
     };
 
-    let head = match poll_fn(|cx| link.poll_head(cx, expected)).await {
+    let head = match poll_fn(|cx| in_flight.poll_head(cx, expected)).await {
         Ok(head) => head,
         Err(cause) => {
-            let was_stale = was_pooled && !link.has_answered;
+            let was_stale = was_pooled && !in_flight.has_answered;
             return Err((
-                Failure { cause, was_sent: link.upload.has_begun(), was_stale },
-                link.upload.body,
+                Failure { cause, was_sent: in_flight.upload.has_begun(), was_stale },
+                in_flight.upload.body,
             ));
         }
     };
     let Head { status, reason, headers, internal_redirect, decoder, keeps_alive } = head;
     if status == StatusCode::SWITCHING_PROTOCOLS {
-        let Connection { stream, buffer, .. } = *link.connection;
-        let body = Download::Upgraded(Box::new(stream), buffer.freeze());
+        let BackendConnection { transport, buffer, .. } = *in_flight.connection;
+        let body = BodySource::Upgraded(Box::new(transport), buffer.freeze());
         return Ok(Answer { status, reason, headers, internal_redirect: None, body, uploaded: 0 });
     }
-    let is_reusable = keeps_alive && !link.connection.is_worn_out(target.started);
-    link.upload.body.let_go_if_sent();
+    let is_reusable = keeps_alive && !in_flight.connection.is_worn_out(target.started);
+    in_flight.upload.body.release_if_sent();
     let worker = target.worker.clone();
-    let owner = target.owner.filter(|_| link.connection.is_signed_in).map(|it| Box::new(it.held()));
+    let owner =
+        target.owner.filter(|_| in_flight.connection.is_signed_in).map(|it| Box::new(it.held()));
     let mut exchange =
-        Exchange { link: Some(link), decoder, is_reusable, uploaded: 0, worker, owner };
+        Exchange { in_flight: Some(in_flight), decoder, is_reusable, uploaded: 0, worker, owner };
     let (body, uploaded) = match exchange.take_whole() {
-        Some(whole) => (Download::Whole(whole), exchange.uploaded),
-        None => (Download::Http1(Box::new(exchange)), 0),
+        Some(whole) => (BodySource::Whole(whole), exchange.uploaded),
+        None => (BodySource::Http1(Box::new(exchange)), 0),
     };
     Ok(Answer { status, reason, headers, internal_redirect, body, uploaded })
 }
 
-async fn connect(target: &Target<'_>, is_idempotent: bool) -> Result<Box<Connection>, Cause> {
-    let origin = target.origin();
+async fn connect(
+    target: &Target<'_>,
+    is_idempotent: bool,
+) -> Result<Box<BackendConnection>, Cause> {
+    let pool_key = target.pool_key();
     let take = || {
-        let own = target.owner.and_then(|it| it.client.signed_in.take(it.address, &origin));
-        own.or_else(|| target.worker.pool.take(&origin, !is_idempotent))
+        let own = target.owner.and_then(|it| it.client.signed_in.take(it.address, &pool_key));
+        own.or_else(|| target.worker.pool.take(&pool_key, !is_idempotent))
     };
     let mut connection = match target.may_reuse.then(take).flatten() {
         Some(connection) => connection,
-        None => Connection::new(Box::pin(dial(target)).await?, origin),
+        None => BackendConnection::new(Box::pin(dial(target)).await?, pool_key),
     };
     connection.requests += 1;
     connection.watchdog.feed();
     Ok(connection)
 }
 
-impl Link {
+impl InFlight {
     fn poll_head(&mut self, cx: &mut Context<'_>, expected: Expected) -> Poll<Result<Head, Cause>> {
         loop {
             if !self.connection.buffer.is_empty()
@@ -130,17 +139,18 @@ impl Link {
 
     /// Sends what it can of the request, then reads. 0 is the end of the stream.
     fn poll_fill(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<usize, Cause>> {
-        let Connection { stream, buffer, watchdog, .. } = &mut *self.connection;
-        let waiting = self.upload.advance(cx, stream, watchdog).map_err(Cause::Client)?;
+        let BackendConnection { transport, buffer, watchdog, .. } = &mut *self.connection;
+        let waiting = self.upload.advance(cx, transport, watchdog).map_err(Cause::Client)?;
         let room = self.read_limit.map_or(room, |limit| limit.min(room));
-        // A read fills whatever space there is, so a large buffer from earlier has to go.
+        // A read fills all the space in the buffer, so a larger one from earlier must be dropped to
+        // keep to the limit.
         if self.read_limit.is_some_and(|limit| buffer.is_empty() && buffer.try_reclaim(limit + 1)) {
             *buffer = BytesMut::new();
         }
         if buffer.capacity() - buffer.len() < room / 2 {
             buffer.reserve(room);
         }
-        if let Poll::Ready(read) = poll_read_buf(Pin::new(stream), cx, buffer) {
+        if let Poll::Ready(read) = poll_read_buf(Pin::new(transport), cx, buffer) {
             let read = read?;
             self.has_answered |= read > 0;
             watchdog.feed();
@@ -163,9 +173,9 @@ impl Exchange {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
-        while let Some(link) = &mut self.link {
+        while let Some(in_flight) = &mut self.in_flight {
             let frame =
-                self.decoder.decode(&mut link.connection.buffer).map_err(Cause::Malformed)?;
+                self.decoder.decode(&mut in_flight.connection.buffer).map_err(Cause::Malformed)?;
             if self.decoder.is_done() {
                 self.finish();
                 return Poll::Ready(frame.map(Ok));
@@ -177,8 +187,8 @@ impl Exchange {
                 .decoder
                 .remaining()
                 .map_or(BODY_READ, |left| left.min(LONG_BODY_READ) as usize);
-            if ready!(link.poll_fill(cx, room.max(HEAD_READ)))? == 0
-                && (link.upload.was_reset() || !self.decoder.end_at_close())
+            if ready!(in_flight.poll_fill(cx, room.max(HEAD_READ)))? == 0
+                && (in_flight.upload.was_reset() || !self.decoder.end_at_close())
             {
                 return Poll::Ready(Some(Err(Cause::Closed)));
             }
@@ -187,8 +197,8 @@ impl Exchange {
     }
 
     pub(super) fn limit_reads(&mut self, limit: Option<usize>) {
-        if let Some(link) = &mut self.link {
-            link.read_limit = limit;
+        if let Some(in_flight) = &mut self.in_flight {
+            in_flight.read_limit = limit;
         }
     }
 
@@ -197,12 +207,12 @@ impl Exchange {
     }
 
     pub(super) fn uploaded(&self) -> u64 {
-        self.link.as_ref().map_or(self.uploaded, |link| link.upload.body.received())
+        self.in_flight.as_ref().map_or(self.uploaded, |in_flight| in_flight.upload.body.received())
     }
 
     /// The body, if it came in one piece with the head, as most do.
     fn take_whole(&mut self) -> Option<Bytes> {
-        let buffer = &mut self.link.as_mut()?.connection.buffer;
+        let buffer = &mut self.in_flight.as_mut()?.connection.buffer;
         let length = self.decoder.remaining().filter(|&length| length <= buffer.len() as u64)?;
         let whole = buffer.split_to(length as usize).freeze();
         self.finish();
@@ -210,7 +220,7 @@ impl Exchange {
     }
 
     fn finish(&mut self) {
-        let Some(Link { connection, upload, .. }) = self.link.take() else { return };
+        let Some(InFlight { connection, upload, .. }) = self.in_flight.take() else { return };
         self.uploaded = upload.body.received();
         // Bytes left on either side would be read as part of the next exchange.
         if !(self.is_reusable && upload.is_complete() && connection.buffer.is_empty()) {

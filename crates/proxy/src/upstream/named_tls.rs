@@ -1,5 +1,5 @@
-//! The TLS clients for servers that are verified by their name. Each worker keeps its own, so that
-//! sessions resume.
+//! Caches the TLS clients for servers that are verified by name: ExternalNames, auth servers and
+//! mirrors. Each worker keeps its own, so that TLS sessions can be resumed.
 
 use std::{cell::RefCell, io, rc::Rc};
 
@@ -8,9 +8,10 @@ use lodesman_objects::Name;
 use lodesman_routing::{BackendProtocol, TlsClient, TlsProfile};
 
 use super::failure::Cause;
-use crate::{telemetry::Record, worker::Worker};
+use crate::{request::RequestContext, worker::Worker};
 
-/// Under a wildcard rule, `$host` has no end of values.
+/// The cache is emptied at this size, since under a wildcard rule `$host` can take any number of
+/// values.
 const LIMIT: usize = 256;
 
 type Clients = HashMap<(u64, Name), Rc<TlsClient>>;
@@ -37,16 +38,16 @@ pub(super) fn client(
 /// The client for the chosen Service, if that is an ExternalName which is to be verified.
 #[inline]
 pub(super) fn of_backend(
-    record: &Record,
+    context: &RequestContext,
     protocol: BackendProtocol,
 ) -> Result<Option<Rc<TlsClient>>, Cause> {
     if !protocol.is_secure() {
         return Ok(None);
     }
-    let name = record.chosen().and_then(|member| member.backend.outside_name());
-    let profile = record.policy().and_then(|policy| policy.backend_tls.outside());
+    let name = context.chosen().and_then(|member| member.backend.outside_name());
+    let profile = context.policy().and_then(|policy| policy.backend_tls.outside());
     profile
         .zip(name)
-        .map(|(profile, name)| client(&record.client.worker, profile, &name))
+        .map(|(profile, name)| client(&context.client.worker, profile, &name))
         .transpose()
 }

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, rc::Rc};
 
-use crate::{client::Client, telemetry::Record};
+use crate::{client::Client, request::RequestContext};
 
 /// `C` is the client's connection, borrowed or held.
 #[derive(Clone, Copy)]
@@ -15,8 +15,8 @@ pub(super) struct Owner<C> {
 pub(super) type BorrowedOwner<'a> = Owner<&'a Rc<Client>>;
 
 impl<'a> BorrowedOwner<'a> {
-    pub fn of(record: &'a Record) -> Self {
-        Self { client: &record.client, address: record.origin.client }
+    pub fn of(context: &'a RequestContext) -> Self {
+        Self { client: &context.client, address: context.origin.client }
     }
 
     pub fn held(self) -> Owner<Rc<Client>> {

@@ -1,4 +1,5 @@
-//! A request that the proxy makes by itself, of which only the response's head matters.
+//! A request that the proxy makes itself, to an auth server or a mirror. Only the head of the
+//! response is used.
 
 use std::{
     cell::Cell,
@@ -14,30 +15,29 @@ use lodesman_serving::LogThrottle;
 use tokio::{task::spawn_local, time::timeout};
 
 use super::{
-    Answer, Download, Failure, Target, Tried,
+    Answer, AttemptResult, BodySource, Failure, Target,
     dial::resolve,
     failure::Cause,
-    http1::{self, Expected, Outgoing},
+    http1::{self, Expected, HeadWriter, OutgoingRequest},
     named_tls,
     owner::Owner,
-    resolver::Resolved,
 };
 use crate::{
-    request::{RequestBody, headers::HeaderSink},
-    telemetry::Record,
+    dns::Resolved,
+    request::{RequestBody, RequestContext, headers::HeaderSink},
     worker::Worker,
 };
 
-/// Reading a body that nobody wants is worth this much, to keep the connection.
+/// An unwanted response body is read up to these limits, so that its connection can be reused.
 const DISCARD_BYTES: usize = 64 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(1);
 /// How many of a name's addresses are tried.
 const TRIES: usize = 3;
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(1);
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Subrequest {
-    /// Takes further headers, but none that frames a body.
-    pub head: Vec<u8>,
+    /// Callers may add headers, except `Content-Length` and `Transfer-Encoding`.
+    pub head: HeadWriter,
     /// It may be sent again when a pooled connection turns out to be closed.
     pub is_repeatable: bool,
     method: Method,
@@ -54,19 +54,21 @@ impl Subrequest {
         host: Option<&HeaderValue>,
         timeouts: Timeouts,
     ) -> Self {
-        let mut head = format!("{method} {} HTTP/1.1\r\n", remote.target).into_bytes();
+        let text = format!("{method} {} HTTP/1.1\r\n", remote.target).into_bytes();
+        let mut head = HeadWriter { text, signs_in: false };
         head.set("Host", host.map_or(remote.host_header().as_bytes(), HeaderValue::as_bytes));
         let (method, remote, tls) = (method.clone(), remote.clone(), tls.clone());
         Self { head, is_repeatable: method.is_idempotent(), method, remote, tls, timeouts }
     }
 
-    /// All of `body` must be at hand. An error names the server and the cause.
+    /// Sends the request. `body` must be held whole. An error names the server and the cause.
     ///
-    /// A connection that gets signed in stays with the client of `waiting`, or else is closed.
+    /// A connection that gets signed in stays with the client of the `waiting` request, or is
+    /// closed if there is none.
     pub async fn send(
         mut self,
         worker: &Rc<Worker>,
-        waiting: Option<&Record>,
+        waiting: Option<&RequestContext>,
         body: Option<RequestBody>,
     ) -> Result<(StatusCode, HeaderMap), String> {
         let body = body.unwrap_or_else(RequestBody::empty);
@@ -75,7 +77,7 @@ impl Subrequest {
             Some(0) if self.method.is_safe() => {}
             Some(length) => self.head.set("Content-Length", length.to_string().as_bytes()),
         }
-        self.head.extend_from_slice(b"\r\n");
+        self.head.text.extend_from_slice(b"\r\n");
         let Answer { status, headers, body, .. } =
             self.try_addresses(worker, waiting, body).await.map_err(|failure| {
                 format!("{}:{} failed: {failure}", self.remote.host, self.remote.port)
@@ -87,7 +89,7 @@ impl Subrequest {
     async fn try_addresses(
         &self,
         worker: &Rc<Worker>,
-        waiting: Option<&Record>,
+        waiting: Option<&RequestContext>,
         mut body: RequestBody,
     ) -> Result<Answer, Failure> {
         let Remote { host, port, is_secure, .. } = &self.remote;
@@ -130,12 +132,12 @@ impl Subrequest {
     }
 
     /// One try, which is made again on a new connection if a pooled one turns out to be closed.
-    async fn exchange(&self, mut target: Target<'_>, mut body: RequestBody) -> Tried {
+    async fn exchange(&self, mut target: Target<'_>, mut body: RequestBody) -> AttemptResult {
         let is_head = self.method == Method::HEAD;
         let expected = Expected { is_head, keeps_all: true, ..Expected::default() };
         loop {
-            let (text, is_idempotent) = (self.head.clone(), self.is_repeatable);
-            let outgoing = Outgoing { text, is_idempotent, expected };
+            let (head, is_idempotent) = (self.head.clone(), self.is_repeatable);
+            let outgoing = OutgoingRequest { head, is_idempotent, expected };
             let failure;
             (failure, body) = match http1::send(&target, outgoing, body).await {
                 Ok(answer) => return Ok(answer),
@@ -151,9 +153,9 @@ impl Subrequest {
 }
 
 /// Logs a fault, unless one has just been logged: an outage must not flood the log.
-pub(crate) fn complain(ingress: Option<&Key>, cause: &str) {
-    static COMPLAINTS: LogThrottle = LogThrottle::new(COMPLAINT_INTERVAL);
-    if COMPLAINTS.allows() {
+pub(crate) fn log_failure(ingress: Option<&Key>, cause: &str) {
+    static WARNINGS: LogThrottle = LogThrottle::new(LOG_INTERVAL);
+    if WARNINGS.allows() {
         match ingress {
             Some(ingress) => tracing::warn!("Ingress {ingress}: {cause}"),
             None => tracing::warn!("the default backend: {cause}"),
@@ -161,8 +163,8 @@ pub(crate) fn complain(ingress: Option<&Key>, cause: &str) {
     }
 }
 
-fn discard(mut body: Download) {
-    if matches!(body, Download::Whole(_)) {
+fn discard(mut body: BodySource) {
+    if matches!(body, BodySource::Whole(_)) {
         return;
     }
     spawn_local(timeout(DISCARD_TIME, async move {

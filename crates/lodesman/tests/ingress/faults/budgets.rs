@@ -1,4 +1,5 @@
-//! Each budget, just below and just above, in a proxy whose memory and processor time are capped.
+//! Tests each budget just below and just above its limit, with the proxy's memory and CPU time
+//! capped.
 
 use std::{fs, path::Path};
 
@@ -48,7 +49,7 @@ async fn hog_gives_way(
         held.push(reply);
     };
     assert!(refusal == 503 && room.contains(&held.len()), "{refusal} after {}", held.len());
-    proxy.eventually_reports(&format!("Service default/app gives way, as the {budget}")).await;
+    proxy.eventually_reports(&format!("requests for Service default/app, as the {budget}")).await;
     assert_eq!(proxy.get("/other").await.outcome(), "other");
     assert_eq!(proxy.probe("/healthz").await.unwrap().status, 200);
 
@@ -64,7 +65,7 @@ async fn the_backend_that_holds_most_spool_gives_way() {
     let proxy = builder.with(&app).with(&other).start().await;
     let upload = |path, length| Request::post(path).body(vec![b'x'; length]);
     assert_eq!(proxy.send(&upload("/", 12 * MEBIBYTE + 1)).await.status, 503);
-    proxy.eventually_reports("Service default/app gives way, as the spool budget").await;
+    proxy.eventually_reports("requests for Service default/app, as the spool budget").await;
     assert_eq!(proxy.send(&upload("/", 12 * MEBIBYTE)).await.outcome(), "app");
 
     eventually("the spool is empty", async || spooled(&proxy, disk.path()) == 0).await;

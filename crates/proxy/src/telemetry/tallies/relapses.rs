@@ -11,9 +11,9 @@ const MEMORY: Duration = Duration::from_mins(10);
 
 /// Holds only the pods that have failed lately, so it is nearly always empty.
 #[derive(Default)]
-pub(super) struct Relapses(HashMap<Endpoint, Failure>);
+pub(super) struct Relapses(HashMap<Endpoint, LastFailure>);
 
-struct Failure {
+struct LastFailure {
     at: Instant,
     has_recovered: bool,
 }
@@ -21,7 +21,7 @@ struct Failure {
 impl Relapses {
     /// Returns whether the pod had recovered from an earlier failure.
     pub fn failed(&mut self, endpoint: &Endpoint, at: Instant) -> bool {
-        let earlier = self.0.insert(endpoint.clone(), Failure { at, has_recovered: false });
+        let earlier = self.0.insert(endpoint.clone(), LastFailure { at, has_recovered: false });
         earlier.is_some_and(|earlier| earlier.has_recovered)
     }
 

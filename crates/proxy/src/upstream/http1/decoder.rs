@@ -1,11 +1,13 @@
-//! Finds where a response's body ends (RFC 9112, sections 6.3 and 7.1).
+//! Reads the body of a backend's HTTP/1.1 response and finds where it ends (RFC 9112, sections 6.3
+//! and 7.1).
 
 use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use http_body::Frame;
 
-use super::head::{HEAD_LIMIT, HEADER_COUNT_LIMIT};
-
+/// The limits on a response's head, which also apply to its trailers.
+pub(super) const HEAD_LIMIT: usize = 64 << 10;
+pub(super) const HEADER_COUNT_LIMIT: usize = 256;
 const SIZE_LINE_LIMIT: usize = 4 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +22,8 @@ pub(crate) enum Decoder {
 }
 
 impl Decoder {
-    /// The next frame. `None` is the end, or asks for more bytes.
+    /// Takes the next frame from `buffer`. `None` means that the body has ended or more bytes are
+    /// needed.
     pub fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame<Bytes>>, &'static str> {
         while !buffer.is_empty() {
             match *self {

@@ -1,4 +1,4 @@
-//! Writes a request's head, and reads a response's.
+//! Writes the head of an HTTP/1.1 request to a backend, and parses the head of its response.
 
 use std::{mem::MaybeUninit, ops::Range};
 
@@ -8,18 +8,14 @@ use hyper::ext::ReasonPhrase;
 use lodesman_routing::Forward;
 use smallvec::SmallVec;
 
-use super::decoder::Decoder;
+use super::decoder::{Decoder, HEAD_LIMIT, HEADER_COUNT_LIMIT};
 use crate::{
     request::{
+        RequestContext,
         headers::{self, HeaderSink, tokens},
-        response_rules,
     },
-    telemetry::Record,
     upstream::failure::Cause,
 };
-
-pub(super) const HEAD_LIMIT: usize = 64 << 10;
-pub(super) const HEADER_COUNT_LIMIT: usize = 256;
 
 pub(crate) struct Head {
     pub status: StatusCode,
@@ -31,10 +27,18 @@ pub(crate) struct Head {
 }
 
 /// A request's head, ready to be sent.
-pub(crate) struct Outgoing {
-    pub text: Vec<u8>,
+pub(crate) struct OutgoingRequest {
+    pub head: HeadWriter,
     pub is_idempotent: bool,
     pub expected: Expected,
+}
+
+/// The text of a request's head, while headers are being added to it.
+#[derive(Clone)]
+pub(crate) struct HeadWriter {
+    pub text: Vec<u8>,
+    /// The head has NTLM, Negotiate or Kerberos credentials, which sign in the whole connection.
+    pub signs_in: bool,
 }
 
 /// How the response is to be read.
@@ -42,7 +46,7 @@ pub(crate) struct Outgoing {
 pub(crate) struct Expected {
     pub is_head: bool,
     pub may_upgrade: bool,
-    /// Also those headers that a client does not usually get.
+    /// Keep even the headers that are usually hidden from the client, such as `Server`.
     pub keeps_all: bool,
     /// The request leads the backend to close, whether or not it says so.
     pub closes: bool,
@@ -50,30 +54,31 @@ pub(crate) struct Expected {
     pub read_limit: Option<usize>,
 }
 
-impl Outgoing {
+impl OutgoingRequest {
     /// `length` is `None` for a chunked body.
-    pub fn new(record: &Record, forward: &Forward, length: Option<u64>) -> Self {
-        let head = record.routed_head();
-        let scope = record.scope(&head);
+    pub fn new(context: &RequestContext, forward: &Forward, length: Option<u64>) -> Self {
+        let head = context.routed_head();
+        let scope = context.scope(&head);
         let target = forward.target.as_deref().unwrap_or_else(|| head.target());
-        let mut text = Vec::with_capacity(record.received.min(HEAD_LIMIT as u64) as usize + 384);
+        let mut text = Vec::with_capacity(context.received.min(HEAD_LIMIT as u64) as usize + 384);
         // An absolute target may have a query and no path.
         let root: &[u8] = if target.starts_with('/') { b" " } else { b" /" };
-        let upgrade = headers::upgrade(record).filter(|_| length == Some(0));
+        let upgrade = headers::upgrade(context).filter(|_| length == Some(0));
         let (sending, retries) =
-            record.policy().map(|policy| (policy.sending, policy.retries)).unwrap_or_default();
+            context.policy().map(|policy| (policy.sending, policy.retries)).unwrap_or_default();
         // HTTP/1.0 has neither upgrades nor chunks.
         let is_http10 = sending.is_http10 && upgrade.is_none() && length.is_some();
         let version = if is_http10 { b" HTTP/1.0\r\n" } else { b" HTTP/1.1\r\n" };
         for part in [head.method.as_str().as_bytes(), root, target.as_bytes(), version] {
             text.extend_from_slice(part);
         }
-        text.set("Host", &headers::host(&scope));
+        let mut writer = HeadWriter { text, signs_in: false };
+        writer.set("Host", &headers::host(&scope));
         if let Some(protocols) = upgrade {
-            text.set("Upgrade", protocols.as_bytes());
-            text.set("Connection", b"upgrade");
+            writer.set("Upgrade", protocols.as_bytes());
+            writer.set("Connection", b"upgrade");
         } else if let Some(option) = sending.connection {
-            text.set("Connection", option.as_bytes());
+            writer.set("Connection", option.as_bytes());
         }
         let is_framed = || {
             [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
@@ -81,33 +86,39 @@ impl Outgoing {
                 .any(|name| head.headers.contains_key(name))
         };
         match length {
-            None => text.set("Transfer-Encoding", b"chunked"),
+            None => writer.set("Transfer-Encoding", b"chunked"),
             Some(0) if head.method.is_safe() || !is_framed() => {}
             Some(length) => {
-                text.set("Content-Length", itoa::Buffer::new().format(length).as_bytes())
+                writer.set("Content-Length", itoa::Buffer::new().format(length).as_bytes())
             }
         }
-        headers::to_backend(record, &scope, forward, &mut text);
-        text.extend_from_slice(b"\r\n");
+        headers::to_backend(context, &scope, forward, &mut writer);
+        writer.text.extend_from_slice(b"\r\n");
         let expected = Expected {
             is_head: head.method == Method::HEAD,
             may_upgrade: upgrade.is_some(),
-            keeps_all: response_rules::need_all_headers(record),
+            keeps_all: context.needs_all_backend_headers(),
             closes: sending.closes(),
-            read_limit: record.client.read_limit(),
+            read_limit: context.client.read_limit(),
         };
-        // Without a second try, a pooled connection has to be checked first.
-        Self { text, is_idempotent: head.method.is_idempotent() && retries.on.error, expected }
+        // A request that will not be retried counts as not idempotent, so that its pooled
+        // connection is checked first.
+        Self {
+            head: writer,
+            is_idempotent: head.method.is_idempotent() && retries.on.error,
+            expected,
+        }
     }
 }
 
-impl HeaderSink for Vec<u8> {
+impl HeaderSink for HeadWriter {
     fn pass(&mut self, name: &HeaderName, value: &HeaderValue) {
-        let start = self.len();
-        self.extend_from_slice(name.as_str().as_bytes());
+        self.signs_in |= name.as_str().ends_with("authorization") && signs_in(value.as_bytes());
+        let start = self.text.len();
+        self.text.extend_from_slice(name.as_str().as_bytes());
         // Names ignore case, but some old backends know only the usual spelling.
         let mut starts_word = true;
-        for byte in &mut self[start..] {
+        for byte in &mut self.text[start..] {
             if starts_word {
                 byte.make_ascii_uppercase();
             }
@@ -116,17 +127,26 @@ impl HeaderSink for Vec<u8> {
         self.set("", value.as_bytes());
     }
 
-    /// Inlined, a name is copied without a call.
+    /// Inlining lets the compiler copy each constant name without a function call.
     #[inline(always)]
     fn set(&mut self, name: &'static str, value: &[u8]) {
-        self.extend_from_slice(name.as_bytes());
-        self.extend_from_slice(b": ");
-        self.extend_from_slice(value);
-        self.extend_from_slice(b"\r\n");
+        self.text.extend_from_slice(name.as_bytes());
+        self.text.extend_from_slice(b": ");
+        self.text.extend_from_slice(value);
+        self.text.extend_from_slice(b"\r\n");
     }
 }
 
-/// Takes a final head off the buffer, passing over interim ones. `None` asks for more bytes.
+/// Whether credentials authenticate the connection that carries them, and not just one request.
+fn signs_in(credentials: &[u8]) -> bool {
+    let credentials = credentials.trim_ascii_start();
+    [&b"NTLM"[..], b"Negotiate", b"Kerberos"].iter().any(|scheme| {
+        credentials.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+    })
+}
+
+/// Takes a response's head from `buffer`, skipping interim responses such as 100. `None` means that
+/// more bytes are needed.
 pub(crate) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<Head>, Cause> {
     loop {
         let mut space = [const { MaybeUninit::uninit() }; HEADER_COUNT_LIMIT];
@@ -144,7 +164,7 @@ pub(crate) fn read(buffer: &mut BytesMut, expected: Expected) -> Result<Option<H
         let status = status.map_err(|_| Cause::Malformed("its status is out of range"))?;
         match status {
             StatusCode::SWITCHING_PROTOCOLS if !expected.may_upgrade => {
-                return Err(Cause::Malformed("nobody asked for a 101"));
+                return Err(Cause::Malformed("it is a 101, but no upgrade was requested"));
             }
             StatusCode::SWITCHING_PROTOCOLS => {}
             _ if status.is_informational() => {
@@ -180,7 +200,8 @@ fn fault(error: httparse::Error) -> Cause {
     })
 }
 
-/// Package registries, among others, say there why they refuse. A 200 has nothing to explain.
+/// Keeps a custom reason phrase, in which some servers, such as package registries, say why they
+/// refuse. That of a 200 is dropped.
 fn own_reason(status: StatusCode, reason: Option<&str>) -> Option<Box<ReasonPhrase>> {
     let is_own = |reason: &&str| {
         status != StatusCode::OK && !reason.is_empty() && status.canonical_reason() != Some(reason)
@@ -207,9 +228,11 @@ fn interpret(
         let value = &text[at.clone()];
         match name.as_str() {
             "content-length" => {
-                let parsed = decimal(value).ok_or("its Content-Length is no number")?;
+                let parsed = decimal(value).ok_or("its Content-Length is not a number")?;
                 match length.replace(parsed) {
-                    Some(earlier) if earlier != parsed => return Err("it has two lengths"),
+                    Some(earlier) if earlier != parsed => {
+                        return Err("it has two different Content-Lengths");
+                    }
                     Some(_) => continue,
                     None => {}
                 }
@@ -240,15 +263,16 @@ fn interpret(
         headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
     }
     let decoder = match (length, is_chunked) {
-        (Some(_), true) => return Err("it has both a length and chunks"),
+        (Some(_), true) => return Err("it has both Content-Length and Transfer-Encoding"),
         _ if expected.is_head || matches!(status.as_u16(), 101 | 204 | 304) => Decoder::Length(0),
         (Some(length), _) => Decoder::Length(length),
         (None, true) => Decoder::ChunkSize,
         (None, false) => Decoder::UntilClose,
     };
     keeps_alive &= decoder != Decoder::UntilClose && !expected.closes;
-    // These responses have no body. One that is announced all the same may come late, and pass for
-    // the next response. A reply to HEAD without a length announces a body that the close ends.
+    // A 204, a 304 and a response to HEAD have no body. If one announces a body anyway, the backend
+    // may send it late, and we would read it as the next response. So that connection is not
+    // reused. For HEAD, a missing length also announces a body.
     let announces_body = is_chunked || length.is_some_and(|length| length > 0);
     keeps_alive &= match status.as_u16() {
         204 | 304 => !announces_body,

@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes};
 use http::StatusCode;
 use tokio::io::AsyncWrite;
 
-use crate::{request::RequestBody, stream::Stream, watchdog::Watchdog};
+use crate::{request::RequestBody, transport::Transport, watchdog::Watchdog};
 
 pub(super) struct Upload {
     pub body: RequestBody,
@@ -31,7 +31,8 @@ enum State {
     Complete,
     /// A write failed. The backend may still have said why, so the response is read.
     Broken,
-    /// Likewise, and the write has used up the error: to a read, the reset now looks like a close.
+    /// A write failed with a reset. The socket reports that only once, so a later read will see
+    /// what looks like a normal close.
     Reset,
 }
 
@@ -68,10 +69,10 @@ impl Upload {
     pub fn advance(
         &mut self,
         cx: &mut Context<'_>,
-        stream: &mut Stream,
+        transport: &mut Transport,
         watchdog: &mut Watchdog,
     ) -> Result<Waiting, StatusCode> {
-        let mut stream = Pin::new(stream);
+        let mut transport = Pin::new(transport);
         while matches!(self.state, State::Reading | State::Ending) {
             let has_room =
                 self.state == State::Reading && self.data.is_empty() && self.tail.is_empty();
@@ -79,8 +80,8 @@ impl Upload {
             let parts = [&self.text[..], &self.data, self.tail].map(IoSlice::new);
             let count = parts.iter().rposition(|part| !part.is_empty()).map_or(0, |last| last + 1);
             let written = match count {
-                0 => stream.as_mut().poll_flush(cx).map_ok(|()| 0),
-                _ => stream.as_mut().poll_write_vectored(cx, &parts[..count]),
+                0 => transport.as_mut().poll_flush(cx).map_ok(|()| 0),
+                _ => transport.as_mut().poll_write_vectored(cx, &parts[..count]),
             };
             match written {
                 Poll::Pending => return Ok(Waiting::ForBackend),

@@ -1,0 +1,115 @@
+//! Writes the metrics that describe the process, its route table and the release runs.
+
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::atomic::Ordering,
+};
+
+use lodesman_routing::{RouteTable, figures::Canary};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{
+    MetricsWriter,
+    family::{LabelSet, Value},
+};
+use crate::shared::WorkerHandle;
+
+impl MetricsWriter<'_> {
+    pub(super) fn process(&mut self) -> prometheus::Result<()> {
+        let shared = self.shared;
+        let sum = |read: fn(&WorkerHandle) -> u64| shared.workers.iter().map(read).sum::<u64>();
+        let state = |state: &str, value| (vec![("state", state.to_owned())], value);
+
+        let open = Value::Gauge(sum(|worker| worker.connections.load(Ordering::Relaxed)) as f64);
+        self.nginx(
+            "nginx_process_connections",
+            "Open client connections.",
+            [state("active", open)],
+        )?;
+        let accepted = sum(|worker| worker.accepted.load(Ordering::Relaxed));
+        let accepted = ["accepted", "handled"].map(|name| state(name, Value::Counter(accepted)));
+        self.nginx("nginx_process_connections_total", "Client connections.", accepted)?;
+        let requests = bare(Value::Counter(sum(|worker| worker.series.lock().requests)));
+        self.nginx(
+            "nginx_process_requests_total",
+            "Requests, with or without an Ingress.",
+            requests,
+        )?;
+
+        let cpu = clock_gettime(ClockId::ProcessCPUTime);
+        let cpu = bare(Value::FractionalCounter(cpu.tv_sec as f64 + cpu.tv_nsec as f64 / 1e9));
+        self.nginx("nginx_process_cpu_seconds_total", "CPU time, user and system.", cpu)?;
+        let memory = resident_bytes().map(|bytes| (Vec::new(), Value::Gauge(bytes as f64)));
+        self.nginx("nginx_process_resident_memory_bytes", "Resident memory.", memory)?;
+
+        let build = (vec![("release", env!("CARGO_PKG_VERSION").to_owned())], Value::Gauge(1.0));
+        self.nginx("build_info", "Lodesman's version.", [build])?;
+        let leadership = shared.leadership.lock().clone();
+        let leadership = leadership
+            .map(|(lease, holds)| (vec![("name", lease)], Value::Gauge(u8::from(holds).into())));
+        self.nginx("leader_election_status", "1 on the replica that holds the Lease.", leadership)?;
+        let dropped = bare(Value::Counter(sum(|worker| worker.log.lock().dropped)));
+        self.own("access_log_dropped_lines_total", "Log lines that stdout did not take.", dropped)
+    }
+
+    pub(super) fn runs(&mut self) -> prometheus::Result<()> {
+        let runs = self.shared.run_monitor.runs().into_iter().map(|(canary, is_unwatched)| {
+            let Canary { namespace, ingress, service } = canary;
+            let labels = [("namespace", namespace), ("ingress", ingress), ("service", service)];
+            let labels = labels.map(|(name, value)| (name, value.to_string()));
+            (labels.into(), Value::Gauge(u8::from(is_unwatched).into()))
+        });
+        self.own("release_unwatched", "1 if a run is under way and nobody watches it.", runs)
+    }
+
+    pub(super) fn table(&mut self) -> prometheus::Result<()> {
+        let (table, served) = (self.shared.table.load_full(), &self.shared.tables_served);
+        let (served, gauge) = (served.load(Ordering::Relaxed), |it| bare(Value::Gauge(it as f64)));
+        self.nginx("success", "Route tables put in force.", bare(Value::Counter(served)))?;
+        self.nginx(
+            "config_last_reload_successful",
+            "1 once a route table is in force.",
+            gauge(served.min(1)),
+        )?;
+        self.nginx(
+            "config_last_reload_successful_timestamp_seconds",
+            "When the route table was put in force, since the Unix epoch.",
+            gauge(self.shared.table_time.load(Ordering::Relaxed)),
+        )?;
+        self.nginx(
+            "config_hash",
+            "Stands for the routes and their Services.",
+            gauge(hash(&table)),
+        )?;
+
+        let expiries = table.certificates().map(|(host, certificate)| {
+            let secret = &certificate.secret;
+            let labels =
+                [("host", host), ("namespace", &secret.namespace), ("secret_name", &secret.name)];
+            let labels = labels.map(|(name, value)| (name, value.to_owned()));
+            (labels.into(), Value::Gauge(certificate.expires as f64))
+        });
+        let help = "When a certificate expires, since the Unix epoch.";
+        self.nginx("ssl_expire_time_seconds", help, expiries)
+    }
+}
+
+fn bare(value: Value<'_>) -> [(LabelSet, Value<'_>); 1] {
+    [(Vec::new(), value)]
+}
+
+fn resident_bytes() -> Option<usize> {
+    let pages = std::fs::read_to_string("/proc/self/statm").ok()?;
+    Some(pages.split(' ').nth(1)?.parse::<usize>().ok()? * rustix::param::page_size())
+}
+
+/// A hash of the routes. It is the same on every replica of one Lodesman version, and short enough
+/// for a float to hold exactly.
+fn hash(table: &RouteTable) -> u64 {
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    let hashes = table.routes().map(|route| {
+        let services: Vec<_> = route.members().map(|member| &member.backend.name).collect();
+        hasher.hash_one((&route.ingress, &route.host, &route.path, services))
+    });
+    hashes.fold(0, u64::wrapping_add) >> (u64::BITS - f64::MANTISSA_DIGITS)
+}

@@ -1,0 +1,59 @@
+//! Speaks to clients. It takes a connection through the PROXY header and the TLS handshake, chooses
+//! HTTP/1 or HTTP/2, and passes each request to `pipeline`.
+
+mod executor;
+mod handshake;
+mod http1;
+mod http2;
+
+use std::{rc::Rc, time::Duration};
+
+use lodesman_routing::{Connection, ListenerProtocol};
+use tokio::net::TcpStream;
+
+use self::handshake::{Established, open};
+use crate::{
+    client::Client, config::HEAD_TIMEOUT, handover::Accepted, l4::tcp, transport::Transport,
+    worker::Worker,
+};
+
+/// The idle timeout of a connection whose TLS is passed through. ingress-nginx has none, so this
+/// one is long and only removes dead connections.
+const PASSTHROUGH_TIMEOUT: Duration = Duration::from_hours(24);
+
+/// Serves one connection of an HTTP or HTTPS listener until it closes.
+pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accepted) {
+    let Accepted { peer, listener, port, permit } = accepted;
+    let mut connection = Connection::new(peer, port, listener.protocol == ListenerProtocol::Https);
+    connection.listener = listener;
+    let (has_proxy_header, uses_http2) = worker.with_table(|table| {
+        (table.settings.forwarding.uses_proxy_protocol, table.settings.tls.uses_http2)
+    });
+    let transport = match connection.is_secure || has_proxy_header {
+        false => Transport::Plain(socket),
+        true => {
+            let opening = Box::pin(open(&worker, socket, &mut connection, has_proxy_header));
+            match worker.timeout_or_drain(HEAD_TIMEOUT, opening).await {
+                Some(Ok(Established::Http(transport))) => transport,
+                Some(Ok(Established::PassedThrough(socket, backend, hello))) => {
+                    let pass =
+                        tcp::pass(&worker, socket, &backend, hello.into(), PASSTHROUGH_TIMEOUT);
+                    return Box::pin(pass).await;
+                }
+                _ => return,
+            }
+        }
+    };
+    let client = Client::new(worker, connection, permit.serial, transport);
+    if !client.wait_for_bytes(HEAD_TIMEOUT).await {
+        return;
+    }
+    let is_http2 = client.socket.borrow().starts_http2(uses_http2);
+    match is_http2 {
+        true => {
+            Box::pin(http2::serve(&client)).await;
+            Box::pin(client.wait_for_close()).await;
+        }
+        false => http1::serve(&client).await,
+    }
+}

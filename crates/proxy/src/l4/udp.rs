@@ -1,0 +1,216 @@
+//! Relays the datagrams of a UDP service. Each client address gets a session with its own socket to
+//! the backend, so that replies can be sent back to the right client.
+
+mod socket;
+
+use std::{
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use lodesman_routing::{Backend, Endpoint, ListenerId};
+use rustix::process::{Resource, getrlimit};
+use tokio::{
+    io::Interest,
+    net::UdpSocket,
+    sync::mpsc::{self, Receiver, Sender},
+    task::{spawn_local, yield_now},
+    time::sleep,
+};
+
+use self::socket::{Flow, ServiceSocket};
+use crate::{
+    handover::OpenPort,
+    upstream::{addresses, fault, may_log_failure},
+    worker::Worker,
+};
+
+const DATAGRAM_LIMIT: usize = 64 << 10;
+/// The most sessions on one port. At the limit, a new session ends those that have been quiet
+/// longest.
+const SESSION_LIMIT: u64 = 16_384;
+/// How many datagrams are taken in before the sessions get a turn. Taking one in is far quicker
+/// than passing it on, and the kernel drops what does not fit in its buffer meanwhile.
+const BATCH: usize = 1024;
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// The datagrams that may wait for one session; more are dropped.
+const QUEUE_LIMIT: usize = 256;
+/// In a drain, how long a session waits for a reply: as long as a name server may take.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+
+struct Session {
+    worker: Rc<Worker>,
+    service_socket: Rc<ServiceSocket>,
+    id: ListenerId,
+    flow: Flow,
+    link: Option<BackendSocket>,
+    /// The replies that are still to come.
+    owed: u64,
+}
+
+/// A session's socket, connected to one of the backend's endpoints.
+struct BackendSocket {
+    backend: Arc<Backend>,
+    endpoint: Endpoint,
+    socket: UdpSocket,
+}
+
+/// For each session, its queue of datagrams and the time when its client last sent one.
+type Sessions = HashMap<Flow, (Sender<Bytes>, Instant)>;
+
+/// Serves a UDP port until its listener leaves the table.
+pub(crate) async fn serve(port: OpenPort<std::net::UdpSocket>, worker: Rc<Worker>) {
+    let OpenPort { socket, listener, number, removed, open } = port;
+    // The port stays open during a drain for the sake of its sessions, which the drain waits for.
+    drop(open);
+    if let Some(Err(error)) = removed.run_until_cancelled(receive(socket, listener, worker)).await {
+        tracing::error!("cannot wait for datagrams on port {number}: {error}");
+    }
+}
+
+async fn receive(
+    socket: std::net::UdpSocket,
+    id: ListenerId,
+    worker: Rc<Worker>,
+) -> io::Result<()> {
+    let service_socket = Rc::new(ServiceSocket::new(socket)?);
+    let (mut sessions, limit) = (Sessions::default(), session_limit());
+    let mut space = vec![0; DATAGRAM_LIMIT];
+    loop {
+        service_socket.readable().await?;
+        for _ in 0..BATCH {
+            let Ok((length, flow)) = service_socket.try_receive(&mut space) else { break };
+            if sessions.get(&flow).is_none_or(|(queue, _)| queue.is_closed()) {
+                if worker.shared.is_draining() {
+                    continue;
+                }
+                make_room(&mut sessions, limit);
+                let (queue, datagrams) = mpsc::channel(QUEUE_LIMIT);
+                let (worker, service_socket) = (worker.clone(), service_socket.clone());
+                let session = Session { worker, service_socket, id, flow, link: None, owed: 0 };
+                spawn_local(session.run(datagrams));
+                sessions.insert(flow, (queue, Instant::now()));
+            }
+            if let Some((queue, last_heard)) = sessions.get_mut(&flow) {
+                *last_heard = Instant::now();
+                drop(queue.try_send(Bytes::copy_from_slice(&space[..length])));
+            }
+        }
+        yield_now().await;
+    }
+}
+
+/// Each session holds a descriptor, and half of those are left for everything else.
+fn session_limit() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    SESSION_LIMIT.min(descriptors / 2) as usize
+}
+
+/// Frees an eighth at a time, so that a flood of new addresses does not pay a scan for each.
+fn make_room(sessions: &mut Sessions, limit: usize) {
+    if sessions.len() < limit {
+        return;
+    }
+    sessions.retain(|_, (queue, _)| !queue.is_closed());
+    let mut heard: Vec<_> = sessions.values().map(|(_, last_heard)| *last_heard).collect();
+    if let Some(excess) = heard.len().checked_sub((limit / 8 * 7).max(1)) {
+        let (_, &mut oldest_kept, _) = heard.select_nth_unstable(excess);
+        sessions.retain(|_, (_, last_heard)| *last_heard > oldest_kept);
+    }
+}
+
+impl Session {
+    async fn run(mut self, mut datagrams: Receiver<Bytes>) {
+        let shared = self.worker.shared.clone();
+        let _open = shared.open.token();
+        loop {
+            let settings = self.worker.with_table(|table| table.settings.streams);
+            let is_draining = shared.is_draining();
+            let sent = tokio::select! {
+                datagram = datagrams.recv() => {
+                    let Some(datagram) = datagram else { return };
+                    self.owed += u64::from(settings.responses);
+                    self.send(&datagram).await
+                }
+                reply = self.reply() => {
+                    self.owed = self.owed.saturating_sub(1);
+                    match reply {
+                        Ok(reply) => self.service_socket.send(&reply, self.flow).await,
+                        Err(error) => Err(error),
+                    }
+                }
+                () = sleep(if is_draining { DRAIN_PATIENCE } else { settings.idle_limit }) => return,
+                () = shared.draining.cancelled(), if !is_draining => continue,
+            };
+            if let Err(error) = sent {
+                if may_log_failure() {
+                    tracing::warn!("cannot relay a datagram on UDP port {}: {error}", self.id.port);
+                }
+                if let Some((link, fault)) = self.link.as_ref().zip(fault(&error)) {
+                    link.backend.rotation.set_aside(&link.endpoint, fault, Instant::now());
+                }
+                (self.link, self.owed) = (None, 0);
+            }
+            if self.owed == 0 && datagrams.is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// A session keeps to its endpoint for as long as that is one of the Service's.
+    async fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
+        let backend = self
+            .worker
+            .with_table(|table| Some(table.listener(self.id)?.service.as_ref()?.backend.clone()));
+        let backend = backend.ok_or(io::ErrorKind::NotConnected)?;
+        let endpoints = addresses(&self.worker, &backend, LOOKUP_TIMEOUT).await?;
+        let link = match self.link.take().filter(|link| endpoints.contains(&link.endpoint)) {
+            Some(link) => link,
+            None => {
+                let next = backend.rotation.next(&endpoints, |_| false, Instant::now);
+                let (endpoint, _) = next.ok_or_else(|| io::Error::other("no endpoint is ready"))?;
+                BackendSocket { socket: connect(&endpoint).await?, backend, endpoint }
+            }
+        };
+        self.link.insert(link).socket.send(datagram).await.map(drop)
+    }
+
+    /// Waits for a reply from the backend. The buffer is allocated only once one has arrived.
+    async fn reply(&self) -> io::Result<Vec<u8>> {
+        let Some(BackendSocket { backend, endpoint, socket }) = &self.link else {
+            return std::future::pending().await;
+        };
+        loop {
+            if socket.ready(Interest::READABLE | Interest::ERROR).await?.is_error() {
+                return Err(socket
+                    .take_error()?
+                    .unwrap_or(io::ErrorKind::ConnectionRefused.into()));
+            }
+            let mut reply = Vec::with_capacity(DATAGRAM_LIMIT);
+            match socket.try_recv_buf(&mut reply) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+                Ok(_) => {
+                    backend.rotation.note_success(endpoint, Instant::now);
+                    return Ok(reply);
+                }
+            }
+        }
+    }
+}
+
+async fn connect(endpoint: &Endpoint) -> io::Result<UdpSocket> {
+    let Endpoint::Address(address) = endpoint else { return Err(io::ErrorKind::NotFound.into()) };
+    let any: IpAddr = match address {
+        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    let socket = UdpSocket::bind((any, 0)).await?;
+    socket.connect(address).await?;
+    Ok(socket)
+}

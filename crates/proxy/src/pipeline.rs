@@ -1,0 +1,149 @@
+//! The stages that each request goes through: check its head, route it, apply limits and guards,
+//! forward it, and respond. [`handle`] is the entry point, and the submodules are the stages.
+
+mod certificate;
+mod check;
+mod error_page;
+mod filter;
+mod guard;
+mod gzip;
+mod limit;
+mod mirror;
+mod redirect;
+mod respond;
+mod response_rules;
+mod work_limit;
+
+use std::{
+    pin::{Pin, pin},
+    rc::Rc,
+};
+
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use lodesman_routing::{Forward, Lookalike, Reply, choose, decide};
+use respond::{Hangup, ResponseBody, reply, respond};
+
+use crate::{
+    client::Client,
+    panics,
+    request::{RequestBody, RequestContext, metrics},
+    upstream::{self, Answer},
+};
+
+/// An estimate of the memory that a peer can make us hold through one HTTP/2 stream's window.
+const WINDOW_MEMORY: usize = 96 << 10;
+/// The most that is charged for a request's head. A cap is needed because after an internal
+/// redirect, the bytes received include a body that is no longer held.
+const HEAD_MEMORY: u64 = 64 << 10;
+
+/// Serves one request. The context is created before the future first runs, so that a client which
+/// leaves early is still logged, with 499. The future is large, so it is boxed here to keep it from
+/// being copied on its way to hyper.
+pub(crate) fn handle(
+    client: &Rc<Client>,
+    request: Request<Incoming>,
+) -> Pin<Box<impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<>>> {
+    let (head, body) = request.into_parts();
+    let body = RequestBody::new(client, body, head.version);
+    let (mut context, client) = (RequestContext::open(client, head), client.clone());
+    Box::pin(async move {
+        let served = {
+            let serving = pin!(serve(&mut context, body));
+            client.cooldown.around(pin!(panics::contain_polls(serving))).await
+        };
+        let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into()))
+        {
+            error if error_page::is_due(&context, &error) => {
+                Box::pin(error_page::fetch(&mut context, error)).await
+            }
+            outcome => outcome,
+        };
+        match outcome {
+            Ok(answer) => Ok(respond(context, answer)),
+            Err(own) => reply(context, own),
+        }
+    })
+}
+
+/// Runs the stages in the order of nginx's phases. An error is a response that the proxy makes
+/// itself.
+async fn serve(context: &mut RequestContext, mut body: RequestBody) -> Result<Answer, Reply> {
+    context.received = check::head(&context.head, context.settings.head_limits)?;
+    for _ in 0..redirect::LIMIT + 1 {
+        let lookalikes = route(context, &mut body)?;
+        limit::admit(context)?;
+        if guard::is_needed(context) {
+            reserve_resources(context, &body, false)?;
+            Box::pin(guard::admit(context)).await?;
+        }
+        if !lookalikes.is_empty() {
+            Box::pin(guard::admit_to_lookalikes(context, lookalikes)).await?;
+        }
+        mirror::copy(context, &mut body);
+        if body.awaits_buffering(context) {
+            reserve_resources(context, &body, false)?;
+            Box::pin(body.buffer_for(context)).await?;
+        }
+        #[cfg(test)]
+        crate::fault_tests::trip(context, "serve");
+        let forward = choose_version(context)?;
+        work_limit::check_headers(context)?;
+        reserve_resources(context, &body, forward.protocol.is_grpc())?;
+        metrics::begin(context);
+        let outcome = upstream::forward(context, &forward, body).await;
+        metrics::count_head(context, outcome.as_ref().ok().map(|answer| &answer.headers));
+        let mut answer = outcome?;
+        let Some(target) = answer.internal_redirect.take() else {
+            work_limit::within_budget(|| response_rules::filter(context, &mut answer.headers))?;
+            return Ok(answer);
+        };
+        let Some(uri) = redirect::target(&target) else { break };
+        context.redirect_internally(uri, answer.headers);
+        body = RequestBody::empty();
+    }
+    Err(StatusCode::INTERNAL_SERVER_ERROR.into())
+}
+
+fn route(context: &mut RequestContext, body: &mut RequestBody) -> Result<Vec<Lookalike>, Reply> {
+    let (reply, client_auth, lookalikes);
+    (context.route, context.visit, reply, client_auth, lookalikes) =
+        context.client.worker.with_table(|table| {
+            let decision = decide(table, &context.routed_head());
+            let (route, client_auth) = (decision.route.cloned(), decision.client_auth.cloned());
+            (route, decision.visit, decision.reply, client_auth, decision.lookalikes)
+        });
+    certificate::apply(context, client_auth.as_deref(), reply.as_ref());
+    body.limit_to(context.policy().and_then(|policy| policy.body_limit))?;
+    reply.map_or(Ok(lookalikes), Err)
+}
+
+/// Counts the request against its backend's share of the budgets, before it waits for anything.
+fn reserve_resources(
+    context: &mut RequestContext,
+    body: &RequestBody,
+    is_grpc: bool,
+) -> Result<(), StatusCode> {
+    context.permit = None;
+    let Some(backend) = context.charged_backend() else { return Ok(()) };
+    // gRPC calls share their connections, but each has a window that its backend can fill.
+    let (window, descriptors) = if is_grpc { (WINDOW_MEMORY, 0) } else { (0, 1) };
+    let upload = if body.has_open_window() { WINDOW_MEMORY } else { 0 };
+    // The head is held twice: as it came, and as it is sent on.
+    let memory = window + upload + 2 * context.received.min(HEAD_MEMORY) as usize;
+    context.permit =
+        Some(context.client.worker.shared.budgets.admit(backend, memory, descriptors)?);
+    Ok(())
+}
+
+fn choose_version(context: &mut RequestContext) -> Result<Forward, Reply> {
+    let (worker, head) = (&context.client.worker, context.routed_head());
+    let forward = worker.with_table(|table| {
+        choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut())
+    })?;
+    context.member = Some(forward.member);
+    if forward.is_fallback {
+        error_page::describe(context, StatusCode::SERVICE_UNAVAILABLE);
+    }
+    Ok(forward)
+}

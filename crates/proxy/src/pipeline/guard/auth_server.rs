@@ -1,0 +1,178 @@
+//! Implements `auth-url`: asks a route's auth server whether a request may pass, and caches the
+//! answer if the route allows it.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::{Instant, SystemTime},
+};
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use lodesman_routing::{
+    Fact, Observer, RequestHead, Route, is_certificate_header,
+    policy::external_auth::{ExternalAuth, Inquiry},
+};
+
+use super::cache::{Cache, CacheKey};
+use crate::{
+    pipeline::work_limit::within_budget,
+    request::{
+        RequestContext,
+        headers::{self, ExceptHeaders, HeaderSink, tokens},
+        variables,
+    },
+    upstream::subrequest::{self, Subrequest},
+};
+
+const CACHE_BYTES: usize = 32 << 20;
+
+static ANSWERS: LazyLock<Cache<Arc<AuthResponse>>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+
+struct AuthResponse {
+    status: StatusCode,
+    headers: HeaderMap,
+    /// For a cached answer: the request's values of the headers that its `Vary` names.
+    variant: Option<CacheKey>,
+}
+
+/// Lets `auth_request_set` read the auth server's answer as `$upstream_*`.
+struct AuthVariables<'a>(&'a AuthResponse, &'a RequestContext);
+
+/// Returns the auth server's status, and leaves its headers for the backend and the client.
+pub(super) async fn ask(
+    context: &mut RequestContext,
+    route: &Route,
+) -> Result<StatusCode, StatusCode> {
+    let (auth, mut visit) = (&*route.policy.external_auth, context.visit.take());
+    let inquiry = within_budget(|| route.inquiry(&context.routed_head(), &mut visit)).flatten();
+    context.visit = visit;
+    let response = match inquiry {
+        Ok(inquiry) => consult(context, auth, &inquiry).await,
+        Err(own) if own.status.is_server_error() => Err(own.reason.into()),
+        Err(own) => {
+            Ok(AuthResponse { status: own.status, headers: HeaderMap::new(), variant: None }.into())
+        }
+    };
+    let judged = response.and_then(|response| match response.status.as_u16() {
+        200..=299 | 401 | 403 => Ok(response),
+        other => Err(format!("the auth server answered {other}, which is not 2xx, 401 or 403")),
+    });
+    let response = judged.map_err(|cause| {
+        subrequest::log_failure(route.ingress.as_ref(), &cause);
+        StatusCode::INTERNAL_SERVER_ERROR
+    })?;
+
+    let (answer, mut visit) = (&*response, context.visit.take());
+    let request =
+        RequestHead { observer: &AuthVariables(answer, context), ..context.routed_head() };
+    let set = within_budget(|| route.set_auth_variables(&request, &mut visit)).flatten();
+    context.visit = visit;
+    set.map_err(|reply| reply.status)?;
+    pass_headers_on(context, auth, answer);
+    Ok(response.status)
+}
+
+async fn consult(
+    context: &RequestContext,
+    auth: &ExternalAuth,
+    inquiry: &Inquiry,
+) -> Result<Arc<AuthResponse>, String> {
+    let request = context.routed_head();
+    let key = inquiry.cache_key.as_ref().map(|key| CacheKey::of(&[key]));
+    let cached = key.and_then(|key| ANSWERS.get(key, Instant::now()));
+    if let Some(response) = cached.filter(|it| it.variant == variant(&it.headers, &request)) {
+        return Ok(response);
+    }
+    let sent = subrequest_for(context, auth, inquiry)
+        .send(&context.client.worker, Some(context), None)
+        .await;
+    let (status, headers) = sent.map_err(|cause| format!("the auth server at {cause}"))?;
+    let lifetime = key.and_then(|_| auth.lifetime(status, &headers, SystemTime::now()));
+    let variant = lifetime.and_then(|_| variant(&headers, &request));
+    let Some(((key, lifetime), _)) = key.zip(lifetime).zip(variant) else {
+        return Ok(Arc::new(AuthResponse { status, headers, variant: None }));
+    };
+    // The values are slices of the connection's buffer, which an entry must not keep alive.
+    let copy = |(name, value): (&HeaderName, &HeaderValue)| {
+        Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
+    };
+    let bytes = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 160).sum();
+    let headers = headers.iter().filter_map(copy).collect();
+    let response = Arc::new(AuthResponse { status, headers, variant });
+    ANSWERS.put(key, response.clone(), bytes, Instant::now(), lifetime);
+    Ok(response)
+}
+
+fn subrequest_for(context: &RequestContext, auth: &ExternalAuth, inquiry: &Inquiry) -> Subrequest {
+    let (request, own) = (context.routed_head(), &inquiry.headers);
+    let host = own.iter().find(|(name, _)| name == header::HOST).and_then(|(_, it)| it.as_ref());
+    let mut subrequest = Subrequest::new(
+        &inquiry.method,
+        &inquiry.remote,
+        &auth.tls.profile,
+        host,
+        inquiry.timeouts,
+    );
+    // An auth request has no side effects, so it may be retried whatever its method.
+    subrequest.is_repeatable = true;
+    let decided = context.extras.iter().flat_map(|extras| &extras.to_backend);
+    let certificate = decided.filter(|(name, _)| {
+        is_certificate_header(name.as_str()) && !own.iter().any(|(each, _)| each == name)
+    });
+    let own = own.iter().chain(certificate);
+    for (name, value) in own.clone().filter(|(name, _)| name != header::HOST) {
+        value.as_ref().inspect(|value| subrequest.head.pass(name, value));
+    }
+    let names = own.map(|(name, _)| name).collect();
+    let mut others = ExceptHeaders { names, sink: &mut subrequest.head };
+    if request.headers.contains_key("x-forwarded-host") {
+        others.set("X-Forwarded-Host", request.public_authority());
+    }
+    headers::pass_on(context, &request, &mut others);
+    subrequest
+}
+
+/// A key for the request's values of the headers that `Vary` names. `None` for `Vary: *`.
+fn variant(answer: &HeaderMap, request: &RequestHead) -> Option<CacheKey> {
+    let mut values = Vec::new();
+    for name in answer.get_all(header::VARY).iter().flat_map(|line| tokens(line.as_bytes())) {
+        let name = HeaderName::from_bytes(name).ok().filter(|name| name != "*")?;
+        values.push(request.header(&name).unwrap_or_default());
+    }
+    Some(CacheKey::of(&values.iter().map(|value| &**value).collect::<Vec<_>>()))
+}
+
+fn pass_headers_on(context: &mut RequestContext, auth: &ExternalAuth, response: &AuthResponse) {
+    let lines = |name| response.headers.get_all(name).into_iter().cloned();
+    let extras = context.extras();
+    let cookies = match auth.always_sets_cookie {
+        true => &mut extras.to_client,
+        false => &mut extras.to_client_unless_error,
+    };
+    cookies.extend(lines(header::SET_COOKIE).map(|cookie| (header::SET_COOKIE, cookie)));
+    if response.status == StatusCode::UNAUTHORIZED {
+        let name = header::WWW_AUTHENTICATE;
+        extras.to_client.extend(lines(name.clone()).map(|value| (name.clone(), value)));
+    }
+    for name in auth.response_headers.iter().filter(|_| response.status.is_success()) {
+        // A backend that reads one line of a header must get all of its values.
+        let mut value = Vec::new();
+        variables::lines(&mut value, &response.headers, name);
+        let value = HeaderValue::from_bytes(&value).ok().filter(|value| !value.is_empty());
+        extras.to_backend.push((name.clone(), value));
+    }
+}
+
+impl Observer for AuthVariables<'_> {
+    fn write(&self, fact: &Fact, into: &mut Vec<u8>) -> bool {
+        let Self(response, context) = self;
+        match fact {
+            Fact::UpstreamHeader(name) => variables::lines(into, &response.headers, name),
+            Fact::UpstreamCookie(name) => variables::cookie(into, &response.headers, name),
+            Fact::UpstreamStatus => {
+                into.extend_from_slice(response.status.as_str().as_bytes());
+                true
+            }
+            other => context.write(other, into),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Applies the rules that settings, annotations and snippets make for a response's headers.
+
+use std::time::SystemTime;
+
+use http::{HeaderMap, StatusCode};
+use lodesman_routing::ResponseRules;
+use smallvec::SmallVec;
+
+use crate::request::{RequestContext, headers::is_kept_back};
+
+/// Removes the backend's headers that the client must not get, and rewrites cookies and redirects.
+pub(super) fn filter(context: &mut RequestContext, headers: &mut HeaderMap) {
+    if context.needs_all_backend_headers() {
+        context.extras().backend_headers.clone_from(headers);
+        let is_passed = |name| context.response_rules().any(|level| level.passed.contains(name));
+        let kept_back = headers.keys().filter(|name| is_kept_back(name) && !is_passed(name));
+        for name in kept_back.cloned().collect::<Vec<_>>() {
+            headers.remove(name);
+        }
+    }
+    if let Some(policy) = context.policy().filter(|policy| !policy.replacements.is_empty()) {
+        policy.replacements.apply(&context.scope(&context.routed_head()), headers);
+    }
+    for name in context.response_rules().flat_map(|level| &level.hidden) {
+        if !context
+            .response_rules()
+            .any(|level| level.passed.contains(name) && !level.hidden.contains(name))
+        {
+            headers.remove(name);
+        }
+    }
+}
+
+/// Adds the headers that rules and CORS ask for, to a backend's response or to the proxy's own.
+pub(super) fn apply(context: &mut RequestContext, status: StatusCode, headers: &mut HeaderMap) {
+    if context.response_rules().any(|level| !level.is_empty()) {
+        if context.response_rules().any(ResponseRules::reads_response) {
+            context.extras().sent_headers.clone_from(headers);
+        }
+        let (head, levels) =
+            (context.routed_head(), context.response_rules().collect::<SmallVec<[_; 3]>>());
+        ResponseRules::apply(&levels, &context.scope(&head), status, headers, SystemTime::now());
+    }
+    if let Some(policy) = context.policy().filter(|policy| policy.cors.is_enabled()) {
+        policy.cors.decorate(&context.own_head(), headers);
+    }
+}

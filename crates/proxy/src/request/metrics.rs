@@ -1,0 +1,67 @@
+//! Counts a request in its worker's metrics, and in the tallies by which a release is judged.
+
+use std::time::Instant;
+
+use http::HeaderMap;
+
+use super::RequestContext;
+use crate::telemetry::{Tracked, histograms::Measure, series::Counts};
+
+/// Call this once the version is chosen. Only routes with several versions are tallied.
+#[inline]
+pub(crate) fn begin(context: &mut RequestContext) {
+    context.tracked = None;
+    if let Some(route) = context.route.as_deref().filter(|route| route.versions().len() > 1)
+        && let Some(member) = context.member
+    {
+        let slot = context.client.worker.handle().series.lock().tallies.begin(route, member);
+        let first_attempt = context.attempts.len();
+        context.tracked = slot.map(|slot| Tracked::Waiting { slot, first_attempt });
+    }
+}
+
+/// Call this after the last attempt, with the response's headers if there is a response. It must
+/// come before a custom error page is fetched, since the page could hide a failure.
+#[inline]
+pub(crate) fn count_head(context: &mut RequestContext, headers: Option<&HeaderMap>) {
+    if let Some(tracked) = context.tracked {
+        let tallies = &mut context.client.worker.handle().series.lock().tallies;
+        context.tracked = tallies.count_head(tracked, &context.attempts, headers, Instant::now);
+    }
+}
+
+/// Counts a request that has ended.
+pub(super) fn count_end(context: &RequestContext, now: Instant) {
+    let worker = &context.client.worker;
+    let mut series = worker.handle().series.lock();
+    series.requests += 1;
+    if let Some(tracked) = context.tracked {
+        series.tallies.count_end(tracked, &context.attempts, context.was_cut_off, now);
+    }
+    if worker.shared.disable_request_metrics {
+        return;
+    }
+    let Some(route) = context.route.as_deref().filter(|route| route.ingress.is_some()) else {
+        return;
+    };
+    // An error page may come with status 200, which must not make a failing version look healthy.
+    let replaced = context.replaced();
+    let status = replaced.map_or(context.status, |replaced| replaced.status.as_u16());
+    let Counts { histograms, errors } =
+        series.counts(route, context.chosen(), &context.head.method, status);
+    let sent = (context.sent_head + context.sent_body) as f64;
+    histograms.observe(Measure::RequestDuration, now.duration_since(context.started).as_secs_f64());
+    histograms.observe(Measure::RequestSize, context.received as f64);
+    histograms.observe(Measure::ResponseSize, sent);
+    histograms.observe(Measure::BytesSent, sent);
+    let Some(attempt) = context.attempts.last() else { return };
+    histograms.observe(Measure::ConnectDuration, attempt.connect_time.as_secs_f64());
+    let response_time = replaced.map_or(now, |it| it.at).duration_since(attempt.started);
+    histograms.observe(Measure::ResponseDuration, response_time.as_secs_f64());
+    if let Some(time) = attempt.header_time.filter(|_| !attempt.has_failed) {
+        histograms.observe(Measure::HeaderDuration, time.as_secs_f64());
+    }
+    let is_error =
+        context.was_cut_off || attempt.status.is_some_and(|status| status.is_server_error());
+    *errors += u64::from(is_error);
+}

@@ -1,0 +1,120 @@
+//! The state that all of the proxy's threads can see: the route table, the budgets, the phase of
+//! the shutdown, and a handle on each worker.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use arc_swap::ArcSwap;
+use lodesman_routing::{Authorities, RouteTable};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    budgets::Budgets,
+    config::{Identity, SendTimeout},
+    dns::Resolver,
+    handover::Handover,
+    rate_limits::Counters,
+    telemetry::{LogBuffer, RunMonitor, SeriesSet},
+    tls::Tls,
+};
+
+/// A worker that leaves a connection waiting for this long gets no more while others can take them.
+const STUCK_AFTER: Duration = Duration::from_millis(50);
+
+/// There is one of these for the whole proxy.
+pub(crate) struct Shared {
+    pub table: Arc<ArcSwap<RouteTable>>,
+    pub tables_served: AtomicU64,
+    /// When the current table took effect, in seconds since the Unix epoch.
+    pub table_time: AtomicU64,
+    /// A random id, by which `lodesman release` notices that a restart has reset the counts.
+    pub process: u64,
+    pub started: Instant,
+    pub identity: Identity,
+    pub disable_request_metrics: bool,
+    /// The name of the leader election's Lease, and whether this replica holds it.
+    pub leadership: Mutex<Option<(String, bool)>>,
+    pub run_monitor: RunMonitor,
+    pub tls: Tls,
+    pub authorities: Authorities,
+    pub resolver: Resolver,
+    pub send_timeout: SendTimeout,
+    pub limits: Counters,
+    pub budgets: Arc<Budgets>,
+    pub workers: Box<[WorkerHandle]>,
+    /// Set when the shutdown begins. The probes then fail, but requests are still served.
+    pub is_leaving: AtomicBool,
+    /// Fires when the first table arrives. Until then, connections wait in the kernel's backlog.
+    pub opened: CancellationToken,
+    /// Fires when the proxy stops accepting and begins to wait for open connections.
+    pub draining: CancellationToken,
+    /// Mirrors `draining`, so that requests can read it without taking the token's lock.
+    pub is_draining: AtomicBool,
+    /// Fires when the drain is over, and ends all threads.
+    pub stopped: CancellationToken,
+    /// Tracks every listener and client connection. The drain waits until none is left.
+    pub open: TaskTracker,
+}
+
+/// The part of a worker that other threads can see. Its locks are seldom contended, since only the
+/// worker and an occasional reader take them. The alignment keeps workers off each other's cache
+/// lines.
+#[repr(align(128))]
+pub(crate) struct WorkerHandle {
+    inbox: mpsc::UnboundedSender<Handover>,
+    /// When the oldest handover that the worker has not yet taken was sent.
+    waiting_since: Mutex<Option<Instant>>,
+    pub connections: Arc<AtomicU64>,
+    pub accepted: AtomicU64,
+    pub series: Mutex<SeriesSet>,
+    pub log: Mutex<LogBuffer>,
+}
+
+impl Shared {
+    pub fn is_ready(&self) -> bool {
+        self.opened.is_cancelled() && !self.is_leaving()
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+}
+
+impl WorkerHandle {
+    pub fn new(inbox: mpsc::UnboundedSender<Handover>) -> Self {
+        Self {
+            inbox,
+            waiting_since: Mutex::default(),
+            connections: Arc::default(),
+            accepted: AtomicU64::new(0),
+            series: Mutex::default(),
+            log: Mutex::default(),
+        }
+    }
+
+    /// If the worker has stopped, the handover is dropped, which closes its socket.
+    pub fn send(&self, handover: Handover) {
+        self.waiting_since.lock().get_or_insert_with(Instant::now);
+        drop(self.inbox.send(handover));
+    }
+
+    /// The worker calls this for each handover that it takes, to show that it is not stuck.
+    pub fn note_received(&self) {
+        *self.waiting_since.lock() = None;
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.waiting_since.lock().is_some_and(|since| since.elapsed() >= STUCK_AFTER)
+    }
+}

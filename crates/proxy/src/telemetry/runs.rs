@@ -1,0 +1,74 @@
+//! Notices when a `lodesman release run` has been killed. A run asks every replica for figures each
+//! second. If it stops asking while its new version still gets traffic, nobody is judging that
+//! version any more.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use lodesman_routing::{
+    RouteTable,
+    figures::{Canary, WATCH_PARAMETER},
+};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+/// A run that has not asked for this long counts as gone.
+const SILENCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(crate) struct RunMonitor {
+    /// For each run in the route table, when it last asked for figures, or else when it first
+    /// appeared.
+    last_visits: Mutex<BTreeMap<Canary, Instant>>,
+    pub unwatched: watch::Sender<Vec<Canary>>,
+}
+
+impl RunMonitor {
+    /// Notes that a run has asked for the figures of `namespace`. The `query` names the run.
+    pub fn note_visit(&self, namespace: &str, query: &str) {
+        // The API server escapes the slash on its way to a pod.
+        let watched = query.strip_prefix(WATCH_PARAMETER).map(|it| it.replace("%2F", "/"));
+        let Some((ingress, service)) = watched.as_deref().and_then(|it| it.split_once('/')) else {
+            return;
+        };
+        let canary = Canary {
+            namespace: namespace.into(),
+            ingress: ingress.into(),
+            service: service.into(),
+        };
+        if let Some(last_visit) = self.last_visits.lock().get_mut(&canary) {
+            *last_visit = Instant::now();
+        }
+    }
+
+    /// Every run under way, and whether nobody watches it.
+    pub fn runs(&self) -> Vec<(Canary, bool)> {
+        let visits = self.last_visits.lock();
+        visits.iter().map(|(canary, at)| (canary.clone(), at.elapsed() >= SILENCE)).collect()
+    }
+
+    /// Starts and stops tracking runs to match `table`.
+    pub fn follow(&self, table: &RouteTable) {
+        let canaries = table.routes().flat_map(|route| {
+            route.services_on_trial().filter_map(|service| {
+                let key = route.ingress.as_ref()?;
+                let (namespace, ingress) = (key.namespace.clone(), key.name.clone());
+                Some(Canary { namespace, ingress, service: service.clone() })
+            })
+        });
+        let mut current: BTreeMap<_, _> = canaries.map(|each| (each, Instant::now())).collect();
+        let mut visits = self.last_visits.lock();
+        for (canary, at) in &mut current {
+            *at = visits.get(canary).copied().unwrap_or(*at);
+        }
+        *visits = current;
+    }
+
+    /// Publishes the runs that have gone silent.
+    pub fn announce(&self) {
+        let silent = self.runs().into_iter().filter(|(_, is_unwatched)| *is_unwatched);
+        self.unwatched.send_replace(silent.map(|(canary, _)| canary).collect());
+    }
+}
