@@ -14,6 +14,7 @@ pub const AB: Tool = Tool { program: "ab", sources: &[Debian("apache2-utils")] }
 pub const CHROMEDRIVER: Tool =
     Tool { program: "chromedriver", sources: &[Debian("chromium-driver")] };
 pub const CHROMIUM: Tool = Tool { program: "chromium", sources: &[Debian("chromium")] };
+pub const CURL: Tool = Tool { program: "curl", sources: &[Debian("curl")] };
 pub const ETCD: Tool = Tool { program: "etcd", sources: &[CondaForge("etcd")] };
 pub const H2LOAD: Tool = Tool { program: "h2load", sources: &[Debian("nghttp2-client")] };
 pub const HAPROXY: Tool = Tool { program: "haproxy", sources: &[Debian("haproxy")] };
@@ -51,7 +52,7 @@ pub const CLUSTER: &[Tool] = &[
 pub fn install_for_tests() -> anyhow::Result<()> {
     CLUSTER
         .iter()
-        .chain([&CHROMEDRIVER, &CHROMIUM, &NGINX, &PROMETHEUS, &SCRIPT, &WRK])
+        .chain([&CHROMEDRIVER, &CHROMIUM, &CURL, &NGINX, &PROMETHEUS, &SCRIPT, &WRK])
         .try_for_each(|tool| tool.path().map(drop))
 }
 

@@ -24,4 +24,5 @@ mod selection;
 mod status;
 mod streams;
 mod support;
+mod tutorial;
 mod webhook;
