@@ -19,7 +19,7 @@ metadata:
       new: cookie("ring", "staff")
     # ...and so does one in five of the other requests.
     nginx.ingress.kubernetes.io/service-weight: "new: 20, old: 80"
-    # Without this the rule is a gate: the weights would split staff, and nobody else would see new.
+    # Without pin, only staff could reach new, and the weights would split their requests.
     lodesman/match-mode: pin
 spec:
   ingressClassName: nginx

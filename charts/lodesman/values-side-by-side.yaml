@@ -1,12 +1,14 @@
-# Serves the same Ingresses as a running ingress-nginx, at an address of its own, and takes nothing
-# from it. The Lease is named after this release, so the two elect their leaders apart.
+# Runs Lodesman beside ingress-nginx: it serves the same Ingresses at a separate address, and does
+# not disturb the old controller. The Lease is named after this Helm release, so each controller
+# elects its own leader. See docs/migration.md.
 controller:
-  # The IngressClass is the old controller's.
+  # The IngressClass already exists, and belongs to ingress-nginx's Helm release.
   ingressClassResource:
     enabled: false
-  # Two writers would swap each Ingress's address back and forth, and DNS records with it.
+  # If both controllers wrote status, each Ingress's address and its DNS records would flip back
+  # and forth.
   extraArgs:
     update-status: false
-  # A trial must not be able to refuse an edit.
+  # Without a webhook, Lodesman cannot block anyone's edits while you try it.
   admissionWebhooks:
     enabled: false

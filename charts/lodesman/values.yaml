@@ -1,11 +1,12 @@
-# Names are ingress-nginx's where they fit. values.schema.json refuses any that is not listed here.
+# The names follow ingress-nginx's chart where they can. values.schema.json refuses any value that
+# is not listed here.
 
 image:
   # No image is published: build and push one, as docs/install.md says.
   repository: lodesman
   # Empty means the chart's appVersion.
   tag: ""
-  # sha256:..., which wins over the tag.
+  # A digest of the form sha256:... If set, it is used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -21,53 +22,57 @@ rbac:
 controller:
   enabled: true
 
-  # The controller's ConfigMap. Changes apply with no restart.
+  # The keys of the controller's ConfigMap; see docs/annotations.md. Changes need no restart.
   config: {}
-  # Flags of `lodesman ingress`, without their dashes. The permissions follow update-status,
-  # publish-status-address, default-ssl-certificate and default-backend-service.
+  # Flags of `lodesman ingress`, without their dashes. The chart adjusts its RBAC rules to
+  # update-status, publish-status-address, default-ssl-certificate and default-backend-service.
   extraArgs: {}
-  # PEM certificates of authorities that auth servers, mirrors and ExternalNames may be signed by,
-  # beside the public ones and the cluster's. A change replaces the pods.
+  # PEM certificates of CAs to trust for auth servers, mirrors and ExternalNames, in addition to the
+  # public CAs and the cluster's own. A change replaces the pods.
   trustedCAs: ""
 
   ingressClassResource:
-    # Creates the IngressClass. Those that name controllerValue are served either way.
+    # Creates the IngressClass. Even if this is false, Lodesman serves every IngressClass whose
+    # spec.controller equals controllerValue.
     enabled: true
     name: nginx
     default: false
     controllerValue: k8s.io/ingress-nginx
     annotations: {}
-  # What the kubernetes.io/ingress.class annotation must say. Empty means the name above.
+  # The value of the kubernetes.io/ingress.class annotation to serve. Empty means
+  # ingressClassResource.name.
   ingressClass: ""
   ingressClassByName: false
   watchIngressWithoutClass: false
 
   scope:
-    # Serves one namespace, and reads no other's Secrets.
+    # Serves only one namespace, and does not read other namespaces' Secrets.
     enabled: false
-    # Empty means the release's.
+    # That namespace. Empty means the Helm release's.
     namespace: ""
-    # Or serves the namespaces with these labels, such as team=shop. Permissions stay cluster-wide.
+    # Instead of one namespace, serves those with these labels, such as team=shop. The controller
+    # then keeps its cluster-wide permissions.
     namespaceSelector: ""
 
   publishService:
-    # Ingresses' status shows the Service's address; if false, those of the replicas' nodes.
+    # Writes the address of the controller's Service to each Ingress's status. If false, the
+    # addresses of the replicas' nodes are written.
     enabled: true
-    # NAMESPACE/NAME of another Service.
+    # Publishes another Service's address instead. Give it as NAMESPACE/NAME.
     pathOverride: ""
   reportNodeInternalIp: false
-  # The Lease. Empty means FULLNAME-leader.
+  # The name of the Lease for leader election. Empty means FULLNAME-leader.
   electionID: ""
-  # Such as 30s.
+  # How long replicas wait before they replace a silent leader, such as 30s.
   electionTTL: ""
 
-  # Seconds that a stopping replica serves on, unready, while load balancers take it out.
+  # Seconds that a stopping replica keeps serving while unready, so that load balancers can drop it.
   shutdownGracePeriod: 30
-  # Must exceed that plus the drain, config.worker-shutdown-timeout (240s).
+  # Must exceed shutdownGracePeriod plus config.worker-shutdown-timeout (240s by default).
   terminationGracePeriodSeconds: 300
 
-  # The HTTP port is also what X-Forwarded-Port says. For a port under 1024 the pod gets the safe
-  # sysctl net.ipv4.ip_unprivileged_port_start, and needs no capability.
+  # Backends see the HTTP port in X-Forwarded-Port. For a port under 1024, the pod gets the safe
+  # sysctl net.ipv4.ip_unprivileged_port_start, so it needs no capability.
   containerPort:
     http: 80
     https: 443
@@ -89,11 +94,11 @@ controller:
     nodePorts:
       http: ""
       https: ""
-      # PORT: NODEPORT
+      # Node ports for the TCP and UDP services, as PORT: NODEPORT.
       tcp: {}
       udp: {}
     appProtocol: true
-    # Local keeps clients' addresses.
+    # Set this to Local to preserve clients' addresses.
     externalTrafficPolicy: ""
     clusterIP: ""
     externalIPs: []
@@ -112,11 +117,11 @@ controller:
     annotations: {}
     namespaceSelector: {}
     objectSelector: {}
-    # By default the chart makes a certificate and keeps it across upgrades. `helm template` cannot
-    # see the one to keep, so with it, or with Argo CD, use one of the next two.
+    # By default the chart makes a certificate and keeps it across upgrades. `helm template` and
+    # Argo CD cannot read the existing certificate, so with them set certManager or existingSecret.
     certManager:
       enabled: false
-      # Empty means a CA of the release's own.
+      # Empty means a CA that is created for this Helm release.
       issuerRef: {}
     # A kubernetes.io/tls Secret for FULLNAME-admission.NAMESPACE.svc, and its CA in PEM.
     existingSecret: ""
@@ -143,7 +148,8 @@ controller:
     maxReplicas: 10
     targetCPUUtilizationPercentage: 70
     behavior: {}
-  # The disruption budget, made when there are several replicas. Set minAvailable to use it instead.
+  # The PodDisruptionBudget, which is created when there are several replicas. If minAvailable is
+  # set, it is used instead of maxUnavailable.
   maxUnavailable: 1
   minAvailable: ""
   updateStrategy:
@@ -154,12 +160,13 @@ controller:
   # Gives load balancers time to find a new replica before an old one stops.
   minReadySeconds: 10
 
-  # There is a worker per CPU of the limit, or else of the node; extraArgs.workers overrides that.
+  # Lodesman runs one worker thread for each CPU of the limit, or of the node if there is no limit.
+  # extraArgs.workers overrides that.
   resources:
     requests:
       cpu: 100m
       memory: 90Mi
-  # The emptyDir at /tmp, which is all that the container can write to.
+  # The emptyDir at /tmp, which holds large request bodies. The container can write nowhere else.
   spool: {}
 
   livenessProbe:
@@ -196,7 +203,7 @@ controller:
     name: ""
     annotations: {}
 
-  # One without a labelSelector gets the replicas' own.
+  # A constraint without a labelSelector gets one that selects these replicas.
   topologySpreadConstraints:
     - topologyKey: kubernetes.io/hostname
       maxSkew: 1
@@ -257,7 +264,7 @@ scheduler:
       tlsConfig:
         insecureSkipVerify: true
 
-  # One leads, and the others stand by.
+  # One replica is the leader, and the others are on standby.
   replicaCount: 2
   resources:
     requests:
@@ -298,7 +305,7 @@ scheduler:
     name: ""
     annotations: {}
 
-  # One without a labelSelector gets the replicas' own.
+  # A constraint without a labelSelector gets one that selects these replicas.
   topologySpreadConstraints:
     - topologyKey: kubernetes.io/hostname
       maxSkew: 1

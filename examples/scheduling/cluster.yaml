@@ -1,4 +1,4 @@
-# Three nodes, one running pod, and work that waits for a place:
+# Three nodes, one running pod, and pending pods to place:
 #
 #   lodesman simulate -f examples/scheduling/cluster.yaml
 #   lodesman explain pod report -f examples/scheduling/cluster.yaml

@@ -1,4 +1,4 @@
-# Fills one node before it starts on the next:
+# A profile that fills one node before it starts on the next:
 #
 #   lodesman simulate -f examples/scheduling/cluster.yaml --config examples/scheduling/packing.yaml
 apiVersion: kubescheduler.config.k8s.io/v1

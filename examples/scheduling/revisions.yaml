@@ -1,4 +1,5 @@
-# A topology spread counts only the pod's own revision, so that a rolling update ends even:
+# Makes topology spread constraints count only pods of the same revision, so that pods are evenly
+# spread after a rolling update:
 #
 #   lodesman profiles --config examples/scheduling/revisions.yaml
 apiVersion: kubescheduler.config.k8s.io/v1
