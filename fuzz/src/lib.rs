@@ -9,6 +9,7 @@ pub mod release_rules;
 mod site;
 pub mod snippets;
 pub mod variables;
+pub mod yaml;
 
 /// A module's program: a fuzzer under cargo-fuzz, and else one that checks the files it is given.
 #[macro_export]
@@ -47,5 +48,5 @@ mod tests {
     }
 
     seeds_pass!(backend_http, credentials, paths, proxy_protocol);
-    seeds_pass!(quantities, release_rules, snippets, variables);
+    seeds_pass!(quantities, release_rules, snippets, variables, yaml);
 }

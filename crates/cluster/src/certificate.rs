@@ -1,7 +1,11 @@
 //! The TLS certificate of the webhook's port or the scheduler's. It is read from files, and read
 //! again when they change, so a renewal needs no restart.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use rustls::{
     ServerConfig,
@@ -51,10 +55,14 @@ pub(crate) fn self_signed() -> Result<TlsAcceptor, String> {
     acceptor(&["the generated certificate", "the generated key"].map(PathBuf::from), &pair)
 }
 
+/// Reads a PEM file as UTF-8. Left in place, a byte order mark would hide the file's first block.
+pub(crate) fn read_pem(path: &Path) -> Result<Vec<u8>, String> {
+    let bytes = fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into_bytes())
+}
+
 fn read(paths: &[PathBuf; 2]) -> Result<[Vec<u8>; 2], String> {
-    let [chain, key] = paths
-        .each_ref()
-        .map(|path| fs::read(path).map_err(|cause| format!("{}: {cause}", path.display())));
+    let [chain, key] = paths.each_ref().map(|path| read_pem(path));
     Ok([chain?, key?])
 }
 

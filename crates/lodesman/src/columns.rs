@@ -50,10 +50,3 @@ pub fn align(rows: &[Vec<Cell>]) -> String {
     }
     table
 }
-
-/// The first few items, and how many more there are.
-pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>, most: usize) -> String {
-    let more = items.len().saturating_sub(most);
-    let shown = items.take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    if more == 0 { shown } else { format!("{shown} and {more} more") }
-}

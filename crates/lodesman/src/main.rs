@@ -2,15 +2,11 @@
 
 mod columns;
 mod commands;
-mod error_log;
-mod go;
+mod extender_objects;
+mod flags;
 mod output;
-mod routes;
-mod scheduler_config;
-mod server;
+mod runtime;
 mod snapshot;
-mod source;
-mod whole;
 
 use std::process::ExitCode;
 

@@ -2,18 +2,16 @@
 
 use std::io::{self, Write};
 
-use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
 use clap::{
     ValueEnum,
     builder::styling::{AnsiColor, Style},
 };
-use lodesman_objects::{Report, Severity, printable};
+use indicatif::{ProgressBar, ProgressStyle};
+pub use lodesman_objects::count;
+use lodesman_objects::{Report, printable};
 use serde::Serialize;
 use tracing::Level;
-use tracing_subscriber::{filter::Targets, prelude::*};
-
-use crate::error_log::{self, ErrorLog};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -63,50 +61,19 @@ pub fn warning(message: &str) {
     _ = writeln!(anstream::stderr(), "{YELLOW}warning{YELLOW:#}: {}", printable(message));
 }
 
-pub fn start_logging(level: Level) {
-    log_to(io::stderr, level);
-}
-
-/// Like [`start_logging`], for a program that must go on while stderr is blocked.
-pub fn start_logging_aside(level: Level) -> anyhow::Result<()> {
-    error_log::start().context("cannot start a thread")?;
-    log_to(|| ErrorLog, level);
-    Ok(())
-}
-
-fn log_to<W: Write + 'static>(writer: fn() -> W, level: Level) {
-    // Libraries log each failed request, which our own messages already cover.
-    let own = Targets::new().with_target("lodesman", level);
-    tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_target(false)
-        .with_writer(writer)
-        .with_ansi(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
-        // It would report a closed stderr on stderr, and panic.
-        .log_internal_errors(false)
-        .finish()
-        .with(own)
-        .init();
+/// A progress bar on stderr, laid out by one of indicatif's templates. It is erased when it is
+/// dropped, and it draws nothing unless stderr is a terminal.
+pub fn progress_bar(length: u64, template: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style.progress_chars("█░"))
 }
 
 /// A command that only answers has no log, except to say that it went on without an extender.
 pub fn log_for_extenders(plans: &[&lodesman_scheduler::plan::Plan]) {
     if plans.iter().any(|plan| !plan.extenders.is_empty()) {
-        start_logging(Level::WARN);
+        lodesman_logging::start(Level::WARN);
     }
-}
-
-pub fn log(report: &Report) {
-    match report.severity {
-        Severity::Error => tracing::error!("{report}"),
-        Severity::Warning => tracing::warn!("{report}"),
-        Severity::Note => tracing::info!("{report}"),
-    }
-}
-
-/// `1 error`, `2 errors`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn write(mut stdout: impl Write, bytes: &[u8]) -> anyhow::Result<bool> {

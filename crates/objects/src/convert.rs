@@ -6,16 +6,16 @@ mod config;
 mod constraints;
 mod disks;
 mod endpoints;
+mod field_ref;
 mod ingress;
 mod names;
 mod node;
-mod place;
 mod pod;
-pub(crate) mod requests;
+pub mod requests;
 mod selector;
 mod service;
 mod storage;
-pub(crate) mod volumes;
+pub mod volumes;
 mod workload;
 
 use k8s_openapi::{Metadata, api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
@@ -24,14 +24,14 @@ use crate::{
     Diagnostic, FieldPath, Key, Kind, Labels, NodeAffinity, Object, ObjectRef, Severity,
     SpreadConstraint, yaml::Remark,
 };
-pub(crate) use place::Place;
-pub(crate) use selector::labels;
+pub use field_ref::FieldRef;
+pub use selector::labels;
 
 /// An API type that has a domain type.
 pub trait Convert: Metadata<Ty = ObjectMeta> {
     const AS: Kind;
     /// Passing one over would do more harm than misreading it: a lost pod overcommits its node.
-    const IS_INDISPENSABLE: bool = false;
+    const IS_ALWAYS_KEPT: bool = false;
 
     /// After an error the result may hold placeholders. An indispensable object's fail closed.
     fn to_object(self, key: Key, findings: &mut Findings) -> Object;
@@ -54,13 +54,13 @@ pub fn convert<T: Convert>(resource: T, default_namespace: &str) -> Converted {
     let reference = identify(T::AS, namespace.as_deref(), name.as_deref(), default_namespace);
     let key = reference.key.clone();
     let mut findings = Findings::new(reference);
-    if !T::IS_INDISPENSABLE {
+    if !T::IS_ALWAYS_KEPT {
         findings.metadata(resource.metadata());
     }
     let object = resource.to_object(key, &mut findings);
-    let is_kept = T::IS_INDISPENSABLE || findings.errors() == 0;
+    let is_kept = T::IS_ALWAYS_KEPT || findings.errors() == 0;
     let Findings { reference, mut diagnostics, .. } = findings;
-    if T::IS_INDISPENSABLE {
+    if T::IS_ALWAYS_KEPT {
         diagnostics.iter_mut().for_each(|diagnostic| diagnostic.severity = Severity::Warning);
     }
     Converted { reference, object: is_kept.then_some(object), diagnostics }
@@ -71,7 +71,7 @@ pub fn parse_node_affinity(
     affinity: &core::NodeAffinity,
     field: &FieldPath,
 ) -> Result<NodeAffinity, Vec<Remark>> {
-    fragment(|findings| Some(findings.node_affinity(affinity, Place::Within(field))))
+    fragment(|findings| Some(findings.node_affinity(affinity, FieldRef::Within(field))))
 }
 
 /// Converts a constraint that is written at `field` of something other than a pod.
@@ -80,35 +80,31 @@ pub fn parse_spread_constraint(
     field: &FieldPath,
 ) -> Result<SpreadConstraint, Vec<Remark>> {
     let labels = Labels::default();
-    fragment(|findings| findings.spread_constraint(constraint, &labels, Place::Within(field)))
+    fragment(|findings| findings.spread_constraint(constraint, &labels, FieldRef::Within(field)))
 }
 
 /// Collects what is wrong with one object.
 pub struct Findings {
-    pub(crate) reference: ObjectRef,
-    pub(crate) diagnostics: Vec<Diagnostic>,
+    pub reference: ObjectRef,
+    pub diagnostics: Vec<Diagnostic>,
     errors: usize,
 }
 
 impl Findings {
-    pub(crate) fn new(reference: ObjectRef) -> Self {
+    pub fn new(reference: ObjectRef) -> Self {
         Self { reference, diagnostics: Vec::new(), errors: 0 }
     }
 
-    pub(crate) fn errors(&self) -> usize {
+    pub fn errors(&self) -> usize {
         self.errors
     }
 
-    pub(crate) fn error(
-        &mut self,
-        field: impl Into<FieldPath>,
-        message: impl Into<String>,
-    ) -> &mut Self {
+    pub fn error(&mut self, field: impl Into<FieldPath>, message: impl Into<String>) -> &mut Self {
         self.errors += 1;
         self.add(Severity::Error, field.into(), message.into())
     }
 
-    pub(crate) fn warning(
+    pub fn warning(
         &mut self,
         field: impl Into<FieldPath>,
         message: impl Into<String>,
@@ -117,13 +113,13 @@ impl Findings {
     }
 
     /// Adds advice to the latest finding.
-    pub(crate) fn help(&mut self, help: impl Into<String>) {
+    pub fn help(&mut self, help: impl Into<String>) {
         if let Some(latest) = self.diagnostics.last_mut() {
             latest.help = Some(help.into());
         }
     }
 
-    pub(crate) fn metadata(&mut self, found: &ObjectMeta) {
+    pub fn metadata(&mut self, found: &ObjectMeta) {
         let ObjectRef { kind, key } = self.reference.clone();
         let metadata = |name| FieldPath::root("metadata").field(name);
         let name_rule = if kind == Kind::Service { names::label } else { names::subdomain };
@@ -168,12 +164,7 @@ impl Findings {
     }
 
     /// Where `word` stands among `words`.
-    pub(crate) fn one_of(
-        &mut self,
-        field: impl Into<FieldPath>,
-        word: &str,
-        words: &[&str],
-    ) -> Option<usize> {
+    fn one_of(&mut self, field: impl Into<FieldPath>, word: &str, words: &[&str]) -> Option<usize> {
         let position = words.iter().position(|each| *each == word);
         if position.is_none() {
             self.error(field, format!("{word:?} is not one of {}", words.join(", ")));
@@ -190,7 +181,7 @@ impl Findings {
     }
 }
 
-pub(crate) fn identify(
+pub fn identify(
     kind: Kind,
     namespace: Option<&str>,
     name: Option<&str>,
@@ -201,7 +192,7 @@ pub(crate) fn identify(
         None | Some("") => default_namespace,
         Some(namespace) => namespace,
     };
-    ObjectRef::new(kind, Key::new(crate::shared::name(namespace), name.unwrap_or_default()))
+    ObjectRef::new(kind, Key::new(crate::intern::name(namespace), name.unwrap_or_default()))
 }
 
 /// Checks a namespace that a user typed.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{Name, shared};
+use crate::{Name, intern};
 
 /// Sorted by key. Cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,8 +52,8 @@ impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
 
 impl From<&BTreeMap<String, String>> for Labels {
     fn from(map: &BTreeMap<String, String>) -> Self {
-        let pairs = map.iter().map(|(key, value)| (shared::name(key), shared::name(value)));
-        Self(shared::labels(pairs.collect()))
+        let pairs = map.iter().map(|(key, value)| (intern::name(key), intern::name(value)));
+        Self(intern::labels(pairs.collect()))
     }
 }
 

@@ -2,16 +2,15 @@
 //!
 //! Files and watches both emit [`Change`]s, so nothing downstream knows which one it reads.
 
-mod admission;
 mod change;
 mod config;
-mod convert;
+pub mod convert;
 mod diagnostic;
 mod disk;
-mod files;
 mod ingress;
+mod intern;
 mod labels;
-mod manifest;
+pub mod manifest;
 mod meta;
 mod node;
 mod pod;
@@ -19,21 +18,20 @@ mod quantity;
 mod report;
 mod resources;
 mod service;
-mod shared;
 mod storage;
 mod suggest;
+mod wording;
 mod workload;
 pub mod yaml;
 
 pub use change::{Change, Object};
 pub use config::{ConfigMap, Secret};
 pub use convert::{
-    Convert, Converted, Findings, check_label_key, convert, parse_namespace, parse_node_affinity,
+    Convert, Converted, check_label_key, convert, parse_namespace, parse_node_affinity,
     parse_spread_constraint,
 };
 pub use diagnostic::{Diagnostic, FieldPath, Severity, Step};
 pub use disk::{Disk, InTree, VolumeHandle};
-pub use files::{Files, Relist, Watcher};
 pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, PathType};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use manifest::ReadOptions;
@@ -53,4 +51,5 @@ pub use storage::{
     StorageObject, VolumeAttachment, VolumeTraits,
 };
 pub use suggest::nearest;
+pub use wording::{count, some_of};
 pub use workload::{DisruptionBudget, Namespace, PodOwner};

@@ -11,7 +11,8 @@ use std::{ops::Range, sync::Arc};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Diagnostic, FieldPath, Findings, Kind, Name, Object, ObjectRef, Report, Severity,
+    Diagnostic, FieldPath, Kind, Name, Object, ObjectRef, Report, Severity,
+    convert::Findings,
     yaml::{Decoded, Node, NodeId, Remark, SyntaxError, Tree, decode},
 };
 use kinds::Recognition;
@@ -27,7 +28,7 @@ pub struct ReadOptions {
 
 /// What one file holds.
 #[derive(Default)]
-pub(crate) struct Manifest {
+pub struct Manifest {
     pub entries: Vec<Entry>,
     pub reports: Vec<Report>,
     /// How many documents have a kind, be it one that is passed over.
@@ -37,7 +38,7 @@ pub(crate) struct Manifest {
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub struct Entry {
     pub reference: ObjectRef,
     /// `None` for an invalid object, and for one that awaits admission.
     pub object: Option<Object>,

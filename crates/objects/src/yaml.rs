@@ -12,7 +12,7 @@ mod tests;
 mod text;
 mod tree;
 
-pub(crate) use build::MAX_BYTES;
+pub use build::MAX_BYTES;
 pub use decode::{Decoded, Remark, decode};
 pub use scalar::Scalar;
 pub use text::{Position, Text};

@@ -5,7 +5,8 @@ use std::{fs, net::Ipv4Addr, num::NonZeroUsize, sync::Barrier, time::Duration};
 
 use bytes::Bytes;
 use h2::{RecvStream, client::SendRequest};
-use lodesman_objects::{Files, Kind, ReadOptions};
+use lodesman_files::Files;
+use lodesman_objects::{Kind, ReadOptions};
 use lodesman_routing::{Options, Router};
 use lodesman_testkit::{
     Backend, Client, ConfigMap, DEADLINE, HOST, Ingress, Load, Manifest, Protocol, Request, Wire,

@@ -1,16 +1,15 @@
 //! `lodesman check`
 
-mod outcome;
 mod text;
 
 use std::process::ExitCode;
 
 use clap::Args;
+use lodesman_inspect::check::CheckResult;
 
-use self::outcome::Outcome;
 use crate::{
+    flags::RoutingFlags,
     output::{self, Format},
-    routes::RoutingFlags,
 };
 
 const EXAMPLES: &str = "\
@@ -36,13 +35,13 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (objects, outcome) = self.routing.inspect(|refresh, router, locate| {
-            (refresh.changes, Outcome::new(refresh.reports, router, locate))
+        let (objects, result) = self.routing.inspect(|refresh, router, locate| {
+            (refresh.changes, CheckResult::new(refresh.reports, router, locate))
         })?;
         match self.output {
-            Format::Json => output::print_json(&outcome)?,
-            Format::Text => output::print(&text::render(&outcome, objects))?,
+            Format::Json => output::print_json(&result)?,
+            Format::Text => output::print(&text::render(&result, objects))?,
         }
-        Ok(if outcome.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if result.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -1,13 +1,11 @@
 //! `lodesman demo`
 
-mod backend;
 mod placement;
 mod release;
 mod rollback;
-mod site;
-mod stage;
 
 use std::{
+    convert::Infallible,
     io::{self, IsTerminal},
     net::SocketAddr,
     process::ExitCode,
@@ -15,15 +13,18 @@ use std::{
 };
 
 use clap::Args;
+use lodesman_demo::{Folder, Sandbox};
+use lodesman_ingress::Event;
 use lodesman_release::serve_page;
 use tracing::Level;
 
 use super::release::ui;
 use crate::{
     output::{self, BOLD, DIM},
-    server::{self, Event},
+    runtime,
 };
-use stage::Stage;
+
+const REREAD_INTERVAL: Duration = Duration::from_millis(250);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,14 +40,14 @@ pub struct Demo {}
 
 impl Demo {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        output::start_logging(Level::WARN);
-        server::block_on(async {
-            let mut stage = Stage::start().await?;
-            if release::play(&mut stage).await? != Event::Stop {
+        lodesman_logging::start(Level::WARN);
+        runtime::block_on(async {
+            let mut sandbox = Sandbox::start().await?;
+            if release::play(&mut sandbox).await? != Event::Stop {
                 placement::play().await?;
-                finish(&mut stage).await?;
+                finish(&mut sandbox).await?;
             }
-            stage.server.drain(Duration::ZERO).await;
+            sandbox.server.drain(Duration::ZERO).await;
             Ok(ExitCode::SUCCESS)
         })
     }
@@ -60,39 +61,51 @@ async fn pause() {
 }
 
 /// The page watches from the start of the last act, so that it can show it afterwards.
-async fn finish(stage: &mut Stage) -> anyhow::Result<()> {
-    if stage.annotate(&[release::AT_REST]).await? == Event::Stop {
+async fn finish(sandbox: &mut Sandbox) -> anyhow::Result<()> {
+    if sandbox.annotate(&[release::ALL_TO_V1]).await? == Event::Stop {
         return Ok(());
     }
-    let (site, folder) = (stage.site(), stage.folder.clone());
+    let (site, folder) = (sandbox.site(), sandbox.folder.clone());
     let (listener, page) = ui::listen(0).await?;
     let routes = ui::Routes::new();
     let acting = async {
-        let proxy = stage.address();
+        let proxy = sandbox.address();
         tokio::select! {
             played = rollback::play(&site, proxy) => played?,
-            stopped = stage.until_stopped() => return stopped,
+            stopped = sandbox.until_stopped() => return stopped,
         }
-        if io::stdout().is_terminal() { keep_serving(stage, page).await } else { Ok(()) }
+        if io::stdout().is_terminal() { keep_serving(sandbox, page).await } else { Ok(()) }
     };
     tokio::select! {
         // The routes come first, so that the page's first look finds them.
         biased;
-        never = folder.follow(&routes) => match never {},
+        never = follow(&folder, &routes) => match never {},
         failed = serve_page(listener, &site, "the demo".into(), routes.clone()) => match failed? {},
         ended = acting => ended,
     }
 }
 
-async fn keep_serving(stage: &mut Stage, page: SocketAddr) -> anyhow::Result<()> {
+/// Keeps the page's routes in step with the demo's files.
+async fn follow(folder: &Folder, routes: &ui::Routes) -> Infallible {
+    let mut followed = folder.routes();
+    loop {
+        // A refresh reports only new problems, so the full list has to come from a fresh reader.
+        let (table, reports) = (followed.refresh().table, folder.routes().refresh().reports);
+        routes.publish(ui::Compiled { table, reports });
+        tokio::time::sleep(REREAD_INTERVAL).await;
+    }
+}
+
+async fn keep_serving(sandbox: &mut Sandbox, page: SocketAddr) -> anyhow::Result<()> {
     // The record stays, as it would under `kubectl apply`: the page finds the rollback there.
-    let record = stage.site().record().await;
-    let lines: Vec<_> = release::SANDBOX.iter().copied().chain(record.as_deref()).collect();
-    if stage.annotate(&lines).await? == Event::Stop {
+    let record = sandbox.site().record().await;
+    let lines: Vec<_> =
+        release::FINAL_ANNOTATIONS.iter().copied().chain(record.as_deref()).collect();
+    if sandbox.annotate(&lines).await? == Event::Stop {
         return Ok(());
     }
-    let url = format!("http://{}/", stage.address());
-    let (folder, manifest) = (stage.folder.0.display(), stage.folder.manifest());
+    let url = format!("http://{}/", sandbox.address());
+    let (folder, manifest) = (sandbox.folder.0.display(), sandbox.folder.manifest());
     output::print(&format!(
         "
 {BOLD}Your turn{BOLD:#}
@@ -110,7 +123,7 @@ Change the weights in {BOLD}{}{BOLD:#}: they apply on saving.
 ",
         manifest.display()
     ))?;
-    while stage.server.next_event().await? != Event::Stop {
+    while sandbox.server.next_event().await? != Event::Stop {
         output::print("Your edit is in force.\n")?;
     }
     Ok(())

@@ -3,14 +3,12 @@
 mod pod;
 mod pod_text;
 mod request;
-mod request_text;
+pub mod request_text;
 
 use std::process::ExitCode;
 
 use clap::Subcommand;
-pub use pod::rejection_to_json;
 pub use pod_text::describe;
-pub use request::{Question, last_good_notice};
 
 #[derive(Subcommand)]
 pub enum Explain {

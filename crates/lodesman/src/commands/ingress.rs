@@ -4,20 +4,23 @@ mod cluster;
 
 use std::{net::IpAddr, num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
 
+use anyhow::Context;
 use clap::Args;
+use lodesman_ingress::{Event, Server};
 use lodesman_proxy::{Config, DnsConfig, Identity};
 use tracing::Level;
 
-use self::cluster::{DutyFlags, variable};
+use self::cluster::{InClusterFlags, variable};
 use crate::{
-    go::{GoArg, Inert, Optional, inert_flags},
-    output,
-    routes::RoutingFlags,
-    server::{self, Event, Server},
+    flags::{
+        RoutingFlags,
+        compat::{CompatArg, IgnoredFlags, Optional, ignored_flags},
+    },
+    runtime,
 };
 
 /// The flags of ingress-nginx that Lodesman has no use for, or does not support.
-const OTHER_FLAGS: Inert = Inert {
+const OTHER_FLAGS: IgnoredFlags = IgnoredFlags {
     switches: "deep-inspect disable-full-test disable-leader-election
         disable-sync-events enable-annotation-validation
         enable-ssl-chain-completion enable-topology-aware-routing
@@ -31,7 +34,7 @@ const OTHER_FLAGS: Inert = Inert {
         ssl-passthrough-proxy-port status-port status-update-interval stream-port sync-period
         sync-rate-limit time-buckets",
 };
-inert_flags!(OtherFlags, OTHER_FLAGS);
+ignored_flags!(OtherFlags, OTHER_FLAGS);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -102,7 +105,7 @@ pub struct Ingress {
     routing: RoutingFlags,
 
     #[command(flatten)]
-    cluster: DutyFlags,
+    cluster: InClusterFlags,
 
     #[command(flatten)]
     other: OtherFlags,
@@ -110,7 +113,7 @@ pub struct Ingress {
 
 impl Ingress {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
-        output::start_logging_aside(Level::INFO)?;
+        lodesman_logging::start_non_blocking(Level::INFO).context("cannot start a thread")?;
         self.routing.http_port = self.http_port;
         self.routing.https_port = self.https_port;
         self.other.warn();
@@ -138,8 +141,8 @@ impl Ingress {
             ..Config::default()
         };
         let grace = Duration::from_secs(self.shutdown_grace_period.into());
-        server::block_on(async {
-            let (mut server, duties) = match self.routing.files()? {
+        runtime::block_on(async {
+            let (mut server, candidacy) = match self.routing.files()? {
                 Some(routes) => {
                     self.cluster.warn_of_files();
                     (Server::from_files(routes, config)?, None)
@@ -148,12 +151,12 @@ impl Ingress {
                     .cluster
                     .start(&self.routing, config)
                     .await
-                    .map(|(server, duties)| (server, Some(duties)))?,
+                    .map(|(server, candidacy)| (server, Some(candidacy)))?,
             };
             while server.next_event().await? != Event::Stop {}
             let resigning = async {
-                if let Some(duties) = duties {
-                    duties.resign().await;
+                if let Some(candidacy) = candidacy {
+                    candidacy.resign().await;
                 }
             };
             tokio::join!(server.drain(grace), resigning);

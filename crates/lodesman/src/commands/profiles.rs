@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use lodesman_objects::{Report, Severity};
 
-use crate::{output, scheduler_config::ConfigFlags};
+use crate::{flags::ConfigFlags, output};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -16,7 +16,10 @@ use lodesman_objects::parse_namespace;
 use lodesman_release::Operator;
 use lodesman_routing::Options;
 
-use crate::{go, server, source::ClusterFlags};
+use crate::{
+    flags::{ClusterFlags, compat},
+    runtime,
+};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -78,7 +81,7 @@ struct WriteFlags {
     force: bool,
 
     /// How long the replicas may take to apply a change
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = go::duration)]
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = compat::duration)]
     timeout: Duration,
 
     #[command(flatten)]
@@ -87,7 +90,7 @@ struct WriteFlags {
 
 impl Release {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        server::block_on(async {
+        runtime::block_on(async {
             match self {
                 Self::Status(command) => command.run().await,
                 Self::Shift(command) => command.run().await,

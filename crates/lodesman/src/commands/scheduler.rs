@@ -9,21 +9,22 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use lodesman_cluster::scheduler::{Metrics, Probes, Rate, Replica, Setup};
 use lodesman_scheduler::config::Client;
+use lodesman_serving::Signals;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
-use self::{election::ElectionFlags, reload::Edits};
+use self::{election::ElectionFlags, reload::ConfigWatcher};
 use crate::{
-    go::{GoArg, Inert, Optional, inert_flags},
-    output,
-    scheduler_config::ConfigFlags,
-    server::{self, Signals},
-    source::ClusterFlags,
+    flags::{
+        ClusterFlags, ConfigFlags,
+        compat::{CompatArg, IgnoredFlags, Optional, ignored_flags},
+    },
+    runtime,
 };
 
 /// The flags of kube-scheduler that Lodesman has no use for, or does not support.
-const OTHER_FLAGS: Inert = Inert {
+const OTHER_FLAGS: IgnoredFlags = IgnoredFlags {
     switches: "authentication-skip-lookup authentication-tolerate-lookup-failure
         contention-profiling disable-http2-serving log-json-split-stream log-text-split-stream
         permit-address-sharing permit-port-sharing profiling",
@@ -38,7 +39,7 @@ const OTHER_FLAGS: Inert = Inert {
         requestheader-uid-headers requestheader-username-headers show-hidden-metrics-for-version
         tls-cipher-suites tls-min-version tls-sni-cert-key",
 };
-inert_flags!(OtherFlags, OTHER_FLAGS);
+ignored_flags!(OtherFlags, OTHER_FLAGS);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -99,20 +100,21 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        output::start_logging(Level::INFO);
+        lodesman_logging::start(Level::INFO);
         self.other.warn();
         // Whoever gives it expects an exit, and not a scheduler at work.
         ensure!(
             self.write_config_to.get().is_none(),
             "--write-config-to is not supported: use `lodesman profiles -o yaml`"
         );
-        let edits = self.config.config.as_deref().map(Edits::watch).transpose()?.flatten();
+        let watcher =
+            self.config.config.as_deref().map(ConfigWatcher::watch).transpose()?.flatten();
         let config = self.config.load()?;
         let (election, rate) =
             (self.election.over(config.leader_election.clone())?, self.rate(&config.client));
         let mut connection = self.cluster.connection();
         connection.kubeconfig = connection.kubeconfig.or_else(|| config.client.kubeconfig.clone());
-        server::block_on(async {
+        runtime::block_on(async {
             let mut signals = Signals::listen().context("cannot listen for signals")?;
             let setup = Setup::new(config.plan.clone()).map_err(|cause| anyhow!(cause))?;
             let cluster = connection.open_at(self.master.get()).await?;
@@ -127,8 +129,8 @@ impl Scheduler {
             let (reloaded, setups) = watch::channel(setup);
             let replica = Replica { cluster, setups, rate, election, metrics };
             let reloading = async {
-                if let Some(edits) = edits {
-                    edits.follow(&self, &config, &reloaded).await;
+                if let Some(watcher) = watcher {
+                    watcher.follow(&self, &config, &reloaded).await;
                 }
                 std::future::pending().await
             };

@@ -1,8 +1,7 @@
 //! `lodesman simulate`
 
-mod compare;
-mod drain;
-pub mod forecast;
+mod compare_text;
+mod drain_text;
 mod progress;
 pub mod text;
 
@@ -10,20 +9,17 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, ValueHint};
 use lodesman_scheduler::plan::Plan;
+use lodesman_simulation::{Drain, Forecast, Snapshot, Summary};
 use serde::Serialize;
 
+use self::progress::Progress;
 use crate::{
+    extender_objects::ExtenderObjects,
+    flags::{ConfigFlags, SourceFlags},
     output::{self, Format},
-    scheduler_config::ConfigFlags,
-    server,
-    snapshot::{Reading, Snapshot},
-    source::SourceFlags,
-    whole::Origin,
+    runtime,
+    snapshot::LoadedSnapshot,
 };
-use compare::Side;
-use drain::Drain;
-use forecast::Forecast;
-use progress::Progress;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,7 +64,7 @@ pub struct Simulate {
 
 #[derive(Serialize)]
 struct Comparison {
-    configurations: [Side; 2],
+    configurations: [Summary; 2],
 }
 
 impl Simulate {
@@ -77,32 +73,36 @@ impl Simulate {
         let other = self.compare.as_deref().map(|path| self.config.load_from(path)).transpose()?;
         let plans: Vec<_> = [&plan].into_iter().chain(other.as_ref().map(|it| &it.plan)).collect();
         output::log_for_extenders(&plans);
-        let mut reading = Reading::of(&self.source)?;
-        let files = reading.files.take();
-        let mut snapshot = reading.accept()?;
+        let mut loaded = LoadedSnapshot::of(&self.source)?;
+        let files = loaded.files.take();
+        let mut snapshot = loaded.accept()?;
         if let Some(only) = self.source.namespace.as_ref().filter(|_| files.is_none()) {
             snapshot.pods.retain(|pod| pod.node.is_some() || *pod.key.namespace == **only);
         }
         let drain = (!self.drain.is_empty()).then(|| Drain::start(&mut snapshot, &self.drain));
         let drain = drain.transpose()?;
-        server::block_on(async {
-            let origin = Origin::of(&self.source, files, &plans).await?;
-            let forecast = self.forecast(&snapshot, &plan, &origin, drain.as_ref()).await?;
+        runtime::block_on(async {
+            let objects = ExtenderObjects::of(&self.source, files, &plans).await?;
+            let forecast = self.forecast(&snapshot, &plan, &objects, drain.as_ref()).await?;
             let Some(other) = &other else {
                 return match self.output {
                     Format::Json => output::print_json(&forecast),
                     Format::Text => output::print(&text::render(&forecast)),
                 };
             };
-            let second = self.forecast(&snapshot, &other.plan, &origin, drain.as_ref()).await?;
+            let second = self.forecast(&snapshot, &other.plan, &objects, drain.as_ref()).await?;
             let configurations = [(&self.config.config, forecast), (&self.compare, second)].map(
                 |(path, forecast)| {
-                    Side::new(path.as_ref().map(|it| it.display().to_string()), &snapshot, forecast)
+                    Summary::new(
+                        path.as_ref().map(|it| it.display().to_string()),
+                        &snapshot,
+                        forecast,
+                    )
                 },
             );
             match self.output {
                 Format::Json => output::print_json(&Comparison { configurations }),
-                Format::Text => output::print(&compare::render(&configurations)),
+                Format::Text => output::print(&compare_text::render(&configurations)),
             }
         })?;
         Ok(ExitCode::SUCCESS)
@@ -112,13 +112,12 @@ impl Simulate {
         &self,
         snapshot: &Snapshot,
         plan: &Plan,
-        origin: &Origin,
+        objects: &ExtenderObjects,
         drain: Option<&Drain>,
     ) -> anyhow::Result<Forecast> {
-        let (envoy, mut progress) =
-            (origin.envoy(plan)?, Progress::new(snapshot.pending().count()));
+        let (client, progress) = (objects.client(plan)?, Progress::new(snapshot.pending().count()));
         let forecast =
-            Forecast::new(snapshot, plan, &envoy, self.seed, |tried| progress.show(tried)).await;
-        Ok(Forecast { drain: drain.map(|drain| drain.ended_by(&forecast)), ..forecast })
+            Forecast::new(snapshot, plan, &client, self.seed, |tried| progress.show(tried)).await;
+        Ok(forecast.with_drain(drain))
     }
 }

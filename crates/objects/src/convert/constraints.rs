@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1 as api;
 
-use super::{Findings, Place};
+use super::{FieldRef, Findings};
 use crate::{Labels, Name, Operator, PodTerm, Requirement, Selector, SpreadConstraint, TermRole};
 
 /// The rules that were understood.
@@ -20,7 +20,7 @@ impl Findings {
         spec: &api::PodSpec,
         namespace: &Name,
         labels: &Labels,
-        at: Place,
+        at: FieldRef,
     ) -> Constraints {
         let mut all = Constraints::default();
         let list = &spec.topology_spread_constraints;
@@ -62,7 +62,7 @@ impl Findings {
         all
     }
 
-    pub(super) fn weight(&mut self, weight: i32, term: Place) {
+    pub(super) fn weight(&mut self, weight: i32, term: FieldRef) {
         if !(1..=100).contains(&weight) {
             self.error(term.field("weight"), "a weight from 1 to 100 is required");
         }
@@ -73,7 +73,7 @@ impl Findings {
         &mut self,
         found: &api::TopologySpreadConstraint,
         labels: &Labels,
-        at: Place,
+        at: FieldRef,
     ) -> Option<SpreadConstraint> {
         let before = self.errors();
         let min_domains = found.min_domains.unwrap_or(1);
@@ -125,7 +125,7 @@ impl Findings {
         found: &api::PodAffinityTerm,
         role: TermRole,
         namespace: &Name,
-        at: Place,
+        at: FieldRef,
     ) -> Option<PodTerm> {
         let before = self.errors();
         let namespaces = match (found.namespaces.as_deref(), &found.namespace_selector) {
@@ -143,7 +143,7 @@ impl Findings {
         (self.errors() == before).then_some(term)
     }
 
-    fn topology_key(&mut self, key: &str, rule: Place) -> Name {
+    fn topology_key(&mut self, key: &str, rule: FieldRef) -> Name {
         if key.is_empty() {
             self.error(rule.field("topologyKey"), "a topologyKey is required");
         }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as api;
 
-use super::{Convert, Findings, Place, labels, requests::resources};
-use crate::{Key, Kind, Node, Object, Taint, TaintEffect, quantity::Quantity, shared};
+use super::{Convert, FieldRef, Findings, labels, requests::resources};
+use crate::{Key, Kind, Node, Object, Taint, TaintEffect, intern, quantity::Quantity};
 
 impl Convert for api::Node {
     const AS: Kind = Kind::Node;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
         let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
-        let taints = (Place::SPEC.field("taints").items(&spec.taints))
+        let taints = (FieldRef::SPEC.field("taints").items(&spec.taints))
             .map(|(taint, at)| Taint {
                 key: taint.key.as_str().into(),
                 value: taint.value.as_deref().unwrap_or_default().into(),
@@ -26,13 +26,13 @@ impl Convert for api::Node {
             Some(list) if !list.is_empty() => ("allocatable", &status.allocatable),
             _ => ("capacity", &status.capacity),
         };
-        let amounts = findings.amounts(list, Quantity::default(), Place::STATUS.field(field));
+        let amounts = findings.amounts(list, Quantity::default(), FieldRef::STATUS.field(field));
         let amount = |name: &str| amounts.get(name).unwrap_or_default();
 
         let mut images = Vec::new();
         for image in status.images.iter().flatten() {
             let size = image.size_bytes.unwrap_or(0).max(0);
-            images.extend(image.names.iter().flatten().map(|name| (shared::name(name), size)));
+            images.extend(image.names.iter().flatten().map(|name| (intern::name(name), size)));
         }
         images.sort_by(|(one, _), (other, _)| one.cmp(other));
         images.dedup_by(|(one, _), (other, _)| one == other);
@@ -50,7 +50,7 @@ impl Convert for api::Node {
 }
 
 impl Findings {
-    pub(super) fn taint_effect(&mut self, word: &str, owner: Place) -> Option<TaintEffect> {
+    pub(super) fn taint_effect(&mut self, word: &str, owner: FieldRef) -> Option<TaintEffect> {
         use TaintEffect::{NoExecute, NoSchedule, PreferNoSchedule};
         let words = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
         let position = self.one_of(owner.field("effect"), word, &words)?;

@@ -8,28 +8,34 @@ use std::{
 use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
 use super::{
-    Convert, Findings, Place,
+    Convert, FieldRef, Findings,
     disks::pod_volume,
     labels,
     requests::{Requests, is_sidecar},
 };
 use crate::{
     HostPort, Key, Kind, Labels, Life, Name, NodeAffinity, Object, Pod, PodSpec, Selector,
-    Toleration, Unscheduled, shared,
+    Toleration, Unscheduled,
+    intern::{self, Pool},
 };
+
+thread_local! {
+    /// The pods of one template have equal specs, so they share one copy.
+    static SPECS: Pool<PodSpec> = Pool::default();
+}
 
 impl Convert for api::Pod {
     const AS: Kind = Kind::Pod;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
-        Object::Pod(Arc::new(findings.pod(self, key, Place::SPEC)))
+        Object::Pod(Arc::new(findings.pod(self, key, FieldRef::SPEC)))
     }
 }
 
 impl Findings {
     /// `at` is the place of the pod's spec, which may be in a template.
-    pub(crate) fn pod(&mut self, pod: api::Pod, key: Key, at: Place) -> Pod {
+    pub fn pod(&mut self, pod: api::Pod, key: Key, at: FieldRef) -> Pod {
         let api::Pod { metadata, spec, status } = pod;
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let labels = labels(&metadata.labels);
@@ -44,8 +50,9 @@ impl Findings {
             _ => Life::Terminating,
         };
         let unscheduled = condition("PodScheduled").filter(|found| found.status == "False");
+        let converted = self.pod_spec(&spec, &status, &key.namespace, &labels, at);
         Pod {
-            spec: shared::spec(self.pod_spec(&spec, &status, &key.namespace, &labels, at)),
+            spec: SPECS.with(|pool| pool.intern(converted)),
             key,
             uid: metadata.uid.as_deref().filter(|uid| !uid.is_empty()).map(Name::from),
             labels,
@@ -71,7 +78,7 @@ impl Findings {
         status: &api::PodStatus,
         namespace: &Name,
         pod_labels: &Labels,
-        at: Place,
+        at: FieldRef,
     ) -> PodSpec {
         let requests = Requests::read(spec, Some(status), at, self);
         let constraints = self.constraints(spec, namespace, pod_labels, at);
@@ -114,7 +121,7 @@ impl Findings {
         }
     }
 
-    fn own_node_affinity(&mut self, spec: &api::PodSpec, at: Place) -> NodeAffinity {
+    fn own_node_affinity(&mut self, spec: &api::PodSpec, at: FieldRef) -> NodeAffinity {
         let found = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
         let Some(found) = found else { return NodeAffinity::default() };
         let affinity = at.field("affinity");
@@ -127,7 +134,7 @@ impl Findings {
     }
 
     /// One that is not understood tolerates nothing.
-    fn toleration(&mut self, found: &api::Toleration, at: Place) -> Option<Toleration> {
+    fn toleration(&mut self, found: &api::Toleration, at: FieldRef) -> Option<Toleration> {
         let operator = found.operator.as_deref().filter(|word| !word.is_empty()).unwrap_or("Equal");
         self.one_of(at.field("operator"), operator, &["Equal", "Exists"])?;
         let effect = match found.effect.as_deref() {
@@ -142,7 +149,7 @@ impl Findings {
         Some(Toleration { key, value, effect })
     }
 
-    fn host_ports(&mut self, spec: &api::PodSpec, at: Place) -> Box<[HostPort]> {
+    fn host_ports(&mut self, spec: &api::PodSpec, at: FieldRef) -> Box<[HostPort]> {
         let (init, main) = (at.field("initContainers"), at.field("containers"));
         let sidecars = init.items(&spec.init_containers).filter(|(each, _)| is_sidecar(each));
         let mut ports = Vec::new();
@@ -163,7 +170,7 @@ impl Findings {
 }
 
 pub(super) fn name(text: &Option<String>) -> Option<Name> {
-    text.as_deref().filter(|text| !text.is_empty()).map(shared::name)
+    text.as_deref().filter(|text| !text.is_empty()).map(intern::name)
 }
 
 /// The controller of an object, if that is of a kind that Lodesman reads.
@@ -180,7 +187,7 @@ fn owner(metadata: &ObjectMeta) -> Option<(Kind, Name)> {
         ("v1", "ReplicationController") => Kind::ReplicationController,
         _ => return None,
     };
-    Some((kind, shared::name(&owner.name)))
+    Some((kind, intern::name(&owner.name)))
 }
 
 /// A colon before the last slash belongs to the registry's port.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::api::resource};
 
-use super::{Findings, Place};
+use super::{FieldRef, Findings};
 use crate::{
     Resources,
     quantity::{Quantity, QuantityError},
 };
 
-pub(crate) type ResourceList = BTreeMap<String, resource::Quantity>;
+pub type ResourceList = BTreeMap<String, resource::Quantity>;
 
 /// What a container that lacks a request counts as when nodes are scored.
 const ASSUMED: [(&str, Quantity); 2] = [
@@ -19,7 +19,7 @@ const ASSUMED: [(&str, Quantity); 2] = [
 ];
 
 /// A pod's requests, before they are summed.
-pub(crate) struct Requests<'p> {
+pub struct Requests<'p> {
     /// Init containers come first, in order.
     containers: Vec<(Role, Amounts<'p>)>,
     pod_level: Amounts<'p>,
@@ -28,7 +28,7 @@ pub(crate) struct Requests<'p> {
 
 /// A resource that is named twice counts with its larger amount.
 #[derive(Default)]
-pub(crate) struct Amounts<'p>(Vec<(&'p str, Quantity)>);
+pub struct Amounts<'p>(Vec<(&'p str, Quantity)>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -41,7 +41,7 @@ impl<'p> Requests<'p> {
     pub fn read(
         spec: &'p api::PodSpec,
         status: Option<&'p api::PodStatus>,
-        at: Place,
+        at: FieldRef,
         findings: &mut Findings,
     ) -> Self {
         let (init, main) = (at.field("initContainers"), at.field("containers"));
@@ -131,11 +131,11 @@ impl<'p> Amounts<'p> {
 
 impl Findings {
     /// An amount that cannot be read counts as `unreadable`.
-    pub(crate) fn amounts<'p>(
+    pub fn amounts<'p>(
         &mut self,
         list: &'p Option<ResourceList>,
         unreadable: Quantity,
-        at: Place,
+        at: FieldRef,
     ) -> Amounts<'p> {
         let amounts = list.iter().flatten().map(|(name, resource::Quantity(text))| {
             let amount = text.parse().unwrap_or_else(|error| {
@@ -154,7 +154,7 @@ impl Findings {
     fn requests<'p>(
         &mut self,
         resources: &'p Option<api::ResourceRequirements>,
-        owner: Place,
+        owner: FieldRef,
     ) -> Amounts<'p> {
         let Some(resources) = resources else { return Amounts::default() };
         self.amounts(&resources.requests, Quantity::MAX, owner.field("resources").field("requests"))
@@ -186,7 +186,7 @@ fn is_pod_level(name: &str) -> bool {
     matches!(name, "cpu" | "memory") || name.starts_with("hugepages-")
 }
 
-pub(crate) fn is_scalar(name: &str) -> bool {
+pub fn is_scalar(name: &str) -> bool {
     name.contains('/') || name.starts_with("hugepages-") || name.starts_with("attachable-volumes-")
 }
 

@@ -4,22 +4,18 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::apis::meta::v1::LabelSelector};
 
-use super::{Findings, Place, names};
+use super::{FieldRef, Findings, names};
 use crate::{Labels, Name, NodeAffinity, NodeTerm, Operator, Requirement, Selector};
 
 const OPERATORS: [&str; 6] = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
 
-pub(crate) fn labels(map: &Option<BTreeMap<String, String>>) -> Labels {
+pub fn labels(map: &Option<BTreeMap<String, String>>) -> Labels {
     map.as_ref().map(Labels::from).unwrap_or_default()
 }
 
 impl Findings {
     /// `None` if there is no selector, or one that is not understood.
-    pub(crate) fn selector(
-        &mut self,
-        found: Option<&LabelSelector>,
-        at: Place,
-    ) -> Option<Selector> {
+    pub fn selector(&mut self, found: Option<&LabelSelector>, at: FieldRef) -> Option<Selector> {
         let found = found?;
         let mut requirements = Selector::from(&labels(&found.match_labels)).0.into_vec();
         for (each, at) in at.field("matchExpressions").items(&found.match_expressions) {
@@ -29,7 +25,11 @@ impl Findings {
         Some(Selector(requirements.into()))
     }
 
-    pub(super) fn node_affinity(&mut self, found: &api::NodeAffinity, at: Place) -> NodeAffinity {
+    pub(super) fn node_affinity(
+        &mut self,
+        found: &api::NodeAffinity,
+        at: FieldRef,
+    ) -> NodeAffinity {
         let required = found.required_during_scheduling_ignored_during_execution.as_ref();
         let required = required.map(|selector| {
             let at = at.field("requiredDuringSchedulingIgnoredDuringExecution");
@@ -53,7 +53,7 @@ impl Findings {
     pub(super) fn node_term(
         &mut self,
         term: &api::NodeSelectorTerm,
-        at: Place,
+        at: FieldRef,
     ) -> Option<NodeTerm> {
         let labels = (at.field("matchExpressions").items(&term.match_expressions))
             .map(|(each, at)| {
@@ -74,7 +74,7 @@ impl Findings {
         Some(NodeTerm { labels: Selector(labels), name })
     }
 
-    fn requirement(&mut self, key: &str, operator: Operator, at: Place) -> Option<Requirement> {
+    fn requirement(&mut self, key: &str, operator: Operator, at: FieldRef) -> Option<Requirement> {
         if let Err(help) = names::label_key(key) {
             self.error(at.field("key"), format!("{key:?} is not a valid label key")).help(help);
             return None;
@@ -95,7 +95,7 @@ impl Findings {
         word: &str,
         values: &Option<Vec<String>>,
         choices: &[&str],
-        at: Place,
+        at: FieldRef,
     ) -> Option<Operator> {
         self.one_of(at.field("operator"), word, choices)?;
         let values = values.as_deref().unwrap_or_default();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::{core::v1 as core, storage::v1 as api};
 
-use super::{Convert, Findings, Place, pod::name, volumes::annotation};
+use super::{Convert, FieldRef, Findings, pod::name, volumes::annotation};
 use crate::{
     CsiDriver, CsiNode, InTree, Key, Kind, Name, Object, Operator, Reach, Requirement, Selector,
     StorageCapacity, StorageClass, StorageObject, VolumeAttachment, quantity::Quantity,
@@ -12,14 +12,14 @@ use crate::{
 
 impl Convert for api::StorageClass {
     const AS: Kind = Kind::StorageClass;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
         if self.provisioner.is_empty() {
-            findings.error(Place::Root.field("provisioner"), "a provisioner is required");
+            findings.error(FieldRef::Root.field("provisioner"), "a provisioner is required");
         }
         let waits_for_consumer = findings.choose(
-            Place::Root.field("volumeBindingMode"),
+            FieldRef::Root.field("volumeBindingMode"),
             self.volume_binding_mode.as_deref(),
             [("Immediate", false), ("WaitForFirstConsumer", true)],
         );
@@ -34,7 +34,7 @@ impl Convert for api::StorageClass {
 
 impl Convert for api::CSIDriver {
     const AS: Kind = Kind::CSIDriver;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, _: &mut Findings) -> Object {
         let driver = CsiDriver { key, reports_capacity: self.spec.storage_capacity == Some(true) };
@@ -44,7 +44,7 @@ impl Convert for api::CSIDriver {
 
 impl Convert for api::CSINode {
     const AS: Kind = Kind::CSINode;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, _: &mut Findings) -> Object {
         let limit = |driver: api::CSINodeDriver| {
@@ -61,15 +61,15 @@ impl Convert for api::CSINode {
 
 impl Convert for api::CSIStorageCapacity {
     const AS: Kind = Kind::CSIStorageCapacity;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
         let fields = [("maximumVolumeSize", self.maximum_volume_size), ("capacity", self.capacity)];
         let given = fields.into_iter().filter_map(|(field, size)| Some((field.to_owned(), size?)));
         let given = Some(given.collect());
-        let sizes = findings.amounts(&given, Quantity::default(), Place::Root);
+        let sizes = findings.amounts(&given, Quantity::default(), FieldRef::Root);
         let nodes =
-            findings.selector(self.node_topology.as_ref(), Place::Root.field("nodeTopology"));
+            findings.selector(self.node_topology.as_ref(), FieldRef::Root.field("nodeTopology"));
         Object::Storage(StorageObject::Capacity(Arc::new(StorageCapacity {
             key,
             class: self.storage_class_name.into(),
@@ -84,7 +84,7 @@ impl Convert for api::CSIStorageCapacity {
 
 impl Convert for api::VolumeAttachment {
     const AS: Kind = Kind::VolumeAttachment;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, _: &mut Findings) -> Object {
         Object::Storage(StorageObject::Attachment(Arc::new(VolumeAttachment {

@@ -4,31 +4,31 @@ use std::sync::Arc;
 
 use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
-use super::{Convert, Findings, Place, disks, labels, pod::name, requests::ResourceList};
+use super::{Convert, FieldRef, Findings, disks, labels, pod::name, requests::ResourceList};
 use crate::{
     AccessModes, Claim, Key, Kind, Name, Object, PersistentVolume, Reach, Selector, StorageObject,
     VolumeTraits, quantity::Quantity,
 };
 
-pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 /// Older than the field, and stronger.
-pub(crate) const CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub const CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 impl Convert for api::PersistentVolumeClaim {
     const AS: Kind = Kind::PersistentVolumeClaim;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
-        Object::Storage(StorageObject::Claim(Arc::new(findings.claim(self, key, Place::SPEC))))
+        Object::Storage(StorageObject::Claim(Arc::new(findings.claim(self, key, FieldRef::SPEC))))
     }
 }
 
 impl Convert for api::PersistentVolume {
     const AS: Kind = Kind::PersistentVolume;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
-        let (metadata, spec, at) = (self.metadata, self.spec.unwrap_or_default(), Place::SPEC);
+        let (metadata, spec, at) = (self.metadata, self.spec.unwrap_or_default(), FieldRef::SPEC);
         let labels = labels(&metadata.labels);
         let (handle, reach) = (disks::handle(&spec, &labels), findings.volume_reach(&spec));
         let plugin = handle.as_ref().and_then(|handle| handle.in_tree);
@@ -64,12 +64,7 @@ impl Convert for api::PersistentVolume {
 
 impl Findings {
     /// `at` is the place of the claim's spec, which may be in a template.
-    pub(crate) fn claim(
-        &mut self,
-        found: api::PersistentVolumeClaim,
-        key: Key,
-        at: Place,
-    ) -> Claim {
+    pub fn claim(&mut self, found: api::PersistentVolumeClaim, key: Key, at: FieldRef) -> Claim {
         let (metadata, spec) = (found.metadata, found.spec.unwrap_or_default());
         let requests = spec.resources.and_then(|resources| resources.requests);
         let mut owners = metadata.owner_references.iter().flatten();
@@ -107,7 +102,7 @@ impl Findings {
     fn volume_reach(&mut self, spec: &api::PersistentVolumeSpec) -> Reach {
         let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
         Reach(required.map(|required| {
-            let at = Place::SPEC.field("nodeAffinity");
+            let at = FieldRef::SPEC.field("nodeAffinity");
             (at.field("required").field("nodeSelectorTerms").each(&required.node_selector_terms))
                 .filter_map(|(term, at)| self.node_term(term, at))
                 .filter(|term| !(term.labels.is_empty() && term.name.is_empty()))
@@ -116,7 +111,7 @@ impl Findings {
         }))
     }
 
-    fn bytes(&mut self, list: &Option<ResourceList>, unreadable: Quantity, at: Place) -> i64 {
+    fn bytes(&mut self, list: &Option<ResourceList>, unreadable: Quantity, at: FieldRef) -> i64 {
         let size = self.amounts(list, unreadable, at).get("storage");
         if size.is_none() {
             self.error(at.field("storage"), "a size is required");
@@ -124,7 +119,7 @@ impl Findings {
         size.unwrap_or_default().units()
     }
 
-    fn access_modes(&mut self, modes: &Option<Vec<String>>, spec: Place) -> AccessModes {
+    fn access_modes(&mut self, modes: &Option<Vec<String>>, spec: FieldRef) -> AccessModes {
         let at = spec.field("accessModes");
         if at.items(modes).next().is_none() {
             self.error(at, "an access mode is required");
@@ -133,13 +128,13 @@ impl Findings {
         AccessModes(bits.fold(0, |modes, bit| modes | 1 << bit))
     }
 
-    fn is_block(&mut self, mode: &Option<String>, spec: Place) -> bool {
+    fn is_block(&mut self, mode: &Option<String>, spec: FieldRef) -> bool {
         let choices = [("Filesystem", false), ("Block", true)];
         self.choose(spec.field("volumeMode"), mode.as_deref(), choices)
     }
 }
 
-pub(crate) fn annotation<'m>(metadata: &'m ObjectMeta, key: &str) -> Option<&'m str> {
+pub fn annotation<'m>(metadata: &'m ObjectMeta, key: &str) -> Option<&'m str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
 }
 

@@ -7,12 +7,12 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
-use super::{Convert, Findings, Place, labels};
+use super::{Convert, FieldRef, Findings, labels};
 use crate::{DisruptionBudget, Key, Kind, Namespace, Object, PodOwner, Selector};
 
 impl Convert for core::Namespace {
     const AS: Kind = Kind::Namespace;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, _: &mut Findings) -> Object {
         let mut labels = self.metadata.labels.unwrap_or_default();
@@ -51,14 +51,14 @@ impl Convert for core::ReplicationController {
 
 impl Convert for policy::PodDisruptionBudget {
     const AS: Kind = Kind::PodDisruptionBudget;
-    const IS_INDISPENSABLE: bool = true;
+    const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
         let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
         let disrupted = status.disrupted_pods.into_iter().flatten();
         Object::DisruptionBudget(Arc::new(DisruptionBudget {
             key,
-            selector: findings.selector(spec.selector.as_ref(), Place::SPEC.field("selector")),
+            selector: findings.selector(spec.selector.as_ref(), FieldRef::SPEC.field("selector")),
             disruptions_allowed: status.disruptions_allowed,
             disrupted: disrupted.map(|(name, _)| name.into()).collect(),
         }))
@@ -67,7 +67,8 @@ impl Convert for policy::PodDisruptionBudget {
 
 impl Findings {
     fn pod_owner(&mut self, kind: Kind, key: Key, selector: Option<&LabelSelector>) -> Object {
-        let selector = self.selector(selector, Place::SPEC.field("selector")).unwrap_or_default();
+        let selector =
+            self.selector(selector, FieldRef::SPEC.field("selector")).unwrap_or_default();
         Object::PodOwner(kind, Arc::new(PodOwner { key, selector }))
     }
 }

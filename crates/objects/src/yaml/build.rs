@@ -6,7 +6,7 @@ use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag}
 use serde::de::IgnoredAny;
 
 use super::{
-    Text, hint,
+    SyntaxError, Text, Tree, hint,
     tree::{Node, NodeId, Nodes, Quotes, Shape, Slot},
 };
 
@@ -20,24 +20,48 @@ const ALIAS_FACTOR: usize = 32;
 /// What a node counts for beside its text, in bytes.
 const NODE_COST: usize = 16;
 
-pub(super) struct Stop {
-    pub message: String,
-    pub help: Option<&'static str>,
-    pub offset: usize,
+impl Tree {
+    /// Decodes a file's bytes as text, and parses all its YAML or JSON documents.
+    pub fn parse(bytes: &[u8]) -> Result<Self, SyntaxError> {
+        let text = Text::decode(bytes);
+        match build(&text) {
+            Ok(nodes) => Ok(Self { text, nodes }),
+            Err(BuildError { message, help, offset }) => {
+                Err(SyntaxError { message, help, text: Box::new(text), offset })
+            }
+        }
+    }
 }
 
-pub(super) fn build(text: &Text) -> Result<Nodes, Stop> {
+/// A [`SyntaxError`] that does not own the file's text yet.
+struct BuildError {
+    message: String,
+    help: Option<&'static str>,
+    offset: usize,
+}
+
+fn build(text: &Text) -> Result<Nodes, BuildError> {
     let content = text.as_str();
     if content.len() > MAX_BYTES {
-        return Err(stop(0, "the file is larger than 1 GiB", Some("split it into several files")));
+        return Err(error_at(
+            0,
+            "the file is larger than 1 GiB",
+            Some("split it into several files"),
+        ));
     }
-    // The parser would take it for the end, and drop the rest in silence.
+    // The parser would take a NUL for the end of the file, and silently drop the rest.
     if let Some(offset) = content.find('\0') {
-        return Err(stop(offset, "a NUL character: this is not a text file", Some(SAVE_AS_UTF8)));
+        let message =
+            "a NUL character: the file is binary, UTF-32, or UTF-16 without a byte order mark";
+        return Err(error_at(offset, message, Some(SAVE_AS_UTF8)));
+    }
+    if let Some(encoding) = text.violated_encoding {
+        let offset = content.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        let message = format!("the file has bytes that are not valid {encoding}");
+        return Err(error_at(offset, &message, Some(SAVE_AS_UTF8)));
     }
     let mut builder = Builder {
         text: content,
-        damaged: text.is_damaged(),
         nodes: Nodes::default(),
         open: Vec::new(),
         pending: Vec::new(),
@@ -74,7 +98,6 @@ fn streams(text: &str) -> Vec<Range<usize>> {
 
 struct Builder<'t> {
     text: &'t str,
-    damaged: bool,
     nodes: Nodes,
     open: Vec<Collection>,
     /// The children of all open collections.
@@ -100,7 +123,7 @@ struct Built {
 }
 
 impl Builder<'_> {
-    fn read(&mut self, stream: Range<usize>) -> Result<(), Stop> {
+    fn read(&mut self, stream: Range<usize>) -> Result<(), BuildError> {
         let mut options = Options::default();
         options.emit_comments = false;
         options.block_scalar_eof_without_line_feed = true;
@@ -114,7 +137,7 @@ impl Builder<'_> {
             let span = offset(&span.start)..offset(&span.end);
             match event {
                 Event::Scalar { value, style, anchor_id, tag, .. } => {
-                    let built = self.scalar(&value, style, tag.as_deref(), span)?;
+                    let built = self.scalar(&value, style, tag.as_deref(), span);
                     self.attach(built, anchor_id);
                 }
                 Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
@@ -142,11 +165,7 @@ impl Builder<'_> {
         style: ScalarStyle,
         tag: Option<&Tag>,
         span: Range<usize>,
-    ) -> Result<Built, Stop> {
-        // A comment in a legacy encoding changes no meaning, but a value would.
-        if self.damaged && value.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(stop(span.start, "this value is not UTF-8 or UTF-16", Some(SAVE_AS_UTF8)));
-        }
+    ) -> Built {
         // The parser spells an omitted value as `~`.
         let value = if span.is_empty() && value == "~" { "" } else { value };
         let typed = match tag {
@@ -166,21 +185,22 @@ impl Builder<'_> {
             self.nodes.unescaped.push_str(value);
         }
         let id = self.push(Shape::Scalar { typed, verbatim, quotes }, span, content);
-        Ok(Built { id, cost: NODE_COST + value.len(), depth: 0 })
+        Built { id, cost: NODE_COST + value.len(), depth: 0 }
     }
 
-    fn alias(&mut self, anchor: usize, offset: usize) -> Result<(), Stop> {
+    fn alias(&mut self, anchor: usize, offset: usize) -> Result<(), BuildError> {
         let Some(&built) = self.anchors.get(&anchor) else {
-            return Err(stop(offset, "this alias refers to a value that contains it", None));
+            return Err(error_at(offset, "this alias refers to a value that contains it", None));
         };
         self.check_depth(built.depth, offset)?;
-        self.alias_budget = (self.alias_budget.checked_sub(built.cost))
-            .ok_or_else(|| stop(offset, "aliases expand to far more than the file's size", None))?;
+        self.alias_budget = (self.alias_budget.checked_sub(built.cost)).ok_or_else(|| {
+            error_at(offset, "aliases expand to far more than the file's size", None)
+        })?;
         self.attach(built, 0);
         Ok(())
     }
 
-    fn close(&mut self, shape: Shape, end: usize) -> Result<(), Stop> {
+    fn close(&mut self, shape: Shape, end: usize) -> Result<(), BuildError> {
         let Some(Collection { start, anchor, first_child, cost, depth }) = self.open.pop() else {
             return Ok(());
         };
@@ -196,7 +216,7 @@ impl Builder<'_> {
     }
 
     /// Sorts a mapping's entries, applies its merge keys and leaves one entry for each key.
-    fn resolve_keys(&mut self, written: &[[NodeId; 2]]) -> Result<Vec<[NodeId; 2]>, Stop> {
+    fn resolve_keys(&mut self, written: &[[NodeId; 2]]) -> Result<Vec<[NodeId; 2]>, BuildError> {
         // Both are in order of precedence: the last own entry, then the first merged one.
         let mut own = Vec::with_capacity(written.len());
         let mut merged = Vec::new();
@@ -205,7 +225,7 @@ impl Builder<'_> {
             match key.text() {
                 None => {
                     let offset = key.span().start;
-                    return Err(stop(
+                    return Err(error_at(
                         offset,
                         "a key must be text",
                         hint::for_place(self.text, offset),
@@ -256,24 +276,24 @@ impl Builder<'_> {
         self.nodes.node(self.text, id)
     }
 
-    fn check_depth(&self, added: usize, offset: usize) -> Result<(), Stop> {
+    fn check_depth(&self, added: usize, offset: usize) -> Result<(), BuildError> {
         if self.open.len() + added > MAX_DEPTH {
-            return Err(stop(offset, &format!("values nest more than {MAX_DEPTH} deep"), None));
+            return Err(error_at(offset, &format!("values nest more than {MAX_DEPTH} deep"), None));
         }
         Ok(())
     }
 
-    fn explain(&self, error: &ScanError, offset: usize) -> Stop {
+    fn explain(&self, error: &ScanError, offset: usize) -> BuildError {
         let help = hint::for_place(self.text, offset).or(hint::for_error(error.kind()));
-        stop(offset, &error.info(), help)
+        error_at(offset, &error.info(), help)
     }
 }
 
-fn merge<'t>(value: Node<'t>, into: &mut Vec<(&'t str, [NodeId; 2])>) -> Result<(), Stop> {
+fn merge<'t>(value: Node<'t>, into: &mut Vec<(&'t str, [NodeId; 2])>) -> Result<(), BuildError> {
     let sources = if value.is_sequence() { value.items().collect() } else { vec![value] };
     for source in sources {
         if !source.is_mapping() {
-            return Err(stop(source.span().start, "`<<` can only merge mappings", None));
+            return Err(error_at(source.span().start, "`<<` can only merge mappings", None));
         }
         let entries = source.entries();
         into.extend(entries.filter_map(|(key, value)| Some((key.text()?, [key.id(), value.id()]))));
@@ -281,6 +301,6 @@ fn merge<'t>(value: Node<'t>, into: &mut Vec<(&'t str, [NodeId; 2])>) -> Result<
     Ok(())
 }
 
-fn stop(offset: usize, message: &str, help: Option<&'static str>) -> Stop {
-    Stop { message: message.to_owned(), help, offset }
+fn error_at(offset: usize, message: &str, help: Option<&'static str>) -> BuildError {
+    BuildError { message: message.to_owned(), help, offset }
 }

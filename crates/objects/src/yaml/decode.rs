@@ -26,29 +26,29 @@ pub struct Remark {
 }
 
 pub fn decode<'t, T: Deserialize<'t>>(node: Node<'t>) -> Decoded<T> {
-    let mut trail = Trail::default();
-    let value = T::deserialize(Decoder { node, trail: &mut trail });
-    // A failure unwinds without stepping back, so the trail ends at the culprit.
-    let value = value.map_err(|Failure { message, help }| trail.remark(message, help));
-    Decoded { value, warnings: trail.warnings }
+    let mut tracker = Tracker::default();
+    let value = T::deserialize(Decoder { node, tracker: &mut tracker });
+    // A failure unwinds without stepping back, so the tracker ends at the culprit.
+    let value = value.map_err(|Failure { message, help }| tracker.remark(message, help));
+    Decoded { value, warnings: tracker.warnings }
 }
 
 #[derive(Default)]
-struct Trail<'t> {
-    turns: Vec<Turn<'t>>,
+struct Tracker<'t> {
+    parts: Vec<PathPart<'t>>,
     warnings: Vec<Remark>,
 }
 
-enum Turn<'t> {
+enum PathPart<'t> {
     Field(&'t str),
     Index(usize),
 }
 
-impl Trail<'_> {
+impl Tracker<'_> {
     fn remark(&self, message: String, help: Option<String>) -> Remark {
-        let field = self.turns.iter().fold(FieldPath::default(), |path, turn| match turn {
-            Turn::Field(name) => path.field(*name),
-            Turn::Index(index) => path.index(*index),
+        let field = self.parts.iter().fold(FieldPath::default(), |path, part| match part {
+            PathPart::Field(name) => path.field(*name),
+            PathPart::Index(index) => path.index(*index),
         });
         Remark { field, message, help }
     }
@@ -84,7 +84,7 @@ impl de::Error for Failure {
 
 struct Decoder<'t, 'a> {
     node: Node<'t>,
-    trail: &'a mut Trail<'t>,
+    tracker: &'a mut Tracker<'t>,
 }
 
 impl<'t> Decoder<'t, '_> {
@@ -113,7 +113,7 @@ impl<'t> Decoder<'t, '_> {
             return Err(self.mismatch(MAPPING));
         }
         let entries = self.node.entries();
-        visitor.visit_map(Entries { entries, value: self.node, fields, trail: self.trail })
+        visitor.visit_map(Entries { entries, value: self.node, fields, tracker: self.tracker })
     }
 }
 
@@ -181,7 +181,7 @@ impl<'t> de::Deserializer<'t> for Decoder<'t, '_> {
             Some((Scalar::Text(text), _)) => visitor.visit_borrowed_str(text),
             Some((_, text)) => {
                 let found = describe(self.node);
-                self.trail.warn(
+                self.tracker.warn(
                     format!("without quotes this is {found}, which the API server would refuse"),
                     Some("it is read as text here; put it in quotes".into()),
                 );
@@ -198,7 +198,7 @@ impl<'t> de::Deserializer<'t> for Decoder<'t, '_> {
         if !self.node.is_sequence() && !self.node.is_null() {
             return Err(self.mismatch(LIST));
         }
-        visitor.visit_seq(Items { items: self.node.items().enumerate(), trail: self.trail })
+        visitor.visit_seq(Items { items: self.node.items().enumerate(), tracker: self.tracker })
     }
 
     fn deserialize_map<V: Visitor<'t>>(self, visitor: V) -> Result<V::Value, Failure> {
@@ -246,7 +246,7 @@ impl<'t> de::Deserializer<'t> for Decoder<'t, '_> {
 
 struct Items<'t, 'a, I> {
     items: I,
-    trail: &'a mut Trail<'t>,
+    tracker: &'a mut Tracker<'t>,
 }
 
 impl<'t, I: Iterator<Item = (usize, Node<'t>)>> de::SeqAccess<'t> for Items<'t, '_, I> {
@@ -257,9 +257,9 @@ impl<'t, I: Iterator<Item = (usize, Node<'t>)>> de::SeqAccess<'t> for Items<'t, 
         seed: S,
     ) -> Result<Option<S::Value>, Failure> {
         let Some((index, node)) = self.items.next() else { return Ok(None) };
-        self.trail.turns.push(Turn::Index(index));
-        let item = seed.deserialize(Decoder { node, trail: self.trail })?;
-        self.trail.turns.pop();
+        self.tracker.parts.push(PathPart::Index(index));
+        let item = seed.deserialize(Decoder { node, tracker: self.tracker })?;
+        self.tracker.parts.pop();
         Ok(Some(item))
     }
 }
@@ -269,7 +269,7 @@ struct Entries<'t, 'a, I> {
     /// The value of the key that was handed out last.
     value: Node<'t>,
     fields: Option<&'static [&'static str]>,
-    trail: &'a mut Trail<'t>,
+    tracker: &'a mut Tracker<'t>,
 }
 
 impl<'t, I: Iterator<Item = (Node<'t>, Node<'t>)>> de::MapAccess<'t> for Entries<'t, '_, I> {
@@ -282,23 +282,23 @@ impl<'t, I: Iterator<Item = (Node<'t>, Node<'t>)>> de::MapAccess<'t> for Entries
         let Some((key, value)) = self.entries.next() else { return Ok(None) };
         let name = key.text().unwrap_or_default();
         self.value = value;
-        self.trail.turns.push(Turn::Field(name));
+        self.tracker.parts.push(PathPart::Field(name));
         if key.is_repeated_key() {
-            self.trail.warn("this key is repeated, and only its last value counts", None);
+            self.tracker.warn("this key is repeated, and only its last value counts", None);
         }
         if let Some(fields) = self.fields.filter(|fields| !fields.contains(&name)) {
             let help = match nearest(name, fields.iter().copied()) {
                 Some(field) => format!("did you mean `{field}`?"),
                 None => format!("the fields here are {}", fields.join(", ")),
             };
-            self.trail.warn(format!("unknown field {name:?} is ignored"), Some(help));
+            self.tracker.warn(format!("unknown field {name:?} is ignored"), Some(help));
         }
         seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'t>>(&mut self, seed: S) -> Result<S::Value, Failure> {
-        let value = seed.deserialize(Decoder { node: self.value, trail: self.trail })?;
-        self.trail.turns.pop();
+        let value = seed.deserialize(Decoder { node: self.value, tracker: self.tracker })?;
+        self.tracker.parts.pop();
         Ok(value)
     }
 }

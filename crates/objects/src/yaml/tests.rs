@@ -28,19 +28,25 @@ fn place(text: &str, field: &FieldPath, within: Option<(u32, u32)>) -> (usize, u
 fn every_encoding_gives_the_same_documents() {
     let text = "# 灰度 🐦\r\na: |\r\n  é\r\n  b\r\n---\r\nc: 1\r\n";
     let expected = [json!({"a": "é\nb\n"}), json!({"c": 1})];
-    for text in [text.to_owned(), format!("\u{FEFF}{text}")] {
-        assert_eq!(values(&text), expected);
-        for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            assert_eq!(values(text.encode_utf16().flat_map(order).collect::<Vec<_>>()), expected);
-        }
+    let marked = format!("\u{FEFF}{text}");
+    assert_eq!(values(text), expected);
+    assert_eq!(values(&marked), expected);
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(values(marked.encode_utf16().flat_map(order).collect::<Vec<_>>()), expected);
     }
     assert_eq!(values("a: 1\n\u{FEFF}---\n\u{FEFF}b: 2"), [json!({"a": 1}), json!({"b": 2})]);
 }
 
 #[test]
-fn a_legacy_encoding_passes_in_comments_but_not_in_values() {
-    assert_eq!(values(b"# caf\xE9\na: 1"), [json!({"a": 1})]);
-    assert_eq!(failure(b"a: 1\nb: caf\xE9"), ("this value is not UTF-8 or UTF-16".into(), 2, 4));
+fn undecodable_bytes_are_an_error_that_names_the_cause() {
+    let invalid = |encoding| format!("the file has bytes that are not valid {encoding}");
+    assert_eq!(failure(b"# caf\xE9\na: 1"), (invalid("UTF-8"), 1, 6));
+    assert_eq!(failure(b"a: 1\nb: caf\xE9"), (invalid("UTF-8"), 2, 7));
+    assert_eq!(failure(b"\xFF\xFEa\0:"), (invalid("UTF-16LE"), 1, 2));
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let unmarked: Vec<_> = "a: é".encode_utf16().flat_map(order).collect();
+        assert!(failure(unmarked).0.contains("UTF-16 without a byte order mark"));
+    }
     assert_eq!(failure("a: 1\n\0b: 2").1, 2);
 }
 

@@ -11,7 +11,8 @@ const BLOCK: usize = 1024;
 #[derive(Default)]
 pub struct Text {
     content: String,
-    damaged: bool,
+    /// The name of the encoding that the file was read in, if some of its bytes are invalid there.
+    pub(super) violated_encoding: Option<&'static str>,
     line_starts: Vec<usize>,
     characters_before_block: Vec<usize>,
 }
@@ -24,18 +25,12 @@ pub struct Position {
 }
 
 impl Text {
-    /// Reads UTF-8 or UTF-16. Bytes that are neither become U+FFFD.
-    pub fn decode(bytes: &[u8]) -> Self {
-        let (content, damaged) = match bytes {
-            // A manifest starts with an ASCII character, whose other half in UTF-16 is zero.
-            [0xFF, 0xFE, ..] | [1..=255, 0, ..] => from_utf16(bytes, u16::from_le_bytes),
-            [0xFE, 0xFF, ..] | [0, 1..=255, ..] => from_utf16(bytes, u16::from_be_bytes),
-            _ => match str::from_utf8(bytes) {
-                Ok(text) => (text.to_owned(), false),
-                Err(_) => (String::from_utf8_lossy(bytes).into_owned(), true),
-            },
-        };
-        let content = normalise(content);
+    /// Reads UTF-8, or UTF-16 if the bytes start with its byte order mark. Invalid bytes become
+    /// U+FFFD, so that the parser can still show where in the file they are.
+    pub(super) fn decode(bytes: &[u8]) -> Self {
+        let (content, encoding, has_errors) = encoding_rs::UTF_8.decode(bytes);
+        let violated_encoding = has_errors.then_some(encoding.name());
+        let content = normalise(content.into_owned());
         let line_ends = content.match_indices('\n').map(|(offset, _)| offset + 1);
         let line_starts = [0].into_iter().chain(line_ends).collect();
         let totals = content.as_bytes().chunks(BLOCK).scan(0, |total, block| {
@@ -43,7 +38,7 @@ impl Text {
             Some(*total)
         });
         let characters_before_block = [0].into_iter().chain(totals).collect();
-        Self { content, damaged, line_starts, characters_before_block }
+        Self { content, violated_encoding, line_starts, characters_before_block }
     }
 
     pub fn as_str(&self) -> &str {
@@ -66,11 +61,6 @@ impl Text {
         start..self.line_starts.get(next).map_or(self.content.len(), |next| next - 1)
     }
 
-    /// Whether some bytes could not be decoded.
-    pub(super) fn is_damaged(&self) -> bool {
-        self.damaged
-    }
-
     fn characters_before(&self, offset: usize) -> usize {
         let block = offset / BLOCK;
         self.characters_before_block.get(block).map_or(0, |count| *count)
@@ -87,19 +77,6 @@ impl std::fmt::Debug for Text {
 
 fn count_characters(utf8: &[u8]) -> usize {
     utf8.iter().filter(|byte| *byte & 0xC0 != 0x80).count()
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-    if !odd_byte.is_empty() {
-        // Half a character is as broken as half a surrogate pair.
-        units.push(0xD800);
-    }
-    match String::from_utf16(&units) {
-        Ok(text) => (text, false),
-        Err(_) => (String::from_utf16_lossy(&units), true),
-    }
 }
 
 fn normalise(mut text: String) -> String {

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Scalar, SyntaxError, Text, build};
+use super::{Scalar, Text};
 
 /// Parsed documents. Aliases and merge keys are resolved, and share the nodes they refer to.
 pub struct Tree {
-    text: Text,
-    nodes: Nodes,
+    pub(super) text: Text,
+    pub(super) nodes: Nodes,
 }
 
 /// A value in a [`Tree`].
@@ -23,16 +23,6 @@ pub struct Node<'t> {
 pub struct NodeId(pub(super) u32);
 
 impl Tree {
-    pub fn parse(bytes: &[u8]) -> Result<Self, SyntaxError> {
-        let text = Text::decode(bytes);
-        match build::build(&text) {
-            Ok(nodes) => Ok(Self { text, nodes }),
-            Err(build::Stop { message, help, offset }) => {
-                Err(SyntaxError { message, help, text: Box::new(text), offset })
-            }
-        }
-    }
-
     pub fn text(&self) -> &Text {
         &self.text
     }

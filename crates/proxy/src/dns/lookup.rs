@@ -49,7 +49,11 @@ pub(super) enum LookupResult {
 
 impl Lookup {
     pub fn new(own: &DnsConfig) -> io::Result<Self> {
-        let read = |path| parse_resolv_conf(fs::read(path)?).map_err(io::Error::other);
+        let read = |path| {
+            let bytes = fs::read(path)?;
+            parse_resolv_conf(encoding_rs::UTF_8.decode(&bytes).0.as_bytes())
+                .map_err(io::Error::other)
+        };
         let (config, mut options) = match &own.resolv_conf {
             Some(path) => read(path.clone())?,
             // Without a usable file, the C library asks this machine too.

@@ -1,6 +1,9 @@
 //! Reads, at start-up, the authorities that auth servers, mirrors and ExternalNames are verified against.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use lodesman_routing::Authorities;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -22,7 +25,10 @@ pub(crate) fn load(files: &[PathBuf]) -> Result<Authorities, String> {
 }
 
 fn read(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let bytes = fs::read(file).map_err(|cause| cause.to_string())?;
+    // Left in place, a byte order mark would hide the first certificate from the PEM parser.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let all = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     match all.map_err(|cause| cause.to_string())? {
         all if all.is_empty() => Err("it holds no PEM certificate".into()),
         all if all.iter().all(Authorities::is_fit) => Ok(all),

@@ -1,6 +1,6 @@
 //! One extender's HTTP client.
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
 use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Limited};
@@ -159,7 +159,7 @@ fn certificates(pem: &Pem) -> Result<Vec<Vec<u8>>, String> {
 
 fn read(pem: &Pem) -> Result<Vec<u8>, String> {
     match pem {
-        Pem::File(path) => fs::read(path).map_err(|cause| format!("{}: {cause}", path.display())),
+        Pem::File(path) => crate::certificate::read_pem(path),
         Pem::Data(data) => Ok(data.clone()),
     }
 }

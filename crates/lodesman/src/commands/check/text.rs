@@ -1,18 +1,18 @@
 //! `check`'s result for people: the diagnostics, then the verdicts with the worst last.
 
+use lodesman_inspect::check::{AnnotationCounts, CheckResult, IngressResult, Summary};
 use lodesman_objects::{Kind, Report, Severity, printable};
 use lodesman_routing::Verdict;
 
-use super::outcome::{Annotations, Judged, Outcome, Summary};
 use crate::output::{BLUE, BOLD, DIM, GREEN, RED, count};
 
 const INDENT: &str = "         ";
 
-pub fn render(outcome: &Outcome, objects: usize) -> String {
-    let Outcome { diagnostics, errors, warnings, ingresses, summary } = outcome;
+pub fn render(result: &CheckResult, objects: usize) -> String {
+    let CheckResult { diagnostics, errors, warnings, ingresses, summary } = result;
     let mut text: String = diagnostics.iter().map(|report| report.render(true) + "\n\n").collect();
     if !ingresses.is_empty() {
-        text.extend(ingresses.iter().map(verdict));
+        text.extend(ingresses.iter().map(ingress_lines));
         text.push('\n');
     }
     text += &totals(summary);
@@ -24,7 +24,7 @@ pub fn render(outcome: &Outcome, objects: usize) -> String {
     )
 }
 
-fn verdict(ingress: &Judged) -> String {
+fn ingress_lines(ingress: &IngressResult) -> String {
     let (style, word) = match ingress.verdict {
         Verdict::Same => (GREEN, "same"),
         Verdict::Differs => (BLUE, "differs"),
@@ -66,7 +66,7 @@ fn place(report: &Report, ingress: &str) -> String {
 
 fn totals(summary: &Summary) -> String {
     let Summary { same, differs, blocked, annotations, keys_not_honoured } = summary;
-    let Annotations { supported, no_op, unsupported, unknown } = annotations;
+    let AnnotationCounts { supported, no_op, unsupported, unknown } = annotations;
     let mut text = format!(
         "Ingresses    {same} same, {differs} different, {blocked} blocked\n\
          Annotations  {supported} supported, {}, {unsupported} unsupported, {unknown} unknown\n",

@@ -1,21 +1,14 @@
 //! The second act: the same pods under a spreading and a packing profile.
 
-use std::fs;
-
-use anyhow::Context;
-use lodesman_objects::{Files, Kind, ReadOptions};
-use lodesman_scheduler::{config::Config, extender::Nobody};
-use tempfile::TempDir;
+use lodesman_demo::{sample_cluster, sample_profiles};
+use lodesman_scheduler::extender::Nobody;
+use lodesman_simulation::Forecast;
 
 use super::pause;
 use crate::{
-    commands::simulate::{forecast::Forecast, text},
+    commands::simulate::text,
     output::{self, BOLD, DIM},
-    snapshot::{Reading, Snapshot},
 };
-
-const CLUSTER: &str = include_str!("cluster.yaml");
-const CONFIG: &str = include_str!("profiles.yaml");
 
 /// A scheduler name, its title, its story and what sets it apart.
 const PROFILES: [[&str; 4]; 2] = [
@@ -34,8 +27,7 @@ const PROFILES: [[&str; 4]; 2] = [
 ];
 
 pub async fn play() -> anyhow::Result<()> {
-    let (config, _) = Config::read(&"profiles.yaml".into(), CONFIG.as_bytes(), None);
-    let plan = config.context("the demo's profiles are refused")?.plan;
+    let plan = sample_profiles()?;
     pause().await;
     output::print(&format!(
         "\n{BOLD}The same pods, under two profiles{BOLD:#}\n\
@@ -43,7 +35,7 @@ pub async fn play() -> anyhow::Result<()> {
     ))?;
     for (number, [name, title, story, setting]) in (1..).zip(PROFILES) {
         pause().await;
-        let forecast = Forecast::new(&snapshot(name)?, &plan, &Nobody, 0, |_| ()).await;
+        let forecast = Forecast::new(&sample_cluster(name)?, &plan, &Nobody, 0, |_| ()).await;
         let nodes = text::nodes(&forecast.nodes);
         output::print(&format!(
             "\n{BOLD}{number}. {title}{BOLD:#}\n   {story}\n   {DIM}{setting}{DIM:#}\n\n{}\n   {}\n",
@@ -52,11 +44,4 @@ pub async fn play() -> anyhow::Result<()> {
         ))?;
     }
     Ok(())
-}
-
-fn snapshot(scheduler_name: &str) -> anyhow::Result<Snapshot> {
-    let folder = TempDir::with_prefix("lodesman-").context("cannot make a temporary folder")?;
-    fs::write(folder.path().join("cluster.yaml"), CLUSTER.replace("$PROFILE", scheduler_name))?;
-    let options = ReadOptions { namespace: "default".into(), kinds: Kind::SIMULATING.into() };
-    Reading::of_files(Files::new(vec![folder.path().into()], options)).accept()
 }

@@ -1,21 +1,16 @@
 //! The release: a cookie rule, 20/80, the cut-over and the rollback.
 
 use anyhow::ensure;
+use lodesman_demo::{Sandbox, VERSIONS, count_answers};
+use lodesman_ingress::Event;
 
-use super::{
-    backend::survey,
-    pause,
-    stage::{Stage, VERSIONS},
-};
-use crate::{
-    output::{self, BLUE, BOLD, DIM, GREEN},
-    server::Event,
-};
+use super::pause;
+use crate::output::{self, BLUE, BOLD, DIM, GREEN};
 
 /// What is left to play with afterwards: a rule and weights at once.
-pub const SANDBOX: &[&str] = &[STAFF_RULE, TWENTY_EIGHTY, "lodesman/match-mode: pin"];
+pub const FINAL_ANNOTATIONS: &[&str] = &[STAFF_RULE, TWENTY_EIGHTY, "lodesman/match-mode: pin"];
 
-pub const AT_REST: &str = "nginx.ingress.kubernetes.io/service-weight: 'v1: 100, v2: 0'";
+pub const ALL_TO_V1: &str = "nginx.ingress.kubernetes.io/service-weight: 'v1: 100, v2: 0'";
 
 const STAFF_RULE: &str =
     r#"nginx.ingress.kubernetes.io/service-match: 'v2: cookie("ring", "staff")'"#;
@@ -24,26 +19,26 @@ const TWENTY_EIGHTY: &str = "nginx.ingress.kubernetes.io/service-weight: 'v2: 20
 const REQUESTS: usize = 200;
 const BAR_WIDTH: usize = 20;
 
-const STEPS: &[Step] = &[
-    Step {
+const SCENES: &[Scene] = &[
+    Scene {
         title: "Staff first",
         story: "v2 goes live, but only for those who carry a cookie.",
         annotation: STAFF_RULE,
         audiences: &[Audience { cookie: Some("ring=staff"), percent_new: 100 }, everyone(0)],
     },
-    Step {
+    Scene {
         title: "Canary, 20/80",
         story: "One request in five. Shares are dealt from a deck, so they are exact.",
         annotation: TWENTY_EIGHTY,
         audiences: &[everyone(20)],
     },
-    Step {
+    Scene {
         title: "Cut-over",
         story: "v2 takes everything. v1 keeps running, just in case.",
         annotation: "nginx.ingress.kubernetes.io/service-weight: 'v2: 100, v1: 0'",
         audiences: &[everyone(100)],
     },
-    Step {
+    Scene {
         title: "Rollback",
         story: "Second thoughts cost one more edit.",
         annotation: "nginx.ingress.kubernetes.io/service-weight: 'v2: 0, v1: 100'",
@@ -51,7 +46,7 @@ const STEPS: &[Step] = &[
     },
 ];
 
-struct Step {
+struct Scene {
     title: &'static str,
     story: &'static str,
     annotation: &'static str,
@@ -69,19 +64,19 @@ const fn everyone(percent_new: usize) -> Audience {
 }
 
 /// Returns [`Event::Stop`] if a signal cut it short.
-pub async fn play(stage: &mut Stage) -> anyhow::Result<Event> {
+pub async fn play(sandbox: &mut Sandbox) -> anyhow::Result<Event> {
     output::print(&format!(
         "{BOLD}A release, from one Ingress{BOLD:#}\n\
          Two versions of a shop, {BLUE}░ v1{BLUE:#} and {GREEN}█ v2{GREEN:#}, \
          stand behind a proxy at {}.\n\
          Each step edits the Ingress's file, then sends {REQUESTS} real requests for each row.\n",
-        stage.address()
+        sandbox.address()
     ))?;
     let mut sent = 0;
-    for (number, Step { title, story, annotation, audiences }) in (1..).zip(STEPS) {
+    for (number, Scene { title, story, annotation, audiences }) in (1..).zip(SCENES) {
         pause().await;
         output::print(&format!("\n{BOLD}{number}. {title}{BOLD:#}\n   {story}\n"))?;
-        if stage.annotate(&[annotation]).await? == Event::Stop {
+        if sandbox.annotate(&[annotation]).await? == Event::Stop {
             return Ok(Event::Stop);
         }
         output::print(&format!(
@@ -89,7 +84,7 @@ pub async fn play(stage: &mut Stage) -> anyhow::Result<Event> {
             "", "configured"
         ))?;
         for audience in *audiences {
-            measure(stage, audience).await?;
+            measure(sandbox, audience).await?;
             sent += REQUESTS;
         }
     }
@@ -98,10 +93,10 @@ pub async fn play(stage: &mut Stage) -> anyhow::Result<Event> {
 }
 
 async fn measure(
-    stage: &Stage,
+    sandbox: &Sandbox,
     &Audience { cookie, percent_new }: &Audience,
 ) -> anyhow::Result<()> {
-    let answers = survey(stage.address(), cookie, REQUESTS).await?;
+    let answers = count_answers(sandbox.address(), cookie, REQUESTS).await?;
     let [old, new] = VERSIONS.map(|version| answers.get(version).copied().unwrap_or(0));
     let filled = new * BAR_WIDTH / REQUESTS;
     output::print(&format!(

@@ -11,16 +11,13 @@ use std::{
 };
 
 use anyhow::ensure;
+use lodesman_demo::{FolderSite, IS_FAULTY, visit_steadily};
 use lodesman_release::{Ending, Limits, Operator, Percent, Progress, Run, Terms};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    backend::{IS_FAULTY, visit_steadily},
-    pause,
-    site::FolderSite,
-};
+use super::pause;
 use crate::{
-    commands::release::progress::Display,
+    commands::release::progress::RunDisplay,
     output::{self, BOLD, DIM},
 };
 
@@ -51,7 +48,7 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
         promotes: true,
         interrupt: CancellationToken::new(),
     };
-    let mut display = Display::new(&run, "   ");
+    let mut display = RunDisplay::new(&run, "   ");
     let mut show = |progress: Progress| match progress {
         // Piped, the demo is a story on stdout alone.
         Progress::Watching { .. } if !io::stdout().is_terminal() => {}

@@ -1,21 +1,21 @@
 //! `lodesman explain pod`
 
-use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
+use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::{anyhow, bail};
 use clap::Args;
-use lodesman_objects::{Key, Kind, Pod, Report, nearest};
-use lodesman_scheduler::{Explanation, Finding, NodeVerdict};
+use lodesman_objects::{Key, Kind, Pod, Report};
+use lodesman_scheduler::{Explanation, NodeVerdict};
+use lodesman_simulation::{no_profile, rejection_to_json};
 use serde_json::{Value, json};
 
 use super::pod_text;
 use crate::{
+    extender_objects::ExtenderObjects,
+    flags::{ConfigFlags, SourceFlags},
     output::{self, Format},
-    scheduler_config::ConfigFlags,
-    server,
-    snapshot::{Reading, Snapshot, no_profile},
-    source::SourceFlags,
-    whole::Origin,
+    runtime,
+    snapshot::LoadedSnapshot,
 };
 
 const EXAMPLES: &str = "\
@@ -52,27 +52,27 @@ impl ExplainPod {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let plan = self.config.load()?.plan;
         output::log_for_extenders(&[&plan]);
-        let mut reading = Reading::of(&self.source)?;
+        let mut loaded = LoadedSnapshot::of(&self.source)?;
         let (namespace, name) = self.pod;
         // kubectl's `pod/NAME`, unless a namespace is called so.
         let is_kind = |word: &String| {
             ["pod", "pods", "po"].contains(&&**word)
-                && reading.snapshot.pods.iter().all(|pod| *pod.key.namespace != **word)
+                && loaded.snapshot.pods.iter().all(|pod| *pod.key.namespace != **word)
         };
         let namespace = namespace.filter(|word| !is_kind(word));
-        let key = Key::new(namespace.unwrap_or_else(|| reading.namespace.clone()), name);
-        let pod = find(&reading.snapshot, &key);
+        let key = Key::new(namespace.unwrap_or_else(|| loaded.namespace.clone()), name);
+        let pod = loaded.snapshot.find_pod(&key);
         if let Ok(pod) = &pod {
-            reading.reports.retain(|report| bears_on(report, pod));
+            loaded.reports.retain(|report| bears_on(report, pod));
         }
-        let files = reading.files.take();
-        let snapshot = reading.accept()?;
+        let files = loaded.files.take();
+        let snapshot = loaded.accept()?;
         let pod = pod?;
 
-        let answer = server::block_on(async {
-            let origin = Origin::of(&self.source, files, &[&plan]).await?;
-            let (mut scheduler, envoy) = (snapshot.scheduler(&plan, 0), origin.envoy(&plan)?);
-            let answer = scheduler.explain_with(&pod, &envoy).await;
+        let answer = runtime::block_on(async {
+            let objects = ExtenderObjects::of(&self.source, files, &[&plan]).await?;
+            let (mut scheduler, client) = (snapshot.scheduler(&plan, 0), objects.client(&plan)?);
+            let answer = scheduler.explain_with(&pod, &client).await;
             answer.transpose().map_err(|cause| anyhow!("{key} cannot be scheduled: {cause}"))
         })?;
         let answer = answer.as_ref().ok_or_else(|| no_profile(&pod, &plan));
@@ -92,18 +92,6 @@ fn parse_name(text: &str) -> anyhow::Result<(Option<String>, String)> {
         }
         _ => bail!("write NAME or NAMESPACE/NAME"),
     }
-}
-
-fn find(snapshot: &Snapshot, key: &Key) -> anyhow::Result<Arc<Pod>> {
-    let keys = || snapshot.pods.iter().map(|pod| &pod.key);
-    snapshot.pods.iter().find(|pod| pod.key == *key).cloned().ok_or_else(|| {
-        let name = nearest(&key.name, keys().map(|each| &*each.name));
-        let namesakes = keys().filter(|each| Some(&*each.name) == name);
-        let meant = (namesakes.min_by_key(|each| each.namespace != key.namespace))
-            .or_else(|| keys().find(|each| each.name.starts_with(&*key.name)));
-        let advice = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
-        anyhow!("there is no pod {key}{advice}")
-    })
 }
 
 /// Workloads are read only because the pod may be one that `simulate` made up.
@@ -150,11 +138,4 @@ fn to_json(pod: &Pod, answer: Result<&Explanation, String>) -> Value {
         "message": answer.as_ref().map_or_else(Some, |found| found.message.as_ref()),
         "preemption": preemption,
     })
-}
-
-pub fn rejection_to_json(verdict: &NodeVerdict) -> Value {
-    let reasons = verdict.reasons.iter().map(|Finding { plugin, reason, detail }| {
-        json!({ "plugin": plugin.to_string(), "reason": reason, "detail": detail })
-    });
-    json!({ "node": verdict.node, "reasons": reasons.collect::<Value>() })
 }

@@ -1,10 +1,10 @@
 //! A pod's explanation, laid out for people.
 
-use lodesman_objects::{Life, Pod, Resources, printable};
+use lodesman_objects::{Life, Pod, Resources, printable, some_of};
 use lodesman_scheduler::{Explanation, Finding, NodeVerdict, Preemption, plan::PluginId};
 
 use crate::{
-    columns::{Cell, align, some_of},
+    columns::{Cell, align},
     output::{BOLD, DIM, GREEN, RED, count},
 };
 
@@ -104,12 +104,12 @@ fn scores(fitting: &[&NodeVerdict], explanation: &Explanation) -> String {
     let plugins = fitting.first().into_iter().flat_map(|first| &first.scores);
     let mut heading = vec![Cell::heading("NODE"), Cell::heading("TOTAL").right()];
     heading.extend(plugins.map(|(plugin, _)| Cell::heading(short_name(*plugin)).right()));
-    let rows = fitting.iter().map(|verdict| {
-        let is_best = explanation.best.binary_search(&verdict.node).is_ok();
+    let rows = fitting.iter().map(|result| {
+        let is_best = explanation.best.binary_search(&result.node).is_ok();
         let style = if is_best { GREEN } else { <_>::default() };
-        let mut row = vec![Cell::new(&verdict.node).styled(style)];
-        row.push(Cell::new(verdict.total).styled(style.bold()).right());
-        row.extend(verdict.scores.iter().map(|(_, score)| Cell::new(score).right()));
+        let mut row = vec![Cell::new(&result.node).styled(style)];
+        row.push(Cell::new(result.total).styled(style.bold()).right());
+        row.extend(result.scores.iter().map(|(_, score)| Cell::new(score).right()));
         row.extend(is_best.then(|| Cell::new("best").styled(GREEN)));
         row
     });
@@ -126,9 +126,9 @@ fn short_name(plugin: PluginId) -> String {
 
 fn reasons(rejected: &[&NodeVerdict]) -> String {
     let mut rows = vec![["NODE", "PLUGIN", "REASON"].map(Cell::heading).into()];
-    for verdict in rejected {
-        let names = [&*verdict.node].into_iter().chain(std::iter::repeat(""));
-        rows.extend(names.zip(&verdict.reasons).map(|(name, finding)| {
+    for result in rejected {
+        let names = [&*result.node].into_iter().chain(std::iter::repeat(""));
+        rows.extend(names.zip(&result.reasons).map(|(name, finding)| {
             vec![
                 Cell::new(name),
                 Cell::new(finding.plugin).styled(DIM),

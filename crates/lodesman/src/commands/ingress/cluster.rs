@@ -8,22 +8,25 @@ use lodesman_cluster::{
     Election,
     ingress::{AddressSource, Controller, Leader, Webhook},
 };
+use lodesman_ingress::{Refresh, Server};
 use lodesman_objects::Key;
 use lodesman_proxy::Config;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    go::{self, GoArg, Optional},
-    routes::{Refresh, RoutingFlags},
-    server::Server,
+    flags::{
+        RoutingFlags,
+        compat::{self, CompatArg, Optional},
+    },
+    runtime,
 };
 
 const DEFAULT_LEASE: &str = "ingress-controller-leader";
 
 #[derive(Args)]
 #[command(next_help_heading = "In a cluster")]
-pub struct DutyFlags {
+pub struct InClusterFlags {
     /// Write the addresses into each Ingress's status
     #[arg(long, switch = true)]
     update_status: bool,
@@ -45,7 +48,7 @@ pub struct DutyFlags {
     election_id: String,
 
     /// How long the other replicas wait for a silent leader
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = go::duration)]
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = compat::duration)]
     election_ttl: Duration,
 
     /// Where the validating webhook listens, such as :8443
@@ -65,20 +68,20 @@ pub struct DutyFlags {
 struct ListenAddress(Option<IpAddr>, u16);
 
 /// This replica's part in the election.
-pub struct Duties {
+pub struct Candidacy {
     stop: CancellationToken,
     leader: JoinHandle<()>,
 }
 
-impl DutyFlags {
+impl InClusterFlags {
     pub async fn start(
         &self,
         routing: &RoutingFlags,
         config: Config,
-    ) -> anyhow::Result<(Server, Duties)> {
+    ) -> anyhow::Result<(Server, Candidacy)> {
         let (cluster, mut controller) = routing.cluster().await?;
         let webhook = self.webhook(&controller, config.bind_address)?;
-        let (server, feed) = Server::start(config)?;
+        let (server, updater) = Server::start(config)?;
         tracing::info!("reading the cluster at {}", cluster.server);
         if let Some(webhook) = webhook {
             tokio::spawn(webhook.serve());
@@ -112,18 +115,16 @@ impl DutyFlags {
         });
         let following = async move {
             if let Ok(applied) = controller.sync(true).await {
-                feed.open(Refresh::of_cluster(&controller, applied));
+                updater.open(Refresh::of_cluster(&controller, applied));
                 synced.cancel();
-                feed.follow_cluster(controller).await;
+                updater.follow_cluster(controller).await;
             }
             Ok(())
         };
         // Compiling blocks, and must not silence the probes, the webhook's port or the Lease.
         let thread = thread::Builder::new().name("controller".into());
-        thread
-            .spawn(move || crate::server::block_on(following))
-            .context("cannot start a thread")?;
-        Ok((server, Duties { stop, leader }))
+        thread.spawn(move || runtime::block_on(following)).context("cannot start a thread")?;
+        Ok((server, Candidacy { stop, leader }))
     }
 
     pub fn warn_of_files(&self) {
@@ -180,7 +181,7 @@ impl DutyFlags {
     }
 }
 
-impl Duties {
+impl Candidacy {
     pub async fn resign(self) {
         self.stop.cancel();
         drop(self.leader.await);

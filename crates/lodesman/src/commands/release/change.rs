@@ -84,24 +84,21 @@ impl Rollback {
 
 impl Change {
     async fn make(self, order: Order) -> anyhow::Result<ExitCode> {
-        let (site, is_rehearsal) = (self.flags.site.open().await?, self.flags.dry_run);
+        let (site, is_dry_run) = (self.flags.site.open().await?, self.flags.dry_run);
         let operator = self.flags.operator(&site, &self.ingress);
-        let plan = if is_rehearsal {
-            operator.rehearse(&order).await
-        } else {
-            operator.write(&order).await
-        };
+        let plan =
+            if is_dry_run { operator.rehearse(&order).await } else { operator.write(&order).await };
         let plan = plan.map_err(Error::msg)?;
         plan.warnings.iter().for_each(|warning| output::warning(warning));
         if let Format::Text = self.output {
-            output::print(&describe(&plan, is_rehearsal))?;
+            output::print(&describe(&plan, is_dry_run))?;
         }
-        let confirmed = if is_rehearsal { None } else { Some(operator.confirm(&plan).await) };
+        let confirmed = if is_dry_run { None } else { Some(operator.confirm(&plan).await) };
         let replicas = confirmed.clone().and_then(Result::ok);
         match (self.output, replicas) {
             (Format::Json, _) => {
                 output::print_json(
-                    &json!({ "change": plan, "isWritten": !is_rehearsal, "replicasApplied": replicas }),
+                    &json!({ "change": plan, "isWritten": !is_dry_run, "replicasApplied": replicas }),
                 )?;
             }
             (Format::Text, Some(count @ 1..)) => {
@@ -118,7 +115,7 @@ impl Change {
     }
 }
 
-pub(super) fn describe(plan: &Plan, is_rehearsal: bool) -> String {
+pub(super) fn describe(plan: &Plan, is_dry_run: bool) -> String {
     let mut text = format!("{BOLD}{}{BOLD:#}: {}\n", plan.result.key, printable(&plan.summary));
     for edit in &plan.edits {
         text += &format!("  {DIM}{}{DIM:#}\n", printable(&edit.annotation));
@@ -130,7 +127,7 @@ pub(super) fn describe(plan: &Plan, is_rehearsal: bool) -> String {
         }
     }
     text += &remarks(plan, "");
-    if is_rehearsal {
+    if is_dry_run {
         text += "This was a dry run: nothing was written.\n";
     }
     text

@@ -2,11 +2,12 @@
 
 use std::{
     collections::HashSet,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     mem::discriminant,
     time::{Duration, Instant},
 };
 
+use indicatif::ProgressBar;
 use lodesman_objects::printable;
 use lodesman_release::{Finding, PROMOTION_REQUESTS, Progress, Run, Terms};
 use lodesman_routing::figures::Tally;
@@ -14,36 +15,35 @@ use lodesman_routing::figures::Tally;
 use super::change;
 use crate::output::{self, BOLD, DIM, GREEN, RED};
 
-const BAR_WIDTH: usize = 12;
 /// Away from a terminal, the same reason to wait is repeated only this often.
 const REMINDER: Duration = Duration::from_secs(30);
 
-pub struct Display<'a, S> {
+pub struct RunDisplay<'a, S> {
     /// Stdout is kept for the JSON, so everything goes to stderr.
-    pub is_aside: bool,
+    pub uses_stderr: bool,
     run: &'a Run<'a, S>,
     indent: &'static str,
-    is_live: bool,
+    /// How much of the step's interval has been watched. `None` while no bar is shown.
+    bar: Option<ProgressBar>,
     step_began: Instant,
     warned: HashSet<String>,
     last_reason: Option<(Finding, Instant)>,
 }
 
-impl<'a, S> Display<'a, S> {
+impl<'a, S> RunDisplay<'a, S> {
     pub fn new(run: &'a Run<'a, S>, indent: &'static str) -> Self {
-        let is_live = io::stderr().is_terminal();
         Self {
-            is_aside: false,
+            uses_stderr: false,
             run,
             indent,
-            is_live,
+            bar: None,
             step_began: Instant::now(),
             warned: HashSet::new(),
             last_reason: None,
         }
     }
 
-    pub fn introduce(&self) {
+    pub fn introduce(&mut self) {
         let Terms { steps, limits, interval, .. } = &self.run.terms;
         let steps: Vec<_> = steps.iter().map(ToString::to_string).collect();
         let requests = match limits.min_requests {
@@ -102,18 +102,17 @@ impl<'a, S> Display<'a, S> {
     }
 
     /// A closed stdout must not strand a release halfway, so a failure to write is ignored.
-    pub fn say(&self, text: &str) {
+    pub fn say(&mut self, text: &str) {
         self.clear();
-        match self.is_aside {
+        match self.uses_stderr {
             true => drop(write!(anstream::stderr(), "{text}")),
             false => drop(output::print(text)),
         }
     }
 
-    pub fn clear(&self) {
-        if self.is_live {
-            drop(write!(io::stderr(), "\r\x1b[K"));
-        }
+    /// Erases the progress bar, so that a line can be printed. The next update draws it again.
+    pub fn clear(&mut self) {
+        self.bar = None;
     }
 
     fn warn(&mut self, warning: &str) {
@@ -150,19 +149,13 @@ impl<'a, S> Display<'a, S> {
                 printable(&finding.describe(stable))
             ));
         }
-        if self.is_live {
-            let filled =
-                (watched.div_duration_f64(terms.interval).min(1.0) * BAR_WIDTH as f64) as usize;
-            let (done, left) = ("█".repeat(filled), "░".repeat(BAR_WIDTH - filled));
-            // With wrapping off, a narrow terminal cuts the line instead of scrolling.
-            drop(write!(io::stderr(), "\r\x1b[K\x1b[?7l"));
-            drop(write!(
-                anstream::stderr(),
-                "{indent}  {step} {done}{DIM}{left}{DIM:#} {}",
-                figures(tally)
-            ));
-            drop(write!(io::stderr(), "\x1b[?7h"));
-        }
+        let bar = self.bar.get_or_insert_with(|| {
+            let length = terms.interval.as_millis() as u64;
+            output::progress_bar(length, "{prefix} {bar:12} {wide_msg}")
+                .with_prefix(format!("{indent}  {step}"))
+        });
+        bar.set_position(watched.min(terms.interval).as_millis() as u64);
+        bar.set_message(figures(tally));
     }
 }
 

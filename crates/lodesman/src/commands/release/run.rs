@@ -5,14 +5,14 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Error, bail};
 use clap::{Args, error::ErrorKind};
 use lodesman_release::{Ending, Limits, Percent, Plan, Progress, Terms};
+use lodesman_serving::Signals;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{WriteFlags, change, parse_ingress, progress::Display, report::Report};
+use super::{WriteFlags, change, parse_ingress, progress::RunDisplay, report::Report};
 use crate::{
-    go,
+    flags::compat,
     output::{self, Format},
-    server::Signals,
 };
 
 const LEAST_DEADLINE: Duration = Duration::from_secs(30);
@@ -40,7 +40,7 @@ pub struct Run {
     steps: Steps,
 
     /// How long each step is watched, at least
-    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = go::duration)]
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = compat::duration)]
     interval: Duration,
 
     /// The part of its requests that may fail, as 0.01 or 1% [default: half a point more than the stable version]
@@ -48,7 +48,7 @@ pub struct Run {
     max_error_rate: Option<f64>,
 
     /// The time within which 99% of its responses must begin [default: twice the stable version's, and 100ms more]
-    #[arg(long, value_name = "TIME", value_parser = go::duration)]
+    #[arg(long, value_name = "TIME", value_parser = compat::duration)]
     max_p99: Option<Duration>,
 
     /// The requests that it must answer in each step [default: 100 over the whole run]
@@ -56,7 +56,7 @@ pub struct Run {
     min_requests: Option<u64>,
 
     /// How long a step may go without a verdict before it is rolled back [default: 10 intervals, at least 30s]
-    #[arg(long, value_name = "TIME", value_parser = go::duration)]
+    #[arg(long, value_name = "TIME", value_parser = compat::duration)]
     deadline: Option<Duration>,
 
     /// End after the last step, and leave the promotion to `release promote`
@@ -89,8 +89,8 @@ impl Run {
             promotes: !self.no_promote,
             interrupt: CancellationToken::new(),
         };
-        let mut display = Display::new(&run, "");
-        display.is_aside = matches!(self.output, Format::Json);
+        let mut display = RunDisplay::new(&run, "");
+        display.uses_stderr = matches!(self.output, Format::Json);
         display.introduce();
         let mut show = |progress: Progress| {
             report.note(&progress);
@@ -98,7 +98,7 @@ impl Run {
         };
         let ending = match self.flags.dry_run {
             true => match run.rehearse().await {
-                Ok(Some(plan)) => return self.show_rehearsal(&plan).map(|()| ExitCode::SUCCESS),
+                Ok(Some(plan)) => return self.show_dry_run(&plan).map(|()| ExitCode::SUCCESS),
                 Ok(None) => Ending::AlreadyPromoted,
                 Err(cause) => Ending::Refused(cause),
             },
@@ -151,7 +151,7 @@ impl Run {
         Terms { steps: self.steps.0.clone(), interval, deadline, limits }
     }
 
-    fn show_rehearsal(&self, plan: &Plan) -> anyhow::Result<()> {
+    fn show_dry_run(&self, plan: &Plan) -> anyhow::Result<()> {
         plan.warnings.iter().for_each(|warning| output::warning(warning));
         match self.output {
             Format::Text => output::print(&change::describe(plan, true)),

@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::Error;
 use clap::Args;
-use lodesman_objects::{Report, Severity, printable};
+use lodesman_objects::{Report, Severity, printable, some_of};
 use lodesman_release::{Monitor, ReleaseStatus, VersionStatus};
 
 use super::{SiteFlags, parse_ingress, progress::time};
 use crate::{
-    columns::{Cell, align, some_of},
-    go,
+    columns::{Cell, align},
+    flags::compat,
     output::{self, BOLD, DIM, Format, RED, YELLOW},
 };
 
@@ -36,7 +36,7 @@ pub struct Status {
     watch: bool,
 
     /// The time that rates are measured over [default: 2s, and with --watch 10s]
-    #[arg(long, value_name = "TIME", value_parser = go::duration)]
+    #[arg(long, value_name = "TIME", value_parser = compat::duration)]
     window: Option<Duration>,
 
     /// The form of the result

@@ -11,12 +11,13 @@ use std::{
 use anyhow::{Context, Error, ensure};
 use clap::Args;
 use lodesman_release::{Site, serve_page};
+use lodesman_serving::Signals;
 use tokio::{net::TcpListener, time::timeout};
 use tracing::Level;
 
 pub use self::routes::{Compiled, Routes};
 use super::ReplicaFlags;
-use crate::{output, routes::RoutingFlags, server::Signals};
+use crate::{flags::RoutingFlags, output};
 
 /// How long the page waits for the routes, so that it need not open with a warning that it has none.
 const FIRST_READ: Duration = Duration::from_secs(2);
@@ -54,11 +55,11 @@ impl Ui {
             "The releases of {title} are at http://{address}/ until Ctrl-C.\n"
         ))?;
         // A watch that fails later on says so only in the log.
-        output::start_logging(Level::WARN);
+        lodesman_logging::start(Level::WARN);
         let routes = Routes::new();
-        let first_news = routes.first_news();
+        let first_result = routes.first_result();
         let serving = async {
-            timeout(FIRST_READ, first_news).await.ok();
+            timeout(FIRST_READ, first_result).await.ok();
             serve_page(listener, &site, title, routes.clone()).await
         };
         tokio::select! {

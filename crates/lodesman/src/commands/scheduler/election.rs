@@ -8,7 +8,7 @@ use lodesman_cluster::Election;
 use lodesman_objects::{Key, parse_namespace};
 use lodesman_scheduler::config::LeaderElection;
 
-use crate::go::{self, GoArg};
+use crate::flags::compat::{self, CompatArg};
 
 #[derive(Args)]
 #[command(next_help_heading = "Leader election (these override --config)")]
@@ -27,15 +27,15 @@ pub struct ElectionFlags {
     namespace: Option<String>,
 
     /// How long the other replicas wait for a silent leader [default: 15s]
-    #[arg(long = "leader-elect-lease-duration", value_name = "TIME", value_parser = go::duration)]
+    #[arg(long = "leader-elect-lease-duration", value_name = "TIME", value_parser = compat::duration)]
     lease_duration: Option<Duration>,
 
     /// How long the leader goes on without renewing the Lease [default: 10s]
-    #[arg(long = "leader-elect-renew-deadline", value_name = "TIME", value_parser = go::duration)]
+    #[arg(long = "leader-elect-renew-deadline", value_name = "TIME", value_parser = compat::duration)]
     renew_deadline: Option<Duration>,
 
     /// The time between tries to take or renew the Lease [default: 2s]
-    #[arg(long = "leader-elect-retry-period", value_name = "TIME", value_parser = go::duration)]
+    #[arg(long = "leader-elect-retry-period", value_name = "TIME", value_parser = compat::duration)]
     retry_period: Option<Duration>,
 
     #[arg(long = "leader-elect-resource-lock", value_parser = ["leases"], hide = true)]

@@ -7,20 +7,21 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use lodesman_cluster::scheduler::Setup;
-use lodesman_objects::Watcher;
+use lodesman_files::Watcher;
+use lodesman_logging::log_report;
 use lodesman_scheduler::config::Config;
 use tokio::sync::{mpsc, watch};
 
 use super::Scheduler;
-use crate::{output, scheduler_config::read};
+use crate::flags::scheduler_config::read;
 
 /// What a file holds, each time that it may have changed.
-pub struct Edits {
+pub struct ConfigWatcher {
     path: PathBuf,
     contents: mpsc::Receiver<Result<Vec<u8>, String>>,
 }
 
-impl Edits {
+impl ConfigWatcher {
     /// Call it before the file is first read, so that no edit falls between. A pipe or standard
     /// input cannot be read again, and gives `None`.
     pub fn watch(path: &Path) -> anyhow::Result<Option<Self>> {
@@ -54,7 +55,7 @@ impl Edits {
             let loaded = contents.map_err(|cause| anyhow!("cannot read {file}: {cause}")).and_then(
                 |bytes| {
                     let (config, reports) = flags.config.parse(&self.path, &bytes);
-                    reports.iter().for_each(output::log);
+                    reports.iter().for_each(log_report);
                     let config = config?;
                     refuse_to_compete(flags, first, &config)?;
                     let setup = Setup::new(config.plan.clone()).map_err(|cause| anyhow!(cause))?;

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lodesman_objects::{Key, Name, ResourceName, printable};
+use lodesman_objects::{Key, Name, ResourceName, printable, some_of};
+use lodesman_simulation::{Eviction, Forecast, NodeLoad, PendingGroup, Placement};
 
-use super::forecast::{Eviction, Forecast, NodeLoad, Placement, Refusal};
+use super::drain_text;
 use crate::{
-    columns::{Cell, align, some_of},
+    columns::{Cell, align},
     commands::explain::describe,
     output::{BOLD, DIM, GREEN, RED, count},
 };
@@ -21,13 +22,13 @@ pub fn render(forecast: &Forecast) -> String {
         ("Placed", placements(&forecast.placed)),
         ("Nodes", nodes(&forecast.nodes)),
         ("Evicted", evictions(&forecast.evicted)),
-        ("Not placed", forecast.unplaced.iter().map(refusal).collect()),
-        ("Left to other schedulers", forecast.skipped.iter().map(refusal).collect()),
+        ("Not placed", forecast.unplaced.iter().map(pending_group).collect()),
+        ("Left to other schedulers", forecast.skipped.iter().map(pending_group).collect()),
     ];
     let sections = sections.into_iter().filter(|(_, body)| !body.is_empty());
     let text: String =
         sections.map(|(title, body)| format!("{BOLD}{title}{BOLD:#}\n{body}\n")).collect();
-    let drain = forecast.drain.as_ref().map(|drain| format!("\n{}", drain.render()));
+    let drain = forecast.drain.as_ref().map(|drain| format!("\n{}", drain_text::render(drain)));
     format!("{text}{BOLD}{}{BOLD:#}\n{}", summary(forecast), drain.unwrap_or_default())
 }
 
@@ -55,7 +56,7 @@ pub fn nodes(loads: &[NodeLoad]) -> String {
 }
 
 /// It is empty only for nothing, and full only for everything.
-pub fn bar(share: f64, width: usize) -> String {
+fn bar(share: f64, width: usize) -> String {
     let filled = match share {
         1.0.. => width,
         _ if share > 0.0 => ((share * width as f64).round() as usize).clamp(1, width - 1),
@@ -65,7 +66,7 @@ pub fn bar(share: f64, width: usize) -> String {
 }
 
 pub fn summary(forecast: &Forecast) -> String {
-    let pods = |refusals: &[Refusal]| refusals.iter().map(|each| each.pods.len()).sum::<usize>();
+    let pods = |groups: &[PendingGroup]| groups.iter().map(|each| each.pods.len()).sum::<usize>();
     let (placed, unplaced) = (forecast.placed.len(), pods(&forecast.unplaced));
     let mut parts = vec![match placed + unplaced {
         0 => "No pods to place".into(),
@@ -132,7 +133,7 @@ fn evictions(evicted: &[Eviction]) -> String {
     align(&evicted.iter().map(row).collect::<Vec<_>>())
 }
 
-fn refusal(Refusal { pods, message, nearest_miss }: &Refusal) -> String {
+fn pending_group(PendingGroup { pods, message, nearest_miss }: &PendingGroup) -> String {
     let pods = some_of(pods.iter(), MOST_NAMES);
     let mut lines = message.replace(". preemption: ", ".\npreemption: ");
     if let Some(miss) = nearest_miss {

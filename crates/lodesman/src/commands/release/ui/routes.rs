@@ -6,15 +6,13 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
+use lodesman_inspect::{SampleRequest, last_good_notice};
 use lodesman_objects::Report;
 use lodesman_release::Inspector;
 use lodesman_routing::{RouteTable, Router};
 use tokio::{sync::watch, time::sleep};
 
-use crate::{
-    commands::explain::{Question, last_good_notice},
-    routes::RoutingFlags,
-};
+use crate::{commands::explain::request_text, flags::RoutingFlags};
 
 /// Changes that come within this time are compiled together.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -40,9 +38,9 @@ impl Routes {
     }
 
     /// Waits for the first routes, or for the reason why there are none.
-    pub fn first_news(&self) -> impl Future<Output = ()> + use<> {
-        let mut news = self.0.subscribe();
-        async move { drop(news.changed().await) }
+    pub fn first_result(&self) -> impl Future<Output = ()> + use<> {
+        let mut updates = self.0.subscribe();
+        async move { drop(updates.changed().await) }
     }
 
     pub async fn follow_cluster(&self, flags: &RoutingFlags) -> Infallible {
@@ -71,9 +69,10 @@ impl Routes {
 impl Inspector for Routes {
     fn explain(&self, question: &str) -> Result<String, String> {
         let describe = |error: anyhow::Error| format!("{error:#}");
-        let question: Question = question.parse().map_err(describe)?;
+        let request: SampleRequest = question.parse().map_err(describe)?;
         let compiled = self.latest()?;
-        let (explanation, answer) = question.ask(&compiled.table).map_err(describe)?;
+        let (explanation, answer) =
+            request.explain(&compiled.table, request_text::render).map_err(describe)?;
         let answer = anstream::adapter::strip_str(&answer);
         Ok(match last_good_notice(&explanation, &compiled.reports) {
             Some(notice) => format!("Warning: {notice}.\n\n{answer}"),

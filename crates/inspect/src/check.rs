@@ -1,0 +1,123 @@
+//! What `check` found, in the shape of its JSON.
+
+use lodesman_objects::{Diagnostic, Key, Kind, Name, Report, Severity};
+use lodesman_routing::{Example, Router, Verdict, annotations::Standing};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct CheckResult {
+    pub diagnostics: Vec<Report>,
+    pub errors: usize,
+    pub warnings: usize,
+    pub ingresses: Vec<IngressResult>,
+    pub summary: Summary,
+}
+
+#[derive(Serialize)]
+pub struct IngressResult {
+    pub namespace: Name,
+    pub name: Name,
+    pub verdict: Verdict,
+    pub reasons: Vec<Reason>,
+}
+
+#[derive(Serialize)]
+pub struct Reason {
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub report: Report,
+    /// `None` for an Ingress that could not be read.
+    pub request: Option<Example>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub same: usize,
+    pub differs: usize,
+    pub blocked: usize,
+    pub annotations: AnnotationCounts,
+    /// The keys of the ConfigMap that are not honoured as written.
+    pub keys_not_honoured: usize,
+}
+
+/// Each use counts.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AnnotationCounts {
+    pub supported: usize,
+    pub no_op: usize,
+    pub unsupported: usize,
+    pub unknown: usize,
+}
+
+impl CheckResult {
+    pub fn new(
+        reports: Vec<Report>,
+        router: &Router,
+        locate: &dyn Fn(Diagnostic) -> Report,
+    ) -> Self {
+        let (mut ingresses, mut summary) = (unreadable(&reports, router), Summary::default());
+        for audit in router.audit() {
+            audit.annotations.iter().for_each(|standing| summary.annotations.count(*standing));
+            let reasons = audit.reasons.into_iter().map(|reason| Reason {
+                verdict: reason.verdict,
+                report: locate(reason.diagnostic),
+                request: Some(reason.request),
+            });
+            ingresses.push(IngressResult::new(audit.ingress, reasons.collect()));
+        }
+        ingresses.sort_by_key(|each| (each.verdict, each.namespace.clone(), each.name.clone()));
+        let with = |verdict| ingresses.iter().filter(|each| each.verdict == verdict).count();
+        summary.same = with(Verdict::Same);
+        summary.differs = with(Verdict::Differs);
+        summary.blocked = with(Verdict::Blocked);
+
+        let mut keys: Vec<_> = (reports.iter())
+            .filter(|report| key_of(report, Kind::ConfigMap).is_some())
+            .filter(|report| key_of(report, Kind::ConfigMap) == router.options().configmap.as_ref())
+            .filter(|report| report.field.steps().len() > 1)
+            .map(|report| &report.field)
+            .collect();
+        keys.dedup();
+        summary.keys_not_honoured = keys.len();
+        let tally = |severity| reports.iter().filter(|report| report.severity == severity).count();
+        let (errors, warnings) = (tally(Severity::Error), tally(Severity::Warning));
+        Self { diagnostics: reports, errors, warnings, ingresses, summary }
+    }
+}
+
+impl IngressResult {
+    fn new(key: Key, reasons: Vec<Reason>) -> Self {
+        let verdict = reasons.iter().map(|reason| reason.verdict).max().unwrap_or(Verdict::Same);
+        Self { namespace: key.namespace, name: key.name, verdict, reasons }
+    }
+}
+
+impl AnnotationCounts {
+    fn count(&mut self, standing: Standing) {
+        *match standing {
+            Standing::Supported => &mut self.supported,
+            Standing::Inert => &mut self.no_op,
+            Standing::Unsupported => &mut self.unsupported,
+            Standing::Unknown => &mut self.unknown,
+        } += 1;
+    }
+}
+
+/// The Ingresses that never reached the router.
+fn unreadable(reports: &[Report], router: &Router) -> Vec<IngressResult> {
+    let mut reasons = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for report in reports.iter().filter(|report| report.severity == Severity::Error) {
+        if let Some(key) = key_of(report, Kind::Ingress).filter(|key| !router.serves(key)) {
+            let reason =
+                Reason { verdict: Verdict::Blocked, report: report.clone(), request: None };
+            reasons.entry(key.clone()).or_default().push(reason);
+        }
+    }
+    reasons.into_iter().map(|(key, reasons)| IngressResult::new(key, reasons)).collect()
+}
+
+fn key_of(report: &Report, kind: Kind) -> Option<&Key> {
+    report.object.as_ref().filter(|object| object.kind == kind).map(|object| &object.key)
+}

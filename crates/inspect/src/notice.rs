@@ -1,0 +1,38 @@
+//! Warns that a running proxy may route a request differently than an explanation says.
+
+use std::collections::BTreeSet;
+
+use lodesman_objects::{Kind, Report, Severity, some_of};
+use lodesman_routing::Explanation;
+
+/// A proxy that saw an object before it broke keeps its last good values, and nobody else can know
+/// those for certain. This says so, if one of the reports may bear on the explanation.
+pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option<String> {
+    let ingress = explanation.route.as_ref().and_then(|route| route.ingress.as_ref());
+    let subject = |report: &Report| {
+        let (field, is_error) = (report.field.to_string(), report.severity == Severity::Error);
+        let Some(object) = &report.object else {
+            return report.file.as_ref().filter(|_| is_error).map(|file| file.to_string());
+        };
+        let bears = match (object.kind, ingress) {
+            // A bad value that ingress-nginx passes over is only a warning, and is replaced too.
+            (Kind::Ingress, Some(ingress)) if object.key == *ingress => {
+                is_error || report.severity == Severity::Warning && field.contains("annotations")
+            }
+            // It may be a canary of this route.
+            (Kind::Ingress, Some(ingress)) => {
+                is_error && object.key.namespace == ingress.namespace && field.contains("/canary")
+            }
+            _ => is_error,
+        };
+        bears.then(|| object.to_string())
+    };
+    let subjects: BTreeSet<_> = reports.iter().filter_map(subject).collect();
+    (!subjects.is_empty()).then(|| {
+        format!(
+            "`lodesman check` finds fault with {}. Where a value is broken, a running proxy serves \
+             the last good rules that it has seen, so it may answer otherwise",
+            some_of(subjects.iter(), 3)
+        )
+    })
+}

@@ -1,0 +1,65 @@
+//! A request that a user describes, in order to see how it would be routed.
+
+use std::{net::IpAddr, str::FromStr};
+
+use anyhow::Context;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header::HOST};
+use lodesman_routing::{Connection, Explanation, RequestHead, RouteTable, explain};
+
+use crate::url::Url;
+
+/// The parts of a request that routing looks at. It is never sent.
+pub struct SampleRequest {
+    pub url: Url,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub method: Method,
+    /// The client's address.
+    pub from: IpAddr,
+}
+
+impl SampleRequest {
+    /// Explains how `table` routes the request. Also returns what `render` makes of the explanation.
+    pub fn explain(
+        self,
+        table: &RouteTable,
+        render: impl FnOnce(&RequestHead<'_>, &Explanation) -> String,
+    ) -> anyhow::Result<(Explanation, String)> {
+        let mut headers: HeaderMap = self.headers.into_iter().collect();
+        headers.entry(HOST).or_insert(self.url.host);
+        let mut request =
+            http::Request::builder().method(self.method).uri(self.url.target).body(())?;
+        *request.headers_mut() = headers;
+        let port = if self.url.secure { 443 } else { 80 };
+        let connection = Connection::new((self.from, 0).into(), port, self.url.secure);
+        let request = RequestHead::imagined(&request, &connection, &table.settings);
+        let explanation = explain(table, &request);
+        let text = render(&request, &explanation);
+        Ok((explanation, text))
+    }
+}
+
+/// A line with the URL, perhaps after a method, and then a line for each header.
+impl FromStr for SampleRequest {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        let first = lines.next().context("give a URL")?;
+        let is_method =
+            |(word, _): &(&str, &str)| word.bytes().all(|byte| byte.is_ascii_uppercase());
+        let (method, url) = first.split_once(' ').filter(is_method).unwrap_or(("GET", first));
+        let headers = lines.map(parse_header).collect::<Result<_, _>>()?;
+        Ok(Self {
+            url: url.trim().parse()?,
+            headers,
+            method: method.parse()?,
+            from: [127, 0, 0, 1].into(),
+        })
+    }
+}
+
+/// Parses `Name: value`.
+pub fn parse_header(line: &str) -> anyhow::Result<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':').context("write a header as 'Name: value'")?;
+    Ok((name.parse()?, value.trim_ascii().parse()?))
+}

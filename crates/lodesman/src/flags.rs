@@ -1,0 +1,12 @@
+//! The groups of flags that several commands share, and what each group opens or loads.
+
+pub mod compat;
+mod routing;
+pub mod scheduler_config;
+mod source;
+
+pub use self::{
+    routing::RoutingFlags,
+    scheduler_config::ConfigFlags,
+    source::{ClusterFlags, SourceFlags},
+};

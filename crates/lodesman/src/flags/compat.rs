@@ -1,0 +1,138 @@
+//! Flags as Go programs spell them, so that an existing Deployment's arguments start.
+
+use std::{str::FromStr, time::Duration};
+
+use clap::{Arg, ArgAction, ArgMatches, Command, builder::BoolishValueParser};
+
+/// Flags that are accepted and reported, but have no effect.
+pub struct IgnoredFlags {
+    /// Names, separated by white space.
+    pub switches: &'static str,
+    pub options: &'static str,
+}
+
+/// What every Kubernetes program takes, for its logging library.
+const LOGGING: IgnoredFlags = IgnoredFlags {
+    switches: "add_dir_header alsologtostderr logtostderr one_output skip_headers skip_log_headers",
+    options: "v log_backtrace_at log_dir log_file log_file_max_size stderrthreshold vmodule",
+};
+
+/// An option that `--flag=` leaves unset, as templates often write it.
+#[derive(Clone, Debug)]
+pub struct Optional<T>(Option<T>);
+
+impl<T> Default for Optional<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T: Clone> Optional<T> {
+    pub fn get(&self) -> Option<T> {
+        self.0.clone()
+    }
+}
+
+impl<T: FromStr> FromStr for Optional<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        (!text.is_empty()).then(|| text.parse()).transpose().map(Self)
+    }
+}
+
+pub trait CompatArg {
+    /// `--flag`, `--flag=true` or `--flag=false`.
+    fn switch(self, default: bool) -> Self;
+    /// For an [`Optional`].
+    fn optional(self, value_name: &'static str) -> Self;
+}
+
+impl CompatArg for Arg {
+    fn switch(self, default: bool) -> Self {
+        self.action(ArgAction::Set)
+            .value_parser(BoolishValueParser::new())
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .required(false)
+            .default_missing_value("true")
+            .default_value(if default { "true" } else { "false" })
+            .hide_possible_values(true)
+    }
+
+    fn optional(self, value_name: &'static str) -> Self {
+        self.value_name(value_name).required(false).default_value("").hide_default_value(true)
+    }
+}
+
+impl IgnoredFlags {
+    pub fn accept(&self, command: Command) -> Command {
+        let flag = |name| Arg::new(name).long(name).hide(true).short((name == "v").then_some('v'));
+        let switches =
+            [self.switches, LOGGING.switches].into_iter().flat_map(str::split_whitespace);
+        let options = [self.options, LOGGING.options].into_iter().flat_map(str::split_whitespace);
+        command
+            .args(switches.map(|name| flag(name).num_args(0..=1).require_equals(true)))
+            .args(options.map(|name| flag(name).allow_negative_numbers(true)))
+    }
+
+    pub fn given(&self, matches: &ArgMatches) -> Vec<&'static str> {
+        let all = [self.switches, self.options, LOGGING.switches, LOGGING.options];
+        all.into_iter()
+            .flat_map(str::split_whitespace)
+            .filter(|name| matches.contains_id(name))
+            .collect()
+    }
+}
+
+/// Declares a type that, flattened into a command, takes a table's flags and can warn of them.
+macro_rules! ignored_flags {
+    ($name:ident, $table:expr) => {
+        pub struct $name(Vec<&'static str>);
+
+        impl $name {
+            pub fn warn(&self) {
+                for flag in &self.0 {
+                    tracing::warn!("--{flag} is not supported, and has no effect");
+                }
+            }
+        }
+
+        impl clap::FromArgMatches for $name {
+            fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+                Ok(Self($table.given(matches)))
+            }
+
+            fn update_from_arg_matches(
+                &mut self,
+                matches: &clap::ArgMatches,
+            ) -> Result<(), clap::Error> {
+                self.0 = $table.given(matches);
+                Ok(())
+            }
+        }
+
+        impl clap::Args for $name {
+            fn augment_args(command: clap::Command) -> clap::Command {
+                $table.accept(command)
+            }
+
+            fn augment_args_for_update(command: clap::Command) -> clap::Command {
+                $table.accept(command)
+            }
+        }
+    };
+}
+pub(crate) use ignored_flags;
+
+/// `15s`, `1m30s`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .and_then(|parsed| Duration::try_from(parsed).ok());
+    let is_sane =
+        |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u32::MAX.into();
+    parsed.filter(is_sane).ok_or_else(|| "expected a time such as 15s or 1m30s".into())
+}

@@ -1,0 +1,117 @@
+//! `--drain`: what `kubectl drain` would leave to be placed, and where that goes.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::bail;
+use lodesman_objects::{Key, Kind, Life, Name, Object, Pod, Taint, TaintEffect, nearest};
+use serde::Serialize;
+
+use crate::snapshot::Snapshot;
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drain {
+    pub nodes: Vec<Name>,
+    /// Whether every evicted pod finds a place.
+    pub fits: bool,
+    pub pods: Vec<Move>,
+    /// Those of DaemonSets, and static pods.
+    pub staying: Vec<Key>,
+    /// Disruption budgets that cover an evicted pod, and allow no eviction now.
+    pub blocked_by: Vec<Key>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Move {
+    pub pod: Key,
+    pub from: Name,
+    pub to: Option<Name>,
+}
+
+impl Drain {
+    /// Cordons the nodes, and queues their pods behind those that are pending already.
+    pub fn start(snapshot: &mut Snapshot, nodes: &[String]) -> anyhow::Result<Self> {
+        let mut drain = Self::default();
+        for name in nodes {
+            // As `kubectl get nodes -o name` writes it.
+            let name = name.strip_prefix("node/").unwrap_or(name);
+            if !drain.nodes.iter().any(|each| **each == *name) {
+                drain.nodes.push(cordon(snapshot, name)?);
+            }
+        }
+        let (on_nodes, others): (Vec<_>, _) = snapshot
+            .pods
+            .drain(..)
+            .partition(|pod| pod.node.as_ref().is_some_and(|node| drain.nodes.contains(node)));
+        snapshot.pods = others;
+        for pod in on_nodes.into_iter().filter(|pod| pod.life == Life::Active) {
+            if matches!(pod.owner, Some((Kind::DaemonSet | Kind::Node, _))) {
+                drain.staying.push(pod.key.clone());
+                snapshot.pods.push(pod);
+                continue;
+            }
+            drain.blocked_by.extend(spent_budgets(snapshot, &pod));
+            let mut pod = Arc::unwrap_or_clone(pod);
+            (pod.started, pod.nominated_node) = (None, None);
+            drain.pods.extend(pod.node.take().map(|from| Move {
+                pod: pod.key.clone(),
+                from,
+                to: None,
+            }));
+            snapshot.pods.push(Arc::new(pod));
+        }
+        drain.blocked_by.sort_unstable();
+        drain.blocked_by.dedup();
+        Ok(drain)
+    }
+
+    /// Fills in where each pod went, given the node of every pod that was placed.
+    pub(crate) fn finish(&self, placed: &HashMap<&Key, &Name>) -> Self {
+        let mut drain = self.clone();
+        for each in &mut drain.pods {
+            each.to = placed.get(&each.pod).copied().cloned();
+        }
+        drain.fits = drain.stranded() == 0;
+        drain
+    }
+
+    /// A pod that tolerates the cordon and comes back has not been moved.
+    pub fn stranded(&self) -> usize {
+        self.pods.iter().filter(|each| !self.has_moved(each)).count()
+    }
+
+    pub fn has_moved(&self, each: &Move) -> bool {
+        each.to.as_ref().is_some_and(|to| !self.nodes.contains(to))
+    }
+}
+
+fn cordon(snapshot: &mut Snapshot, name: &str) -> anyhow::Result<Name> {
+    let mut names = Vec::new();
+    for object in &mut snapshot.others {
+        let Object::Node(node) = object else { continue };
+        if *node.key.name == *name {
+            let node = Arc::make_mut(node);
+            let taint =
+                Taint { key: CORDON.into(), value: "".into(), effect: TaintEffect::NoSchedule };
+            let others = node.taints.iter().filter(|each| **each != taint).cloned();
+            node.taints = others.chain([taint.clone()]).collect();
+            node.is_unschedulable = true;
+            return Ok(node.key.name.clone());
+        }
+        names.push(node.key.name.clone());
+    }
+    let meant = nearest(name, names.iter().map(|name| &**name));
+    let advice = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+    bail!("there is no node {name} to drain{advice}")
+}
+
+fn spent_budgets(snapshot: &Snapshot, pod: &Pod) -> impl Iterator<Item = Key> {
+    snapshot.others.iter().filter_map(|object| {
+        let Object::DisruptionBudget(budget) = object else { return None };
+        let covers = budget.key.namespace == pod.key.namespace
+            && budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
+        (covers && budget.disruptions_allowed <= 0).then(|| budget.key.clone())
+    })
+}
