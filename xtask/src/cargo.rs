@@ -1,4 +1,4 @@
-//! Running cargo from a program that cargo runs.
+//! Runs cargo from inside xtask, which cargo itself started.
 
 use std::env;
 use std::path::PathBuf;
@@ -9,7 +9,8 @@ use serde_json::Value;
 
 pub fn command() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // These describe xtask. Build scripts that watch them would rerun, and again on the next build.
+    // Cargo set these variables to describe xtask. If they were passed on, build scripts that watch
+    // them would rerun now, and again on the next ordinary build.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {

@@ -1,4 +1,5 @@
-//! `cargo xtask dist`
+//! `cargo xtask dist`: packs the release binary and the files that ship with it into a reproducible
+//! archive.
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -45,7 +46,7 @@ fn pack(binary: &Path, output: &Path) -> anyhow::Result<PathBuf> {
     fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
     let file = format!("{name}.tar.gz");
     let archive = output.canonicalize()?.join(&file);
-    // Nothing of the machine or the hour goes in, so the same files give the same checksum.
+    // No owner or timestamp goes into the archive, so the same files always give the same checksum.
     stdout_of(
         Command::new("tar")
             .current_dir(&stage)

@@ -1,4 +1,5 @@
-//! The status that the disruption controller would give a PodDisruptionBudget.
+//! Works out how many evictions a PodDisruptionBudget allows, as the disruption controller would.
+//! Preemption and `simulate --drain` need that number.
 
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use lodesman_objects::{
     convert::{FieldRef, Findings},
 };
 
-/// Every running pod counts as healthy. A status that is written stands.
+/// Fills in the budget's status, unless the manifest has one. Every pod that has a node counts as
+/// healthy.
 pub(crate) fn with_status(
     mut budget: api::PodDisruptionBudget,
     pods: &[Arc<Pod>],
@@ -42,7 +44,7 @@ pub(crate) fn with_status(
     budget
 }
 
-/// A percentage is rounded up.
+/// Turns a number or a percentage of `total` into a number of pods, rounded up.
 fn amount(written: &IntOrString, total: i64, field: &str, findings: &mut Findings) -> i64 {
     let amount = match written {
         IntOrString::Int(number) => (*number >= 0).then_some(i64::from(*number)),

@@ -1,4 +1,5 @@
-//! The default StorageClass, and the claims that controllers would create from templates.
+//! Completes the storage objects. It gives claims the default StorageClass, and creates the claims
+//! that a StatefulSet or an ephemeral volume would get.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -23,6 +24,7 @@ const DEFAULT_MARKS: [&str; 2] = [
     "storageclass.beta.kubernetes.io/is-default-class",
 ];
 
+/// What the files hold that decides which claims and volumes are created.
 #[derive(Default)]
 pub(crate) struct Claims {
     classes: HashMap<Name, Arc<StorageClass>>,
@@ -37,7 +39,7 @@ pub(crate) struct Template {
 }
 
 impl Claims {
-    /// Gives the entries of every storage kind their objects.
+    /// Converts the entries of every storage kind.
     pub fn read(entries: &mut [Entry], reports: &mut Vec<Report>) -> Self {
         let (mut claims, mut defaults) = (Self::default(), Vec::new());
         for entry in entries.iter_mut().filter(|it| it.reference.kind == Kind::StorageClass) {
@@ -52,7 +54,7 @@ impl Claims {
                 claims.classes.insert(class.key.name.clone(), class.clone());
             }
         }
-        // Of several, the newest counts.
+        // If several classes are marked as the default, the newest wins.
         claims.default_class = defaults.into_iter().min().map(|(_, name)| name);
         for entry in entries {
             entry.object = match entry.reference.kind {
@@ -111,7 +113,8 @@ impl Claims {
         templates
     }
 
-    /// The pod's claim unless the files hold it, with a volume if its class provisions at once.
+    /// Creates a pod's claim from a template, unless the files already hold it. If the claim's
+    /// class binds immediately, this also creates its volume.
     pub fn create(&self, template: &Template, pod: &Pod) -> Vec<Object> {
         let (own, pod_name) = (&template.claim.key.name, &pod.key.name);
         let (name, owner) = match template.is_ephemeral {

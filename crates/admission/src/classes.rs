@@ -1,4 +1,5 @@
-//! What PriorityClasses, RuntimeClasses and LimitRanges add to a pod.
+//! Applies PriorityClasses, RuntimeClasses and LimitRanges to a pod, as the API server's admission
+//! plugins do.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +52,7 @@ impl Classes {
         classes
     }
 
-    /// `at` is the place of the pod's spec.
+    /// Validates a pod, completes it and converts it. `at` is the path of its spec.
     pub fn admit(
         &self,
         mut pod: core::Pod,
@@ -59,7 +60,8 @@ impl Classes {
         at: FieldRef,
         findings: &mut Findings,
     ) -> Pod {
-        // Only an API server gives a uid, and it admitted the pod under the classes of that day.
+        // A pod with a UID was exported from a cluster. It has been through admission already,
+        // perhaps under classes that have changed since, so we don't apply them again.
         let is_stored = pod.metadata.uid.is_some();
         let spec = pod.spec.get_or_insert_default();
         let default_requests = self.default_requests.get(&key.namespace).filter(|_| !is_stored);
@@ -77,7 +79,7 @@ impl Classes {
 
     fn prioritise(&self, spec: &mut core::PodSpec, at: FieldRef, findings: &mut Findings) {
         let class = match spec.priority_class_name.as_deref() {
-            // A priority that is written out stands in for a class that is not.
+            // If the pod gives its priority as a number, its class may be missing from the files.
             name if spec.priority.is_some() => name.and_then(|name| self.priorities.get(name)),
             None | Some("") => (self.priorities.values())
                 .filter(|class| class.global_default == Some(true))
@@ -141,7 +143,7 @@ fn default_requests(range: core::LimitRange, findings: &mut Findings) -> Resourc
     let (limits, mut requests) = (range.spec.unwrap_or_default().limits, ResourceList::new());
     let at = FieldRef::SPEC.field("limits");
     for (item, at) in at.each(&limits).filter(|(item, _)| item.type_ == "Container") {
-        // Each is the default of the one before it.
+        // The first of these fields that names a resource gives its default request.
         for (field, list) in [
             ("defaultRequest", &item.default_request),
             ("default", &item.default),

@@ -1,4 +1,5 @@
-//! The pods that controllers would create for Deployments, StatefulSets and Jobs that have none.
+//! Creates the pods of Deployments, StatefulSets and Jobs, as their controllers would. A workload
+//! that already has pods in the files gets no more.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -18,9 +19,11 @@ use lodesman_objects::{
 
 use crate::{claims::Claims, classes::Classes, validate::read};
 
-/// As many as Kubernetes supports in one cluster.
-const MOST_PODS: usize = 150_000;
+/// The most pods that are created in all, which is as many as Kubernetes supports in one cluster.
+const MAX_PODS: usize = 150_000;
 
+/// Returns entries for the objects that the workloads among `entries` give rise to. `written` are
+/// the pods in the files.
 pub(crate) fn expand(
     entries: &[Entry],
     written: &[Arc<Pod>],
@@ -31,12 +34,12 @@ pub(crate) fn expand(
     let mut existing = HashMap::<_, Vec<_>>::new();
     written.iter().for_each(|pod| existing.entry(&*pod.key.namespace).or_default().push(&**pod));
     let taken = written.iter().map(|pod| pod.key.clone()).collect();
-    let mut controllers = Controllers { classes, claims, existing, taken, room: MOST_PODS };
+    let mut controllers = Controllers { classes, claims, existing, taken, room: MAX_PODS };
     let mut created = Vec::new();
     for entry in entries {
         let objects = match entry.reference.kind {
             Kind::Deployment => read(entry, reports, |found, f| controllers.deployment(found, f)),
-            // One that is invalid has been reported.
+            // An invalid StatefulSet has been reported already.
             Kind::StatefulSet if entry.object.is_some() => {
                 read(entry, reports, |found, f| controllers.stateful_set(found, f))
             }
@@ -52,9 +55,10 @@ pub(crate) fn expand(
 struct Controllers<'a> {
     classes: &'a Classes,
     claims: &'a Claims,
-    /// By namespace.
+    /// The pods in the files, by namespace.
     existing: HashMap<&'a str, Vec<&'a Pod>>,
     taken: HashSet<Key>,
+    /// How many more pods may be created.
     room: usize,
 }
 
@@ -64,7 +68,7 @@ struct PodBatch {
     /// The field that says how many, and its value.
     count: (&'static str, i32),
     owner: (Kind, Name),
-    /// A StatefulSet's templates.
+    /// A StatefulSet's `volumeClaimTemplates`.
     claims: Vec<core::PersistentVolumeClaim>,
 }
 
@@ -82,7 +86,8 @@ impl Controllers<'_> {
             return Vec::new();
         }
 
-        // Default spreading and matchLabelKeys go by the ReplicaSet and its label.
+        // Create the ReplicaSet too, because default topology spreading uses its selector, and
+        // `matchLabelKeys` often names its label.
         let mut hasher = DefaultHasher::new();
         key.hash(&mut hasher);
         let (label, hash) = ("pod-template-hash", format!("{:08x}", hasher.finish() >> 32));
@@ -160,7 +165,8 @@ impl Controllers<'_> {
         Vec::new()
     }
 
-    /// Whether it has pods. If they are too few, the answer leaves out the rest.
+    /// Whether the files hold any pod of the workload. It warns if they hold fewer than `replicas`,
+    /// because the missing ones are not created.
     fn is_running(
         &self,
         selector: &Selector,
@@ -200,7 +206,8 @@ impl Controllers<'_> {
         })
     }
 
-    /// Pods are numbered from `first`, passing over names that are taken.
+    /// Creates a batch's pods and their claims. Pods are numbered from `first`, skipping names that
+    /// are taken.
     fn create(
         &mut self,
         batch: &PodBatch,
@@ -211,7 +218,7 @@ impl Controllers<'_> {
         let (field, count) = batch.count;
         let Some(count) = usize::try_from(count).ok().filter(|count| *count <= self.room) else {
             let message = format!("{field} must be from 0 to {}", self.room);
-            let help = format!("all workloads together may have {MOST_PODS} pods");
+            let help = format!("all workloads together may have {MAX_PODS} pods");
             findings.error(FieldRef::SPEC.field(field), message).help(help);
             return Vec::new();
         };
@@ -224,7 +231,7 @@ impl Controllers<'_> {
             let mut template = batch.template.clone();
             personalise(&mut template, &key.name, index);
             let (metadata, spec) = (template.metadata.unwrap_or_default(), template.spec);
-            // The first pod speaks for the template.
+            // All pods have the same problems as their template, so report only those of the first.
             let mut ignored = Findings::new(findings.reference.clone());
             let findings = if pods.is_empty() { &mut *findings } else { &mut ignored };
             let found = core::Pod { metadata, spec, status: None };

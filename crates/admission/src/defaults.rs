@@ -1,4 +1,5 @@
-//! The API server's defaults and checks for a pod, as far as they bear on where it runs.
+//! The API server's defaults and validation for a pod's spec, as far as they affect scheduling. For
+//! example, a container with a limit and no request requests its limit.
 
 use std::collections::BTreeMap;
 
@@ -98,7 +99,8 @@ pub(crate) fn fill(list: &mut ResourceList, defaults: &ResourceList) {
     }
 }
 
-/// Beside any pod-level amount, huge pages that only containers name get a pod-level limit.
+/// If the pod has any pod-level resources, huge pages that only its containers name get a pod-level
+/// limit too.
 fn default_pod_huge_pages(spec: &mut api::PodSpec) {
     let Some(own) = &spec.resources else { return };
     let named: Vec<_> = own.requests.iter().chain(&own.limits).flat_map(BTreeMap::keys).collect();
@@ -141,11 +143,13 @@ fn check_resources(resources: &api::ResourceRequirements, at: FieldRef, findings
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => "an extended resource has a domain, as in example.com/gpu".into(),
             };
-            findings.error(at.field(field).field(name), format!("{name:?} is no resource"));
+            findings
+                .error(at.field(field).field(name), format!("{name:?} is not a known resource"));
             findings.help(help);
         }
         let memory = list.as_ref().and_then(|list| list.get("memory")).map(|amount| &amount.0);
-        // A cluster writes 1.1Gi in thousandths too, and that is no slip.
+        // `512m` is usually a typo for `512Mi`. But a cluster itself writes 1.1Gi as a large number
+        // of thousandths, so only small amounts get the warning.
         let is_tiny = |text: &&String| text.parse().is_ok_and(|it: Quantity| it.units() < 1000);
         if let Some(number) = memory.filter(is_tiny).and_then(|text| text.strip_suffix('m')) {
             findings

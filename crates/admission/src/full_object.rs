@@ -1,4 +1,5 @@
-//! A Pod or Node with all its fields, for the few readers that want more than the domain types.
+//! Rebuilds the full JSON of a Pod or Node from its manifest. Scheduler extenders are sent whole
+//! objects, and our own types keep only some of the fields.
 
 use k8s_openapi::api::core::v1 as core;
 use lodesman_objects::{Object, Pod, convert::Findings, manifest::Entry};
@@ -18,8 +19,9 @@ struct WorkloadSpec {
     template: Option<core::PodTemplateSpec>,
 }
 
+/// The entry's Pod or Node as an API server would return it, or `None` for any other kind.
 pub fn full_object(entry: &Entry) -> Option<Value> {
-    // What is wrong with the text was reported when it was first read.
+    // Any problems were reported when the entry was first read, so they are dropped here.
     let findings = &mut Findings::new(entry.reference.clone());
     match entry.object.as_ref()? {
         Object::Node(_) => to_value(entry.decode::<core::Node>(findings)?).ok(),

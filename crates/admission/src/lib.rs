@@ -1,6 +1,11 @@
-//! What a control plane would make of the pods in some files: defaults, classes and controllers.
+//! Does to the pods and workloads in manifest files what a cluster's control plane would do.
 //!
-//! These objects depend on others, in any file, so they are read only once all files are known.
+//! `simulate` and `explain pod` can run on files alone, where no API server has filled in defaults
+//! and no controller has created pods. [`admit`] stands in for both: it applies defaults and
+//! PriorityClasses, and creates the pods and claims of workloads.
+//!
+//! An object may depend on one in another file, so the `files` crate calls this once it has read
+//! them all. Objects from a real cluster never come through here.
 
 mod budget;
 mod claims;
@@ -31,7 +36,8 @@ use self::{
     validate::{plain, read},
 };
 
-/// Gives the deferred entries their objects, and adds those that a cluster would create.
+/// Converts the entries of the scheduling kinds, and adds entries for the objects that a cluster
+/// would create. It does nothing unless `kinds` includes pods.
 pub fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<Report>) {
     if !kinds.contains(&Kind::Pod) {
         return;
@@ -85,7 +91,8 @@ fn pods(entries: &[Entry]) -> impl Iterator<Item = &Arc<Pod>> {
     })
 }
 
-/// A pod's namespace exists, and so a namespace selector can find it by its name.
+/// Creates the Namespaces that pods are in but the files lack. In a cluster they would exist, and a
+/// namespace selector could match them by name.
 fn missing_namespaces(entries: &[Entry]) -> Vec<Entry> {
     let of_kind = |kind| entries.iter().filter(move |entry| entry.reference.kind == kind);
     let written: HashSet<_> = of_kind(Kind::Namespace).map(|e| &e.reference.key.name).collect();

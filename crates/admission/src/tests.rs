@@ -1,4 +1,4 @@
-//! Scheduling objects, from text to domain types.
+//! Tests that take scheduling objects from manifest text through admission.
 
 mod claims;
 mod workloads;

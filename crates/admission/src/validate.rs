@@ -4,6 +4,7 @@ use k8s_openapi::{Metadata, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use lodesman_objects::{Convert, Object, Report, convert::Findings, manifest::Entry};
 use serde::de::DeserializeOwned;
 
+/// Decodes an entry as a `T` and passes it to `convert`. Problems are added to `reports`. Returns
 /// `None` for an object that an API server would refuse.
 pub(crate) fn read<T: DeserializeOwned + Metadata<Ty = ObjectMeta>, U>(
     entry: &Entry,
@@ -20,6 +21,7 @@ pub(crate) fn read<T: DeserializeOwned + Metadata<Ty = ObjectMeta>, U>(
     value
 }
 
+/// Converts an object that needs nothing from other objects.
 pub(crate) fn plain<T: Convert>(found: T, findings: &mut Findings) -> Object {
     found.to_object(findings.reference.key.clone(), findings)
 }

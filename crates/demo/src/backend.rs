@@ -1,4 +1,5 @@
-//! The demo's application, which answers with its version, and a client that counts the answers.
+//! The demo's application, which answers each request with its version, and the clients that send
+//! it traffic.
 
 use std::{
     collections::HashMap,
@@ -24,14 +25,16 @@ use tokio::{
 /// While it is set, v2 fails every request past the first few.
 pub static IS_FAULTY: AtomicBool = AtomicBool::new(false);
 
-/// What a count_answers files other answers than 2xx under.
+/// The key under which [`count_answers`] counts responses that are not 2xx.
 const FAILED: &str = "failed";
-/// Fewer than the run's steps need together, so that it meets the fault on a machine of any speed.
-const SOUND_REQUESTS: u64 = 60;
+/// How many requests a faulty v2 answers before it starts to fail. The release's steps need more
+/// than this in total, so the release meets the fault however fast the machine is.
+const REQUESTS_BEFORE_FAULT: u64 = 60;
 const VISITS_AT_ONCE: usize = 10;
 const VISIT_PAUSE: Duration = Duration::from_millis(20);
 
-/// Serves until the runtime ends, and returns the port.
+/// Starts one version on a free loopback port, and returns the port. It serves until the runtime
+/// ends.
 pub async fn start(version: &'static str) -> anyhow::Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let port = listener.local_addr()?.port();
@@ -39,7 +42,7 @@ pub async fn start(version: &'static str) -> anyhow::Result<u16> {
         static FAULTY_REQUESTS: AtomicU64 = AtomicU64::new(0);
         let mut response = Response::new(Full::<Bytes>::from(format!("{version}\n")));
         let is_faulty = version == "v2" && IS_FAULTY.load(Ordering::Relaxed);
-        if is_faulty && FAULTY_REQUESTS.fetch_add(1, Ordering::Relaxed) >= SOUND_REQUESTS {
+        if is_faulty && FAULTY_REQUESTS.fetch_add(1, Ordering::Relaxed) >= REQUESTS_BEFORE_FAULT {
             *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
         }
         Ok::<_, Infallible>(response)
@@ -67,16 +70,19 @@ pub async fn count_answers(
         }
         sender.ready().await?;
         let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await?;
-        let is_sound = response.status().is_success();
+        let is_success = response.status().is_success();
         let body = response.into_body().collect().await?.to_bytes();
-        let version =
-            if is_sound { String::from_utf8_lossy(&body).trim().to_owned() } else { FAILED.into() };
+        let version = if is_success {
+            String::from_utf8_lossy(&body).trim().to_owned()
+        } else {
+            FAILED.into()
+        };
         *answers.entry(version).or_default() += 1;
     }
     Ok(answers)
 }
 
-/// Plays visitors until the proxy stops.
+/// Sends steady traffic until the proxy stops, and counts the failed requests in `failures`.
 pub async fn visit_steadily(proxy: SocketAddr, failures: Arc<AtomicU64>) {
     while let Ok(answers) = count_answers(proxy, None, VISITS_AT_ONCE).await {
         failures.fetch_add(answers.get(FAILED).map_or(0, |&count| count as u64), Ordering::Relaxed);

@@ -1,4 +1,5 @@
-//! Two versions of an application behind a proxy that reads a temporary folder.
+//! Starts the demo's two application versions, and a real proxy in front of them that follows a
+//! temporary folder of manifests.
 
 use std::{
     fs,
@@ -22,8 +23,9 @@ use crate::{
 /// The names of the Services, which are also what their backends answer.
 pub const VERSIONS: [&str; 2] = ["v1", "v2"];
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const EDIT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The running proxy and its folder. Dropping it removes the folder.
 pub struct Sandbox {
     pub server: Server,
     pub folder: Folder,
@@ -45,7 +47,8 @@ impl Sandbox {
         fs::write(folder.0.join("services.yaml"), supporting)?;
         let config = Config {
             bind_address: Some(Ipv4Addr::LOCALHOST.into()),
-            // One worker has one deck, so that the shares come out exactly.
+            // Each worker splits traffic by itself, so a single worker makes the measured shares
+            // exact.
             workers: Some(NonZeroUsize::MIN),
             ..Config::default()
         };
@@ -74,6 +77,6 @@ impl Sandbox {
     /// Saves the Ingress with other annotations, and waits until the proxy has noticed.
     pub async fn annotate(&mut self, lines: &[&str]) -> anyhow::Result<Event> {
         self.folder.save(lines.iter())?;
-        timeout(PATIENCE, self.server.next_event()).await.context("the edit was not noticed")?
+        timeout(EDIT_TIMEOUT, self.server.next_event()).await.context("the edit was not noticed")?
     }
 }

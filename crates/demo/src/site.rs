@@ -1,4 +1,6 @@
-//! The demo's folder as the place of a release.
+//! Lets the release code work on the demo's folder as it would on a namespace of a cluster. It
+//! reads the Ingress from a file, saves changes to that file, and asks the demo's proxy for its
+//! figures.
 
 use std::{cell::RefCell, collections::BTreeMap, fs, io, net::SocketAddr, path::PathBuf};
 
@@ -13,9 +15,11 @@ use lodesman_routing::Options;
 const NAMESPACE: &str = "default";
 const RECORD: &str = "lodesman/release";
 
+/// The folder of manifests that the demo's proxy follows.
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);
 
+/// A [`Site`] whose objects are in a [`Folder`], and whose only replica is the demo's proxy.
 pub struct FolderSite {
     folder: Folder,
     healthz: SocketAddr,

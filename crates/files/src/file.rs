@@ -1,4 +1,4 @@
-//! One file, and what stays in force while it is broken.
+//! One manifest file. While the file is unreadable or broken, this keeps its last good content.
 
 use lodesman_objects::{
     Name, ReadOptions, Report, Severity,
@@ -15,7 +15,8 @@ use std::{
 
 use crate::listing::is_standard_input;
 
-/// One byte more than the parser takes, so that an endless stream ends in its error.
+/// One byte more than the parser accepts, so that an endless stream ends in the parser's "too
+/// large" error.
 const READ_LIMIT: u64 = MAX_BYTES as u64 + 1;
 
 pub(crate) struct File {
@@ -26,9 +27,10 @@ pub(crate) struct File {
     problem: Option<Report>,
     /// A hash of the present content.
     digest: Option<u64>,
-    /// A pipe, which gives its content only once.
+    /// The file is a pipe that has been read, so it can't be read again.
     is_spent: bool,
-    /// How many unidentified documents the file had when it last stood for itself alone.
+    /// How many documents had no usable kind or name when the file was last accepted as it stood.
+    /// If an edit adds to them, objects that seem to have vanished are kept.
     tolerated: Option<usize>,
 }
 
@@ -56,7 +58,8 @@ impl File {
         self.problem.as_ref().is_some_and(|problem| problem.severity == Severity::Error)
     }
 
-    /// `is_named` says that the user gave this very path, not its folder.
+    /// Reads the file again. `is_named` is true if the user gave this path itself, and not its
+    /// folder. `is_first` is true at start-up, when a missing file is an error.
     pub fn refresh(&mut self, is_named: bool, is_first: bool, options: &ReadOptions) {
         if self.is_spent {
             return;
@@ -108,7 +111,8 @@ impl File {
         } else {
             let file = fs::File::open(&self.path)?;
             let metadata = file.metadata()?;
-            // Reading it only to refuse it could cost a serving proxy all its memory.
+            // Check the size first, because reading such a file could use up a running proxy's
+            // memory.
             if metadata.len() >= READ_LIMIT {
                 return Err(io::Error::other("the file is larger than 1 GiB"));
             }
@@ -122,7 +126,7 @@ impl File {
 
     fn accept(&mut self, mut manifest: Manifest) {
         if self.tolerated.is_some_and(|tolerated| manifest.unidentified > tolerated) {
-            // A slip in an object's kind or name must not read as its deletion.
+            // A typo in an object's kind or name must not delete the object.
             let present: HashSet<_> =
                 manifest.entries.iter().map(|e| e.reference.clone()).collect();
             let missing = self.entries().iter().filter(|entry| !present.contains(&entry.reference));

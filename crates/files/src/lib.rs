@@ -1,4 +1,8 @@
-//! Files, folders and standard input as a source of [`Change`]s.
+//! Reads Kubernetes objects from files, folders and standard input: what `-f` names.
+//!
+//! [`Files`] stands in for an API server. Each time it reads the files, it returns the [`Change`]s
+//! since the last time, just as a watch would. A file or object that breaks keeps its last good
+//! version. A [`Watcher`] says when it is worth reading again.
 
 mod file;
 mod listing;
@@ -25,16 +29,17 @@ pub struct Files {
     paths: Vec<PathBuf>,
     options: ReadOptions,
     files: HashMap<PathBuf, File>,
-    /// Each object's place, with its last good version.
+    /// Where each object is written, and its last good version.
     objects: HashMap<ObjectRef, Entry>,
     reported: HashSet<Report>,
     is_first: bool,
 }
 
+/// The result of reading all the files once more.
 #[derive(Debug, Default)]
 pub struct Relist {
     pub changes: Vec<Change>,
-    /// What was not wrong at the last relist.
+    /// The problems that are new since the last relist.
     pub reports: Vec<Report>,
     /// A file cannot be read or parsed. Its last good content, if any, still counts.
     pub failed: bool,
@@ -53,11 +58,13 @@ impl Files {
         }
     }
 
-    /// Watches these paths. Call it before the first relist, so that no edit falls between them.
+    /// Starts watching these paths. Call it before the first relist, so that no edit is missed in
+    /// between.
     pub fn watcher(&self) -> Watcher {
         Watcher::new(self.paths.clone())
     }
 
+    /// Reads every file again, and returns what has changed.
     pub fn relist(&mut self) -> Relist {
         let mut relist = Relist::default();
         let order = self.refresh(&mut relist);
@@ -94,7 +101,7 @@ impl Files {
         relist
     }
 
-    /// A Pod or Node with all its fields. It is read from its file's text anew.
+    /// A Pod or Node as JSON with all its fields, for scheduler extenders.
     pub fn full_object(&self, reference: &ObjectRef) -> Option<serde_json::Value> {
         full_object(self.objects.get(reference)?)
     }
@@ -107,7 +114,8 @@ impl Files {
         }
     }
 
-    /// Brings every file up to date, and returns their paths in the order that they count in.
+    /// Brings every file up to date, and returns their paths in order. Where two files define one
+    /// object, the later file wins.
     fn refresh(&mut self, relist: &mut Relist) -> Vec<PathBuf> {
         let mut previous = mem::take(&mut self.files);
         let mut order = Vec::new();
@@ -170,7 +178,8 @@ fn last_of_each<'e>(entries: &[&'e Entry], reports: &mut Vec<Report>) -> Vec<&'e
     kept
 }
 
-/// A finding about an object is the same finding after lines were added above it.
+/// What makes two reports the same problem. A report about an object is compared without its
+/// position, so that adding lines above the object doesn't report it again.
 fn identity(report: &Report) -> Report {
     let mut identity = report.clone().without_excerpt();
     identity.position.take_if(|_| report.object.is_some());

@@ -1,3 +1,5 @@
+//! Tests of reading and watching real files in temporary folders.
+
 use std::{fs, os::unix::fs::symlink, path::Path, time::Duration};
 
 use lodesman_objects::{Kind, Object};

@@ -1,8 +1,9 @@
-//! Says when files are worth reading again.
+//! Waits until manifest or configuration files have changed.
 //!
-//! The system's notifications only wake the watcher. What decides is a comparison of each file's
-//! metadata, through its links, so every way of replacing a file looks the same, and polling
-//! covers whatever sends no notification.
+//! A notification from the operating system only wakes the watcher. It then compares each file's
+//! metadata with what it saw before, following symbolic links. So an edit, a rename and the link
+//! swap of a mounted ConfigMap all look the same. It also polls, for file systems that send no
+//! notifications.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -21,12 +22,14 @@ use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Wa
 
 use crate::listing;
 
-/// Editors truncate or rename before they write, so a change counts once it is this old.
+/// Editors truncate or rename a file before they write it, so we wait until it has been still this
+/// long.
 const SETTLE: Duration = Duration::from_millis(50);
-/// Files that never rest are still read this often.
+/// Files that keep changing are still read this often.
 const MAX_SETTLE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(500);
 
+/// Watches some files and folders. Waiting blocks, so give it a thread of its own.
 pub struct Watcher {
     paths: Vec<PathBuf>,
     stamps: Vec<Stamp>,
@@ -36,13 +39,15 @@ pub struct Watcher {
     writes: Arc<Mutex<Writes>>,
 }
 
-/// Timestamps are coarse, so a second write of the same length may leave the metadata as it was.
+/// Records whether a notification named a watched file. Timestamps are coarse, so a second write of
+/// the same length may leave the metadata unchanged.
 #[derive(Default)]
 struct Writes {
     files: HashSet<PathBuf>,
     seen: bool,
 }
 
+/// The metadata by which a change of one path is detected.
 #[derive(PartialEq)]
 struct Stamp {
     path: PathBuf,
@@ -63,7 +68,8 @@ impl Watcher {
         while !self.has_changed() {
             let Some(left) = limit.checked_sub(started.elapsed()) else { return false };
             match self.wakes.recv_timeout(left.min(POLL)) {
-                // A busy neighbour, such as a log, must not keep this thread spinning.
+                // A busy file in the same folder, such as a log, must not keep this thread
+                // spinning.
                 Ok(()) => thread::sleep(SETTLE / 5),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => thread::sleep(left.min(POLL)),
@@ -71,7 +77,7 @@ impl Watcher {
         }
         let changed = Instant::now();
         loop {
-            self.aim();
+            self.subscribe();
             thread::sleep(SETTLE);
             if !self.has_changed() || changed.elapsed() > MAX_SETTLE {
                 return true;
@@ -87,16 +93,16 @@ impl Watcher {
             let paths = event.map(|event| event.paths).unwrap_or_default();
             let mut writes = shared.lock().unwrap_or_else(PoisonError::into_inner);
             writes.seen |= paths.iter().any(|path| writes.files.contains(path));
-            // A full channel already holds a wake.
+            // If the channel is full, the watcher is already due to wake.
             _ = wake.try_send(());
         };
-        // Without opens and closes, which our own reads cause.
+        // Leave out open and close events, which our own reads cause.
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
         let notifier = RecommendedWatcher::new(handler, config).ok();
         let paths: Vec<_> = paths.into_iter().filter(|p| !listing::is_standard_input(p)).collect();
         let stamps = stamps(&paths);
         let mut watcher = Self { paths, stamps, notifier, watched: BTreeSet::new(), wakes, writes };
-        watcher.aim();
+        watcher.subscribe();
         watcher
     }
 
@@ -111,8 +117,8 @@ impl Watcher {
         written || before != self.stamps
     }
 
-    /// Watches the folders that hold each path and its link's target, as they are now.
-    fn aim(&mut self) {
+    /// Subscribes to the folders that now hold each path and the target of each link.
+    fn subscribe(&mut self) {
         let targets = self.stamps.iter().filter_map(|stamp| stamp.path.canonicalize().ok());
         let (mut folders, files): (Vec<_>, Vec<_>) = targets.partition(|target| target.is_dir());
         let given = self.paths.iter().filter_map(|path| path::absolute(path).ok());
@@ -121,7 +127,8 @@ impl Watcher {
         self.writes().files = files.into_iter().collect();
 
         let Some(notifier) = &mut self.notifier else { return };
-        // A folder of the same name may be a new folder. Where either call fails, polling is left.
+        // Subscribe afresh, because a folder may have been replaced by one of the same name. If a
+        // call fails, polling still finds the changes.
         for folder in std::mem::replace(&mut self.watched, folders.into_iter().collect()) {
             _ = notifier.unwatch(&folder);
         }

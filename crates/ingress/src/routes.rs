@@ -10,16 +10,18 @@ use lodesman_files::{Files, Relist, Watcher};
 use lodesman_objects::{Diagnostic, Report};
 use lodesman_routing::{Options, RouteTable, Router};
 
+/// Some manifest files, and the routes that were last compiled from them.
 pub struct FileRoutes {
     files: Files,
     router: Router,
 }
 
+/// The result of applying one batch of changes.
 pub struct Refresh {
     pub table: Arc<RouteTable>,
     /// How many objects were added, changed or removed.
     pub changes: usize,
-    /// What was not wrong at the last refresh, by file and line.
+    /// The problems that are new since the last refresh, sorted by file and line.
     pub reports: Vec<Report>,
     /// A file cannot be read or parsed.
     pub failed: bool,
@@ -30,6 +32,7 @@ impl FileRoutes {
         Self { files, router: Router::new(Options { from_files: true, ..options }) }
     }
 
+    /// Reads the files again, and compiles what has changed.
     pub fn refresh(&mut self) -> Refresh {
         let Relist { changes, mut reports, failed } = self.files.relist();
         let count = changes.len();

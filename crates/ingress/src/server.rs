@@ -1,4 +1,4 @@
-//! A proxy that follows its objects, from start-up to the drain.
+//! Runs a proxy from start-up to shutdown, and gives it a new route table whenever objects change.
 
 use std::{sync::Arc, thread, time::Duration};
 
@@ -13,9 +13,11 @@ use tokio::sync::watch;
 
 use crate::routes::{FileRoutes, Refresh};
 
-/// A read may fail for a passing reason, such as a lack of descriptors, that no edit follows.
+/// After a failed read, try again this often even without an edit. The cause may be temporary, such
+/// as running out of file descriptors.
 const REREAD_INTERVAL: Duration = Duration::from_secs(5);
 
+/// A running proxy, and the events that its owner waits for.
 pub struct Server {
     pub proxy: Arc<Proxy>,
     applied: watch::Receiver<()>,
@@ -24,14 +26,15 @@ pub struct Server {
 
 #[derive(PartialEq)]
 pub enum Event {
-    /// Objects changed, and new requests follow them.
+    /// Objects changed, and new requests now use the new routes.
     Applied,
     /// SIGTERM or SIGINT.
     Stop,
 }
 
 impl Server {
-    /// Reads the files and then listens, so that a broken one stops the start.
+    /// Starts a proxy that follows files. It reads them before it listens, so that a broken file
+    /// stops the start.
     pub fn from_files(mut routes: FileRoutes, config: Config) -> anyhow::Result<Self> {
         let watcher = routes.watcher();
         let first = routes.refresh();
@@ -47,7 +50,8 @@ impl Server {
         Ok(server)
     }
 
-    /// Listens at once, for the probes, and turns ready with the first table that it is fed.
+    /// Starts a proxy that has no routes yet. It answers probes at once, and becomes ready when the
+    /// [`Updater`] gives it the first table.
     pub fn start(config: Config) -> anyhow::Result<(Self, Updater)> {
         let signals = Signals::listen().context("cannot listen for signals")?;
         let proxy = Arc::new(Proxy::start(config)?);
@@ -67,8 +71,9 @@ impl Server {
         }
     }
 
-    /// Turns unready, serves on for `grace`, then lets requests in flight finish. Changes go on
-    /// applying. Another signal cuts it all short.
+    /// Shuts down gracefully: fails the readiness probe, keeps serving for `grace`, then lets
+    /// requests in flight finish. Changes to objects still apply meanwhile. Another signal ends the
+    /// wait at once.
     pub async fn drain(mut self, grace: Duration) {
         self.proxy.turn_unready();
         let draining = async {
@@ -90,13 +95,14 @@ impl Server {
     }
 }
 
-/// Puts route tables in force.
+/// Hands each new route table to the proxy, and logs the problems that come with it.
 pub struct Updater {
     proxy: Arc<Proxy>,
     applied: watch::Sender<()>,
 }
 
 impl Updater {
+    /// Installs the first table, which makes the proxy ready.
     pub fn open(&self, first: Refresh) {
         first.reports.iter().for_each(log_report);
         self.proxy.serve(first.table);

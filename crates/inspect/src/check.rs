@@ -1,9 +1,11 @@
-//! What `check` found, in the shape of its JSON.
+//! Collects what `lodesman check` reports: every diagnostic, and how each Ingress would behave
+//! compared with ingress-nginx. These types serialise to the JSON of `check -o json`.
 
 use lodesman_objects::{Diagnostic, Key, Kind, Name, Report, Severity};
 use lodesman_routing::{Example, Router, Verdict, annotations::Standing};
 use serde::Serialize;
 
+/// Everything that `check` found.
 #[derive(Serialize)]
 pub struct CheckResult {
     pub diagnostics: Vec<Report>,
@@ -13,6 +15,7 @@ pub struct CheckResult {
     pub summary: Summary,
 }
 
+/// How one Ingress compares with ingress-nginx, which is the worst of its reasons.
 #[derive(Serialize)]
 pub struct IngressResult {
     pub namespace: Name,
@@ -21,12 +24,13 @@ pub struct IngressResult {
     pub reasons: Vec<Reason>,
 }
 
+/// One thing that makes an Ingress behave differently, or blocks it.
 #[derive(Serialize)]
 pub struct Reason {
     pub verdict: Verdict,
     #[serde(flatten)]
     pub report: Report,
-    /// `None` for an Ingress that could not be read.
+    /// A request that shows the difference. `None` for an Ingress that could not be read.
     pub request: Option<Example>,
 }
 
@@ -41,7 +45,8 @@ pub struct Summary {
     pub keys_not_honoured: usize,
 }
 
-/// Each use counts.
+/// How many annotations are supported and how many are not. One that is on two Ingresses counts
+/// twice.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AnnotationCounts {
@@ -105,7 +110,7 @@ impl AnnotationCounts {
     }
 }
 
-/// The Ingresses that never reached the router.
+/// The Ingresses that are so invalid that they were never compiled. They count as blocked.
 fn unreadable(reports: &[Report], router: &Router) -> Vec<IngressResult> {
     let mut reasons = std::collections::BTreeMap::<_, Vec<_>>::new();
     for report in reports.iter().filter(|report| report.severity == Severity::Error) {

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use lodesman_objects::{Kind, Report, Severity, some_of};
 use lodesman_routing::Explanation;
 
-/// A proxy that saw an object before it broke keeps its last good values, and nobody else can know
-/// those for certain. This says so, if one of the reports may bear on the explanation.
+/// Returns a warning if one of the problems in `reports` may affect the explained request.
+///
+/// When an object breaks, a running proxy keeps its last good values. An explanation is worked out
+/// from the objects as they are now, so it can't know those values.
 pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option<String> {
     let ingress = explanation.route.as_ref().and_then(|route| route.ingress.as_ref());
     let subject = |report: &Report| {
@@ -15,11 +17,12 @@ pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option
             return report.file.as_ref().filter(|_| is_error).map(|file| file.to_string());
         };
         let bears = match (object.kind, ingress) {
-            // A bad value that ingress-nginx passes over is only a warning, and is replaced too.
+            // A bad value that ingress-nginx ignores is only a warning, but a proxy keeps the last
+            // good value for it too.
             (Kind::Ingress, Some(ingress)) if object.key == *ingress => {
                 is_error || report.severity == Severity::Warning && field.contains("annotations")
             }
-            // It may be a canary of this route.
+            // A broken canary Ingress in the same namespace may belong to this route.
             (Kind::Ingress, Some(ingress)) => {
                 is_error && object.key.namespace == ingress.namespace && field.contains("/canary")
             }
@@ -30,8 +33,8 @@ pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option
     let subjects: BTreeSet<_> = reports.iter().filter_map(subject).collect();
     (!subjects.is_empty()).then(|| {
         format!(
-            "`lodesman check` finds fault with {}. Where a value is broken, a running proxy serves \
-             the last good rules that it has seen, so it may answer otherwise",
+            "`lodesman check` reports problems with {}. Where a value is broken, a running proxy serves \
+             the last good rules that it has seen, so it may answer differently",
             some_of(subjects.iter(), 3)
         )
     })

@@ -38,7 +38,8 @@ impl SampleRequest {
     }
 }
 
-/// A line with the URL, perhaps after a method, and then a line for each header.
+/// Parses what is typed into the release page's Explain box: a line with an optional method and the
+/// URL, then one line for each header.
 impl FromStr for SampleRequest {
     type Err = anyhow::Error;
 

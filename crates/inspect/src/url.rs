@@ -1,5 +1,7 @@
-//! The URL of a request to explain. A typo must be an error: read leniently, it would name some
-//! other host, and the answer would be about a route that nobody asked for.
+//! Parses the URL of a request to explain.
+//!
+//! The parser is strict on purpose. A lenient one would read a typo such as `http:/shop` as some
+//! other host, and the user would get an answer about the wrong route.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr},
@@ -53,7 +55,7 @@ impl FromStr for Url {
     }
 }
 
-/// `None` for what is not the scheme of an HTTP request.
+/// Whether a scheme uses TLS, or `None` if it is not an HTTP or WebSocket scheme.
 fn is_secure(scheme: &str) -> Option<bool> {
     match scheme.to_ascii_lowercase().as_str() {
         "http" | "ws" => Some(false),

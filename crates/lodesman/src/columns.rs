@@ -1,4 +1,5 @@
-//! Text in aligned columns. Cells are made printable here, so they may hold a user's text.
+//! Lays out tables as aligned columns of text. Control characters in a cell are escaped, so a cell
+//! may hold text from a user's objects.
 
 use clap::builder::styling::Style;
 use lodesman_objects::printable;
@@ -30,7 +31,7 @@ impl Cell {
     }
 }
 
-/// One indented line for each row.
+/// Renders the rows as a table, with one indented line for each.
 pub fn align(rows: &[Vec<Cell>]) -> String {
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
     for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {

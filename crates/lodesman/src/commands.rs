@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line: the list of subcommands, and the dispatch to the module of each.
 
 mod check;
 mod completions;
@@ -30,7 +30,7 @@ Exit status: 0 for an answer, 1 for bad input or a failure, 2 for bad usage.";
 /// An ingress controller for canary and blue-green releases, and a scheduler with profiles.
 #[derive(Parser)]
 #[command(name = "lodesman", version, after_help = EXAMPLES, max_term_width = 100)]
-// As in Go, the last of a repeated flag counts.
+// As in kubectl and other Go programs, a flag may be repeated, and its last value counts.
 #[command(args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
@@ -43,18 +43,21 @@ enum Command {
     Ingress(Box<ingress::Ingress>),
     Scheduler(Box<scheduler::Scheduler>),
     Check(Box<check::Check>),
-    /// Say why Lodesman decides as it does
+    /// Explain how a request is routed, or where a pod is placed
     #[command(subcommand)]
     Explain(Box<explain::Explain>),
     Simulate(simulate::Simulate),
     Profiles(profiles::Profiles),
-    /// Watch a release, shift it, and roll it back
+    /// Watch a release, shift its traffic, promote it or roll it back
     #[command(subcommand, after_help = release::EXAMPLES)]
     Release(Box<release::Release>),
     Completions(completions::Completions),
 }
 
-/// ingress-nginx's Deployments name their program as the first argument; it stands for `ingress`.
+/// The process's arguments, ready for clap.
+///
+/// An ingress-nginx Deployment passes `/nginx-ingress-controller` as the first argument. We read
+/// that as `ingress`, so that such a Deployment starts when only its image is changed.
 pub fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = env::args_os().collect();
     if let Some(first) = arguments.get_mut(1).filter(|first| *first == "/nginx-ingress-controller")
@@ -64,7 +67,8 @@ pub fn arguments() -> Vec<OsString> {
     with_the_command_first(arguments)
 }
 
-/// As kubectl does, it takes the flags that choose a cluster before the command too.
+/// Moves the subcommand in front of any flags that choose a cluster. As with kubectl, users may
+/// write `lodesman -n shop release status`, but clap accepts `-n` only after the subcommand.
 fn with_the_command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
     const EARLY: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
     let cli = Cli::command();

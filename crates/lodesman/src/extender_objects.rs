@@ -1,4 +1,7 @@
-//! Lets `explain pod` and `simulate` put their questions to the extenders.
+//! Supplies the full Pods and Nodes that `explain pod` and `simulate` send to scheduler extenders.
+//!
+//! A snapshot keeps only the fields that our own plugins use. So the full objects are fetched on
+//! demand from wherever the snapshot came from: the files or the cluster.
 
 use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
@@ -11,17 +14,18 @@ use serde_json::{Value, json, value::to_raw_value};
 
 use crate::flags::SourceFlags;
 
-/// Where a snapshot came from.
+/// Where the full objects come from.
 pub enum ExtenderObjects {
-    /// With the nodes that have been read from them.
+    /// The files, and a cache of the nodes that have been read from them.
     Files(Box<Files>, RefCell<HashMap<Name, Whole>>),
     Cluster(Box<ClusterObjects>),
-    /// No extender will ask.
+    /// The configuration has no extenders.
     Unneeded,
 }
 
 impl ExtenderObjects {
-    /// `files` are let go unless one of the plans has extenders.
+    /// Chooses the source. `files` are dropped, to free their memory, unless one of the plans has
+    /// extenders.
     pub async fn of(
         source: &SourceFlags,
         files: Option<Files>,
@@ -54,7 +58,7 @@ impl ExtenderObjects {
 }
 
 impl WholeObjects for &ExtenderObjects {
-    /// Its node is the one that it has in the simulation.
+    /// The full pod, with `nodeName` set to the node that it has in the simulation.
     async fn pod(&self, pod: &Pod) -> Result<Whole, String> {
         let mut object = match self {
             ExtenderObjects::Cluster(objects) => {

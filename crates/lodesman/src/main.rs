@@ -1,4 +1,7 @@
-//! The `lodesman` binary: one file per command, and the wiring that they share.
+//! The `lodesman` binary. It parses flags, connects the other crates, and prints their results.
+//!
+//! Each subcommand has a module under [`commands`]. The flags that several of them share are in
+//! [`flags`].
 
 mod columns;
 mod commands;

@@ -1,4 +1,5 @@
-//! Results go to stdout, logs and failures to stderr, and colour only to a terminal.
+//! Printing, for all commands. Results go to stdout, and warnings and errors to stderr. Colours and
+//! progress bars appear only on a terminal.
 
 use std::io::{self, Write};
 
@@ -31,12 +32,12 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     print_if_read(text).map(drop)
 }
 
-/// Like [`print`], and says whether there still is a reader.
+/// Like [`print`], but returns false if the reader has closed the pipe.
 pub fn print_if_read(text: &str) -> anyhow::Result<bool> {
     write(anstream::stdout().lock(), text.as_bytes())
 }
 
-/// Writes to stdout exactly.
+/// Writes to stdout unchanged.
 pub fn print_bytes(bytes: &[u8]) -> anyhow::Result<()> {
     write(io::stdout().lock(), bytes).map(drop)
 }
@@ -69,7 +70,8 @@ pub fn progress_bar(length: u64, template: &str) -> ProgressBar {
     ProgressBar::new(length).with_style(style.progress_chars("█░"))
 }
 
-/// A command that only answers has no log, except to say that it went on without an extender.
+/// Starts the log if a plan has extenders. `simulate` and `explain pod` have no log otherwise, but
+/// must be able to warn that they skipped an extender that failed.
 pub fn log_for_extenders(plans: &[&lodesman_scheduler::plan::Plan]) {
     if plans.iter().any(|plan| !plan.extenders.is_empty()) {
         lodesman_logging::start(Level::WARN);
@@ -78,7 +80,8 @@ pub fn log_for_extenders(plans: &[&lodesman_scheduler::plan::Plan]) {
 
 fn write(mut stdout: impl Write, bytes: &[u8]) -> anyhow::Result<bool> {
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        // A reader such as `head` has seen enough. The exit status still gives the verdict.
+        // A reader such as `head` has seen enough. That is no error, and must not change the exit
+        // status.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         result => result.map(|()| true).context("cannot write to stdout"),
     }

@@ -1,8 +1,9 @@
-//! The async runtime that a command runs on.
+//! Starts the single-threaded async runtime that a command runs on.
 
 use anyhow::Context;
 
-/// Runs `main` on the runtime that also serves probes and metrics. Workers have their own.
+/// Runs `main` to its end on a new runtime. In `lodesman ingress`, this runtime also serves probes
+/// and metrics, while the proxy's workers have their own.
 pub fn block_on<T>(main: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start a runtime")?;

@@ -1,4 +1,5 @@
-//! A cluster at one moment, from files or an API server: what `explain pod` and `simulate` ask.
+//! Loads the snapshot that `explain pod` and `simulate` work on, from files or from a cluster, and
+//! prints any problems with it.
 
 use anyhow::{anyhow, ensure};
 use lodesman_files::{Files, Relist};
@@ -7,12 +8,13 @@ use lodesman_simulation::Snapshot;
 
 use crate::{flags::SourceFlags, output, runtime};
 
+/// A snapshot whose problems have not been shown to the user yet.
 pub struct LoadedSnapshot {
     pub snapshot: Snapshot,
     pub reports: Vec<Report>,
-    /// For a name that is given without one.
+    /// The namespace to assume for a pod's name that is given without one.
     pub namespace: String,
-    /// Those that were read, which still hold their objects in full.
+    /// The files that were read, from which extenders get full objects. `None` for a cluster.
     pub files: Option<Files>,
 }
 
@@ -49,7 +51,8 @@ impl LoadedSnapshot {
         }
     }
 
-    /// Shows the reports. Any error is fatal, as a missing pod or node would change the answer.
+    /// Prints the reports, and returns the snapshot. Any error is fatal, because a missing pod or
+    /// node would change the answer.
     pub fn accept(self) -> anyhow::Result<Snapshot> {
         output::show(&self.reports);
         let errors = self.reports.iter().filter(|each| each.severity == Severity::Error).count();

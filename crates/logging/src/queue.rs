@@ -1,5 +1,5 @@
-//! Carries a server's log to stderr on a thread of its own, so that a stalled reader holds up
-//! neither requests, nor probes, nor changes.
+//! A queue of log lines, and the thread that writes them to stderr. If nothing reads stderr, lines
+//! are dropped, and requests, probes and updates carry on.
 
 use std::{
     backtrace::{Backtrace, BacktraceStatus},
@@ -10,16 +10,16 @@ use std::{
     time::Duration,
 };
 
-/// Past it, lines are dropped and counted.
+/// Once this many bytes are queued, further lines are dropped and counted.
 const BUFFER_LIMIT: usize = 1 << 20;
 /// How long the main thread waits for its line, unless stderr is known to be stalled.
-const PATIENCE: Duration = Duration::from_millis(500);
+const WRITE_TIMEOUT: Duration = Duration::from_millis(500);
 
 static QUEUE: Mutex<Queue> =
     Mutex::new(Queue { lines: Vec::new(), dropped: 0, is_busy: false, is_stalled: false });
 static CHANGED: Condvar = Condvar::new();
 
-/// Takes one whole line at each write.
+/// A writer that adds to the queue. Each write must be one whole line.
 pub struct QueuedStderr;
 
 struct Queue {
@@ -30,7 +30,8 @@ struct Queue {
     is_stalled: bool,
 }
 
-/// Also takes over the reports of panics, which would otherwise write to stderr themselves.
+/// Starts the writing thread. It also sends panic messages to the log, because the default hook
+/// writes to stderr directly and could block.
 pub fn start() -> io::Result<()> {
     thread::Builder::new().name("error-log".into()).spawn(write_queued_lines)?;
     panic::set_hook(Box::new(|panic| {
@@ -52,9 +53,10 @@ impl Write for QueuedStderr {
         }
         queue.is_busy = true;
         CHANGED.notify_all();
-        // It may exit right after any line.
+        // The main thread may exit the process right after any line, so it waits until the line is
+        // written.
         if !queue.is_stalled && thread::current().name() == Some("main") {
-            let waited = CHANGED.wait_timeout_while(queue, PATIENCE, |queue| queue.is_busy);
+            let waited = CHANGED.wait_timeout_while(queue, WRITE_TIMEOUT, |queue| queue.is_busy);
             let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
             queue.is_stalled = queue.is_busy;
         }

@@ -1,4 +1,5 @@
-//! The events that files and watches emit.
+//! The events in which objects reach the route compiler and the scheduler, from files and from
+//! watches alike.
 
 use std::sync::Arc;
 
@@ -7,12 +8,14 @@ use crate::{
     ObjectRef, Pod, PodOwner, Secret, Service, StorageObject,
 };
 
+/// One object was created, updated or deleted. `Put` carries the whole new version.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     Put(Object),
     Delete(ObjectRef),
 }
 
+/// An object of any kind that Lodesman keeps. Cloning one copies only a pointer.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Object {
     Ingress(Arc<Ingress>),

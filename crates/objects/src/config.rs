@@ -1,4 +1,5 @@
-//! Secrets and ConfigMaps.
+//! Secrets and ConfigMaps, reduced to their data. Ingresses refer to them for certificates,
+//! passwords and settings.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -7,11 +8,11 @@ use crate::Key;
 #[derive(Clone, PartialEq)]
 pub struct Secret {
     pub key: Key,
-    /// `data` decoded, with `stringData` laid over it.
+    /// The decoded `data`, merged with `stringData`, which wins where both have a key.
     pub data: BTreeMap<String, Vec<u8>>,
 }
 
-// Values stay out of logs and failed assertions.
+// This prints only the keys, so that secret values stay out of logs and failed assertions.
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Secret").field("key", &self.key).field("data", &self.data.keys()).finish()

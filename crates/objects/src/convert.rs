@@ -1,5 +1,7 @@
-//! API objects to domain types, with the API server's defaults and validation.
+//! Converts k8s-openapi's objects to this crate's types, with the API server's defaults and
+//! validation.
 //!
+//! Each submodule implements [`Convert`] for some kinds, and records problems in a [`Findings`].
 //! Nothing here knows whether an object came from a file or from a watch.
 
 mod config;
@@ -27,16 +29,21 @@ use crate::{
 pub use field_ref::FieldRef;
 pub use selector::labels;
 
-/// An API type that has a domain type.
+/// A k8s-openapi type that can be converted to an [`Object`].
 pub trait Convert: Metadata<Ty = ObjectMeta> {
     const AS: Kind;
-    /// Passing one over would do more harm than misreading it: a lost pod overcommits its node.
+    /// Whether an object of this kind is kept even when it has errors. For some kinds, dropping an
+    /// object does more harm than misreading it: if the scheduler lost a pod, it would overfill
+    /// that pod's node.
     const IS_ALWAYS_KEPT: bool = false;
 
-    /// After an error the result may hold placeholders. An indispensable object's fail closed.
+    /// Converts the object, and records its problems in `findings`. A field that has an error gets
+    /// a placeholder. For kinds that are always kept, the placeholder is the cautious choice: a pod
+    /// with an unreadable affinity rule fits no node.
     fn to_object(self, key: Key, findings: &mut Findings) -> Object;
 }
 
+/// The result of [`convert`].
 #[derive(Debug)]
 pub struct Converted {
     pub reference: ObjectRef,
@@ -45,10 +52,10 @@ pub struct Converted {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-/// Validates `resource`, which is in `default_namespace` unless it names another.
+/// Validates and converts `resource`, which is in `default_namespace` unless it names another.
 ///
-/// An indispensable object is taken to be one that an API server stored: it always converts, and
-/// what is not understood in it is a warning.
+/// If its kind is [always kept](Convert::IS_ALWAYS_KEPT), we assume that an API server has accepted
+/// the object. It then always converts, and whatever we don't understand in it is a warning.
 pub fn convert<T: Convert>(resource: T, default_namespace: &str) -> Converted {
     let ObjectMeta { name, namespace, .. } = resource.metadata();
     let reference = identify(T::AS, namespace.as_deref(), name.as_deref(), default_namespace);
@@ -66,7 +73,8 @@ pub fn convert<T: Convert>(resource: T, default_namespace: &str) -> Converted {
     Converted { reference, object: is_kept.then_some(object), diagnostics }
 }
 
-/// Converts node affinity that is written at `field` of something other than a pod.
+/// Converts a node affinity that is not part of a pod, such as one in the scheduler's
+/// configuration. `field` is where it is written, for error messages.
 pub fn parse_node_affinity(
     affinity: &core::NodeAffinity,
     field: &FieldPath,
@@ -74,7 +82,7 @@ pub fn parse_node_affinity(
     fragment(|findings| Some(findings.node_affinity(affinity, FieldRef::Within(field))))
 }
 
-/// Converts a constraint that is written at `field` of something other than a pod.
+/// Like [`parse_node_affinity`], for a topology spread constraint.
 pub fn parse_spread_constraint(
     constraint: &core::TopologySpreadConstraint,
     field: &FieldPath,
@@ -83,7 +91,7 @@ pub fn parse_spread_constraint(
     fragment(|findings| findings.spread_constraint(constraint, &labels, FieldRef::Within(field)))
 }
 
-/// Collects what is wrong with one object.
+/// Collects the errors and warnings about one object while it is converted.
 pub struct Findings {
     pub reference: ObjectRef,
     pub diagnostics: Vec<Diagnostic>,
@@ -95,6 +103,7 @@ impl Findings {
         Self { reference, diagnostics: Vec::new(), errors: 0 }
     }
 
+    /// How many errors have been recorded so far.
     pub fn errors(&self) -> usize {
         self.errors
     }
@@ -112,13 +121,14 @@ impl Findings {
         self.add(Severity::Warning, field.into(), message.into())
     }
 
-    /// Adds advice to the latest finding.
+    /// Adds advice on how to fix it to the error or warning that was recorded last.
     pub fn help(&mut self, help: impl Into<String>) {
         if let Some(latest) = self.diagnostics.last_mut() {
             latest.help = Some(help.into());
         }
     }
 
+    /// Validates the object's name, its namespace and the names of its annotations.
     pub fn metadata(&mut self, found: &ObjectMeta) {
         let ObjectRef { kind, key } = self.reference.clone();
         let metadata = |name| FieldPath::root("metadata").field(name);
@@ -150,7 +160,8 @@ impl Findings {
         port
     }
 
-    /// The value that `word` names among `choices`. No word means the first.
+    /// Returns the value that `word` names among `choices`. The first choice is the default, which
+    /// is used when the field is empty or has an error.
     fn choose<T: Copy, const N: usize>(
         &mut self,
         field: impl Into<FieldPath>,
@@ -163,7 +174,7 @@ impl Findings {
         position.map_or(default, |position| choices[position].1)
     }
 
-    /// Where `word` stands among `words`.
+    /// Returns the index of `word` in `words`, or records an error that lists them.
     fn one_of(&mut self, field: impl Into<FieldPath>, word: &str, words: &[&str]) -> Option<usize> {
         let position = words.iter().position(|each| *each == word);
         if position.is_none() {
@@ -181,6 +192,8 @@ impl Findings {
     }
 }
 
+/// Builds an object's reference. A cluster-wide kind gets no namespace, and any other gets
+/// `default_namespace` unless it names one.
 pub fn identify(
     kind: Kind,
     namespace: Option<&str>,
@@ -205,7 +218,7 @@ pub fn check_label_key(text: &str) -> Result<(), &'static str> {
     names::label_key(text)
 }
 
-/// Converts a part by itself. Any finding refuses it.
+/// Converts a part of a pod's spec that stands outside any pod. Even a warning makes it fail.
 fn fragment<T>(convert: impl FnOnce(&mut Findings) -> Option<T>) -> Result<T, Vec<Remark>> {
     let mut findings = Findings::new(identify(Kind::Pod, None, None, ""));
     let value = convert(&mut findings).filter(|_| findings.diagnostics.is_empty());
@@ -213,7 +226,7 @@ fn fragment<T>(convert: impl FnOnce(&mut Findings) -> Option<T>) -> Result<T, Ve
     value.ok_or_else(|| findings.diagnostics.into_iter().map(remark).collect())
 }
 
-/// Converts each item of an optional list, giving it its own field.
+/// Converts each item of an optional list. `convert` also gets the item's path, such as `rules[2]`.
 fn each<T, U>(
     items: impl Into<Option<Vec<T>>>,
     field: &FieldPath,

@@ -1,17 +1,19 @@
-//! Disks as their drivers know them, and those that a pod names itself.
+//! The disks behind volumes. The scheduler uses these types to count a node's attachments, and to
+//! keep two pods from mounting one disk in conflicting ways.
 
 use crate::Name;
 
-/// Equal drivers and ids are one attachment.
+/// How a CSI driver identifies a volume. Volumes with the same driver and ID count as one
+/// attachment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct VolumeHandle {
     pub driver: Name,
     pub id: Name,
-    /// The plugin that it was written for, if that is not the CSI driver itself.
+    /// The in-tree plugin that the manifest names, if it doesn't name the CSI driver itself.
     pub in_tree: Option<InTree>,
 }
 
-/// The volume plugins whose disks a CSI driver now attaches.
+/// Kubernetes' old built-in volume plugins, whose disks are now attached by CSI drivers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InTree {
     AwsEbs,
@@ -21,21 +23,21 @@ pub enum InTree {
     Portworx,
 }
 
-/// A disk that a pod names itself.
+/// A disk that is written directly in a pod's `volumes`, without a claim.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Disk {
     /// The volume's field, such as `rbd`.
     pub kind: &'static str,
     pub id: Name,
-    /// Ceph's, which tell its clusters apart.
+    /// For `rbd`, the Ceph monitors. Two disks with no monitor in common are in different clusters.
     pub monitors: Box<[Name]>,
-    /// No other pod of the node may use it.
+    /// No other pod on the same node may use this disk.
     pub is_exclusive: bool,
     pub handle: Option<VolumeHandle>,
 }
 
 impl InTree {
-    /// By a name such as `kubernetes.io/aws-ebs`.
+    /// Looks up a plugin by its name, such as `kubernetes.io/aws-ebs`.
     pub fn named(plugin: &str) -> Option<Self> {
         match plugin.strip_prefix("kubernetes.io/")? {
             "aws-ebs" => Some(Self::AwsEbs),
@@ -47,6 +49,7 @@ impl InTree {
         }
     }
 
+    /// The name of the CSI driver that replaces the plugin.
     pub fn driver(self) -> &'static str {
         match self {
             Self::AwsEbs => "ebs.csi.aws.com",
@@ -57,7 +60,7 @@ impl InTree {
         }
     }
 
-    /// The node label that its driver reads in place of the zone's.
+    /// The node label that the CSI driver uses in place of `topology.kubernetes.io/zone`.
     pub(crate) fn zone_label(self) -> Option<&'static str> {
         match self {
             Self::AwsEbs => Some("topology.ebs.csi.aws.com/zone"),
@@ -69,6 +72,7 @@ impl InTree {
 }
 
 impl Disk {
+    /// Whether two pods on one node cannot use these two disks at the same time.
     pub fn clashes_with(&self, other: &Self) -> bool {
         let is_same_cluster = self.monitors.is_empty()
             || self.monitors.iter().any(|monitor| other.monitors.contains(monitor));

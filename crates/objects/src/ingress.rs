@@ -1,17 +1,18 @@
-//! Ingresses and their classes.
+//! Ingresses and IngressClasses, validated. They are the input of the route compiler.
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{Key, Name, PortRef};
 
-/// An Ingress of any API version. Lists keep the manifest's positions, so an index names a field.
+/// An Ingress of any API version. Its lists keep the manifest's order, so a diagnostic can name a
+/// field by index, as in `spec.rules[2]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ingress {
     pub key: Key,
     pub uid: Option<Name>,
     pub created: Option<Timestamp>,
-    /// Sorted by name, without kubectl's copy of the whole object.
+    /// Sorted by name. kubectl's `last-applied-configuration` is left out, to save memory.
     pub annotations: Box<[(Name, Name)]>,
     pub class_name: Option<Name>,
     pub default_backend: Option<Backend>,

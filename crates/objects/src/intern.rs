@@ -1,6 +1,8 @@
-//! One copy of each value that many objects have: labels, image names, the specs of one template.
+//! Interning: keeps one copy of a value that many objects have, such as a label set or an image
+//! name.
 //!
-//! Values are shared as they are read, since a whole list is held before any of it is applied.
+//! It happens during conversion and not later, because a whole list of objects is held in memory
+//! before any of it is applied.
 
 use std::{cell::RefCell, hash::Hash, sync::Arc};
 
@@ -21,6 +23,7 @@ pub(crate) fn labels(pairs: Vec<(Name, Name)>) -> Arc<[(Name, Name)]> {
     LABELS.with(|pool| pool.find(&pairs).unwrap_or_else(|| pool.add(pairs.into())))
 }
 
+/// A set of shared values. Those that nothing else refers to are dropped from time to time.
 pub(crate) struct Pool<T: ?Sized>(RefCell<HashSet<Arc<T>>>);
 
 impl<T: ?Sized> Default for Pool<T> {
@@ -44,7 +47,8 @@ impl<T: Eq + Hash + ?Sized> Pool<T> {
 
     fn add(&self, value: Arc<T>) -> Arc<T> {
         let mut values = self.0.borrow_mut();
-        // Sweeping when the set would have to grow costs each value a constant time.
+        // Unused values are dropped only when the set is full, so the cost per added value is
+        // constant.
         if values.len() == values.capacity() {
             let used: Vec<_> = values.drain().filter(|each| Arc::strong_count(each) > 1).collect();
             values.shrink_to(2 * used.len());

@@ -1,14 +1,15 @@
-//! Labels, and the selectors that match them.
+//! Labels, and the selectors that match them. Pods, nodes, namespaces and volumes all use these.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{Name, intern};
 
-/// Sorted by key. Cheap to clone.
+/// An object's labels, sorted by key. Cloning them copies only a pointer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Arc<[(Name, Name)]>);
 
-/// Matches what meets every requirement; with none, it matches everything.
+/// A label selector. It matches labels that meet every requirement, so an empty one matches
+/// everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(pub Box<[Requirement]>);
 
@@ -42,7 +43,7 @@ impl Labels {
     }
 }
 
-/// Of two values for one key, the later counts.
+/// If a key is given twice, the later value counts.
 impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let pairs = pairs.into_iter().map(|(key, value)| (key.into(), value.into()));
@@ -67,7 +68,7 @@ impl Selector {
     }
 }
 
-/// Asks for each of the labels.
+/// Builds the selector that requires each of these labels, as `matchLabels` does.
 impl From<&Labels> for Selector {
     fn from(labels: &Labels) -> Self {
         let equal = |(key, value): &(Name, Name)| Requirement {
@@ -79,6 +80,8 @@ impl From<&Labels> for Selector {
 }
 
 impl Operator {
+    /// Whether a label with this value meets the requirement. `None` means that the label is
+    /// absent.
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let is_among = |values: &[Name]| values.iter().any(|each| Some(&**each) == value);
         let number = || value?.parse::<i64>().ok();

@@ -1,6 +1,12 @@
-//! Manifests in: Kubernetes objects as small valid types, change events and diagnostics.
+//! Kubernetes objects as small, validated types. Every other crate builds on these.
 //!
-//! Files and watches both emit [`Change`]s, so nothing downstream knows which one it reads.
+//! An API object enters through [`convert()`], which validates it and keeps only the fields that
+//! Lodesman uses. [`manifest`] does the same for the bytes of a YAML or JSON file, and remembers
+//! where each field was written, so that a [`Diagnostic`] can become a [`Report`] with a line and
+//! column.
+//!
+//! Files (the `files` crate) and watches (the `cluster` crate) both deliver objects as [`Change`]s,
+//! so the code that receives them need not know the source. This crate does no I/O.
 
 mod change;
 mod config;

@@ -1,4 +1,8 @@
-//! One file's bytes to objects, and a diagnostic back to its place in that file.
+//! Reads the objects in one manifest file, and finds the line and column of a diagnostic in it.
+//!
+//! The `files` crate supplies the bytes. Routing kinds are converted here. Scheduling kinds depend
+//! on objects in other files, such as a pod's PriorityClass, so they are only identified here, and
+//! the `admission` crate converts them later.
 
 mod kinds;
 mod secret;
@@ -20,27 +24,28 @@ use kinds::Recognition;
 /// Which objects to read, and how to complete them.
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
-    /// For objects that name no namespace.
+    /// The namespace of objects that name none.
     pub namespace: Name,
-    /// Objects of other kinds are passed over.
+    /// The kinds to read. Objects of other kinds are skipped.
     pub kinds: Vec<Kind>,
 }
 
-/// What one file holds.
+/// The objects in one file, and the problems that were found in it.
 #[derive(Default)]
 pub struct Manifest {
     pub entries: Vec<Entry>,
     pub reports: Vec<Report>,
-    /// How many documents have a kind, be it one that is passed over.
+    /// How many documents have a `kind`, including kinds that are skipped.
     pub documents: usize,
-    /// How many documents may be meant as objects, but do not say which.
+    /// How many documents look like objects, but lack a usable kind or name.
     pub unidentified: usize,
 }
 
+/// One object of a manifest, with a link back to the text that it was read from.
 #[derive(Clone)]
 pub struct Entry {
     pub reference: ObjectRef,
-    /// `None` for an invalid object, and for one that awaits admission.
+    /// `None` if the object is invalid, or if admission has yet to convert it.
     pub object: Option<Object>,
     source: Arc<Source>,
     node: NodeId,
@@ -48,6 +53,8 @@ pub struct Entry {
 }
 
 impl Manifest {
+    /// Parses a file's bytes. It fails only if they are not YAML or JSON: problems with single
+    /// objects go in [`reports`](Self::reports).
     pub fn read(file: &Name, bytes: &[u8], options: &ReadOptions) -> Result<Self, Box<Report>> {
         let tree = Tree::parse(bytes).map_err(|error| syntax_report(file, error))?;
         let mut secrets = Vec::new();
@@ -65,6 +72,7 @@ impl Manifest {
 }
 
 impl Entry {
+    /// Adds the file, line and column to a diagnostic about this object.
     pub fn locate(&self, mut diagnostic: Diagnostic) -> Report {
         let node = self.source.tree.node(self.node);
         let within = diagnostic.within.take();
@@ -74,10 +82,12 @@ impl Entry {
             node.locate(&diagnostic.field, within)
         };
         let report = self.source.place(diagnostic.into(), span);
-        // A Secret's field may be an alias of something outside it.
+        // Never quote a line for a Secret. Through a YAML alias, its value may be written outside
+        // the Secret's own lines.
         if self.reference.kind == Kind::Secret { report.without_excerpt() } else { report }
     }
 
+    /// Deserialises the object's text as a `T`, and records any problems in `findings`.
     pub fn decode<T: DeserializeOwned>(&self, findings: &mut Findings) -> Option<T> {
         let Decoded { value, warnings } = decode(self.source.tree.node(self.node));
         for Remark { field, message, help } in warnings {
@@ -91,7 +101,8 @@ impl Entry {
         value.map_err(refuse).ok()
     }
 
-    /// An object that is not written, but follows from this one.
+    /// An entry for an object that this one gives rise to, such as a pod of a Deployment.
+    /// Diagnostics about it point at this entry's text.
     pub fn derive(&self, object: Object) -> Self {
         let (source, reference) = (self.source.clone(), object.reference());
         Self { reference, object: Some(object), source, ..*self }
@@ -107,7 +118,7 @@ impl Entry {
 struct Source {
     file: Name,
     tree: Tree,
-    /// Sorted spans that are never quoted.
+    /// The byte ranges that may hold Secrets, sorted. Reports never quote these lines.
     secrets: Vec<Range<usize>>,
 }
 
@@ -131,7 +142,8 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// `implied` is the API version and kind of a typed list's items, which need not repeat them.
+    /// Reads one document or list item. The items of a typed list, such as a `PodList`, may omit
+    /// their API version and kind, and `implied` then gives them.
     fn document(&mut self, node: Node<'a>, implied: Option<(&'a str, &'a str)>) {
         let text = |name| node.get(name).and_then(Node::text).filter(|text| !text.is_empty());
         let version =
@@ -152,7 +164,7 @@ impl<'a> Reader<'a> {
             return self.list(node, version, item_kind);
         }
         match kinds::recognise(version, kind, &self.options.kinds) {
-            Recognition::Known(form) => self.object(node, form),
+            Recognition::Known(known) => self.object(node, known),
             Recognition::Other
                 if kind == "KubeSchedulerConfiguration"
                     && self.options.kinds.contains(&Kind::Pod) =>
@@ -179,19 +191,19 @@ impl<'a> Reader<'a> {
                 let help = "each object under `items` starts with \"- \"";
                 self.unidentified(Severity::Error, node, "items", "a List needs items", help);
             }
-            // A custom resource whose name happens to end so.
+            // This is a custom resource whose kind happens to end in "List".
             None => {}
         }
     }
 
-    fn object(&mut self, node: Node<'a>, form: &kinds::Form) {
-        let converted = form.read(node, &self.source.file, &self.options.namespace);
+    fn object(&mut self, node: Node<'a>, known: &kinds::KnownType) {
+        let converted = known.read(node, &self.source.file, &self.options.namespace);
         let entry = Entry {
             reference: converted.reference,
             object: converted.object,
             source: self.source.clone(),
             node: node.id(),
-            is_v1beta1: form.api_version.ends_with("/v1beta1"),
+            is_v1beta1: known.api_version.ends_with("/v1beta1"),
         };
         let first = self.manifest.reports.len();
         let reports = converted.diagnostics.into_iter().map(|found| entry.locate(found));

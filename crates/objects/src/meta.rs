@@ -1,4 +1,4 @@
-//! How objects are named.
+//! How objects are identified: by kind, namespace and name.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -142,7 +142,7 @@ impl fmt::Display for Kind {
     }
 }
 
-/// Names one object.
+/// Identifies one object among those of all kinds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectRef {
     pub kind: Kind,

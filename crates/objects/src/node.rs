@@ -1,8 +1,8 @@
-//! Nodes, and the rules that pods have about them.
+//! Nodes as the scheduler sees them, and a pod's rules about nodes: tolerations and node affinity.
 
 use crate::{Key, Labels, Name, Operator, Resources, Selector};
 
-/// Holds nothing that a heartbeat changes.
+/// A node. It leaves out the fields that a heartbeat updates, so a heartbeat is not a change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub key: Key,
@@ -11,7 +11,8 @@ pub struct Node {
     pub taints: Box<[Taint]>,
     pub allocatable: Resources,
     pub pod_limit: i64,
-    /// Each name of each image, once, with its size in bytes.
+    /// The images on the node, with their sizes in bytes. An image with several names has an item
+    /// for each.
     pub images: Box<[(Name, i64)]>,
 }
 
@@ -29,7 +30,7 @@ pub enum TaintEffect {
     NoExecute,
 }
 
-/// `None` stands for any.
+/// A toleration. A field that is `None` matches any taint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Toleration {
     pub key: Option<Name>,
@@ -39,8 +40,10 @@ pub struct Toleration {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeAffinity {
-    /// Alternatives. `None` is no requirement; an empty list matches no node.
+    /// A node must match at least one of these terms. `None` allows every node, and an empty list
+    /// allows none.
     pub required: Option<Box<[NodeTerm]>>,
+    /// Each term, with the weight that a node gains by matching it.
     pub preferred: Box<[(i64, NodeTerm)]>,
 }
 

@@ -1,4 +1,4 @@
-//! What a scheduler needs of a pod.
+//! Pods, reduced to the fields that the scheduler needs.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -22,20 +22,22 @@ pub struct Pod {
     pub life: Life,
     /// Its `PodScheduled` condition, while that is false.
     pub unscheduled: Option<Box<Unscheduled>>,
-    /// The pods of one template share one.
+    /// Pods with equal specs, such as those of one Deployment, share one copy.
     pub spec: Arc<PodSpec>,
 }
 
+/// Where a pod is in its lifecycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Life {
     Active,
     Terminating,
-    /// Terminating, and marked as a scheduler's victim.
+    /// Terminating because a scheduler preempted it.
     Preempted,
-    /// Succeeded or Failed: it holds nothing any more.
+    /// Succeeded or Failed, so it no longer takes up room on its node.
     Finished,
 }
 
+/// A `PodScheduled` condition whose status is false.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unscheduled {
     pub reason: String,
@@ -48,25 +50,29 @@ pub struct PodSpec {
     pub scheduler_name: Name,
     pub priority: i32,
     pub never_preempts: bool,
+    /// The names in `spec.schedulingGates`.
     pub gates: Box<[Name]>,
-    /// With init containers, sidecars, pod-level requests, a resize under way and overhead.
+    /// The total, including init containers, sidecars, pod-level requests, a resize in progress and
+    /// overhead.
     pub requests: Resources,
-    /// What it adds to its node for scoring, where a missing request counts as 100m or 200Mi.
+    /// The requests that count in a node's score once the pod is on it. A container with no request
+    /// counts as 100m of CPU and 200Mi of memory.
     pub scored_when_placed: Resources,
-    /// The same while it is the pod being scheduled: kube-scheduler then leaves out `spec.resources`.
+    /// Like `scored_when_placed`, while this pod is the one being scheduled. kube-scheduler then
+    /// ignores pod-level requests.
     pub scored_when_pending: Resources,
-    /// Extended resources that its containers name, but ask for none of.
+    /// The extended resources of which its containers request 0.
     pub zeroed_resources: Box<[Name]>,
     pub tolerations: Box<[Toleration]>,
     pub node_selector: Selector,
     pub node_affinity: NodeAffinity,
-    /// Those of its containers and sidecars.
+    /// The host ports of its containers and sidecars.
     pub host_ports: Box<[HostPort]>,
     /// One for each container and init container, with `:latest` where there is no tag.
     pub images: Box<[Name]>,
     pub spread: Box<[SpreadConstraint]>,
     pub pod_terms: Box<[PodTerm]>,
-    /// Only those that bear on scheduling.
+    /// Only the volumes that affect scheduling.
     pub volumes: Box<[Volume]>,
     pub has_resource_claims: bool,
 }
@@ -83,7 +89,7 @@ pub struct HostPort {
 pub struct SpreadConstraint {
     pub topology_key: Name,
     pub max_skew: i64,
-    /// `DoNotSchedule`, as against `ScheduleAnyway`.
+    /// True for `DoNotSchedule`, and false for `ScheduleAnyway`.
     pub is_hard: bool,
     /// With `matchLabelKeys` merged in. `None` matches no pod.
     pub selector: Option<Selector>,
@@ -99,7 +105,8 @@ pub struct PodTerm {
     pub topology_key: Name,
     /// With `matchLabelKeys` and `mismatchLabelKeys` merged in. `None` matches no pod.
     pub selector: Option<Selector>,
-    /// The pod's own, when the term has neither a list nor a selector.
+    /// The namespaces to look in. If the term has neither a list nor a selector, this is the pod's
+    /// own namespace.
     pub namespaces: Box<[Name]>,
     pub namespace_selector: Option<Selector>,
 }

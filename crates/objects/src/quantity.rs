@@ -1,9 +1,10 @@
-//! Kubernetes quantities, such as `250m`, `1.5Gi` and `12e6`, without floating point.
+//! Parses Kubernetes quantities, such as `250m`, `1.5Gi` and `12e6`. It uses no floating point, so
+//! sums of requests round exactly as they do in Kubernetes.
 
 use std::{ops::Add, str::FromStr};
 
-/// Thousandths of a unit, the finest that the API server stores. Sums are exact, and saturate at
-/// `i64::MAX` units.
+/// An amount in thousandths of a unit, which is the finest that the API server stores. Sums are
+/// exact, and saturate at `i64::MAX` units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(u128);
 
@@ -26,7 +27,7 @@ impl Quantity {
         self.0.try_into().unwrap_or(i64::MAX)
     }
 
-    /// Rounded up.
+    /// The amount in whole units, rounded up.
     pub fn units(self) -> i64 {
         self.0.div_ceil(1000).try_into().unwrap_or(i64::MAX)
     }
@@ -40,7 +41,7 @@ impl Add for Quantity {
     }
 }
 
-/// Decimal, and so exact.
+/// Writes the amount in thousandths, as in `1500m`, which loses nothing.
 impl From<Quantity> for k8s_openapi::apimachinery::pkg::api::resource::Quantity {
     fn from(quantity: Quantity) -> Self {
         Self(format!("{}m", quantity.0))

@@ -1,8 +1,8 @@
-//! Amounts of CPU, memory and the rest.
+//! Amounts of CPU, memory and other resources, which pods request and nodes offer.
 
 use crate::Name;
 
-/// No amount is negative.
+/// An amount of each resource. None is negative, and memory and storage are in bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources {
     /// In thousandths of a core.

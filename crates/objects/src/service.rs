@@ -1,10 +1,10 @@
-//! Services and the addresses behind them.
+//! Services and their endpoints, from which the route compiler builds backends.
 
 use std::{fmt, net::IpAddr};
 
 use crate::{Key, Labels, Name};
 
-/// On an EndpointSlice, it names the Service.
+/// The label of an EndpointSlice that names its Service.
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,7 +15,7 @@ pub struct Service {
     /// Set for a Service of type ExternalName.
     pub external_name: Option<Name>,
     pub cluster_ip: Option<IpAddr>,
-    /// Empty when it has none.
+    /// Empty if the Service has no selector.
     pub selector: Labels,
 }
 

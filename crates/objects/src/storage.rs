@@ -1,4 +1,5 @@
-//! Claims, volumes, and what says where a volume can be made or attached.
+//! Claims, volumes and storage classes, and the CSI objects that say where a volume can be created
+//! or attached. The scheduler's volume plugins read these.
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ pub enum StorageObject {
     Attachment(Arc<VolumeAttachment>),
 }
 
+/// A PersistentVolumeClaim.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     pub key: Key,
@@ -22,12 +24,13 @@ pub struct Claim {
     /// Its `resourceVersion`.
     pub version: Option<Name>,
     pub traits: VolumeTraits,
-    /// Of volumes. `None` matches none.
+    /// Selects the volumes that the claim may bind to. `None`, for an invalid selector, matches no
+    /// volume.
     pub selector: Option<Selector>,
     pub volume: Option<Name>,
     /// The volume controller has completed the binding.
     pub is_bound: bool,
-    /// Where a volume is to be provisioned for it.
+    /// The node for which a scheduler has asked that a volume be provisioned.
     pub selected_node: Option<Name>,
     pub is_lost: bool,
     pub is_terminating: bool,
@@ -55,7 +58,7 @@ pub struct PersistentVolume {
 /// What a claim asks for, or a volume offers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct VolumeTraits {
-    /// Empty for none.
+    /// The storage class, or empty if there is none.
     pub class: Name,
     pub bytes: i64,
     pub modes: AccessModes,
@@ -63,17 +66,19 @@ pub struct VolumeTraits {
     pub attributes_class: Option<Name>,
 }
 
+/// A set of access modes, such as `ReadWriteOnce`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct AccessModes(pub(crate) u8);
 
-/// Some nodes, by their labels: those that match any one selector. `None` is all nodes.
+/// The nodes from which some storage can be used: those that match at least one of the selectors.
+/// `None` means all nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reach(pub Option<Box<[Selector]>>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StorageClass {
     pub key: Key,
-    /// `None` if its volumes are only made by hand.
+    /// `None` if the class has no provisioner, so that its volumes must be created by hand.
     pub provisioner: Option<Name>,
     pub waits_for_consumer: bool,
     pub reach: Reach,
@@ -90,6 +95,7 @@ pub struct CsiNode {
     pub key: Key,
     /// How many volumes the node can attach, by driver.
     pub limits: Box<[(Name, usize)]>,
+    /// The in-tree plugins that this node has moved to CSI.
     pub migrated: Box<[InTree]>,
 }
 
@@ -97,7 +103,7 @@ pub struct CsiNode {
 pub struct StorageCapacity {
     pub key: Key,
     pub class: Name,
-    /// Of one new volume.
+    /// The size of the largest volume that can still be created.
     pub most_bytes: Option<i64>,
     pub reach: Reach,
 }
@@ -128,7 +134,8 @@ impl Claim {
     /// The annotation that asks a provisioner for a volume.
     pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
-    /// A pod from a file may have no UID, and is then known by its name.
+    /// Whether `pod` owns this claim. A pod from a file may have no UID, and is then compared by
+    /// name.
     pub fn is_owned_by(&self, pod: &Pod) -> bool {
         self.owner.as_ref().is_some_and(|(name, uid)| match &pod.uid {
             Some(own) => own == uid,
@@ -138,11 +145,14 @@ impl Claim {
 }
 
 impl PersistentVolume {
+    /// Whether this volume is bound to `claim`, or reserved for it.
     pub fn is_for(&self, claim: &Claim) -> bool {
         let is_same = |uid: &Option<Name>| uid.is_none() || *uid == claim.uid;
         self.claim.as_ref().is_some_and(|(key, uid)| *key == claim.key && is_same(uid))
     }
 
+    /// The nodes that can use this volume, taking into account whether `node` has moved its plugin
+    /// to CSI.
     pub fn reach_on(&self, node: Option<&CsiNode>) -> &Reach {
         let plugin = self.handle.as_ref().and_then(|handle| handle.in_tree);
         let is_migrated = plugin.zip(node).is_some_and(|(it, node)| node.migrated.contains(&it));
@@ -152,7 +162,7 @@ impl PersistentVolume {
 
 impl AccessModes {
     pub const READ_WRITE_ONCE_POD: Self = Self(1 << 3);
-    /// By bit.
+    /// The name of each mode. Its index here is its bit in the set.
     pub(crate) const NAMES: [&str; 4] =
         ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
 

@@ -1,4 +1,4 @@
-//! "Did you mean" for misspelt names.
+//! Finds the name that a user probably meant, for "did you mean" in error messages.
 
 /// The known name that `typed` most likely stands for, if any is close enough to suggest.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

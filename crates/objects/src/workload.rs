@@ -1,4 +1,5 @@
-//! The objects around pods that a scheduler reads.
+//! The objects around pods that the scheduler reads: their namespaces, owners and disruption
+//! budgets.
 
 use crate::{Key, Labels, Name, Selector};
 

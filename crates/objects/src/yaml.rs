@@ -1,6 +1,8 @@
-//! YAML and JSON as kubectl reads them, with the position of every value.
+//! Reads YAML and JSON as kubectl does, and keeps the position of every value for error messages.
 //!
-//! Nothing here knows about Kubernetes kinds, so any configuration file can be read with it.
+//! [`Tree::parse`] turns a file's bytes into a tree, and [`decode()`] turns a [`Node`] of it into
+//! any serde type. Nothing here knows Kubernetes kinds, so the scheduler's configuration is read
+//! with it too.
 
 mod build;
 mod decode;

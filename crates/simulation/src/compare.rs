@@ -1,4 +1,5 @@
-//! `--compare`: the forecasts of two configurations, side by side.
+//! Reduces a forecast to a few figures, so that `simulate --compare` can show two configurations
+//! side by side.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -12,29 +13,30 @@ use crate::{
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
-/// One configuration's column.
+/// The figures of one configuration.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
-    /// `None` is the built-in one.
+    /// The configuration's file, or `None` for the default configuration.
     pub config: Option<String>,
     pub placed: usize,
     pub left_over: usize,
     pub evicted: usize,
     pub skipped: usize,
     pub nodes_used: usize,
-    /// By resource: the percentage of the used nodes' allocatable that is requested.
+    /// For each resource, the percentage that is requested, counting only nodes that have pods.
     pub utilisation: BTreeMap<String, f64>,
     pub spread: Spread,
     pub forecast: Forecast,
 }
 
-/// The worst among the workloads that got a pod.
+/// How unevenly pods are spread. Each figure is the worst among the workloads that got a new pod.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spread {
     pub most_on_one_node: usize,
-    /// Its pods in the fullest zone, less those in the emptiest. `None` without zones.
+    /// A workload's pods in its fullest zone, minus those in its emptiest. `None` if no node has a
+    /// zone.
     pub zone_skew: Option<usize>,
 }
 

@@ -1,4 +1,5 @@
-//! `--drain`: what `kubectl drain` would leave to be placed, and where that goes.
+//! Simulates `kubectl drain`, for `simulate --drain`: cordons nodes, makes their pods pending
+//! again, and records where those pods go.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -10,6 +11,7 @@ use crate::snapshot::Snapshot;
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 
+/// The pods that draining some nodes would evict, and what becomes of them.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Drain {
@@ -17,12 +19,13 @@ pub struct Drain {
     /// Whether every evicted pod finds a place.
     pub fits: bool,
     pub pods: Vec<Move>,
-    /// Those of DaemonSets, and static pods.
+    /// The pods that a drain leaves alone: those of DaemonSets, and static pods.
     pub staying: Vec<Key>,
     /// Disruption budgets that cover an evicted pod, and allow no eviction now.
     pub blocked_by: Vec<Key>,
 }
 
+/// One evicted pod. `to` is `None` if no node can take it.
 #[derive(Clone, Serialize)]
 pub struct Move {
     pub pod: Key,
@@ -35,7 +38,7 @@ impl Drain {
     pub fn start(snapshot: &mut Snapshot, nodes: &[String]) -> anyhow::Result<Self> {
         let mut drain = Self::default();
         for name in nodes {
-            // As `kubectl get nodes -o name` writes it.
+            // Accept `node/NAME`, which is what `kubectl get nodes -o name` prints.
             let name = name.strip_prefix("node/").unwrap_or(name);
             if !drain.nodes.iter().any(|each| **each == *name) {
                 drain.nodes.push(cordon(snapshot, name)?);
@@ -77,11 +80,13 @@ impl Drain {
         drain
     }
 
-    /// A pod that tolerates the cordon and comes back has not been moved.
+    /// How many evicted pods find no other node. That includes a pod that tolerates the cordon and
+    /// returns to a drained node.
     pub fn stranded(&self) -> usize {
         self.pods.iter().filter(|each| !self.has_moved(each)).count()
     }
 
+    /// Whether the pod was placed on a node that is not being drained.
     pub fn has_moved(&self, each: &Move) -> bool {
         each.to.as_ref().is_some_and(|to| !self.nodes.contains(to))
     }
@@ -107,6 +112,7 @@ fn cordon(snapshot: &mut Snapshot, name: &str) -> anyhow::Result<Name> {
     bail!("there is no node {name} to drain{advice}")
 }
 
+/// The disruption budgets that cover `pod` and allow no more evictions.
 fn spent_budgets(snapshot: &Snapshot, pod: &Pod) -> impl Iterator<Item = Key> {
     snapshot.others.iter().filter_map(|object| {
         let Object::DisruptionBudget(budget) = object else { return None };

@@ -1,4 +1,5 @@
-//! What becomes of a snapshot under a plan. It changes neither, so runs can be compared.
+//! Runs the scheduler on a snapshot until nothing more can be placed, and records the result. The
+//! snapshot is not changed, so several configurations can be tried on it.
 
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
@@ -14,6 +15,7 @@ use crate::{
     snapshot::{Snapshot, no_profile},
 };
 
+/// Where the pending pods would go, which would stay pending, and how full the nodes would be.
 #[derive(Serialize)]
 pub struct Forecast {
     pub seed: u64,
@@ -34,11 +36,12 @@ pub struct Placement {
     pub node: Name,
 }
 
+/// A pod that preemption would evict.
 #[derive(Serialize)]
 pub struct Eviction {
     pub pod: Key,
     pub node: Name,
-    /// `None` if the preemptor found no lasting place itself.
+    /// The pod that it makes room for. `None` if that pod ended up without a node too.
     pub by: Option<Key>,
 }
 
@@ -48,11 +51,13 @@ pub struct Eviction {
 pub struct PendingGroup {
     pub pods: Vec<Key>,
     pub message: String,
-    /// Once everything else is placed.
+    /// The node that comes closest to fitting once all other pods are placed, and why it doesn't
+    /// fit.
     #[serde(serialize_with = "rejection")]
     pub nearest_miss: Option<NodeVerdict>,
 }
 
+/// How full a node is at the end.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeLoad {
@@ -67,6 +72,7 @@ pub struct NodeLoad {
 }
 
 impl Forecast {
+    /// Runs the simulation. `on_progress` is called with the number of pods tried so far.
     pub async fn new(
         snapshot: &Snapshot,
         plan: &Plan,
@@ -149,6 +155,7 @@ fn loads(scheduler: &Scheduler, simulation: &Simulation) -> Vec<NodeLoad> {
     scheduler.usage().into_iter().map(load).collect()
 }
 
+/// Groups the pods that were not placed, so that a workload's replicas are reported once.
 async fn pending_groups(
     snapshot: &Snapshot,
     scheduler: &mut Scheduler,
@@ -166,7 +173,8 @@ async fn pending_groups(
             let explanation = explanation.filter(|found| found.held.is_none());
             let nearest = explanation.and_then(|found| found.nodes.into_iter().next());
             let nearest_miss = nearest.filter(|node| !node.reasons.is_empty());
-            // A workload's specs differ in their claims' names, and yet its pods may fail alike.
+            // A StatefulSet's pods have different specs, because their claims' names differ. They
+            // still form one group if they fail for the same reason.
             let spec = pod.owner.is_none().then_some(&pod.spec);
             let miss = nearest_miss.as_ref().map(|miss| rejection_to_json(miss).to_string());
             let failure = (&pod.key.namespace, &pod.owner, spec, message, miss);

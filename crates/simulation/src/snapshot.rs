@@ -6,14 +6,16 @@ use anyhow::anyhow;
 use lodesman_objects::{Change, Key, Life, Object, Pod, nearest};
 use lodesman_scheduler::{Scheduler, plan::Plan};
 
+/// The objects that a scheduler would be watching.
 #[derive(Clone, Default)]
 pub struct Snapshot {
-    /// The oldest first, as they would have been queued.
+    /// Oldest first, which is the order in which a scheduler would have queued them.
     pub pods: Vec<Arc<Pod>>,
     pub others: Vec<Object>,
 }
 
 impl Snapshot {
+    /// Builds a scheduler that knows all the objects. `seed` breaks ties between nodes.
     pub fn scheduler(&self, plan: &Plan, seed: u64) -> Scheduler {
         let mut scheduler = Scheduler::new(plan, seed);
         let (bound, pending): (Vec<_>, Vec<_>) =
@@ -42,7 +44,8 @@ impl Snapshot {
         })
     }
 
-    /// A watch may change or delete an object while other kinds are still being listed.
+    /// Keeps the last version of each object. There may be several, because a watch can report a
+    /// change while other kinds are still being listed.
     pub fn new(changes: Vec<Change>) -> Self {
         let (mut snapshot, mut seen) = (Self::default(), HashSet::new());
         for change in changes.into_iter().rev() {
@@ -60,7 +63,7 @@ impl Snapshot {
     }
 }
 
-/// Why a pod is none of this configuration's business.
+/// The message for a pod whose `schedulerName` matches no profile of `plan`.
 pub fn no_profile(pod: &Pod, plan: &Plan) -> String {
     let name = &pod.spec.scheduler_name;
     let names: Vec<_> = plan.profiles.iter().map(|profile| &*profile.name).collect();

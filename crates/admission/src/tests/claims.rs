@@ -1,4 +1,4 @@
-//! The default StorageClass, and the claims of workloads.
+//! Tests of the default StorageClass, and of the claims that workloads get.
 
 use lodesman_objects::{Kind, Object, StorageObject};
 
@@ -28,7 +28,7 @@ fn stateful_set() -> String {
     object("apps/v1", "StatefulSet", "db", &spec)
 }
 
-/// Each as `name:class`, with a `!` if it is bound; and the reports.
+/// Returns the claims and the reports. A claim is written `name:class`, with a `!` if it is bound.
 fn claims(documents: &[String]) -> (String, String) {
     let (objects, reports) = read(Kind::SIMULATING, documents);
     let described = objects.iter().filter_map(|object| match object {

@@ -1,4 +1,4 @@
-//! The pods of Deployments, StatefulSets and Jobs.
+//! Tests of the pods that Deployments, StatefulSets and Jobs get.
 
 use lodesman_objects::{Kind, Object, Volume};
 

@@ -1,4 +1,5 @@
-//! `lodesman check`
+//! `lodesman check`: compiles the Ingresses without serving them, and prints their errors and how
+//! they would differ from ingress-nginx.
 
 mod text;
 
@@ -18,14 +19,15 @@ Examples:
   lodesman check -f manifests/
   helm template ./chart | lodesman check -f - -o json
 
-Each Ingress is the same as in ingress-nginx, differs, or is blocked until it is changed.
+Each Ingress is listed as `same` (it behaves as in ingress-nginx), `differs`, or `blocked` (it must
+be changed before you migrate).
 The exit status is 1 if there is an error, and 0 if there are only warnings and notes.";
 
-/// Audit Ingresses: errors, warnings and departures from ingress-nginx
+/// Check Ingresses for errors, and for differences from ingress-nginx
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Check {
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 

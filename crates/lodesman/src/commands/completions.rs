@@ -1,4 +1,4 @@
-//! `lodesman completions`
+//! `lodesman completions`: prints a shell completion script that is generated from the flags.
 
 use std::process::ExitCode;
 
@@ -24,7 +24,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        // The generator panics when a write fails, so it gets no pipe.
+        // The generator panics if a write fails, as on a closed pipe, so it writes to a buffer.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "lodesman", &mut script);
         output::print_bytes(&script)?;

@@ -1,4 +1,7 @@
-//! `lodesman demo`
+//! `lodesman demo`: a guided tour in three parts, which needs no cluster.
+//!
+//! The submodules hold the script of each part. The proxy, the sample application and the manifests
+//! come from the `demo` crate.
 
 mod placement;
 mod release;
@@ -33,7 +36,7 @@ Examples:
 
 It needs no cluster and no files, and listens on free loopback ports only.";
 
-/// Walk through a canary release over real sockets, pods under two profiles, and a rollback
+/// Take a tour without a cluster: a canary release, two scheduler profiles and a rollback
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Demo {}
@@ -53,14 +56,15 @@ impl Demo {
     }
 }
 
-/// Time to read one step before the next scrolls in.
+/// On a terminal, gives the user time to read before more text scrolls in.
 async fn pause() {
     if io::stdout().is_terminal() {
         tokio::time::sleep(Duration::from_millis(700)).await;
     }
 }
 
-/// The page watches from the start of the last act, so that it can show it afterwards.
+/// Plays the last part, and on a terminal keeps serving afterwards. The release page starts first,
+/// so that it records the rollback and can show it.
 async fn finish(sandbox: &mut Sandbox) -> anyhow::Result<()> {
     if sandbox.annotate(&[release::ALL_TO_V1]).await? == Event::Stop {
         return Ok(());
@@ -77,7 +81,7 @@ async fn finish(sandbox: &mut Sandbox) -> anyhow::Result<()> {
         if io::stdout().is_terminal() { keep_serving(sandbox, page).await } else { Ok(()) }
     };
     tokio::select! {
-        // The routes come first, so that the page's first look finds them.
+        // Poll the routes first, so that they are there when the page first asks for them.
         biased;
         never = follow(&folder, &routes) => match never {},
         failed = serve_page(listener, &site, "the demo".into(), routes.clone()) => match failed? {},
@@ -97,7 +101,8 @@ async fn follow(folder: &Folder, routes: &ui::Routes) -> Infallible {
 }
 
 async fn keep_serving(sandbox: &mut Sandbox, page: SocketAddr) -> anyhow::Result<()> {
-    // The record stays, as it would under `kubectl apply`: the page finds the rollback there.
+    // Keep the release record, as `kubectl apply` would, because the page reads the rollback from
+    // it.
     let record = sandbox.site().record().await;
     let lines: Vec<_> =
         release::FINAL_ANNOTATIONS.iter().copied().chain(record.as_deref()).collect();

@@ -1,4 +1,4 @@
-//! `lodesman explain`
+//! `lodesman explain`: the two subcommands that show why a request or a pod goes where it does.
 
 mod pod;
 mod pod_text;

@@ -1,4 +1,5 @@
-//! `lodesman ingress`
+//! `lodesman ingress`: turns its flags into the proxy's configuration, and runs the ingress
+//! controller until a signal stops it.
 
 mod cluster;
 
@@ -45,7 +46,7 @@ Examples:
 The access log goes to stdout. SIGTERM or SIGINT drains; a second signal exits at once.
 Any other flag of ingress-nginx is accepted with a warning.";
 
-/// Serve traffic, following the cluster or the manifests as they change
+/// Run the ingress controller: serve traffic, and follow changes in the cluster or in files
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Ingress {
@@ -65,7 +66,7 @@ pub struct Ingress {
     #[arg(long, value_name = "PORT", default_value_t = 10254)]
     healthz_port: u16,
 
-    /// The address of that port [default: --bind-address]
+    /// The address of the healthz port [default: --bind-address]
     #[arg(long, optional = "IP")]
     healthz_host: Optional<IpAddr>,
 
@@ -73,11 +74,11 @@ pub struct Ingress {
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
 
-    /// The memory that requests may hold in all [default: half of what the process may use]
+    /// The total memory that requests may use [default: half of the process's limit]
     #[arg(long, value_name = "MIB")]
     memory_budget: Option<NonZeroUsize>,
 
-    /// The disk space that uploads may hold in all [default: half of what is free, at least 1024]
+    /// The total disk space for buffered uploads [default: half of what is free, at least 1024]
     #[arg(long, value_name = "MIB")]
     spool_budget: Option<NonZeroUsize>,
 
@@ -85,19 +86,20 @@ pub struct Ingress {
     #[arg(long, switch = true)]
     enable_metrics: bool,
 
-    /// How long to go on serving, unready, after SIGTERM
+    /// How long to keep serving after SIGTERM, while /readyz already fails
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     shutdown_grace_period: u32,
 
-    /// PEM certificates of further authorities for auth servers, mirrors and ExternalNames; repeatable
+    /// A PEM file of extra CAs to trust for auth servers, mirrors and ExternalNames; may be
+    /// repeated
     #[arg(long, value_name = "FILE")]
     trusted_ca_file: Vec<PathBuf>,
 
-    /// The name servers and search domains for their names [default: /etc/resolv.conf]
+    /// The resolv.conf to use for looking up host names [default: /etc/resolv.conf]
     #[arg(long, value_name = "FILE")]
     resolv_conf: Option<PathBuf>,
 
-    /// The port of those name servers [default: 53]
+    /// The port of the name servers [default: 53]
     #[arg(long, value_name = "PORT")]
     resolver_port: Option<u16>,
 
@@ -144,7 +146,7 @@ impl Ingress {
         runtime::block_on(async {
             let (mut server, candidacy) = match self.routing.files()? {
                 Some(routes) => {
-                    self.cluster.warn_of_files();
+                    self.cluster.warn_if_given_with_files();
                     (Server::from_files(routes, config)?, None)
                 }
                 None => self

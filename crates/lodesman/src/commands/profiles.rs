@@ -1,4 +1,5 @@
-//! `lodesman profiles`
+//! `lodesman profiles`: loads a scheduler configuration, and prints the plugins that each profile
+//! ends up with.
 
 mod json;
 mod text;
@@ -16,11 +17,11 @@ Examples:
   lodesman profiles --config scheduler.yaml
   lodesman profiles --config v1beta1.yaml -o yaml > v1.yaml";
 
-/// Show each scheduler profile's plugins, and where they came from
+/// Show the plugins of each scheduler profile, and which of them differ from the defaults
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Profiles {
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 

@@ -1,4 +1,5 @@
-//! `lodesman release`
+//! `lodesman release`: its subcommands, and the flags with which they find the cluster and the
+//! proxy's replicas. The release logic is in the `release` crate.
 
 mod change;
 pub(super) mod progress;
@@ -50,7 +51,7 @@ struct SiteFlags {
     #[command(flatten)]
     cluster: ClusterFlags,
 
-    /// What stands before the slash in annotations' names
+    /// The prefix of annotation names: the part before the slash
     #[arg(long, value_name = "PREFIX", default_value_t = Options::default().annotations_prefix)]
     annotations_prefix: String,
 
@@ -60,23 +61,24 @@ struct SiteFlags {
 
 #[derive(Args)]
 struct ReplicaFlags {
-    /// A proxy's healthz port; may be repeated [default: the pods with the chart's labels]
+    /// A proxy replica's healthz address; may be repeated [default: the pods with the chart's
+    /// labels]
     #[arg(long = "replica", value_name = "HOST:PORT", value_parser = parse_address)]
     addresses: Vec<String>,
 
-    /// The only namespace in which to look for those pods [default: all]
+    /// The namespace in which to look for the proxy's pods [default: all]
     #[arg(long, value_name = "NAME", value_parser = parse_namespace, conflicts_with = "addresses")]
     controller_namespace: Option<String>,
 }
 
-/// What every command that writes takes.
+/// The flags of every subcommand that changes an Ingress.
 #[derive(Args)]
 struct WriteFlags {
     /// Show the change, and write nothing
     #[arg(long)]
     dry_run: bool,
 
-    /// Go on although a Service has few ready endpoints or none, or its rollout is not finished
+    /// Continue even if a Service has too few ready endpoints, or its rollout is not finished
     #[arg(long)]
     force: bool,
 
@@ -145,7 +147,7 @@ fn parse_address(text: &str) -> Result<String, &'static str> {
     authority.map(|_| text.into()).ok_or("expected HOST:PORT, such as 127.0.0.1:10254")
 }
 
-/// As kubectl does, it takes `ingress/NAME` too.
+/// Parses an Ingress's name. Like kubectl, it also accepts `ingress/NAME`.
 fn parse_ingress(text: &str) -> Result<String, &'static str> {
     let kinds = ["ingress/", "ingresses/", "ing/", "ingress.networking.k8s.io/"];
     let name = kinds.iter().find_map(|kind| text.strip_prefix(kind)).unwrap_or(text);

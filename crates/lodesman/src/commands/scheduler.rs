@@ -1,4 +1,5 @@
-//! `lodesman scheduler`
+//! `lodesman scheduler`: loads the configuration, connects to the cluster, and runs one scheduler
+//! replica until a signal stops it.
 
 mod election;
 mod reload;
@@ -46,11 +47,11 @@ Examples:
   lodesman scheduler --config scheduler.yaml
   lodesman scheduler --kubeconfig admin.conf --leader-elect=false --secure-port=0
 
-The file of --config is read again when it changes; a bad one changes nothing.
+The file of --config is read again when it changes; an invalid one is logged and not applied.
 SIGTERM or SIGINT lets binds finish and gives up the Lease; a second signal exits at once.
 Other flags of kube-scheduler are accepted with a warning.";
 
-/// Place the cluster's pending pods on nodes
+/// Run the scheduler: place the cluster's pending pods on nodes
 #[derive(Args)]
 #[command(after_help = EXAMPLES, version, display_name = "lodesman")]
 pub struct Scheduler {
@@ -62,7 +63,8 @@ pub struct Scheduler {
     #[arg(long, value_name = "PORT", default_value_t = 10259)]
     secure_port: u16,
 
-    /// That port's certificate, which is read again when it changes [default: a self-signed one]
+    /// The secure port's certificate, which is read again when it changes [default: a self-signed
+    /// one]
     #[arg(long, optional = "PATH")]
     tls_cert_file: Optional<PathBuf>,
 
@@ -73,15 +75,16 @@ pub struct Scheduler {
     #[command(flatten)]
     cluster: ClusterFlags,
 
-    /// The API server, in place of the kubeconfig's
+    /// The API server's URL, which overrides the kubeconfig's
     #[arg(long, optional = "URL")]
     master: Optional<http::Uri>,
 
-    /// Without --config, the writes per second; a negative number is no limit [default: 50]
+    /// The limit on API writes per second, or negative for none; ignored with --config [default:
+    /// 50]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     kube_api_qps: Option<f64>,
 
-    /// Without --config, how many writes may go at once [default: 100]
+    /// How many API writes may be sent in a burst; ignored with --config [default: 100]
     #[arg(long, value_name = "N")]
     kube_api_burst: Option<u32>,
 
@@ -102,7 +105,8 @@ impl Scheduler {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         lodesman_logging::start(Level::INFO);
         self.other.warn();
-        // Whoever gives it expects an exit, and not a scheduler at work.
+        // kube-scheduler writes the file and exits. Ignoring the flag would start a scheduler that
+        // the user doesn't expect.
         ensure!(
             self.write_config_to.get().is_none(),
             "--write-config-to is not supported: use `lodesman profiles -o yaml`"

@@ -1,4 +1,5 @@
-//! `lodesman simulate`
+//! `lodesman simulate`: loads a snapshot, has the `simulation` crate place its pending pods, and
+//! prints the forecast.
 
 mod compare_text;
 mod drain_text;
@@ -29,17 +30,17 @@ Examples:
   lodesman simulate --drain node-7
   kubectl get nodes,pods,pvc,pv,sc,pc,pdb -A -o yaml | lodesman simulate -f - -f app.yaml
 
-Nothing is written. In files, a Deployment, StatefulSet or Job that has no pods yet is expanded.";
+Nothing is written. With -f, pods are created for each Deployment, StatefulSet or Job that has none.";
 
 const NAMESPACE_HELP: &str = "In files, the namespace of objects that name none; \
     in a cluster, the only one whose pods are placed";
 
-/// Place every pending pod, and show how full the nodes get and what does not fit
+/// Simulate placing every pending pod, and show how full the nodes get and what does not fit
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("namespace", |flag| flag.help(NAMESPACE_HELP)))]
 pub struct Simulate {
-    /// Decides between nodes that score the same; one seed always gives one result
+    /// The seed for breaking ties between nodes; the same seed always gives the same result
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 
@@ -47,11 +48,11 @@ pub struct Simulate {
     #[arg(long, value_name = "OTHER_CONFIG", value_hint = ValueHint::FilePath)]
     compare: Option<PathBuf>,
 
-    /// Cordon this node, and place its pods anew; may be repeated
+    /// Simulate draining this node: cordon it and place its pods again; may be repeated
     #[arg(long, value_name = "NODE")]
     drain: Vec<String>,
 
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 

@@ -1,23 +1,26 @@
-//! Flags as Go programs spell them, so that an existing Deployment's arguments start.
+//! Accepts flags in the forms that ingress-nginx and kube-scheduler take, such as `--flag=false`
+//! and an empty `--flag=`. That lets the arguments of an existing Deployment start Lodesman
+//! unchanged.
 
 use std::{str::FromStr, time::Duration};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, builder::BoolishValueParser};
 
-/// Flags that are accepted and reported, but have no effect.
+/// Flags of the upstream program that are accepted with a warning, and have no effect.
 pub struct IgnoredFlags {
-    /// Names, separated by white space.
+    /// The names of the flags that need no value, separated by white space.
     pub switches: &'static str,
+    /// The names of the flags that take a value.
     pub options: &'static str,
 }
 
-/// What every Kubernetes program takes, for its logging library.
+/// The flags of klog, the logging library of every Kubernetes component.
 const LOGGING: IgnoredFlags = IgnoredFlags {
     switches: "add_dir_header alsologtostderr logtostderr one_output skip_headers skip_log_headers",
     options: "v log_backtrace_at log_dir log_file log_file_max_size stderrthreshold vmodule",
 };
 
-/// An option that `--flag=` leaves unset, as templates often write it.
+/// An option for which an empty value means "not set". Helm templates often produce `--flag=`.
 #[derive(Clone, Debug)]
 pub struct Optional<T>(Option<T>);
 
@@ -41,10 +44,11 @@ impl<T: FromStr> FromStr for Optional<T> {
     }
 }
 
+/// Extra settings for clap's `#[arg(...)]` attribute.
 pub trait CompatArg {
     /// `--flag`, `--flag=true` or `--flag=false`.
     fn switch(self, default: bool) -> Self;
-    /// For an [`Optional`].
+    /// Sets up a flag whose field is an [`Optional`].
     fn optional(self, value_name: &'static str) -> Self;
 }
 
@@ -86,7 +90,8 @@ impl IgnoredFlags {
     }
 }
 
-/// Declares a type that, flattened into a command, takes a table's flags and can warn of them.
+/// Declares a type for `#[command(flatten)]` that accepts the flags in an [`IgnoredFlags`] table.
+/// Its `warn` method logs those that were given.
 macro_rules! ignored_flags {
     ($name:ident, $table:expr) => {
         pub struct $name(Vec<&'static str>);
@@ -126,7 +131,7 @@ macro_rules! ignored_flags {
 }
 pub(crate) use ignored_flags;
 
-/// `15s`, `1m30s`.
+/// Parses a positive duration, such as `15s` or `1m30s`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text
         .parse::<jiff::SignedDuration>()

@@ -1,4 +1,5 @@
-//! Objects to a route table: the one path that `ingress`, `check`, `explain` and `demo` take.
+//! The flags that say which Ingresses to read and how to compile them. `ingress`, `check`, `explain
+//! request` and `release ui` share them, so that they all see the same routes.
 
 use anyhow::{anyhow, bail, ensure};
 use clap::{Args, builder::NonEmptyStringValueParser};
@@ -40,7 +41,7 @@ pub struct RoutingFlags {
     #[arg(long, switch = false)]
     ingress_class_by_name: bool,
 
-    /// Also serve Ingresses that name no class; with -f they always are
+    /// Also serve Ingresses that name no class; with -f, they are always served
     #[arg(long, switch = false)]
     watch_ingress_without_class: bool,
 
@@ -52,12 +53,12 @@ pub struct RoutingFlags {
     #[arg(long, optional = "SELECTOR")]
     watch_namespace_selector: Optional<String>,
 
-    /// What stands before the slash in annotations' names
+    /// The prefix of annotation names: the part before the slash
     #[arg(long, value_name = "PREFIX", default_value_t = Options::default().annotations_prefix)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub annotations_prefix: String,
 
-    /// The cluster's DNS domain; an ExternalName under it is not verified
+    /// The cluster's DNS domain; the TLS certificate of an ExternalName in it is not verified
     #[arg(long, value_name = "DOMAIN", default_value_t = Options::default().cluster_domain)]
     cluster_domain: String,
 
@@ -73,7 +74,7 @@ pub struct RoutingFlags {
     #[arg(long, optional = "NAMESPACE/NAME")]
     tcp_services_configmap: Optional<Key>,
 
-    /// The same for UDP
+    /// The ConfigMap of UDP services, in the same format
     #[arg(long, optional = "NAMESPACE/NAME")]
     udp_services_configmap: Optional<Key>,
 
@@ -94,7 +95,7 @@ pub struct RoutingFlags {
 }
 
 impl RoutingFlags {
-    /// `None` asks for the cluster.
+    /// The files that `-f` names, or `None` if the cluster is to be read.
     pub fn files(&self) -> anyhow::Result<Option<FileRoutes>> {
         let Some(files) = self.source.files(Kind::ROUTING) else { return Ok(None) };
         ensure!(
@@ -104,6 +105,7 @@ impl RoutingFlags {
         Ok(Some(FileRoutes::new(files, self.options())))
     }
 
+    /// Connects to the cluster, and starts watching the objects that routes are made of.
     pub async fn cluster(&self) -> anyhow::Result<(Cluster, Controller)> {
         let scope = Scope {
             namespace: self.watch_namespace.get().or_else(|| self.source.namespace.clone()),
@@ -127,7 +129,8 @@ impl RoutingFlags {
         self.inspect(|refresh, _, _| refresh)
     }
 
-    /// Reads them once, and shows `look` the router too, and a way to find a diagnostic's place.
+    /// Like [`read`](Self::read), but passes the result to `look`, together with the compiler and a
+    /// function that adds the file and line to a diagnostic.
     pub fn inspect<T>(
         &self,
         look: impl FnOnce(Refresh, &Router, &dyn Fn(Diagnostic) -> Report) -> T,

@@ -1,4 +1,5 @@
-//! The flags that choose the scheduler's configuration.
+//! The flags that choose the scheduler's configuration, and the loading of its file. `scheduler`,
+//! `profiles`, `simulate` and `explain pod` share them.
 
 use std::{
     fs::File,
@@ -13,7 +14,7 @@ use lodesman_scheduler::config::{Config, Provider};
 
 use crate::output;
 
-/// Far above any real file, but an end to a path such as /dev/zero.
+/// Far larger than any real configuration. It stops an endless read from a path such as /dev/zero.
 const SIZE_LIMIT: u64 = 4 << 20;
 
 #[derive(Args)]
@@ -29,7 +30,7 @@ pub struct ConfigFlags {
 }
 
 impl ConfigFlags {
-    /// Shows the file's errors and warnings on stderr.
+    /// Loads the configuration, and prints its errors and warnings on stderr.
     pub fn load(&self) -> anyhow::Result<Config> {
         let Some(path) = &self.config else {
             return Ok(self.algorithm_provider.map_or_else(Config::default, Config::of_provider));

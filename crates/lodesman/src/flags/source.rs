@@ -1,4 +1,4 @@
-//! Where objects come from: files, or else a cluster.
+//! The flags that say where objects come from: the files given with `-f`, or else a cluster.
 
 use std::path::PathBuf;
 
@@ -37,7 +37,7 @@ pub struct ClusterFlags {
 }
 
 impl SourceFlags {
-    /// `None` when no file is named, which asks for the cluster.
+    /// The files that `-f` names, or `None` if the cluster is to be read.
     pub fn files(&self, kinds: &[Kind]) -> Option<Files> {
         let namespace = self.namespace.as_deref().unwrap_or("default").into();
         let options = ReadOptions { namespace, kinds: kinds.into() };

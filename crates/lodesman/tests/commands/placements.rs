@@ -1,4 +1,5 @@
-//! The verdicts in `tests/cases/placements`, which were recorded from kube-scheduler.
+//! Compares `explain pod` with the results in `tests/cases/placements`, which were recorded from
+//! kube-scheduler.
 
 use std::{fs, path::Path, process::Command};
 

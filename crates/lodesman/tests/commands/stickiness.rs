@@ -1,5 +1,5 @@
-//! What keeps a client in place, as `explain request` shows it. The literal values are promises:
-//! users hold cookies and places in releases that must mean the same after an upgrade.
+//! Tests of sticky routing, as `explain request` shows it. The literal values must never change:
+//! users' cookies and hashes must lead to the same backend after an upgrade.
 
 use lodesman_testkit::{Ingress, Manifest, Service};
 use serde_json::{Value, json};

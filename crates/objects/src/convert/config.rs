@@ -1,4 +1,4 @@
-//! Secret and ConfigMap.
+//! Converts Secrets and ConfigMaps, and validates the keys of their data.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,16 +1,17 @@
-//! A pod's rules about other pods: affinity, anti-affinity and topology spread.
+//! Converts a pod's rules about other pods: affinity, anti-affinity and topology spread.
 
 use k8s_openapi::api::core::v1 as api;
 
 use super::{FieldRef, Findings};
 use crate::{Labels, Name, Operator, PodTerm, Requirement, Selector, SpreadConstraint, TermRole};
 
-/// The rules that were understood.
+/// A pod's valid rules. Invalid ones are reported and left out.
 #[derive(Default)]
 pub(super) struct Constraints {
     pub spread: Vec<SpreadConstraint>,
     pub terms: Vec<PodTerm>,
-    /// A rule that must hold is left out, so no node can be known to meet it.
+    /// A required rule was left out. We can't tell which nodes satisfy it, so the pod must fit
+    /// none.
     pub is_incomplete: bool,
 }
 
@@ -68,7 +69,8 @@ impl Findings {
         }
     }
 
-    /// Older API servers leave `matchLabelKeys` to the scheduler, so they are merged here.
+    /// Converts one constraint. Older API servers don't merge `matchLabelKeys` into the selector,
+    /// so this does.
     pub(super) fn spread_constraint(
         &mut self,
         found: &api::TopologySpreadConstraint,
@@ -119,7 +121,8 @@ impl Findings {
         (self.errors() == before).then_some(constraint)
     }
 
-    /// The API server merged `matchLabelKeys` into the selector when it stored the pod.
+    /// Converts one affinity term. It ignores `matchLabelKeys`, because the API server has already
+    /// merged them into the selector.
     fn pod_term(
         &mut self,
         found: &api::PodAffinityTerm,

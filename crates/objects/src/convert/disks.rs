@@ -1,4 +1,8 @@
-//! The sources of volumes, with the in-tree ones as their CSI drivers see them.
+//! Converts the source of a volume (a CSI volume, an EBS disk and so on).
+//!
+//! Kubernetes hands disks of its old in-tree plugins to CSI drivers. Such a disk is translated here
+//! to the driver's name and ID, so that it counts against the same attachment limit as a CSI
+//! volume.
 
 use k8s_openapi::api::core::v1 as api;
 
@@ -11,7 +15,7 @@ const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const REGION: &str = "topology.kubernetes.io/region";
 const OLD_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 
-/// `None` for a volume that has no bearing on scheduling.
+/// Returns `None` for a volume that doesn't affect scheduling, such as a ConfigMap.
 pub(super) fn pod_volume(found: &api::Volume) -> Option<Volume> {
     if let Some(claim) = &found.persistent_volume_claim {
         return Some(Volume::Claim(claim.claim_name.as_str().into()));
@@ -22,6 +26,8 @@ pub(super) fn pod_volume(found: &api::Volume) -> Option<Volume> {
     disk(found).map(|disk| Volume::Disk(Box::new(disk)))
 }
 
+/// The driver and ID by which a PersistentVolume is attached, or `None` if no CSI driver attaches
+/// it.
 pub(super) fn handle(spec: &api::PersistentVolumeSpec, labels: &Labels) -> Option<VolumeHandle> {
     if let Some(csi) = &spec.csi {
         let (driver, id) = (csi.driver.as_str().into(), csi.volume_handle.as_str().into());
@@ -35,7 +41,9 @@ pub(super) fn handle(spec: &api::PersistentVolumeSpec, labels: &Labels) -> Optio
         .or_else(|| Some(migrated(InTree::Portworx, &spec.portworx_volume.as_ref()?.volume_id)))
 }
 
-/// The volume's zones, from its affinity or else its labels, under the driver's own label.
+/// The nodes that can use an in-tree volume once its plugin has moved to CSI. The zones come from
+/// the volume's node affinity, or else from its labels, and are matched against the CSI driver's
+/// own zone label.
 pub(super) fn migrated_reach(plugin: InTree, reach: &Reach, labels: &Labels) -> Option<Reach> {
     let label = Name::from(plugin.zone_label()?);
     let requirements = || reach.0.iter().flatten().flat_map(|term| &term.0);
@@ -101,7 +109,7 @@ fn azure(source: &api::AzureDiskVolumeSource) -> Option<VolumeHandle> {
         .then(|| migrated(InTree::AzureDisk, &source.disk_uri))
 }
 
-/// A disk in several zones belongs to their region.
+/// A disk in several zones (written `a__b`) is a regional disk, whose ID names the region.
 fn gce(name: &str, zones: &str) -> VolumeHandle {
     let place = match zones.split_once("__") {
         Some((zone, _)) => format!("regions/{}", zone.rsplit_once('-').map_or(zone, |it| it.0)),

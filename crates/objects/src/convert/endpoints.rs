@@ -1,4 +1,5 @@
-//! EndpointSlice and Endpoints.
+//! Converts EndpointSlices and the older Endpoints to one type, which lists the usable addresses of
+//! each port.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -112,7 +113,8 @@ fn usable_addresses(
     (ready, terminating)
 }
 
-/// The API server refuses loopback too, but that is where the backends of a local file are.
+/// Parses an endpoint's address. Unlike the API server we accept loopback, because that is where
+/// the backends are when Lodesman runs from files on one machine.
 fn endpoint_address(text: &str, field: FieldPath, findings: &mut Findings) -> Option<IpAddr> {
     let address = findings.address(|| field.clone(), text)?;
     let is_link_local = match address.to_canonical() {

@@ -1,7 +1,11 @@
-//! A field's path that costs nothing until something is wrong with the field.
+//! The path of the field that is being converted, kept as a linked list on the stack.
+//!
+//! Most fields are valid, so a [`FieldPath`], which allocates, is built only when there is a
+//! problem to report.
 
 use crate::FieldPath;
 
+/// The path of a field, such as `spec.containers[0]`. It borrows the path of its parent.
 #[derive(Clone, Copy)]
 pub enum FieldRef<'a> {
     Root,
@@ -18,7 +22,7 @@ impl FieldRef<'_> {
         FieldRef::Field(self, name)
     }
 
-    /// The items of an optional list at this place, each with its own place.
+    /// Iterates over the optional list at this path, and gives each item with its own path.
     pub fn items<'a, 'l, T>(
         &'a self,
         list: &'l Option<Vec<T>>,
@@ -26,6 +30,7 @@ impl FieldRef<'_> {
         self.each(list.as_deref().unwrap_or_default())
     }
 
+    /// Like [`items`](Self::items), for a list that is not optional.
     pub fn each<'a, 'l, T>(&'a self, list: &'l [T]) -> impl Iterator<Item = (&'l T, FieldRef<'a>)> {
         list.iter().enumerate().map(move |(index, item)| (item, FieldRef::Index(self, index)))
     }

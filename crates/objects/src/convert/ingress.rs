@@ -1,4 +1,5 @@
-//! Ingress and IngressClass.
+//! Converts Ingresses and IngressClasses, and validates their hosts, paths and backends.
+//! Annotations stay text here: the route compiler parses them.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -173,7 +174,7 @@ fn backend(
 
 fn tls(tls: api::IngressTLS, field: &FieldPath, findings: &mut Findings) -> IngressTls {
     let secret = tls.secret_name.filter(|name| !name.is_empty());
-    // Only a warning, as the API server keeps such a name in an Ingress that already had it.
+    // This is only a warning, because the API server lets an existing Ingress keep such a name.
     if let Some(name) = &secret
         && let Err(help) = names::subdomain(name)
     {

@@ -1,4 +1,5 @@
-//! The API server's rules for names.
+//! The API server's rules for the syntax of names, hosts, labels and keys. The other converters
+//! call these.
 
 /// Accepts a name, or says what a valid one looks like.
 pub(super) type Rule = fn(&str) -> Result<(), &'static str>;

@@ -1,4 +1,4 @@
-//! Node.
+//! Converts a Node to what the scheduler needs: labels, taints, allocatable resources and images.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ impl Convert for api::Node {
             .map(|(taint, at)| Taint {
                 key: taint.key.as_str().into(),
                 value: taint.value.as_deref().unwrap_or_default().into(),
-                // Whatever an unknown effect means, it was meant to keep some pods away.
+                // A taint with an unknown effect was still meant to keep pods away, so it does.
                 effect: findings.taint_effect(&taint.effect, at).unwrap_or(TaintEffect::NoSchedule),
             })
             .collect();

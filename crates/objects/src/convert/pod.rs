@@ -1,4 +1,5 @@
-//! Pod.
+//! Converts a Pod to what the scheduler needs. Requests, selectors and affinity have modules of
+//! their own.
 
 use std::{
     net::{IpAddr, Ipv4Addr},
@@ -34,7 +35,7 @@ impl Convert for api::Pod {
 }
 
 impl Findings {
-    /// `at` is the place of the pod's spec, which may be in a template.
+    /// Converts a pod. `at` is the path of its spec, which may be inside a workload's template.
     pub fn pod(&mut self, pod: api::Pod, key: Key, at: FieldRef) -> Pod {
         let api::Pod { metadata, spec, status } = pod;
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
@@ -133,7 +134,7 @@ impl Findings {
         self.node_affinity(found, at)
     }
 
-    /// One that is not understood tolerates nothing.
+    /// Returns `None` for an invalid toleration, which therefore tolerates nothing.
     fn toleration(&mut self, found: &api::Toleration, at: FieldRef) -> Option<Toleration> {
         let operator = found.operator.as_deref().filter(|word| !word.is_empty()).unwrap_or("Equal");
         self.one_of(at.field("operator"), operator, &["Equal", "Exists"])?;
@@ -156,7 +157,8 @@ impl Findings {
         for (container, at) in sidecars.chain(main.each(&spec.containers)) {
             for (found, at) in at.field("ports").items(&container.ports) {
                 let Some(number) = found.host_port.filter(|number| *number != 0) else { continue };
-                // An address that cannot be read conflicts with every other.
+                // An invalid hostIP counts as "every address", so the port conflicts with all
+                // others of its number.
                 let address = found.host_ip.as_deref().and_then(|text| text.parse::<IpAddr>().ok());
                 ports.push(HostPort {
                     address: address.filter(|address| *address != Ipv4Addr::UNSPECIFIED),
@@ -190,7 +192,8 @@ fn owner(metadata: &ObjectMeta) -> Option<(Kind, Name)> {
     Some((kind, intern::name(&owner.name)))
 }
 
-/// A colon before the last slash belongs to the registry's port.
+/// Adds `:latest` to an image that has no tag. A colon before the last slash is not a tag but the
+/// registry's port, as in `registry:5000/app`.
 fn image(written: &str) -> Name {
     let has_tag = written.rfind(':') > written.rfind('/');
     if has_tag { written.into() } else { format!("{written}:latest").into() }

@@ -1,4 +1,5 @@
-//! What a pod asks of its node.
+//! Adds up a pod's resource requests as kube-scheduler does, with init containers, sidecars,
+//! pod-level requests, resizes and overhead.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,8 @@ use crate::{
 
 pub type ResourceList = BTreeMap<String, resource::Quantity>;
 
-/// What a container that lacks a request counts as when nodes are scored.
+/// When nodes are scored, a container with no request for CPU or memory counts as asking for this
+/// much.
 const ASSUMED: [(&str, Quantity); 2] = [
     ("cpu", Quantity::from_thousandths(100)),
     ("memory", Quantity::from_thousandths((200 << 20) * 1000)),
@@ -26,7 +28,7 @@ pub struct Requests<'p> {
     overhead: Amounts<'p>,
 }
 
-/// A resource that is named twice counts with its larger amount.
+/// Amounts by resource name. If a name is listed twice, the larger amount counts.
 #[derive(Default)]
 pub struct Amounts<'p>(Vec<(&'p str, Quantity)>);
 
@@ -64,11 +66,14 @@ impl<'p> Requests<'p> {
         Self { containers, pod_level, overhead }
     }
 
+    /// What the pod needs to have free on a node.
     pub fn actual(&self) -> Resources {
         self.sum(|name| self.pod_level.get(name).or_else(|| self.of_containers(name, None)))
     }
 
-    /// With pod-level requests, an amount is assumed only for a resource that nothing names.
+    /// The requests that count in a node's score once the pod is on it. Missing requests get the
+    /// [`ASSUMED`] amounts. If the pod has pod-level requests, that holds only for a resource that
+    /// the pod names nowhere.
     pub fn scored_when_placed(&self) -> Resources {
         self.sum(|name| {
             let is_assumed = self.pod_level.0.is_empty() || !self.names().any(|each| each == name);
@@ -77,11 +82,13 @@ impl<'p> Requests<'p> {
         })
     }
 
+    /// The requests that count in scoring while this pod is the one being scheduled.
     pub fn scored_when_pending(&self) -> Resources {
         self.sum(|name| self.of_containers(name, assumed(name)))
     }
 
-    /// The most that the containers need at any one time. `None` if none names the resource.
+    /// The most of a resource that the containers need at any one time. A container with no request
+    /// counts as `assumed`. Returns `None` if there is no amount at all.
     pub fn of_containers(&self, name: &str, assumed: Option<Quantity>) -> Option<Quantity> {
         let (mut running, mut peak) = (Quantity::default(), None);
         for (role, amounts) in &self.containers {
@@ -114,8 +121,9 @@ impl<'p> Amounts<'p> {
         self.0.iter().map(|(name, _)| *name)
     }
 
-    /// During a resize a container holds the most of what it had, was granted and asks for,
-    /// unless the node has refused what it asks for.
+    /// Accounts for an in-place resize. A container occupies the largest of three amounts: what it
+    /// runs with, what the kubelet has allocated, and what its spec asks for. The last doesn't
+    /// count if the kubelet has called the resize infeasible.
     fn follow_resize(&mut self, container: &str, pod: &'p api::PodStatus) {
         let statuses = pod.container_statuses.iter().chain(&pod.init_container_statuses);
         let Some(status) = statuses.flatten().find(|each| each.name == container) else { return };
@@ -130,7 +138,7 @@ impl<'p> Amounts<'p> {
 }
 
 impl Findings {
-    /// An amount that cannot be read counts as `unreadable`.
+    /// Parses a list of quantities. One that is malformed is reported, and counts as `unreadable`.
     pub fn amounts<'p>(
         &mut self,
         list: &'p Option<ResourceList>,
@@ -161,7 +169,8 @@ impl Findings {
     }
 }
 
-/// Rounds each resource's amount. Those that a scheduler does not count are left out.
+/// Builds [`Resources`] by rounding up each amount. Resources that a scheduler ignores are left
+/// out.
 pub(super) fn resources<'n>(
     names: impl Iterator<Item = &'n str>,
     amount: impl Fn(&str) -> Quantity,
@@ -186,6 +195,8 @@ fn is_pod_level(name: &str) -> bool {
     matches!(name, "cpu" | "memory") || name.starts_with("hugepages-")
 }
 
+/// Whether this is a resource that is simply counted: an extended resource, huge pages or
+/// attachable volumes.
 pub fn is_scalar(name: &str) -> bool {
     name.contains('/') || name.starts_with("hugepages-") || name.starts_with("attachable-volumes-")
 }

@@ -1,4 +1,5 @@
-//! Label selectors and node affinity. What is not understood matches nothing.
+//! Converts label selectors and node affinity. An invalid selector or term is reported, and matches
+//! nothing.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ pub fn labels(map: &Option<BTreeMap<String, String>>) -> Labels {
 }
 
 impl Findings {
-    /// `None` if there is no selector, or one that is not understood.
+    /// Returns `None` if the selector is missing or invalid.
     pub fn selector(&mut self, found: Option<&LabelSelector>, at: FieldRef) -> Option<Selector> {
         let found = found?;
         let mut requirements = Selector::from(&labels(&found.match_labels)).0.into_vec();
@@ -107,9 +108,9 @@ impl Findings {
             ("DoesNotExist", []) => return Some(Operator::DoesNotExist),
             ("Gt" | "Lt", [value]) => {
                 let compare = if word == "Gt" { Operator::GreaterThan } else { Operator::LessThan };
-                // The API server stores such a term.
+                // The API server accepts a bound that is not a number, so this is only a warning.
                 let message =
-                    || format!("{value:?} is no whole number, so no node matches the term");
+                    || format!("{value:?} is not a whole number, so no node matches the term");
                 let bound = value.parse().map_err(|_| self.warning(at.field("values"), message()));
                 return bound.ok().map(compare);
             }

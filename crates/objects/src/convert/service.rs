@@ -1,4 +1,4 @@
-//! Service.
+//! Converts a Service, and validates its ports. The rules for port names also apply to endpoints.
 
 use std::{collections::HashSet, net::IpAddr, sync::Arc};
 
@@ -69,7 +69,8 @@ fn target(port: Option<IntOrString>, field: FieldPath, findings: &mut Findings) 
     }
 }
 
-/// Names are what ties a Service's ports to its endpoints' ports, so they must tell them apart.
+/// Checks that the ports of one object have distinct names. A Service's port is matched to its
+/// endpoints' port by name.
 pub(super) struct PortNames {
     required: bool,
     taken: HashSet<Name>,

@@ -1,4 +1,5 @@
-//! The kinds of `storage.k8s.io`.
+//! Converts the kinds of `storage.k8s.io`, which tell the scheduler where volumes can be created
+//! and attached.
 
 use std::sync::Arc;
 

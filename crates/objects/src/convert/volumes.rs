@@ -1,4 +1,4 @@
-//! PersistentVolumeClaim and PersistentVolume.
+//! Converts PersistentVolumeClaims and PersistentVolumes to what the scheduler needs to match them.
 
 use std::sync::Arc;
 
@@ -10,8 +10,9 @@ use crate::{
     VolumeTraits, quantity::Quantity,
 };
 
+/// The annotation with which the volume controller marks a claim as bound.
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
-/// Older than the field, and stronger.
+/// The old annotation for the storage class. It overrides `storageClassName`.
 pub const CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 impl Convert for api::PersistentVolumeClaim {
@@ -50,7 +51,7 @@ impl Convert for api::PersistentVolume {
                     name(&claim.uid),
                 )
             }),
-            // Only one that is written by hand has no phase.
+            // Only a volume in a hand-written manifest has no phase, and it counts as available.
             is_available: phase.is_none_or(|phase| phase == "Available"),
             is_terminating: metadata.deletion_timestamp.is_some(),
             migrated_reach: plugin.and_then(|it| disks::migrated_reach(it, &reach, &labels)),
@@ -63,7 +64,7 @@ impl Convert for api::PersistentVolume {
 }
 
 impl Findings {
-    /// `at` is the place of the claim's spec, which may be in a template.
+    /// Converts a claim. `at` is the path of its spec, which may be inside a workload's template.
     pub fn claim(&mut self, found: api::PersistentVolumeClaim, key: Key, at: FieldRef) -> Claim {
         let (metadata, spec) = (found.metadata, found.spec.unwrap_or_default());
         let requests = spec.resources.and_then(|resources| resources.requests);
@@ -98,7 +99,8 @@ impl Findings {
         }
     }
 
-    /// Kubernetes matches a volume's terms against a node's labels alone.
+    /// The nodes that can use a volume. Kubernetes matches a volume's node affinity only against
+    /// labels, and ignores `matchFields`.
     fn volume_reach(&mut self, spec: &api::PersistentVolumeSpec) -> Reach {
         let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
         Reach(required.map(|required| {

@@ -1,4 +1,5 @@
-//! Namespace, the owners of pods, and PodDisruptionBudget.
+//! Converts the objects around pods that the scheduler reads: Namespaces, the controllers that own
+//! pods, and PodDisruptionBudgets.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! The kinds and API versions that are read.
+//! The table of the kinds and API versions that manifests may hold, and how each is decoded. It
+//! also spots a misspelt kind or version, so that such an object is not skipped in silence.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -21,7 +22,7 @@ use crate::{
 };
 
 /// A kind's current version comes first.
-const FORMS: &[Form] = &[
+const KNOWN_TYPES: &[KnownType] = &[
     current::<networking::Ingress>(),
     other::<v1beta1::Ingress, networking::Ingress>("networking.k8s.io/v1beta1"),
     other::<v1beta1::Ingress, networking::Ingress>("extensions/v1beta1"),
@@ -54,19 +55,20 @@ const FORMS: &[Form] = &[
     deferred::<storage::VolumeAttachment>(Kind::VolumeAttachment),
 ];
 
-/// Whoever reads pods needs these to complete them.
+/// These kinds add defaults to pods, so they are read whenever pods are.
 const POD_CLASSES: [Kind; 3] = [Kind::PriorityClass, Kind::RuntimeClass, Kind::LimitRange];
 
-/// One way to write a kind.
-pub(super) struct Form {
+/// A kind in one API version.
+pub(super) struct KnownType {
     pub api_version: &'static str,
     name: &'static str,
     kind: Kind,
-    /// Takes the document and the default namespace. `None` leaves the object to admission.
+    /// Converts a document, given the default namespace. `None` if admission converts this kind
+    /// later.
     read: Option<fn(Node<'_>, &str) -> Converted>,
 }
 
-impl Form {
+impl KnownType {
     pub fn read(&self, node: Node<'_>, file: &str, default_namespace: &str) -> Converted {
         let Some(read) = self.read else {
             let mut converted = unread(self.kind, node, default_namespace);
@@ -91,8 +93,8 @@ impl Form {
 }
 
 pub(super) enum Recognition {
-    Known(&'static Form),
-    /// Passed over, but probably meant to be read.
+    Known(&'static KnownType),
+    /// The document is skipped, but it looks like a typo for a kind that is read.
     NearMiss {
         field: &'static str,
         message: String,
@@ -104,32 +106,37 @@ pub(super) enum Recognition {
 pub(super) fn recognise(version: &str, name: &str, wanted: &[Kind]) -> Recognition {
     let is_wanted =
         |kind| wanted.contains(kind) || POD_CLASSES.contains(kind) && wanted.contains(&Kind::Pod);
-    let forms = || FORMS.iter().filter(|form| is_wanted(&form.kind));
-    if let Some(form) = forms().find(|form| form.name == name && form.api_version == version) {
-        return Recognition::Known(form);
+    let known_types = || KNOWN_TYPES.iter().filter(|known| is_wanted(&known.kind));
+    if let Some(known) =
+        known_types().find(|known| known.name == name && known.api_version == version)
+    {
+        return Recognition::Known(known);
     }
-    if let Some(form) = forms().find(|form| form.name == name) {
-        if is_custom_group(version) && nearest(version, [form.api_version]).is_none() {
+    if let Some(known) = known_types().find(|known| known.name == name) {
+        if is_custom_group(version) && nearest(version, [known.api_version]).is_none() {
             return Recognition::Other;
         }
         let message = match version {
-            "" => format!("this {name} is passed over: it has no apiVersion"),
-            _ => format!("this {name} is passed over: apiVersion {version:?} is unknown"),
+            "" => format!("this {name} is skipped: it has no apiVersion"),
+            _ => format!("this {name} is skipped: apiVersion {version:?} is unknown"),
         };
-        let help = format!("use `apiVersion: {}`", form.api_version);
+        let help = format!("use `apiVersion: {}`", known.api_version);
         return Recognition::NearMiss { field: "apiVersion", message, help };
     }
-    let neighbours = forms().filter(|form| form.api_version == version).map(|form| form.name);
+    let neighbours =
+        known_types().filter(|known| known.api_version == version).map(|known| known.name);
     match nearest(name, neighbours) {
-        Some(meant) if FORMS.iter().all(|form| form.name != name) => Recognition::NearMiss {
-            field: "kind",
-            message: format!("unknown kind {name:?} is passed over"),
-            help: format!("did you mean `{meant}`?"),
-        },
+        Some(meant) if KNOWN_TYPES.iter().all(|known| known.name != name) => {
+            Recognition::NearMiss {
+                field: "kind",
+                message: format!("unknown kind {name:?} is skipped"),
+                help: format!("did you mean `{meant}`?"),
+            }
+        }
         _ if name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-') => {
             Recognition::NearMiss {
                 field: "kind",
-                message: format!("unknown kind {name:?} is passed over"),
+                message: format!("unknown kind {name:?} is skipped"),
                 help: "a kind is made of ASCII letters and digits".into(),
             }
         }
@@ -137,26 +144,30 @@ pub(super) fn recognise(version: &str, name: &str, wanted: &[Kind]) -> Recogniti
     }
 }
 
-/// Custom resources reuse names: Knative has both a Service and an Ingress.
+/// Whether the API version belongs to a custom resource. Those may reuse a built-in kind's name:
+/// Knative has both a Service and an Ingress.
 fn is_custom_group(version: &str) -> bool {
     let group = version.split_once('/').map_or("", |(group, _)| group);
     group.contains('.') && !group.ends_with(".k8s.io")
 }
 
-const fn current<T: Convert + DeserializeOwned>() -> Form {
+const fn current<T: Convert + DeserializeOwned>() -> KnownType {
     other::<T, T>(T::API_VERSION)
 }
 
-/// A form that is decoded as `Written`, and then is a `T`.
-const fn other<Written: DeserializeOwned + Into<T>, T: Convert>(api_version: &'static str) -> Form {
-    Form { api_version, name: T::KIND, kind: T::AS, read: Some(read::<Written, T>) }
+/// A type that is decoded as `Written`, and then turned into the current API type `T`.
+const fn other<Written: DeserializeOwned + Into<T>, T: Convert>(
+    api_version: &'static str,
+) -> KnownType {
+    KnownType { api_version, name: T::KIND, kind: T::AS, read: Some(read::<Written, T>) }
 }
 
-const fn deferred<T: Resource>(kind: Kind) -> Form {
-    Form { api_version: T::API_VERSION, name: T::KIND, kind, read: None }
+const fn deferred<T: Resource>(kind: Kind) -> KnownType {
+    KnownType { api_version: T::API_VERSION, name: T::KIND, kind, read: None }
 }
 
-/// What `kubectl create` would make of `generateName`. The object's place stands in for chance.
+/// Makes a name from `generateName`. The API server adds a random suffix. We hash the object's
+/// position instead, so that the name is the same each time the file is read.
 fn generated_name(node: Node<'_>, file: &str) -> Option<String> {
     let prefix = node.get("metadata")?.get("generateName").filter(|it| !it.is_null())?.text()?;
     let mut hasher = DefaultHasher::new();

@@ -1,4 +1,5 @@
-//! Secrets as files hold them, and the parts of a file that must never be quoted.
+//! Decodes Secrets from manifests, and finds the lines of a file that an error message must never
+//! quote because they may hold a secret value.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -10,8 +11,9 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{nearest, yaml::Node};
 
-/// k8s-openapi's own decoder refuses the line breaks that `base64` writes and the API server
-/// accepts, and its errors quote the value.
+/// A Secret as it is written. We don't use k8s-openapi's decoder, because it refuses the line
+/// breaks that the `base64` command writes and the API server accepts, and because its errors quote
+/// the value.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Secret {
@@ -53,7 +55,8 @@ impl TryFrom<String> for Base64 {
     }
 }
 
-/// Adds the spans of the Secrets in `document`, and of whatever may be a mangled one.
+/// Adds the byte ranges of the Secrets in `document`. A document whose kind is missing, repeated or
+/// misspelt may be a Secret too, so it counts.
 pub(super) fn find_spans(document: Node<'_>, spans: &mut Vec<Range<usize>>) {
     let kind = document.entry("kind");
     let is_secret = match kind.and_then(|(key, kind)| Some((key, kind.text()?))) {
@@ -75,7 +78,7 @@ pub(super) fn find_spans(document: Node<'_>, spans: &mut Vec<Range<usize>>) {
 /// Whether the document around `offset`, in a file that does not parse, may be a Secret.
 pub(super) fn may_surround(text: &str, offset: usize) -> bool {
     let (before, after) = text.split_at(text.floor_char_boundary(offset));
-    // What follows `-----BEGIN` is no new document.
+    // Look for a whole `---` line, because a PEM block's `-----BEGIN` starts with dashes too.
     let start = before.rfind("\n---\n").unwrap_or(0);
     let end = after.find("\n---\n").map_or(text.len(), |end| before.len() + end);
     let document = &text[start..end];

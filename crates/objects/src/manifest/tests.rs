@@ -1,3 +1,5 @@
+//! Tests of reading manifests: the objects that come out, and the reports about mistakes.
+
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! The v1beta1 forms, which k8s-openapi no longer has, and their v1 equivalents.
+//! Decodes v1beta1 Ingresses and IngressClasses, which k8s-openapi no longer has, and turns them
+//! into v1 objects.
 
 use k8s_openapi::{
     api::{core::v1::TypedLocalObjectReference, networking::v1},
@@ -11,7 +12,8 @@ use crate::{FieldPath, Step};
 pub(super) type Ingress = Resource<Spec>;
 pub(super) type IngressClass = Resource<v1::IngressClassSpec>;
 
-/// The v1beta1 name of an Ingress's v1 field.
+/// Translates the path of a v1 field back to v1beta1, so that a diagnostic can be found in the
+/// file.
 pub(super) fn as_written(field: &FieldPath) -> FieldPath {
     let mut path = FieldPath::default();
     let mut in_backend = false;

@@ -1,4 +1,7 @@
-//! Parser events to a tree, within limits that a hostile file cannot stretch.
+//! Builds a [`Tree`] from the YAML parser's events, and resolves aliases and merge keys.
+//!
+//! Size, depth and the expansion of aliases are limited, so that no file can exhaust the memory or
+//! the stack.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -10,14 +13,14 @@ use super::{
     tree::{Node, NodeId, Nodes, Quotes, Shape, Slot},
 };
 
-/// Keeps every offset within 32 bits.
+/// The largest file that is read. It keeps every offset within 32 bits.
 pub const MAX_BYTES: usize = 1 << 30;
-/// Readers of the tree recurse.
+/// Code that reads the tree is recursive, so deeper nesting could overflow the stack.
 const MAX_DEPTH: usize = 100;
-/// What aliases may add to a file: this many bytes, and `ALIAS_FACTOR` times its own size.
+/// Aliases may expand a file by this many bytes, plus `ALIAS_FACTOR` times the file's size.
 const ALIAS_ALLOWANCE: usize = 32 << 20;
 const ALIAS_FACTOR: usize = 32;
-/// What a node counts for beside its text, in bytes.
+/// The bytes that each node counts for in that limit, on top of its text.
 const NODE_COST: usize = 16;
 
 impl Tree {
@@ -78,7 +81,8 @@ fn build(text: &Text) -> Result<Nodes, BuildError> {
 
 const SAVE_AS_UTF8: &str = "save the file as UTF-8";
 
-/// JSON objects may follow one another with no `---` between them, which YAML does not allow.
+/// Splits the text into parts to parse separately. JSON objects may follow one another with no
+/// `---` between them, which the YAML parser would refuse.
 fn streams(text: &str) -> Vec<Range<usize>> {
     let mut streams = Vec::new();
     let mut start = 0;
@@ -217,7 +221,8 @@ impl Builder<'_> {
 
     /// Sorts a mapping's entries, applies its merge keys and leaves one entry for each key.
     fn resolve_keys(&mut self, written: &[[NodeId; 2]]) -> Result<Vec<[NodeId; 2]>, BuildError> {
-        // Both are in order of precedence: the last own entry, then the first merged one.
+        // Both lists are in order of precedence. Among the mapping's own entries the last wins, and
+        // among merged entries the first wins. Own entries win over merged ones.
         let mut own = Vec::with_capacity(written.len());
         let mut merged = Vec::new();
         for &[key, value] in written.iter().rev() {

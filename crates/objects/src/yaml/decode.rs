@@ -1,6 +1,7 @@
-//! A node to a serde type, the way the API server decodes, with a field for each complaint.
+//! Deserialises a [`Node`] into any serde type, by the API server's rules. Each error and warning
+//! names the field that it is about.
 //!
-//! No message quotes a value, as it could be a Secret's.
+//! No message quotes a value, because the value could belong to a Secret.
 
 use std::fmt;
 
@@ -12,12 +13,14 @@ use serde::de::{
 use super::{Node, Scalar};
 use crate::{FieldPath, nearest};
 
+/// The result of [`decode`].
 pub struct Decoded<T> {
     pub value: Result<T, Remark>,
     /// Unknown fields, repeated keys and text that needs quotes.
     pub warnings: Vec<Remark>,
 }
 
+/// An error or warning about one field.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Remark {
     pub field: FieldPath,
@@ -28,11 +31,12 @@ pub struct Remark {
 pub fn decode<'t, T: Deserialize<'t>>(node: Node<'t>) -> Decoded<T> {
     let mut tracker = Tracker::default();
     let value = T::deserialize(Decoder { node, tracker: &mut tracker });
-    // A failure unwinds without stepping back, so the tracker ends at the culprit.
+    // An error returns without popping the path, so the path still names the field that failed.
     let value = value.map_err(|Failure { message, help }| tracker.remark(message, help));
     Decoded { value, warnings: tracker.warnings }
 }
 
+/// Tracks the path of the field that is being decoded, and collects the warnings.
 #[derive(Default)]
 struct Tracker<'t> {
     parts: Vec<PathPart<'t>>,

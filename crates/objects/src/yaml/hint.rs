@@ -1,4 +1,5 @@
-//! What a syntax error most likely means.
+//! Suggests a fix for common causes of YAML syntax errors, such as tabs or an unrendered Helm
+//! template.
 
 use granit_parser::ErrorKind;
 
@@ -18,7 +19,8 @@ pub(super) fn for_error(kind: &ErrorKind) -> Option<&'static str> {
     }
 }
 
-/// Looks for what pasting leaves behind. The parser often notices it only a line or two later.
+/// Looks for text that was pasted by mistake, such as a Markdown fence. The parser often fails a
+/// line or two after the cause, so this looks at the lines above too.
 pub(super) fn for_place(text: &str, offset: usize) -> Option<&'static str> {
     let end = text[offset..].find('\n').map_or(text.len(), |end| offset + end);
     text[..end].rsplit('\n').take(3).find_map(|line| match line.trim_ascii_start() {

@@ -1,4 +1,5 @@
-//! From a field, and a place in its text, back to the file.
+//! Finds where a field is written in a file. It can also find one character inside a field's value,
+//! such as a typo in a snippet annotation.
 
 use std::ops::Range;
 
@@ -6,9 +7,10 @@ use super::tree::{Node, Quotes, Shape};
 use crate::{FieldPath, Step};
 
 impl Node<'_> {
-    /// The bytes to point at for `field`, or for its nearest ancestor that the file has.
+    /// The byte range to point at for `field`. If the file lacks that field, it is the range of the
+    /// nearest enclosing field.
     ///
-    /// `within` is a line and a column inside the field's text.
+    /// `within` narrows it to a line and column inside the field's value.
     pub fn locate(self, field: &FieldPath, within: Option<(u32, u32)>) -> Range<usize> {
         let mut node = self;
         let mut span = self.span();
@@ -24,8 +26,9 @@ impl Node<'_> {
         within.and_then(|(line, column)| node.inside(line, column)).unwrap_or(span)
     }
 
-    /// Indentation and folding add and remove only white space, so a scalar's n-th visible
-    /// character is its source's n-th visible character or escape, in every style.
+    /// Finds a character of a scalar's value in the file. YAML's indentation and folding change
+    /// only white space. So the n-th visible character of the value is the n-th visible character
+    /// or escape in the file, however the scalar is quoted.
     fn inside(self, line: u32, column: u32) -> Option<Range<usize>> {
         let Shape::Scalar { quotes, .. } = self.slot().shape else { return None };
         let visible = |c: &char| !c.is_ascii_whitespace();
@@ -65,7 +68,8 @@ fn visible_marks(source: &str, quotes: Quotes) -> impl Iterator<Item = Range<usi
     })
 }
 
-/// The length of the escape that `source` starts with, and whether it stands for a visible mark.
+/// The length of the escape that `source` starts with, and whether it stands for a visible
+/// character.
 fn escape(source: &str) -> (usize, bool) {
     let length = match source.as_bytes().get(1) {
         Some(b'x') => 4,

@@ -1,4 +1,5 @@
-//! What an unquoted word means in YAML 1.1, the version that kubectl reads.
+//! Gives an unquoted scalar its type by the rules of YAML 1.1, which kubectl follows: `yes` is a
+//! boolean, and `010` is 8.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar<'t> {

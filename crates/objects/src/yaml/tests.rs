@@ -1,3 +1,5 @@
+//! Tests of parsing, decoding and positions, with property tests against a JSON parser.
+
 use std::collections::BTreeMap;
 
 use proptest::{prelude::*, test_runner::RngSeed};

@@ -1,10 +1,11 @@
-//! Bytes to text, and offsets to lines and columns.
+//! A file's content as text, with an index that turns a byte offset into a line and a column.
 
 use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
-/// Characters are counted ahead once per block, as minified JSON is one very long line.
+/// We store a count of characters for each block of this many bytes. That keeps finding a column
+/// quick in minified JSON, which is one very long line.
 const BLOCK: usize = 1024;
 
 /// A file's content as UTF-8, with `\n` line ends and no byte order mark.
@@ -68,7 +69,7 @@ impl Text {
     }
 }
 
-// The content may hold Secrets.
+// This prints only the length, because the content may hold Secrets.
 impl std::fmt::Debug for Text {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Text({} bytes)", self.content.len())
@@ -83,7 +84,7 @@ fn normalise(mut text: String) -> String {
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n");
     }
-    // Files joined with `cat` bring their marks along.
+    // When files are joined with `cat`, each one's byte order mark ends up at the start of a line.
     if text.contains('\u{FEFF}') {
         text = text.split_inclusive('\n').map(|line| line.trim_start_matches('\u{FEFF}')).collect();
     }
@@ -97,7 +98,8 @@ fn normalise(mut text: String) -> String {
     text
 }
 
-/// JSON is read as YAML, which takes these characters only as escapes.
+/// Whether JSON allows this character unescaped while YAML doesn't. JSON goes through the YAML
+/// parser, so such characters are escaped first.
 fn is_raw_only_in_json(c: char) -> bool {
     matches!(c, '\u{7F}'..='\u{9F}' | '\u{FFFE}' | '\u{FFFF}')
 }

@@ -1,4 +1,5 @@
-//! The documents of one file, as a flat tree that points into the file's text.
+//! The parsed documents of one file. The nodes are stored in flat arrays and point into the file's
+//! text, which keeps the tree of a large cluster dump small.
 
 use std::ops::Range;
 
@@ -32,7 +33,7 @@ impl Tree {
         self.nodes.roots.iter().map(|id| self.node(*id)).filter(|node| !node.is_null())
     }
 
-    /// The node that gave `id`, which must be one of this tree's.
+    /// Looks up a node by its ID, which must come from this tree.
     pub(crate) fn node(&self, id: NodeId) -> Node<'_> {
         self.nodes.node(self.text.as_str(), id)
     }
@@ -130,7 +131,7 @@ impl<'t> Node<'t> {
     }
 }
 
-/// No node has an allocation of its own, so a tree costs little more than its text.
+/// The storage of a tree. No node has an allocation of its own.
 #[derive(Default)]
 pub(super) struct Nodes {
     pub slots: Vec<Slot>,
@@ -158,8 +159,9 @@ pub(super) struct Slot {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Shape {
     Scalar {
-        /// It may spell a number, a boolean or null.
+        /// The scalar is unquoted or tagged, so it may stand for a number, a boolean or null.
         typed: bool,
+        /// The value is exactly its text in the file. Otherwise it is stored in `unescaped`.
         verbatim: bool,
         quotes: Quotes,
     },

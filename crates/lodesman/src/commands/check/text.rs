@@ -1,4 +1,5 @@
-//! `check`'s result for people: the diagnostics, then the verdicts with the worst last.
+//! The text output of `check`: first the diagnostics, then each Ingress with the worst last, then
+//! the totals.
 
 use lodesman_inspect::check::{AnnotationCounts, CheckResult, IngressResult, Summary};
 use lodesman_objects::{Kind, Report, Severity, printable};
@@ -41,7 +42,7 @@ fn ingress_lines(ingress: &IngressResult) -> String {
         {
             text += &format!("{INDENT}  {DIM}try{DIM:#} {}\n", printable(&request.to_string()));
         }
-        // The help of a note is the line that restores ingress-nginx's behaviour.
+        // A note's help is the setting that restores ingress-nginx's behaviour.
         let Report { help, severity, .. } = &reason.report;
         if let Some(undo) = help.as_ref().filter(|_| *severity == Severity::Note) {
             text += &format!("{INDENT}  {DIM}undo{DIM:#} {}\n", printable(undo));
@@ -50,7 +51,8 @@ fn ingress_lines(ingress: &IngressResult) -> String {
     text
 }
 
-/// The object is named only if it is another than the Ingress itself.
+/// Where a problem is: the file and line, the object unless it is the Ingress itself, and the
+/// field.
 fn place(report: &Report, ingress: &str) -> String {
     let line =
         report.file.as_ref().zip(report.position).map(|(file, at)| format!("{file}:{}", at.line));

@@ -1,4 +1,5 @@
-//! The second act: the same pods under a spreading and a packing profile.
+//! The demo's second part: it places the same pods with a profile that spreads them, and with one
+//! that packs them.
 
 use lodesman_demo::{sample_cluster, sample_profiles};
 use lodesman_scheduler::extender::Nobody;
@@ -10,12 +11,13 @@ use crate::{
     output::{self, BOLD, DIM},
 };
 
-/// A scheduler name, its title, its story and what sets it apart.
+/// For each profile: its scheduler name, a title, a description, and the setting that makes the
+/// difference.
 const PROFILES: [[&str; 4]; 2] = [
     [
         "spread",
         "Spreading",
-        "The emptiest node wins, so a lost node takes little with it.",
+        "The emptiest node wins, so few pods are lost when a node fails.",
         "scoringStrategy: {type: LeastAllocated}",
     ],
     [

@@ -1,4 +1,5 @@
-//! The release: a cookie rule, 20/80, the cut-over and the rollback.
+//! The demo's first part: a release by hand. It edits the Ingress four times (a cookie rule, a
+//! 20/80 split, the cut-over and a rollback), and measures the traffic after each edit.
 
 use anyhow::ensure;
 use lodesman_demo::{Sandbox, VERSIONS, count_answers};
@@ -7,7 +8,8 @@ use lodesman_ingress::Event;
 use super::pause;
 use crate::output::{self, BLUE, BOLD, DIM, GREEN};
 
-/// What is left to play with afterwards: a rule and weights at once.
+/// The annotations that are left in place for the user to experiment with: a rule and weights
+/// together.
 pub const FINAL_ANNOTATIONS: &[&str] = &[STAFF_RULE, TWENTY_EIGHTY, "lodesman/match-mode: pin"];
 
 pub const ALL_TO_V1: &str = "nginx.ingress.kubernetes.io/service-weight: 'v1: 100, v2: 0'";
@@ -28,7 +30,7 @@ const SCENES: &[Scene] = &[
     },
     Scene {
         title: "Canary, 20/80",
-        story: "One request in five. Shares are dealt from a deck, so they are exact.",
+        story: "One request in five. The split is exact, not left to chance.",
         annotation: TWENTY_EIGHTY,
         audiences: &[everyone(20)],
     },
@@ -40,12 +42,13 @@ const SCENES: &[Scene] = &[
     },
     Scene {
         title: "Rollback",
-        story: "Second thoughts cost one more edit.",
+        story: "Going back takes one more edit.",
         annotation: "nginx.ingress.kubernetes.io/service-weight: 'v2: 0, v1: 100'",
         audiences: &[everyone(0)],
     },
 ];
 
+/// One edit of the Ingress, and the groups of visitors whose traffic is then measured.
 struct Scene {
     title: &'static str,
     story: &'static str,

@@ -1,4 +1,5 @@
-//! The last act: a faulty version is rolled back by the code of `lodesman release run`.
+//! The demo's last part: a faulty version is released by the code behind `lodesman release run`,
+//! which rolls it back.
 
 use std::{
     io::{self, IsTerminal},
@@ -50,7 +51,7 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
     };
     let mut display = RunDisplay::new(&run, "   ");
     let mut show = |progress: Progress| match progress {
-        // Piped, the demo is a story on stdout alone.
+        // When the demo is piped, it prints only its story, and no progress on stderr.
         Progress::Watching { .. } if !io::stdout().is_terminal() => {}
         progress => display.show(progress),
     };
@@ -62,6 +63,6 @@ pub async fn play(site: &FolderSite, proxy: SocketAddr) -> anyhow::Result<()> {
     );
     let failures = output::count(failures.load(Ordering::Relaxed) as usize, "request");
     output::print(&format!(
-        "\nIt spoiled {failures}. On a cluster, `lodesman release ui` shows all this.\n"
+        "\nThe bug cost {failures}. On a cluster, `lodesman release ui` shows all this.\n"
     ))
 }

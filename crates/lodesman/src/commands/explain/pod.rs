@@ -1,4 +1,5 @@
-//! `lodesman explain pod`
+//! `lodesman explain pod`: runs one scheduling cycle for a pod on a snapshot, and prints the result
+//! for each node.
 
 use std::{collections::BTreeMap, process::ExitCode};
 
@@ -37,7 +38,7 @@ pub struct ExplainPod {
     #[arg(value_name = "[NAMESPACE/]NAME", value_parser = parse_name)]
     pod: (Option<String>, String),
 
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
@@ -54,7 +55,7 @@ impl ExplainPod {
         output::log_for_extenders(&[&plan]);
         let mut loaded = LoadedSnapshot::of(&self.source)?;
         let (namespace, name) = self.pod;
-        // kubectl's `pod/NAME`, unless a namespace is called so.
+        // Accept kubectl's `pod/NAME`, unless there is a namespace called `pod`.
         let is_kind = |word: &String| {
             ["pod", "pods", "po"].contains(&&**word)
                 && loaded.snapshot.pods.iter().all(|pod| *pod.key.namespace != **word)
@@ -63,7 +64,7 @@ impl ExplainPod {
         let key = Key::new(namespace.unwrap_or_else(|| loaded.namespace.clone()), name);
         let pod = loaded.snapshot.find_pod(&key);
         if let Ok(pod) = &pod {
-            loaded.reports.retain(|report| bears_on(report, pod));
+            loaded.reports.retain(|report| is_relevant(report, pod));
         }
         let files = loaded.files.take();
         let snapshot = loaded.accept()?;
@@ -94,8 +95,9 @@ fn parse_name(text: &str) -> anyhow::Result<(Option<String>, String)> {
     }
 }
 
-/// Workloads are read only because the pod may be one that `simulate` made up.
-fn bears_on(report: &Report, pod: &Pod) -> bool {
+/// Whether a report matters for this pod. A problem in a Deployment, DaemonSet or Job matters only
+/// if the pod was created from that workload.
+fn is_relevant(report: &Report, pod: &Pod) -> bool {
     report.object.as_ref().is_none_or(|object| {
         let stem = pod.key.name.rsplit_once('-').map(|(stem, _)| pod.key.sibling(stem));
         !matches!(object.kind, Kind::Deployment | Kind::DaemonSet | Kind::Job)
@@ -103,7 +105,7 @@ fn bears_on(report: &Report, pod: &Pod) -> bool {
     })
 }
 
-/// Every key is always there, null or empty where it does not apply.
+/// The JSON output. Every key is always present, and is null or empty where it doesn't apply.
 fn to_json(pod: &Pod, answer: Result<&Explanation, String>) -> Value {
     let explanation = answer.as_ref().ok();
     let nodes = explanation.map_or(&[][..], |found| &found.nodes);

@@ -1,4 +1,5 @@
-//! A pod's explanation, laid out for people.
+//! The text output of `explain pod`: a summary, then the scores of the nodes that fit, then the
+//! reasons of those that don't.
 
 use lodesman_objects::{Life, Pod, Resources, printable, some_of};
 use lodesman_scheduler::{Explanation, Finding, NodeVerdict, Preemption, plan::PluginId};
@@ -8,7 +9,7 @@ use crate::{
     output::{BOLD, DIM, GREEN, RED, count},
 };
 
-const MOST_TIES: usize = 5;
+const MAX_TIES: usize = 5;
 
 pub fn render(pod: &Pod, answer: Result<&Explanation, String>) -> String {
     let mut text = line("Pod", &format!("{}, priority {}", pod.key, pod.spec.priority));
@@ -20,7 +21,7 @@ pub fn render(pod: &Pod, answer: Result<&Explanation, String>) -> String {
     };
     text += &line("Profile", &explanation.profile);
     if let Some(held) = &explanation.held {
-        text += &line("Held", &format!("{held}; what follows holds once it is let go"));
+        text += &line("Held", &format!("{held}; the rest applies once the pod is released"));
     }
 
     let (fitting, rejected): (Vec<_>, Vec<_>) =
@@ -39,9 +40,10 @@ pub fn render(pod: &Pod, answer: Result<&Explanation, String>) -> String {
     text
 }
 
-/// A reason with its detail.
+/// Words one reason why a node doesn't fit.
 pub fn describe(Finding { reason, detail, .. }: &Finding) -> String {
-    // kube-scheduler words its reasons to follow a count of nodes.
+    // kube-scheduler's reasons follow a count, as in "3 node(s) were unschedulable". Here they are
+    // about one node.
     let reason = reason.strip_prefix("node(s) ").unwrap_or(reason).replace("were ", "is ");
     detail.as_ref().map_or_else(|| reason.clone(), |detail| format!("{reason}: {detail}"))
 }
@@ -78,7 +80,7 @@ fn outcome(explanation: &Explanation, fitting: usize) -> String {
             format!("{fits}; preemption would evict {victims} from {}", preemption.node)
         }
         ([best], _) => format!("{fits}, and goes to {best}"),
-        (best, _) => format!("{fits}, and goes to any of {}", some_of(best.iter(), MOST_TIES)),
+        (best, _) => format!("{fits}, and goes to any of {}", some_of(best.iter(), MAX_TIES)),
     }
 }
 
@@ -116,7 +118,8 @@ fn scores(fitting: &[&NodeVerdict], explanation: &Explanation) -> String {
     align(&[heading].into_iter().chain(rows).collect::<Vec<_>>())
 }
 
-/// Seven whole names do not fit a terminal.
+/// A plugin's name for a column heading. With all names in full, the table is too wide for a
+/// terminal.
 fn short_name(plugin: PluginId) -> String {
     match plugin {
         PluginId::NodeResourcesBalancedAllocation => "BalancedAllocation".into(),

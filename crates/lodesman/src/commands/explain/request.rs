@@ -1,4 +1,4 @@
-//! `lodesman explain request`
+//! `lodesman explain request`: compiles the routes, and prints how one request would be handled.
 
 use std::{net::IpAddr, process::ExitCode};
 
@@ -20,14 +20,14 @@ Examples:
 
 Nothing is sent: the answer comes from the code that routes real requests.";
 
-/// Show the route, the rule, the shares and the endpoints for one request
+/// Show how one request is routed: its route, rule, traffic shares and endpoints
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Request {
     #[command(flatten)]
     request: RequestFlags,
 
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
@@ -68,7 +68,8 @@ impl Request {
         let request = SampleRequest { url, headers, method, from };
         let (explanation, text) = request.explain(&refresh.table, request_text::render)?;
 
-        // An error anywhere may be why a route is missing, and so may anything when there is none.
+        // Show every error, because any of them may be why a better route is missing. Show warnings
+        // only for the matching Ingress, or all of them if no Ingress matches.
         let ingress = explanation.route.as_ref().and_then(|route| route.ingress.clone());
         let ingress = ingress.map(|key| ObjectRef::new(Kind::Ingress, key));
         output::show(refresh.reports.iter().filter(|report| {

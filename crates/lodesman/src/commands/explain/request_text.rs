@@ -1,13 +1,13 @@
-//! An explanation, laid out for people.
+//! The text output of `explain request`. The release page's Explain box shows the same text.
 
 use lodesman_objects::printable;
 use lodesman_routing::{ExplainedRoute, Explanation, Outcome, RequestHead, Share};
 
 use crate::output::{BOLD, DIM, GREEN};
 
-/// A large Service or host would bury the answer. JSON has them all.
-const MOST_ENDPOINTS: usize = 8;
-const MOST_CANDIDATES: usize = 20;
+/// Longer lists would bury the answer, so they are cut off. The JSON output has them in full.
+const MAX_ENDPOINTS: usize = 8;
+const MAX_CANDIDATES: usize = 20;
 
 pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
     let Explanation { route, candidates, rule, shares, calls, outcome } = explanation;
@@ -18,7 +18,7 @@ pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
         Some(rule) => Some(printable(rule).into_owned()),
         None => (shares.len() > 1).then(|| "none matches".into()),
     };
-    let losers = candidates.iter().take(MOST_CANDIDATES).flat_map(|candidate| {
+    let losers = candidates.iter().take(MAX_CANDIDATES).flat_map(|candidate| {
         [
             describe_route(&candidate.route),
             format!("  {DIM}{}{DIM:#}", printable(&candidate.reason)),
@@ -27,7 +27,7 @@ pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
     [
         section("Request", [printable(&line).into_owned()]),
         section("Route", [route]),
-        section("Lost", losers.chain(more(candidates.len(), MOST_CANDIDATES))),
+        section("Lost", losers.chain(more(candidates.len(), MAX_CANDIDATES))),
         section("Rule", rule),
         section("Shares", describe_shares(shares)),
         section("Calls", calls.iter().map(|call| printable(call).into_owned())),
@@ -56,8 +56,8 @@ fn describe_shares(shares: &[Share]) -> Vec<String> {
     let width = shares.iter().map(|share| name(share).len()).max().unwrap_or(0);
     let mut lines = Vec::new();
     for share in shares {
-        let shown = share.endpoints.iter().take(MOST_ENDPOINTS).cloned();
-        let endpoints: Vec<_> = shown.chain(more(share.endpoints.len(), MOST_ENDPOINTS)).collect();
+        let shown = share.endpoints.iter().take(MAX_ENDPOINTS).cloned();
+        let endpoints: Vec<_> = shown.chain(more(share.endpoints.len(), MAX_ENDPOINTS)).collect();
         let style = if share.percent > 0.0 { GREEN } else { DIM };
         let percent = percent(share.percent);
         let line = format!("{style}{percent:>6}{style:#}  {:width$}  ", name(share));
@@ -74,7 +74,7 @@ fn describe_shares(shares: &[Share]) -> Vec<String> {
     lines
 }
 
-/// A share that is nearly nothing or nearly everything must not round to it.
+/// Formats a share, with enough digits that a tiny one doesn't show as 0% or a huge one as 100%.
 fn percent(value: f64) -> String {
     let is_extreme = value.min(100.0 - value) < 0.1;
     let digits = format!("{value:.*}", if is_extreme { 6 } else { 2 });

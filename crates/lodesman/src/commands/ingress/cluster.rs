@@ -1,4 +1,5 @@
-//! What `lodesman ingress` does only in a cluster: the election, status and the webhook.
+//! The flags and start-up of `lodesman ingress` in a cluster: the watches, the leader election,
+//! Ingress status and the validating webhook.
 
 use std::{env, net::IpAddr, path::PathBuf, str::FromStr, thread, time::Duration};
 
@@ -27,7 +28,7 @@ const DEFAULT_LEASE: &str = "ingress-controller-leader";
 #[derive(Args)]
 #[command(next_help_heading = "In a cluster")]
 pub struct InClusterFlags {
-    /// Write the addresses into each Ingress's status
+    /// Write the controller's addresses into each Ingress's status
     #[arg(long, switch = true)]
     update_status: bool,
 
@@ -47,7 +48,7 @@ pub struct InClusterFlags {
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LEASE)]
     election_id: String,
 
-    /// How long the other replicas wait for a silent leader
+    /// How long the other replicas wait before they replace a leader that has stopped renewing
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = compat::duration)]
     election_ttl: Duration,
 
@@ -67,7 +68,7 @@ pub struct InClusterFlags {
 #[derive(Clone)]
 struct ListenAddress(Option<IpAddr>, u16);
 
-/// This replica's part in the election.
+/// This replica's candidacy in the leader election, which it resigns on shutdown.
 pub struct Candidacy {
     stop: CancellationToken,
     leader: JoinHandle<()>,
@@ -121,13 +122,14 @@ impl InClusterFlags {
             }
             Ok(())
         };
-        // Compiling blocks, and must not silence the probes, the webhook's port or the Lease.
+        // Compiling blocks its thread, so it gets its own. Otherwise it would delay the probes, the
+        // webhook and the renewal of the Lease.
         let thread = thread::Builder::new().name("controller".into());
         thread.spawn(move || runtime::block_on(following)).context("cannot start a thread")?;
         Ok((server, Candidacy { stop, leader }))
     }
 
-    pub fn warn_of_files(&self) {
+    pub fn warn_if_given_with_files(&self) {
         let given = [
             ("publish-status-address", self.publish_status_address.get().is_some()),
             ("publish-service", self.publish_service.get().is_some()),

@@ -1,4 +1,4 @@
-//! Profiles for scripts.
+//! The JSON output of `profiles`.
 
 use lodesman_scheduler::{
     config::{Config, Member, Profile},
@@ -55,7 +55,7 @@ fn member(point: Point, Member { plugin, weight, origin }: &Member) -> Value {
     member
 }
 
-/// Without its TLS settings, which may hold a key.
+/// An extender as JSON. Its TLS settings are left out, because they may hold a private key.
 fn extender(extender: &Extender) -> Value {
     json!({
         "urlPrefix": extender.url_prefix,

@@ -1,4 +1,5 @@
-//! Profiles for people.
+//! The text output of `profiles`: a table of plugins and their arguments for each profile, then the
+//! extenders.
 
 use lodesman_objects::printable;
 use lodesman_scheduler::{
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use crate::output::{BLUE, BOLD, DIM, GREEN, RED};
 
-/// That of NodeResourcesBalancedAllocation.
+/// The length of the longest plugin name, NodeResourcesBalancedAllocation.
 const NAME_WIDTH: usize = 31;
 
 pub fn render(config: &Config) -> String {
@@ -105,7 +106,8 @@ fn disabled(plugin: &Plugin) -> String {
     format!("{DIM}{:NAME_WIDTH$}{DIM:#}  {:6}  {RED}disabled{RED:#}", plugin.name, "")
 }
 
-/// A line for each leaf: `scoringStrategy.type: MostAllocated`.
+/// Flattens a plugin's arguments to one line for each value, such as `scoringStrategy.type:
+/// MostAllocated`.
 fn settings(path: &str, value: &Value) -> Vec<String> {
     match value {
         Value::Object(fields) => {

@@ -1,4 +1,5 @@
-//! `lodesman release shift`, `promote` and `rollback`
+//! `lodesman release shift`, `promote` and `rollback`. Each makes one change to an Ingress, prints
+//! it, and waits until the replicas have applied it.
 
 use std::process::ExitCode;
 
@@ -25,19 +26,19 @@ pub struct Shift {
     shares: Vec<(Name, Percent)>,
 }
 
-/// Send everything to one Service, and remove the rules that lead elsewhere
+/// Send all traffic to one Service, and remove the rules that send traffic elsewhere
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodesman release promote shop v2")]
 pub struct Promote {
     #[command(flatten)]
     change: Change,
 
-    /// The Service that gets everything
+    /// The Service that gets all traffic
     #[arg(help_heading = None)]
     service: String,
 }
 
-/// Send everything to the stable Service, or after a promotion to the one before
+/// Send all traffic back to the stable Service; after a promotion, to the previous one
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodesman release rollback shop\n  \
                         lodesman release rollback shop --to v1")]
@@ -45,7 +46,8 @@ pub struct Rollback {
     #[command(flatten)]
     change: Change,
 
-    /// The Service to go back to [default: the recorded one, or else the obvious one]
+    /// The Service to go back to [default: the one in the release's record, or else inferred from
+    /// the weights and rules]
     #[arg(long, value_name = "SERVICE", help_heading = None)]
     to: Option<String>,
 }
@@ -56,7 +58,7 @@ struct Change {
     #[arg(value_parser = parse_ingress)]
     ingress: String,
 
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 

@@ -1,4 +1,5 @@
-//! Shows a run as it goes: what has happened on stdout, and what it waits for on stderr.
+//! Shows the progress of `release run`. Finished steps go to stdout. The reason for a wait goes to
+//! stderr, and so does a progress bar if that is a terminal.
 
 use std::{
     collections::HashSet,
@@ -15,11 +16,11 @@ use lodesman_routing::figures::Tally;
 use super::change;
 use crate::output::{self, BOLD, DIM, GREEN, RED};
 
-/// Away from a terminal, the same reason to wait is repeated only this often.
+/// The same reason to wait is printed again only this often.
 const REMINDER: Duration = Duration::from_secs(30);
 
 pub struct RunDisplay<'a, S> {
-    /// Stdout is kept for the JSON, so everything goes to stderr.
+    /// Print everything to stderr, because stdout is reserved for the JSON result.
     pub uses_stderr: bool,
     run: &'a Run<'a, S>,
     indent: &'static str,
@@ -101,7 +102,8 @@ impl<'a, S> RunDisplay<'a, S> {
         self.say(&text);
     }
 
-    /// A closed stdout must not strand a release halfway, so a failure to write is ignored.
+    /// Prints some lines. A failed write is ignored, because a closed stdout must not stop a
+    /// release halfway.
     pub fn say(&mut self, text: &str) {
         self.clear();
         match self.uses_stderr {
@@ -159,7 +161,8 @@ impl<'a, S> RunDisplay<'a, S> {
     }
 }
 
-/// Counts change with every look, but another cause of blindness is news.
+/// Whether two findings are the same reason to wait. Their counts change all the time, so only
+/// their kinds are compared. But a new cause of missing figures is worth printing.
 fn is_same_reason(one: &Finding, other: &Finding) -> bool {
     match one {
         Finding::Blind(_) => one == other,

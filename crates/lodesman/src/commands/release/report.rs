@@ -1,4 +1,4 @@
-//! What `release run -o json` prints when the run ends.
+//! Collects a run's progress into the JSON that `release run -o json` prints at the end.
 
 use lodesman_release::{Ending, Pair, Percent, Progress, Terms};
 use lodesman_routing::figures::Tally;
@@ -12,7 +12,7 @@ pub struct Report {
     outcome: &'static str,
     /// The evidence of a rollback, or why the run was refused or stopped.
     cause: Option<String>,
-    /// Those that reached a verdict.
+    /// The steps that passed or failed.
     steps: Vec<Step>,
     warnings: Vec<String>,
     #[serde(skip)]

@@ -1,4 +1,5 @@
-//! `lodesman release run`
+//! `lodesman release run`: starts an automatic release, shows its progress, rolls it back on a
+//! signal, and turns its ending into an exit status.
 
 use std::{process::ExitCode, time::Duration};
 
@@ -15,7 +16,7 @@ use crate::{
     output::{self, Format},
 };
 
-const LEAST_DEADLINE: Duration = Duration::from_secs(30);
+const MIN_DEADLINE: Duration = Duration::from_secs(30);
 /// For this long after a signal, further ones do not cut the rollback short.
 const ROLLBACK_GRACE: Duration = Duration::from_secs(3);
 /// The exit status of a run that stopped with the new version still serving.
@@ -32,26 +33,28 @@ pub struct Run {
     #[arg(value_parser = parse_ingress)]
     ingress: String,
 
-    /// The new version
+    /// The Service of the new version
     service: String,
 
-    /// Its shares of all traffic, rising
+    /// The new version's share of all traffic at each step, in rising order
     #[arg(long, value_name = "PERCENTS", default_value = "5,25,50,100", value_parser = parse_steps)]
     steps: Steps,
 
-    /// How long each step is watched, at least
+    /// The minimum time that each step is watched
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = compat::duration)]
     interval: Duration,
 
-    /// The part of its requests that may fail, as 0.01 or 1% [default: half a point more than the stable version]
+    /// The share of the new version's requests that may fail, as 0.01 or 1% [default: no limit; it
+    /// is always compared with the stable version's]
     #[arg(long, value_name = "RATE", value_parser = parse_rate)]
     max_error_rate: Option<f64>,
 
-    /// The time within which 99% of its responses must begin [default: twice the stable version's, and 100ms more]
+    /// The limit on the new version's 99th percentile time to first byte [default: none; it is
+    /// always compared with the stable version's]
     #[arg(long, value_name = "TIME", value_parser = compat::duration)]
     max_p99: Option<Duration>,
 
-    /// The requests that it must answer in each step [default: 100 over the whole run]
+    /// How many requests the new version must answer in each step [default: 100 over the whole run]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     min_requests: Option<u64>,
 
@@ -63,7 +66,7 @@ pub struct Run {
     #[arg(long)]
     no_promote: bool,
 
-    /// The form of the result; with json, the progress goes to stderr
+    /// The output format; with json, progress goes to stderr
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
@@ -133,7 +136,8 @@ impl Run {
         }
         display.say(&closing);
         if let Format::Json = self.output {
-            // The status tells a pipeline whether the version is live, whatever became of stdout.
+            // A failed write must not change the exit status, which tells a pipeline whether the
+            // new version is live.
             output::print_json(&report.end(&ending))
                 .unwrap_or_else(|error| output::failure(&error));
         }
@@ -142,7 +146,7 @@ impl Run {
 
     fn terms(&self) -> Terms {
         let Self { interval, max_error_rate, max_p99, min_requests, .. } = *self;
-        let deadline = self.deadline.unwrap_or(LEAST_DEADLINE.max(interval.saturating_mul(10)));
+        let deadline = self.deadline.unwrap_or(MIN_DEADLINE.max(interval.saturating_mul(10)));
         if deadline < interval {
             let message = "--deadline is shorter than --interval\n";
             clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
@@ -160,7 +164,8 @@ impl Run {
     }
 }
 
-/// The first signal has the run roll back. This returns only if a second one comes before it has.
+/// Tells the run to roll back on the first signal. It returns only if a later signal arrives before
+/// the rollback is done.
 async fn interruptions(signals: &mut Signals, interrupt: &CancellationToken) -> Ending {
     signals.next().await;
     interrupt.cancel();
@@ -189,7 +194,8 @@ fn parse_rate(text: &str) -> Result<f64, &'static str> {
         Some(percent) => percent.parse::<f64>().map(|percent| percent / 100.0),
         None => text.parse(),
     };
-    // 1 is more likely meant as 1% than as "anything goes".
+    // Refuse a bare 1: it is more likely a mistake for 1% than a wish to allow every request to
+    // fail.
     rate.ok()
         .filter(|rate| (0.0..1.0).contains(rate))
         .ok_or("expected a rate from 0 to below 1, such as 0.01 or 1%")

@@ -1,4 +1,4 @@
-//! `lodesman release status`
+//! `lodesman release status`: prints a table of each release's versions, once or repeatedly.
 
 use std::{
     io::{self, IsTerminal},
@@ -31,7 +31,7 @@ pub struct Status {
     #[arg(value_parser = parse_ingress)]
     ingress: Option<String>,
 
-    /// Keep showing it; with -o json, one line each time
+    /// Keep refreshing the status; with -o json, print one line each time
     #[arg(short, long)]
     watch: bool,
 
@@ -39,7 +39,7 @@ pub struct Status {
     #[arg(long, value_name = "TIME", value_parser = compat::duration)]
     window: Option<Duration>,
 
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 

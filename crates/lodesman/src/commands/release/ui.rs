@@ -1,4 +1,4 @@
-//! `lodesman release ui`
+//! `lodesman release ui`: serves the release page on loopback until it is interrupted.
 
 mod routes;
 
@@ -19,7 +19,8 @@ pub use self::routes::{Compiled, Routes};
 use super::ReplicaFlags;
 use crate::{flags::RoutingFlags, output};
 
-/// How long the page waits for the routes, so that it need not open with a warning that it has none.
+/// How long to wait for the routes before serving the page. Without the wait, the page would open
+/// with a warning that it has no routes.
 const FIRST_READ: Duration = Duration::from_secs(2);
 
 /// Serve a read-only page of the namespace's releases, on loopback
@@ -54,7 +55,7 @@ impl Ui {
         output::print(&format!(
             "The releases of {title} are at http://{address}/ until Ctrl-C.\n"
         ))?;
-        // A watch that fails later on says so only in the log.
+        // Start the log, because it is the only place where a watch that fails later is reported.
         lodesman_logging::start(Level::WARN);
         let routes = Routes::new();
         let first_result = routes.first_result();

@@ -1,4 +1,4 @@
-//! The flags that override the configuration's `leaderElection`.
+//! The scheduler's leader election flags, which override `leaderElection` in its configuration.
 
 use std::time::Duration;
 
@@ -26,11 +26,12 @@ pub struct ElectionFlags {
     #[arg(long = "leader-elect-resource-namespace", value_parser = parse_namespace)]
     namespace: Option<String>,
 
-    /// How long the other replicas wait for a silent leader [default: 15s]
+    /// How long the other replicas wait before they replace a leader that has stopped renewing
+    /// [default: 15s]
     #[arg(long = "leader-elect-lease-duration", value_name = "TIME", value_parser = compat::duration)]
     lease_duration: Option<Duration>,
 
-    /// How long the leader goes on without renewing the Lease [default: 10s]
+    /// How long the leader keeps scheduling while it cannot renew the Lease [default: 10s]
     #[arg(long = "leader-elect-renew-deadline", value_name = "TIME", value_parser = compat::duration)]
     renew_deadline: Option<Duration>,
 
@@ -43,7 +44,7 @@ pub struct ElectionFlags {
 }
 
 impl ElectionFlags {
-    /// `None` when there is to be no election.
+    /// Applies the flags on top of the file's settings. Returns `None` if leader election is off.
     pub fn over(&self, file: LeaderElection) -> anyhow::Result<Option<Election>> {
         if !self.leader_elect.unwrap_or(file.enabled) {
             return Ok(None);

@@ -1,4 +1,5 @@
-//! Follows the configuration's file.
+//! Reloads the scheduler's configuration when its file changes. An invalid file is logged, and the
+//! last good configuration stays in force.
 
 use std::{
     path::{Path, PathBuf},
@@ -15,15 +16,15 @@ use tokio::sync::{mpsc, watch};
 use super::Scheduler;
 use crate::flags::scheduler_config::read;
 
-/// What a file holds, each time that it may have changed.
+/// Delivers the file's content each time that it may have changed.
 pub struct ConfigWatcher {
     path: PathBuf,
     contents: mpsc::Receiver<Result<Vec<u8>, String>>,
 }
 
 impl ConfigWatcher {
-    /// Call it before the file is first read, so that no edit falls between. A pipe or standard
-    /// input cannot be read again, and gives `None`.
+    /// Starts watching. Call it before the file is first read, so that no edit is missed. Returns
+    /// `None` for a pipe or standard input, which can't be read again.
     pub fn watch(path: &Path) -> anyhow::Result<Option<Self>> {
         if path == Path::new("-") || !path.is_file() {
             return Ok(None);
@@ -43,7 +44,8 @@ impl ConfigWatcher {
         Ok(Some(Self { path: path.into(), contents }))
     }
 
-    /// `first` is what the process started with.
+    /// Sends each new valid configuration to `setups`. `first` is the configuration that the
+    /// process started with.
     pub async fn follow(
         mut self,
         flags: &Scheduler,
@@ -78,8 +80,9 @@ impl ConfigWatcher {
     }
 }
 
-/// A file that has lost its profiles would set a second scheduler on the cluster's own pods, while
-/// kube-scheduler still holds their Lease.
+/// Refuses a reload that adds the profile `default-scheduler` under another Lease, as happens when
+/// a file loses its `profiles`. This process would start placing the same pods as kube-scheduler,
+/// without holding kube-scheduler's Lease.
 fn refuse_to_compete(flags: &Scheduler, first: &Config, config: &Config) -> anyhow::Result<()> {
     let lease = |it: &Config| Some(flags.election.over(it.leader_election.clone()).ok()??.lease);
     ensure!(
@@ -91,7 +94,8 @@ fn refuse_to_compete(flags: &Scheduler, first: &Config, config: &Config) -> anyh
     Ok(())
 }
 
-/// Replicas reload at different moments, so a change of Lease could leave two of them leading.
+/// Warns of changes that need a restart. The Lease is one of them, because replicas reload at
+/// different moments, and two could lead at once under different Leases.
 fn warn_of_fixed_settings(flags: &Scheduler, first: &Config, config: &Config) {
     let election = |config: &Config| {
         let election = flags.election.over(config.leader_election.clone()).ok()?;

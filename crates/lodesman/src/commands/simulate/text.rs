@@ -1,4 +1,5 @@
-//! A forecast, laid out for people. The verdict comes last, where a long output ends.
+//! The text output of `simulate`. The summary comes last, so that it is still on the screen after a
+//! long output.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,8 +14,8 @@ use crate::{
 };
 
 /// Above this, the pods of a workload share a line. JSON has them all.
-const MOST_PLACEMENTS: usize = 40;
-const MOST_NAMES: usize = 6;
+const MAX_PLACEMENTS: usize = 40;
+const MAX_NAMES: usize = 6;
 const BAR_WIDTH: usize = 12;
 
 pub fn render(forecast: &Forecast) -> String {
@@ -55,7 +56,7 @@ pub fn nodes(loads: &[NodeLoad]) -> String {
     align(&[heading].into_iter().chain(rows).collect::<Vec<_>>())
 }
 
-/// It is empty only for nothing, and full only for everything.
+/// Draws a share as a bar. The bar is empty only at exactly 0, and full only at 100% or more.
 fn bar(share: f64, width: usize) -> String {
     let filled = match share {
         1.0.. => width,
@@ -96,7 +97,7 @@ fn gauge(load: &NodeLoad, resource: &ResourceName) -> [Cell; 2] {
 }
 
 fn placements(placed: &[Placement]) -> String {
-    if placed.len() <= MOST_PLACEMENTS {
+    if placed.len() <= MAX_PLACEMENTS {
         let row =
             |each: &Placement| vec![Cell::new(&each.pod), Cell::new(format!("→ {}", each.node))];
         return align(&placed.iter().map(row).collect::<Vec<_>>());
@@ -115,14 +116,14 @@ fn placements(placed: &[Placement]) -> String {
     align(&rows.collect::<Vec<_>>())
 }
 
-/// Takes the number of pods on each node.
+/// Describes where a workload's pods went, given how many are on each node.
 fn spread(nodes: &BTreeMap<&Name, usize>) -> String {
-    if nodes.len() > MOST_NAMES {
+    if nodes.len() > MAX_NAMES {
         let most = nodes.values().max().unwrap_or(&0);
         return format!("→ {} nodes, at most {most} on each", nodes.len());
     }
     let each = nodes.iter().map(|(node, pods)| format!("{node} ×{pods}"));
-    format!("→ {}", some_of(each, MOST_NAMES))
+    format!("→ {}", some_of(each, MAX_NAMES))
 }
 
 fn evictions(evicted: &[Eviction]) -> String {
@@ -134,7 +135,7 @@ fn evictions(evicted: &[Eviction]) -> String {
 }
 
 fn pending_group(PendingGroup { pods, message, nearest_miss }: &PendingGroup) -> String {
-    let pods = some_of(pods.iter(), MOST_NAMES);
+    let pods = some_of(pods.iter(), MAX_NAMES);
     let mut lines = message.replace(". preemption: ", ".\npreemption: ");
     if let Some(miss) = nearest_miss {
         let reasons: Vec<_> = miss.reasons.iter().map(describe).collect();

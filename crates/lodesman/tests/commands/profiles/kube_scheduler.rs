@@ -1,4 +1,5 @@
-//! The real kube-scheduler as the judge. With `--write-config-to` it builds its profiles and exits.
+//! Compares our reading of a configuration with the real kube-scheduler's. Given
+//! `--write-config-to`, it builds its profiles, writes them out and exits.
 
 use std::{env, fs};
 
@@ -22,7 +23,8 @@ struct Verdict {
 fn judge(config: &str) -> Result<Verdict, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.yaml"), config).unwrap();
-    // It goes on without an API server that refuses connections, but waits for a silent one.
+    // kube-scheduler carries on if the API server refuses connections, but waits for one that
+    // doesn't answer.
     let master = Port::reserve();
     let output = (KUBE_SCHEDULER.command().unwrap().current_dir(&folder))
         .args(["--config=in.yaml", "--write-config-to=out.yaml", "--secure-port=0"])

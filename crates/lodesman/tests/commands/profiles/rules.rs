@@ -1,4 +1,5 @@
-//! What is refused, what is warned of, and what an old file comes to.
+//! Tests of which scheduler configurations are refused, which get a warning, and how old versions
+//! are translated.
 
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
-//! The routes behind the page's diagnostics and its Explain box.
+//! Keeps the compiled routes that the release page uses for its diagnostics and its Explain box.
 //!
-//! They follow the objects as a proxy's do, and are not read afresh for each question. So a broken
-//! edit leaves the last good rules in force here too.
+//! They follow the cluster's changes as a proxy's routes do, and are not compiled afresh for each
+//! question. So after a broken edit the page, like the proxy, keeps the last good rules.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(15);
 
 pub struct Compiled {
     pub table: Arc<RouteTable>,
-    /// All that are in force.
+    /// All current problems, not only the new ones.
     pub reports: Vec<Report>,
 }
 
