@@ -4,15 +4,16 @@ mod bind;
 mod driver;
 mod events;
 mod extenders;
-mod feed;
-mod lean;
 mod metrics;
 mod preempt;
 mod probes;
+mod rate_limiter;
 mod statuses;
-mod throttle;
-mod volumes;
+mod tasks;
+mod trimmed;
+mod watches;
 mod writer;
+mod writes;
 
 use std::sync::Arc;
 
@@ -20,13 +21,13 @@ use lodesman_scheduler::plan::Plan;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::{driver::Driver, writer::Mandate};
+use self::{driver::Driver, writer::LeaseFence};
 pub use self::{
-    extenders::{ClusterObjects, Envoy, Extenders, Whole, WholeObjects},
-    feed::snapshot,
+    extenders::{ClusterObjects, Extenders, HttpExtenderClient, Whole, WholeObjects},
     metrics::Metrics,
     probes::{Probes, ProbesError},
-    throttle::Rate,
+    rate_limiter::Rate,
+    watches::snapshot,
 };
 use crate::{Cluster, Election, Elector};
 
@@ -61,7 +62,7 @@ impl Replica {
     /// one before it, and a replica that stands by holds no objects.
     pub async fn run(&self, stop: &CancellationToken) {
         let Some(election) = &self.election else {
-            Driver::new(self, Mandate::unlimited()).run(stop).await;
+            Driver::new(self, LeaseFence::unlimited()).run(stop).await;
             return;
         };
         let mut elector = Elector::new(&self.cluster, election.clone());
@@ -71,11 +72,11 @@ impl Replica {
             stop.run_until_cancelled(self.stand_by(&mut elector, election)).await
         {
             self.metrics.set_leading(&election.lease.name, true);
-            let mandate = Mandate::until(valid_until, margin / 2);
+            let fence = LeaseFence::until(valid_until, margin / 2);
             let is_settled = tokio::select! {
                 biased;
-                () = elector.hold(valid_until, |until| mandate.extend(until)) => None,
-                is_settled = Driver::new(self, mandate.clone()).run(stop) => Some(is_settled),
+                () = elector.hold(valid_until, |until| fence.extend(until)) => None,
+                is_settled = Driver::new(self, fence.clone()).run(stop) => Some(is_settled),
             };
             self.metrics.set_leading(&election.lease.name, false);
             match is_settled {

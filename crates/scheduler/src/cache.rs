@@ -1,12 +1,12 @@
 //! The nodes, and the pods that are bound or assumed on them.
 
-mod census;
 mod counts;
 mod layout;
 mod memos;
 mod node_state;
 mod owners;
-mod rosters;
+mod pod_index;
+mod selector_cache;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -16,14 +16,14 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{DisruptionBudget, Key, Labels, Name, Node, Pod, PodTerm};
 
-use self::{census::Census, memos::Journal, owners::Owners};
 pub(crate) use self::{
     counts::NodeCounts,
     layout::{Layout, Topology},
     memos::{Memo, Memos},
     node_state::{NodeState, NodeView},
-    storage::{Choice, Reservation, Reserved, Storage},
+    storage::{Choice, Storage},
 };
+use self::{memos::Journal, owners::Owners, pod_index::PodIndex};
 
 /// An index into [`Cache::nodes`]. It holds until a node is removed.
 pub(crate) type NodeId = usize;
@@ -34,13 +34,13 @@ pub(crate) struct Cache {
     ids: HashMap<Name, NodeId>,
     pods: HashMap<Key, Arc<Pod>>,
     /// Pods on nodes that are not known, which count for nothing until their node appears.
-    adrift: HashMap<Name, Vec<Arc<Pod>>>,
+    on_unknown_nodes: HashMap<Name, Vec<Arc<Pod>>>,
     /// Pending pods for which room is being made, by node.
-    nominees: HashMap<Name, Vec<Arc<Pod>>>,
+    nominated_pods: HashMap<Name, Vec<Arc<Pod>>>,
     images: HashMap<Name, Image>,
     layout: std::cell::OnceCell<Layout>,
     journal: Journal,
-    pub census: Census,
+    pub pod_index: PodIndex,
     pub owners: Owners,
     pub storage: Storage,
     pub namespaces: HashMap<Name, Labels>,
@@ -88,11 +88,11 @@ impl Cache {
     }
 
     #[inline]
-    pub fn nominees(&self, id: NodeId) -> &[Arc<Pod>] {
-        if self.nominees.is_empty() {
+    pub fn nominated_pods(&self, id: NodeId) -> &[Arc<Pod>] {
+        if self.nominated_pods.is_empty() {
             return &[];
         }
-        self.nominees.get(&self.nodes[id].node.key.name).map_or(&[], Vec::as_slice)
+        self.nominated_pods.get(&self.nodes[id].node.key.name).map_or(&[], Vec::as_slice)
     }
 
     /// Whether the term selects a pod with this namespace and these labels.
@@ -115,7 +115,7 @@ impl Cache {
     /// Returns the node's former version.
     pub fn put_node(&mut self, node: Arc<Node>) -> Option<Arc<Node>> {
         let Some(id) = self.id(&node.key.name) else {
-            let pods = self.adrift.remove(&node.key.name).unwrap_or_default();
+            let pods = self.on_unknown_nodes.remove(&node.key.name).unwrap_or_default();
             self.attach(node, pods);
             return None;
         };
@@ -148,7 +148,7 @@ impl Cache {
             self.index(id);
         }
         if !removed.pods.is_empty() {
-            self.adrift.insert(name.clone(), removed.pods);
+            self.on_unknown_nodes.insert(name.clone(), removed.pods);
         }
         true
     }
@@ -160,11 +160,11 @@ impl Cache {
         self.storage.count(&pod, true);
         match self.id(&node) {
             Some(id) => {
-                self.census.count(&pod, id, true);
+                self.pod_index.count(&pod, id, true);
                 self.journal.note(id);
                 self.nodes[id].add(pod);
             }
-            None => self.adrift.entry(node).or_default().push(pod),
+            None => self.on_unknown_nodes.entry(node).or_default().push(pod),
         }
     }
 
@@ -174,21 +174,21 @@ impl Cache {
         let node = pod.node.as_ref()?;
         match self.id(node) {
             Some(id) => {
-                self.census.count(&pod, id, false);
+                self.pod_index.count(&pod, id, false);
                 self.journal.note(id);
                 self.nodes[id].remove(&pod);
             }
-            None => remove_from(&mut self.adrift, node, key),
+            None => remove_from(&mut self.on_unknown_nodes, node, key),
         }
         Some(pod)
     }
 
     pub fn nominate(&mut self, pod: &Arc<Pod>, node: &Name) {
-        self.nominees.entry(node.clone()).or_default().push(pod.clone());
+        self.nominated_pods.entry(node.clone()).or_default().push(pod.clone());
     }
 
     pub fn withdraw(&mut self, pod: &Key, node: &Name) {
-        remove_from(&mut self.nominees, node, pod);
+        remove_from(&mut self.nominated_pods, node, pod);
     }
 
     fn attach(&mut self, node: Arc<Node>, pods: Vec<Arc<Pod>>) {
@@ -201,7 +201,7 @@ impl Cache {
         self.layout.take();
         let node = self.nodes[id].node.clone();
         self.ids.insert(node.key.name.clone(), id);
-        self.nodes[id].pods.iter().for_each(|pod| self.census.count(pod, id, true));
+        self.nodes[id].pods.iter().for_each(|pod| self.pod_index.count(pod, id, true));
         self.learn_images(id, &node);
     }
 
@@ -210,7 +210,7 @@ impl Cache {
         self.layout.take();
         let node = self.nodes[id].node.clone();
         self.ids.remove(&node.key.name);
-        self.nodes[id].pods.iter().for_each(|pod| self.census.count(pod, id, false));
+        self.nodes[id].pods.iter().for_each(|pod| self.pod_index.count(pod, id, false));
         self.forget_images(id, &node);
     }
 

@@ -5,16 +5,16 @@
 
 mod arguments;
 mod catalog;
+mod convert;
 mod emit;
 mod extenders;
-mod lower;
 mod merge;
+mod old_scorers;
+mod plugin_lists;
 mod profile;
+mod provider;
 mod settings;
-mod source;
-mod stanzas;
 mod upgrade;
-mod version;
 mod written;
 
 use lodesman_objects::{
@@ -22,18 +22,17 @@ use lodesman_objects::{
     yaml::{SyntaxError, Tree},
 };
 
-use crate::plan::Plan;
+use crate::{
+    config_file::{DEFAULT_SCHEDULER, Location, Source, Version},
+    plan::Plan,
+};
 pub use arguments::PluginArguments;
 pub use catalog::Plugin;
-pub use merge::{Member, Origin};
+pub use merge::{Member, Provenance};
 pub use profile::Profile;
+pub use provider::Provider;
 pub use settings::{Client, LeaderElection};
-use source::{At, Source};
 pub use upgrade::Upgrade;
-pub use version::Provider;
-use version::Version;
-
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -75,7 +74,7 @@ impl Config {
 
     /// What `--algorithm-provider` means without a file: 1.20's defaults.
     pub fn of_provider(provider: Provider) -> Self {
-        Self::build(&At::nowhere(), Version::V1Beta1, Default::default(), Some(provider))
+        Self::build(&Location::nowhere(), Version::V1Beta1, Default::default(), Some(provider))
     }
 
     /// The version whose rules were applied, such as `v1alpha2`.
@@ -90,7 +89,7 @@ impl Config {
 
     /// After an error the result holds placeholders.
     fn build(
-        at: &At,
+        at: &Location,
         version: Version,
         written: written::Configuration,
         provider: Option<Provider>,
@@ -114,6 +113,6 @@ impl Config {
 /// kube-scheduler 1.34 without a file.
 impl Default for Config {
     fn default() -> Self {
-        Self::build(&At::nowhere(), Version::V1, Default::default(), None)
+        Self::build(&Location::nowhere(), Version::V1, Default::default(), None)
     }
 }

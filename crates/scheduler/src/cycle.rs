@@ -8,9 +8,10 @@ use smallvec::SmallVec;
 
 use crate::{
     cache::{Cache, NodeId, NodeView},
-    framework::{Filter, PreFilter, Reason, Verdict},
+    framework::{Filter, FilterStatus, PreFilter, Reason},
     plan::{PluginId, Point},
-    profile::{PluginSet, Profile},
+    plugins::PluginSet,
+    profile::Profile,
 };
 
 pub(crate) struct Cycle<'a> {
@@ -37,7 +38,7 @@ pub(crate) struct Diagnosis {
 
 impl Diagnosis {
     /// An extender has ruled out a node, which is `blocked` if preemption may help there.
-    pub fn add_veto(&mut self, reason: Name, blocked: Option<NodeId>) {
+    pub fn add_extender_rejection(&mut self, reason: Name, blocked: Option<NodeId>) {
         self.plugins.insert(PluginId::Extender);
         self.reasons.push(Reason::Composed(reason));
         self.blocked.extend(blocked);
@@ -92,9 +93,9 @@ impl<'a> Cycle<'a> {
         for &id in from.iter().chain(before) {
             diagnosis.nodes_asked += 1;
             match self.check(id, &[], &mut diagnosis.reasons) {
-                (verdict, Some(plugin)) => {
+                (status, Some(plugin)) => {
                     diagnosis.plugins.insert(plugin);
-                    diagnosis.blocked.extend((verdict == Verdict::Blocked).then_some(id));
+                    diagnosis.blocked.extend((status == FilterStatus::Unschedulable).then_some(id));
                 }
                 (_, None) => feasible.push(id),
             }
@@ -115,12 +116,12 @@ impl<'a> Cycle<'a> {
         id: NodeId,
         removed: &[&Arc<Pod>],
         reasons: &mut Vec<Reason>,
-    ) -> (Verdict, Option<PluginId>) {
+    ) -> (FilterStatus, Option<PluginId>) {
         let view = NodeView { removed, ..self.cache.view(id) };
-        if !self.cache.nominees(id).is_empty() {
+        if !self.cache.nominated_pods(id).is_empty() {
             let outcome =
-                self.first_failure(&NodeView { added: &self.nominees(id), ..view }, reasons);
-            if outcome.0 != Verdict::Fits {
+                self.first_failure(&NodeView { added: &self.nominated_pods(id), ..view }, reasons);
+            if outcome.0 != FilterStatus::Success {
                 return outcome;
             }
         }
@@ -128,16 +129,16 @@ impl<'a> Cycle<'a> {
     }
 
     /// The nominated pods that this one has to leave room for.
-    pub fn nominees(&self, id: NodeId) -> SmallVec<[&'a Arc<Pod>; 4]> {
+    pub fn nominated_pods(&self, id: NodeId) -> SmallVec<[&'a Arc<Pod>; 4]> {
         let outranks = |other: &&Arc<Pod>| {
             other.spec.priority >= self.pod.spec.priority && other.key != self.pod.key
         };
-        self.cache.nominees(id).iter().filter(outranks).collect()
+        self.cache.nominated_pods(id).iter().filter(outranks).collect()
     }
 
     pub fn fits_nominated(&self, node: &Name) -> Option<NodeId> {
         let id = self.cache.id(node).filter(|_| self.rejection.is_none())?;
-        (self.check(id, &[], &mut Vec::new()).0 == Verdict::Fits).then_some(id)
+        (self.check(id, &[], &mut Vec::new()).0 == FilterStatus::Success).then_some(id)
     }
 
     /// Each node's total. `observe` sees each plugin's weighted scores.
@@ -173,29 +174,19 @@ impl<'a> Cycle<'a> {
         )
     }
 
-    /// Whether the pod was rejected before DynamicResources' `preFilter` had its turn. That plugin's
-    /// `postFilter` then misses its state, and kube-scheduler's message ends in `not found`.
-    pub fn cuts_off_dynamic_resources(&self) -> bool {
-        let Some((rejecting, _)) = self.rejection else { return false };
-        let order = |point| self.profile.at(point).map(|(id, ..)| id);
-        let mut later = order(Point::PreFilter).skip_while(|id| *id != rejecting).skip(1);
-        later.any(|id| id == PluginId::DynamicResources)
-            && order(Point::PostFilter).any(|id| id == PluginId::DynamicResources)
-    }
-
     #[inline]
     fn first_failure(
         &self,
         node: &NodeView,
         reasons: &mut Vec<Reason>,
-    ) -> (Verdict, Option<PluginId>) {
+    ) -> (FilterStatus, Option<PluginId>) {
         for (id, filter) in &self.filters {
             match filter.check(node, reasons) {
-                Verdict::Fits => {}
-                verdict => return (verdict, Some(*id)),
+                FilterStatus::Success => {}
+                status => return (status, Some(*id)),
             }
         }
-        (Verdict::Fits, None)
+        (FilterStatus::Success, None)
     }
 }
 

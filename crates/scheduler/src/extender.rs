@@ -48,7 +48,7 @@ pub enum Pem {
 /// Puts questions to the extenders. Each is named by its index in the plan.
 // One thread owns the scheduler, so these futures need not be `Send`.
 #[expect(async_fn_in_trait)]
-pub trait Courier {
+pub trait ExtenderClient {
     async fn filter(&self, extender: usize, pod: &Pod, nodes: &[Name]) -> Result<Filtered, String>;
 
     /// Asks them all at once, and answers in their order.
@@ -68,7 +68,7 @@ pub trait Courier {
     ) -> Result<Vec<Victims<String>>, String>;
 
     /// A failure that does not stop the pod.
-    fn passed_over(&self, extender: usize, cause: &str);
+    fn report_ignored_failure(&self, extender: usize, cause: &str);
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -106,11 +106,11 @@ pub fn uid_of(pod: &Pod) -> String {
 }
 
 /// Reaches no extender, so a pod that needs one is not placed.
-pub struct Nobody;
+pub struct NoExtenders;
 
 const UNREACHABLE: &str = "extenders cannot be reached from here";
 
-impl Courier for Nobody {
+impl ExtenderClient for NoExtenders {
     async fn filter(&self, _: usize, _: &Pod, _: &[Name]) -> Result<Filtered, String> {
         Err(UNREACHABLE.into())
     }
@@ -133,11 +133,11 @@ impl Courier for Nobody {
         Err(UNREACHABLE.into())
     }
 
-    fn passed_over(&self, _: usize, _: &str) {}
+    fn report_ignored_failure(&self, _: usize, _: &str) {}
 }
 
 /// Runs work whose courier never waits.
-pub(crate) fn at_once<T>(work: impl Future<Output = T>) -> T {
+pub(crate) fn run_without_waiting<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     loop {
         if let Poll::Ready(result) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {

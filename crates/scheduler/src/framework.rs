@@ -1,17 +1,53 @@
-//! What a plugin is: its extension points, and what it may say at each.
+//! The interface between the scheduler and its plugins.
+//!
+//! A plugin implements [`Plugin`], and describes itself to the registry with a [`Definition`]. If it
+//! takes arguments it implements [`Args`], and if it must write to the cluster before a pod is
+//! bound it returns a [`Reservation`].
+
+mod arguments;
+mod reservation;
 
 use std::fmt;
 
 use lodesman_objects::{Name, Node, Pod, ResourceName, StorageObject};
 
-use crate::cache::{Cache, NodeId, NodeView};
+pub use self::{arguments::Arguments, reservation::Write};
+pub(crate) use self::{
+    arguments::{Args, ArgsContext, ArgsType, args},
+    reservation::{Readiness, Reservation},
+};
+use crate::{
+    cache::{Cache, NodeId, NodeView},
+    point::Point,
+};
 
 pub(crate) const MAX_SCORE: i64 = 100;
 
-/// A plugin runs only at the points where its profile has it. It reads the cache, and no more.
+/// What the registry needs to know of a plugin.
+#[derive(Clone, Copy)]
+pub(crate) struct Definition {
+    /// The extension points at which a profile may enable the plugin.
+    pub points: &'static [Point],
+    /// The type of its `args` in `pluginConfig`, if it takes any.
+    pub args: Option<ArgsType>,
+    /// Builds the plugin for one profile.
+    pub build: fn(&Arguments) -> Box<dyn Plugin>,
+}
+
+impl Definition {
+    /// A plugin that a configuration may name, but whose work is done outside the [`Plugin`] trait.
+    pub const fn passive(points: &'static [Point]) -> Self {
+        struct Passive;
+        impl Plugin for Passive {}
+        Self { points, args: None, build: |_| Box::new(Passive) }
+    }
+}
+
+/// A plugin's code. Each method is called only if the profile has the plugin at the matching
+/// extension point. A plugin reads the cache, and has no API client.
 ///
-/// `queueSort`, `postFilter` and `bind` have one plugin each, so they need no dispatch: see
-/// `plugins::priority_sort`, `plugins::preemption` and [`Outcome::Bind`](crate::Outcome::Bind).
+/// `queueSort`, `postFilter` and `bind` have no method here, because each has only one plugin: see
+/// `plugins::priority_sort`, `preemption` and [`Outcome::Bind`](crate::Outcome::Bind).
 pub(crate) trait Plugin: Send {
     /// Why the pod may not be queued yet.
     fn pre_enqueue(&self, _pod: &Pod) -> Option<String> {
@@ -28,22 +64,17 @@ pub(crate) trait Plugin: Send {
         false
     }
 
-    fn reserve(&mut self, _pod: &Pod, _node: &Name) -> Result<(), String> {
-        Ok(())
+    /// Sets aside what the pod needs on the node that was chosen for it, and notes that in the
+    /// cache so that later pods do not get the same. Returns `None` if the pod needs nothing. An
+    /// error is the reason why the node does not fit after all, and must leave the cache unchanged.
+    fn reserve(
+        &self,
+        _pod: &Pod,
+        _node: NodeId,
+        _cache: &mut Cache,
+    ) -> Result<Option<Box<dyn Reservation>>, String> {
+        Ok(None)
     }
-
-    /// Runs for every `reserve` plugin after any later failure, so it may find nothing to undo.
-    fn unreserve(&mut self, _pod: &Pod, _node: &Name) {}
-
-    fn permit(&mut self, _pod: &Pod, _node: &Name) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn pre_bind(&mut self, _pod: &Pod, _node: &Name) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn post_bind(&mut self, _pod: &Pod, _node: &Name) {}
 
     /// Whether the event may help a pod that this plugin rejected. One pod is asked for all that
     /// have its namespace, labels and spec, unless it has volumes.
@@ -63,8 +94,8 @@ pub(crate) enum PreFilter<'a> {
 }
 
 pub(crate) trait Filter {
-    /// Adds to `reasons` unless the verdict is `Fits`.
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict;
+    /// Adds to `reasons` unless the verdict is `Success`.
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus;
 
     /// The figures behind a reason, for people.
     fn detail(&self, _node: &NodeView, _reason: &Reason) -> Option<String> {
@@ -78,10 +109,10 @@ pub(crate) trait Filter {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Verdict {
-    Fits,
+pub(crate) enum FilterStatus {
+    Success,
     /// Evicting pods may help.
-    Blocked,
+    Unschedulable,
     Unresolvable,
 }
 
@@ -102,11 +133,9 @@ pub(crate) enum Event<'a> {
     /// A namespace's labels, or a Service's or controller's selector.
     Grouping,
     Storage(Option<&'a StorageObject>, Option<&'a StorageObject>),
-    /// A pod has given up the volumes that were reserved for it.
-    VolumesReleased,
 }
 
-impl Verdict {
+impl FilterStatus {
     #[inline]
     pub fn because(self, reason: &'static str, reasons: &mut Vec<Reason>) -> Self {
         reasons.push(Reason::Text(reason));
@@ -139,6 +168,12 @@ impl Event<'_> {
             event => matches!(event, Self::Node(..)),
         }
     }
+}
+
+/// Whether [`Plugin::is_helped_by`] may answer differently for this pod than for one that differs
+/// only in its name. The claim of an ephemeral volume, for example, is named after its pod.
+pub(crate) fn name_matters(pod: &Pod) -> bool {
+    !pod.spec.volumes.is_empty()
 }
 
 /// Scales so that the highest score is [`MAX_SCORE`].

@@ -1,66 +1,69 @@
 //! The runtime profile: one scheduler name's plugins, ready to run.
 
-use std::time::Duration;
-
 use lodesman_objects::{Name, Pod};
 
 use crate::{
+    cache::{Cache, NodeId},
     framework::{Event, Plugin},
-    plan::{Enabled, PluginId, Point, ProfilePlan},
-    plugins::{self, preemption::DefaultPreemption},
+    plan::{Enabled, FitArguments, Point, ProfilePlan},
+    plugins::{PluginId, PluginSet, default_preemption::CandidateLimits},
+    reservations::ByPlugin,
 };
 
+/// A search never stops before it has found this many feasible nodes, as in kube-scheduler.
 const MINIMUM_SAMPLE: usize = 100;
 
 pub(crate) struct Profile {
     pub name: Name,
-    pub preemption: Option<DefaultPreemption>,
-    /// `None` if the profile binds no volumes.
-    pub volume_bind_timeout: Option<Duration>,
+    /// `None` if the profile does not preempt.
+    pub preemption: Option<CandidateLimits>,
     percentage_of_nodes_to_score: usize,
-    /// One of each, however many points it is at.
+    /// Each plugin is built once, however many points it is enabled at.
     plugins: Vec<(PluginId, Box<dyn Plugin>)>,
-    /// By point: an index into `plugins`, and a weight.
-    points: [Vec<(usize, i64)>; 12],
+    /// The plugins at each point, as an index into `plugins` and a weight.
+    points: [Vec<(usize, i64)>; Point::ALL.len()],
+    /// The plugins that may reserve something for a pod, as indexes into `plugins`.
+    reserving: Vec<usize>,
 }
-
-/// The plugins that rejected a pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct PluginSet(u32);
-
-type Hook = fn(&mut dyn Plugin, &Pod, &Name) -> Result<(), String>;
 
 impl Profile {
     pub fn new(plan: &ProfilePlan) -> Self {
-        Self::with(plan, |enabled| plugins::build(enabled, &plan.arguments))
-    }
-
-    pub fn with(plan: &ProfilePlan, build: impl Fn(&Enabled) -> Box<dyn Plugin>) -> Self {
-        let (mut built, mut points): (Vec<&Enabled>, [Vec<_>; 12]) = Default::default();
-        for (point, enabled) in
-            plan.plugins.iter().flat_map(|(point, list)| list.iter().map(move |each| (point, each)))
-        {
-            let same = built.iter().position(|each| {
-                (each.plugin, &each.strategy) == (enabled.plugin, &enabled.strategy)
-            });
-            points[*point as usize].push((same.unwrap_or(built.len()), enabled.weight));
-            built.extend(same.is_none().then_some(enabled));
-        }
-        let preempts = plan
-            .at(Point::PostFilter)
-            .iter()
-            .any(|each| each.plugin == PluginId::DefaultPreemption);
-        let binds_volumes = [Point::Filter, Point::PreBind]
-            .iter()
-            .all(|point| plan.at(*point).iter().any(|each| each.plugin == PluginId::VolumeBinding));
-        Self {
+        let mut built: Vec<&Enabled> = Vec::new();
+        let mut profile = Self {
             name: plan.name.clone(),
-            volume_bind_timeout: binds_volumes.then_some(plan.arguments.volume_bind_timeout),
-            preemption: preempts.then(|| DefaultPreemption::new(&plan.arguments)),
+            preemption: (plan.has(Point::PostFilter, PluginId::DefaultPreemption))
+                .then(|| plan.arguments.get()),
             percentage_of_nodes_to_score: plan.percentage_of_nodes_to_score,
-            plugins: built.into_iter().map(|enabled| (enabled.plugin, build(enabled))).collect(),
-            points,
+            plugins: Vec::new(),
+            points: Default::default(),
+            reserving: Vec::new(),
+        };
+        for (point, enabled) in Point::ALL
+            .into_iter()
+            .flat_map(|point| plan.at(point).iter().map(move |each| (point, each)))
+        {
+            let Enabled { plugin, weight, strategy } = enabled;
+            let Some(definition) = plugin.definition() else { continue };
+            let same =
+                built.iter().position(|each| (&each.plugin, &each.strategy) == (plugin, strategy));
+            let index = same.unwrap_or_else(|| {
+                let mut arguments = plan.arguments.clone();
+                if let Some(strategy) = strategy.clone() {
+                    arguments.set(FitArguments { strategy, ..plan.arguments.get() });
+                }
+                profile.plugins.push((*plugin, (definition.build)(&arguments)));
+                built.push(enabled);
+                built.len() - 1
+            });
+            profile.points[point as usize].push((index, *weight));
+            // If a plugin's filter is disabled, the chosen node may lack what it would reserve.
+            let is_filter_disabled =
+                definition.points.contains(&Point::Filter) && !plan.has(Point::Filter, *plugin);
+            if point == Point::PreBind && !is_filter_disabled {
+                profile.reserving.push(index);
+            }
         }
+        profile
     }
 
     /// The point's plugins in order, with their weights.
@@ -70,7 +73,7 @@ impl Profile {
             .map(|&(index, weight)| (self.plugins[index].0, &*self.plugins[index].1, weight))
     }
 
-    pub fn gate(&self, pod: &Pod) -> Option<String> {
+    pub fn pre_enqueue(&self, pod: &Pod) -> Option<String> {
         self.at(Point::PreEnqueue).find_map(|(_, plugin, _)| plugin.pre_enqueue(pod))
     }
 
@@ -88,33 +91,27 @@ impl Profile {
         (nodes * percentage / 100).max(MINIMUM_SAMPLE)
     }
 
-    /// Everything between the choice of a node and the bind. A failure has been undone.
-    pub fn prepare_bind(&mut self, pod: &Pod, node: &Name) -> Result<(), (PluginId, String)> {
-        let hooks: [(Point, Hook); 3] = [
-            (Point::Reserve, |plugin, pod, node| plugin.reserve(pod, node)),
-            (Point::Permit, |plugin, pod, node| plugin.permit(pod, node)),
-            (Point::PreBind, |plugin, pod, node| plugin.pre_bind(pod, node)),
-        ];
-        let result = hooks.into_iter().try_for_each(|(point, hook)| {
-            self.points[point as usize].iter().try_for_each(|&(index, _)| {
-                let (id, plugin) = &mut self.plugins[index];
-                hook(&mut **plugin, pod, node).map_err(|reason| (*id, reason))
-            })
-        });
-        result.inspect_err(|_| self.end_bind(pod, node, false))
-    }
-
-    pub fn end_bind(&mut self, pod: &Pod, node: &Name, is_bound: bool) {
-        if is_bound {
-            self.points[Point::PostBind as usize]
-                .iter()
-                .for_each(|&(index, _)| self.plugins[index].1.post_bind(pod, node));
-        } else {
-            self.points[Point::Reserve as usize]
-                .iter()
-                .rev()
-                .for_each(|&(index, _)| self.plugins[index].1.unreserve(pod, node));
+    /// Has each plugin reserve what the pod needs on the node. If one refuses, the earlier
+    /// reservations are released, and the error has that plugin and its reason.
+    pub fn reserve(
+        &self,
+        pod: &Pod,
+        node: NodeId,
+        cache: &mut Cache,
+    ) -> Result<ByPlugin, (PluginId, String)> {
+        let mut made = ByPlugin::new();
+        for (id, plugin) in self.reserving.iter().map(|&index| &self.plugins[index]) {
+            match plugin.reserve(pod, node, cache) {
+                Ok(None) => {}
+                Ok(Some(reservation)) => made.push((*id, reservation)),
+                Err(reason) => {
+                    // No other pod has seen these reservations, so none needs another try.
+                    made.into_iter().rev().for_each(|(_, earlier)| _ = earlier.release(cache));
+                    return Err((*id, reason));
+                }
+            }
         }
+        Ok(made)
     }
 
     /// A pod that no plugin rejected had no node to try.
@@ -132,16 +129,6 @@ impl Profile {
     }
 }
 
-impl PluginSet {
-    pub fn insert(&mut self, plugin: PluginId) {
-        self.0 |= 1 << plugin as u32;
-    }
-
-    pub fn contains(self, plugin: PluginId) -> bool {
-        self.0 & 1 << plugin as u32 != 0
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::{Arc, Mutex};
@@ -149,48 +136,59 @@ mod tests {
     use lodesman_objects::{Key, Life};
 
     use super::*;
-    use crate::config::Config;
+    use crate::{
+        config::Config,
+        framework::{Readiness, Reservation, Write},
+    };
 
-    /// Notes each call, and fails at one point.
-    struct Recorder(PluginId, Arc<Mutex<Vec<String>>>, &'static str);
-
-    impl Recorder {
-        fn note(&self, point: &str) -> Result<(), String> {
-            self.1.lock().unwrap().push(format!("{point} {}", self.0));
-            if point == self.2 { Err("no".into()) } else { Ok(()) }
-        }
+    /// A plugin, and also its reservation, that notes each call.
+    #[derive(Clone)]
+    struct Recorder {
+        name: &'static str,
+        calls: Arc<Mutex<Vec<String>>>,
     }
 
     impl Plugin for Recorder {
-        fn reserve(&mut self, _: &Pod, _: &Name) -> Result<(), String> {
-            self.note("reserve")
-        }
-
-        fn unreserve(&mut self, _: &Pod, _: &Name) {
-            self.note("unreserve").unwrap();
-        }
-
-        fn permit(&mut self, _: &Pod, _: &Name) -> Result<(), String> {
-            self.note("permit")
-        }
-
-        fn pre_bind(&mut self, _: &Pod, _: &Name) -> Result<(), String> {
-            self.note("preBind")
-        }
-
-        fn post_bind(&mut self, _: &Pod, _: &Name) {
-            self.note("postBind").unwrap();
+        fn reserve(
+            &self,
+            _: &Pod,
+            _: NodeId,
+            _: &mut Cache,
+        ) -> Result<Option<Box<dyn Reservation>>, String> {
+            self.calls.lock().unwrap().push(format!("reserve {}", self.name));
+            if self.name == "refusing" {
+                Err("no".into())
+            } else {
+                Ok(Some(Box::new(self.clone())))
+            }
         }
     }
 
-    fn calls(failing: &'static str) -> String {
-        let (mut plan, calls) =
-            (Config::default().plan.profiles.remove(0), Arc::new(Mutex::new(Vec::new())));
-        for point in [Point::Permit, Point::PreBind, Point::PostBind] {
-            plan.plugins.insert(point, plan.at(Point::Reserve)[..1].to_vec());
+    impl Reservation for Recorder {
+        fn writes(&self) -> Vec<Write> {
+            Vec::new()
         }
-        let mut profile =
-            Profile::with(&plan, |each| Box::new(Recorder(each.plugin, calls.clone(), failing)));
+
+        fn ready(&self, _: &Cache) -> Readiness {
+            Readiness::Ready
+        }
+
+        fn release(self: Box<Self>, _: &mut Cache) -> bool {
+            self.calls.lock().unwrap().push(format!("release {}", self.name));
+            false
+        }
+
+        fn simulate(self: Box<Self>, _: &mut Cache) {}
+    }
+
+    /// Returns the calls that plugins of these names get, and how many reservations the pod keeps.
+    fn reserve_with(names: &[&'static str]) -> (String, Option<usize>) {
+        let (mut profile, calls) =
+            (Profile::new(&Config::default().plan.profiles[0]), Arc::new(Mutex::new(Vec::new())));
+        profile.reserving = (0..names.len()).collect();
+        for ((_, plugin), name) in profile.plugins.iter_mut().zip(names) {
+            *plugin = Box::new(Recorder { name, calls: Arc::clone(&calls) });
+        }
         let pod = Pod {
             key: Key::new("default", "pod"),
             uid: None,
@@ -204,21 +202,15 @@ mod tests {
             unscheduled: None,
             spec: Default::default(),
         };
-        if profile.prepare_bind(&pod, &"node".into()).is_ok() {
-            profile.end_bind(&pod, &"node".into(), true);
-        }
-        calls
-            .lock()
-            .unwrap()
-            .join(", ")
-            .replace("VolumeBinding", "A")
-            .replace("DynamicResources", "B")
+        let kept = profile.reserve(&pod, 0, &mut Cache::default()).ok().map(|made| made.len());
+        (calls.lock().unwrap().join(", "), kept)
     }
 
     #[test]
-    fn the_binding_points_run_in_order_and_a_failure_unreserves_in_reverse() {
-        assert_eq!(calls(""), "reserve A, reserve B, permit A, preBind A, postBind A");
-        assert_eq!(calls("permit"), "reserve A, reserve B, permit A, unreserve B, unreserve A");
+    fn plugins_reserve_in_order_and_a_refusal_releases_the_earlier_ones_in_reverse() {
+        assert_eq!(reserve_with(&["a", "b"]), ("reserve a, reserve b".into(), Some(2)));
+        let undone = "reserve a, reserve b, reserve refusing, release b, release a";
+        assert_eq!(reserve_with(&["a", "b", "refusing", "c"]), (undone.into(), None));
     }
 
     #[test]

@@ -3,11 +3,11 @@
 mod attempt;
 mod changes;
 mod explain;
-mod extended;
-mod panel;
+mod extender_calls;
+mod pre_bind;
 mod reconfigure;
 mod simulate;
-mod volumes;
+mod with_extenders;
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,18 +16,20 @@ use lodesman_objects::{Key, Name, Node, Pod, Resources};
 use rand::{SeedableRng, rngs::SmallRng};
 
 pub use self::{
-    changes::Stray,
-    explain::{Explanation, Finding, NodeVerdict},
+    changes::MisspeltScheduler,
+    explain::{Explanation, FilterFailure, NodeResult},
+    pre_bind::PreBindResult,
     simulate::{Placed, Simulation, Unplaced},
-    volumes::{Prepared, VolumeWrite},
 };
 use crate::{
     cache::Cache,
-    extender::{Courier, Extender, Nobody, at_once},
+    extender::{Extender, ExtenderClient, NoExtenders, run_without_waiting},
     framework::Event,
     plan::{Plan, PluginId},
+    preemption::Preemption,
     profile::Profile,
-    queue::{Place, Queue},
+    queue::{Queue, QueueState},
+    reservations::Reservations,
 };
 
 /// Every `now` is the time since any fixed start.
@@ -38,13 +40,14 @@ pub struct Scheduler {
     extenders: Vec<Extender>,
     cache: Cache,
     queue: Queue,
+    reservations: Reservations,
     /// Where the next search starts, so that every node gets its turn in a sample.
     next_start: usize,
     rng: SmallRng,
     /// The pending pods of other schedulers, which a new plan may have a profile for.
     foreign: HashMap<Key, Arc<Pod>>,
     foreign_names: HashSet<Name>,
-    strays: Vec<Stray>,
+    misspellings: Vec<MisspeltScheduler>,
 }
 
 #[derive(Debug)]
@@ -80,16 +83,6 @@ pub enum Nomination {
     Preempt(Preemption),
 }
 
-#[derive(Clone, Debug)]
-pub struct Preemption {
-    pub node: Name,
-    /// The most important first. Some may be terminating already.
-    pub victims: Vec<Arc<Pod>>,
-    /// Lower pods that lose their nomination to the node.
-    pub displaced: Vec<Arc<Pod>>,
-    pub budget_violations: usize,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pending {
     pub active: usize,
@@ -120,36 +113,37 @@ impl Scheduler {
             extenders: plan.extenders.clone(),
             cache: Cache::default(),
             queue: Queue::new(plan.initial_backoff, plan.max_backoff),
+            reservations: Reservations::default(),
             next_start: 0,
             rng: SmallRng::seed_from_u64(seed),
             foreign: HashMap::default(),
             foreign_names: HashSet::default(),
-            strays: Vec::new(),
+            misspellings: Vec::new(),
         }
     }
 
-    /// [`step_with`](Self::step_with), for a plan without extenders.
-    pub fn step(&mut self, now: Duration) -> Option<Attempt> {
-        at_once(self.step_with(&Nobody, || now))
+    /// [`schedule_one_with`](Self::schedule_one_with), for a plan without extenders.
+    pub fn schedule_one(&mut self, now: Duration) -> Option<Attempt> {
+        run_without_waiting(self.schedule_one_with(&NoExtenders, || now))
     }
 
     /// One scheduling cycle; `None` when no pod is due. It waits only for extenders.
-    pub async fn step_with(
+    pub async fn schedule_one_with(
         &mut self,
-        courier: &impl Courier,
+        client: &impl ExtenderClient,
         clock: impl Fn() -> Duration,
     ) -> Option<Attempt> {
         let mut now = clock();
         let mut entry = self.queue.pop(now)?;
         while entry.profile >= self.serving {
             let key = entry.pod.key.clone();
-            self.disown(&key, now);
+            self.drop_from_queue(&key, now);
             entry = self.queue.pop(now)?;
         }
         let (pod, profile, nominated) = (entry.pod.clone(), entry.profile, entry.nominated.clone());
         let (attempts, first_attempt) = (entry.attempts, entry.first_attempt.unwrap_or(now));
         let chosen = if self.needs_extenders(&pod) {
-            let answer = self.choose_with(&pod, profile, nominated.as_ref(), courier).await;
+            let answer = self.choose_with(&pod, profile, nominated.as_ref(), client).await;
             now = clock();
             match answer {
                 Ok(chosen) => chosen,
@@ -169,14 +163,14 @@ impl Scheduler {
         Some(Attempt { pod, attempts, first_attempt, outcome })
     }
 
-    /// When [`step`](Self::step) or [`next_prepared`](Self::next_prepared) may have work again without a further change.
+    /// When [`Self::schedule_one`] or [`next_prepared`](Self::next_prepared) may have work again without a further change.
     pub fn next_due(&self) -> Option<Duration> {
-        self.queue.next_due().into_iter().chain(self.cache.storage.reservations.next_due()).min()
+        self.queue.next_due().into_iter().chain(self.reservations.next_due()).min()
     }
 
     /// A bound pod stays assumed until a change shows it on its node.
     pub fn bind_ended(&mut self, pod: &Pod, is_bound: bool, now: Duration) {
-        if is_bound || !self.is_at(pod, Place::Binding) {
+        if is_bound || !self.is_in_state(pod, QueueState::InFlight) {
             return;
         }
         self.queue.fail(&pod.key, now);
@@ -185,14 +179,14 @@ impl Scheduler {
 
     pub fn preemption_ended(&mut self, pod: &Pod, is_done: bool, now: Duration) {
         match is_done {
-            _ if !self.is_at(pod, Place::Preempting) => {}
+            _ if !self.is_in_state(pod, QueueState::Preempting) => {}
             true => self.queue.end_preemption(&pod.key, now),
             false => self.queue.fail(&pod.key, now),
         }
     }
 
     /// Something has changed that only an extender would look at, such as a node's annotations.
-    pub fn wake_vetoed(&mut self, now: Duration) {
+    pub fn wake_rejected_by_extenders(&mut self, now: Duration) {
         self.queue.wake_where(now, |_, _, rejecting| rejecting.contains(PluginId::Extender));
     }
 
@@ -202,12 +196,12 @@ impl Scheduler {
     }
 
     pub fn pending(&self) -> Pending {
-        let count = |place| self.queue.line(place).len();
+        let count = |state| self.queue.pods_in(state).len();
         Pending {
-            active: count(Place::Active),
-            backoff: count(Place::Cooling) + count(Place::Failing),
-            unschedulable: count(Place::Parked) + count(Place::Preempting),
-            gated: count(Place::Gated),
+            active: count(QueueState::Active),
+            backoff: count(QueueState::Backoff) + count(QueueState::ErrorBackoff),
+            unschedulable: count(QueueState::Unschedulable) + count(QueueState::Preempting),
+            gated: count(QueueState::Gated),
         }
     }
 
@@ -215,7 +209,7 @@ impl Scheduler {
         Size {
             nodes: self.cache.nodes().len(),
             pods: self.cache.pod_count(),
-            assumed: self.queue.line(Place::Binding).len(),
+            assumed: self.queue.pods_in(QueueState::InFlight).len(),
         }
     }
 
@@ -245,9 +239,9 @@ impl Scheduler {
     }
 
     /// A later pod of the same name is not this one.
-    fn is_at(&self, pod: &Pod, place: Place) -> bool {
+    fn is_in_state(&self, pod: &Pod, state: QueueState) -> bool {
         self.queue
             .get(&pod.key)
-            .is_some_and(|entry| entry.place == place && entry.pod.uid == pod.uid)
+            .is_some_and(|entry| entry.state == state && entry.pod.uid == pod.uid)
     }
 }

@@ -13,13 +13,14 @@ use tokio::time::{sleep, sleep_until};
 
 use super::{
     extenders::Endpoint,
-    writer::{Failure, Writer, pod_path},
+    tasks::catch_panic,
+    writer::{Failure, LONGEST_WRITE, Writer, pod_path},
 };
 
-const ENQUIRY_PAUSE: Duration = Duration::from_secs(1);
+const READ_BACK_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum BindResult {
     Bound,
     /// Another has bound it. It stays assumed until the watch shows where.
     Taken,
@@ -29,7 +30,7 @@ pub(super) enum Verdict {
 }
 
 /// The pod keeps its room on the node until this returns, so it never returns in doubt.
-pub(super) async fn bind(writer: &Writer, pod: &Pod, node: &str) -> Verdict {
+pub(super) async fn bind(writer: &Writer, pod: &Pod, node: &str) -> BindResult {
     let binding = json!({
         "apiVersion": "v1",
         "kind": "Binding",
@@ -38,17 +39,17 @@ pub(super) async fn bind(writer: &Writer, pod: &Pod, node: &str) -> Verdict {
     });
     let failure = match writer.write(Method::POST, &pod_path(&pod.key, "/binding"), &binding).await
     {
-        Ok(()) => return Verdict::Bound,
+        Ok(()) => return BindResult::Bound,
         Err(failure) => failure,
     };
-    let failed = Verdict::Failed(format!("running Bind plugin \"DefaultBinder\": {failure}"));
+    let failed = BindResult::Failed(format!("running Bind plugin \"DefaultBinder\": {failure}"));
     match failure {
-        Failure::NotSent | Failure::Refused { code: 404, .. } => return Verdict::Dropped,
+        Failure::NotSent | Failure::Refused { code: 404, .. } => return BindResult::Dropped,
         Failure::Refused { code: 409, .. } => {}
         Failure::Refused { .. } => return failed,
         Failure::Unknown { over_at, .. } => sleep_until(over_at).await,
     }
-    settle(writer, pod, node, failed).await
+    resolve_by_reading(writer, pod, node, failed).await
 }
 
 /// Whatever an extender says of a failure, it may have bound the pod first.
@@ -57,28 +58,47 @@ pub(super) async fn bind_through(
     writer: &Writer,
     pod: &Pod,
     node: &str,
-) -> Verdict {
+) -> BindResult {
     if !writer.may_write() {
-        return Verdict::Dropped;
+        return BindResult::Dropped;
     }
     match binder.bind(pod, node).await.unwrap_or_else(|fault| Err(fault.into())) {
-        Ok(()) => Verdict::Bound,
+        Ok(()) => BindResult::Bound,
         Err(cause) if binder.extender.is_ignorable => {
             tracing::warn!("binding {} without its extender: {cause:?}", pod.key);
             bind(writer, pod, node).await
         }
-        Err(cause) => settle(writer, pod, node, Verdict::Failed(cause)).await,
+        Err(cause) => resolve_by_reading(writer, pod, node, BindResult::Failed(cause)).await,
     }
 }
 
+/// Finds out what became of a bind whose task panicked. The request may have been sent before the
+/// panic, so we wait until it can no longer take effect and then read the pod.
+pub(super) async fn after_panic(
+    writer: &Writer,
+    pod: &Pod,
+    node: &str,
+    cause: String,
+) -> BindResult {
+    sleep(LONGEST_WRITE).await;
+    catch_panic(resolve_by_reading(writer, pod, node, BindResult::Failed(cause)))
+        .await
+        .unwrap_or_else(BindResult::Failed)
+}
+
 /// What has become of a bind that seems to have `failed`.
-async fn settle(writer: &Writer, pod: &Pod, node: &str, failed: Verdict) -> Verdict {
+async fn resolve_by_reading(
+    writer: &Writer,
+    pod: &Pod,
+    node: &str,
+    failed: BindResult,
+) -> BindResult {
     match read_back(writer, pod).await {
-        None => Verdict::Dropped,
+        None => BindResult::Dropped,
         Some(Stored { metadata, spec }) => match spec.node_name {
-            Some(found) if found == node => Verdict::Bound,
-            Some(_) => Verdict::Taken,
-            None if metadata.deletion_timestamp.is_some() => Verdict::Dropped,
+            Some(found) if found == node => BindResult::Bound,
+            Some(_) => BindResult::Taken,
+            None if metadata.deletion_timestamp.is_some() => BindResult::Dropped,
             None => failed,
         },
     }
@@ -105,7 +125,7 @@ async fn read_back(writer: &Writer, pod: &Pod) -> Option<Stored> {
                 pod.key
             );
         }
-        sleep(ENQUIRY_PAUSE).await;
+        sleep(READ_BACK_PAUSE).await;
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod cycle;
 mod pre_bind;
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 
 use lodesman_objects::{Name, Pod};
 use lodesman_scheduler::{
-    Attempt, Nomination, Outcome, Preemption, Scheduler, Stray,
+    Attempt, MisspeltScheduler, Nomination, Outcome, Preemption, Scheduler,
     plan::{Plan, Point},
 };
 use tokio::{
@@ -18,19 +20,18 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ClusterObjects, Envoy, Metrics, Replica, Setup,
-    bind::{Verdict, bind, bind_through},
-    events::{Notice, Recorder},
-    feed::{Feed, Message},
-    metrics::Ending,
+    ClusterObjects, HttpExtenderClient, Metrics, Replica, Setup,
+    bind::{BindResult, after_panic, bind, bind_through},
+    events::{EventReason, Recorder},
+    metrics::AttemptResult,
     preempt::preempt,
-    statuses::{Status, Statuses},
-    writer::{Mandate, Writer},
+    statuses::{StatusUpdate, Statuses},
+    tasks::{CONCURRENT_TASKS, catch_panic},
+    watches::{Message, Watches},
+    writer::{LeaseFence, Writer},
 };
 use crate::Cluster;
 
-/// Binds and preemptions. Further pods wait in the queue, where their priority still counts.
-pub(super) const CONCURRENT_TASKS: usize = 32;
 /// How long cycles may follow each other before the watches and the Lease get a turn.
 const SLICE: Duration = Duration::from_millis(5);
 /// How long a stop waits for binds, and then for Events.
@@ -41,21 +42,22 @@ pub(super) struct Driver<'r> {
     cluster: &'r Cluster,
     setups: watch::Receiver<Setup>,
     plan: Arc<Plan>,
-    envoy: Envoy<ClusterObjects>,
+    extender_client: HttpExtenderClient<ClusterObjects>,
     metrics: &'r Metrics,
     /// The scheduler's times count from here.
     start: Instant,
-    feed: Feed,
+    watches: Watches,
     writer: Arc<Writer>,
-    tasks: JoinSet<Done>,
+    /// Each task catches its own panics, so it always ends with a result.
+    tasks: JoinSet<TaskResult>,
     statuses: Statuses,
     recorder: Recorder,
-    poster: JoinSet<()>,
+    event_writer: JoinSet<()>,
 }
 
-enum Done {
-    VolumeWrites(Arc<Pod>),
-    Bind(Binding, Verdict),
+enum TaskResult {
+    PreBindWrites(Arc<Pod>),
+    Bind(Binding, BindResult),
     Preemption(Arc<Pod>, bool),
 }
 
@@ -70,12 +72,12 @@ struct Binding {
 impl<'r> Driver<'r> {
     pub fn new(
         Replica { cluster, setups, rate, metrics, .. }: &'r Replica,
-        mandate: Mandate,
+        fence: LeaseFence,
     ) -> Self {
-        let writer = Arc::new(Writer::new(cluster, *rate, mandate.clone()));
-        let (recorder, posting) = Recorder::new(Writer::new(cluster, *rate, mandate));
-        let mut poster = JoinSet::new();
-        poster.spawn(posting);
+        let writer = Arc::new(Writer::new(cluster, *rate, fence.clone()));
+        let (recorder, posting) = Recorder::new(Writer::new(cluster, *rate, fence));
+        let mut event_writer = JoinSet::new();
+        event_writer.spawn(posting);
         let mut setups = setups.clone();
         let Setup { plan, extenders } = setups.borrow_and_update().clone();
         Self {
@@ -83,15 +85,15 @@ impl<'r> Driver<'r> {
             cluster,
             setups,
             plan,
-            envoy: Envoy::on(cluster, extenders),
+            extender_client: HttpExtenderClient::on(cluster, extenders),
             metrics,
             start: Instant::now(),
-            feed: Feed::start(cluster),
+            watches: Watches::start(cluster),
             tasks: JoinSet::new(),
             statuses: Statuses::new(writer.clone()),
             writer,
             recorder,
-            poster,
+            event_writer,
         }
     }
 
@@ -109,8 +111,8 @@ impl<'r> Driver<'r> {
     }
 
     async fn sync(&mut self) {
-        while !self.feed.is_synced() {
-            let message = self.feed.next().await;
+        while !self.watches.is_synced() {
+            let message = self.watches.next().await;
             self.apply(message);
         }
         self.metrics.set_ready(true);
@@ -119,7 +121,7 @@ impl<'r> Driver<'r> {
     }
 
     async fn schedule(&mut self) {
-        while let Some(message) = self.feed.try_next() {
+        while let Some(message) = self.watches.try_next() {
             self.apply(message);
         }
         while let Some(Ok(done)) = self.tasks.try_join_next() {
@@ -129,7 +131,7 @@ impl<'r> Driver<'r> {
             self.reconfigure();
         }
         let mut now = self.start.elapsed();
-        self.bind_prepared(now);
+        self.bind_ready_pods(now);
         let slice_end = now + SLICE;
         while now < slice_end
             && self.tasks.len() < CONCURRENT_TASKS
@@ -153,9 +155,9 @@ impl<'r> Driver<'r> {
             biased;
             Some(Ok(done)) = self.tasks.join_next() => self.finish(done),
             () = self.statuses.advance() => {}
-            message = self.feed.next() => self.apply(message),
+            message = self.watches.next() => self.apply(message),
             Ok(()) = self.setups.changed() => self.reconfigure(),
-            () = self.envoy.objects.node_changed() => self.scheduler.wake_vetoed(self.start.elapsed()),
+            () = self.extender_client.objects.node_changed() => self.scheduler.wake_rejected_by_extenders(self.start.elapsed()),
             () = until(due) => {}
         }
     }
@@ -166,7 +168,8 @@ impl<'r> Driver<'r> {
             self.statuses.observe(&change);
             self.scheduler.apply(change, now);
         }
-        for Stray { pod, scheduler_name, nearest } in self.scheduler.take_strays() {
+        for MisspeltScheduler { pod, scheduler_name, nearest } in self.scheduler.take_misspellings()
+        {
             tracing::warn!(
                 "{pod} waits for the scheduler {scheduler_name:?}, which is no profile here; did you mean {nearest:?}?"
             );
@@ -181,12 +184,12 @@ impl<'r> Driver<'r> {
                 self.start_pre_bind(Binding { pod, node, attempts, first_attempt, began });
             }
             Outcome::Failed { message } => {
-                self.metrics.attempt(&pod.spec.scheduler_name, Ending::Error, took);
+                self.metrics.attempt(&pod.spec.scheduler_name, AttemptResult::Error, took);
                 tracing::warn!("cannot schedule {}: {message:?}", pod.key);
                 self.report(pod, "SchedulerError", message.into(), None);
             }
             Outcome::Unschedulable { message, nomination } => {
-                self.metrics.attempt(&pod.spec.scheduler_name, Ending::Unschedulable, took);
+                self.metrics.attempt(&pod.spec.scheduler_name, AttemptResult::Unschedulable, took);
                 if self.has_tried_preemption(&pod) {
                     self.metrics.preemption_attempt();
                 }
@@ -205,16 +208,23 @@ impl<'r> Driver<'r> {
     fn start_bind(&mut self, binding: Binding) {
         let (writer, status_write) =
             (self.writer.clone(), self.statuses.withdraw(&binding.pod.key));
-        let binder = self.envoy.extenders.binder(&binding.pod);
+        let binder = self.extender_client.extenders.binder(&binding.pod);
         self.tasks.spawn(async move {
             if let Some(write) = status_write {
                 write.cancelled().await;
             }
-            let verdict = match binder {
-                Some(binder) => bind_through(&binder, &writer, &binding.pod, &binding.node).await,
-                None => bind(&writer, &binding.pod, &binding.node).await,
+            let Binding { pod, node, .. } = &binding;
+            let request = async {
+                match binder {
+                    Some(binder) => bind_through(&binder, &writer, pod, node).await,
+                    None => bind(&writer, pod, node).await,
+                }
             };
-            Done::Bind(binding, verdict)
+            let result = match catch_panic(request).await {
+                Ok(result) => result,
+                Err(cause) => after_panic(&writer, pod, node, cause).await,
+            };
+            TaskResult::Bind(binding, result)
         });
     }
 
@@ -225,45 +235,59 @@ impl<'r> Driver<'r> {
             // Its status is compared with the newest copy.
             if let Some(displaced) = self.scheduler.pod(&displaced.key) {
                 self.statuses
-                    .set(displaced, Status { condition: None, nominated_node: Some(None) });
+                    .set(displaced, StatusUpdate { condition: None, nominated_node: Some(None) });
             }
         }
         let (writer, recorder) = (self.writer.clone(), self.recorder.clone());
         let node = preemption.node.clone();
         self.tasks.spawn(async move {
-            let is_done = preempt(&writer, &recorder, &pod, preemption).await;
-            Done::Preemption(pod, is_done)
+            let result = catch_panic(preempt(&writer, &recorder, &pod, preemption)).await;
+            let is_done = result.unwrap_or_else(|cause| {
+                tracing::warn!("cannot preempt for {}: {cause:?}", pod.key);
+                false
+            });
+            TaskResult::Preemption(pod, is_done)
         });
         node
     }
 
-    fn finish(&mut self, done: Done) {
+    fn finish(&mut self, done: TaskResult) {
         let now = self.start.elapsed();
         match done {
-            Done::VolumeWrites(pod) => self.scheduler.volumes_written(&pod, now),
-            Done::Bind(binding, verdict) => self.finish_bind(binding, verdict, now),
-            Done::Preemption(pod, is_done) => self.scheduler.preemption_ended(&pod, is_done, now),
+            TaskResult::PreBindWrites(pod) => self.scheduler.writes_ended(&pod, now),
+            TaskResult::Bind(binding, result) => self.finish_bind(binding, result, now),
+            TaskResult::Preemption(pod, is_done) => {
+                self.scheduler.preemption_ended(&pod, is_done, now)
+            }
         }
     }
 
-    fn finish_bind(&mut self, binding: Binding, verdict: Verdict, now: Duration) {
+    fn finish_bind(&mut self, binding: Binding, result: BindResult, now: Duration) {
         let Binding { pod, node, attempts, first_attempt, began } = binding;
-        self.scheduler.bind_ended(&pod, matches!(verdict, Verdict::Bound | Verdict::Taken), now);
-        let ending = if verdict == Verdict::Bound { Ending::Scheduled } else { Ending::Error };
-        self.metrics.attempt(&pod.spec.scheduler_name, ending, now.saturating_sub(began));
-        match verdict {
-            Verdict::Bound => {
+        self.scheduler.bind_ended(
+            &pod,
+            matches!(result, BindResult::Bound | BindResult::Taken),
+            now,
+        );
+        let ended_as = if result == BindResult::Bound {
+            AttemptResult::Scheduled
+        } else {
+            AttemptResult::Error
+        };
+        self.metrics.attempt(&pod.spec.scheduler_name, ended_as, now.saturating_sub(began));
+        match result {
+            BindResult::Bound => {
                 self.metrics.scheduled(attempts, now.saturating_sub(first_attempt));
-                self.recorder.record(pod, Notice::Scheduled(node));
+                self.recorder.record(pod, EventReason::Scheduled(node));
             }
-            Verdict::Failed(message) => {
+            BindResult::Failed(message) => {
                 tracing::warn!("cannot bind {} to {node}: {message:?}", pod.key);
                 let current = self.scheduler.pod(&pod.key);
                 if let Some(pod) = current.filter(|it| it.uid == pod.uid && it.node.is_none()) {
                     self.report(pod.clone(), "SchedulerError", message.into(), Some(None));
                 }
             }
-            Verdict::Taken | Verdict::Dropped => {}
+            BindResult::Taken | BindResult::Dropped => {}
         }
     }
 
@@ -275,8 +299,8 @@ impl<'r> Driver<'r> {
         nominated_node: Option<Option<Name>>,
     ) {
         let condition = Some((reason, message.clone()));
-        self.statuses.set(&pod, Status { condition, nominated_node });
-        self.recorder.record(pod, Notice::FailedScheduling(message));
+        self.statuses.set(&pod, StatusUpdate { condition, nominated_node });
+        self.recorder.record(pod, EventReason::FailedScheduling(message));
     }
 
     fn has_tried_preemption(&self, pod: &Pod) -> bool {
@@ -295,7 +319,7 @@ impl<'r> Driver<'r> {
         };
         let is_settled = timeout(DRAIN_TIME, finishing).await.is_ok();
         drop((self.tasks, self.recorder));
-        drop(timeout(DRAIN_TIME, self.poster.join_next()).await);
+        drop(timeout(DRAIN_TIME, self.event_writer.join_next()).await);
         is_settled
     }
 }

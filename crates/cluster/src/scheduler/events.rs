@@ -16,9 +16,9 @@ use tokio::{
 };
 
 use self::event::Event;
-pub(super) use self::event::Notice;
+pub(super) use self::event::EventReason;
 use super::{
-    driver::CONCURRENT_TASKS,
+    tasks::{CONCURRENT_TASKS, guard_write},
     writer::{Failure, Writer},
 };
 
@@ -35,7 +35,7 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub(super) struct Recorder(mpsc::Sender<Event>);
 
-struct Poster {
+struct EventWriter {
     writer: Arc<Writer>,
     host: Name,
     /// Each pod's latest failure, by its UID.
@@ -56,7 +56,7 @@ impl Recorder {
     /// The future posts the Events, and ends with the last one of the last recorder.
     pub fn new(writer: Writer) -> (Self, impl Future<Output = ()>) {
         let (sender, events) = mpsc::channel(BACKLOG);
-        let poster = Poster {
+        let event_writer = EventWriter {
             writer: Arc::new(writer),
             host: crate::lease::replica_name().into(),
             series: HashMap::default(),
@@ -64,16 +64,16 @@ impl Recorder {
             writes: JoinSet::new(),
             complaints: LogThrottle::new(COMPLAINT_INTERVAL),
         };
-        (Self(sender), poster.run(events))
+        (Self(sender), event_writer.run(events))
     }
 
-    pub fn record(&self, pod: Arc<Pod>, notice: Notice) {
+    pub fn record(&self, pod: Arc<Pod>, notice: EventReason) {
         // The poster says when its backlog is full.
         drop(self.0.try_send(Event::new(pod, notice, Timestamp::now())));
     }
 }
 
-impl Poster {
+impl EventWriter {
     async fn run(mut self, mut events: mpsc::Receiver<Event>) {
         let mut flushes = interval(FLUSH_INTERVAL);
         flushes.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -112,29 +112,29 @@ impl Poster {
         {
             series.last_seen = last_seen;
             series.event.repeat(&event);
-            return (series.event.count == 2).then(|| series.take_news()).flatten();
+            return (series.event.count == 2).then(|| series.take_unwritten()).flatten();
         }
         let ended = match event.notice {
-            Notice::FailedScheduling(_) => self
+            EventReason::FailedScheduling(_) => self
                 .series
                 .insert(uid, Series { event: event.clone(), written_count: 1, last_seen }),
             _ => self.series.remove(&uid),
         };
-        self.flushing.extend(ended.and_then(|mut series| series.take_news()));
+        self.flushing.extend(ended.and_then(|mut series| series.take_unwritten()));
         Some(event)
     }
 
     fn flush(&mut self) {
         // While the last flush is still being written, the counts go on adding up.
         if self.flushing.is_empty() {
-            self.flushing.extend(self.series.values_mut().filter_map(Series::take_news));
+            self.flushing.extend(self.series.values_mut().filter_map(Series::take_unwritten));
             self.series.retain(|_, series| series.last_seen.elapsed() < SERIES_PAUSE);
         }
     }
 
     fn post(&mut self, event: Event) {
         let (writer, host) = (self.writer.clone(), self.host.clone());
-        self.writes.spawn(async move {
+        self.writes.spawn(guard_write(async move {
             let create =
                 async || writer.write(Method::POST, &event.collection(), &event.whole(&host)).await;
             let update =
@@ -154,7 +154,7 @@ impl Poster {
                 _ if event.count > 1 => update().await,
                 _ => Ok(()),
             }
-        });
+        }));
     }
 
     fn complain(&self, cause: &str) {
@@ -165,7 +165,7 @@ impl Poster {
 }
 
 impl Series {
-    fn take_news(&mut self) -> Option<Event> {
+    fn take_unwritten(&mut self) -> Option<Event> {
         let written = std::mem::replace(&mut self.written_count, self.event.count);
         (written != self.event.count).then(|| self.event.clone())
     }

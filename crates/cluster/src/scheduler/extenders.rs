@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use lodesman_objects::{Name, Pod};
-use lodesman_scheduler::extender::{Courier, Extender, Filtered, Victims};
+use lodesman_scheduler::extender::{Extender, ExtenderClient, Filtered, Victims};
 use lodesman_serving::LogThrottle;
 
 pub(super) use self::endpoint::Endpoint;
@@ -24,7 +24,7 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Extenders(Arc<[Arc<Endpoint>]>);
 
 /// Extenders, with the source of the objects that they are sent.
-pub struct Envoy<O> {
+pub struct HttpExtenderClient<O> {
     pub(super) extenders: Extenders,
     pub(super) objects: O,
     /// One for each extender.
@@ -48,7 +48,7 @@ impl Extenders {
     }
 }
 
-impl Envoy<ClusterObjects> {
+impl HttpExtenderClient<ClusterObjects> {
     /// Watches the nodes if an extender is sent them, or may rule one out for what it says.
     pub(super) fn on(cluster: &Cluster, extenders: Extenders) -> Self {
         let objects = ClusterObjects::new(cluster);
@@ -61,17 +61,17 @@ impl Envoy<ClusterObjects> {
     }
 }
 
-impl<O: WholeObjects> Envoy<O> {
+impl<O: WholeObjects> HttpExtenderClient<O> {
     pub fn new(extenders: Extenders, objects: O) -> Self {
         let complaints = extenders.0.iter().map(|_| LogThrottle::new(COMPLAINT_INTERVAL)).collect();
         Self { extenders, objects, complaints }
     }
 
-    async fn offer(&self, to: &Extender, pod: &Whole, nodes: &[Name]) -> Result<Vec<u8>, String> {
+    async fn args(&self, to: &Extender, pod: &Whole, nodes: &[Name]) -> Result<Vec<u8>, String> {
         if to.is_node_cache_capable {
-            return wire::offer_of_names(pod, nodes);
+            return wire::args_with_names(pod, nodes);
         }
-        wire::offer_of_nodes(pod, &self.objects.nodes(nodes).await?)
+        wire::args_with_nodes(pod, &self.objects.nodes(nodes).await?)
     }
 
     async fn whole_victims(&self, on_node: &Victims<Arc<Pod>>) -> Result<Victims<Whole>, String> {
@@ -84,13 +84,13 @@ impl<O: WholeObjects> Envoy<O> {
     }
 }
 
-impl<O: WholeObjects> Courier for Envoy<O> {
+impl<O: WholeObjects> ExtenderClient for HttpExtenderClient<O> {
     async fn filter(&self, extender: usize, pod: &Pod, nodes: &[Name]) -> Result<Filtered, String> {
         let endpoint = &self.extenders.0[extender];
         let extender = &endpoint.extender;
-        let offer = self.offer(extender, &self.objects.pod(pod).await?, nodes).await?;
+        let args = self.args(extender, &self.objects.pod(pod).await?, nodes).await?;
         let read = |reply: &[u8]| wire::filtered(reply, extender.is_node_cache_capable);
-        endpoint.call(&extender.filter_verb, offer, read).await?
+        endpoint.call(&extender.filter_verb, args, read).await?
     }
 
     async fn prioritize(
@@ -102,8 +102,8 @@ impl<O: WholeObjects> Courier for Envoy<O> {
         let pod = self.objects.pod(pod).await;
         let ask = async |&extender: &usize| {
             let endpoint = &self.extenders.0[extender];
-            let offer = self.offer(&endpoint.extender, &pod.clone()?, nodes).await?;
-            Ok(endpoint.call(&endpoint.extender.prioritize_verb, offer, wire::scores).await?)
+            let args = self.args(&endpoint.extender, &pod.clone()?, nodes).await?;
+            Ok(endpoint.call(&endpoint.extender.prioritize_verb, args, wire::scores).await?)
         };
         join_all(extenders.iter().map(ask)).await
     }
@@ -115,17 +115,17 @@ impl<O: WholeObjects> Courier for Envoy<O> {
         candidates: &[Victims<Arc<Pod>>],
     ) -> Result<Vec<Victims<String>>, String> {
         let (endpoint, pod) = (&self.extenders.0[extender], self.objects.pod(pod).await?);
-        let proposal = if endpoint.extender.is_node_cache_capable {
-            wire::proposal_of_uids(&pod, candidates)
+        let args = if endpoint.extender.is_node_cache_capable {
+            wire::preemption_args_with_uids(&pod, candidates)
         } else {
             let fetches = stream::iter(candidates).map(|each| self.whole_victims(each));
             let whole: Vec<_> = fetches.buffered(CONCURRENT_FETCHES).try_collect().await?;
-            wire::proposal_of_pods(&pod, &whole)
+            wire::preemption_args_with_pods(&pod, &whole)
         };
-        Ok(endpoint.call(&endpoint.extender.preempt_verb, proposal?, wire::victims).await?)
+        Ok(endpoint.call(&endpoint.extender.preempt_verb, args?, wire::victims).await?)
     }
 
-    fn passed_over(&self, extender: usize, cause: &str) {
+    fn report_ignored_failure(&self, extender: usize, cause: &str) {
         if self.complaints[extender].allows() {
             let url = &self.extenders.0[extender].extender.url_prefix;
             tracing::warn!("going on without the extender {url:?}: {cause:?}");

@@ -30,7 +30,7 @@ pub struct Metrics {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Ending {
+pub(super) enum AttemptResult {
     Scheduled,
     Unschedulable,
     Error,
@@ -116,11 +116,11 @@ impl Metrics {
         self.cycle_time.observe(took.as_secs_f64());
     }
 
-    pub(super) fn attempt(&self, profile: &str, ending: Ending, took: Duration) {
-        let result = match ending {
-            Ending::Scheduled => "scheduled",
-            Ending::Unschedulable => "unschedulable",
-            Ending::Error => "error",
+    pub(super) fn attempt(&self, profile: &str, ended_as: AttemptResult, took: Duration) {
+        let result = match ended_as {
+            AttemptResult::Scheduled => "scheduled",
+            AttemptResult::Unschedulable => "unschedulable",
+            AttemptResult::Error => "error",
         };
         self.attempts.with_label_values(&[profile, result]).inc();
         self.attempt_time.with_label_values(&[profile, result]).observe(took.as_secs_f64());

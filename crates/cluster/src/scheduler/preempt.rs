@@ -10,7 +10,7 @@ use lodesman_scheduler::Preemption;
 use serde_json::json;
 
 use super::{
-    events::{Notice, Recorder},
+    events::{EventReason, Recorder},
     writer::{Failure, Writer, pod_path},
 };
 
@@ -28,7 +28,7 @@ pub(super) async fn preempt(
         match evict(writer, preemptor, &victim).await {
             Ok(()) => {
                 tracing::info!("preempted {} on {node} for {}", victim.key, preemptor.key);
-                recorder.record(victim, Notice::Preempted(preemptor.clone(), node.clone()));
+                recorder.record(victim, EventReason::Preempted(preemptor.clone(), node.clone()));
                 true
             }
             // It has gone, or another pod has its name.

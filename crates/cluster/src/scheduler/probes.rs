@@ -17,7 +17,7 @@ use super::Metrics;
 use crate::certificate::{CertificateFiles, self_signed};
 
 /// For a handshake, and for each request's head.
-const PATIENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Probes {
     listener: TcpListener,
@@ -64,12 +64,12 @@ impl Probes {
 }
 
 async fn serve_connection(socket: TcpStream, tls: TlsAcceptor, metrics: Arc<Metrics>) {
-    let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(socket)).await else { return };
+    let Ok(Ok(stream)) = timeout(READ_TIMEOUT, tls.accept(socket)).await else { return };
     let service = service_fn(|request| {
         std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &metrics)))
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
     drop(builder.serve_connection(TokioIo::new(stream), service).await);
 }
 

@@ -13,7 +13,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::writer::{Failure, Writer, pod_path};
+use super::{
+    tasks::guard_write,
+    writer::{Failure, Writer, pod_path},
+};
 
 /// These share the rate with binds, so being few leaves most of it to those.
 const CONCURRENT_WRITES: usize = 8;
@@ -21,7 +24,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// `None` leaves a part as it is.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Status {
+pub(super) struct StatusUpdate {
     /// The reason and the message.
     pub condition: Option<(&'static str, Name)>,
     pub nominated_node: Option<Option<Name>>,
@@ -32,7 +35,7 @@ pub(super) struct Statuses {
     writer: Arc<Writer>,
     /// A pod is here from the first change of its status until it is bound or gone.
     entries: HashMap<Key, Entry>,
-    line: VecDeque<Key>,
+    queue: VecDeque<Key>,
     /// Each token is cancelled as its write ends.
     under_way: HashMap<Key, CancellationToken>,
     writes: JoinSet<(Key, Result<(), Failure>)>,
@@ -42,7 +45,7 @@ pub(super) struct Statuses {
 struct Entry {
     pod: Arc<Pod>,
     /// The last that was written, or is yet to be.
-    wanted: Status,
+    wanted: StatusUpdate,
     is_due: bool,
 }
 
@@ -51,7 +54,7 @@ impl Statuses {
         Self {
             writer,
             entries: HashMap::default(),
-            line: VecDeque::new(),
+            queue: VecDeque::new(),
             under_way: HashMap::default(),
             writes: JoinSet::new(),
             is_failing: false,
@@ -59,7 +62,7 @@ impl Statuses {
     }
 
     /// `pod` is as the watch last showed it.
-    pub fn set(&mut self, pod: &Arc<Pod>, status: Status) {
+    pub fn set(&mut self, pod: &Arc<Pod>, status: StatusUpdate) {
         let earlier = self.entries.get(&pod.key);
         let unsent = earlier.filter(|entry| entry.is_due || self.under_way.contains_key(&pod.key));
         // The watch may lag, so what it shows counts only if that is also what was written last.
@@ -69,7 +72,7 @@ impl Statuses {
         }
         let wanted = status.over(unsent.map(|entry| &entry.wanted));
         if earlier.is_none_or(|entry| !entry.is_due) {
-            self.line.push_back(pod.key.clone());
+            self.queue.push_back(pod.key.clone());
         }
         self.entries.insert(pod.key.clone(), Entry { pod: pod.clone(), wanted, is_due: true });
         self.start_writes();
@@ -79,7 +82,7 @@ impl Statuses {
     pub fn withdraw(&mut self, key: &Key) -> Option<CancellationToken> {
         let write = self.under_way.get(key).cloned();
         if let Some(entry) = self.entries.get_mut(key).filter(|it| it.is_due || write.is_some()) {
-            (entry.wanted, entry.is_due) = (Status::default(), false);
+            (entry.wanted, entry.is_due) = (StatusUpdate::default(), false);
         }
         write
     }
@@ -111,16 +114,16 @@ impl Statuses {
             tracing::warn!("cannot write the status of {key}: {:?}", failure.to_string());
         }
         if let Some(entry) = self.entries.get_mut(&key) {
-            let is_withdrawn = entry.wanted == Status::default();
-            entry.is_due |= !is_withdrawn && failure.as_ref().is_some_and(is_passing);
-            self.line.extend(entry.is_due.then_some(key));
+            let is_withdrawn = entry.wanted == StatusUpdate::default();
+            entry.is_due |= !is_withdrawn && failure.as_ref().is_some_and(is_transient);
+            self.queue.extend(entry.is_due.then_some(key));
         }
         self.start_writes();
     }
 
     fn start_writes(&mut self) {
         while self.writes.len() < CONCURRENT_WRITES
-            && let Some(key) = self.line.pop_front()
+            && let Some(key) = self.queue.pop_front()
         {
             let is_free = !self.under_way.contains_key(&key);
             let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.is_due && is_free)
@@ -132,9 +135,10 @@ impl Statuses {
             let ended = CancellationToken::new();
             self.under_way.insert(key.clone(), ended.clone());
             self.writes.spawn(async move {
-                let result = writer.write(Method::PATCH, &pod_path(&key, "/status"), &patch).await;
+                let path = pod_path(&key, "/status");
+                let result = guard_write(writer.write(Method::PATCH, &path, &patch)).await;
                 ended.cancel();
-                if result.as_ref().is_err_and(is_passing) {
+                if result.as_ref().is_err_and(is_transient) {
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
                 (key, result)
@@ -143,7 +147,7 @@ impl Statuses {
     }
 }
 
-impl Status {
+impl StatusUpdate {
     fn over(self, earlier: Option<&Self>) -> Self {
         Self {
             condition: self.condition.or_else(|| earlier?.condition.clone()),
@@ -177,6 +181,6 @@ impl Status {
     }
 }
 
-fn is_passing(failure: &Failure) -> bool {
+fn is_transient(failure: &Failure) -> bool {
     matches!(failure, Failure::Unknown { .. } | Failure::Refused { code: 429 | 500, .. })
 }

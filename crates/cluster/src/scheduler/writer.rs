@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::throttle::{Rate, Throttle};
+use super::rate_limiter::{Rate, RateLimiter};
 use crate::{
     Cluster,
     client::{describe, retry},
@@ -24,17 +24,19 @@ use crate::{
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// For the request's way there, and for a write that storage had accepted by then.
 const SLACK: Duration = Duration::from_secs(2);
+/// After this long, a request that was sent can no longer take effect.
+pub(super) const LONGEST_WRITE: Duration = REQUEST_TIME.saturating_add(SLACK);
 
 pub(super) struct Writer {
     client: kube::Client,
-    throttle: Throttle,
-    mandate: Mandate,
+    rate_limiter: RateLimiter,
+    fence: LeaseFence,
     closed: CancellationToken,
 }
 
 /// Until when this replica may write.
 #[derive(Clone)]
-pub(super) struct Mandate {
+pub(super) struct LeaseFence {
     valid_until: Option<Arc<Mutex<Instant>>>,
     /// How long after that a request that was sent may still take effect.
     overrun: Duration,
@@ -53,9 +55,9 @@ pub(super) enum Failure {
 }
 
 impl Writer {
-    pub fn new(cluster: &Cluster, rate: Rate, mandate: Mandate) -> Self {
-        let (client, throttle) = (cluster.client.clone(), Throttle::new(rate));
-        Self { client, throttle, mandate, closed: CancellationToken::new() }
+    pub fn new(cluster: &Cluster, rate: Rate, fence: LeaseFence) -> Self {
+        let (client, rate_limiter) = (cluster.client.clone(), RateLimiter::new(rate));
+        Self { client, rate_limiter, fence, closed: CancellationToken::new() }
     }
 
     /// Writes that were not sent yet never will be.
@@ -65,7 +67,7 @@ impl Writer {
 
     /// For a write that another makes on this replica's word.
     pub fn may_write(&self) -> bool {
-        !self.closed.is_cancelled() && self.mandate.request_time().is_some()
+        !self.closed.is_cancelled() && self.fence.request_time().is_some()
     }
 
     /// A `PATCH` is a strategic merge.
@@ -76,12 +78,12 @@ impl Writer {
         body: &impl Serialize,
     ) -> Result<(), Failure> {
         let body = serde_json::to_vec(body).map_err(Failure::malformed)?;
-        self.closed.run_until_cancelled(self.throttle.wait()).await.ok_or(Failure::NotSent)?;
+        self.closed.run_until_cancelled(self.rate_limiter.wait()).await.ok_or(Failure::NotSent)?;
         self.send(method, path, body).await.map(drop)
     }
 
     pub async fn read(&self, path: &str) -> Result<Bytes, Failure> {
-        self.throttle.wait().await;
+        self.rate_limiter.wait().await;
         self.send(Method::GET, path, Vec::new()).await
     }
 
@@ -106,7 +108,7 @@ impl Writer {
         body: Bytes,
         pause: &mut Option<Duration>,
     ) -> Result<Bytes, Failure> {
-        let time = self.mandate.request_time().ok_or(Failure::NotSent)?;
+        let time = self.fence.request_time().ok_or(Failure::NotSent)?;
         let over_at = Instant::now() + time + SLACK;
         let media_type = match *method {
             Method::PATCH => "application/strategic-merge-patch+json",
@@ -125,7 +127,7 @@ impl Writer {
             Ok((head, body.collect_bytes().await?))
         });
         // A process that was frozen must not go on with a request that it had only begun.
-        let fenced = poll_fn(|context| match self.mandate.request_time() {
+        let fenced = poll_fn(|context| match self.fence.request_time() {
             Some(_) => exchange.as_mut().poll(context).map(Some),
             None => Poll::Ready(None),
         });
@@ -141,7 +143,7 @@ impl Writer {
             return Ok(body);
         }
         let message = serde_json::from_slice(&body)
-            .map_or_else(|_| status.to_string(), |Complaint { message }| message);
+            .map_or_else(|_| status.to_string(), |ApiStatus { message }| message);
         // Admission comes before storage, so its failure is certain although it is a 500.
         match status.is_client_error() || message.contains("failed calling webhook") {
             true => Err(Failure::Refused { code: status.as_u16(), message }),
@@ -150,7 +152,7 @@ impl Writer {
     }
 }
 
-impl Mandate {
+impl LeaseFence {
     pub fn unlimited() -> Self {
         Self { valid_until: None, overrun: Duration::ZERO }
     }
@@ -187,6 +189,6 @@ pub(super) fn pod_path(key: &Key, rest: &str) -> String {
 }
 
 #[derive(Deserialize)]
-struct Complaint {
+struct ApiStatus {
     message: String,
 }

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::{NodeId, Topology};
 
 /// Sums by domain are kept from this many nodes a domain on. Below it, adding up costs as little.
-const WORTH_SUMMING: usize = if cfg!(test) { 1 } else { 16 };
+const WORTH_SUMMING: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct NodeCounts {
@@ -33,8 +33,18 @@ impl NodeCounts {
     }
 
     /// Shows every pod once, in counts by [`Topology::slot`]. A slot may come several times.
-    pub fn by_slot(&self, topology: &Arc<Topology>, mut add: impl FnMut(usize, i64)) {
-        if self.by_node.len() < topology.size.max(1) * WORTH_SUMMING {
+    pub fn by_slot(&self, topology: &Arc<Topology>, add: impl FnMut(usize, i64)) {
+        self.by_slot_summing_from(WORTH_SUMMING, topology, add);
+    }
+
+    /// [`Self::by_slot`], with `threshold` in the place of [`WORTH_SUMMING`].
+    pub(super) fn by_slot_summing_from(
+        &self,
+        threshold: usize,
+        topology: &Arc<Topology>,
+        mut add: impl FnMut(usize, i64),
+    ) {
+        if self.by_node.len() < topology.size.max(1) * threshold {
             return self.iter().for_each(|(node, count)| add(topology.slot(node), count));
         }
         let mut sums = self.sums.borrow_mut();

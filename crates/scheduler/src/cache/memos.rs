@@ -15,14 +15,14 @@ use lodesman_objects::Resources;
 use super::{Cache, NodeId};
 
 /// A memo that has missed more changes than this starts afresh.
-const JOURNAL_LENGTH: usize = if cfg!(test) { 4 } else { 1024 };
+const JOURNAL_LENGTH: usize = 1024;
 /// Users choose the requests, so the memos are bounded. Each takes a byte a node.
 const MEMO_LIMIT: usize = 256;
 const UNKNOWN: u8 = u8::MAX;
 
 /// The nodes whose state has changed of late.
-#[derive(Default)]
 pub(super) struct Journal {
+    capacity: usize,
     latest: VecDeque<NodeId>,
     /// How many changes there have ever been.
     end: u64,
@@ -36,9 +36,19 @@ pub(crate) struct Memos(RefCell<HashMap<Resources, (u64, Memo)>>);
 #[derive(Clone)]
 pub(crate) struct Memo(Arc<[AtomicU8]>);
 
+impl Default for Journal {
+    fn default() -> Self {
+        Self::new(JOURNAL_LENGTH)
+    }
+}
+
 impl Journal {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, latest: VecDeque::new(), end: 0 }
+    }
+
     pub fn note(&mut self, node: NodeId) {
-        if self.latest.len() == JOURNAL_LENGTH {
+        if self.latest.len() == self.capacity {
             self.latest.pop_front();
         }
         self.latest.push_back(node);

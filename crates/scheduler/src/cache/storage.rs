@@ -1,6 +1,6 @@
 //! Claims, volumes and the other storage kinds, as last seen.
 
-mod reservations;
+mod assumed;
 
 use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
@@ -10,7 +10,7 @@ use lodesman_objects::{
     StorageClass, StorageObject, Volume, VolumeAttachment,
 };
 
-pub(crate) use self::reservations::{Choice, Reservation, Reservations, Reserved};
+pub(crate) use self::assumed::{AssumedClaims, Choice};
 
 #[derive(Default)]
 pub(crate) struct Storage {
@@ -29,7 +29,7 @@ pub(crate) struct Storage {
     attached: Groups<Name, Arc<VolumeAttachment>>,
     /// The node of each pod that names the claim.
     users: Groups<Key, Name>,
-    pub reservations: Reservations,
+    pub assumed: AssumedClaims,
 }
 
 /// A few values for each key.

@@ -10,7 +10,7 @@ use proptest::{collection::vec, option, prelude::*, sample::select, test_runner:
 use super::*;
 
 #[derive(Clone, Debug)]
-enum Step {
+enum Operation {
     PutNode(Node),
     RemoveNode(String),
     PutPod(Pod),
@@ -89,12 +89,12 @@ fn pod() -> impl Strategy<Value = Pod> {
     })
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn operation() -> impl Strategy<Value = Operation> {
     prop_oneof![
-        3 => node().prop_map(Step::PutNode),
-        1 => "n[0-5]".prop_map(Step::RemoveNode),
-        8 => pod().prop_map(Step::PutPod),
-        3 => key().prop_map(Step::RemovePod),
+        3 => node().prop_map(Operation::PutNode),
+        1 => "n[0-5]".prop_map(Operation::RemoveNode),
+        8 => pod().prop_map(Operation::PutPod),
+        3 => key().prop_map(Operation::RemovePod),
     ]
 }
 
@@ -137,16 +137,16 @@ fn check_layout(cache: &Cache, node_selector: &Selector) {
     }
 }
 
-fn check_census(cache: &Cache, selector: &Selector, placed: &Placed) {
+fn check_pod_index(cache: &Cache, selector: &Selector, placed: &Placed) {
     for topology in NODE_LABELS.map(|key| cache.topology(&key.into())) {
         let [mut kept, mut recounted] = [(); 2].map(|()| BTreeMap::<_, i64>::new());
-        cache.census.matching(selector, |standing, counts| {
+        cache.pod_index.matching(selector, |scope, counts| {
             let mut add = |by, place, count| {
-                let key = (standing.namespace.clone(), standing.is_terminating, by, place);
+                let key = (scope.namespace.clone(), scope.is_terminating, by, place);
                 *kept.entry(key).or_default() += count;
             };
             counts.iter().for_each(|(id, count)| add("node", id, count));
-            counts.by_slot(&topology, |slot, count| add("slot", slot, count));
+            counts.by_slot_summing_from(1, &topology, |slot, count| add("slot", slot, count));
         });
         kept.retain(|_, count| *count != 0);
         for (id, pod) in placed.iter().filter(|(_, pod)| selector.matches(&pod.labels)) {
@@ -162,7 +162,7 @@ fn check_census(cache: &Cache, selector: &Selector, placed: &Placed) {
 fn check_terms(cache: &Cache, labels: &Labels, placed: &Placed) {
     let selects = |term: &PodTerm| cache.selects(term, &"a".into(), labels);
     let [mut kept, mut recounted] = [(); 2].map(|()| HashMap::<_, i64>::default());
-    for (term, counts) in cache.census.terms(labels).filter(|(term, _)| selects(term)) {
+    for (term, counts) in cache.pod_index.terms(labels).filter(|(term, _)| selects(term)) {
         counts.iter().for_each(|(id, count)| *kept.entry((term, id)).or_default() += count);
     }
     for (id, pod) in placed {
@@ -193,29 +193,32 @@ proptest! {
     /// The few selectors come up again and again, so that what is kept for them has to last.
     #[test]
     fn every_index_equals_a_recount(
-        steps in vec((step(), 0..3usize), 1..80),
+        operations in vec((operation(), 0..3usize), 1..80),
         selectors in vec(selector(POD_LABELS), 3),
         node_selector in selector(NODE_LABELS),
         probe in labels(POD_LABELS),
     ) {
-        let (mut cache, mut nodes, mut pods) = (Cache::default(), BTreeMap::new(), BTreeMap::new());
+        // With small limits, even a few pods make the cache keep, evict and rebuild its figures.
+        let mut cache =
+            Cache { journal: Journal::new(4), pod_index: PodIndex::new(2, 2), ..Cache::default() };
+        let (mut nodes, mut pods) = (BTreeMap::new(), BTreeMap::new());
         let memos = Memos::default();
-        for (step, query) in steps {
-            match step {
-                Step::PutNode(node) => {
+        for (operation, query) in operations {
+            match operation {
+                Operation::PutNode(node) => {
                     nodes.insert(node.key.name.clone(), Arc::new(node.clone()));
                     cache.put_node(node.into());
                 }
-                Step::RemoveNode(name) => {
+                Operation::RemoveNode(name) => {
                     nodes.remove(&*name);
                     cache.remove_node(&name.into());
                 }
-                Step::PutPod(pod) => {
+                Operation::PutPod(pod) => {
                     pods.insert(pod.key.clone(), Arc::new(pod.clone()));
                     cache.remove_pod(&pod.key);
                     cache.add_pod(pod.into());
                 }
-                Step::RemovePod(key) => {
+                Operation::RemovePod(key) => {
                     pods.remove(&key);
                     cache.remove_pod(&key);
                 }
@@ -224,7 +227,7 @@ proptest! {
             let placed: Vec<_> = pods.values().filter_map(|pod| Some((on_node(pod)?, pod))).collect();
             check_nodes(&cache, &nodes, &placed);
             check_layout(&cache, &node_selector);
-            check_census(&cache, &selectors[query], &placed);
+            check_pod_index(&cache, &selectors[query], &placed);
             check_terms(&cache, &probe, &placed);
             check_memos(&cache, &memos, query as i64);
         }

@@ -1,9 +1,12 @@
 //! The plugins that each version knows, and its default lists.
 
-use super::{Provider, Version};
-use crate::plan::{
-    PluginId,
-    Point::{self, *},
+use std::sync::LazyLock;
+
+use super::Provider;
+use crate::{
+    config_file::Version,
+    plugins::{Enabling, PluginId, REGISTRY, Registration},
+    point::Point::{self, *},
 };
 
 /// A plugin under the name, and with the extension points, that it has in one version.
@@ -18,7 +21,6 @@ pub struct Plugin {
 pub(super) const LEAST_ALLOCATED: &str = "NodeResourcesLeastAllocated";
 pub(super) const MOST_ALLOCATED: &str = "NodeResourcesMostAllocated";
 pub(super) const RATIO: &str = "RequestedToCapacityRatio";
-pub(super) const DEFAULT_SPREAD: &str = "DefaultPodTopologySpread";
 
 const FILTER: &[Point] = &[PreFilter, Filter];
 const SCORE: &[Point] = &[PreScore, Score];
@@ -37,31 +39,22 @@ macro_rules! plugin {
     };
 }
 
-/// v1's plugins with their weights. All are in `multiPoint` by default, in this order.
-pub(super) const TODAY: &[(Plugin, i64)] = &[
-    (plugin!(SchedulingGates, &[PreEnqueue]), 1),
-    (plugin!(PrioritySort, &[QueueSort]), 1),
-    (plugin!(NodeUnschedulable, &[Filter]), 1),
-    (plugin!(NodeName, &[Filter]), 1),
-    (plugin!(TaintToleration, &[Filter, PreScore, Score]), 3),
-    (plugin!(NodeAffinity, FILTER_AND_SCORE), 2),
-    (plugin!(NodePorts, FILTER), 1),
-    (plugin!(NodeResourcesFit, FILTER_AND_SCORE), 1),
-    (plugin!(VolumeRestrictions, FILTER), 1),
-    (plugin!(NodeVolumeLimits, FILTER), 1),
-    (plugin!(VolumeBinding, &[PreFilter, Filter, PreScore, Score, Reserve, PreBind]), 1),
-    (plugin!(VolumeZone, FILTER), 1),
-    (plugin!(PodTopologySpread, FILTER_AND_SCORE), 2),
-    (plugin!(InterPodAffinity, FILTER_AND_SCORE), 2),
-    (plugin!(DynamicResources, &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind]), 1),
-    (plugin!(DefaultPreemption, &[PreEnqueue, PostFilter]), 1),
-    (plugin!(NodeResourcesBalancedAllocation, SCORE), 1),
-    (plugin!(ImageLocality, &[Score]), 1),
-    (plugin!(DefaultBinder, &[Bind]), 1),
-];
+/// v1's default plugins with their weights, in the order that they have in `multiPoint`.
+pub(super) static V1_DEFAULTS: LazyLock<Vec<(Plugin, i64)>> = LazyLock::new(|| {
+    let defaults = REGISTRY.iter().filter_map(|row| match row.enabling {
+        Enabling::OnByDefault(weight) => Some((Plugin::registered(row), weight)),
+        Enabling::OptIn => None,
+    });
+    defaults.collect()
+});
 
-/// Lodesman's own, which run only where a profile enables them.
-const OPT_IN: &[Plugin] = &[plugin!(RevisionSpread, &[PreFilter, PreScore])];
+/// Lodesman's own plugins, which run only where a profile enables them.
+pub(super) static OPT_IN: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
+    let rows = REGISTRY.iter().filter(|row| row.enabling == Enabling::OptIn);
+    rows.map(Plugin::registered).collect()
+});
+
+// The lists below record what old releases of Kubernetes had, so a new plugin is not added to them.
 
 const IN_1_18_AND_1_20: &[Plugin] = &[
     plugin!(PrioritySort, &[QueueSort]),
@@ -93,7 +86,7 @@ const IN_1_18_AND_1_20: &[Plugin] = &[
 
 const IN_1_18: &[Plugin] = &[
     plugin!(VolumeBinding, &[Filter]),
-    plugin!(DEFAULT_SPREAD => PodTopologySpread, SCORE),
+    plugin!("DefaultPodTopologySpread" => PodTopologySpread, SCORE),
     plugin!("NodeResourceLimits" => None, SCORE),
 ];
 
@@ -104,6 +97,10 @@ const IN_1_20: &[Plugin] = &[
 ];
 
 impl Plugin {
+    fn registered(row: &Registration) -> Self {
+        Self { name: row.name, runs_as: Some(row.id), points: row.definition.points }
+    }
+
     /// Whether it runs under another name, or not at all.
     pub fn is_retired(self) -> bool {
         Version::V1.plugin(self.name).is_none()
@@ -115,11 +112,12 @@ impl Plugin {
 }
 
 impl Version {
+    /// Every plugin that a file of this version may name.
     pub fn plugins(self) -> impl Iterator<Item = Plugin> {
         let (today, shared, own): (&[_], &[_], &[_]) = match self {
             Self::V1Alpha1 | Self::V1Alpha2 => (&[], IN_1_18_AND_1_20, IN_1_18),
             Self::V1Beta1 => (&[], IN_1_18_AND_1_20, IN_1_20),
-            Self::V1 => (TODAY, &[], OPT_IN),
+            Self::V1 => (&V1_DEFAULTS[..], &[], &OPT_IN[..]),
         };
         today.iter().map(|(plugin, _)| plugin).chain(shared).chain(own).copied()
     }
@@ -134,7 +132,11 @@ impl Version {
             Self::V1Alpha1 | Self::V1Alpha2 => provided_in_1_18(point),
             Self::V1Beta1 => provided_in_1_20(point),
             Self::V1 => {
-                return TODAY.iter().copied().filter(|(each, _)| each.implements(point)).collect();
+                return V1_DEFAULTS
+                    .iter()
+                    .copied()
+                    .filter(|(each, _)| each.implements(point))
+                    .collect();
             }
         };
         let packs = provider == Some(Provider::ClusterAutoscaler);
@@ -186,30 +188,5 @@ fn provided_in_1_20(point: Point) -> &'static str {
         Reserve | PreBind => "VolumeBinding",
         Bind => "DefaultBinder",
         _ => "",
-    }
-}
-
-impl Point {
-    pub const ALL: [Self; 12] = [
-        PreEnqueue, QueueSort, PreFilter, Filter, PostFilter, PreScore, Score, Reserve, Permit,
-        PreBind, Bind, PostBind,
-    ];
-
-    /// As a configuration spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            PreEnqueue => "preEnqueue",
-            QueueSort => "queueSort",
-            PreFilter => "preFilter",
-            Filter => "filter",
-            PostFilter => "postFilter",
-            PreScore => "preScore",
-            Score => "score",
-            Reserve => "reserve",
-            Permit => "permit",
-            PreBind => "preBind",
-            Bind => "bind",
-            PostBind => "postBind",
-        }
     }
 }

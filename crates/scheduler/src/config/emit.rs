@@ -1,6 +1,6 @@
 //! A configuration as block YAML, with its keys in the order in which people write them.
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::plan::Point;
 
@@ -25,6 +25,13 @@ const RESERVED: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false"
 
 pub(super) fn yaml(document: &Value) -> String {
     lines(document).join("\n") + "\n"
+}
+
+/// An object without the fields that say nothing.
+pub(super) fn object<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
+    let is_empty = |value: &Value| [json!(null), json!(""), json!([]), json!({})].contains(value);
+    let kept = fields.into_iter().filter(|(_, value)| !is_empty(value));
+    Value::Object(kept.map(|(key, value)| (key.into(), value)).collect::<Map<_, _>>())
 }
 
 /// In double quotes, and in printable ASCII.

@@ -7,21 +7,20 @@ use lodesman_objects::{Name, check_label_key};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    At,
-    Version::{self, V1, V1Alpha2, V1Beta1},
-    settings::duration,
-    upgrade::object,
-    version::Dated,
-};
+use super::emit::object;
 use crate::{
+    config_file::{
+        Location,
+        Version::{self, V1, V1Alpha2, V1Beta1},
+        VersionedField,
+    },
     extender::{Extender, Pem, Tls},
-    plan::ProfilePlan,
+    plan::{FitArguments, ProfilePlan},
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
-const DATED: &[Dated] = &[
+const VERSIONED: &[VersionedField] = &[
     ("enableHttps", V1Alpha2, V1Alpha2, "it is spelt enableHTTPS"),
     ("enableHTTPS", V1Beta1, V1, "it is spelt enableHttps"),
 ];
@@ -68,14 +67,14 @@ struct Managed {
 
 /// In the order in which they are asked: the ignorable ones last.
 pub(super) fn build_all(
-    root: &At,
+    root: &Location,
     version: Version,
     written: &[Written],
     profiles: &mut [ProfilePlan],
 ) -> Vec<Extender> {
     let (mut extenders, mut managed, mut has_binder) = (Vec::new(), BTreeSet::new(), false);
     for (each, at) in root.items("extenders", written) {
-        version.refuse_foreign(&at, DATED);
+        version.check_versioned_fields(&at, VERSIONED);
         if !each.bind_verb.is_empty() && std::mem::replace(&mut has_binder, true) {
             at.field("bindVerb").error("only one extender may bind");
         }
@@ -92,7 +91,7 @@ pub(super) fn build_all(
 impl Written {
     pub fn as_v1(&self, version: Version) -> Value {
         let flag = |is_set: bool| json!(is_set.then_some(true));
-        let (tls, timeout) = (&self.tls_config, self.timeout(&At::nowhere(), version));
+        let (tls, timeout) = (&self.tls_config, self.timeout(&Location::nowhere(), version));
         let resources = self.managed_resources.iter().map(|each| {
             object([
                 ("name", json!(each.name)),
@@ -125,7 +124,7 @@ impl Written {
         ])
     }
 
-    fn build(&self, at: &At, version: Version) -> Extender {
+    fn build(&self, at: &Location, version: Version) -> Extender {
         if !self.prioritize_verb.is_empty() {
             at.field("weight").within(self.weight, 1..=i64::MAX);
         }
@@ -153,11 +152,11 @@ impl Written {
         self.url_prefix.split_once("://").is_some_and(|(own, _)| own.eq_ignore_ascii_case(scheme))
     }
 
-    fn timeout(&self, at: &At, version: Version) -> Option<Duration> {
+    fn timeout(&self, at: &Location, version: Version) -> Option<Duration> {
         let at = at.field("httpTimeout");
         let time = match (&self.http_timeout, self.http_timeout.as_u64()) {
             (Value::Null, _) => None,
-            (Value::String(text), _) => duration(&at, text, true),
+            (Value::String(text), _) => at.duration(text, true),
             (_, Some(nanoseconds)) if version == V1Alpha2 => {
                 Some(Duration::from_nanos(nanoseconds))
             }
@@ -169,7 +168,7 @@ impl Written {
         time.filter(|time| !time.is_zero())
     }
 
-    fn tls(&self, extender: &At) -> Tls {
+    fn tls(&self, extender: &Location) -> Tls {
         let (at, tls) = (extender.field("tlsConfig"), &self.tls_config);
         let authority = pem(&at.field("caData"), &tls.ca_data, &tls.ca_file);
         let certificate = pem(&at.field("certData"), &tls.cert_data, &tls.cert_file);
@@ -203,7 +202,7 @@ fn given(text: &str) -> Option<String> {
 }
 
 /// Data counts before a file.
-fn pem(at: &At, data: &str, file: &str) -> Option<Pem> {
+fn pem(at: &Location, data: &str, file: &str) -> Option<Pem> {
     if data.is_empty() {
         return given(file).map(|path| Pem::File(path.into()));
     }
@@ -212,7 +211,7 @@ fn pem(at: &At, data: &str, file: &str) -> Option<Pem> {
     Some(Pem::Data(decoded.unwrap_or_default().0))
 }
 
-fn check_resource(at: &At, name: &str, is_new: bool) {
+fn check_resource(at: &Location, name: &str, is_new: bool) {
     let is_extended =
         name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.");
     if !is_extended || check_label_key(&format!("requests.{name}")).is_err() {
@@ -224,12 +223,14 @@ fn check_resource(at: &At, name: &str, is_new: bool) {
 }
 
 /// As in kube-scheduler, these resources replace those that a profile ignores.
-fn leave_to_extenders(root: &At, written: &[Written], profiles: &mut [ProfilePlan]) {
+fn leave_to_extenders(root: &Location, written: &[Written], profiles: &mut [ProfilePlan]) {
     let managed = written.iter().flat_map(|each| &each.managed_resources);
     let ignored: Vec<Name> =
         managed.filter(|it| it.ignored_by_scheduler).map(|it| (*it.name).into()).collect();
     for profile in profiles.iter_mut().filter(|_| !ignored.is_empty()) {
-        let own = std::mem::replace(&mut profile.arguments.fit.ignored_resources, ignored.clone());
+        let mut fit: FitArguments = profile.arguments.get();
+        let own = std::mem::replace(&mut fit.ignored_resources, ignored.clone());
+        profile.arguments.set(fit);
         for lost in own.iter().filter(|name| !ignored.contains(name)) {
             root.field("extenders").help("ignoredResourceGroups is not replaced").warn(format!(
                 "ignoredByScheduler replaces the ignoredResources of {:?}, so {lost} counts",

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    At, Plugin, Provider, Version,
-    catalog::TODAY,
-    version::MULTI_POINT,
-    written::{self, Stanza},
+    Plugin, Provider,
+    catalog::V1_DEFAULTS,
+    written::{self, PluginLists},
 };
-use crate::plan::Point;
+use crate::{
+    config_file::{Location, MULTI_POINT, Version},
+    plan::Point,
+};
 
 /// A plugin in its place at an extension point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,12 +20,12 @@ pub struct Member {
     pub plugin: Plugin,
     /// Counts only at `Point::Score`.
     pub weight: i64,
-    pub origin: Origin,
+    pub origin: Provenance,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Origin {
+pub enum Provenance {
     Default,
     /// A default that the file enables again, which may move or reweight it.
     Overridden,
@@ -44,18 +46,18 @@ struct Candidate<'s> {
     /// 0 if the user gave none.
     weight: i64,
     /// Where the user enabled it.
-    at: Option<At<'s>>,
+    at: Option<Location<'s>>,
 }
 
 pub(super) fn merge(
-    profile: &At,
+    profile: &Location,
     version: Version,
     provider: Option<Provider>,
     written: &written::Profile,
 ) -> Merged {
     let at = profile.field("plugins");
     let enabled = |key: &str| -> Vec<_> {
-        let entries = at.field(key).items("enabled", &written.stanza(key).enabled);
+        let entries = at.field(key).items("enabled", &written.lists(key).enabled);
         let known = entries.filter_map(|(entry, at)| {
             let plugin = version.plugin(&entry.name)?;
             Some(Candidate { plugin, weight: entry.weight.into(), at: Some(at) })
@@ -63,17 +65,17 @@ pub(super) fn merge(
         known.collect()
     };
     let multi_point = match version {
-        Version::V1 => multi_point(written.stanza(MULTI_POINT), enabled(MULTI_POINT)),
+        Version::V1 => multi_point(written.lists(MULTI_POINT), enabled(MULTI_POINT)),
         _ => Vec::new(),
     };
     let constructed = multi_point.iter().map(|each| each.plugin).collect();
     let mut merged = Merged { points: BTreeMap::new(), disabled: BTreeMap::new(), constructed };
     for point in Point::ALL {
         let Some(key) = version.key(point) else { continue };
-        let (stanza, defaults) = (written.stanza(key), version.defaults(provider, point));
+        let (lists, defaults) = (written.lists(key), version.defaults(provider, point));
         let list = match version {
-            Version::V1 => expand(&multi_point, point, stanza, enabled(key)),
-            _ => surviving(&defaults, stanza).chain(enabled(key)).collect(),
+            Version::V1 => expand(&multi_point, point, lists, enabled(key)),
+            _ => surviving(&defaults, lists).chain(enabled(key)).collect(),
         };
         check_list(&at, point, key, &list);
         if point == Point::Score {
@@ -90,17 +92,17 @@ pub(super) fn merge(
 impl Merged {
     /// v1's defaults.
     pub fn everything() -> Self {
-        merge(&At::nowhere(), Version::V1, None, &written::Profile::default())
+        merge(&Location::nowhere(), Version::V1, None, &written::Profile::default())
     }
 
     fn add(&mut self, point: Point, list: &[Candidate], defaults: &[(Plugin, i64)]) {
         for each in list {
             let origin = match each.at {
-                None => Origin::Default,
+                None => Provenance::Default,
                 _ if defaults.iter().any(|(plugin, _)| *plugin == each.plugin) => {
-                    Origin::Overridden
+                    Provenance::Overridden
                 }
-                _ => Origin::Added,
+                _ => Provenance::Added,
             };
             let weight = if point == Point::Score { each.effective_weight() } else { 1 };
             let member = Member { plugin: each.plugin, weight, origin };
@@ -125,15 +127,15 @@ fn holds(list: &[Candidate], plugin: Plugin) -> bool {
 
 fn surviving<'s>(
     defaults: &[(Plugin, i64)],
-    stanza: &Stanza,
+    lists: &PluginLists,
 ) -> impl Iterator<Item = Candidate<'s>> {
-    let kept = defaults.iter().filter(|(plugin, _)| !stanza.disables(plugin.name));
+    let kept = defaults.iter().filter(|(plugin, _)| !lists.disables(plugin.name));
     kept.map(|&(plugin, weight)| Candidate { plugin, weight, at: None })
 }
 
 /// An enabled default is replaced where it stands; the other entries follow.
-fn multi_point<'s>(stanza: &Stanza, mut enabled: Vec<Candidate<'s>>) -> Vec<Candidate<'s>> {
-    let mut list: Vec<_> = surviving(TODAY, stanza).collect();
+fn multi_point<'s>(lists: &PluginLists, mut enabled: Vec<Candidate<'s>>) -> Vec<Candidate<'s>> {
+    let mut list: Vec<_> = surviving(&V1_DEFAULTS, lists).collect();
     for default in &mut list {
         if let Some(index) = enabled.iter().rposition(|each| each.plugin == default.plugin) {
             *default = enabled.remove(index);
@@ -147,10 +149,10 @@ fn multi_point<'s>(stanza: &Stanza, mut enabled: Vec<Candidate<'s>>) -> Vec<Cand
 fn expand<'s>(
     multi_point: &[Candidate<'s>],
     point: Point,
-    stanza: &Stanza,
+    lists: &PluginLists,
     enabled: Vec<Candidate<'s>>,
 ) -> Vec<Candidate<'s>> {
-    let applies = |plugin: Plugin| plugin.implements(point) && !stanza.disables(plugin.name);
+    let applies = |plugin: Plugin| plugin.implements(point) && !lists.disables(plugin.name);
     let inherited: Vec<_> =
         multi_point.iter().filter(|each| applies(each.plugin)).cloned().collect();
     let (first, last): (Vec<_>, _) =
@@ -159,7 +161,7 @@ fn expand<'s>(
     [first, middle, last].concat()
 }
 
-fn check_list(plugins: &At, point: Point, key: &str, list: &[Candidate]) {
+fn check_list(plugins: &Location, point: Point, key: &str, list: &[Candidate]) {
     for (index, each) in list.iter().enumerate() {
         let earlier = list[..index].iter().find(|earlier| earlier.plugin == each.plugin);
         let (Some(earlier), Some(at)) = (earlier, &each.at) else { continue };

@@ -5,14 +5,18 @@ use std::collections::BTreeMap;
 use lodesman_objects::Name;
 
 use super::{
-    At, DEFAULT_SCHEDULER, Member, Plugin, PluginArguments, Provider, Version,
+    Member, Plugin, PluginArguments, Provider,
     arguments::{self, Context},
-    lower,
+    convert,
     merge::{Merged, merge},
-    stanzas,
+    plugin_lists,
     written::{self, Configuration},
 };
-use crate::plan::{PluginId, Point, ProfilePlan, RevisionSpread};
+use crate::{
+    config_file::{DEFAULT_SCHEDULER, Location, Version},
+    plan::{PluginId, Point, ProfilePlan},
+    plugins::revision_spread::RevisionSpread,
+};
 
 /// A profile merged with its version's defaults, under that version's names.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,7 +33,7 @@ pub struct Profile {
 }
 
 pub(super) fn build_all(
-    root: &At,
+    root: &Location,
     version: Version,
     file: &Configuration,
     provider: Option<Provider>,
@@ -37,38 +41,38 @@ pub(super) fn build_all(
     let all = file.profiles(root, version);
     check_together(&all);
     let global = percentage(root, file.percentage_of_nodes_to_score).unwrap_or(0);
-    let build = |(written, at): &(written::Profile, At)| {
-        stanzas::check(at, version, written);
+    let build = |(written, at): &(written::Profile, Location)| {
+        plugin_lists::check(at, version, written);
         let merged = merge(at, version, provider, written);
         warn_of_missing_steps(at, &merged);
         warn_of_retired_defaults(root, &merged);
         let context = Context { root, version, file, merged: &merged };
-        let mut settled = arguments::settle(at, &context, written);
+        let (mut arguments, shown) = arguments::read(at, &context, written);
         let (plugins, implied) = match version {
-            Version::V1 => (lower::current(&merged), Vec::new()),
-            _ => lower::legacy(at, &context, &mut settled),
+            Version::V1 => (convert::current(&merged), Vec::new()),
+            _ => convert::legacy(at, &context, &mut arguments),
         };
-        settled.plan.revision_spread = revision_spread(at, &merged);
+        arguments.set(revision_spread(at, &merged));
         let name = Name::from(written.scheduler_name.as_deref().unwrap_or(DEFAULT_SCHEDULER));
         let own = percentage(at, written.percentage_of_nodes_to_score);
         let plan = ProfilePlan {
             name: name.clone(),
             percentage_of_nodes_to_score: own.unwrap_or(global),
             plugins,
-            arguments: settled.plan,
+            arguments,
         };
         let Merged { points, disabled, .. } = merged;
-        (Profile { name, points, disabled, implied, arguments: settled.shown }, plan)
+        (Profile { name, points, disabled, implied, arguments: shown }, plan)
     };
     all.iter().map(build).unzip()
 }
 
-fn percentage(parent: &At, written: Option<i32>) -> Option<usize> {
+fn percentage(parent: &Location, written: Option<i32>) -> Option<usize> {
     parent.field("percentageOfNodesToScore").within(written?, 0..=100).try_into().ok()
 }
 
 /// At `preFilter` it bears on the hard constraints, and at `preScore` on the soft ones.
-fn revision_spread(profile: &At, merged: &Merged) -> RevisionSpread {
+fn revision_spread(profile: &Location, merged: &Merged) -> RevisionSpread {
     let runs = |plugin, point| {
         merged.points.get(&point).into_iter().flatten().any(|it| it.plugin.runs_as == Some(plugin))
     };
@@ -81,7 +85,7 @@ fn revision_spread(profile: &At, merged: &Merged) -> RevisionSpread {
     RevisionSpread { hard, soft }
 }
 
-fn check_together(all: &[(written::Profile, At)]) {
+fn check_together(all: &[(written::Profile, Location)]) {
     let mut names = BTreeMap::new();
     for (index, (profile, at)) in all.iter().enumerate() {
         let name = at.field("schedulerName");
@@ -96,7 +100,7 @@ fn check_together(all: &[(written::Profile, At)]) {
             }
         }
         let key = Point::QueueSort.name();
-        if profile.stanza(key) != all[0].0.stanza(key) {
+        if profile.lists(key) != all[0].0.lists(key) {
             let help = "profiles share one queue, so write queueSort alike in all, or in none";
             let at = at.field("plugins").field(key).help(help);
             at.error("queueSort differs from the first profile's");
@@ -104,7 +108,7 @@ fn check_together(all: &[(written::Profile, At)]) {
     }
 }
 
-fn warn_of_missing_steps(profile: &At, merged: &Merged) {
+fn warn_of_missing_steps(profile: &Location, merged: &Merged) {
     for (step, point) in [(Point::PreFilter, Point::Filter), (Point::PreScore, Point::Score)] {
         let disabled = merged.disabled.get(&step).into_iter().flatten();
         let runs = |plugin: &&Plugin| {
@@ -120,9 +124,9 @@ fn warn_of_missing_steps(profile: &At, merged: &Merged) {
     }
 }
 
-fn warn_of_retired_defaults(root: &At, merged: &Merged) {
+fn warn_of_retired_defaults(root: &Location, merged: &Merged) {
     for Member { plugin, origin, .. } in merged.points.values().flatten() {
-        if plugin.runs_as.is_none() && *origin == super::Origin::Default {
+        if plugin.runs_as.is_none() && *origin == super::Provenance::Default {
             let name = plugin.name;
             let at = root.field("apiVersion").help("disable it at score to silence this warning");
             at.warn(format!(

@@ -2,9 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use jiff::SignedDuration;
-
-use super::{At, DEFAULT_SCHEDULER, Profile, Version, written};
+use super::{Profile, written};
+use crate::config_file::{DEFAULT_SCHEDULER, Location, Version};
 
 pub(super) const LEASE_NAMESPACE: &str = "kube-system";
 pub(super) const LEASE_NAME: &str = "kube-scheduler";
@@ -32,7 +31,7 @@ pub struct LeaderElection {
 }
 
 impl Client {
-    pub(super) fn new(at: &At, written: &written::ClientConnection) -> Self {
+    pub(super) fn new(at: &Location, written: &written::ClientConnection) -> Self {
         let qps = match written.qps.unwrap_or(0.0) {
             0.0 => 50.0,
             // As in client-go, a negative rate is no limit.
@@ -55,7 +54,7 @@ impl Client {
 
 impl LeaderElection {
     pub(super) fn new(
-        root: &At,
+        root: &Location,
         version: Version,
         written: &written::LeaderElection,
         profiles: &[Profile],
@@ -64,7 +63,7 @@ impl LeaderElection {
         let enabled = written.leader_elect.unwrap_or(true);
         let time = |name, text: &Option<String>, default| {
             let at = at.field(name);
-            let given = text.as_deref().and_then(|text| duration(&at, text, enabled));
+            let given = text.as_deref().and_then(|text| at.duration(text, enabled));
             given.filter(|time| !time.is_zero()).unwrap_or(Duration::from_secs(default))
         };
         let namespace = first_given([&written.lock_object_namespace, &written.resource_namespace]);
@@ -83,7 +82,7 @@ impl LeaderElection {
         election
     }
 
-    fn check(&self, at: &At, version: Version, lock: &str) {
+    fn check(&self, at: &Location, version: Version, lock: &str) {
         let Self { lease_duration: lease, renew_deadline: renew, retry_period: retry, .. } = *self;
         if lease <= renew {
             let message =
@@ -108,7 +107,7 @@ impl LeaderElection {
     }
 }
 
-pub(super) fn backoff(root: &At, written: &written::Configuration) -> (Duration, Duration) {
+pub(super) fn backoff(root: &Location, written: &written::Configuration) -> (Duration, Duration) {
     let at = root.field("podInitialBackoffSeconds");
     let initial = at.within(written.pod_initial_backoff_seconds.unwrap_or(1), 1..=i64::MAX);
     let max = written.pod_max_backoff_seconds.unwrap_or(10);
@@ -123,7 +122,7 @@ pub(super) fn backoff(root: &At, written: &written::Configuration) -> (Duration,
 }
 
 /// Checks the fields that Lodesman does not act on.
-pub(super) fn check_rest(root: &At, version: Version, written: &written::Configuration) {
+pub(super) fn check_rest(root: &Location, version: Version, written: &written::Configuration) {
     root.field("parallelism").within(written.parallelism.unwrap_or(1), 1..=i64::MAX);
     let (no_profiler, by_flag) =
         ("there is no Go profiler", "use --bind-address and --secure-port");
@@ -145,22 +144,6 @@ pub(super) fn check_rest(root: &At, version: Version, written: &written::Configu
     }
 }
 
-/// A time as Go writes it. A negative one is `None`, and an error if it `is_used`.
-pub(super) fn duration(at: &At, text: &str, is_used: bool) -> Option<Duration> {
-    // jiff knows more spellings than Go, and kube-scheduler must be able to read the same file.
-    let mut units = text.split(|c: char| c.is_ascii_digit() || "+-.".contains(c));
-    let is_go = units.all(|unit| ["", "ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit));
-    let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
-    let Some(time) = parsed.filter(|time| is_go && time.as_secs() <= ENDLESS.into()) else {
-        at.error(format!("{} is {text:?}, but must be a time such as 15s or 1m30s", at.name()));
-        return None;
-    };
-    if time.is_negative() && is_used {
-        at.error(format!("{} is negative", at.name()));
-    }
-    time.try_into().ok()
-}
-
 fn first_given<const N: usize>(texts: [&String; N]) -> Option<&str> {
     texts.into_iter().map(String::as_str).find(|text| !text.is_empty())
 }
@@ -175,7 +158,9 @@ fn lease_name(profiles: &[Profile]) -> String {
     if name.len() <= 253 && name.split('.').all(is_label) && &**name != LEASE_NAME {
         return name.to_string();
     }
-    // Any text can name a profile, but not an object. FNV-1a gives every replica the same result.
+    // A profile's name can be any text, but a Lease's cannot, so we use a hash of it. The hash must
+    // never change, or an old and a new replica would each lead under a Lease of its own. It is the
+    // 32-bit FNV-1a, which the `fnv` crate lacks: that crate has only the 64-bit one.
     let hash = name
         .bytes()
         .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));

@@ -1,19 +1,22 @@
 //! Writes any configuration as a v1 file that means the same.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
-    At, Config, Profile, Version,
-    arguments::strategy_as_written,
-    emit,
+    Config, Profile,
+    emit::{self, object},
     settings::{LEASE_NAME, LEASE_NAMESPACE},
-    version::{GROUP, KIND},
     written::{self, Entry},
 };
-use crate::plan::{Enabled, Point, ProfilePlan};
+use crate::{
+    config_file::{GROUP, KIND, Location, Version},
+    plan::{Enabled, FitArguments, Point, ProfilePlan},
+    plugins::node_resources_fit::args::strategy_as_written,
+};
 
+/// A configuration, written out as a v1 file.
 pub struct Upgrade {
     /// It starts with the losses, as comments.
     pub yaml: String,
@@ -24,7 +27,7 @@ pub struct Upgrade {
 impl Config {
     pub fn upgrade(&self) -> Upgrade {
         let (written, defaults) = (&self.written, Self::default());
-        let originals = written.profiles(&At::nowhere(), self.version);
+        let originals = written.profiles(&Location::nowhere(), self.version);
         let profiles = (self.profiles.iter().zip(&self.plan.profiles).zip(&originals)).map(
             |((profile, plan), (original, _))| {
                 let plugins = match self.version {
@@ -113,13 +116,6 @@ impl Config {
     }
 }
 
-/// An object without the fields that say nothing.
-pub(super) fn object<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
-    let is_empty = |value: &Value| [json!(null), json!(""), json!([]), json!({})].contains(value);
-    let kept = fields.into_iter().filter(|(_, value)| !is_empty(value));
-    Value::Object(kept.map(|(key, value)| (key.into(), value)).collect::<Map<_, _>>())
-}
-
 fn client_connection(written: &written::ClientConnection) -> Value {
     object([
         ("kubeconfig", json!(written.kubeconfig)),
@@ -136,8 +132,8 @@ fn as_written(profile: &written::Profile) -> Value {
         _ => json!({"name": name, "weight": weight}),
     };
     let list = |entries: &[Entry]| entries.iter().map(entry).collect();
-    object(profile.plugins.iter().map(|(key, stanza)| {
-        (key, object([("disabled", list(&stanza.disabled)), ("enabled", list(&stanza.enabled))]))
+    object(profile.plugins.iter().map(|(key, lists)| {
+        (key, object([("disabled", list(&lists.disabled)), ("enabled", list(&lists.enabled))]))
     }))
 }
 
@@ -151,27 +147,31 @@ fn as_changes(plan: &ProfilePlan, defaults: &ProfilePlan) -> Value {
             let weight = is_weighted.then_some(each.weight);
             object([("name", json!(each.plugin.to_string())), ("weight", json!(weight))])
         };
-        let stanza = if kept == wanted {
+        let lists = if kept == wanted {
             object([("disabled", dropped.iter().map(|each| entry(each, false)).collect())])
         } else {
             let enabled = wanted.iter().map(|each| entry(each, point == Point::Score)).collect();
             object([("disabled", json!([{"name": "*"}])), ("enabled", enabled)])
         };
-        (point.name(), stanza)
+        (point.name(), lists)
     }))
 }
 
 /// The arguments that differ from v1's defaults.
 fn plugin_config(profile: &Profile, plan: &ProfilePlan, defaults: &Profile) -> Value {
-    let changed = defaults.arguments.iter().filter_map(|(name, default)| {
+    let in_v1 = profile.arguments.keys().filter(|name| Version::V1.plugin(name).is_some());
+    let names: BTreeSet<_> = in_v1.chain(defaults.arguments.keys()).collect();
+    let changed = names.into_iter().filter_map(|name| {
+        let default = |key: &str| defaults.arguments.get(name)?.values.get(key);
         let own = profile.arguments.get(name).map(|own| own.values.clone());
         let mut args = own.unwrap_or_else(|| json!({}));
         let runs =
             |id: &str| plan.plugins.values().flatten().any(|each| each.plugin.to_string() == id);
         if *name == "NodeResourcesFit" && runs(name) {
-            args["scoringStrategy"] = strategy_as_written(&plan.arguments.fit.strategy);
+            args["scoringStrategy"] =
+                strategy_as_written(&plan.arguments.get::<FitArguments>().strategy);
         }
-        args.as_object_mut()?.retain(|key, value| default.values.get(key) != Some(value));
+        args.as_object_mut()?.retain(|key, value| default(key) != Some(value));
         (args != json!({})).then(|| json!({"name": name, "args": args}))
     });
     changed.collect()

@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    At,
-    version::{
-        Dated,
-        Version::{self, V1, V1Alpha1, V1Alpha2, V1Beta1},
-    },
+use crate::config_file::{
+    Location, ONLY_V1,
+    Version::{self, V1, V1Alpha1, V1Alpha2, V1Beta1},
+    VersionedField,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -52,11 +50,11 @@ pub(super) struct Profile {
 }
 
 /// By extension point, or `multiPoint`.
-pub(super) type Plugins = BTreeMap<String, Stanza>;
+pub(super) type Plugins = BTreeMap<String, PluginLists>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(super) struct Stanza {
+pub(super) struct PluginLists {
     pub enabled: Vec<Entry>,
     pub disabled: Vec<Entry>,
 }
@@ -109,9 +107,8 @@ pub(super) struct AlgorithmSource {
 
 const IN_A_PROFILE: &str = "it belongs in an item of `profiles`";
 const BY_FLAG: &str = "use --bind-address and --secure-port";
-pub(super) const ONLY_V1: &str = "it needs v1; `lodesman profiles -o yaml` upgrades a file";
 
-const DATED: &[Dated] = &[
+const VERSIONED: &[VersionedField] = &[
     ("schedulerName", V1Alpha1, V1Alpha1, IN_A_PROFILE),
     ("plugins", V1Alpha1, V1Alpha1, IN_A_PROFILE),
     ("pluginConfig", V1Alpha1, V1Alpha1, IN_A_PROFILE),
@@ -132,24 +129,28 @@ const DATED: &[Dated] = &[
     ("delayCacheUntilActive", V1, V1, ONLY_V1),
 ];
 
-const DATED_IN_ELECTION: &[Dated] = &[
+const VERSIONED_IN_ELECTION: &[VersionedField] = &[
     ("lockObjectName", V1Alpha1, V1Alpha1, "use resourceName"),
     ("lockObjectNamespace", V1Alpha1, V1Alpha1, "use resourceNamespace"),
 ];
 
 impl Configuration {
-    pub fn read(root: &At, version: Version) -> Option<Self> {
-        version.refuse_foreign(root, DATED);
-        version.refuse_foreign(&root.field("leaderElection"), DATED_IN_ELECTION);
+    pub fn read(root: &Location, version: Version) -> Option<Self> {
+        version.check_versioned_fields(root, VERSIONED);
+        version.check_versioned_fields(&root.field("leaderElection"), VERSIONED_IN_ELECTION);
         let written: Self = root.decode()?;
         for (_, at) in root.items("profiles", &written.profiles) {
-            version.refuse_foreign(&at, &[("percentageOfNodesToScore", V1, V1, ONLY_V1)]);
+            version.check_versioned_fields(&at, &[("percentageOfNodesToScore", V1, V1, ONLY_V1)]);
         }
         Some(written)
     }
 
     /// There is always one.
-    pub fn profiles<'s>(&self, root: &At<'s>, version: Version) -> Vec<(Profile, At<'s>)> {
+    pub fn profiles<'s>(
+        &self,
+        root: &Location<'s>,
+        version: Version,
+    ) -> Vec<(Profile, Location<'s>)> {
         if version > V1Alpha1 && !self.profiles.is_empty() {
             return root.items("profiles", self.profiles.clone()).collect();
         }
@@ -164,13 +165,13 @@ impl Configuration {
 }
 
 impl Profile {
-    pub fn stanza(&self, key: &str) -> &Stanza {
-        static EMPTY: Stanza = Stanza { enabled: Vec::new(), disabled: Vec::new() };
+    pub fn lists(&self, key: &str) -> &PluginLists {
+        static EMPTY: PluginLists = PluginLists { enabled: Vec::new(), disabled: Vec::new() };
         self.plugins.get(key).unwrap_or(&EMPTY)
     }
 }
 
-impl Stanza {
+impl PluginLists {
     pub fn disables(&self, name: &str) -> bool {
         self.disabled.iter().any(|entry| entry.name == name || entry.name == "*")
     }

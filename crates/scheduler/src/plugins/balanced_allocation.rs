@@ -2,21 +2,29 @@
 
 use lodesman_objects::{Pod, ResourceName};
 
-use super::node_resources_fit::is_scored;
+use super::node_resources_fit::{
+    args::{Resource, resource_name, with_defaults},
+    is_scored,
+};
 use crate::{
     cache::{Cache, Memos, NodeId, NodeState},
-    framework::{MAX_SCORE, Plugin},
+    config_file::{Location, Version},
+    framework::{Args, ArgsContext, ArgsType, Arguments, Definition, MAX_SCORE, Plugin, args},
+    point::Point,
 };
 
-pub(super) struct BalancedAllocation {
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreScore, Point::Score],
+    args: Some(ArgsType::of::<BalancedArgs>()),
+    build: |arguments| {
+        let Balanced(resources) = arguments.get::<Balanced>();
+        Box::new(BalancedAllocation { resources, scores: Memos::default() })
+    },
+};
+
+struct BalancedAllocation {
     resources: Vec<ResourceName>,
     scores: Memos,
-}
-
-impl BalancedAllocation {
-    pub fn new(resources: Vec<ResourceName>) -> Self {
-        Self { resources, scores: Memos::default() }
-    }
 }
 
 impl Plugin for BalancedAllocation {
@@ -58,5 +66,31 @@ fn deviation(shares: &[f64]) -> f64 {
             let mean = shares.iter().sum::<f64>() / count;
             (shares.iter().map(|share| (share - mean) * (share - mean)).sum::<f64>() / count).sqrt()
         }
+    }
+}
+
+/// The resources whose use is kept in balance.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Balanced(Vec<ResourceName>);
+
+args!(BalancedArgs { resources: Vec<Resource> });
+
+impl Args for BalancedArgs {
+    const SINCE: Version = Version::V1;
+
+    fn complete(&mut self, at: &Location, _: &ArgsContext, arguments: &mut Arguments) {
+        let resources = with_defaults(self.resources.get_or_insert_default());
+        let mut names = Vec::new();
+        for (Resource { name, weight }, at) in at.items("resources", resources) {
+            if *weight != 1 {
+                at.field("weight").error(format!("weight is {weight}, but here it must be 1"));
+            }
+            let resource = resource_name(&at, name);
+            if names.contains(&resource) {
+                at.error(format!("{name:?} is listed twice"));
+            }
+            names.push(resource);
+        }
+        arguments.set(Balanced(names));
     }
 }

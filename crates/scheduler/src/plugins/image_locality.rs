@@ -4,14 +4,18 @@ use lodesman_objects::Pod;
 
 use crate::{
     cache::{Cache, NodeId},
-    framework::{MAX_SCORE, Plugin},
+    framework::{Definition, MAX_SCORE, Plugin},
+    point::Point,
 };
 
 /// Less is not worth a point, and more than this for each container is worth no more.
 const LEAST_BYTES: i64 = 23 << 20;
 const MOST_BYTES: i64 = 1000 << 20;
 
-pub(super) struct ImageLocality;
+pub(super) const PLUGIN: Definition =
+    Definition { points: &[Point::Score], args: None, build: |_| Box::new(ImageLocality) };
+
+struct ImageLocality;
 
 impl Plugin for ImageLocality {
     fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {

@@ -9,10 +9,23 @@ use lodesman_objects::{Name, Pod, PodTerm, Selector, TermRole};
 use self::sums::Sums;
 use crate::{
     cache::{Cache, NodeCounts, NodeId, NodeView},
-    framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
+    config_file::{Location, ONLY_V1, Version::V1, VersionedField},
+    framework::{
+        Args, ArgsContext, ArgsType, Arguments, Definition, Event, Filter, FilterStatus, MAX_SCORE,
+        Plugin, PreFilter, Reason, args,
+    },
+    point::Point,
 };
 
-pub(super) struct InterPodAffinity {
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter, Point::PreScore, Point::Score],
+    args: Some(ArgsType::of::<InterPodAffinityArgs>()),
+    build: |arguments| Box::new(arguments.get::<InterPodAffinity>()),
+};
+
+/// The plugin, which holds nothing but its checked arguments.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InterPodAffinity {
     /// What a placed pod's required affinity for this one is worth.
     pub hard_weight: i64,
     pub ignores_existing_preferences: bool,
@@ -134,7 +147,7 @@ fn selecting<'a>(
     pod: &'a Pod,
 ) -> impl Iterator<Item = (&'a PodTerm, &'a NodeCounts)> {
     cache
-        .census
+        .pod_index
         .terms(&pod.labels)
         .filter(|(term, _)| cache.selects(term, &pod.key.namespace, &pod.labels))
 }
@@ -216,11 +229,11 @@ impl Required<'_> {
 }
 
 impl Filter for Required<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         match self.violation(node) {
-            None => Verdict::Fits,
-            Some((UNMET, _)) => Verdict::Unresolvable.because(UNMET, reasons),
-            Some((reason, _)) => Verdict::Blocked.because(reason, reasons),
+            None => FilterStatus::Success,
+            Some((UNMET, _)) => FilterStatus::Unresolvable.because(UNMET, reasons),
+            Some((reason, _)) => FilterStatus::Unschedulable.because(reason, reasons),
         }
     }
 
@@ -231,5 +244,30 @@ impl Filter for Required<'_> {
             (Some(value), UNMET) => format!("no matching pod is in {key}={value}"),
             (Some(value), _) => format!("a conflicting pod is in {key}={value}"),
         })
+    }
+}
+
+args!(InterPodAffinityArgs {
+    hard_pod_affinity_weight: i32,
+    ignore_preferred_terms_of_existing_pods: bool,
+});
+
+impl Args for InterPodAffinityArgs {
+    const VERSIONED: &[VersionedField] = &[("ignorePreferredTermsOfExistingPods", V1, V1, ONLY_V1)];
+
+    fn complete(&mut self, at: &Location, context: &ArgsContext, arguments: &mut Arguments) {
+        let mut at = at.field("hardPodAffinityWeight");
+        if let Some(weight) = context.hard_pod_affinity_symmetric_weight {
+            if self.hard_pod_affinity_weight.replace(weight).is_some() {
+                at.error("hardPodAffinitySymmetricWeight sets this weight too");
+            }
+            at = context.root.field("hardPodAffinitySymmetricWeight");
+        }
+        let weight = *self.hard_pod_affinity_weight.get_or_insert(1);
+        arguments.set(InterPodAffinity {
+            hard_weight: at.within(weight, 0..=100),
+            ignores_existing_preferences: context.version == V1
+                && *self.ignore_preferred_terms_of_existing_pods.get_or_insert(false),
+        });
     }
 }

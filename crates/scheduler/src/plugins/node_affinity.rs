@@ -2,15 +2,31 @@
 
 use std::sync::Arc;
 
-use lodesman_objects::{self as objects, Name, Node, NodeTerm, Operator, Pod};
+use k8s_openapi::api::core::v1 as api;
+use lodesman_objects::{
+    self as objects, FieldPath, Name, Node, NodeTerm, Operator, Pod, parse_node_affinity,
+};
 
 use crate::{
     cache::{Cache, NodeId, NodeView},
-    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict, scale_to_highest},
+    config_file::{Location, Version},
+    framework::{
+        Args, ArgsContext, ArgsType, Arguments, Definition, Event, Filter, FilterStatus, Plugin,
+        PreFilter, Reason, args, scale_to_highest,
+    },
+    point::Point,
 };
 
-pub(super) struct NodeAffinity {
-    pub added: objects::NodeAffinity,
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter, Point::PreScore, Point::Score],
+    args: Some(ArgsType::of::<NodeAffinityArgs>()),
+    build: |arguments| Box::new(arguments.get::<NodeAffinity>()),
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct NodeAffinity {
+    /// The profile's `addedAffinity`, which applies to every pod.
+    added: objects::NodeAffinity,
 }
 
 struct Required<'a> {
@@ -55,9 +71,9 @@ impl Plugin for NodeAffinity {
 }
 
 impl Filter for Required<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         if self.added.required.is_some() && !self.added.admits(node.node()) {
-            return Verdict::Unresolvable
+            return FilterStatus::Unresolvable
                 .because("node(s) didn't match scheduler-enforced node affinity", reasons);
         }
         match self
@@ -65,8 +81,8 @@ impl Filter for Required<'_> {
             .as_ref()
             .map_or_else(|| admits(self.pod, node.node()), |admitted| admitted[node.id])
         {
-            true => Verdict::Fits,
-            false => Verdict::Unresolvable
+            true => FilterStatus::Success,
+            false => FilterStatus::Unresolvable
                 .because("node(s) didn't match Pod's node affinity/selector", reasons),
         }
     }
@@ -111,4 +127,23 @@ fn named_nodes(terms: &[NodeTerm]) -> Option<Vec<Name>> {
     names.sort_unstable();
     names.dedup();
     (!terms.is_empty()).then_some(names)
+}
+
+args!(NodeAffinityArgs { added_affinity: api::NodeAffinity });
+
+impl Args for NodeAffinityArgs {
+    const SINCE: Version = Version::V1Beta1;
+
+    fn complete(&mut self, at: &Location, _: &ArgsContext, arguments: &mut Arguments) {
+        let path = FieldPath::root("addedAffinity");
+        match self
+            .added_affinity
+            .as_ref()
+            .map(|given| parse_node_affinity(given, &path))
+            .transpose()
+        {
+            Ok(added) => arguments.set(NodeAffinity { added: added.unwrap_or_default() }),
+            Err(remarks) => remarks.into_iter().for_each(|remark| at.remark(remark)),
+        }
+    }
 }

@@ -4,10 +4,17 @@ use lodesman_objects::{HostPort, Pod};
 
 use crate::{
     cache::{Cache, NodeView},
-    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+    framework::{Definition, Event, Filter, FilterStatus, Plugin, PreFilter, Reason},
+    point::Point,
 };
 
-pub(super) struct NodePorts;
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter],
+    args: None,
+    build: |_| Box::new(NodePorts),
+};
+
+struct NodePorts;
 
 struct Wanted<'a>(&'a Pod);
 
@@ -31,12 +38,12 @@ impl Plugin for NodePorts {
 }
 
 impl Filter for Wanted<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         let may_clash = node.state.has_host_ports || !node.added.is_empty();
         match may_clash && node.pods().any(|other| clash(self.0, other).is_some()) {
-            true => Verdict::Blocked
+            true => FilterStatus::Unschedulable
                 .because("node(s) didn't have free ports for the requested pod ports", reasons),
-            false => Verdict::Fits,
+            false => FilterStatus::Success,
         }
     }
 

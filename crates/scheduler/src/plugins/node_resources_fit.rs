@@ -1,15 +1,26 @@
 //! A node must have room for the pod's requests, and is scored by how full it would be.
 
+pub(crate) mod args;
+
 use lodesman_objects::{Pod, ResourceName};
 use smallvec::SmallVec;
 
+use self::args::{Curve, FitArgs, FitArguments};
 use crate::{
     cache::{Cache, Memo, Memos, NodeId, NodeState, NodeView},
-    framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict},
-    plan::{Curve, FitArguments},
+    framework::{
+        ArgsType, Definition, Event, Filter, FilterStatus, MAX_SCORE, Plugin, PreFilter, Reason,
+    },
+    point::Point,
 };
 
-pub(super) struct NodeResourcesFit {
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter, Point::PreScore, Point::Score],
+    args: Some(ArgsType::of::<FitArgs>()),
+    build: |arguments| Box::new(NodeResourcesFit::new(arguments.get())),
+};
+
+struct NodeResourcesFit {
     arguments: FitArguments,
     fits: Memos,
     scores: Memos,
@@ -77,7 +88,7 @@ impl Plugin for NodeResourcesFit {
 }
 
 impl NodeResourcesFit {
-    pub fn new(arguments: FitArguments) -> Self {
+    fn new(arguments: FitArguments) -> Self {
         Self { arguments, fits: Memos::default(), scores: Memos::default() }
     }
 
@@ -142,25 +153,25 @@ fn free(node: &NodeView, resource: &ResourceName) -> i64 {
 }
 
 impl Filter for Requests {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
-        let mut verdict = Verdict::Fits;
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
+        let mut status = FilterStatus::Success;
         if node.is_actual() && self.fits.get(node.id, || self.has_room(node).into()) == 1 {
-            return verdict;
+            return status;
         }
         if node.pod_count() >= node.state.pod_limit {
-            verdict = Verdict::Blocked.because("Too many pods", reasons);
+            status = FilterStatus::Unschedulable.because("Too many pods", reasons);
         }
         for (resource, request) in &self.counted {
             if *request > free(node, resource) {
                 reasons.push(Reason::Insufficient(resource.clone()));
-                verdict = verdict.max(if *request > node.state.allocatable.get(resource) {
-                    Verdict::Unresolvable
+                status = status.max(if *request > node.state.allocatable.get(resource) {
+                    FilterStatus::Unresolvable
                 } else {
-                    Verdict::Blocked
+                    FilterStatus::Unschedulable
                 });
             }
         }
-        verdict
+        status
     }
 
     fn detail(&self, node: &NodeView, reason: &Reason) -> Option<String> {

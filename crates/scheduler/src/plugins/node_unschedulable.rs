@@ -4,10 +4,14 @@ use lodesman_objects::{Pod, Taint, TaintEffect};
 
 use crate::{
     cache::{Cache, NodeView},
-    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+    framework::{Definition, Event, Filter, FilterStatus, Plugin, PreFilter, Reason},
+    point::Point,
 };
 
-pub(super) struct NodeUnschedulable;
+pub(super) const PLUGIN: Definition =
+    Definition { points: &[Point::Filter], args: None, build: |_| Box::new(NodeUnschedulable) };
+
+struct NodeUnschedulable;
 
 impl Plugin for NodeUnschedulable {
     fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
@@ -28,10 +32,10 @@ impl Plugin for NodeUnschedulable {
 }
 
 impl Filter for NodeUnschedulable {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         match node.node().is_unschedulable {
-            true => Verdict::Unresolvable.because("node(s) were unschedulable", reasons),
-            false => Verdict::Fits,
+            true => FilterStatus::Unresolvable.because("node(s) were unschedulable", reasons),
+            false => FilterStatus::Success,
         }
     }
 }

@@ -6,10 +6,17 @@ use smallvec::SmallVec;
 use super::volume_binding::not_found;
 use crate::{
     cache::{Cache, NodeView, Storage},
-    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+    framework::{Definition, Event, Filter, FilterStatus, Plugin, PreFilter, Reason},
+    point::Point,
 };
 
-pub(super) struct NodeVolumeLimits;
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter],
+    args: None,
+    build: |_| Box::new(NodeVolumeLimits),
+};
+
+struct NodeVolumeLimits;
 
 struct Wanted<'a> {
     storage: &'a Storage,
@@ -100,10 +107,12 @@ impl<'a> Wanted<'a> {
 }
 
 impl Filter for Wanted<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         match self.excess(node) {
-            Some(_) => Verdict::Blocked.because("node(s) exceed max volume count", reasons),
-            None => Verdict::Fits,
+            Some(_) => {
+                FilterStatus::Unschedulable.because("node(s) exceed max volume count", reasons)
+            }
+            None => FilterStatus::Success,
         }
     }
 
@@ -114,9 +123,9 @@ impl Filter for Wanted<'_> {
 }
 
 impl Filter for Missing {
-    fn check(&self, _: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, _: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         reasons.push(Reason::Composed(self.0.clone()));
-        Verdict::Unresolvable
+        FilterStatus::Unresolvable
     }
 }
 

@@ -1,23 +1,33 @@
 //! Keeps the pods that a selector matches even over zones, nodes or any other label's values.
 
+mod args;
 mod hard;
 
 use std::{borrow::Cow, sync::Arc};
 
 use lodesman_objects::{Pod, SpreadConstraint};
 
-use self::hard::Hard;
-use super::taint_toleration::tolerates;
+use self::{
+    args::{DefaultConstraints, SpreadArgs},
+    hard::Hard,
+};
+use super::{revision_spread::RevisionSpread, taint_toleration::tolerates};
 use crate::{
     cache::{Cache, NodeCounts, NodeId, Topology},
-    framework::{Event, MAX_SCORE, Plugin, PreFilter},
-    plan::{Arguments, RevisionSpread},
+    framework::{ArgsType, Arguments, Definition, Event, MAX_SCORE, Plugin, PreFilter},
+    point::Point,
 };
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const SYSTEM_DEFAULTS: [(&str, i64); 2] = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)];
 
-pub(super) struct PodTopologySpread {
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter, Point::PreScore, Point::Score],
+    args: Some(ArgsType::of::<SpreadArgs>()),
+    build: |arguments| Box::new(PodTopologySpread::new(arguments)),
+};
+
+struct PodTopologySpread {
     defaults: Vec<SpreadConstraint>,
     has_system_defaults: bool,
     revisions: RevisionSpread,
@@ -32,7 +42,7 @@ struct Spread<'a> {
 }
 
 impl PodTopologySpread {
-    pub fn new(arguments: &Arguments) -> Self {
+    fn new(arguments: &Arguments) -> Self {
         let system = SYSTEM_DEFAULTS.map(|(key, max_skew)| SpreadConstraint {
             topology_key: key.into(),
             max_skew,
@@ -42,10 +52,10 @@ impl PodTopologySpread {
             honours_node_affinity: true,
             honours_taints: false,
         });
-        let listed = arguments.default_constraints.clone();
+        let DefaultConstraints(listed) = arguments.get::<DefaultConstraints>();
         Self {
             has_system_defaults: listed.is_none(),
-            revisions: arguments.revision_spread,
+            revisions: arguments.get(),
             defaults: listed.unwrap_or_else(|| system.into()),
         }
     }
@@ -157,8 +167,8 @@ impl Spread<'_> {
         let Some(selector) = constraint.selector.as_ref().filter(|it| !it.is_empty()) else {
             return;
         };
-        self.cache.census.matching(selector, |standing, counts| {
-            if standing.namespace == self.pod.key.namespace && !standing.is_terminating {
+        self.cache.pod_index.matching(selector, |scope, counts| {
+            if scope.namespace == self.pod.key.namespace && !scope.is_terminating {
                 visit(counts);
             }
         });

@@ -7,7 +7,17 @@ use std::borrow::Cow;
 
 use lodesman_objects::{Operator, Pod, Requirement, Selector, SpreadConstraint};
 
-use crate::plan::RevisionSpread;
+use crate::{framework::Definition, point::Point};
+
+/// The plugin has no code of its own to run: PodTopologySpread calls [`RevisionSpread::narrow`].
+pub(super) const PLUGIN: Definition = Definition::passive(&[Point::PreFilter, Point::PreScore]);
+
+/// Which of a pod's spread constraints count only the pods of its own revision.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct RevisionSpread {
+    pub hard: bool,
+    pub soft: bool,
+}
 
 /// Those of a Deployment, a StatefulSet and an Argo Rollout.
 const REVISION_LABELS: [&str; 3] =

@@ -2,9 +2,15 @@
 
 use lodesman_objects::Pod;
 
-use crate::framework::Plugin;
+use crate::{
+    framework::{Definition, Plugin},
+    point::Point,
+};
 
-pub(super) struct SchedulingGates;
+pub(super) const PLUGIN: Definition =
+    Definition { points: &[Point::PreEnqueue], args: None, build: |_| Box::new(SchedulingGates) };
+
+struct SchedulingGates;
 
 impl Plugin for SchedulingGates {
     fn pre_enqueue(&self, pod: &Pod) -> Option<String> {

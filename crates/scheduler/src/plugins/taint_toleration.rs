@@ -4,10 +4,20 @@ use lodesman_objects::{Node, Pod, Taint, TaintEffect};
 
 use crate::{
     cache::{Cache, NodeId, NodeView},
-    framework::{Event, Filter, MAX_SCORE, Plugin, PreFilter, Reason, Verdict, scale_to_highest},
+    framework::{
+        Definition, Event, Filter, FilterStatus, MAX_SCORE, Plugin, PreFilter, Reason,
+        scale_to_highest,
+    },
+    point::Point,
 };
 
-pub(super) struct TaintToleration;
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::Filter, Point::PreScore, Point::Score],
+    args: None,
+    build: |_| Box::new(TaintToleration),
+};
+
+struct TaintToleration;
 
 struct Tolerations<'a>(&'a Pod);
 
@@ -36,10 +46,12 @@ impl Plugin for TaintToleration {
 }
 
 impl Filter for Tolerations<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         match tolerates(self.0, node.node()) {
-            true => Verdict::Fits,
-            false => Verdict::Unresolvable.because("node(s) had untolerated taint(s)", reasons),
+            true => FilterStatus::Success,
+            false => {
+                FilterStatus::Unresolvable.because("node(s) had untolerated taint(s)", reasons)
+            }
         }
     }
 

@@ -2,16 +2,30 @@
 //!
 //! Reserving and binding the volumes is in `scheduler::volumes`.
 
-mod offers;
+mod reservation;
+mod unbound;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use lodesman_objects::{Claim, Key, Node, PersistentVolume, Pod, StorageObject, Volume};
 
-use self::offers::Offers;
+use self::{
+    reservation::{ClaimBinding, VolumeReservation},
+    unbound::UnboundClaim,
+};
+use super::node_resources_fit::args::ShapePoint;
 use crate::{
-    cache::{Cache, NodeView, Reserved, Storage},
-    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+    cache::{Cache, NodeId, NodeView, Storage},
+    config_file::{
+        Location,
+        Version::{V1, V1Beta1},
+        VersionedField,
+    },
+    framework::{
+        Args, ArgsContext, ArgsType, Arguments, Definition, Event, Filter, FilterStatus, Plugin,
+        PreFilter, Reason, Reservation, args,
+    },
+    point::Point,
 };
 
 const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
@@ -20,17 +34,35 @@ const NO_SPACE: &str = "node(s) did not have enough free storage";
 const VOLUME_GONE: &str =
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
 
-pub(super) struct VolumeBinding;
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[
+        Point::PreFilter,
+        Point::Filter,
+        Point::PreScore,
+        Point::Score,
+        Point::Reserve,
+        Point::PreBind,
+    ],
+    args: Some(ArgsType::of::<VolumeBindingArgs>()),
+    build: |arguments| Box::new(arguments.get::<VolumeBinding>()),
+};
 
-pub(crate) struct Claims<'a> {
+#[derive(Clone, Debug, Default, PartialEq)]
+struct VolumeBinding {
+    /// How long a pod may wait for its claims to be bound.
+    bind_timeout: Duration,
+}
+
+/// A pod's claims, with the volumes that they have or could get.
+struct Claims<'a> {
     storage: &'a Storage,
     bound: Vec<(&'a Claim, Option<&'a Arc<PersistentVolume>>)>,
     /// Those that are tied to a node, and then the smallest first.
-    unbound: Vec<Offers<'a>>,
+    unbound: Vec<UnboundClaim<'a>>,
 }
 
 /// A reason, and the claim that it is about.
-type Fault<'a> = (&'static str, &'a Claim);
+type Conflict<'a> = (&'static str, &'a Claim);
 
 impl Plugin for VolumeBinding {
     fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
@@ -43,11 +75,28 @@ impl Plugin for VolumeBinding {
         }
     }
 
+    fn reserve(
+        &self,
+        pod: &Pod,
+        node: NodeId,
+        cache: &mut Cache,
+    ) -> Result<Option<Box<dyn Reservation>>, String> {
+        if pod.spec.volumes.is_empty() {
+            return Ok(None);
+        }
+        let node = cache.view(node).node();
+        let bindings = Claims::of(pod, &cache.storage)?.choose(node)?;
+        if bindings.is_empty() {
+            return Ok(None);
+        }
+        let (node, storage) = (node.key.name.clone(), &mut cache.storage);
+        Ok(Some(Box::new(VolumeReservation::new(node, bindings, self.bind_timeout, storage))))
+    }
+
     fn is_helped_by(&self, pod: &Pod, event: &Event) -> bool {
         use StorageObject::*;
         match event {
             Event::Node(former, Some(node)) => former.is_none_or(|it| it.labels != node.labels),
-            Event::VolumesReleased => true,
             Event::Storage(_, Some(Claim(claim))) => pod.uses(&claim.key),
             Event::Storage(_, Some(Volume(volume))) => {
                 volume.claim.as_ref().is_none_or(|(claim, _)| pod.uses(claim))
@@ -71,7 +120,7 @@ impl Plugin for VolumeBinding {
 
 impl<'a> Claims<'a> {
     /// Fails if the pod can go to no node at all.
-    pub fn of(pod: &Pod, storage: &'a Storage) -> Result<Self, String> {
+    fn of(pod: &Pod, storage: &'a Storage) -> Result<Self, String> {
         let mut found = Vec::<&Arc<Claim>>::new();
         for (key, volume) in pod.claims() {
             let claim = usable(pod, &key, volume, storage)?;
@@ -84,7 +133,9 @@ impl<'a> Claims<'a> {
                 (Some(name), _) if claim.is_bound => {
                     claims.bound.push((claim, storage.volume(name)))
                 }
-                (None, Some(class)) => claims.unbound.push(Offers::new(claim, class, storage)),
+                (None, Some(class)) => {
+                    claims.unbound.push(UnboundClaim::new(claim, class, storage))
+                }
                 _ => return Err("pod has unbound immediate PersistentVolumeClaims".into()),
             }
         }
@@ -93,59 +144,61 @@ impl<'a> Claims<'a> {
     }
 
     /// What each unbound claim would get on the node.
-    pub fn choose(&self, node: &Node) -> Result<Vec<Reserved>, &'static str> {
+    fn choose(&self, node: &Node) -> Result<Vec<ClaimBinding>, &'static str> {
         let mut chosen = Vec::new();
-        let fault = self.bound_fault(node).or_else(|| {
-            self.unbound_fault(node, |claim, volume| {
-                chosen.push(Reserved { claim: claim.clone(), volume: volume.cloned() });
+        let conflict = self.bound_conflict(node).or_else(|| {
+            self.unbound_conflict(node, |claim, volume| {
+                chosen.push(ClaimBinding { claim: claim.clone(), volume: volume.cloned() });
             })
         });
-        fault.map_or(Ok(chosen), |(reason, _)| Err(reason))
+        conflict.map_or(Ok(chosen), |(reason, _)| Err(reason))
     }
 
-    fn faults(&self, node: &Node) -> impl Iterator<Item = Fault<'a>> {
-        self.bound_fault(node).into_iter().chain(self.unbound_fault(node, |_, _| ()))
+    fn conflicts(&self, node: &Node) -> impl Iterator<Item = Conflict<'a>> {
+        self.bound_conflict(node).into_iter().chain(self.unbound_conflict(node, |_, _| ()))
     }
 
-    fn bound_fault(&self, node: &Node) -> Option<Fault<'a>> {
+    fn bound_conflict(&self, node: &Node) -> Option<Conflict<'a>> {
         self.bound.iter().find_map(|&(claim, volume)| match volume {
             None => Some((VOLUME_GONE, claim)),
             Some(volume) => (!reaches(volume, node, self.storage)).then_some((OUT_OF_REACH, claim)),
         })
     }
 
-    fn unbound_fault(
+    fn unbound_conflict(
         &self,
         node: &Node,
         mut on_choice: impl FnMut(&Arc<Claim>, Option<&Arc<PersistentVolume>>),
-    ) -> Option<Fault<'a>> {
-        if let Some(offers) = self.unbound.iter().find(|offers| !offers.allows(node)) {
-            return Some((NO_VOLUME, offers.claim));
+    ) -> Option<Conflict<'a>> {
+        if let Some(unbound) = self.unbound.iter().find(|unbound| !unbound.allows(node)) {
+            return Some((NO_VOLUME, unbound.claim));
         }
         let mut taken = smallvec::SmallVec::<[_; 4]>::new();
-        for offers in &self.unbound {
-            let volume = offers.volume_on(node, &taken);
+        for unbound in &self.unbound {
+            let volume = unbound.volume_on(node, &taken);
             match volume {
                 Some(volume) => taken.push(volume),
-                None if !offers.can_provision_on(node) => return Some((NO_VOLUME, offers.claim)),
-                None if !offers.has_space_on(node) => return Some((NO_SPACE, offers.claim)),
+                None if !unbound.can_provision_on(node) => return Some((NO_VOLUME, unbound.claim)),
+                None if !unbound.has_space_on(node) => return Some((NO_SPACE, unbound.claim)),
                 None => {}
             }
-            on_choice(offers.claim, volume);
+            on_choice(unbound.claim, volume);
         }
         None
     }
 }
 
 impl Filter for Claims<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
-        let faults = self.faults(node.node());
-        faults.fold(Verdict::Fits, |_, (reason, _)| Verdict::Unresolvable.because(reason, reasons))
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
+        let conflicts = self.conflicts(node.node());
+        conflicts.fold(FilterStatus::Success, |_, (reason, _)| {
+            FilterStatus::Unresolvable.because(reason, reasons)
+        })
     }
 
     fn detail(&self, node: &NodeView, reason: &Reason) -> Option<String> {
         let (_, claim) =
-            self.faults(node.node()).find(|(text, _)| Reason::Text(text) == *reason)?;
+            self.conflicts(node.node()).find(|(text, _)| Reason::Text(text) == *reason)?;
         let name = &claim.key.name;
         Some(match (&claim.volume, &claim.selected_node) {
             (Some(volume), _) => format!("claim {name} is bound to {volume}"),
@@ -155,7 +208,8 @@ impl Filter for Claims<'_> {
     }
 }
 
-pub(crate) fn reaches(volume: &PersistentVolume, node: &Node, storage: &Storage) -> bool {
+/// Whether the node can mount the volume.
+fn reaches(volume: &PersistentVolume, node: &Node, storage: &Storage) -> bool {
     let csi_node = volume.migrated_reach.as_ref().and_then(|_| storage.node(&node.key.name));
     volume.reach_on(csi_node).includes(&node.labels)
 }
@@ -187,5 +241,23 @@ fn usable<'a>(
             Err(format!("PVC {key} was not created for pod {} (pod is not owner)", pod.key))
         }
         Some(claim) => Ok(claim),
+    }
+}
+
+args!(VolumeBindingArgs { bind_timeout_seconds: i64, shape: Vec<ShapePoint> });
+
+impl Args for VolumeBindingArgs {
+    const VERSIONED: &[VersionedField] =
+        &[("bindTimeoutSeconds", V1Beta1, V1, "it stands at the top of the file")];
+
+    fn complete(&mut self, args: &Location, context: &ArgsContext, arguments: &mut Arguments) {
+        let global = context.bind_timeout_seconds;
+        let at = if global.is_some() { context.root } else { args }.field("bindTimeoutSeconds");
+        let seconds = *self.bind_timeout_seconds.get_or_insert(global.unwrap_or(600));
+        at.within(seconds, 0..=i64::MAX);
+        arguments.set(VolumeBinding { bind_timeout: Duration::from_secs(seconds.unsigned_abs()) });
+        if self.shape.is_some() {
+            args.field("shape").error("shape needs StorageCapacityScoring, which is off");
+        }
     }
 }

@@ -5,14 +5,21 @@ use lodesman_objects::{AccessModes, Disk, Key, Pod, StorageObject};
 use super::volume_binding::not_found;
 use crate::{
     cache::{Cache, NodeView},
-    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+    framework::{Definition, Event, Filter, FilterStatus, Plugin, PreFilter, Reason},
+    point::Point,
 };
 
 const DISK_IN_USE: &str = "node(s) had no available disk";
 const CLAIM_IN_USE: &str = "node(s) unavailable due to PersistentVolumeClaim with \
                             ReadWriteOncePod access mode already in-use by another pod";
 
-pub(super) struct VolumeRestrictions;
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter],
+    args: None,
+    build: |_| Box::new(VolumeRestrictions),
+};
+
+struct VolumeRestrictions;
 
 struct Exclusive<'a> {
     pod: &'a Pod,
@@ -64,14 +71,14 @@ impl Exclusive<'_> {
 }
 
 impl Filter for Exclusive<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         let has_disks = self.pod.disks().next().is_some();
         if has_disks && node.pods().any(|other| clash(self.pod, other).is_some()) {
-            return Verdict::Blocked.because(DISK_IN_USE, reasons);
+            return FilterStatus::Unschedulable.because(DISK_IN_USE, reasons);
         }
         match self.claim_in_use(node) {
-            Some(_) => Verdict::Blocked.because(CLAIM_IN_USE, reasons),
-            None => Verdict::Fits,
+            Some(_) => FilterStatus::Unschedulable.because(CLAIM_IN_USE, reasons),
+            None => FilterStatus::Success,
         }
     }
 

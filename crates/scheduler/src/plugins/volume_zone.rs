@@ -5,7 +5,8 @@ use lodesman_objects::{Key, Name, PersistentVolume, Pod, StorageObject};
 use super::volume_binding::not_found;
 use crate::{
     cache::{Cache, NodeView, Storage},
-    framework::{Event, Filter, Plugin, PreFilter, Reason, Verdict},
+    framework::{Definition, Event, Filter, FilterStatus, Plugin, PreFilter, Reason},
+    point::Point,
 };
 
 /// Each label of a volume, and the node's label that stands in when the node lacks it.
@@ -18,7 +19,13 @@ const LABELS: [(&str, &str); 4] = [
 /// Between the zones of a volume that is in several.
 const SEPARATOR: &str = "__";
 
-pub(super) struct VolumeZone;
+pub(super) const PLUGIN: Definition = Definition {
+    points: &[Point::PreFilter, Point::Filter],
+    args: None,
+    build: |_| Box::new(VolumeZone),
+};
+
+struct VolumeZone;
 
 struct Zones<'a>(Vec<Zone<'a>>);
 
@@ -66,12 +73,12 @@ impl Zones<'_> {
 }
 
 impl Filter for Zones<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         match self.unmet(node) {
             Some(_) => {
-                Verdict::Unresolvable.because("node(s) had no available volume zone", reasons)
+                FilterStatus::Unresolvable.because("node(s) had no available volume zone", reasons)
             }
-            None => Verdict::Fits,
+            None => FilterStatus::Success,
         }
     }
 

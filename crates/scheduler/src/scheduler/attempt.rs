@@ -10,10 +10,11 @@ use crate::{
     cache::NodeId,
     cycle::{Cycle, Diagnosis},
     framework::Event,
-    plan::PluginId,
-    plugins::preemption::PostFilter,
-    profile::{PluginSet, Profile},
-    queue::Place,
+    plugins::PluginSet,
+    preemption::{self, PostFilter},
+    profile::Profile,
+    queue::QueueState,
+    reservations::Reserved,
 };
 
 pub(super) const NO_NODES: &str = "no nodes available to schedule pods";
@@ -64,11 +65,8 @@ impl Scheduler {
         now: Duration,
     ) -> Result<Name, Rejection> {
         let node = self.cache.nodes()[id].node.key.name.clone();
-        let prepared = (self.reserve_volumes(pod, profile, id, now))
-            .map_err(|reason| (PluginId::VolumeBinding, reason))
-            .and_then(|()| self.profiles[profile].prepare_bind(pod, &node));
-        prepared.map_err(|(plugin, reason)| {
-            self.release_volumes(&pod.key, now);
+        let reserved = self.profiles[profile].reserve(pod, id, &mut self.cache);
+        let by_plugin = reserved.map_err(|(plugin, reason)| {
             let mut plugins = PluginSet::default();
             plugins.insert(plugin);
             Rejection {
@@ -77,6 +75,9 @@ impl Scheduler {
                 plugins,
             }
         })?;
+        if !by_plugin.is_empty() {
+            self.reservations.add(&pod.key, Reserved { node: node.clone(), made: now, by_plugin });
+        }
         self.cache.add_pod(Arc::new(Pod { node: Some(node.clone()), ..pod.clone() }));
         self.nominate(&pod.key, None, now);
         Ok(node)
@@ -84,11 +85,8 @@ impl Scheduler {
 
     /// Takes an assumed pod off its node.
     pub(super) fn forget(&mut self, key: &Key, now: Duration) {
-        self.release_volumes(key, now);
+        self.release(key, now);
         let Some(assumed) = self.cache.remove_pod(key) else { return };
-        if let Some((profile, node)) = self.profile_of(&assumed).zip(assumed.node.as_ref()) {
-            self.profiles[profile].end_bind(&assumed, node, false);
-        }
         self.notify(&Event::Pod(Some(&assumed), None), now);
     }
 
@@ -105,12 +103,12 @@ impl Scheduler {
                 self.nominate(&pod.key, Some(preemption.node.clone()), now);
             }
         }
-        let place = if matches!(nomination, Nomination::Preempt(_)) {
-            Place::Preempting
+        let state = if matches!(nomination, Nomination::Preempt(_)) {
+            QueueState::Preempting
         } else {
-            Place::Parked
+            QueueState::Unschedulable
         };
-        self.queue.reject(&pod.key, plugins, place, now);
+        self.queue.reject(&pod.key, plugins, state, now);
         Outcome::Unschedulable { message, nomination }
     }
 
@@ -140,14 +138,9 @@ pub(super) fn post_filter(
     rng: Option<&mut SmallRng>,
 ) -> Rejection {
     let message = cycle.message(diagnosis);
-    if cycle.cuts_off_dynamic_resources() {
-        let message = format!("{message} not found");
-        return Rejection { message, nomination: Nomination::Clear, plugins: diagnosis.plugins };
-    }
     let (message, nomination) = match profile
         .preemption
-        .as_ref()
-        .map(|plugin| plugin.post_filter(cycle, diagnosis, nominated, rng))
+        .map(|limits| preemption::post_filter(limits, cycle, diagnosis, nominated, rng))
     {
         None => (message, Nomination::Keep),
         Some(PostFilter::Preempt(preemption)) => (message, Nomination::Preempt(preemption)),

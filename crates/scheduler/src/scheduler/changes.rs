@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use lodesman_objects::{Change, Key, Kind, Labels, Life, Name, Object, ObjectRef, Pod, nearest};
 
 use super::Scheduler;
-use crate::{framework::Event, queue::Place};
+use crate::{framework::Event, queue::QueueState};
 
 /// Users choose scheduler names, so the set of those that were seen is bounded.
 const FOREIGN_NAME_LIMIT: usize = 1024;
 
 /// A pending pod whose scheduler name is nearly a profile's.
 #[derive(Debug, PartialEq)]
-pub struct Stray {
+pub struct MisspeltScheduler {
     pub pod: Key,
     pub scheduler_name: Name,
     pub nearest: Name,
@@ -20,6 +20,7 @@ pub struct Stray {
 
 impl Scheduler {
     pub fn apply(&mut self, change: Change, now: Duration) {
+        self.reservations.observe(&change);
         let regroups = match change {
             Change::Put(object) => self.put(object, now),
             Change::Delete(reference) => self.delete(reference, now),
@@ -30,8 +31,8 @@ impl Scheduler {
     }
 
     /// Each name comes up once.
-    pub fn take_strays(&mut self) -> Vec<Stray> {
-        std::mem::take(&mut self.strays)
+    pub fn take_misspellings(&mut self) -> Vec<MisspeltScheduler> {
+        std::mem::take(&mut self.misspellings)
     }
 
     /// These return whether the change bears on which pods belong together.
@@ -42,11 +43,15 @@ impl Scheduler {
             Object::Node(node) => {
                 let former = cache.put_node(node.clone());
                 if former.as_ref() != Some(&node) {
-                    cache.storage.reservations.note_node(&node.key.name);
                     self.notify(&Event::Node(former.as_deref(), Some(&node)), now);
                 }
             }
-            Object::Storage(object) => self.put_storage(object, now),
+            Object::Storage(object) => {
+                let former = cache.storage.put(object.clone());
+                if former.as_ref() != Some(&object) {
+                    self.notify(&Event::Storage(former.as_ref(), Some(&object)), now);
+                }
+            }
             Object::Namespace(namespace) => {
                 let former =
                     cache.namespaces.insert(namespace.key.name.clone(), namespace.labels.clone());
@@ -79,7 +84,6 @@ impl Scheduler {
         match kind {
             Kind::Pod => self.delete_pod(&key, now),
             Kind::Node if cache.remove_node(&key.name) => {
-                cache.storage.reservations.note_node(&key.name);
                 self.notify(&Event::Node(None, None), now)
             }
             Kind::Namespace => {
@@ -93,7 +97,11 @@ impl Scheduler {
             Kind::PodDisruptionBudget => {
                 _ = cache.budgets.get_mut(&key.namespace).map(|budgets| budgets.remove(&key.name))
             }
-            _ => self.delete_storage(kind, &key, now),
+            _ => {
+                if let Some(former) = cache.storage.remove(kind, &key) {
+                    self.notify(&Event::Storage(Some(&former), None), now);
+                }
+            }
         }
         false
     }
@@ -115,25 +123,17 @@ impl Scheduler {
     fn put_bound(&mut self, pod: Arc<Pod>, now: Duration) {
         self.foreign.remove(&pod.key);
         self.nominate(&pod.key, None, now);
-        self.release_volumes(&pod.key, now);
-        let assumed_by = self
-            .queue
-            .remove(&pod.key)
-            .filter(|entry| entry.place == Place::Binding)
-            .map(|entry| entry.profile);
+        self.release(&pod.key, now);
+        let was_assumed =
+            self.queue.remove(&pod.key).is_some_and(|entry| entry.state == QueueState::InFlight);
         let mut former = self.cache.remove_pod(&pod.key);
         self.cache.add_pod(pod.clone());
-        if let Some((profile, node)) =
-            assumed_by.zip(former.as_ref().and_then(|former| former.node.as_ref()))
-        {
-            self.profiles[profile].end_bind(&pod, node, pod.node.as_ref() == Some(node));
-        }
         // Someone else has bound it, and elsewhere.
         if let Some(former) = former.take_if(|former| former.node != pod.node) {
             self.notify(&Event::Pod(Some(&former), None), now);
         }
         // Nobody was told of an assumed pod's arrival, so it counts as new unless it has changed.
-        let is_new = former.is_none() || assumed_by.is_some();
+        let is_new = former.is_none() || was_assumed;
         let former = former.filter(|former| differs(former, &pod));
         if is_new || former.is_some() {
             self.notify(&Event::Pod(former.as_deref(), Some(&pod)), now);
@@ -143,23 +143,23 @@ impl Scheduler {
     pub(super) fn put_pending(&mut self, pod: Arc<Pod>, now: Duration) {
         let (key, nominated) = (pod.key.clone(), pod.nominated_node.clone());
         let Some(profile) = self.profile_of(&pod) else { return self.note_foreign(&pod) };
-        let is_gated = self.profiles[profile].gate(&pod).is_some();
+        let is_gated = self.profiles[profile].pre_enqueue(&pod).is_some();
         let Some(entry) = self.queue.get_mut(&key) else {
             // A pod is never unbound, but a file can be edited to say so.
             self.delete_pod(&key, now);
             self.queue.add(pod, profile, is_gated);
             return self.nominate(&key, nominated, now);
         };
-        let (former, place) = (std::mem::replace(&mut entry.pod, pod.clone()), entry.place);
-        if place == Place::Binding {
+        let (former, state) = (std::mem::replace(&mut entry.pod, pod.clone()), entry.state);
+        if state == QueueState::InFlight {
             return;
         }
         // Our own nomination is newer than a copy of the pod that does not show it yet.
         let nominated =
             if former.nominated_node == nominated { entry.nominated.clone() } else { nominated };
         self.nominate(&key, nominated, now);
-        if place == Place::Gated && !is_gated {
-            self.queue.move_to(&key, Place::Active, now);
+        if state == QueueState::Gated && !is_gated {
+            self.queue.move_to(&key, QueueState::Active, now);
         } else if differs(&former, &pod) {
             self.queue.wake(&key, now);
         }
@@ -187,7 +187,7 @@ impl Scheduler {
         let meant =
             nearest(name, self.profiles[..self.serving].iter().map(|profile| &*profile.name))
                 .filter(|_| &**name != "default-scheduler");
-        self.strays.extend(meant.map(|meant| Stray {
+        self.misspellings.extend(meant.map(|meant| MisspeltScheduler {
             pod: pod.key.clone(),
             scheduler_name: name.clone(),
             nearest: meant.into(),

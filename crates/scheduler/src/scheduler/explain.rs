@@ -3,16 +3,18 @@
 use lodesman_objects::{Name, Pod};
 
 use super::{
-    Nomination, Preemption, Scheduler,
+    Nomination, Scheduler,
     attempt::{NO_NODES, best_of},
-    extended::{note, post_filter_with},
-    panel::{Panel, Veto},
+    extender_calls::{ExtenderCalls, ExtenderRejection},
+    with_extenders::{add_rejections, post_filter_with},
 };
 use crate::{
     cache::{NodeId, NodeView},
     cycle::Cycle,
-    extender::{Courier, Nobody, at_once},
+    extender::{ExtenderClient, NoExtenders, run_without_waiting},
+    framework::FilterStatus,
     plan::PluginId,
+    preemption::Preemption,
     profile::Profile,
 };
 
@@ -22,7 +24,7 @@ pub struct Explanation {
     /// Why the pod is not queued at all.
     pub held: Option<String>,
     /// The best first, and then the nearest miss first.
-    pub nodes: Vec<NodeVerdict>,
+    pub nodes: Vec<NodeResult>,
     /// The nodes among which the scheduler picks at random.
     pub best: Vec<Name>,
     /// Set when no node is feasible.
@@ -31,17 +33,17 @@ pub struct Explanation {
 }
 
 #[derive(Debug)]
-pub struct NodeVerdict {
+pub struct NodeResult {
     pub node: Name,
     /// Those of every plugin, not only of the first that fails. Empty for a feasible node.
-    pub reasons: Vec<Finding>,
+    pub reasons: Vec<FilterFailure>,
     /// Weighted. A plugin that skips the pod is absent.
     pub scores: Vec<(PluginId, i64)>,
     pub total: i64,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Finding {
+pub struct FilterFailure {
     pub plugin: PluginId,
     pub reason: String,
     pub detail: Option<String>,
@@ -50,7 +52,7 @@ pub struct Finding {
 impl Scheduler {
     /// [`explain_with`](Self::explain_with), for a plan without extenders.
     pub fn explain(&mut self, pod: &Pod) -> Option<Explanation> {
-        at_once(self.explain_with(pod, &Nobody))?.ok()
+        run_without_waiting(self.explain_with(pod, &NoExtenders))?.ok()
     }
 
     /// `None` when no profile has the pod's scheduler name; the error is an extender's failure.
@@ -58,12 +60,13 @@ impl Scheduler {
     pub async fn explain_with(
         &mut self,
         pod: &Pod,
-        courier: &impl Courier,
+        client: &impl ExtenderClient,
     ) -> Option<Result<Explanation, String>> {
         let profile = self.profile_of(pod)?;
         let placed = self.cache.remove_pod(&pod.key);
-        let panel = Panel { extenders: &self.extenders, courier, pod, cache: &self.cache };
-        let explanation = self.explain_pending(&self.profiles[profile], &panel).await;
+        let extenders =
+            ExtenderCalls { extenders: &self.extenders, client, pod, cache: &self.cache };
+        let explanation = self.explain_pending(&self.profiles[profile], &extenders).await;
         placed.into_iter().for_each(|placed| self.cache.add_pod(placed));
         Some(explanation)
     }
@@ -71,38 +74,40 @@ impl Scheduler {
     async fn explain_pending(
         &self,
         profile: &Profile,
-        panel: &Panel<'_, impl Courier>,
+        extenders: &ExtenderCalls<'_, impl ExtenderClient>,
     ) -> Result<Explanation, String> {
-        let pod = panel.pod;
-        let cycle = Cycle::new(profile, pod, panel.cache);
+        let pod = extenders.pod;
+        let cycle = Cycle::new(profile, pod, extenders.cache);
         let name = |id: NodeId| self.cache.nodes()[id].node.key.name.clone();
         let (mut feasible, mut diagnosis) = cycle.search(0, usize::MAX);
-        let mut nodes: Vec<_> = (0..self.cache.nodes().len()).map(|id| judge(&cycle, id)).collect();
-        let vetoes = panel.filter(&mut feasible).await?;
-        note(&mut diagnosis, &vetoes);
-        for Veto { node, extender, reason, is_resolvable } in &vetoes {
-            let (verdict, distance) = &mut nodes[*node];
+        let mut nodes: Vec<_> =
+            (0..self.cache.nodes().len()).map(|id| check_node(&cycle, id)).collect();
+        let rejections = extenders.filter(&mut feasible).await?;
+        add_rejections(&mut diagnosis, &rejections);
+        for ExtenderRejection { node, extender, reason, is_resolvable } in &rejections {
+            let (result, distance) = &mut nodes[*node];
             let detail = Some(format!("from {}", self.extenders[*extender].url_prefix));
             let reason = reason.to_string();
-            verdict.reasons.push(Finding { plugin: PluginId::Extender, reason, detail });
+            result.reasons.push(FilterFailure { plugin: PluginId::Extender, reason, detail });
             *distance = (1, usize::from(!is_resolvable), 0.0);
         }
         let mut record = |plugin, scores: &[i64]| {
             for (&id, &score) in feasible.iter().zip(scores) {
-                let verdict = &mut nodes[id].0;
-                verdict.total = verdict.total.saturating_add(score);
-                match verdict.scores.iter_mut().find(|(each, _)| *each == plugin) {
+                let result = &mut nodes[id].0;
+                result.total = result.total.saturating_add(score);
+                match result.scores.iter_mut().find(|(each, _)| *each == plugin) {
                     Some((_, sum)) => *sum += score,
-                    None => verdict.scores.push((plugin, score)),
+                    None => result.scores.push((plugin, score)),
                 }
             }
         };
         cycle.score(&feasible, &mut record);
-        panel.score(&feasible).await.inspect(|scores| record(PluginId::Extender, scores));
+        extenders.score(&feasible).await.inspect(|scores| record(PluginId::Extender, scores));
         let totals: Vec<_> = feasible.iter().map(|&id| nodes[id].0.total).collect();
         let nominated = pod.nominated_node.as_ref();
         let awaited = nominated.and_then(|node| cycle.fits_nominated(node));
-        let mut best: Vec<_> = match awaited.filter(|id| vetoes.iter().all(|it| it.node != *id)) {
+        let mut best: Vec<_> = match awaited.filter(|id| rejections.iter().all(|it| it.node != *id))
+        {
             Some(id) => vec![name(id)],
             None => best_of(&feasible, &totals).map(name).collect(),
         };
@@ -114,7 +119,9 @@ impl Scheduler {
         });
 
         let rejection = match feasible[..] {
-            [] => Some(post_filter_with(profile, &cycle, &diagnosis, nominated, None, panel).await),
+            [] => Some(
+                post_filter_with(profile, &cycle, &diagnosis, nominated, None, extenders).await,
+            ),
             _ => None,
         };
         let (message, preemption) = match rejection {
@@ -125,10 +132,10 @@ impl Scheduler {
                 _ => (Some(rejection.message), None),
             },
         };
-        let nodes = nodes.into_iter().map(|(verdict, _)| verdict).collect();
+        let nodes = nodes.into_iter().map(|(result, _)| result).collect();
         Ok(Explanation {
             profile: profile.name.clone(),
-            held: profile.gate(pod),
+            held: profile.pre_enqueue(pod),
             nodes,
             best,
             message,
@@ -140,47 +147,47 @@ impl Scheduler {
 /// How far a node is from fitting: its reasons, those that no eviction mends, and what it lacks.
 type Distance = (usize, usize, f64);
 
-fn judge(cycle: &Cycle, id: NodeId) -> (NodeVerdict, Distance) {
-    let rejection = cycle.rejection.iter().map(|(plugin, reason)| Finding {
+fn check_node(cycle: &Cycle, id: NodeId) -> (NodeResult, Distance) {
+    let rejection = cycle.rejection.iter().map(|(plugin, reason)| FilterFailure {
         plugin: *plugin,
         reason: reason.clone(),
         detail: None,
     });
-    let mut findings: Vec<_> = rejection.collect();
+    let mut failures: Vec<_> = rejection.collect();
     let (mut unresolvable, mut shortfall) = (0, 0.0);
-    let (view, nominees) = (cycle.cache.view(id), cycle.nominees(id));
+    let (view, nominated_pods) = (cycle.cache.view(id), cycle.nominated_pods(id));
     for (plugin, filter) in &cycle.filters {
         let mut reasons = Vec::new();
-        for view in [NodeView { added: &nominees, ..view }, view] {
-            let verdict = filter.check(&view, &mut reasons);
+        for view in [NodeView { added: &nominated_pods, ..view }, view] {
+            let status = filter.check(&view, &mut reasons);
             if reasons.is_empty() {
                 continue;
             }
-            unresolvable += usize::from(verdict == crate::framework::Verdict::Unresolvable);
+            unresolvable += usize::from(status == FilterStatus::Unresolvable);
             shortfall += filter.shortfall(&view);
-            let finding = |reason| Finding {
+            let failure = |reason| FilterFailure {
                 plugin: *plugin,
                 reason: format!("{reason}"),
                 detail: filter.detail(&view, reason),
             };
-            findings.extend(reasons.iter().map(finding));
+            failures.extend(reasons.iter().map(failure));
             break;
         }
     }
     if let Some((plugin, _)) =
-        cycle.narrowed.as_ref().filter(|(_, nodes)| findings.is_empty() && !nodes.contains(&id))
+        cycle.narrowed.as_ref().filter(|(_, nodes)| failures.is_empty() && !nodes.contains(&id))
     {
-        findings.push(Finding {
+        failures.push(FilterFailure {
             plugin: *plugin,
             reason: format!("node(s) didn't satisfy plugin(s) [{plugin}]"),
             detail: None,
         });
     }
-    let distance = (findings.len(), unresolvable, shortfall);
+    let distance = (failures.len(), unresolvable, shortfall);
     (
-        NodeVerdict {
+        NodeResult {
             node: view.node().key.name.clone(),
-            reasons: findings,
+            reasons: failures,
             scores: Vec::new(),
             total: 0,
         },

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lodesman_objects::Key;
 
 use super::Scheduler;
-use crate::{plan::Plan, profile::Profile, queue::Place};
+use crate::{plan::Plan, profile::Profile, queue::QueueState};
 
 impl Scheduler {
     /// The cache stays, and each pod keeps its turn and its count of attempts. A pod that was
@@ -29,7 +29,7 @@ impl Scheduler {
     }
 
     /// Takes a pod whose profile has gone out of the queue, and keeps it in case that comes back.
-    pub(super) fn disown(&mut self, key: &Key, now: Duration) {
+    pub(super) fn drop_from_queue(&mut self, key: &Key, now: Duration) {
         self.nominate(key, None, now);
         if let Some(entry) = self.queue.remove(key) {
             // A copy that came since the profile went is the newer.
@@ -52,12 +52,12 @@ impl Scheduler {
 
     fn review(&mut self, key: &Key, now: Duration) {
         let Some(entry) = self.queue.get(key) else { return };
-        let is_gated = self.profiles[entry.profile].gate(&entry.pod).is_some();
-        match entry.place {
-            Place::Binding => {}
-            _ if entry.profile >= self.serving => self.disown(key, now),
-            _ if is_gated => self.queue.move_to(key, Place::Gated, now),
-            Place::Gated => self.queue.move_to(key, Place::Active, now),
+        let is_gated = self.profiles[entry.profile].pre_enqueue(&entry.pod).is_some();
+        match entry.state {
+            QueueState::InFlight => {}
+            _ if entry.profile >= self.serving => self.drop_from_queue(key, now),
+            _ if is_gated => self.queue.move_to(key, QueueState::Gated, now),
+            QueueState::Gated => self.queue.move_to(key, QueueState::Active, now),
             _ => self.queue.wake(key, now),
         }
     }

@@ -6,8 +6,8 @@ use lodesman_objects::{Change, Key, Kind, Name, Object, ObjectRef, Pod};
 
 use super::{Attempt, Nomination, Outcome, Scheduler};
 use crate::{
-    extender::{Courier, Nobody, at_once},
-    queue::Place,
+    extender::{ExtenderClient, NoExtenders, run_without_waiting},
+    queue::QueueState,
 };
 
 /// No time passes, so a parked pod is tried again only when something may help it.
@@ -37,26 +37,28 @@ pub struct Unplaced {
 impl Scheduler {
     /// [`simulate_with`](Self::simulate_with), for a plan without extenders.
     pub fn simulate(&mut self, on_progress: impl FnMut(usize)) -> Simulation {
-        at_once(self.simulate_with(&Nobody, on_progress))
+        run_without_waiting(self.simulate_with(&NoExtenders, on_progress))
     }
 
     /// `on_progress` is told how many pods have had a try.
     pub async fn simulate_with(
         &mut self,
-        courier: &impl Courier,
+        client: &impl ExtenderClient,
         mut on_progress: impl FnMut(usize),
     ) -> Simulation {
         let (mut placed, mut tried) = (Vec::<Placed>::new(), 0);
         let (mut messages, mut evictions) = (BTreeMap::new(), BTreeMap::<Key, Vec<Key>>::new());
         while let Some(Attempt { pod, attempts, outcome, .. }) =
-            self.step_with(courier, || NOW).await
+            self.schedule_one_with(client, || NOW).await
         {
             tried += usize::from(attempts == 1);
             on_progress(tried);
             match outcome {
                 Outcome::Bind { node } => {
                     messages.remove(&pod.key);
-                    self.simulate_volumes(&pod.key);
+                    for (_, reservation) in self.reservations.remove(&pod.key) {
+                        reservation.simulate(&mut self.cache);
+                    }
                     let evicted = evictions.remove(&pod.key).unwrap_or_default();
                     placed.push(Placed { pod: pod.key.clone(), node: node.clone(), evicted });
                     self.apply(
@@ -82,16 +84,16 @@ impl Scheduler {
                             NOW,
                         );
                     }
-                    self.queue.move_to(&pod.key, Place::Active, NOW);
+                    self.queue.move_to(&pod.key, QueueState::Active, NOW);
                 }
                 Outcome::Unschedulable { message, .. } | Outcome::Failed { message } => {
                     _ = messages.insert(pod.key.clone(), message)
                 }
             }
         }
-        let gated = self.queue.line(Place::Gated).filter_map(|key| self.queue.get(key));
+        let gated = self.queue.pods_in(QueueState::Gated).filter_map(|key| self.queue.get(key));
         messages.extend(gated.filter_map(|entry| {
-            Some((entry.pod.key.clone(), self.profiles[entry.profile].gate(&entry.pod)?))
+            Some((entry.pod.key.clone(), self.profiles[entry.profile].pre_enqueue(&entry.pod)?))
         }));
         Simulation {
             placed,

@@ -28,7 +28,7 @@ impl Cluster {
 
     /// `pod>node` for a bind, `pod!node-victim-victim` for a preemption, `pod?` for neither.
     pub fn run(&mut self) -> String {
-        let attempts = std::iter::from_fn(|| self.scheduler.step(self.now));
+        let attempts = std::iter::from_fn(|| self.scheduler.schedule_one(self.now));
         let described = attempts.map(|Attempt { pod, outcome, .. }| match outcome {
             Outcome::Bind { node } => format!("{}>{node}", pod.key.name),
             Outcome::Unschedulable { nomination: Nomination::Preempt(preemption), .. } => {

@@ -101,7 +101,7 @@ proptest! {
     })]
 
     #[test]
-    fn the_cache_equals_a_recount_and_no_parked_pod_would_fit(
+    fn the_cache_equals_a_recount_and_no_unschedulable_pod_would_fit(
         changes in prop::collection::vec(change(), 1..50),
         probe in any_pod(),
     ) {
@@ -112,7 +112,7 @@ proptest! {
                 Change::Delete(reference) => truth.remove(&reference),
             };
             cluster.apply(change);
-            while let Some(attempt) = cluster.scheduler.step(cluster.now) {
+            while let Some(attempt) = cluster.scheduler.schedule_one(cluster.now) {
                 if let Outcome::Bind { node } = attempt.outcome {
                     let bound = Object::Pod(on(&node, Pod::clone(&attempt.pod)).into());
                     truth.insert(bound.reference(), bound.clone());

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cluster;
+mod config;
 mod histories;
 mod preemption;
 mod queue;

@@ -51,7 +51,7 @@ fn the_room_is_held_for_the_preemptor_which_evicts_nobody_twice() {
 }
 
 #[test]
-fn a_higher_pod_displaces_a_nominee() {
+fn a_higher_pod_displaces_a_nominated_pod() {
     let mut cluster =
         Cluster::new([add(node("n", 1)), put(on("n", pod("low", 1, 0))), put(pod("mid", 1, 5))]);
     assert_eq!(cluster.run(), "mid!n-low");

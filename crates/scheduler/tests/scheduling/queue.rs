@@ -16,7 +16,7 @@ fn higher_priority_goes_first_and_equals_keep_their_order() {
 }
 
 #[test]
-fn a_parked_pod_wakes_only_for_what_can_help_or_after_five_minutes() {
+fn an_unschedulable_pod_wakes_only_for_what_can_help_or_after_five_minutes() {
     let mut cluster =
         Cluster::new([add(node("n", 1)), put(on("n", pod("old", 1, 0))), put(pod("new", 1, 0))]);
     assert_eq!(cluster.run(), "new?");
@@ -69,8 +69,11 @@ fn a_near_miss_of_a_profiles_name_is_pointed_out_once_and_left_alone() {
     let named = |pod, name: &str| put(with(pod, |spec| spec.scheduler_name = name.into()));
     let pods = [("a", "defualt-scheduler"), ("b", "defualt-scheduler"), ("c", "volcano")];
     let mut cluster = Cluster::new(pods.map(|(name, scheduler)| named(pod(name, 1, 0), scheduler)));
-    let strays = cluster.scheduler.take_strays();
-    assert_eq!((strays.len(), &*strays[0].nearest, &*cluster.run()), (1, "default-scheduler", ""));
+    let misspellings = cluster.scheduler.take_misspellings();
+    assert_eq!(
+        (misspellings.len(), &*misspellings[0].nearest, &*cluster.run()),
+        (1, "default-scheduler", "")
+    );
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn the_queue_keeps_its_order_and_a_new_profile_gets_the_pods_that_still_wait() {
 }
 
 #[test]
-fn parked_and_gated_pods_are_judged_by_the_new_plugins() {
+fn unschedulable_and_gated_pods_are_judged_by_the_new_plugins() {
     let gated = with(pod("gated", 0, 0), |spec| spec.gates = ["a".into()].into());
     let mut cluster = Cluster::new([add(node("n", 1)), put(pod("big", 2, 0)), put(gated)]);
     assert_eq!(cluster.run(), "big?");

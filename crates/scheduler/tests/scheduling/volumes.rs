@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
 use lodesman_objects::{Change, Convert, Key, Kind, ObjectRef, Pod, Volume, convert};
-use lodesman_scheduler::VolumeWrite;
+use lodesman_scheduler::Write;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -35,9 +35,9 @@ fn a_failed_bind_and_a_deleted_pod_both_give_the_volume_back() {
     assert_eq!(cluster.run(), "y>m");
     cluster.now += Duration::from_secs(1);
     assert_eq!(cluster.run(), "x?");
-    cluster.scheduler.volumes_written(&using("y", &["y"]), cluster.now);
+    cluster.scheduler.writes_ended(&using("y", &["y"]), cluster.now);
     cluster.apply(delete("y"));
-    assert_eq!((&*cluster.run(), verdict(&mut cluster)), ("x>m", None));
+    assert_eq!((&*cluster.run(), wait_result(&mut cluster)), ("x>m", None));
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn nothing_is_reserved_for_a_pod_that_has_volumes_on_no_one_node() {
     let mut cluster = start([volume("v", "m", 2), volume("w", "n", 2)].into_iter().chain(claims));
     cluster.apply(put(using("both", &["x", "y"])));
     assert_eq!(cluster.run(), "both?");
-    assert_eq!(cluster.scheduler.volume_writes(&using("both", &[])), None);
+    assert_eq!(cluster.scheduler.pre_bind_writes(&using("both", &[])), None);
 }
 
 #[test]
@@ -91,13 +91,15 @@ fn the_wait_ends_when_the_claim_is_bound_or_never_will_be() {
         (vec![gone(Kind::Node, "", "m")], Some(r#"failed to get node "m""#)),
     ] {
         let mut cluster = waiting();
-        let mut verdicts = changes.into_iter().map(|change| {
+        let mut results = changes.into_iter().map(|change| {
             cluster.apply(change);
-            verdict(&mut cluster)
+            wait_result(&mut cluster)
         });
-        match (verdicts.find_map(|verdict| verdict), expected) {
-            (Some(verdict), Some(expected)) => assert!(verdict.contains(expected), "{verdict}"),
-            (verdict, expected) => assert_eq!(verdict.as_deref(), expected),
+        match (results.find_map(|result| result), expected) {
+            (Some(result), Some(expected)) => {
+                assert!(result.contains(expected), "{result}")
+            }
+            (result, expected) => assert_eq!(result.as_deref(), expected),
         }
     }
 }
@@ -107,8 +109,11 @@ fn the_wait_ends_once_at_the_bind_timeout() {
     let mut cluster = waiting();
     assert_eq!(cluster.scheduler.next_due(), Some(Duration::from_secs(600)));
     cluster.now = Duration::from_secs(600);
-    assert_eq!(verdict(&mut cluster).unwrap(), "binding volumes: context deadline exceeded");
-    assert_eq!((verdict(&mut cluster), cluster.scheduler.next_due()), (None, None));
+    assert_eq!(
+        wait_result(&mut cluster).unwrap(),
+        r#"running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded"#
+    );
+    assert_eq!((wait_result(&mut cluster), cluster.scheduler.next_due()), (None, None));
 }
 
 #[test]
@@ -177,24 +182,44 @@ fn waiting() -> Cluster {
     let pod = with(using("a", &["x"]), |spec| spec.requests.cpu = 5000);
     let mut cluster = start([claim("x", "made"), put(pod.clone())]);
     assert_eq!((&*cluster.run(), &*writes(&cluster, "a")), ("a>m", "x@m"));
-    cluster.scheduler.volumes_written(&pod, cluster.now);
-    assert_eq!(verdict(&mut cluster), None);
+    cluster.scheduler.writes_ended(&pod, cluster.now);
+    assert_eq!(wait_result(&mut cluster), None);
     cluster
 }
 
-fn verdict(cluster: &mut Cluster) -> Option<String> {
-    let prepared = cluster.scheduler.next_prepared(cluster.now)?;
+fn wait_result(cluster: &mut Cluster) -> Option<String> {
+    let prepared = cluster.scheduler.next_pre_bind_result(cluster.now)?;
     Some(prepared.failure.unwrap_or("ready".into()))
 }
 
 /// `volume=claim`, or `claim@node`.
 fn writes(cluster: &Cluster, pod: &str) -> String {
-    let writes = cluster.scheduler.volume_writes(&using(pod, &[])).unwrap();
-    let described = writes.iter().map(|write| match write {
-        VolumeWrite::Bind { volume, claim } => format!("{}={}", volume.key, claim.key.name),
-        VolumeWrite::Provision { claim, node } => format!("{}@{node}", claim.key.name),
+    let writes = cluster.scheduler.pre_bind_writes(&using(pod, &[])).unwrap();
+    let described = writes.iter().map(|(_, write)| match read(write) {
+        Asked::Bind { volume, claim } => format!("{volume}={claim}"),
+        Asked::Provision { claim, node } => format!("{claim}@{node}"),
     });
     described.collect::<Vec<_>>().join(" ")
+}
+
+/// What a write asks of the cluster.
+enum Asked {
+    Bind { volume: String, claim: String },
+    Provision { claim: String, node: String },
+}
+
+/// Also checks that the write is conditional on the version that was seen, and can be read back.
+fn read(Write { path, patch, proof }: &Write) -> Asked {
+    assert_eq!(patch["metadata"]["resourceVersion"], "1");
+    let proof = patch.pointer(proof).unwrap().as_str().unwrap().to_owned();
+    match path.strip_prefix("/api/v1/persistentvolumes/") {
+        // These tests give each claim its name as its UID.
+        Some(volume) => Asked::Bind { volume: volume.into(), claim: proof },
+        None => {
+            let claim = path.strip_prefix("/api/v1/namespaces/default/persistentvolumeclaims/");
+            Asked::Provision { claim: claim.unwrap().into(), node: proof }
+        }
+    }
 }
 
 fn using(name: &str, claims: &[&str]) -> Pod {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::*;
-use crate::scheduler::writer::{Mandate, scripted::object};
+use crate::scheduler::writer::{LeaseFence, scripted::object};
 
 /// Long enough that a scheduler which asked at once would find the pod unbound.
 const LATE: Duration = Duration::from_secs(9);
@@ -22,18 +22,18 @@ struct Script {
 #[tokio::test(start_paused = true)]
 async fn a_bind_in_doubt_is_sent_once_and_undone_only_when_it_can_no_longer_land() {
     let script = |answer, lands| Script { answer, lands, ..Script::default() };
-    let failed = || Verdict::Failed(r#"running Bind plugin "DefaultBinder": scripted"#.into());
+    let failed = || BindResult::Failed(r#"running Bind plugin "DefaultBinder": scripted"#.into());
     for (script, expected) in [
-        (script(None, Some(("ours", LATE))), Verdict::Bound),
-        (Script { failed_reads: 2, ..script(Some(504), Some(("ours", LATE))) }, Verdict::Bound),
+        (script(None, Some(("ours", LATE))), BindResult::Bound),
+        (Script { failed_reads: 2, ..script(Some(504), Some(("ours", LATE))) }, BindResult::Bound),
         (script(Some(500), None), failed()),
-        (Script { is_replaced: true, ..script(None, Some(("ours", LATE))) }, Verdict::Dropped),
-        (script(Some(409), Some(("other", Duration::ZERO))), Verdict::Taken),
+        (Script { is_replaced: true, ..script(None, Some(("ours", LATE))) }, BindResult::Dropped),
+        (script(Some(409), Some(("other", Duration::ZERO))), BindResult::Taken),
         (script(Some(403), None), failed()),
-        (script(Some(404), None), Verdict::Dropped),
+        (script(Some(404), None), BindResult::Dropped),
     ] {
-        let (verdict, binds) = try_bind(script, Mandate::unlimited()).await;
-        assert_eq!(verdict, expected);
+        let (result, binds) = try_bind(script, LeaseFence::unlimited()).await;
+        assert_eq!(result, expected);
         let uids: Vec<_> = binds.iter().map(|binding| &binding["metadata"]["uid"]).collect();
         assert_eq!(uids, ["first"]);
     }
@@ -42,22 +42,23 @@ async fn a_bind_in_doubt_is_sent_once_and_undone_only_when_it_can_no_longer_land
 #[tokio::test(start_paused = true)]
 async fn a_bind_that_is_turned_away_is_sent_again_only_while_the_lease_holds() {
     let busy = Script { answer: Some(429), ..Script::default() };
-    assert_eq!(try_bind(busy, Mandate::unlimited()).await.1.len(), 11);
-    let mandate = Mandate::until(Instant::now() + Duration::from_millis(2500), Duration::ZERO);
-    let (verdict, binds) = try_bind(busy, mandate).await;
-    assert_eq!((verdict, binds.len()), (Verdict::Dropped, 3));
+    assert_eq!(try_bind(busy, LeaseFence::unlimited()).await.1.len(), 11);
+    let fence = LeaseFence::until(Instant::now() + Duration::from_millis(2500), Duration::ZERO);
+    let (result, binds) = try_bind(busy, fence).await;
+    assert_eq!((result, binds.len()), (BindResult::Dropped, 3));
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_bind_is_sent_once_the_lease_has_run_out() {
-    let over = Mandate::until(Instant::now() - Duration::from_millis(1), Duration::from_secs(60));
-    let (verdict, binds) = try_bind(Script { answer: Some(201), ..Script::default() }, over).await;
-    assert_eq!((verdict, binds), (Verdict::Dropped, Vec::new()));
+    let over =
+        LeaseFence::until(Instant::now() - Duration::from_millis(1), Duration::from_secs(60));
+    let (result, binds) = try_bind(Script { answer: Some(201), ..Script::default() }, over).await;
+    assert_eq!((result, binds), (BindResult::Dropped, Vec::new()));
 }
 
-async fn try_bind(mut script: Script, mandate: Mandate) -> (Verdict, Vec<Value>) {
+async fn try_bind(mut script: Script, fence: LeaseFence) -> (BindResult, Vec<Value>) {
     let sent = Instant::now();
-    let (writer, binds) = Writer::scripted(mandate, move |method| {
+    let (writer, binds) = Writer::scripted(fence, move |method| {
         if method == Method::POST {
             return Some((script.answer?, json!({"message": "scripted"})));
         }
@@ -71,6 +72,6 @@ async fn try_bind(mut script: Script, mandate: Mandate) -> (Verdict, Vec<Value>)
     });
     let pod = object::<api::Pod>(json!({"metadata": {"name": "web", "uid": "first"}}));
     let Object::Pod(pod) = pod else { unreachable!("a pod converts to a pod") };
-    let verdict = bind(&writer, &pod, "ours").await;
-    (verdict, std::mem::take(&mut binds.lock()))
+    let result = bind(&writer, &pod, "ours").await;
+    (result, std::mem::take(&mut binds.lock()))
 }

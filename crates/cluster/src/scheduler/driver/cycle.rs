@@ -2,17 +2,17 @@
 
 use lodesman_scheduler::Attempt;
 
-use super::{Driver, Envoy, Message, Setup};
+use super::{Driver, HttpExtenderClient, Message, Setup};
 
 impl Driver<'_> {
     /// Also gives the messages that came while it waited, so that no watch falls behind.
     pub(super) async fn cycle(&mut self) -> Option<(Attempt, Vec<Message>)> {
         let (start, mut missed) = (self.start, Vec::new());
-        self.envoy.objects.forget_pod();
+        self.extender_client.objects.forget_pod();
         let meanwhile = async {
             loop {
                 tokio::select! {
-                    message = self.feed.next() => missed.push(message),
+                    message = self.watches.next() => missed.push(message),
                     () = self.statuses.advance() => {}
                 }
             }
@@ -20,7 +20,7 @@ impl Driver<'_> {
         // A cycle that finds no pod does not wait, and so has missed nothing.
         let attempt = tokio::select! {
             biased;
-            attempt = self.scheduler.step_with(&self.envoy, || start.elapsed()) => attempt?,
+            attempt = self.scheduler.schedule_one_with(&self.extender_client, || start.elapsed()) => attempt?,
             never = meanwhile => never,
         };
         Some((attempt, missed))
@@ -28,7 +28,7 @@ impl Driver<'_> {
 
     pub(super) fn reconfigure(&mut self) {
         let Setup { plan, extenders } = self.setups.borrow_and_update().clone();
-        self.envoy = Envoy::on(self.cluster, extenders);
+        self.extender_client = HttpExtenderClient::on(self.cluster, extenders);
         self.scheduler.reconfigure(&plan, self.start.elapsed());
         self.plan = plan;
     }

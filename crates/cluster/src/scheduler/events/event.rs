@@ -14,7 +14,7 @@ const NOTE_LIMIT: usize = 1024;
 const INSTANCE_LIMIT: usize = 128;
 
 #[derive(Clone, PartialEq)]
-pub(crate) enum Notice {
+pub(crate) enum EventReason {
     /// With the node.
     Scheduled(Name),
     /// With the message.
@@ -26,14 +26,14 @@ pub(crate) enum Notice {
 #[derive(Clone)]
 pub(super) struct Event {
     pub pod: Arc<Pod>,
-    pub notice: Notice,
+    pub notice: EventReason,
     pub count: u32,
     first: Timestamp,
     last: Timestamp,
 }
 
 impl Event {
-    pub fn new(pod: Arc<Pod>, notice: Notice, now: Timestamp) -> Self {
+    pub fn new(pod: Arc<Pod>, notice: EventReason, now: Timestamp) -> Self {
         Self { pod, notice, count: 1, first: now, last: now }
     }
 
@@ -51,14 +51,14 @@ impl Event {
 
     pub fn whole(&self, host: &str) -> api::Event {
         let (type_, reason, action, note, related) = match &self.notice {
-            Notice::Scheduled(node) => {
+            EventReason::Scheduled(node) => {
                 let note = format!("Successfully assigned {} to {node}", self.pod.key);
                 ("Normal", "Scheduled", "Binding", note, None)
             }
-            Notice::FailedScheduling(message) => {
+            EventReason::FailedScheduling(message) => {
                 ("Warning", "FailedScheduling", "Scheduling", shorten(message), None)
             }
-            Notice::Preempted(by, node) => {
+            EventReason::Preempted(by, node) => {
                 let uid = by.uid.as_deref().unwrap_or_default();
                 let note = format!("Preempted by pod {uid} on node {node}");
                 ("Normal", "Preempted", "Preempting", note, Some(&**by))

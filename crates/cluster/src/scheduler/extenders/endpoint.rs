@@ -23,11 +23,11 @@ const RENEWAL_CHECK: Duration = Duration::from_secs(1);
 pub(in crate::scheduler) struct Endpoint {
     pub extender: Extender,
     /// `None` if the prefix is no URL.
-    link: Option<Mutex<Link>>,
+    tls_client: Option<Mutex<TlsClient>>,
 }
 
 /// A client, which follows its certificates' files.
-struct Link {
+struct TlsClient {
     url: Uri,
     client: kube::Client,
     contents: Vec<Result<Vec<u8>, String>>,
@@ -36,10 +36,10 @@ struct Link {
 
 /// Why a call has no usable answer.
 #[derive(Debug)]
-pub(in crate::scheduler) struct Fault(String);
+pub(in crate::scheduler) struct CallError(String);
 
-impl From<Fault> for String {
-    fn from(Fault(cause): Fault) -> Self {
+impl From<CallError> for String {
+    fn from(CallError(cause): CallError) -> Self {
         cause
     }
 }
@@ -50,12 +50,12 @@ impl Endpoint {
         drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
         let url = extender.url_prefix.parse::<Uri>().ok();
         let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        let link = url.map(|url| Link::new(url, &extender.tls)).transpose()?;
-        Ok(Self { extender: extender.clone(), link: link.map(Mutex::new) })
+        let tls_client = url.map(|url| TlsClient::new(url, &extender.tls)).transpose()?;
+        Ok(Self { extender: extender.clone(), tls_client: tls_client.map(Mutex::new) })
     }
 
     /// The inner error is the extender's own refusal.
-    pub async fn bind(&self, pod: &Pod, node: &str) -> Result<Result<(), String>, Fault> {
+    pub async fn bind(&self, pod: &Pod, node: &str) -> Result<Result<(), String>, CallError> {
         self.call(&self.extender.bind_verb, wire::binding(pod, node), wire::bound).await
     }
 
@@ -65,10 +65,10 @@ impl Endpoint {
         verb: &Option<String>,
         body: Vec<u8>,
         read: impl FnOnce(&[u8]) -> serde_json::Result<T>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, CallError> {
         let (verb, limit) = (verb.as_deref().unwrap_or_default(), self.extender.timeout);
         let fault =
-            |what| Fault(format!("the extender {}/{verb} {what}", self.extender.url_prefix));
+            |what| CallError(format!("the extender {}/{verb} {what}", self.extender.url_prefix));
         let reply = timeout(limit, self.exchange(verb, body)).await;
         let reply = reply.map_err(|_| fault(format!("did not answer within {limit:?}")))?;
         read(&reply.map_err(fault)?)
@@ -76,8 +76,8 @@ impl Endpoint {
     }
 
     async fn exchange(&self, verb: &str, body: Vec<u8>) -> Result<bytes::Bytes, String> {
-        let link = self.link.as_ref().ok_or("has no http or https URL")?;
-        let client = link.lock().current(&self.extender.tls);
+        let tls_client = self.tls_client.as_ref().ok_or("has no http or https URL")?;
+        let client = tls_client.lock().current(&self.extender.tls);
         let request = Request::post(format!("/{verb}"))
             .header(header::CONTENT_TYPE, "application/json")
             .body(body.into())
@@ -94,7 +94,7 @@ impl Endpoint {
     }
 }
 
-impl Link {
+impl TlsClient {
     fn new(url: Uri, tls: &Tls) -> Result<Self, String> {
         let (contents, checked) = (contents(tls), Instant::now());
         Ok(Self { client: client(url.clone(), tls)?, url, contents, checked })

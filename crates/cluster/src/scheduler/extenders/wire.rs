@@ -15,7 +15,7 @@ type Answer<T> = std::result::Result<T, String>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Offer<'a> {
+struct ExtenderArgs<'a> {
     pod: &'a Whole,
     nodes: Option<NodeList<'a>>,
     node_names: Option<&'a [Name]>,
@@ -29,7 +29,7 @@ struct NodeList<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Proposal<'a> {
+struct ExtenderPreemptionArgs<'a> {
     pod: &'a Whole,
     node_name_to_victims: Option<BTreeMap<&'a str, OnNode<&'a Whole>>>,
     node_name_to_meta_victims: Option<BTreeMap<&'a str, OnNode<serde_json::Value>>>,
@@ -43,23 +43,31 @@ struct OnNode<P> {
     violations: usize,
 }
 
-pub(super) fn offer_of_names(pod: &Whole, names: &[Name]) -> Body {
-    encode(&Offer { pod, nodes: None, node_names: Some(names) })
+pub(super) fn args_with_names(pod: &Whole, names: &[Name]) -> Body {
+    encode(&ExtenderArgs { pod, nodes: None, node_names: Some(names) })
 }
 
-pub(super) fn offer_of_nodes(pod: &Whole, items: &[Whole]) -> Body {
+pub(super) fn args_with_nodes(pod: &Whole, items: &[Whole]) -> Body {
     let nodes = Some(NodeList { metadata: BTreeMap::new(), items });
-    encode(&Offer { pod, nodes, node_names: None })
+    encode(&ExtenderArgs { pod, nodes, node_names: None })
 }
 
-pub(super) fn proposal_of_uids(pod: &Whole, candidates: &[Victims<Arc<Pod>>]) -> Body {
+pub(super) fn preemption_args_with_uids(pod: &Whole, candidates: &[Victims<Arc<Pod>>]) -> Body {
     let victims = Some(by_node(candidates, |victim| json!({"UID": uid_of(victim)})));
-    encode(&Proposal { pod, node_name_to_victims: None, node_name_to_meta_victims: victims })
+    encode(&ExtenderPreemptionArgs {
+        pod,
+        node_name_to_victims: None,
+        node_name_to_meta_victims: victims,
+    })
 }
 
-pub(super) fn proposal_of_pods(pod: &Whole, candidates: &[Victims<Whole>]) -> Body {
+pub(super) fn preemption_args_with_pods(pod: &Whole, candidates: &[Victims<Whole>]) -> Body {
     let victims = Some(by_node(candidates, |victim| victim));
-    encode(&Proposal { pod, node_name_to_victims: victims, node_name_to_meta_victims: None })
+    encode(&ExtenderPreemptionArgs {
+        pod,
+        node_name_to_victims: victims,
+        node_name_to_meta_victims: None,
+    })
 }
 
 pub(super) fn binding(pod: &Pod, node: &str) -> Vec<u8> {

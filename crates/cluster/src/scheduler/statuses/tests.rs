@@ -2,7 +2,7 @@ use k8s_openapi::api::core::v1 as api;
 
 use super::*;
 use crate::scheduler::writer::{
-    Mandate,
+    LeaseFence,
     scripted::{Writes, object},
 };
 
@@ -10,7 +10,7 @@ use crate::scheduler::writer::{
 fn start(statuses: &'static [u16]) -> (Statuses, Writes) {
     let mut statuses = statuses.iter().copied();
     let answer = move |_: &Method| Some((statuses.next().unwrap_or(200), Value::Null));
-    let (writer, writes) = Writer::scripted(Mandate::unlimited(), answer);
+    let (writer, writes) = Writer::scripted(LeaseFence::unlimited(), answer);
     (Statuses::new(Arc::new(writer)), writes)
 }
 
@@ -25,8 +25,8 @@ fn show(statuses: &mut Statuses, reason: &str) -> Arc<Pod> {
     pod
 }
 
-fn status(reason: &'static str) -> Status {
-    Status { condition: Some((reason, "why".into())), nominated_node: None }
+fn status(reason: &'static str) -> StatusUpdate {
+    StatusUpdate { condition: Some((reason, "why".into())), nominated_node: None }
 }
 
 /// Lets all writes end, and gives their reasons.
@@ -77,4 +77,18 @@ async fn a_failed_write_is_sent_again_unless_the_pod_is_being_bound() {
     statuses.set(&pod, status("Second"));
     statuses.withdraw(&pod.key).expect("a write under way").cancelled().await;
     assert_eq!(written(&mut statuses, &writes).await, ["Second"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_panics_is_sent_again() {
+    let mut has_panicked = false;
+    let (writer, writes) = Writer::scripted(LeaseFence::unlimited(), move |_| {
+        assert!(std::mem::replace(&mut has_panicked, true), "a scripted panic");
+        Some((200, Value::Null))
+    });
+    let mut statuses = Statuses::new(Arc::new(writer));
+    let pod = show(&mut statuses, "Old");
+    statuses.set(&pod, status("New"));
+    assert_eq!(written(&mut statuses, &writes).await, ["New", "New"]);
+    assert!(statuses.withdraw(&pod.key).is_none(), "a bind would wait for the write for ever");
 }

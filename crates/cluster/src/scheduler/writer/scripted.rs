@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Mandate, Rate, Throttle, Writer};
+use super::{LeaseFence, Rate, RateLimiter, Writer};
 
 /// The body of each request that was no `GET`.
 pub(in crate::scheduler) type Writes = Arc<Mutex<Vec<Value>>>;
@@ -18,7 +18,7 @@ pub(in crate::scheduler) type Writes = Arc<Mutex<Vec<Value>>>;
 impl Writer {
     /// `answer` gives a status and a body, or `None` to break the connection.
     pub fn scripted(
-        mandate: Mandate,
+        fence: LeaseFence,
         answer: impl FnMut(&Method) -> Option<(u16, Value)> + Send + 'static,
     ) -> (Self, Writes) {
         let writes = Writes::default();
@@ -35,8 +35,8 @@ impl Writer {
             }
         });
         let client = kube::Client::new(server, "default");
-        let throttle = Throttle::new(Rate { per_second: -1.0, burst: 0 });
-        (Self { client, throttle, mandate, closed: CancellationToken::new() }, writes)
+        let rate_limiter = RateLimiter::new(Rate { per_second: -1.0, burst: 0 });
+        (Self { client, rate_limiter, fence, closed: CancellationToken::new() }, writes)
     }
 }
 

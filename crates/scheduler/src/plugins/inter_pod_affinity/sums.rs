@@ -33,8 +33,8 @@ impl Sums {
     pub fn add_selected(&mut self, cache: &Cache, term: &PodTerm, weight: i64) {
         let sums = self.of(cache, &term.topology_key);
         let Some(selector) = &term.selector else { return };
-        cache.census.matching(selector, |standing, counts| {
-            if own_covers(cache, term, &standing.namespace) {
+        cache.pod_index.matching(selector, |scope, counts| {
+            if own_covers(cache, term, &scope.namespace) {
                 sums.add(counts, weight);
             }
         });
@@ -48,8 +48,8 @@ impl Sums {
             return;
         }
         let requirements = affinity().flat_map(|term| &term.selector).flat_map(|each| &each.0);
-        cache.census.matching(&Selector(requirements.cloned().collect()), |standing, counts| {
-            if affinity().all(|term| own_covers(cache, term, &standing.namespace)) {
+        cache.pod_index.matching(&Selector(requirements.cloned().collect()), |scope, counts| {
+            if affinity().all(|term| own_covers(cache, term, &scope.namespace)) {
                 self.0.iter_mut().for_each(|sums| sums.add(counts, 1));
             }
         });

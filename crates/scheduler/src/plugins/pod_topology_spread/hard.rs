@@ -7,16 +7,16 @@ use lodesman_objects::SpreadConstraint;
 use super::{Spread, selects};
 use crate::{
     cache::{NodeView, Topology},
-    framework::{Filter, Reason, Verdict},
+    framework::{Filter, FilterStatus, Reason},
 };
 
 pub(super) struct Hard<'a> {
     spread: Spread<'a>,
-    tallies: Vec<Tally>,
+    counts: Vec<DomainCounts>,
 }
 
 /// The matching pods of one hard constraint.
-struct Tally {
+struct DomainCounts {
     by_domain: Vec<i64>,
     /// The two smallest counts, and the domain of the first, among the domains that count.
     least: [i64; 2],
@@ -26,7 +26,7 @@ struct Tally {
     own: i64,
 }
 
-impl Tally {
+impl DomainCounts {
     fn new(spread: &Spread, constraint: &SpreadConstraint, topology: &Arc<Topology>) -> Self {
         let mut by_domain = spread.matches_by_slot(constraint, topology, true);
         by_domain.truncate(topology.size);
@@ -59,30 +59,30 @@ impl Tally {
 
 impl<'a> Hard<'a> {
     pub fn new(spread: Spread<'a>) -> Self {
-        let tallies = (spread.constraints.iter())
-            .map(|(constraint, topology)| Tally::new(&spread, constraint, topology))
+        let counts = (spread.constraints.iter())
+            .map(|(constraint, topology)| DomainCounts::new(&spread, constraint, topology))
             .collect();
-        Self { spread, tallies }
+        Self { spread, counts }
     }
 
     /// The first constraint that the node fails, with its skew; `None` there is a missing label.
     #[inline]
     fn violation(&self, node: &NodeView) -> Option<(&SpreadConstraint, Option<i64>)> {
-        self.spread.constraints.iter().zip(&self.tallies).find_map(
-            |((constraint, topology), tally)| {
+        self.spread.constraints.iter().zip(&self.counts).find_map(
+            |((constraint, topology), counts)| {
                 let Some(domain) = topology.domain(node.id) else {
                     return Some((&**constraint, None));
                 };
-                let (mut count, mut least) = (tally.by_domain[domain], tally.least[0]);
+                let (mut count, mut least) = (counts.by_domain[domain], counts.least[0]);
                 let difference =
                     node.difference(|other| selects(constraint, self.spread.pod, other).into());
                 if difference != 0
                     && self.spread.hard_domain(constraint, topology, node.id).is_some()
                 {
                     count += difference;
-                    least = count.min(tally.least[usize::from(domain == tally.least_domain)]);
+                    least = count.min(counts.least[usize::from(domain == counts.least_domain)]);
                 }
-                let skew = count + tally.own - if tally.has_too_few_domains { 0 } else { least };
+                let skew = count + counts.own - if counts.has_too_few_domains { 0 } else { least };
                 (skew > constraint.max_skew).then_some((&**constraint, Some(skew)))
             },
         )
@@ -90,12 +90,12 @@ impl<'a> Hard<'a> {
 }
 
 impl Filter for Hard<'_> {
-    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> Verdict {
+    fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
         match self.violation(node) {
-            None => Verdict::Fits,
-            Some((_, Some(_))) => Verdict::Blocked
+            None => FilterStatus::Success,
+            Some((_, Some(_))) => FilterStatus::Unschedulable
                 .because("node(s) didn't match pod topology spread constraints", reasons),
-            Some((_, None)) => Verdict::Unresolvable.because(
+            Some((_, None)) => FilterStatus::Unresolvable.because(
                 "node(s) didn't match pod topology spread constraints (missing required label)",
                 reasons,
             ),

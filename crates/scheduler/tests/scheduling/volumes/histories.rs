@@ -9,12 +9,12 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::*;
 
 #[derive(Clone, Debug)]
-enum Step {
+enum Operation {
     Apply(Change),
     FailBind(String),
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn operation() -> impl Strategy<Value = Operation> {
     let pod = || (0..5).prop_map(|index| format!("p{index}"));
     let claim_of = |index: usize| (format!("c{index}"), ["local", "made"][index % 2]);
     let new_pod =
@@ -28,12 +28,12 @@ fn step() -> impl Strategy<Value = Step> {
         move |(index, host, bytes)| volume_of(claim_of(index).1, &format!("v{index}"), host, bytes),
     );
     prop_oneof![
-        4 => new_pod.prop_map(Step::Apply),
-        4 => (0..4usize).prop_map(claim_of).prop_map(|(name, class)| Step::Apply(claim(&name, class))),
-        3 => new_volume.prop_map(Step::Apply),
-        1 => (0..3u32).prop_map(|count| Step::Apply(limit(count))),
-        1 => pod().prop_map(|name| Step::Apply(delete(&name))),
-        2 => pod().prop_map(Step::FailBind),
+        4 => new_pod.prop_map(Operation::Apply),
+        4 => (0..4usize).prop_map(claim_of).prop_map(|(name, class)| Operation::Apply(claim(&name, class))),
+        3 => new_volume.prop_map(Operation::Apply),
+        1 => (0..3u32).prop_map(|count| Operation::Apply(limit(count))),
+        1 => pod().prop_map(|name| Operation::Apply(delete(&name))),
+        2 => pod().prop_map(Operation::FailBind),
     ]
 }
 
@@ -45,14 +45,14 @@ proptest! {
     })]
 
     #[test]
-    fn no_choice_is_made_twice_and_no_parked_pod_would_fit(
-        steps in prop::collection::vec(step(), 1..40),
+    fn no_choice_is_made_twice_and_no_unschedulable_pod_would_fit(
+        operations in prop::collection::vec(operation(), 1..40),
     ) {
         let (mut cluster, mut pods) = (start([]), BTreeMap::new());
         let mut assumed = BTreeMap::new();
-        for step in steps {
-            match step {
-                Step::Apply(change) => {
+        for operation in operations {
+            match operation {
+                Operation::Apply(change) => {
                     match &change {
                         Change::Put(Object::Pod(pod)) => _ = pods.insert(pod.key.clone(), pod.clone()),
                         Change::Delete(gone) => _ = (pods.remove(&gone.key), assumed.remove(&gone.key)),
@@ -60,7 +60,7 @@ proptest! {
                     }
                     cluster.apply(change);
                 }
-                Step::FailBind(name) => {
+                Operation::FailBind(name) => {
                     let key = Key::new("default", name);
                     if let Some(pod) = assumed.remove(&key).and(pods.get(&key)) {
                         cluster.scheduler.bind_ended(pod, false, cluster.now);
@@ -69,7 +69,7 @@ proptest! {
                 }
             }
             assumed.retain(|key, uid| pods[key].uid == *uid);
-            while let Some(attempt) = cluster.scheduler.step(cluster.now) {
+            while let Some(attempt) = cluster.scheduler.schedule_one(cluster.now) {
                 if matches!(attempt.outcome, Outcome::Bind { .. }) {
                     assumed.insert(attempt.pod.key.clone(), attempt.pod.uid.clone());
                 }
@@ -77,19 +77,19 @@ proptest! {
 
             let (mut choices, mut holders) = (BTreeMap::new(), BTreeMap::new());
             for pod in pods.values() {
-                let writes = cluster.scheduler.volume_writes(pod);
+                let writes = cluster.scheduler.pre_bind_writes(pod);
                 prop_assert_eq!(writes.is_some(), assumed.contains_key(&pod.key));
                 if writes.is_none() {
                     let best = cluster.scheduler.explain(pod).unwrap().best;
-                    prop_assert!(best.is_empty(), "{} is parked, and fits {:?}", pod.key, best);
+                    prop_assert!(best.is_empty(), "{} is unschedulable, and fits {:?}", pod.key, best);
                 }
-                for write in writes.into_iter().flatten() {
-                    let (claim, choice) = match write {
-                        VolumeWrite::Provision { claim, node } => (claim.key.clone(), node),
-                        VolumeWrite::Bind { volume, claim } => {
-                            let holder = holders.entry(volume.key.clone()).or_insert(claim.key.clone());
-                            prop_assert_eq!(&*holder, &claim.key);
-                            (claim.key.clone(), volume.key.name.clone())
+                for (_, write) in writes.into_iter().flatten() {
+                    let (claim, choice) = match read(&write) {
+                        Asked::Provision { claim, node } => (claim, node),
+                        Asked::Bind { volume, claim } => {
+                            let holder = holders.entry(volume.clone()).or_insert(claim.clone());
+                            prop_assert_eq!(&*holder, &claim);
+                            (claim, volume)
                         }
                     };
                     prop_assert_eq!(&*choices.entry(claim).or_insert(choice.clone()), &choice);

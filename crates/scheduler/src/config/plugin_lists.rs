@@ -1,16 +1,18 @@
 //! Checks each name and weight under a profile's `plugins`, before anything is merged.
 
 use super::{
-    At, Plugin, Version,
-    catalog::{LEAST_ALLOCATED, MOST_ALLOCATED, RATIO},
-    version::MULTI_POINT,
+    Plugin,
+    catalog::{LEAST_ALLOCATED, MOST_ALLOCATED, OPT_IN, RATIO},
     written::{self, Entry},
 };
-use crate::plan::Point;
+use crate::{
+    config_file::{Location, MULTI_POINT, ONLY_V1, Version},
+    plan::Point,
+};
 
-pub(super) fn check(profile: &At, version: Version, written: &written::Profile) {
+pub(super) fn check(profile: &Location, version: Version, written: &written::Profile) {
     let keys = version.keys();
-    for (key, stanza) in &written.plugins {
+    for (key, lists) in &written.plugins {
         let at = profile.field("plugins").field(key);
         if !keys.contains(&&**key) {
             let at = at.help(format!("the fields here are {}", keys.join(", ")));
@@ -18,17 +20,17 @@ pub(super) fn check(profile: &At, version: Version, written: &written::Profile) 
             at.suggest(key, keys.iter().copied()).error(message);
             continue;
         }
-        for (entry, at) in at.items("enabled", &stanza.enabled) {
+        for (entry, at) in at.items("enabled", &lists.enabled) {
             check_enabled(&at, version, key, entry);
         }
-        for (entry, at) in at.items("disabled", &stanza.disabled) {
+        for (entry, at) in at.items("disabled", &lists.disabled) {
             check_disabled(&at, version, key, entry);
         }
     }
 }
 
 /// Adds advice about a name that `version` does not know.
-pub(super) fn advise<'s>(at: &At<'s>, version: Version, name: &str) -> At<'s> {
+pub(super) fn advise<'s>(at: &Location<'s>, version: Version, name: &str) -> Location<'s> {
     let old = [Version::V1Alpha2, Version::V1Beta1].into_iter().find_map(|old| old.plugin(name));
     match old.filter(|_| version == Version::V1).map(|plugin| plugin.runs_as) {
         Some(_) if [LEAST_ALLOCATED, MOST_ALLOCATED, RATIO].contains(&name) => {
@@ -37,14 +39,18 @@ pub(super) fn advise<'s>(at: &At<'s>, version: Version, name: &str) -> At<'s> {
         }
         Some(Some(successor)) => at.help(format!("in v1, {successor} does its work")),
         Some(None) => at.help("it was removed from Kubernetes, and has no successor"),
-        None if Version::V1.plugin(name).is_some() => at.help(written::ONLY_V1),
-        None => at
-            .help("Lodesman has kube-scheduler's own plugins and RevisionSpread; other logic can be an extender")
-            .suggest(name, version.plugins().map(|plugin| plugin.name)),
+        None if Version::V1.plugin(name).is_some() => at.help(ONLY_V1),
+        None => {
+            let own = Vec::from_iter(OPT_IN.iter().map(|plugin| plugin.name)).join(", ");
+            let help = format!(
+                "Lodesman has kube-scheduler's own plugins and {own}; other logic can be an extender"
+            );
+            at.help(help).suggest(name, version.plugins().map(|plugin| plugin.name))
+        }
     }
 }
 
-fn check_enabled(at: &At, version: Version, key: &str, Entry { name, weight }: &Entry) {
+fn check_enabled(at: &Location, version: Version, key: &str, Entry { name, weight }: &Entry) {
     let Some(plugin) = version.plugin(name) else {
         let message = match &**name {
             "" => "an enabled plugin needs a name".into(),
@@ -69,7 +75,7 @@ fn check_enabled(at: &At, version: Version, key: &str, Entry { name, weight }: &
     }
 }
 
-fn check_disabled(at: &At, version: Version, key: &str, Entry { name, weight }: &Entry) {
+fn check_disabled(at: &Location, version: Version, key: &str, Entry { name, weight }: &Entry) {
     if *weight != 0 {
         at.field("weight").warn("a weight under `disabled` has no effect");
     }

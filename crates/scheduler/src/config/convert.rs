@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{
-    At, Member, Origin, Version,
-    arguments::{Context, Settled},
-    catalog::TODAY,
-    merge::Merged,
+    Member, Provenance, arguments::Context, catalog::V1_DEFAULTS, merge::Merged,
+    old_scorers::OldScorers,
 };
-use crate::plan::{Enabled, PluginId, Point};
+use crate::{
+    config_file::{Location, Version},
+    plan::{Arguments, Enabled, FitArguments, PluginId, Point},
+};
 
 type Lists = BTreeMap<Point, Vec<Enabled>>;
 
@@ -19,16 +20,16 @@ pub(super) fn current(merged: &Merged) -> Lists {
 
 /// Also gives the plugins that run although the version cannot name them.
 pub(super) fn legacy(
-    profile: &At,
+    profile: &Location,
     context: &Context,
-    settled: &mut Settled,
+    arguments: &mut Arguments,
 ) -> (Lists, Vec<PluginId>) {
-    let mut lists = Lists::new();
+    let (mut lists, OldScorers(strategies)) = (Lists::new(), arguments.take::<OldScorers>());
     for (point, members) in &context.merged.points {
         let list = lists.entry(*point).or_default();
         for member in members {
             let Some(mut new) = enabled(member) else { continue };
-            new.strategy = settled.strategies.get(member.plugin.name).cloned();
+            new.strategy = strategies.get(member.plugin.name).cloned();
             match list.iter_mut().find(|old| old.plugin == new.plugin && new.strategy.is_none()) {
                 // Old plugins that became one have the weight of the one that kept its name.
                 Some(old) if !member.plugin.is_retired() => old.weight = new.weight,
@@ -38,7 +39,7 @@ pub(super) fn legacy(
         }
     }
     warn_of_absorbed_scorer(profile, context.merged);
-    settle_scorers(profile, lists.entry(Point::Score).or_default(), settled);
+    merge_resource_scorers(profile, lists.entry(Point::Score).or_default(), arguments);
 
     // Without these a gated pod, or one with a device claim, would be placed unchecked.
     let mut implied = vec![PluginId::SchedulingGates, PluginId::DynamicResources];
@@ -59,12 +60,12 @@ fn plain(plugin: PluginId) -> Enabled {
     Enabled { plugin, weight: 1, strategy: None }
 }
 
-fn warn_of_absorbed_scorer(profile: &At, merged: &Merged) {
+fn warn_of_absorbed_scorer(profile: &Location, merged: &Merged) {
     let scorers = merged.points.get(&Point::Score).into_iter().flatten();
     let spreaders = scorers.filter(|each| each.plugin.runs_as == Some(PluginId::PodTopologySpread));
     let (old, new): (Vec<&Member>, Vec<_>) = spreaders.partition(|each| each.plugin.is_retired());
     let ([old], [new]) = (&old[..], &new[..]) else { return };
-    if old.origin != Origin::Default && old.weight != new.weight {
+    if old.origin != Provenance::Default && old.weight != new.weight {
         let (name, weight) = (old.plugin.name, new.weight);
         let message = format!("{name} runs as part of PodTopologySpread, whose weight is {weight}");
         profile.field("plugins").field("score").field("enabled").warn(message);
@@ -72,11 +73,11 @@ fn warn_of_absorbed_scorer(profile: &At, merged: &Merged) {
 }
 
 /// Makes the heaviest resource scorer NodeResourcesFit's own, as v1 would have it.
-fn settle_scorers(profile: &At, scorers: &mut [Enabled], settled: &mut Settled) {
+fn merge_resource_scorers(profile: &Location, scorers: &mut [Enabled], arguments: &mut Arguments) {
     let strategies = scorers.iter_mut().filter(|each| each.strategy.is_some());
     let heaviest = strategies.min_by_key(|each| -each.weight);
     if let Some(strategy) = heaviest.and_then(|each| each.strategy.take()) {
-        settled.plan.fit.strategy = strategy;
+        arguments.set(FitArguments { strategy, ..arguments.get() });
     }
     // v1 refuses a running sum below 0, and the order of scorers decides nothing else.
     scorers.sort_by_key(|each| each.weight < 0);
@@ -102,7 +103,7 @@ fn complete(lists: &Lists, implied: &[PluginId], version: Version) -> Lists {
         };
         let list = match point {
             Point::Filter | Point::Score => lists.get(&point).cloned().unwrap_or_default(),
-            _ => (TODAY.iter().filter(|(plugin, _)| plugin.implements(point)))
+            _ => (V1_DEFAULTS.iter().filter(|(plugin, _)| plugin.implements(point)))
                 .filter_map(|(plugin, _)| plugin.runs_as)
                 .filter(|id| implied.contains(id) || is_at(point, *id) || is_at(leader, *id))
                 .map(plain)

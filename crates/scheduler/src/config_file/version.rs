@@ -1,26 +1,19 @@
 //! The versions of the file, what each has, and the old ones' algorithm providers.
 
-use std::{fmt, str::FromStr};
-
 use lodesman_objects::yaml::Node;
 
-use super::{At, written::Configuration};
-use crate::plan::Point;
+use super::Location;
+use crate::point::Point;
 
-pub(super) const GROUP: &str = "kubescheduler.config.k8s.io";
-pub(super) const KIND: &str = "KubeSchedulerConfiguration";
-pub(super) const MULTI_POINT: &str = "multiPoint";
-
-/// The source of an old version's default plugins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
-    Default,
-    ClusterAutoscaler,
-}
+pub(crate) const GROUP: &str = "kubescheduler.config.k8s.io";
+pub(crate) const KIND: &str = "KubeSchedulerConfiguration";
+pub(crate) const MULTI_POINT: &str = "multiPoint";
+/// The advice for a field or plugin that older versions lack.
+pub(crate) const ONLY_V1: &str = "it needs v1; `lodesman profiles -o yaml` upgrades a file";
 
 /// The alphas are as in Kubernetes 1.18, v1beta1 as in 1.20, and v1 as in 1.34.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Version {
+pub(crate) enum Version {
     V1Alpha1,
     V1Alpha2,
     V1Beta1,
@@ -28,10 +21,10 @@ pub(super) enum Version {
 }
 
 /// A field that only some versions have: its name, the first and last of them, and advice.
-pub(super) type Dated = (&'static str, Version, Version, &'static str);
+pub(crate) type VersionedField = (&'static str, Version, Version, &'static str);
 
 impl Version {
-    pub fn read(root: &At) -> Option<Self> {
+    pub fn read(root: &Location) -> Option<Self> {
         let (api_version, kind) = (root.field("apiVersion"), root.field("kind"));
         let expected = format!("the file starts with `apiVersion: {GROUP}/v1` and `kind: {KIND}`");
         match kind.node().and_then(Node::text) {
@@ -73,7 +66,7 @@ impl Version {
     }
 
     /// Refuses the fields of the mapping `at` that belong to other versions.
-    pub fn refuse_foreign(self, at: &At, fields: &[Dated]) {
+    pub fn check_versioned_fields(self, at: &Location, fields: &[VersionedField]) {
         for (name, first, last, advice) in fields {
             let at = at.field(name);
             if at.node().is_some() && !(first..=last).contains(&&self) {
@@ -101,54 +94,5 @@ impl Version {
             Self::V1 => Some(MULTI_POINT),
         };
         Point::ALL.into_iter().filter_map(|point| self.key(point)).chain(extra).collect()
-    }
-}
-
-impl Provider {
-    pub(super) fn choose(
-        root: &At,
-        version: Version,
-        written: &Configuration,
-        flag: Option<Self>,
-    ) -> Option<Self> {
-        let advice = match version {
-            Version::V1Alpha1 => "set algorithmSource.provider",
-            Version::V1Alpha2 => "to pack nodes, score with NodeResourcesMostAllocated",
-            Version::V1Beta1 => return Some(flag.unwrap_or(Self::Default)),
-            Version::V1 => "to pack nodes, give NodeResourcesFit the scoringStrategy MostAllocated",
-        };
-        if flag.is_some() {
-            let message =
-                format!("--algorithm-provider has no effect on a {} file", version.name());
-            root.field("apiVersion").help(advice).warn(message);
-        }
-        let at = root.field("algorithmSource");
-        if written.algorithm_source.policy.is_some() {
-            let at = at.field("policy").help("write its predicates and priorities as plugins");
-            at.error("a scheduling Policy is not supported");
-        }
-        let named = written.algorithm_source.provider.as_deref().and_then(|name| {
-            name.parse()
-                .map_err(|why| at.field("provider").error(format!("{name:?} is {why}")))
-                .ok()
-        });
-        (version < Version::V1).then_some(named.unwrap_or(Self::Default))
-    }
-}
-
-impl FromStr for Provider {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let found = [Self::Default, Self::ClusterAutoscaler]
-            .into_iter()
-            .find(|each| each.to_string() == name);
-        found.ok_or("neither DefaultProvider nor ClusterAutoscalerProvider")
-    }
-}
-
-impl fmt::Display for Provider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self:?}Provider")
     }
 }

@@ -7,16 +7,20 @@ use lodesman_objects::{Life, Name, Pod};
 use rand::{RngExt, rngs::SmallRng};
 
 use crate::{
-    Preemption,
     cache::{Cache, NodeId},
     cycle::{Cycle, Diagnosis, summary},
-    framework::{Reason, Verdict},
-    plan::Arguments,
+    framework::{FilterStatus, Reason},
+    plugins::default_preemption::CandidateLimits,
 };
 
-pub(crate) struct DefaultPreemption {
-    candidate_percentage: usize,
-    candidate_minimum: usize,
+#[derive(Clone, Debug)]
+pub struct Preemption {
+    pub node: Name,
+    /// The most important first. Some may be terminating already.
+    pub victims: Vec<Arc<Pod>>,
+    /// Lower pods that lose their nomination to the node.
+    pub displaced: Vec<Arc<Pod>>,
+    pub budget_violations: usize,
 }
 
 pub(crate) enum PostFilter {
@@ -34,73 +38,63 @@ pub(crate) struct Candidate<'a> {
     pub budget_violations: usize,
 }
 
-impl DefaultPreemption {
-    pub fn new(arguments: &Arguments) -> Self {
-        Self {
-            candidate_percentage: arguments.min_candidate_nodes_percentage,
-            candidate_minimum: arguments.min_candidate_nodes_absolute,
-        }
+/// Without `rng`, every node is tried.
+pub(crate) fn post_filter(
+    limits: CandidateLimits,
+    cycle: &Cycle,
+    diagnosis: &Diagnosis,
+    nominated: Option<&Name>,
+    rng: Option<&mut SmallRng>,
+) -> PostFilter {
+    let (pod, cache, blocked) = (cycle.pod, cycle.cache, &diagnosis.blocked);
+    if pod.spec.never_preempts {
+        return PostFilter::Ineligible("not eligible due to preemptionPolicy=Never.");
+    }
+    let is_leaving =
+        |other: &Arc<Pod>| other.life == Life::Preempted && other.spec.priority < pod.spec.priority;
+    let nominated = nominated.and_then(|name| cache.id(name)).filter(|id| blocked.contains(id));
+    if nominated.is_some_and(|id| cache.nodes()[id].pods.iter().any(is_leaving)) {
+        return PostFilter::Ineligible(
+            "not eligible due to a terminating pod on the nominated node.",
+        );
     }
 
-    /// Without `rng`, every node is tried.
-    pub fn post_filter(
-        &self,
-        cycle: &Cycle,
-        diagnosis: &Diagnosis,
-        nominated: Option<&Name>,
-        rng: Option<&mut SmallRng>,
-    ) -> PostFilter {
-        let (pod, cache, blocked) = (cycle.pod, cycle.cache, &diagnosis.blocked);
-        if pod.spec.never_preempts {
-            return PostFilter::Ineligible("not eligible due to preemptionPolicy=Never.");
-        }
-        let is_leaving = |other: &Arc<Pod>| {
-            other.life == Life::Preempted && other.spec.priority < pod.spec.priority
-        };
-        let nominated = nominated.and_then(|name| cache.id(name)).filter(|id| blocked.contains(id));
-        if nominated.is_some_and(|id| cache.nodes()[id].pods.iter().any(is_leaving)) {
-            return PostFilter::Ineligible(
-                "not eligible due to a terminating pod on the nominated node.",
-            );
-        }
+    let mut reasons = Vec::new();
+    let candidates = candidates(limits, cycle, blocked, rng, &mut reasons);
+    let Some(best) = Candidate::best(cycle, candidates) else {
+        let others =
+            ("Preemption is not helpful for scheduling", cache.nodes().len() - blocked.len());
+        return PostFilter::Hopeless(summary(cache, &reasons, others));
+    };
+    PostFilter::Preempt(best)
+}
 
-        let mut reasons = Vec::new();
-        let candidates = self.candidates(cycle, blocked, rng, &mut reasons);
-        let Some(best) = Candidate::best(cycle, candidates) else {
-            let others =
-                ("Preemption is not helpful for scheduling", cache.nodes().len() - blocked.len());
-            return PostFilter::Hopeless(summary(cache, &reasons, others));
-        };
-        PostFilter::Preempt(best)
-    }
-
-    /// Enough of the `blocked` nodes on which evictions make room.
-    pub fn candidates<'a>(
-        &self,
-        cycle: &Cycle<'a>,
-        blocked: &[NodeId],
-        rng: Option<&mut SmallRng>,
-        reasons: &mut Vec<Reason>,
-    ) -> Vec<Candidate<'a>> {
-        let (start, enough) = match rng.filter(|_| !blocked.is_empty()) {
-            Some(rng) => (
-                rng.random_range(0..blocked.len()),
-                (blocked.len() * self.candidate_percentage / 100).max(self.candidate_minimum),
-            ),
-            None => (0, usize::MAX),
-        };
-        let (mut candidates, mut has_harmless) = (Vec::new(), false);
-        for &id in blocked[start..].iter().chain(&blocked[..start]) {
-            if let Some(candidate) = Candidate::on(cycle, id, reasons) {
-                has_harmless |= candidate.budget_violations == 0;
-                candidates.push(candidate);
-            }
-            if has_harmless && candidates.len() >= enough {
-                break;
-            }
+/// Enough of the `blocked` nodes on which evictions make room.
+pub(crate) fn candidates<'a>(
+    limits: CandidateLimits,
+    cycle: &Cycle<'a>,
+    blocked: &[NodeId],
+    rng: Option<&mut SmallRng>,
+    reasons: &mut Vec<Reason>,
+) -> Vec<Candidate<'a>> {
+    let (start, enough) = match rng.filter(|_| !blocked.is_empty()) {
+        Some(rng) => (
+            rng.random_range(0..blocked.len()),
+            (blocked.len() * limits.percentage / 100).max(limits.minimum),
+        ),
+        None => (0, usize::MAX),
+    };
+    let (mut candidates, mut has_harmless) = (Vec::new(), false);
+    for &id in blocked[start..].iter().chain(&blocked[..start]) {
+        if let Some(candidate) = Candidate::on(cycle, id, reasons) {
+            has_harmless |= candidate.budget_violations == 0;
+            candidates.push(candidate);
         }
-        candidates
+        if has_harmless && candidates.len() >= enough {
+            break;
+        }
     }
+    candidates
 }
 
 impl<'a> Candidate<'a> {
@@ -111,8 +105,10 @@ impl<'a> Candidate<'a> {
 
     pub fn best(&Cycle { pod, cache, .. }: &Cycle, candidates: Vec<Self>) -> Option<Preemption> {
         let best = candidates.into_iter().min_by_key(Candidate::harm)?;
-        let displaced =
-            cache.nominees(best.id).iter().filter(|other| other.spec.priority < pod.spec.priority);
+        let displaced = cache
+            .nominated_pods(best.id)
+            .iter()
+            .filter(|other| other.spec.priority < pod.spec.priority);
         Some(Preemption {
             node: cache.nodes()[best.id].node.key.name.clone(),
             victims: best.victims.into_iter().cloned().collect(),
@@ -130,7 +126,7 @@ impl<'a> Candidate<'a> {
         }
         let mut victims: Vec<_> =
             node.pods.iter().filter(|other| other.spec.priority < priority).collect();
-        if cycle.check(id, &victims, reasons).0 != Verdict::Fits {
+        if cycle.check(id, &victims, reasons).0 != FilterStatus::Success {
             return None;
         }
         victims.sort_by_key(|pod| importance(pod));
@@ -138,7 +134,7 @@ impl<'a> Candidate<'a> {
         let mut budget_violations = 0;
         for (index, pod) in protected.iter().chain(&unprotected).enumerate() {
             victims.retain(|victim| !Arc::ptr_eq(victim, pod));
-            if cycle.check(id, &victims, &mut Vec::new()).0 != Verdict::Fits {
+            if cycle.check(id, &victims, &mut Vec::new()).0 != FilterStatus::Success {
                 victims.push(pod);
                 budget_violations += usize::from(index < protected.len());
             }

@@ -6,13 +6,13 @@ use rand::{RngExt, rngs::SmallRng};
 use super::{
     Nomination, Scheduler,
     attempt::{Rejection, best_of, post_filter},
-    panel::{Panel, Veto},
+    extender_calls::{ExtenderCalls, ExtenderRejection},
 };
 use crate::{
     cache::NodeId,
     cycle::{Cycle, Diagnosis},
-    extender::Courier,
-    plugins::preemption::Candidate,
+    extender::ExtenderClient,
+    preemption::{self, Candidate},
     profile::Profile,
 };
 
@@ -28,30 +28,31 @@ impl Scheduler {
         pod: &Pod,
         profile: usize,
         nominated: Option<&Name>,
-        courier: &impl Courier,
+        client: &impl ExtenderClient,
     ) -> Result<Result<NodeId, Rejection>, String> {
         let profile = &self.profiles[profile];
         let cycle = Cycle::new(profile, pod, &self.cache);
-        let panel = Panel { extenders: &self.extenders, courier, pod, cache: &self.cache };
+        let extenders =
+            ExtenderCalls { extenders: &self.extenders, client, pod, cache: &self.cache };
         let mut awaited = Vec::from_iter(nominated.and_then(|node| cycle.fits_nominated(node)));
-        panel.filter(&mut awaited).await?;
+        extenders.filter(&mut awaited).await?;
         if let [id] = awaited[..] {
             return Ok(Ok(id));
         }
         let (mut feasible, mut diagnosis) =
             cycle.search(self.next_start, profile.share_of(cycle.candidates().len()));
         self.next_start = (self.next_start + diagnosis.nodes_asked) % self.cache.nodes().len();
-        let vetoes = panel.filter(&mut feasible).await?;
+        let rejections = extenders.filter(&mut feasible).await?;
         Ok(match feasible[..] {
             [] => {
-                note(&mut diagnosis, &vetoes);
+                add_rejections(&mut diagnosis, &rejections);
                 let rng = Some(&mut self.rng);
-                Err(post_filter_with(profile, &cycle, &diagnosis, nominated, rng, &panel).await)
+                Err(post_filter_with(profile, &cycle, &diagnosis, nominated, rng, &extenders).await)
             }
             [only] => Ok(only),
             _ => {
                 let mut totals = cycle.score(&feasible, |_, _| ());
-                let extra = panel.score(&feasible).await.unwrap_or_default();
+                let extra = extenders.score(&feasible).await.unwrap_or_default();
                 for (total, extra) in totals.iter_mut().zip(extra) {
                     *total = total.saturating_add(extra);
                 }
@@ -62,9 +63,9 @@ impl Scheduler {
     }
 }
 
-pub(super) fn note(diagnosis: &mut Diagnosis, vetoes: &[Veto]) {
-    for Veto { node, reason, is_resolvable, .. } in vetoes {
-        diagnosis.add_veto(reason.clone(), is_resolvable.then_some(*node));
+pub(super) fn add_rejections(diagnosis: &mut Diagnosis, rejections: &[ExtenderRejection]) {
+    for ExtenderRejection { node, reason, is_resolvable, .. } in rejections {
+        diagnosis.add_extender_rejection(reason.clone(), is_resolvable.then_some(*node));
     }
 }
 
@@ -75,16 +76,17 @@ pub(super) async fn post_filter_with<'a>(
     diagnosis: &Diagnosis,
     nominated: Option<&Name>,
     mut rng: Option<&mut SmallRng>,
-    panel: &Panel<'a, impl Courier>,
+    extenders: &ExtenderCalls<'a, impl ExtenderClient>,
 ) -> Rejection {
     let mut rejection = post_filter(profile, cycle, diagnosis, nominated, rng.as_deref_mut());
     let is_reviewed =
-        matches!(rejection.nomination, Nomination::Preempt(_)) && panel.reviews_preemption();
-    let Some(plugin) = profile.preemption.as_ref().filter(|_| is_reviewed) else {
+        matches!(rejection.nomination, Nomination::Preempt(_)) && extenders.reviews_preemption();
+    let Some(limits) = profile.preemption.filter(|_| is_reviewed) else {
         return rejection;
     };
-    let candidates = plugin.candidates(cycle, &diagnosis.blocked, rng, &mut Vec::new());
-    let chosen = panel.review(candidates).await.and_then(|candidates| {
+    let candidates =
+        preemption::candidates(limits, cycle, &diagnosis.blocked, rng, &mut Vec::new());
+    let chosen = extenders.review(candidates).await.and_then(|candidates| {
         Candidate::best(cycle, candidates).ok_or_else(|| "no candidate node for preemption".into())
     });
     rejection.nomination = match chosen {

@@ -16,7 +16,7 @@ pub struct Rate {
 }
 
 /// A token bucket that serves in order of arrival.
-pub(super) struct Throttle {
+pub(super) struct RateLimiter {
     interval: Duration,
     /// How far requests may run ahead of the steady rate.
     credit: Duration,
@@ -24,7 +24,7 @@ pub(super) struct Throttle {
     paid_until: Mutex<Instant>,
 }
 
-impl Throttle {
+impl RateLimiter {
     pub fn new(Rate { per_second, burst }: Rate) -> Self {
         let interval = match per_second > 0.0 {
             true => Duration::from_secs_f64(per_second.recip().min(LONGEST_SPAN.as_secs_f64())),
@@ -54,25 +54,25 @@ impl Throttle {
 mod tests {
     use super::*;
 
-    fn delays<const N: usize>(throttle: &Throttle, now: Instant) -> [u128; N] {
-        [(); N].map(|()| throttle.reserve(now).as_millis())
+    fn delays<const N: usize>(rate_limiter: &RateLimiter, now: Instant) -> [u128; N] {
+        [(); N].map(|()| rate_limiter.reserve(now).as_millis())
     }
 
     #[test]
     fn a_burst_goes_at_once_and_the_rest_at_the_rate_however_long_the_pause_before() {
-        let throttle = Throttle::new(Rate { per_second: 10.0, burst: 3 });
+        let rate_limiter = RateLimiter::new(Rate { per_second: 10.0, burst: 3 });
         let start = Instant::now();
-        assert_eq!(delays(&throttle, start), [0, 0, 0, 100, 200]);
-        assert_eq!(delays(&throttle, start + Duration::from_secs(60)), [0, 0, 0, 100]);
+        assert_eq!(delays(&rate_limiter, start), [0, 0, 0, 100, 200]);
+        assert_eq!(delays(&rate_limiter, start + Duration::from_secs(60)), [0, 0, 0, 100]);
     }
 
     #[test]
     fn odd_rates_neither_block_nor_overflow() {
         for per_second in [-1.0, 0.0, f64::NAN, f64::INFINITY] {
-            let throttle = Throttle::new(Rate { per_second, burst: 0 });
-            assert_eq!(delays(&throttle, Instant::now()), [0; 3]);
+            let rate_limiter = RateLimiter::new(Rate { per_second, burst: 0 });
+            assert_eq!(delays(&rate_limiter, Instant::now()), [0; 3]);
         }
-        let slowest = Throttle::new(Rate { per_second: f64::MIN_POSITIVE, burst: u32::MAX });
+        let slowest = RateLimiter::new(Rate { per_second: f64::MIN_POSITIVE, burst: u32::MAX });
         assert_eq!(delays(&slowest, Instant::now()), [0]);
     }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Key, Labels, Name, Pod, PodSpec};
 
-use crate::profile::PluginSet;
+use crate::{framework::name_matters, plugins::PluginSet};
 
 #[derive(Default)]
-pub(super) struct Crowds(HashMap<Likeness, Crowd>);
+pub(super) struct EquivalenceClasses(HashMap<Signature, EquivalenceClass>);
 
-pub(super) struct Crowd {
+pub(super) struct EquivalenceClass {
     /// The first to come, as it was then. It speaks for all.
     pub sample: Arc<Pod>,
     pub members: HashSet<Key>,
@@ -18,7 +18,7 @@ pub(super) struct Crowd {
 
 /// All that `Plugin::is_helped_by` may read of a pod.
 #[derive(PartialEq, Eq, Hash)]
-struct Likeness {
+struct Signature {
     rejecting: PluginSet,
     namespace: Name,
     labels: Labels,
@@ -27,35 +27,35 @@ struct Likeness {
     name: Option<Name>,
 }
 
-impl Crowds {
-    pub fn iter(&self) -> impl Iterator<Item = &Crowd> {
+impl EquivalenceClasses {
+    pub fn iter(&self) -> impl Iterator<Item = &EquivalenceClass> {
         self.0.values()
     }
 
     pub fn join(&mut self, pod: &Arc<Pod>, rejecting: PluginSet) {
-        let new = || Crowd { sample: pod.clone(), members: HashSet::default() };
-        let crowd = self.0.entry(Likeness::new(pod, rejecting)).or_insert_with(new);
-        crowd.members.insert(pod.key.clone());
+        let new = || EquivalenceClass { sample: pod.clone(), members: HashSet::default() };
+        let class = self.0.entry(Signature::new(pod, rejecting)).or_insert_with(new);
+        class.members.insert(pod.key.clone());
     }
 
     /// Takes the arguments that `join` did.
     pub fn leave(&mut self, pod: &Pod, rejecting: PluginSet) {
-        let likeness = Likeness::new(pod, rejecting);
-        let Some(Crowd { members, .. }) = self.0.get_mut(&likeness) else { return };
+        let signature = Signature::new(pod, rejecting);
+        let Some(EquivalenceClass { members, .. }) = self.0.get_mut(&signature) else { return };
         if members.remove(&pod.key) && members.is_empty() {
-            self.0.remove(&likeness);
+            self.0.remove(&signature);
         }
     }
 }
 
-impl Likeness {
+impl Signature {
     fn new(pod: &Pod, rejecting: PluginSet) -> Self {
         Self {
             rejecting,
             namespace: pod.key.namespace.clone(),
             labels: pod.labels.clone(),
             spec: pod.spec.clone(),
-            name: (!pod.spec.volumes.is_empty()).then(|| pod.key.name.clone()),
+            name: name_matters(pod).then(|| pod.key.name.clone()),
         }
     }
 }

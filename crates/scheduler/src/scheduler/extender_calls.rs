@@ -7,40 +7,40 @@ use lodesman_objects::{Name, Pod};
 
 use crate::{
     cache::{Cache, NodeId},
-    extender::{Courier, Extender, Victims, uid_of},
+    extender::{Extender, ExtenderClient, Victims, uid_of},
     framework::MAX_SCORE,
-    plugins::preemption::Candidate,
+    preemption::Candidate,
 };
 
 /// Extenders score from 0 to this.
 const MAX_EXTENDER_SCORE: i64 = 10;
 const NO_REASON: &str = "node(s) were left out by an extender";
 
-pub(super) struct Panel<'a, C> {
+pub(super) struct ExtenderCalls<'a, C> {
     pub extenders: &'a [Extender],
-    pub courier: &'a C,
+    pub client: &'a C,
     pub pod: &'a Pod,
     pub cache: &'a Cache,
 }
 
 /// A node that an extender has ruled out.
-pub(super) struct Veto {
+pub(super) struct ExtenderRejection {
     pub node: NodeId,
     pub extender: usize,
     pub reason: Name,
     pub is_resolvable: bool,
 }
 
-impl<'a, C: Courier> Panel<'a, C> {
+impl<'a, C: ExtenderClient> ExtenderCalls<'a, C> {
     /// Each extender sees the nodes that those before it have left.
-    pub async fn filter(&self, nodes: &mut Vec<NodeId>) -> Result<Vec<Veto>, String> {
-        let mut vetoes = Vec::new();
+    pub async fn filter(&self, nodes: &mut Vec<NodeId>) -> Result<Vec<ExtenderRejection>, String> {
+        let mut rejections = Vec::new();
         for extender in self.members(|each| &each.filter_verb) {
             if nodes.is_empty() {
                 break;
             }
             let names = self.names(nodes);
-            let answer = self.courier.filter(extender, self.pod, &names).await;
+            let answer = self.client.filter(extender, self.pod, &names).await;
             let answer = answer.and_then(|answer| {
                 let offered: HashSet<_> = names.iter().map(|name| &**name).collect();
                 match answer.passed.iter().find(|name| !offered.contains(name.as_str())) {
@@ -48,7 +48,7 @@ impl<'a, C: Courier> Panel<'a, C> {
                     None => Ok(answer),
                 }
             });
-            let Some(answer) = self.excuse(extender, answer)? else { continue };
+            let Some(answer) = self.forgive_if_ignorable(extender, answer)? else { continue };
             let passed: HashSet<_> = answer.passed.iter().map(String::as_str).collect();
             for (node, name) in std::mem::take(nodes).into_iter().zip(&names) {
                 if passed.contains(&**name) {
@@ -60,10 +60,15 @@ impl<'a, C: Courier> Panel<'a, C> {
                     None => (answer.failed.get(&**name), answer.failed.contains_key(&**name)),
                 };
                 let reason = reason.filter(|text| !text.is_empty()).map_or(NO_REASON, |text| text);
-                vetoes.push(Veto { node, extender, reason: reason.into(), is_resolvable });
+                rejections.push(ExtenderRejection {
+                    node,
+                    extender,
+                    reason: reason.into(),
+                    is_resolvable,
+                });
             }
         }
-        Ok(vetoes)
+        Ok(rejections)
     }
 
     /// Each node's weighted sum; `None` if no extender scores this pod. A failure scores nothing.
@@ -75,9 +80,10 @@ impl<'a, C: Courier> Panel<'a, C> {
         let names = self.names(nodes);
         let places: HashMap<_, _> = names.iter().map(|name| &**name).zip(0usize..).collect();
         let mut sums = vec![0i64; nodes.len()];
-        let answers = self.courier.prioritize(&members, self.pod, &names).await;
+        let answers = self.client.prioritize(&members, self.pod, &names).await;
         for (extender, answer) in members.into_iter().zip(answers) {
-            let answer = answer.inspect_err(|cause| self.courier.passed_over(extender, cause));
+            let answer =
+                answer.inspect_err(|cause| self.client.report_ignored_failure(extender, cause));
             let factor =
                 self.extenders[extender].weight.saturating_mul(MAX_SCORE / MAX_EXTENDER_SCORE);
             for (name, score) in answer.unwrap_or_default() {
@@ -107,14 +113,14 @@ impl<'a, C: Courier> Panel<'a, C> {
                 budget_violations: each.budget_violations,
             };
             let proposals: Vec<_> = candidates.iter().map(proposal).collect();
-            let answer = self.courier.preempt(extender, self.pod, &proposals).await;
+            let answer = self.client.preempt(extender, self.pod, &proposals).await;
             let is_ignorable = self.extenders[extender].is_ignorable;
             let answer = answer.and_then(|nodes| {
                 let kept = nodes.iter().filter(|each| !(is_ignorable && each.pods.is_empty()));
                 let found = kept.map(|each| self.candidate(each)).collect::<Result<_, _>>();
                 found.map_err(|cause| self.fault(extender, cause))
             });
-            candidates = self.excuse(extender, answer)?.unwrap_or(candidates);
+            candidates = self.forgive_if_ignorable(extender, answer)?.unwrap_or(candidates);
         }
         Ok(candidates)
     }
@@ -145,10 +151,14 @@ impl<'a, C: Courier> Panel<'a, C> {
     }
 
     /// `None` for the failure of an ignorable extender.
-    fn excuse<T>(&self, extender: usize, answer: Result<T, String>) -> Result<Option<T>, String> {
+    fn forgive_if_ignorable<T>(
+        &self,
+        extender: usize,
+        answer: Result<T, String>,
+    ) -> Result<Option<T>, String> {
         match answer {
             Err(cause) if self.extenders[extender].is_ignorable => {
-                self.courier.passed_over(extender, &cause);
+                self.client.report_ignored_failure(extender, &cause);
                 Ok(None)
             }
             answer => answer.map(Some),

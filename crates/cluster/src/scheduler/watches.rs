@@ -10,7 +10,7 @@ use lodesman_objects::{Change, Convert, Kind, Object, ObjectRef};
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::lean::Lean;
+use super::trimmed::Trimmed;
 use crate::{
     Cluster,
     watch::{Guarded, Update, Watch, domain_object},
@@ -22,9 +22,9 @@ const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// Reads every object that bears on scheduling, once. It writes nothing.
 pub async fn snapshot(cluster: &Cluster) -> Result<Vec<Change>, String> {
-    let (mut feed, mut changes) = (Feed::start(cluster), Vec::new());
-    while !feed.is_synced() {
-        let message = feed.next().await;
+    let (mut watches, mut changes) = (Watches::start(cluster), Vec::new());
+    while !watches.is_synced() {
+        let message = watches.next().await;
         if let Update::Unlisted { cause, .. } = message.update {
             return Err(cause);
         }
@@ -34,11 +34,11 @@ pub async fn snapshot(cluster: &Cluster) -> Result<Vec<Change>, String> {
 }
 
 /// Every list is a consistent read: it holds all that was written before the feed started.
-pub(super) struct Feed {
+pub(super) struct Watches {
     cluster: Cluster,
     sender: mpsc::Sender<Message>,
     messages: mpsc::Receiver<Message>,
-    watches: JoinSet<()>,
+    tasks: JoinSet<()>,
     listed: usize,
 }
 
@@ -47,32 +47,32 @@ pub(super) struct Message {
     update: Update<Object>,
 }
 
-impl Feed {
+impl Watches {
     pub fn start(cluster: &Cluster) -> Self {
         let (sender, messages) = mpsc::channel(BACKLOG);
-        let mut feed =
-            Self { cluster: cluster.clone(), sender, messages, watches: JoinSet::new(), listed: 0 };
-        feed.watch::<core::Pod, Lean<_, _>>(Some(UNFINISHED));
-        feed.watch::<core::Node, Lean<_, _>>(None);
-        feed.watch::<core::Namespace, Lean<_, _>>(None);
-        feed.watch::<core::Service, Lean<_, _>>(None);
-        feed.watch::<core::ReplicationController, Lean<_, _>>(None);
-        feed.watch::<apps::ReplicaSet, Lean<_, _>>(None);
-        feed.watch::<apps::StatefulSet, Lean<_, _>>(None);
-        feed.watch::<policy::PodDisruptionBudget, Lean<_, _>>(None);
-        feed.watch_whole::<core::PersistentVolumeClaim>();
-        feed.watch_whole::<core::PersistentVolume>();
-        feed.watch_whole::<storage::StorageClass>();
-        feed.watch_whole::<storage::CSIDriver>();
-        feed.watch_whole::<storage::CSINode>();
-        feed.watch_whole::<storage::CSIStorageCapacity>();
-        feed.watch_whole::<storage::VolumeAttachment>();
-        feed
+        let mut watches =
+            Self { cluster: cluster.clone(), sender, messages, tasks: JoinSet::new(), listed: 0 };
+        watches.watch::<core::Pod, Trimmed<_, _>>(Some(UNFINISHED));
+        watches.watch::<core::Node, Trimmed<_, _>>(None);
+        watches.watch::<core::Namespace, Trimmed<_, _>>(None);
+        watches.watch::<core::Service, Trimmed<_, _>>(None);
+        watches.watch::<core::ReplicationController, Trimmed<_, _>>(None);
+        watches.watch::<apps::ReplicaSet, Trimmed<_, _>>(None);
+        watches.watch::<apps::StatefulSet, Trimmed<_, _>>(None);
+        watches.watch::<policy::PodDisruptionBudget, Trimmed<_, _>>(None);
+        watches.watch_whole::<core::PersistentVolumeClaim>();
+        watches.watch_whole::<core::PersistentVolume>();
+        watches.watch_whole::<storage::StorageClass>();
+        watches.watch_whole::<storage::CSIDriver>();
+        watches.watch_whole::<storage::CSINode>();
+        watches.watch_whole::<storage::CSIStorageCapacity>();
+        watches.watch_whole::<storage::VolumeAttachment>();
+        watches
     }
 
     /// Whether every kind's first list has been handed out.
     pub fn is_synced(&self) -> bool {
-        self.listed == self.watches.len()
+        self.listed == self.tasks.len()
     }
 
     pub async fn next(&mut self) -> Message {
@@ -109,7 +109,7 @@ impl Feed {
         if let Some(fields) = fields {
             watch = watch.fields(fields);
         }
-        self.watches.spawn(watch.run(
+        self.tasks.spawn(watch.run(
             |guarded| domain_object(guarded.into_inner()?),
             |update| Message { kind: K::AS, update },
             self.sender.clone(),

@@ -10,31 +10,34 @@ use lodesman_objects::{Labels, Life, Name, Operator, Pod, PodTerm, Selector};
 
 use super::{
     NodeCounts, NodeId,
-    rosters::{Rosters, Standing},
+    selector_cache::{PodScope, SelectorCache},
 };
 
 /// A selector that has to be tried on more cohorts than this gets a roster.
-const FEW_COHORTS: usize = if cfg!(test) { 2 } else { 8 };
+const SCAN_LIMIT: usize = 8;
+/// How many selectors keep counts. Every pod that comes or goes is matched against each of them.
+const CACHED_SELECTORS: usize = 128;
 
 type Label = (Name, Name);
 
-#[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct PodIndex {
     /// Filed under each of their labels.
-    cohorts: Register<Cohort>,
+    groups: LabelIndex<LabelGroup>,
     /// Filed under the labels of which a pod needs one to be selected.
-    terms: Register<PodTerm>,
-    rosters: RefCell<Rosters>,
+    terms: LabelIndex<PodTerm>,
+    selectors: RefCell<SelectorCache>,
+    /// See [`SCAN_LIMIT`].
+    scan_limit: usize,
 }
 
 /// Pods that no selector can tell apart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Cohort {
+struct LabelGroup {
     labels: Labels,
-    standing: Standing,
+    scope: PodScope,
 }
 
-struct Register<K> {
+struct LabelIndex<K> {
     ids: HashMap<Arc<K>, u64>,
     entries: HashMap<u64, (Arc<K>, NodeCounts)>,
     /// `None` holds those that have no label to be filed under.
@@ -42,14 +45,25 @@ struct Register<K> {
     next_id: u64,
 }
 
-impl Census {
+impl Default for PodIndex {
+    fn default() -> Self {
+        Self::new(SCAN_LIMIT, CACHED_SELECTORS)
+    }
+}
+
+impl PodIndex {
+    pub(super) fn new(scan_limit: usize, cached_selectors: usize) -> Self {
+        let selectors = RefCell::new(SelectorCache::new(cached_selectors));
+        Self { groups: LabelIndex::default(), terms: LabelIndex::default(), selectors, scan_limit }
+    }
+
     pub(super) fn count(&mut self, pod: &Pod, node: NodeId, is_added: bool) {
         let (namespace, labels) = (pod.key.namespace.clone(), pod.labels.clone());
-        let standing = Standing { namespace, is_terminating: pod.life != Life::Active };
+        let scope = PodScope { namespace, is_terminating: pod.life != Life::Active };
         let pods = if is_added { 1 } else { -1 };
-        self.rosters.get_mut().add(&labels, &standing, node, pods);
-        let cohort = Cohort { labels, standing };
-        self.cohorts.count(&cohort, node, pods, || pod.labels.iter().cloned().collect());
+        self.selectors.get_mut().add(&labels, &scope, node, pods);
+        let group = LabelGroup { labels, scope };
+        self.groups.count(&group, node, pods, || pod.labels.iter().cloned().collect());
         for term in &pod.spec.pod_terms {
             let anchor = || {
                 term.selector
@@ -64,39 +78,39 @@ impl Census {
     }
 
     /// Shows each pod whose labels match once, in some counts. `visit` may not query the census.
-    pub fn matching(&self, selector: &Selector, mut visit: impl FnMut(&Standing, &NodeCounts)) {
-        let mut rosters = self.rosters.borrow_mut();
-        if let Some(roster) = rosters.get(selector) {
-            return roster.counts.iter().for_each(|(standing, counts)| visit(standing, counts));
+    pub fn matching(&self, selector: &Selector, mut visit: impl FnMut(&PodScope, &NodeCounts)) {
+        let mut selectors = self.selectors.borrow_mut();
+        if let Some(cached) = selectors.get(selector) {
+            return cached.counts.iter().for_each(|(scope, counts)| visit(scope, counts));
         }
-        let (tried, cohorts) = self.cohorts_to_try(selector);
-        let mut roster = (tried > FEW_COHORTS).then(|| rosters.open(selector));
-        for (cohort, counts) in cohorts.filter(|(cohort, _)| selector.matches(&cohort.labels)) {
-            visit(&cohort.standing, counts);
-            if let Some(roster) = &mut roster {
-                counts.iter().for_each(|(node, pods)| roster.add(&cohort.standing, node, pods));
+        let (tried, groups) = self.groups_to_try(selector);
+        let mut cached = (tried > self.scan_limit).then(|| selectors.open(selector));
+        for (group, counts) in groups.filter(|(group, _)| selector.matches(&group.labels)) {
+            visit(&group.scope, counts);
+            if let Some(cached) = &mut cached {
+                counts.iter().for_each(|(node, pods)| cached.add(&group.scope, node, pods));
             }
         }
     }
 
     /// How many cohorts may match, and those cohorts.
-    fn cohorts_to_try(
+    fn groups_to_try(
         &self,
         selector: &Selector,
-    ) -> (usize, impl Iterator<Item = (&Cohort, &NodeCounts)>) {
-        let register = &self.cohorts;
+    ) -> (usize, impl Iterator<Item = (&LabelGroup, &NodeCounts)>) {
+        let index = &self.groups;
         let filed = alternatives(selector).map(|labels| {
             let mut labels: Vec<_> = labels.map(Some).collect();
             labels.sort_unstable();
             labels.dedup();
-            labels.iter().filter_map(|label| register.by_label.get(label)).collect::<Vec<_>>()
+            labels.iter().filter_map(|label| index.by_label.get(label)).collect::<Vec<_>>()
         });
         let size = |sets: &Vec<&HashSet<u64>>| sets.iter().map(|ids| ids.len()).sum::<usize>();
         let fewest = filed.min_by_key(size);
-        let count = fewest.as_ref().map_or(register.entries.len(), size);
-        let all = fewest.is_none().then(|| register.entries.keys());
+        let count = fewest.as_ref().map_or(index.entries.len(), size);
+        let all = fewest.is_none().then(|| index.entries.keys());
         let ids = fewest.into_iter().flatten().flatten().chain(all.into_iter().flatten());
-        (count, register.get(ids))
+        (count, index.get(ids))
     }
 
     /// The terms of placed pods that may select a pod with these labels.
@@ -120,7 +134,7 @@ fn alternatives(selector: &Selector) -> impl Iterator<Item = impl Iterator<Item 
     })
 }
 
-impl<K> Default for Register<K> {
+impl<K> Default for LabelIndex<K> {
     fn default() -> Self {
         Self {
             ids: HashMap::default(),
@@ -131,7 +145,7 @@ impl<K> Default for Register<K> {
     }
 }
 
-impl<K: Clone + Eq + Hash> Register<K> {
+impl<K: Clone + Eq + Hash> LabelIndex<K> {
     fn get<'a>(
         &'a self,
         ids: impl Iterator<Item = &'a u64>,

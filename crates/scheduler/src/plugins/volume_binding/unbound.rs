@@ -10,14 +10,14 @@ use smallvec::SmallVec;
 
 use crate::cache::{Choice, Storage};
 
-type Offer<'a> = &'a Arc<PersistentVolume>;
+type VolumeRef<'a> = &'a Arc<PersistentVolume>;
 
-pub(super) struct Offers<'a> {
+pub(super) struct UnboundClaim<'a> {
     pub claim: &'a Arc<Claim>,
     /// The nodes for which provisioning has been asked, or is about to be.
     ties: [Option<&'a Name>; 2],
     /// The best first.
-    volumes: Vec<Offer<'a>>,
+    volumes: Vec<VolumeRef<'a>>,
     volume_reach: ReachIndex<'a>,
     /// `None` if no volume can be made for it.
     class_reach: Option<&'a Reach>,
@@ -33,11 +33,11 @@ struct ReachIndex<'a> {
     others: Vec<usize>,
 }
 
-impl<'a> Offers<'a> {
+impl<'a> UnboundClaim<'a> {
     pub fn new(claim: &'a Arc<Claim>, class: &'a StorageClass, storage: &'a Storage) -> Self {
         let mut ties = [claim.selected_node.as_ref(), None];
         let mut class_reach = class.provisioner.as_ref().map(|_| &class.reach);
-        let volumes = match storage.reservations.choice_for(&claim.key) {
+        let volumes = match storage.assumed.choice_for(&claim.key) {
             // Another pod has chosen for the claim, and a second choice could strand that pod.
             Some(Choice::Volume(name)) => {
                 class_reach = None;
@@ -67,7 +67,7 @@ impl<'a> Offers<'a> {
         self.ties.iter().flatten().all(|name| **name == node.key.name)
     }
 
-    pub fn volume_on(&self, node: &Node, taken: &[Offer]) -> Option<Offer<'a>> {
+    pub fn volume_on(&self, node: &Node, taken: &[VolumeRef]) -> Option<VolumeRef<'a>> {
         let is_free =
             |position: usize| !taken.iter().any(|it| Arc::ptr_eq(it, self.volumes[position]));
         self.volume_reach.first(&node.labels, is_free).map(|position| self.volumes[position])
@@ -83,9 +83,9 @@ impl<'a> Offers<'a> {
 }
 
 /// A volume that is promised to the claim rules out the free ones.
-fn suitable<'a>(claim: &Claim, storage: &'a Storage) -> Vec<Offer<'a>> {
+fn suitable<'a>(claim: &Claim, storage: &'a Storage) -> Vec<VolumeRef<'a>> {
     let wanted = &claim.traits;
-    let is_fit = |volume: &Offer| {
+    let is_fit = |volume: &VolumeRef| {
         let offered = &volume.traits;
         (&offered.class, offered.is_block, &offered.attributes_class)
             == (&wanted.class, wanted.is_block, &wanted.attributes_class)
@@ -96,11 +96,11 @@ fn suitable<'a>(claim: &Claim, storage: &'a Storage) -> Vec<Offer<'a>> {
     if let Some(volume) = promised.filter(is_fit).min_by_key(|volume| &volume.key) {
         return vec![volume];
     }
-    let is_open = |volume: &Offer| {
+    let is_open = |volume: &VolumeRef| {
         volume.is_available
             && volume.traits.modes.contains(wanted.modes)
             && claim.selector.as_ref().is_some_and(|selector| selector.matches(&volume.labels))
-            && !storage.reservations.holds(&volume.key.name)
+            && !storage.assumed.holds(&volume.key.name)
     };
     storage.unclaimed(claim).filter(is_fit).filter(is_open).collect()
 }

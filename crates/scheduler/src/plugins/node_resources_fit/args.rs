@@ -1,32 +1,46 @@
-//! The arguments of the plugins that weigh resources.
+//! NodeResourcesFit's arguments. The other plugins that weigh resources share some of the types.
 
 use lodesman_objects::{Name, ResourceName};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Args, Context, Settled, args, check_key};
 use crate::{
-    config::{
-        At,
-        catalog::{LEAST_ALLOCATED, MOST_ALLOCATED, RATIO},
-        version::{
-            Dated,
-            Version::{V1, V1Beta1},
-        },
-        written::ONLY_V1,
+    config_file::{
+        Location, ONLY_V1,
+        Version::{V1, V1Beta1},
+        VersionedField,
     },
-    plan::{Curve, ScoringStrategy},
+    framework::{Args, ArgsContext, Arguments, args},
 };
 
-args!(Fit {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FitArguments {
+    pub ignored_resources: Vec<Name>,
+    pub ignored_resource_groups: Vec<Name>,
+    pub strategy: ScoringStrategy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScoringStrategy {
+    pub curve: Curve,
+    /// With their weights.
+    pub resources: Vec<(ResourceName, i64)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Curve {
+    #[default]
+    LeastAllocated,
+    MostAllocated,
+    /// Points of utilisation (0 to 100, rising) and score (0 to 10). There is at least one.
+    RequestedToCapacityRatio(Vec<(i64, i64)>),
+}
+
+args!(FitArgs {
     ignored_resources: Vec<String>,
     ignored_resource_groups: Vec<String>,
     scoring_strategy: Strategy,
 });
-args!(Balanced { resources: Vec<Resource> });
-args!(Least { resources: Vec<Resource> });
-args!(Most { resources: Vec<Resource> });
-args!(Ratio { shape: Vec<ShapePoint>, resources: Vec<Resource> });
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -45,22 +59,23 @@ struct Shape {
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct ShapePoint {
+pub(crate) struct ShapePoint {
     utilization: i64,
     score: i64,
 }
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Resource {
-    name: String,
-    weight: i64,
+pub(crate) struct Resource {
+    pub name: String,
+    pub weight: i64,
 }
 
+const RATIO: &str = "RequestedToCapacityRatio";
 const TYPES: [&str; 3] = ["LeastAllocated", "MostAllocated", RATIO];
 
 /// NodeResourcesFit's `scoringStrategy`.
-pub(in crate::config) fn strategy_as_written(strategy: &ScoringStrategy) -> Value {
+pub(crate) fn strategy_as_written(strategy: &ScoringStrategy) -> Value {
     let resource = |(name, weight): &(ResourceName, i64)| Resource {
         name: name.as_str().into(),
         weight: *weight,
@@ -78,13 +93,13 @@ pub(in crate::config) fn strategy_as_written(strategy: &ScoringStrategy) -> Valu
     })
 }
 
-impl Args for Fit {
-    const DATED: &[Dated] = &[
+impl Args for FitArgs {
+    const VERSIONED: &[VersionedField] = &[
         ("ignoredResourceGroups", V1Beta1, V1, "it came with v1beta1"),
         ("scoringStrategy", V1, V1, ONLY_V1),
     ];
 
-    fn settle(&mut self, at: &At, context: &Context, settled: &mut Settled) {
+    fn complete(&mut self, at: &Location, context: &ArgsContext, arguments: &mut Arguments) {
         let names = |field, list: &Option<Vec<String>>, is_group: bool| {
             let checked = at.items(field, list.iter().flatten()).map(|(name, at)| {
                 if is_group && name.contains('/') {
@@ -92,25 +107,26 @@ impl Args for Fit {
                         "{name:?} is no group: a group is what stands before the slash"
                     ));
                 }
-                check_key(&at, name);
+                at.check_label_key(name);
                 Name::from(&**name)
             });
             checked.collect()
         };
-        let fit = &mut settled.plan.fit;
+        let mut fit: FitArguments = arguments.get();
         fit.ignored_resources = names("ignoredResources", &self.ignored_resources, false);
         fit.ignored_resource_groups =
             names("ignoredResourceGroups", &self.ignored_resource_groups, true);
         if context.version == V1 {
             let default = Strategy { r#type: TYPES[0].into(), ..Default::default() };
             fit.strategy =
-                self.scoring_strategy.get_or_insert(default).settle(&at.field("scoringStrategy"));
+                self.scoring_strategy.get_or_insert(default).complete(&at.field("scoringStrategy"));
         }
+        arguments.set(fit);
     }
 }
 
 impl Strategy {
-    fn settle(&mut self, at: &At) -> ScoringStrategy {
+    fn complete(&mut self, at: &Location) -> ScoringStrategy {
         let block = at.field("requestedToCapacityRatio");
         let ratio =
             self.requested_to_capacity_ratio.as_ref().map(|given| curve(&block, &given.shape));
@@ -136,51 +152,8 @@ impl Strategy {
     }
 }
 
-impl Args for Balanced {
-    fn settle(&mut self, at: &At, _: &Context, settled: &mut Settled) {
-        let resources = complete(self.resources.get_or_insert_default());
-        let mut names = Vec::new();
-        for (Resource { name, weight }, at) in at.items("resources", resources) {
-            if *weight != 1 {
-                at.field("weight").error(format!("weight is {weight}, but here it must be 1"));
-            }
-            let resource = resource_name(&at, name);
-            if names.contains(&resource) {
-                at.error(format!("{name:?} is listed twice"));
-            }
-            names.push(resource);
-        }
-        settled.plan.balanced_resources = names;
-    }
-}
-
-impl Args for Least {
-    fn settle(&mut self, at: &At, _: &Context, settled: &mut Settled) {
-        let resources = weighted(at, self.resources.get_or_insert_default());
-        settled
-            .strategies
-            .insert(LEAST_ALLOCATED, ScoringStrategy { curve: Curve::LeastAllocated, resources });
-    }
-}
-
-impl Args for Most {
-    fn settle(&mut self, at: &At, _: &Context, settled: &mut Settled) {
-        let resources = weighted(at, self.resources.get_or_insert_default());
-        settled
-            .strategies
-            .insert(MOST_ALLOCATED, ScoringStrategy { curve: Curve::MostAllocated, resources });
-    }
-}
-
-impl Args for Ratio {
-    fn settle(&mut self, at: &At, _: &Context, settled: &mut Settled) {
-        let curve = curve(at, self.shape.get_or_insert_default());
-        let resources = weighted(at, self.resources.get_or_insert_default());
-        settled.strategies.insert(RATIO, ScoringStrategy { curve, resources });
-    }
-}
-
-fn complete(resources: &mut Vec<Resource>) -> &[Resource] {
+/// Fills in the defaults: CPU and memory for an empty list, and 1 for a missing weight.
+pub(crate) fn with_defaults(resources: &mut Vec<Resource>) -> &[Resource] {
     if resources.is_empty() {
         resources.extend(["cpu", "memory"].map(|name| Resource { name: name.into(), weight: 1 }));
     }
@@ -188,14 +161,19 @@ fn complete(resources: &mut Vec<Resource>) -> &[Resource] {
     resources
 }
 
-fn weighted(parent: &At, resources: &mut Vec<Resource>) -> Vec<(ResourceName, i64)> {
-    let checked = parent.items("resources", complete(resources)).map(|(resource, at)| {
+/// Completes and checks the `resources` list under `parent`.
+pub(crate) fn weighted(
+    parent: &Location,
+    resources: &mut Vec<Resource>,
+) -> Vec<(ResourceName, i64)> {
+    let checked = parent.items("resources", with_defaults(resources)).map(|(resource, at)| {
         (resource_name(&at, &resource.name), at.field("weight").within(resource.weight, 1..=100))
     });
     checked.collect()
 }
 
-fn resource_name(at: &At, name: &str) -> ResourceName {
+/// Parses a resource's name, and warns if no pod could request it.
+pub(crate) fn resource_name(at: &Location, name: &str) -> ResourceName {
     let resource = ResourceName::from(name);
     let is_extended = name.contains('/') || name.starts_with("hugepages-");
     if matches!(resource, ResourceName::Scalar(_)) && !is_extended {
@@ -205,7 +183,8 @@ fn resource_name(at: &At, name: &str) -> ResourceName {
     resource
 }
 
-fn curve(parent: &At, shape: &[ShapePoint]) -> Curve {
+/// Checks the `shape` list under `parent`.
+pub(crate) fn curve(parent: &Location, shape: &[ShapePoint]) -> Curve {
     if shape.is_empty() {
         let at = parent.field("shape").help("a point is written {utilization: 100, score: 10}");
         at.error(format!("{RATIO} needs a shape with at least one point"));

@@ -9,7 +9,7 @@ use k8s_openapi::{
 use serde::{Deserialize, de::IgnoredAny};
 
 #[derive(Clone, Debug, Deserialize)]
-pub(super) struct Lean<Spec, Status> {
+pub(super) struct Trimmed<Spec, Status> {
     metadata: Metadata,
     spec: Option<Spec>,
     status: Option<Status>,
@@ -45,31 +45,31 @@ impl From<Metadata> for ObjectMeta {
 }
 
 /// A kind that names no status has it skipped too.
-macro_rules! lean {
+macro_rules! trimmed {
     ($kind:ty, $spec:ty, $status:ty) => {
-        impl From<Lean<$spec, $status>> for $kind {
-            fn from(Lean { metadata, spec, status }: Lean<$spec, $status>) -> Self {
+        impl From<Trimmed<$spec, $status>> for $kind {
+            fn from(Trimmed { metadata, spec, status }: Trimmed<$spec, $status>) -> Self {
                 Self { metadata: metadata.into(), spec, status }
             }
         }
     };
     ($kind:ty, $spec:ty) => {
-        impl From<Lean<$spec, IgnoredAny>> for $kind {
-            fn from(Lean { metadata, spec, .. }: Lean<$spec, IgnoredAny>) -> Self {
+        impl From<Trimmed<$spec, IgnoredAny>> for $kind {
+            fn from(Trimmed { metadata, spec, .. }: Trimmed<$spec, IgnoredAny>) -> Self {
                 Self { metadata: metadata.into(), spec, status: None }
             }
         }
     };
 }
 
-lean!(core::Pod, core::PodSpec, core::PodStatus);
-lean!(core::Node, core::NodeSpec, core::NodeStatus);
-lean!(core::Namespace, core::NamespaceSpec);
-lean!(core::Service, core::ServiceSpec);
-lean!(core::ReplicationController, core::ReplicationControllerSpec);
-lean!(apps::ReplicaSet, apps::ReplicaSetSpec);
-lean!(apps::StatefulSet, apps::StatefulSetSpec);
-lean!(
+trimmed!(core::Pod, core::PodSpec, core::PodStatus);
+trimmed!(core::Node, core::NodeSpec, core::NodeStatus);
+trimmed!(core::Namespace, core::NamespaceSpec);
+trimmed!(core::Service, core::ServiceSpec);
+trimmed!(core::ReplicationController, core::ReplicationControllerSpec);
+trimmed!(apps::ReplicaSet, apps::ReplicaSetSpec);
+trimmed!(apps::StatefulSet, apps::StatefulSetSpec);
+trimmed!(
     policy::PodDisruptionBudget,
     policy::PodDisruptionBudgetSpec,
     policy::PodDisruptionBudgetStatus

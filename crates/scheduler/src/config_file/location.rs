@@ -1,7 +1,8 @@
 //! The file being read, and findings about places in it.
 
-use std::{cell::RefCell, fmt::Display, ops::RangeInclusive};
+use std::{cell::RefCell, fmt::Display, ops::RangeInclusive, time::Duration};
 
+use jiff::SignedDuration;
 use lodesman_objects::{
     FieldPath, Name, Report, Severity, Step, nearest,
     yaml::{self, Node, Remark, Tree},
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::DEFAULT_SCHEDULER;
 
-pub(super) struct Source<'t> {
+pub(crate) struct Source<'t> {
     file: &'t Name,
     tree: &'t Tree,
     reports: RefCell<Vec<Report>>,
@@ -18,7 +19,7 @@ pub(super) struct Source<'t> {
 
 /// A field, which the file need not have: a finding then points at its nearest ancestor.
 #[derive(Clone)]
-pub(super) struct At<'s> {
+pub(crate) struct Location<'s> {
     source: Option<(&'s Source<'s>, Node<'s>)>,
     pub path: FieldPath,
     help: Option<String>,
@@ -30,7 +31,7 @@ impl<'t> Source<'t> {
         Self { file, tree, reports: RefCell::default() }
     }
 
-    pub fn root(&self) -> Option<At<'_>> {
+    pub fn root(&self) -> Option<Location<'_>> {
         let mut documents = self.tree.documents();
         let Some(root) = documents.next() else {
             let report = self.report(Severity::Error, "the file holds no configuration".into());
@@ -41,7 +42,7 @@ impl<'t> Source<'t> {
             let report = self.report(Severity::Warning, "only the first document is read".into());
             self.reports.borrow_mut().push(report.at(self.tree.text(), second.span()));
         }
-        Some(At { source: Some((self, root)), ..At::nowhere() })
+        Some(Location { source: Some((self, root)), ..Location::nowhere() })
     }
 
     pub fn errors(&self) -> usize {
@@ -61,7 +62,7 @@ impl<'t> Source<'t> {
     }
 }
 
-impl<'s> At<'s> {
+impl<'s> Location<'s> {
     /// For the built-in configuration, which has no file.
     pub fn nowhere() -> Self {
         Self { source: None, path: FieldPath::default(), help: None, is_lenient: false }
@@ -80,7 +81,7 @@ impl<'s> At<'s> {
         &self,
         name: &str,
         list: I,
-    ) -> impl Iterator<Item = (I::Item, At<'s>)> + use<'s, I> {
+    ) -> impl Iterator<Item = (I::Item, Location<'s>)> + use<'s, I> {
         let at = self.field(name);
         list.into_iter().enumerate().map(move |(index, item)| (item, at.index(index)))
     }
@@ -141,6 +142,37 @@ impl<'s> At<'s> {
             _ => self.error(format!("{name} is {number}, but must be from {low} to {high}")),
         }
         number.clamp(low, high)
+    }
+
+    /// A time as Go writes it. A negative one is `None`, and an error if it `is_used`.
+    pub fn duration(&self, text: &str, is_used: bool) -> Option<Duration> {
+        // jiff knows more spellings than Go, and kube-scheduler must be able to read the same file.
+        let mut units = text.split(|c: char| c.is_ascii_digit() || "+-.".contains(c));
+        let is_go = units.all(|unit| ["", "ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit));
+        let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+        let Some(time) = parsed.filter(|time| is_go && time.as_secs() <= u32::MAX.into()) else {
+            self.error(format!(
+                "{} is {text:?}, but must be a time such as 15s or 1m30s",
+                self.name()
+            ));
+            return None;
+        };
+        if time.is_negative() && is_used {
+            self.error(format!("{} is negative", self.name()));
+        }
+        time.try_into().ok()
+    }
+
+    /// Reports `key` unless it is valid as a label's key, as resource names and topology keys must be.
+    pub fn check_label_key(&self, key: &str) {
+        if let Err(help) = lodesman_objects::check_label_key(key) {
+            self.help(help).error(format!("{key:?} is not a valid name"));
+        }
+    }
+
+    /// Whether the file has this field, with a value other than null.
+    pub fn is_given(&self) -> bool {
+        self.node().is_some_and(|node| !node.is_null())
     }
 
     /// The field's own name.
