@@ -31,16 +31,23 @@ const USUAL_COUNT: u64 = 36;
 const RARE_SEEDS: [u64; 2] = [103, 121];
 
 #[test]
-fn random_snapshots_get_the_verdicts_of_kube_scheduler() {
+fn in_tree_volumes_get_the_placements_of_kube_scheduler() {
+    cluster::test(async |cluster| {
+        install_fixtures(cluster).await;
+        for (name, snapshot, feasible) in in_tree::cases() {
+            let (expected, agrees) = compare(cluster, &name, &snapshot).await;
+            assert!(agrees, "the placements differ for {name}");
+            assert_eq!(Vec::from_iter(expected.feasible).join(" "), feasible, "{name}");
+        }
+    });
+}
+
+#[test]
+fn random_snapshots_get_the_placements_of_kube_scheduler() {
     cluster::test(async |cluster| {
         let first = setting("LODESMAN_FIRST_SNAPSHOT", 0);
         let count = setting("LODESMAN_SNAPSHOTS", USUAL_COUNT);
         install_fixtures(cluster).await;
-        for (name, snapshot, feasible) in in_tree::cases() {
-            let (expected, agrees) = compare(cluster, &name, &snapshot).await;
-            assert!(agrees, "the verdicts differ for {name}");
-            assert_eq!(Vec::from_iter(expected.feasible).join(" "), feasible, "{name}");
-        }
         let (mut differing, mut seen) = (Vec::new(), BTreeMap::<_, u32>::new());
         let seeds: BTreeSet<_> = (first..first + count).chain(RARE_SEEDS).collect();
         for &seed in &seeds {
@@ -51,7 +58,7 @@ fn random_snapshots_get_the_verdicts_of_kube_scheduler() {
         }
         let agreeing = seeds.len() - differing.len();
         println!("{agreeing} of {} agree, and they show {seen:#?}", seeds.len());
-        assert!(differing.is_empty(), "the verdicts differ for the seeds {differing:?}");
+        assert!(differing.is_empty(), "the placements differ for the seeds {differing:?}");
         if first == 0 && count >= USUAL_COUNT {
             for wanted in profile::SCORERS.into_iter().chain(["no feasible node", "preemption"]) {
                 assert!(seen.contains_key(wanted), "no snapshot shows {wanted}");
@@ -64,14 +71,27 @@ fn random_snapshots_get_the_verdicts_of_kube_scheduler() {
 async fn compare(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> (Placement, bool) {
     let (config, manifest) = (config(cluster, snapshot), manifest(snapshot));
     let config_file = cluster.file("config.json", &config);
-    let expected = oracle::judge(cluster, snapshot, &config_file).await;
-    let ours = explain(cluster, snapshot, &config_file, &manifest).await;
+    let mut expected = oracle::place(cluster, snapshot, &config_file).await;
+    let mut ours = explain(cluster, snapshot, &config_file, &manifest).await;
+    if let Ok(ours) = &mut ours {
+        allow_for_stray_not_found(&mut expected.message, &mut ours.message);
+    }
     let agrees = ours.as_ref() == Ok(&expected);
     if !agrees {
         println!("{name}:\n{config}\n{manifest}");
         println!("kube-scheduler: {expected:?}\nLodesman:       {ours:?}");
     }
     (expected, agrees)
+}
+
+/// If a preFilter plugin rejects the pod before DynamicResources has run, that plugin's postFilter
+/// fails in kube-scheduler. The message then ends in a stray ` not found`, in the place where
+/// Lodesman says why preemption does not help. In that case we compare only what comes before.
+fn allow_for_stray_not_found(theirs: &mut String, ours: &mut String) {
+    if theirs.ends_with(". not found") {
+        theirs.truncate(theirs.len() - " not found".len());
+        ours.truncate(ours.find(" preemption: ").unwrap_or(ours.len()));
+    }
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -118,8 +138,8 @@ async fn explain(
     let file = cluster.file("snapshot.yaml", manifest);
     let arguments = ["explain", "pod", &pod, "-f", &file, "--config", config, "-o", "json"];
     let output = answer(cluster, &arguments).await;
-    let verdict = serde_json::from_str(&output.stdout).map_err(|_| output.stderr)?;
-    Ok(Placement::from_json(&verdict))
+    let answer = serde_json::from_str(&output.stdout).map_err(|_| output.stderr)?;
+    Ok(Placement::from_json(&answer))
 }
 
 /// What a verdict puts to the test: the scorers that tell nodes apart, or the reasons.

@@ -19,7 +19,7 @@ const CACHED: &str = "Adding object to assume cache";
 const REJECTED: &str = "Unable to schedule pod; no fit; waiting";
 
 /// Leaves the cluster as it found it.
-pub async fn judge(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Placement {
+pub async fn place(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Placement {
     let (owned, others): (Vec<_>, Vec<_>) = snapshot.objects().partition(|it| is_of_a_pod(it));
     join_all(others.into_iter().map(|object| store(&cluster.api, object.clone()))).await;
     join_all(owned.into_iter().map(|object| store_owned(&cluster.api, object.clone()))).await;

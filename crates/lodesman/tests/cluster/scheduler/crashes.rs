@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lodesman_testkit::cluster::{self, Cluster};
-use lodesman_testkit::{Request, eventually, eventually_equals};
+use lodesman_testkit::{eventually, eventually_equals};
 use serde_json::{Value, json};
 
 use super::support::{PODS, Scheduler, condition, node, pod};
@@ -13,17 +13,6 @@ const NODES: usize = 5;
 const CPUS: usize = 8;
 const ROOM: usize = NODES * CPUS;
 const SURPLUS: usize = 6;
-
-#[test]
-fn no_node_is_overcommitted_across_a_kill_or_a_failover() {
-    cluster::test(async |cluster| {
-        a_killed_scheduler_is_started_again(cluster).await;
-        // The statuses of its surplus would use up the next leader's few requests.
-        let all = Request::new("DELETE", &format!("{PODS}?gracePeriodSeconds=0"));
-        assert_eq!(cluster.api.send(all).await.unwrap().status, 200);
-        a_standby_takes_over(cluster).await;
-    });
-}
 
 #[test]
 fn nothing_is_bound_after_the_lease_is_lost() {
@@ -45,31 +34,38 @@ fn nothing_is_bound_after_the_lease_is_lost() {
     });
 }
 
-async fn a_killed_scheduler_is_started_again(cluster: &Cluster) {
-    create_burst(cluster, "killed").await;
-    let first = Scheduler::start(cluster, &json!({"clientConnection": pace(SLOW)})).await;
-    in_mid_burst(cluster, "killed").await;
-    drop(first);
-    assert!(bound(cluster, "killed").await < ROOM, "the burst was over before the kill");
+#[test]
+fn no_node_is_overcommitted_when_a_killed_scheduler_is_started_again() {
+    cluster::test(async |cluster| {
+        create_burst(cluster, "killed").await;
+        let first = Scheduler::start(cluster, &json!({"clientConnection": pace(SLOW)})).await;
+        in_mid_burst(cluster, "killed").await;
+        drop(first);
+        assert!(bound(cluster, "killed").await < ROOM, "the burst was over before the kill");
 
-    let _second = Scheduler::start(cluster, &json!({})).await;
-    every_node_ends_exactly_full(cluster, "killed").await;
+        let _second = Scheduler::start(cluster, &json!({})).await;
+        every_node_ends_exactly_full(cluster, "killed").await;
+    });
 }
 
-async fn a_standby_takes_over(cluster: &Cluster) {
-    create_burst(cluster, "failover").await;
-    let leader = Scheduler::start(cluster, &elected(SLOW)).await;
-    leader.eventually_counts(LEADS, &[], 1.0).await;
-    let (standby, former) = (Scheduler::start(cluster, &elected(200)).await, holder(cluster).await);
-    in_mid_burst(cluster, "failover").await;
-    assert_eq!(standby.metrics().await.sum("scheduler_schedule_attempts_total", &[]), 0.0);
-    drop(leader);
-    assert!(bound(cluster, "failover").await < ROOM, "the burst was over before the kill");
+#[test]
+fn no_node_is_overcommitted_when_a_standby_takes_over() {
+    cluster::test(async |cluster| {
+        create_burst(cluster, "failover").await;
+        let leader = Scheduler::start(cluster, &elected(SLOW)).await;
+        leader.eventually_counts(LEADS, &[], 1.0).await;
+        let (standby, former) =
+            (Scheduler::start(cluster, &elected(200)).await, holder(cluster).await);
+        in_mid_burst(cluster, "failover").await;
+        assert_eq!(standby.metrics().await.sum("scheduler_schedule_attempts_total", &[]), 0.0);
+        drop(leader);
+        assert!(bound(cluster, "failover").await < ROOM, "the burst was over before the kill");
 
-    let_the_lease_run_out(cluster).await;
-    every_node_ends_exactly_full(cluster, "failover").await;
-    assert_ne!(holder(cluster).await, former);
-    standby.eventually_counts(LEADS, &[], 1.0).await;
+        let_the_lease_run_out(cluster).await;
+        every_node_ends_exactly_full(cluster, "failover").await;
+        assert_ne!(holder(cluster).await, former);
+        standby.eventually_counts(LEADS, &[], 1.0).await;
+    });
 }
 
 const LEADS: &str = "leader_election_master_status";

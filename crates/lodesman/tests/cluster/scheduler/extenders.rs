@@ -31,41 +31,39 @@ fn wishing(name: &str, pool: &str, wishes: Value) -> Value {
 }
 
 #[test]
-fn an_extender_is_asked_and_obeyed_as_by_kube_scheduler() {
-    cluster::test(async |cluster| {
-        let extender = Extender::start();
-        let nodes = [
-            ("a", "open", 8),
-            ("b", "open", 8),
-            ("c", "open", 8),
-            ("d", "full", 1),
-            ("e", "full", 1),
-        ];
-        let nodes = nodes
-            .map(|(name, pool, cpus)| annotated(node(name, pool, cpus), json!({"rack": name})));
-        cluster.api.create_all(nodes).await;
-        create_priority_class(cluster, "urgent", 100).await;
-        for is_capable in [false, true] {
-            let managed = json!([{"name": DEVICE, "ignoredByScheduler": true}]);
-            let extenders = json!([
-                extender.entry(
-                    json!({"filterVerb": "broken", "ignorable": true, "nodeCacheCapable": true})
-                ),
-                extender.entry(json!({
-                    "filterVerb": "filter", "prioritizeVerb": "prioritize", "weight": 5,
-                    "preemptVerb": "preempt", "bindVerb": "bind",
-                    "nodeCacheCapable": is_capable, "managedResources": managed,
-                })),
-            ]);
-            let theirs = play(cluster, &extender, kube_scheduler(cluster, &extenders)).await;
-            let ours = Scheduler::start(cluster, &json!({"extenders": extenders})).await;
-            let ours = play(cluster, &extender, ours.process).await;
-            assert_eq!(ours.0, theirs.0);
-            assert_eq!(ours.1, theirs.1);
-        }
-        a_veto_ends_with_a_change_that_only_the_extender_reads(cluster, &extender).await;
-        tls::a_renewed_client_certificate_is_used(cluster).await;
-    });
+fn an_extender_that_takes_whole_objects_is_asked_and_obeyed_as_by_kube_scheduler() {
+    cluster::test(async |cluster| compare_with_kube_scheduler(cluster, false).await);
+}
+
+#[test]
+fn an_extender_that_takes_names_is_asked_and_obeyed_as_by_kube_scheduler() {
+    cluster::test(async |cluster| compare_with_kube_scheduler(cluster, true).await);
+}
+
+/// `is_capable` is the extender's `nodeCacheCapable`.
+async fn compare_with_kube_scheduler(cluster: &Cluster, is_capable: bool) {
+    let extender = Extender::start();
+    let nodes =
+        [("a", "open", 8), ("b", "open", 8), ("c", "open", 8), ("d", "full", 1), ("e", "full", 1)];
+    let nodes =
+        nodes.map(|(name, pool, cpus)| annotated(node(name, pool, cpus), json!({"rack": name})));
+    cluster.api.create_all(nodes).await;
+    create_priority_class(cluster, "urgent", 100).await;
+    let managed = json!([{"name": DEVICE, "ignoredByScheduler": true}]);
+    let extenders = json!([
+        extender
+            .entry(json!({"filterVerb": "broken", "ignorable": true, "nodeCacheCapable": true})),
+        extender.entry(json!({
+            "filterVerb": "filter", "prioritizeVerb": "prioritize", "weight": 5,
+            "preemptVerb": "preempt", "bindVerb": "bind",
+            "nodeCacheCapable": is_capable, "managedResources": managed,
+        })),
+    ]);
+    let theirs = play(cluster, &extender, kube_scheduler(cluster, &extenders)).await;
+    let ours = Scheduler::start(cluster, &json!({"extenders": extenders})).await;
+    let ours = play(cluster, &extender, ours.process).await;
+    assert_eq!(ours.0, theirs.0);
+    assert_eq!(ours.1, theirs.1);
 }
 
 fn kube_scheduler(cluster: &Cluster, extenders: &Value) -> Process {
@@ -143,25 +141,27 @@ async fn play(
     (messages, extender.take_questions())
 }
 
-async fn a_veto_ends_with_a_change_that_only_the_extender_reads(
-    cluster: &Cluster,
-    extender: &Extender,
-) {
-    cluster.api.create(&annotated(node("gated", "gated", 2), json!({"state": "closed"}))).await;
-    let extenders = [
-        extender.entry(json!({"filterVerb": "filter"})),
-        extender.entry(json!({"bindVerb": "broken", "ignorable": true})),
-    ];
-    let scheduler = Scheduler::start(cluster, &json!({"extenders": extenders})).await;
-    cluster.api.create(&pod("patient", "gated")).await;
-    assert!(held_as(cluster, "patient", "Unschedulable").await.contains("1 it is closed"));
-    let config = cluster.file("explained.json", &commands::config(&extenders));
-    let explained =
-        crate::support::answer(cluster, &["explain", "pod", "patient", "--config", &config]).await;
-    assert!(explained.success().contains("it is closed: from http://"));
+#[test]
+fn a_rejected_pod_is_tried_again_after_a_change_that_only_the_extender_reads() {
+    cluster::test(async |cluster| {
+        let extender = Extender::start();
+        cluster.api.create(&annotated(node("gated", "gated", 2), json!({"state": "closed"}))).await;
+        let extenders = [
+            extender.entry(json!({"filterVerb": "filter"})),
+            extender.entry(json!({"bindVerb": "broken", "ignorable": true})),
+        ];
+        let scheduler = Scheduler::start(cluster, &json!({"extenders": extenders})).await;
+        cluster.api.create(&pod("patient", "gated")).await;
+        assert!(held_as(cluster, "patient", "Unschedulable").await.contains("1 it is closed"));
+        let config = cluster.file("explained.json", &commands::config(&extenders));
+        let explained =
+            crate::support::answer(cluster, &["explain", "pod", "patient", "--config", &config])
+                .await;
+        assert!(explained.success().contains("it is closed: from http://"));
 
-    let opened = json!({"metadata": {"annotations": {"state": "open"}}});
-    cluster.api.patch("/api/v1/nodes/gated", &opened).await;
-    event(cluster, "patient", "Scheduled").await;
-    scheduler.eventually_logs("binding default/patient without its extender").await;
+        let opened = json!({"metadata": {"annotations": {"state": "open"}}});
+        cluster.api.patch("/api/v1/nodes/gated", &opened).await;
+        event(cluster, "patient", "Scheduled").await;
+        scheduler.eventually_logs("binding default/patient without its extender").await;
+    });
 }

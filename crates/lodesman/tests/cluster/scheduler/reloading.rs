@@ -16,6 +16,10 @@ fn config(fields: &Value) -> String {
     config.to_string()
 }
 
+fn for_other_profile(name: &str) -> Value {
+    with(pod(name, "open"), "schedulerName", "other")
+}
+
 /// As a kubelet updates a ConfigMap's volume: the file's own link never changes.
 fn project(folder: &Path, version: &str, contents: &str) {
     fs::create_dir(folder.join(version)).unwrap();
@@ -25,15 +29,10 @@ fn project(folder: &Path, version: &str, contents: &str) {
 }
 
 #[test]
-fn an_edit_applies_to_the_waiting_pods_and_a_bad_one_changes_nothing() {
+fn a_bad_edit_changes_nothing_and_a_good_one_after_it_applies() {
     cluster::test(async |cluster| {
-        let tainted =
-            with(node("kept", "kept", 4), "taints", json!([{"key": "a", "effect": "NoSchedule"}]));
-        cluster.api.create_all([node("open", "open", 9), tainted]).await;
+        cluster.api.create_all([node("open", "open", 9), for_other_profile("early")]).await;
         let scheduler = Scheduler::start(cluster, &json!({})).await;
-        let other = |name| with(pod(name, "open"), "schedulerName", "other");
-        cluster.api.create_all([other("early"), pod("parked", "kept")]).await;
-        held_as(cluster, "parked", "Unschedulable").await;
 
         let file = cluster.file("scheduler.json", &config(&json!({"profile": []})));
         scheduler.eventually_logs("unknown field \"profile\"").await;
@@ -49,12 +48,30 @@ fn an_edit_applies_to_the_waiting_pods_and_a_bad_one_changes_nothing() {
         cluster.api.create(&pod("meanwhile", "open")).await;
         assert_eq!(node_of(cluster, "meanwhile").await, "open");
 
+        fs::write(&file, config(&json!({"profiles": [{"schedulerName": "other"}]}))).unwrap();
+        assert_eq!(node_of(cluster, "early").await, "open");
+    });
+}
+
+#[test]
+fn edits_to_a_mounted_config_map_apply_to_the_waiting_pods() {
+    cluster::test(async |cluster| {
+        let tainted =
+            with(node("kept", "kept", 4), "taints", json!([{"key": "a", "effect": "NoSchedule"}]));
+        cluster.api.create_all([node("open", "open", 9), tainted]).await;
+        let scheduler = Scheduler::start(cluster, &json!({})).await;
+        cluster.api.create_all([for_other_profile("early"), pod("waiting", "kept")]).await;
+        held_as(cluster, "waiting", "Unschedulable").await;
+
+        // A link into the volume takes the place of the plain file.
+        let file = cluster.file("scheduler.json", "");
+        fs::remove_file(&file).unwrap();
         let folder = Path::new(&file).parent().unwrap();
         let plugins = json!({"multiPoint": {"disabled": [{"name": "TaintToleration"}]}});
         let lenient = json!({"schedulerName": PROFILE, "plugins": plugins});
         project(folder, "..1", &config(&json!({"profiles": [lenient]})));
         symlink("..data/scheduler.json", &file).unwrap();
-        assert_eq!(node_of(cluster, "parked").await, "kept");
+        assert_eq!(node_of(cluster, "waiting").await, "kept");
         // It was the same entry of the queue, on its second attempt.
         let (attempts, second) =
             ("scheduler_pod_scheduling_sli_duration_seconds_count", [("attempts", "2")]);

@@ -11,15 +11,57 @@ use super::support::{
 use crate::support::assert_mentions;
 
 #[test]
-fn preemption_respects_a_budget_and_a_failed_bind_is_undone() {
+fn preemption_evicts_the_pod_without_a_disruption_budget() {
     cluster::test(async |cluster| {
         fill_two_nodes(cluster).await;
+        let scheduler = Scheduler::start(cluster, &json!({})).await;
+
+        let is_leaving =
+            async |name| stored(cluster, name).await["metadata"]["deletionTimestamp"].is_string();
+        let urgent = cluster.api.create(&ranked("urgent")).await;
+        let nominated =
+            async || cluster.api.get(&path_of(&urgent)).await["status"]["nominatedNodeName"].take();
+        eventually_equals("the nominated node", "home-of-exposed", nominated).await;
+        eventually("the victim is deleted", async || is_leaving("exposed").await).await;
+        let victim = stored(cluster, "exposed").await;
+        assert_eq!(condition(&victim, "DisruptionTarget")["reason"], "PreemptionByScheduler");
+        let uid = urgent["metadata"]["uid"].as_str().unwrap();
+        let notice = format!("Preempted by pod {uid} on node home-of-exposed");
+        assert_eq!(event(cluster, "exposed", "Preempted").await["message"], notice);
+
+        cluster.api.create(&pod("opportunist", "full")).await;
+        held_as(cluster, "opportunist", "Unschedulable").await;
+        assert!(
+            stored(cluster, "urgent").await["spec"]["nodeName"].is_null(),
+            "its victim still runs"
+        );
+        remove(cluster, "exposed").await;
+        assert_eq!(node_of(cluster, "urgent").await, "home-of-exposed");
+        assert!(stored(cluster, "opportunist").await["spec"]["nodeName"].is_null());
+        assert!(!is_leaving("guarded").await);
+        scheduler.eventually_counts("scheduler_preemption_victims_sum", &[], 1.0).await;
+    });
+}
+
+#[test]
+fn a_refused_bind_frees_its_room_and_is_tried_again() {
+    cluster::test(async |cluster| {
         cluster.api.create(&node("narrow", "narrow", 1)).await;
         let scheduler = Scheduler::start(cluster, &json!({})).await;
 
-        the_pod_without_a_budget_is_evicted(cluster).await;
-        scheduler.eventually_counts("scheduler_preemption_victims_sum", &[], 1.0).await;
-        a_refused_bind_frees_its_room_and_is_tried_again(cluster).await;
+        let enforcement = refuse_to_bind(cluster, "refused").await;
+        cluster.api.create(&pod("refused", "narrow")).await;
+        assert_mentions(&held_as(cluster, "refused", "SchedulerError").await, REFUSAL);
+        let failure = event(cluster, "refused", "FailedScheduling").await;
+        assert_mentions(failure["message"].as_str().unwrap(), REFUSAL);
+
+        cluster.api.create(&pod("next", "narrow")).await;
+        assert_eq!(node_of(cluster, "next").await, "narrow");
+        assert_mentions(&held_as(cluster, "refused", "Unschedulable").await, "1 Insufficient cpu");
+
+        cluster.api.delete(&enforcement).await;
+        remove(cluster, "next").await;
+        assert_eq!(node_of(cluster, "refused").await, "narrow");
         let errors = [("result", "error")];
         assert!(scheduler.metrics().await.sum("scheduler_schedule_attempts_total", &errors) >= 1.0);
     });
@@ -48,43 +90,4 @@ async fn fill_two_nodes(cluster: &Cluster) {
 
 fn ranked(name: &str) -> Value {
     with(pod(name, "full"), "priorityClassName", name)
-}
-
-async fn the_pod_without_a_budget_is_evicted(cluster: &Cluster) {
-    let is_leaving =
-        async |name| stored(cluster, name).await["metadata"]["deletionTimestamp"].is_string();
-    let urgent = cluster.api.create(&ranked("urgent")).await;
-    let nominated =
-        async || cluster.api.get(&path_of(&urgent)).await["status"]["nominatedNodeName"].take();
-    eventually_equals("the nominated node", "home-of-exposed", nominated).await;
-    eventually("the victim is deleted", async || is_leaving("exposed").await).await;
-    let victim = stored(cluster, "exposed").await;
-    assert_eq!(condition(&victim, "DisruptionTarget")["reason"], "PreemptionByScheduler");
-    let uid = urgent["metadata"]["uid"].as_str().unwrap();
-    let notice = format!("Preempted by pod {uid} on node home-of-exposed");
-    assert_eq!(event(cluster, "exposed", "Preempted").await["message"], notice);
-
-    cluster.api.create(&pod("opportunist", "full")).await;
-    held_as(cluster, "opportunist", "Unschedulable").await;
-    assert!(stored(cluster, "urgent").await["spec"]["nodeName"].is_null(), "its victim still runs");
-    remove(cluster, "exposed").await;
-    assert_eq!(node_of(cluster, "urgent").await, "home-of-exposed");
-    assert!(stored(cluster, "opportunist").await["spec"]["nodeName"].is_null());
-    assert!(!is_leaving("guarded").await);
-}
-
-async fn a_refused_bind_frees_its_room_and_is_tried_again(cluster: &Cluster) {
-    let enforcement = refuse_to_bind(cluster, "refused").await;
-    cluster.api.create(&pod("refused", "narrow")).await;
-    assert_mentions(&held_as(cluster, "refused", "SchedulerError").await, REFUSAL);
-    let failure = event(cluster, "refused", "FailedScheduling").await;
-    assert_mentions(failure["message"].as_str().unwrap(), REFUSAL);
-
-    cluster.api.create(&pod("next", "narrow")).await;
-    assert_eq!(node_of(cluster, "next").await, "narrow");
-    assert_mentions(&held_as(cluster, "refused", "Unschedulable").await, "1 Insufficient cpu");
-
-    cluster.api.delete(&enforcement).await;
-    remove(cluster, "next").await;
-    assert_eq!(node_of(cluster, "refused").await, "narrow");
 }

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::{fs, sync::Arc, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lodesman_testkit::{Certificate, cluster::Cluster};
+use lodesman_testkit::{Certificate, cluster};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
@@ -44,24 +44,28 @@ fn reply(mut stream: impl Read + Write) -> io::Result<()> {
     io::copy(&mut stream, &mut io::sink()).map(drop)
 }
 
-/// The cluster has the node `a`, in the pool `open`.
-pub async fn a_renewed_client_certificate_is_used(cluster: &Cluster) {
-    let [own, old, new] = ["127.0.0.1", "old", "new"].map(|name| Certificate::covering(&[name]));
-    let install = |it: &Certificate| {
-        [cluster.file("client.crt", &it.pem()), cluster.file("client.key", &it.key_pem())]
-    };
-    let [certificate, key] = install(&old);
-    let entry = json!({
-        "urlPrefix": format!("https://{}", serve(&own, &new)), "filterVerb": "filter",
-        "nodeCacheCapable": true, "httpTimeout": "1s",
-        "tlsConfig": {"caFile": cluster.file("ca.crt", &own.pem()), "certFile": certificate, "keyFile": key},
+#[test]
+fn a_renewed_client_certificate_is_used() {
+    cluster::test(async |cluster| {
+        cluster.api.create(&node("a", "open", 8)).await;
+        let [own, old, new] =
+            ["127.0.0.1", "old", "new"].map(|name| Certificate::covering(&[name]));
+        let install = |it: &Certificate| {
+            [cluster.file("client.crt", &it.pem()), cluster.file("client.key", &it.key_pem())]
+        };
+        let [certificate, key] = install(&old);
+        let entry = json!({
+            "urlPrefix": format!("https://{}", serve(&own, &new)), "filterVerb": "filter",
+            "nodeCacheCapable": true, "httpTimeout": "1s",
+            "tlsConfig": {"caFile": cluster.file("ca.crt", &own.pem()), "certFile": certificate, "keyFile": key},
+        });
+        let settings = json!({"extenders": [entry], "podMaxBackoffSeconds": 1});
+        let _scheduler = Scheduler::start(cluster, &settings).await;
+        cluster.api.create(&pod("secure", "open")).await;
+        held_as(cluster, "secure", "SchedulerError").await;
+        install(&new);
+        assert_eq!(node_of(cluster, "secure").await, "a");
     });
-    let settings = json!({"extenders": [entry], "podMaxBackoffSeconds": 1});
-    let _scheduler = Scheduler::start(cluster, &settings).await;
-    cluster.api.create(&pod("secure", "open")).await;
-    held_as(cluster, "secure", "SchedulerError").await;
-    install(&new);
-    assert_eq!(node_of(cluster, "secure").await, "a");
 }
 
 #[tokio::test]
