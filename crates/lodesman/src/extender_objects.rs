@@ -6,7 +6,9 @@
 use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
 use anyhow::anyhow;
-use lodesman_cluster::scheduler::{ClusterObjects, Envoy, Extenders, Whole, WholeObjects};
+use lodesman_cluster::scheduler::{
+    ClusterObjects, Extenders, HttpExtenderClient, Whole, WholeObjects,
+};
 use lodesman_files::Files;
 use lodesman_objects::{Key, Kind, Name, ObjectRef, Pod};
 use lodesman_scheduler::{extender::uid_of, plan::Plan};
@@ -41,8 +43,11 @@ impl ExtenderObjects {
         })
     }
 
-    pub fn client(&self, plan: &Plan) -> anyhow::Result<Envoy<&Self>> {
-        Ok(Envoy::new(Extenders::new(&plan.extenders).map_err(|cause| anyhow!(cause))?, self))
+    pub fn client(&self, plan: &Plan) -> anyhow::Result<HttpExtenderClient<&Self>> {
+        Ok(HttpExtenderClient::new(
+            Extenders::new(&plan.extenders).map_err(|cause| anyhow!(cause))?,
+            self,
+        ))
     }
 
     fn written(&self, kind: Kind, key: Key) -> Result<Value, String> {

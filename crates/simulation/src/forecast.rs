@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use lodesman_objects::{Key, Life, Name, Resources};
 use lodesman_scheduler::{
-    Finding, NodeUsage, NodeVerdict, Scheduler, Simulation, extender::Courier, plan::Plan,
+    FilterFailure, NodeResult, NodeUsage, Scheduler, Simulation, extender::ExtenderClient,
+    plan::Plan,
 };
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -54,7 +55,7 @@ pub struct PendingGroup {
     /// The node that comes closest to fitting once all other pods are placed, and why it doesn't
     /// fit.
     #[serde(serialize_with = "rejection")]
-    pub nearest_miss: Option<NodeVerdict>,
+    pub nearest_miss: Option<NodeResult>,
 }
 
 /// How full a node is at the end.
@@ -76,7 +77,7 @@ impl Forecast {
     pub async fn new(
         snapshot: &Snapshot,
         plan: &Plan,
-        courier: &impl Courier,
+        client: &impl ExtenderClient,
         seed: u64,
         on_progress: impl FnMut(usize),
     ) -> Self {
@@ -91,7 +92,7 @@ impl Forecast {
                 .push(pod.key.clone());
         }
 
-        let simulation = scheduler.simulate_with(courier, on_progress).await;
+        let simulation = scheduler.simulate_with(client, on_progress).await;
         let placed = simulation.placed.iter();
         Self {
             seed,
@@ -100,7 +101,7 @@ impl Forecast {
                 .collect(),
             evicted: evictions(snapshot, &scheduler, &simulation),
             nodes: loads(&scheduler, &simulation),
-            unplaced: pending_groups(snapshot, &mut scheduler, courier, &simulation).await,
+            unplaced: pending_groups(snapshot, &mut scheduler, client, &simulation).await,
             drain: None,
             skipped: skipped.into_values().collect(),
         }
@@ -121,8 +122,8 @@ impl PendingGroup {
 }
 
 /// Why a node cannot take a pod, in the JSON form that `simulate` and `explain pod` share.
-pub fn rejection_to_json(node: &NodeVerdict) -> Value {
-    let reasons = node.reasons.iter().map(|Finding { plugin, reason, detail }| {
+pub fn rejection_to_json(node: &NodeResult) -> Value {
+    let reasons = node.reasons.iter().map(|FilterFailure { plugin, reason, detail }| {
         json!({ "plugin": plugin.to_string(), "reason": reason, "detail": detail })
     });
     json!({ "node": node.node, "reasons": reasons.collect::<Value>() })
@@ -159,7 +160,7 @@ fn loads(scheduler: &Scheduler, simulation: &Simulation) -> Vec<NodeLoad> {
 async fn pending_groups(
     snapshot: &Snapshot,
     scheduler: &mut Scheduler,
-    courier: &impl Courier,
+    client: &impl ExtenderClient,
     simulation: &Simulation,
 ) -> Vec<PendingGroup> {
     let messages: HashMap<_, _> =
@@ -169,7 +170,7 @@ async fn pending_groups(
         let Some(&message) = messages.get(&pod.key) else { continue };
         let group = (&pod.key.namespace, &pod.owner, &pod.spec, message);
         if let Entry::Vacant(place) = places.entry(group) {
-            let explanation = scheduler.explain_with(pod, courier).await.and_then(Result::ok);
+            let explanation = scheduler.explain_with(pod, client).await.and_then(Result::ok);
             let explanation = explanation.filter(|found| found.held.is_none());
             let nearest = explanation.and_then(|found| found.nodes.into_iter().next());
             let nearest_miss = nearest.filter(|node| !node.reasons.is_empty());
@@ -188,7 +189,7 @@ async fn pending_groups(
     groups
 }
 
-fn rejection<S: Serializer>(node: &Option<NodeVerdict>, serializer: S) -> Result<S::Ok, S::Error> {
+fn rejection<S: Serializer>(node: &Option<NodeResult>, serializer: S) -> Result<S::Ok, S::Error> {
     node.as_ref().map(rejection_to_json).serialize(serializer)
 }
 

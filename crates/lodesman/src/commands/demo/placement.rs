@@ -2,7 +2,7 @@
 //! that packs them.
 
 use lodesman_demo::{sample_cluster, sample_profiles};
-use lodesman_scheduler::extender::Nobody;
+use lodesman_scheduler::extender::NoExtenders;
 use lodesman_simulation::Forecast;
 
 use super::pause;
@@ -37,7 +37,7 @@ pub async fn play() -> anyhow::Result<()> {
     ))?;
     for (number, [name, title, story, setting]) in (1..).zip(PROFILES) {
         pause().await;
-        let forecast = Forecast::new(&sample_cluster(name)?, &plan, &Nobody, 0, |_| ()).await;
+        let forecast = Forecast::new(&sample_cluster(name)?, &plan, &NoExtenders, 0, |_| ()).await;
         let nodes = text::nodes(&forecast.nodes);
         output::print(&format!(
             "\n{BOLD}{number}. {title}{BOLD:#}\n   {story}\n   {DIM}{setting}{DIM:#}\n\n{}\n   {}\n",

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, process::ExitCode};
 use anyhow::{anyhow, bail};
 use clap::Args;
 use lodesman_objects::{Key, Kind, Pod, Report};
-use lodesman_scheduler::{Explanation, NodeVerdict};
+use lodesman_scheduler::{Explanation, NodeResult};
 use lodesman_simulation::{no_profile, rejection_to_json};
 use serde_json::{Value, json};
 
@@ -114,7 +114,7 @@ fn to_json(pod: &Pod, answer: Result<&Explanation, String>) -> Value {
         .filter(|each| each.reasons.is_empty())
         .map(|each| (&each.node, each))
         .collect();
-    let by_node = |value: fn(&NodeVerdict) -> Value| -> Value {
+    let by_node = |value: fn(&NodeResult) -> Value| -> Value {
         feasible.iter().map(|(name, each)| (name.to_string(), value(each))).collect()
     };
     let rejected = nodes.iter().filter(|each| !each.reasons.is_empty());

@@ -2,7 +2,7 @@
 //! reasons of those that don't.
 
 use lodesman_objects::{Life, Pod, Resources, printable, some_of};
-use lodesman_scheduler::{Explanation, Finding, NodeVerdict, Preemption, plan::PluginId};
+use lodesman_scheduler::{Explanation, FilterFailure, NodeResult, Preemption, plan::PluginId};
 
 use crate::{
     columns::{Cell, align},
@@ -41,7 +41,7 @@ pub fn render(pod: &Pod, answer: Result<&Explanation, String>) -> String {
 }
 
 /// Words one reason why a node doesn't fit.
-pub fn describe(Finding { reason, detail, .. }: &Finding) -> String {
+pub fn describe(FilterFailure { reason, detail, .. }: &FilterFailure) -> String {
     // kube-scheduler's reasons follow a count, as in "3 node(s) were unschedulable". Here they are
     // about one node.
     let reason = reason.strip_prefix("node(s) ").unwrap_or(reason).replace("were ", "is ");
@@ -102,7 +102,7 @@ fn victims(preemption: &Preemption) -> String {
     format!("\n{BOLD}To be evicted{BOLD:#} from {}{breach}\n{table}", printable(&preemption.node))
 }
 
-fn scores(fitting: &[&NodeVerdict], explanation: &Explanation) -> String {
+fn scores(fitting: &[&NodeResult], explanation: &Explanation) -> String {
     let plugins = fitting.first().into_iter().flat_map(|first| &first.scores);
     let mut heading = vec![Cell::heading("NODE"), Cell::heading("TOTAL").right()];
     heading.extend(plugins.map(|(plugin, _)| Cell::heading(short_name(*plugin)).right()));
@@ -127,7 +127,7 @@ fn short_name(plugin: PluginId) -> String {
     }
 }
 
-fn reasons(rejected: &[&NodeVerdict]) -> String {
+fn reasons(rejected: &[&NodeResult]) -> String {
     let mut rows = vec![["NODE", "PLUGIN", "REASON"].map(Cell::heading).into()];
     for result in rejected {
         let names = [&*result.node].into_iter().chain(std::iter::repeat(""));

@@ -3,7 +3,7 @@
 
 use lodesman_objects::printable;
 use lodesman_scheduler::{
-    config::{Config, Member, Origin, Plugin, Profile},
+    config::{Config, Member, Plugin, Profile, Provenance},
     extender::Extender,
     plan::{Point, ProfilePlan},
 };
@@ -90,9 +90,9 @@ fn extender(extender: &Extender) -> String {
 fn running(point: Point, Member { plugin, weight, origin }: &Member) -> String {
     let weight = if point == Point::Score { weight.to_string() } else { String::new() };
     let (style, origin) = match origin {
-        Origin::Default => (DIM, "default"),
-        Origin::Overridden => (BLUE, "overridden"),
-        Origin::Added => (GREEN, "added"),
+        Provenance::Default => (DIM, "default"),
+        Provenance::Overridden => (BLUE, "overridden"),
+        Provenance::Added => (GREEN, "added"),
     };
     let today = match plugin.runs_as {
         None => "; has no equivalent, and does nothing".into(),

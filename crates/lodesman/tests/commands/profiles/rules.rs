@@ -6,7 +6,7 @@ use std::time::Duration;
 use lodesman_objects::Severity::{self, Error, Warning};
 use lodesman_scheduler::{
     config::Config,
-    plan::{Curve, PluginId, Point},
+    plan::{Curve, FitArguments, InterPodAffinity, PluginId, Point},
 };
 
 use super::{accepted, file, read};
@@ -109,8 +109,8 @@ fn what_has_no_effect_is_a_warning() {
 fn an_old_file_runs_as_todays_plugins() {
     let body = "schedulerName: old\nalgorithmSource: {provider: ClusterAutoscalerProvider}\nhardPodAffinitySymmetricWeight: 7";
     let plan = accepted(&file("v1alpha1", body)).plan.profiles.remove(0);
-    assert_eq!((&*plan.name, plan.arguments.hard_pod_affinity_weight), ("old", 7));
-    assert_eq!(plan.arguments.fit.strategy.curve, Curve::MostAllocated);
+    assert_eq!((&*plan.name, plan.arguments.get::<InterPodAffinity>().hard_weight), ("old", 7));
+    assert_eq!(plan.arguments.get::<FitArguments>().strategy.curve, Curve::MostAllocated);
     for (point, plugin) in [
         (Point::PreEnqueue, PluginId::SchedulingGates),
         (Point::Filter, PluginId::NodeVolumeLimits),
