@@ -1,4 +1,7 @@
-//! Drives the scheduler on a cluster. One thread owns its state, and does all of its I/O.
+//! Runs the scheduler on a cluster. The `lodesman-scheduler` crate makes the decisions; this module
+//! feeds it from watches, makes its writes, and holds the Lease.
+//!
+//! One thread owns the scheduler's state, and does all of its I/O.
 
 mod bind;
 mod driver;
@@ -31,12 +34,13 @@ pub use self::{
 };
 use crate::{Cluster, Election, Elector};
 
+/// One scheduler process, which schedules while it is the leader.
 pub struct Replica {
     pub cluster: Cluster,
-    /// A new one applies between two cycles.
+    /// The current configuration. A new one takes effect between two scheduling cycles.
     pub setups: watch::Receiver<Setup>,
     pub rate: Rate,
-    /// `None` schedules without a Lease.
+    /// With `None`, the replica schedules without holding a Lease.
     pub election: Option<Election>,
     pub metrics: Arc<Metrics>,
 }
@@ -49,24 +53,25 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// It needs a runtime.
+    /// Builds the extenders' clients. It must be called inside a tokio runtime.
     pub fn new(plan: Plan) -> Result<Self, String> {
         Ok(Self { extenders: Extenders::new(&plan.extenders)?, plan: Arc::new(plan) })
     }
 }
 
 impl Replica {
-    /// Schedules, whenever it leads, until `stop`.
+    /// Schedules whenever this replica is the leader, until `stop` is cancelled.
     ///
-    /// A term starts from new lists and leaves nothing behind, so a leader knows every bind of the
-    /// one before it, and a replica that stands by holds no objects.
+    /// Each term as leader starts by listing all objects again, so it sees every bind of the leader
+    /// before it. A replica that stands by holds no objects.
     pub async fn run(&self, stop: &CancellationToken) {
         let Some(election) = &self.election else {
             Driver::new(self, LeaseFence::unlimited()).run(stop).await;
             return;
         };
         let mut elector = Elector::new(&self.cluster, election.clone());
-        // The time between our giving up and another's taking over.
+        // How long another replica waits after we have given the Lease up for lost, before it takes
+        // over.
         let margin = election.duration.saturating_sub(election.renew_deadline);
         while let Some(valid_until) =
             stop.run_until_cancelled(self.stand_by(&mut elector, election)).await
@@ -86,7 +91,8 @@ impl Replica {
                         "a bind may yet succeed, so the Lease is left to run out"
                     );
                 }
-                // Our own last binds must be over before we list again.
+                // We have lost the Lease. A bind that we sent may still take effect, and must do so
+                // before we could lead and list again.
                 None if stop.run_until_cancelled(tokio::time::sleep(margin)).await.is_none() => {
                     return;
                 }

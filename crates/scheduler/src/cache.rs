@@ -1,4 +1,8 @@
-//! The nodes, and the pods that are bound or assumed on them.
+//! The scheduler's picture of the cluster: the nodes, the pods on them, and the other objects that
+//! plugins read.
+//!
+//! A pod is here once it is bound, or *assumed*: we have chosen its node, but no watch shows the
+//! bind yet. The submodules are indexes that keep a cycle's cost independent of the number of pods.
 
 mod counts;
 mod layout;
@@ -25,7 +29,7 @@ pub(crate) use self::{
 };
 use self::{memos::Journal, owners::Owners, pod_index::PodIndex};
 
-/// An index into [`Cache::nodes`]. It holds until a node is removed.
+/// An index into [`Cache::nodes`]. Removing a node changes the ids, so none is kept beyond that.
 pub(crate) type NodeId = usize;
 
 #[derive(Default)]
@@ -33,9 +37,10 @@ pub(crate) struct Cache {
     nodes: Vec<NodeState>,
     ids: HashMap<Name, NodeId>,
     pods: HashMap<Key, Arc<Pod>>,
-    /// Pods on nodes that are not known, which count for nothing until their node appears.
+    /// Pods whose node we have not seen, by that node's name. They take no part in scheduling until
+    /// the node appears.
     on_unknown_nodes: HashMap<Name, Vec<Arc<Pod>>>,
-    /// Pending pods for which room is being made, by node.
+    /// Pending pods for which preemption is making room, by the node that they are nominated to.
     nominated_pods: HashMap<Name, Vec<Arc<Pod>>>,
     images: HashMap<Name, Image>,
     layout: std::cell::OnceCell<Layout>,
@@ -47,6 +52,7 @@ pub(crate) struct Cache {
     pub budgets: HashMap<Name, HashMap<Name, Arc<DisruptionBudget>>>,
 }
 
+/// A container image, and the nodes that have it.
 pub(crate) struct Image {
     pub size: i64,
     pub nodes: HashSet<NodeId>,
@@ -62,6 +68,7 @@ impl Cache {
         self.ids.get(node).copied()
     }
 
+    /// The node as it is, with no pods added or removed.
     #[inline]
     pub fn view(&self, id: NodeId) -> NodeView<'_> {
         NodeView { id, state: &self.nodes[id], added: &[], removed: &[] }
@@ -71,6 +78,7 @@ impl Cache {
         self.layout.get_or_init(|| Layout::new(&self.nodes))
     }
 
+    /// The nodes, grouped by their value for the label `key`.
     pub fn topology(&self, key: &Name) -> Arc<Topology> {
         self.layout().topology(&self.nodes, key)
     }
@@ -101,6 +109,7 @@ impl Cache {
             && self.covers(term, namespace)
     }
 
+    /// Whether the term applies to pods of this namespace.
     pub fn covers(&self, term: &PodTerm, namespace: &Name) -> bool {
         let by_labels = |selector: &lodesman_objects::Selector| match self.namespaces.get(namespace)
         {
@@ -137,7 +146,7 @@ impl Cache {
 
     pub fn remove_node(&mut self, name: &Name) -> bool {
         let Some(id) = self.id(name) else { return false };
-        // Ids stay dense: the last node takes the place of the removed one.
+        // The last node takes the place of the removed one, so that the ids have no gaps.
         let last = self.nodes.len() - 1;
         self.unindex(last);
         if id != last {
@@ -153,7 +162,7 @@ impl Cache {
         true
     }
 
-    /// `pod` names its node, and no pod of its key is here.
+    /// Adds a pod that names its node. The caller first removes any earlier version of the pod.
     pub fn add_pod(&mut self, pod: Arc<Pod>) {
         let Some(node) = pod.node.clone() else { return };
         self.pods.insert(pod.key.clone(), pod.clone());
@@ -187,6 +196,7 @@ impl Cache {
         self.nominated_pods.entry(node.clone()).or_default().push(pod.clone());
     }
 
+    /// Ends the pod's nomination to the node.
     pub fn withdraw(&mut self, pod: &Key, node: &Name) {
         remove_from(&mut self.nominated_pods, node, pod);
     }

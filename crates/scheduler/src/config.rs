@@ -1,7 +1,8 @@
-//! From a KubeSchedulerConfiguration, of any version, to the scheduler's [`Plan`].
+//! Reads a KubeSchedulerConfiguration of any version into the scheduler's [`Plan`].
 //!
-//! A profile passes through three forms: as the user wrote it (`written`), merged with its
-//! version's defaults ([`Profile`]), and in today's plugins ([`crate::plan::ProfilePlan`]).
+//! A profile passes through three forms. `written` has it as the user wrote it. `merge` applies
+//! that to the default plugins of the file's version, which gives a [`Profile`]. `convert` maps the
+//! plugins of old versions to today's, which gives a [`crate::plan::ProfilePlan`].
 
 mod arguments;
 mod catalog;
@@ -34,21 +35,23 @@ pub use provider::Provider;
 pub use settings::{Client, LeaderElection};
 pub use upgrade::Upgrade;
 
+/// A valid configuration, with every default filled in.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub plan: Plan,
     pub client: Client,
     pub leader_election: LeaderElection,
-    /// In the order of the plan's.
+    /// The profiles as `lodesman profiles` shows them, in the same order as those of `plan`.
     pub profiles: Vec<Profile>,
-    /// Where an old version's default plugins came from.
+    /// The algorithm provider that supplied an old version's default plugins. `None` for v1.
     pub provider: Option<Provider>,
     version: Version,
     written: written::Configuration,
 }
 
 impl Config {
-    /// There is no configuration if a report is an error. `provider` is `--algorithm-provider`.
+    /// Returns the configuration and all problems found, or no configuration if one of them is an
+    /// error. `provider` is the value of `--algorithm-provider`.
     pub fn read(
         file: &Name,
         bytes: &[u8],
@@ -72,7 +75,8 @@ impl Config {
         (config.filter(|_| source.errors() == 0), source.into_reports())
     }
 
-    /// What `--algorithm-provider` means without a file: 1.20's defaults.
+    /// The configuration for `--algorithm-provider` without a file: the defaults of Kubernetes
+    /// 1.20.
     pub fn of_provider(provider: Provider) -> Self {
         Self::build(&Location::nowhere(), Version::V1Beta1, Default::default(), Some(provider))
     }
@@ -82,12 +86,14 @@ impl Config {
         self.version.name()
     }
 
-    /// Whether it takes the pods that name no scheduler.
+    /// Whether a profile is named `default-scheduler`, and so takes the pods that name no
+    /// scheduler.
     pub fn has_default_scheduler(&self) -> bool {
         self.profiles.iter().any(|profile| &*profile.name == DEFAULT_SCHEDULER)
     }
 
-    /// After an error the result holds placeholders.
+    /// Goes on after an error, so that all problems are reported at once. The result then holds
+    /// placeholders, and must not be used.
     fn build(
         at: &Location,
         version: Version,
@@ -110,7 +116,7 @@ impl Config {
     }
 }
 
-/// kube-scheduler 1.34 without a file.
+/// The configuration that kube-scheduler 1.34 has when it is given no file.
 impl Default for Config {
     fn default() -> Self {
         Self::build(&Location::nowhere(), Version::V1, Default::default(), None)

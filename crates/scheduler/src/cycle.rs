@@ -1,4 +1,7 @@
-//! One pod against the nodes: filter, then score.
+//! One scheduling cycle: runs a profile's filters and scorers for one pod over the nodes.
+//!
+//! A cycle only reads the cache. Scheduling, preemption and `explain pod` all use it, so they
+//! agree.
 
 use std::sync::Arc;
 
@@ -18,15 +21,15 @@ pub(crate) struct Cycle<'a> {
     pub pod: &'a Pod,
     pub cache: &'a Cache,
     profile: &'a Profile,
-    /// In the profile's order.
+    /// The filters that have something to check for this pod, in the profile's order.
     pub filters: Vec<(PluginId, Box<dyn Filter + 'a>)>,
-    /// A plugin has ruled out every node.
+    /// Set if a plugin's `preFilter` has ruled out every node, with its reason.
     pub rejection: Option<(PluginId, String)>,
-    /// A plugin has ruled out all nodes but these.
+    /// Set if a plugin's `preFilter` has ruled out all nodes but these.
     pub narrowed: Option<(PluginId, Vec<NodeId>)>,
 }
 
-/// Why nodes were ruled out: each by its first failing plugin.
+/// Why nodes were ruled out. Only the first filter that fails on a node is counted.
 #[derive(Default)]
 pub(crate) struct Diagnosis {
     pub plugins: PluginSet,
@@ -46,7 +49,8 @@ impl Diagnosis {
 }
 
 impl<'a> Cycle<'a> {
-    /// Runs `preFilter`. A filter whose pre-step is disabled gets its state all the same.
+    /// Runs each plugin's `preFilter`. That also builds the filter, so it runs even for a plugin
+    /// that the profile enables only at `filter`.
     pub fn new(profile: &'a Profile, pod: &'a Pod, cache: &'a Cache) -> Self {
         let mut cycle =
             Self { pod, cache, profile, filters: Vec::new(), rejection: None, narrowed: None };
@@ -56,7 +60,8 @@ impl<'a> Cycle<'a> {
             let filter = match plugin.pre_filter(pod, cache) {
                 PreFilter::Skip => continue,
                 PreFilter::Reject(reason) => {
-                    // The first in `preFilter`'s order has the word.
+                    // If several plugins reject the pod, we report the first in `preFilter`'s
+                    // order, as kube-scheduler does.
                     let turn =
                         |id| profile.at(Point::PreFilter).take_while(|it| it.0 != id).count();
                     cycle.rejection.take_if(|(earlier, _)| turn(id) < turn(*earlier));
@@ -84,7 +89,8 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// Asks the candidates from `start` on, until `enough` of them fit.
+    /// Filters the candidates, beginning at position `start` and wrapping round, until `enough` of
+    /// them fit. Returns those that fit.
     pub fn search(&self, start: usize, enough: usize) -> (Vec<NodeId>, Diagnosis) {
         let candidates = self.candidates();
         let (before, from) = candidates.split_at(start % candidates.len().max(1));
@@ -109,7 +115,9 @@ impl<'a> Cycle<'a> {
         (feasible, diagnosis)
     }
 
-    /// The node must pass with its nominated pods, and without, as they may never come.
+    /// Filters one node as if the pods `removed` had left it, and returns the first plugin that
+    /// fails. The node must pass both with its nominated pods and without them, since they may
+    /// never come.
     #[inline]
     pub fn check(
         &self,
@@ -136,12 +144,13 @@ impl<'a> Cycle<'a> {
         self.cache.nominated_pods(id).iter().filter(outranks).collect()
     }
 
+    /// The id of the node that the pod is nominated to, if the pod fits there now.
     pub fn fits_nominated(&self, node: &Name) -> Option<NodeId> {
         let id = self.cache.id(node).filter(|_| self.rejection.is_none())?;
         (self.check(id, &[], &mut Vec::new()).0 == FilterStatus::Success).then_some(id)
     }
 
-    /// Each node's total. `observe` sees each plugin's weighted scores.
+    /// Returns each node's total score. `observe` is called with each plugin's weighted scores.
     pub fn score(&self, nodes: &[NodeId], mut observe: impl FnMut(PluginId, &[i64])) -> Vec<i64> {
         let (mut totals, mut scores) = (vec![0i64; nodes.len()], vec![0; nodes.len()]);
         for (id, plugin, weight) in self.profile.at(Point::Score) {
@@ -190,7 +199,8 @@ impl<'a> Cycle<'a> {
     }
 }
 
-/// `others` is the reason of the nodes that were not asked, and their number.
+/// Builds kube-scheduler's message `0/N nodes are available: ...`. `others` has the reason for the
+/// nodes that were not filtered at all, and their number.
 pub(crate) fn summary(cache: &Cache, reasons: &[Reason], others: (&str, usize)) -> String {
     let mut counts = HashMap::<_, usize>::default();
     reasons

@@ -1,4 +1,7 @@
-//! Extenders: other programs that have a say in where a pod goes. The caller carries the messages.
+//! Extenders are HTTP services that filter nodes, score them, review preemptions or bind pods.
+//!
+//! This module has their settings, and the trait through which the scheduler calls them. This crate
+//! does no I/O, so the HTTP client itself is in the `cluster` crate.
 
 use std::{
     collections::BTreeMap,
@@ -11,9 +14,10 @@ use std::{
 
 use lodesman_objects::{Name, Pod};
 
+/// One item of the configuration's `extenders`. A verb is a path under `url_prefix`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Extender {
-    /// Without a final slash.
+    /// The URL that each verb is appended to. It has no final slash.
     pub url_prefix: String,
     pub filter_verb: Option<String>,
     pub prioritize_verb: Option<String>,
@@ -22,11 +26,12 @@ pub struct Extender {
     pub weight: i64,
     pub timeout: Duration,
     pub tls: Tls,
-    /// It knows the nodes and their pods, so names and UIDs are enough.
+    /// The extender has its own cache of nodes and pods, so it is sent only their names and UIDs.
     pub is_node_cache_capable: bool,
-    /// With none, every pod is its business.
+    /// The extender is called only for pods that ask for one of these, or for all pods if there are
+    /// none.
     pub managed_resources: Vec<Name>,
-    /// Its failure does not fail the pod.
+    /// If a call fails, the pod is scheduled without this extender.
     pub is_ignorable: bool,
 }
 
@@ -45,13 +50,13 @@ pub enum Pem {
     Data(Vec<u8>),
 }
 
-/// Puts questions to the extenders. Each is named by its index in the plan.
+/// Calls the extenders. Each is named by its index in the plan's list.
 // One thread owns the scheduler, so these futures need not be `Send`.
 #[expect(async_fn_in_trait)]
 pub trait ExtenderClient {
     async fn filter(&self, extender: usize, pod: &Pod, nodes: &[Name]) -> Result<Filtered, String>;
 
-    /// Asks them all at once, and answers in their order.
+    /// Calls these extenders concurrently, and returns their scores by node in the same order.
     async fn prioritize(
         &self,
         extenders: &[usize],
@@ -59,7 +64,8 @@ pub trait ExtenderClient {
         nodes: &[Name],
     ) -> Vec<Result<Vec<(String, i64)>, String>>;
 
-    /// The answer names each victim by [`uid_of`].
+    /// Lets the extender drop nodes or change the victims. Its answer names each victim by
+    /// [`uid_of`].
     async fn preempt(
         &self,
         extender: usize,
@@ -67,18 +73,21 @@ pub trait ExtenderClient {
         candidates: &[Victims<Arc<Pod>>],
     ) -> Result<Vec<Victims<String>>, String>;
 
-    /// A failure that does not stop the pod.
+    /// Tells the client of a failed call that scheduling went on without, so that it can be logged.
     fn report_ignored_failure(&self, extender: usize, cause: &str);
 }
 
+/// An extender's answer to `filter`.
 #[derive(Debug, Default, PartialEq)]
 pub struct Filtered {
     pub passed: Vec<String>,
-    /// Reasons by node. Preemption may help on these.
+    /// The reason for each rejected node on which preemption may help.
     pub failed: BTreeMap<String, String>,
+    /// The reason for each rejected node on which it would not.
     pub unresolvable: BTreeMap<String, String>,
 }
 
+/// The pods that preemption would evict from one node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Victims<P> {
     pub node: Name,
@@ -87,7 +96,8 @@ pub struct Victims<P> {
 }
 
 impl Extender {
-    /// Naming a managed resource is enough, even to ask for none of it.
+    /// Whether the extender is called for this pod. As in kube-scheduler, a request for 0 of a
+    /// managed resource counts too.
     pub fn is_interested_in(&self, pod: &Pod) -> bool {
         let requested = pod.spec.requests.scalars.iter().map(|(name, _)| name);
         let mut named = requested.chain(&pod.spec.zeroed_resources);
@@ -100,12 +110,13 @@ impl Extender {
     }
 }
 
-/// A pod in a file may have no UID, and then goes by its name.
+/// The UID by which extenders know a pod. A pod from a file may have none, and then its name is
+/// used.
 pub fn uid_of(pod: &Pod) -> String {
     pod.uid.as_ref().map_or_else(|| pod.key.to_string(), ToString::to_string)
 }
 
-/// Reaches no extender, so a pod that needs one is not placed.
+/// A client for plans without extenders. Every call fails.
 pub struct NoExtenders;
 
 const UNREACHABLE: &str = "extenders cannot be reached from here";
@@ -136,7 +147,7 @@ impl ExtenderClient for NoExtenders {
     fn report_ignored_failure(&self, _: usize, _: &str) {}
 }
 
-/// Runs work whose courier never waits.
+/// Runs a future that never waits, such as a cycle with [`NoExtenders`], without a runtime.
 pub(crate) fn run_without_waiting<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     loop {

@@ -49,17 +49,19 @@ impl Definition {
 /// `queueSort`, `postFilter` and `bind` have no method here, because each has only one plugin: see
 /// `plugins::priority_sort`, `preemption` and [`Outcome::Bind`](crate::Outcome::Bind).
 pub(crate) trait Plugin: Send {
-    /// Why the pod may not be queued yet.
+    /// Returns a reason if the pod must be kept out of the queue for now.
     fn pre_enqueue(&self, _pod: &Pod) -> Option<String> {
         None
     }
 
-    /// Does the work that is the same for all nodes, and hands it to the filter as typed state.
+    /// Does the work that is the same for all nodes, and returns a filter that holds the result.
     fn pre_filter<'a>(&'a self, _pod: &'a Pod, _cache: &'a Cache) -> PreFilter<'a> {
         PreFilter::Skip
     }
 
-    /// `preScore`, `score` and normalising in one pass. `scores` start at 0. `false` skips the pod.
+    /// Does `preScore`, `score` and normalisation in one pass: it sets `scores[i]`, which starts at
+    /// 0, to the score of `nodes[i]`, from 0 to [`MAX_SCORE`]. Returns `false` if it does not score
+    /// this pod.
     fn score(&self, _pod: &Pod, _cache: &Cache, _nodes: &[NodeId], _scores: &mut [i64]) -> bool {
         false
     }
@@ -76,66 +78,76 @@ pub(crate) trait Plugin: Send {
         Ok(None)
     }
 
-    /// Whether the event may help a pod that this plugin rejected. One pod is asked for all that
-    /// have its namespace, labels and spec, unless it has volumes.
+    /// Whether the event may help a pod that this plugin rejected. kube-scheduler calls this a
+    /// queueing hint. The answer is reused for all pods with the same namespace, labels and spec,
+    /// so it must not depend on more: see [`name_matters`].
     fn is_helped_by(&self, _pod: &Pod, _event: &Event) -> bool {
         false
     }
 }
 
+/// What a plugin's `preFilter` has found.
 pub(crate) enum PreFilter<'a> {
     /// Every node passes.
     Skip,
-    /// No node can, and preemption would not help.
+    /// No node can pass, for this reason, and preemption would not help.
     Reject(String),
+    /// This filter is to be run on each node.
     Filter(Box<dyn Filter + 'a>),
-    /// Only the named nodes need to be asked.
+    /// Only the named nodes can pass, and this filter is to be run on them.
     Narrow(Vec<Name>, Box<dyn Filter + 'a>),
 }
 
+/// One plugin's filter, prepared for one pod.
 pub(crate) trait Filter {
-    /// Adds to `reasons` unless the verdict is `Success`.
+    /// Checks one node. If the node fails, it adds at least one reason to `reasons`.
     fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus;
 
-    /// The figures behind a reason, for people.
+    /// More about a reason, for `explain pod`, such as "needs 2, 1 of 4 is free".
     fn detail(&self, _node: &NodeView, _reason: &Reason) -> Option<String> {
         None
     }
 
-    /// How far the node is from passing, to rank near misses. 0 if that has no measure.
+    /// How far the node is from passing, so that `explain pod` can list the nearest miss first. It
+    /// is 0 if the filter has no such measure.
     fn shortfall(&self, _node: &NodeView) -> f64 {
         0.0
     }
 }
 
+/// A filter's result for one node, from best to worst. These are kube-scheduler's status codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FilterStatus {
     Success,
-    /// Evicting pods may help.
+    /// The pod does not fit, but evicting other pods may help.
     Unschedulable,
+    /// The pod does not fit, and no eviction would help: `UnschedulableAndUnresolvable` upstream.
     Unresolvable,
 }
 
-/// The texts are kube-scheduler's, which tools and runbooks match.
+/// Why a node fails a filter. The texts are kube-scheduler's, because tools and runbooks match
+/// them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reason {
     Text(&'static str),
     Insufficient(ResourceName),
-    /// In an extender's words, or about one object.
+    /// A text that is built at run time, such as an extender's, or one that names an object.
     Composed(Name),
 }
 
-/// A change in the cluster. The first of each pair is the former state.
+/// A change in the cluster. Each pair has the object before and after it, with `None` where the
+/// object does not exist. A deleted node has `None` for both.
 pub(crate) enum Event<'a> {
     Node(Option<&'a Node>, Option<&'a Node>),
-    /// Of a pod that is on a node, or nominated to one.
+    /// A change to a pod that is on a node, or is nominated to one.
     Pod(Option<&'a Pod>, Option<&'a Pod>),
-    /// A namespace's labels, or a Service's or controller's selector.
+    /// A change to a namespace's labels, or to the selector of a Service or a controller.
     Grouping,
     Storage(Option<&'a StorageObject>, Option<&'a StorageObject>),
 }
 
 impl FilterStatus {
+    /// Adds the reason to `reasons`, and returns this status.
     #[inline]
     pub fn because(self, reason: &'static str, reasons: &mut Vec<Reason>) -> Self {
         reasons.push(Reason::Text(reason));
@@ -154,12 +166,12 @@ impl fmt::Display for Reason {
 }
 
 impl Event<'_> {
-    /// A node passes `test` that did not, or was not there.
+    /// Whether a node passes `test` now that failed it before, or that is new.
     pub fn makes_node(&self, test: impl Fn(&Node) -> bool) -> bool {
         matches!(self, Self::Node(former, Some(node)) if test(node) && !former.is_some_and(&test))
     }
 
-    /// A node has come or gone, or has other labels or taints.
+    /// Whether a node has been added or deleted, or its labels or taints have changed.
     pub fn changes_topology(&self) -> bool {
         match self {
             Self::Node(Some(former), Some(node)) => {

@@ -1,4 +1,5 @@
-//! What a configuration comes to, whatever its version: the input of the runtime profiles.
+//! A plan is what the scheduler runs: a configuration with every default filled in and every plugin
+//! under today's name. `config` makes it, and nothing after that knows the file's version.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,31 +16,36 @@ pub use crate::{
     point::Point,
 };
 
+/// All that a [`Scheduler`](crate::Scheduler) is built from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub profiles: Vec<ProfilePlan>,
-    /// In the order in which they are asked. They serve every profile.
+    /// The extenders, in the order in which they are called. All profiles share them.
     pub extenders: Vec<Extender>,
     pub initial_backoff: Duration,
     pub max_backoff: Duration,
 }
 
+/// The plugins for the pods of one `schedulerName`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProfilePlan {
     pub name: Name,
-    /// The profile's own, or else the global one. 0 adapts to the cluster's size.
+    /// The profile's own setting, or else the global one. With 0, the share depends on the
+    /// cluster's size.
     pub percentage_of_nodes_to_score: usize,
-    /// In order, and in today's names.
+    /// The plugins at each extension point, in the order in which they run.
     pub plugins: BTreeMap<Point, Vec<Enabled>>,
     pub arguments: Arguments,
 }
 
+/// A plugin at one extension point.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Enabled {
     pub plugin: PluginId,
-    /// Counts only at `Point::Score`.
+    /// The weight of its score. It has no effect at other points.
     pub weight: i64,
-    /// Old versions have one scorer for each strategy, and may run several; this replaces Fit's.
+    /// Replaces NodeResourcesFit's `scoringStrategy` for this entry. An old configuration may run
+    /// several resource scorers, and each further one becomes an entry with a strategy of its own.
     pub strategy: Option<ScoringStrategy>,
 }
 

@@ -1,4 +1,5 @@
-//! DefaultPreemption: finds the node where evicting the least important pods makes room.
+//! The search behind DefaultPreemption: when no node fits a pod, it finds the node where evicting
+//! the least important pods makes room. It only decides, and the scheduler's caller evicts them.
 
 use std::{cmp::Reverse, sync::Arc};
 
@@ -13,24 +14,27 @@ use crate::{
     plugins::default_preemption::CandidateLimits,
 };
 
+/// The decision to evict pods from a node, to make room for a pod of higher priority.
 #[derive(Clone, Debug)]
 pub struct Preemption {
     pub node: Name,
-    /// The most important first. Some may be terminating already.
+    /// The pods to evict, the most important first. Some may be terminating already.
     pub victims: Vec<Arc<Pod>>,
-    /// Lower pods that lose their nomination to the node.
+    /// Pending pods of lower priority, which lose their nomination to the node.
     pub displaced: Vec<Arc<Pod>>,
     pub budget_violations: usize,
 }
 
+/// The result of the search.
 pub(crate) enum PostFilter {
     Preempt(Preemption),
     /// The pod may not preempt now, and keeps any nomination.
     Ineligible(&'static str),
-    /// No node would do, for these reasons.
+    /// No eviction would make room on any node. The text gives the reasons.
     Hopeless(String),
 }
 
+/// A node on which evicting `victims` would make room.
 pub(crate) struct Candidate<'a> {
     pub id: NodeId,
     /// The most important first.
@@ -38,7 +42,8 @@ pub(crate) struct Candidate<'a> {
     pub budget_violations: usize,
 }
 
-/// Without `rng`, every node is tried.
+/// Looks for a node to preempt on. With `rng`, it tries a sample of the nodes that starts at a
+/// random one, as kube-scheduler does. Without, it tries them all.
 pub(crate) fn post_filter(
     limits: CandidateLimits,
     cycle: &Cycle,
@@ -69,7 +74,8 @@ pub(crate) fn post_filter(
     PostFilter::Preempt(best)
 }
 
-/// Enough of the `blocked` nodes on which evictions make room.
+/// Finds the nodes among `blocked` on which evictions would make room. It stops once it has as many
+/// as `limits` ask for, and one of them breaks no disruption budget.
 pub(crate) fn candidates<'a>(
     limits: CandidateLimits,
     cycle: &Cycle<'a>,
@@ -103,6 +109,7 @@ impl<'a> Candidate<'a> {
         Self { id, victims, budget_violations }
     }
 
+    /// Picks the candidate that does the least harm.
     pub fn best(&Cycle { pod, cache, .. }: &Cycle, candidates: Vec<Self>) -> Option<Preemption> {
         let best = candidates.into_iter().min_by_key(Candidate::harm)?;
         let displaced = cache
@@ -117,7 +124,8 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    /// Takes all lower pods off the node, then puts back those for which there is room after all.
+    /// Finds the victims on one node. It takes all pods of lower priority off, then puts back each
+    /// for which there is still room, starting with those that a disruption budget protects.
     fn on(cycle: &Cycle<'a>, id: NodeId, reasons: &mut Vec<Reason>) -> Option<Self> {
         let (node, priority) = (&cycle.cache.nodes()[id], cycle.pod.spec.priority);
         if node.lowest_priority >= priority {
@@ -142,7 +150,7 @@ impl<'a> Candidate<'a> {
         (!victims.is_empty()).then(|| Self::new(id, victims, budget_violations))
     }
 
-    /// The least is best.
+    /// Ranks candidates as kube-scheduler does. The lowest is chosen.
     fn harm(&self) -> impl Ord + use<> {
         let (Reverse(top_priority), started) =
             self.victims.first().map_or((Reverse(0), Timestamp::MAX), |pod| importance(pod));
@@ -158,7 +166,8 @@ fn importance(pod: &Pod) -> (Reverse<i32>, Timestamp) {
     (Reverse(pod.spec.priority), pod.started.unwrap_or(Timestamp::MAX))
 }
 
-/// Those whose eviction, in this order, would overdraw a disruption budget; and the others.
+/// Splits the pods into those whose eviction, in this order, would break a disruption budget, and
+/// the rest.
 fn by_budget<'a>(cache: &Cache, pods: &[&'a Arc<Pod>]) -> (Vec<&'a Arc<Pod>>, Vec<&'a Arc<Pod>>) {
     let mut spent = foldhash::HashMap::default();
     pods.iter().partition(|pod| {

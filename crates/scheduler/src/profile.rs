@@ -1,4 +1,5 @@
-//! The runtime profile: one scheduler name's plugins, ready to run.
+//! A profile that is ready to run: the plugins of one `schedulerName`, built from its plan and
+//! listed by extension point.
 
 use lodesman_objects::{Name, Pod};
 
@@ -73,16 +74,18 @@ impl Profile {
             .map(|&(index, weight)| (self.plugins[index].0, &*self.plugins[index].1, weight))
     }
 
+    /// Why the pod must stay out of the queue, if it must.
     pub fn pre_enqueue(&self, pod: &Pod) -> Option<String> {
         self.at(Point::PreEnqueue).find_map(|(_, plugin, _)| plugin.pre_enqueue(pod))
     }
 
-    /// How many feasible nodes, of `nodes`, are enough to choose from.
+    /// How many feasible nodes a search of `nodes` nodes looks for. One is enough if no plugin
+    /// scores.
     pub fn sample_size(&self, nodes: usize) -> usize {
         if self.points[Point::Score as usize].is_empty() { 1 } else { self.share_of(nodes) }
     }
 
-    /// The same where there is a choice to make, by scorers or by extenders.
+    /// How many feasible nodes to look for when scorers or extenders will choose among them.
     pub fn share_of(&self, nodes: usize) -> usize {
         let percentage = match self.percentage_of_nodes_to_score {
             0 => 50usize.saturating_sub(nodes / 125).max(5),
@@ -114,12 +117,13 @@ impl Profile {
         Ok(made)
     }
 
-    /// A pod that no plugin rejected had no node to try.
+    /// Whether the event may help a pod that the plugins `rejecting` have rejected. If that set is
+    /// empty, the cluster had no nodes.
     pub fn is_helped_by(&self, pod: &Pod, rejecting: PluginSet, event: &Event) -> bool {
         if rejecting == PluginSet::default() {
             return matches!(event, Event::Node(..));
         }
-        // There is no telling what an extender goes by.
+        // We cannot know what an extender bases its answer on, so any event may help.
         if rejecting.contains(PluginId::Extender) {
             return true;
         }

@@ -1,4 +1,7 @@
-//! The pending pods of all profiles, and when each is tried.
+//! The scheduling queue: it holds the pending pods of all profiles, and decides when each is tried.
+//!
+//! A pod that fits nowhere is not tried again until a change in the cluster may help it. After each
+//! failure a pod also backs off, for twice as long as the time before.
 
 mod equivalence;
 
@@ -10,19 +13,22 @@ use lodesman_objects::{Key, Name, Pod};
 use self::equivalence::EquivalenceClasses;
 use crate::plugins::{PluginSet, priority_sort};
 
-/// A parked pod is tried again after this long, in case an event was misjudged.
+/// An unschedulable pod is tried again after this long, in case we missed an event that helps it.
 const MAX_UNSCHEDULABLE_TIME: Duration = Duration::from_mins(5);
 
 pub(crate) struct Queue {
     entries: HashMap<Key, Entry>,
-    /// By [`QueueState`]: the active line by rank, the others by when they are due.
+    /// The pods in each [`QueueState`]. Active pods are sorted by priority, and waiting ones by
+    /// when they are due.
     by_state: [BTreeMap<SortKey, Key>; 7],
     classes: EquivalenceClasses,
+    /// Counts up each time that a pod joins the queue, so that equal pods go in order of arrival.
     next_turn: u64,
     initial_backoff: Duration,
     max_backoff: Duration,
 }
 
+/// One pending pod.
 pub(crate) struct Entry {
     pub pod: Arc<Pod>,
     pub profile: usize,
@@ -30,33 +36,39 @@ pub(crate) struct Entry {
     pub attempts: u32,
     pub first_attempt: Option<Duration>,
     pub state: QueueState,
+    /// The plugins that rejected the pod in its last attempt.
     rejecting: PluginSet,
-    /// While it is `Unschedulable`: what it joined its crowd as.
+    /// While the pod is `Unschedulable`: the pod and the plugins as they were when it joined its
+    /// equivalence class. The pod may change meanwhile, and we need these to find that class again.
     class_key: Option<(Arc<Pod>, PluginSet)>,
     rejections: u32,
-    /// Errors in a row.
+    /// How many attempts in a row have ended in an error.
     errors: u32,
     backoff_ends: Duration,
-    /// An event that may help came while it was `Preempting`.
+    /// Set if an event that may help came while the pod was `Preempting`.
     is_woken: bool,
     sort_key: SortKey,
 }
 
-/// What a line is sorted by, and then the turn.
+/// The pod's rank or due time, depending on its state, and then its turn to break ties.
 type SortKey = (i64, u64);
 
+/// Where a pod is in the queue. The first five match kube-scheduler's sub-queues.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum QueueState {
+    /// Ready to be tried.
     Active,
-    /// Backing off after a rejection. It may go early when there is nothing else to do.
+    /// Backing off after a rejection. The pod may be tried early if no pod is active.
     Backoff,
-    /// Backing off after an error, in full, which spares the API server.
+    /// Backing off after an error. The pod waits the full time, to spare the API server.
     ErrorBackoff,
     /// Rejected, and waiting for an event that may help.
     Unschedulable,
+    /// Held back by a `preEnqueue` plugin, as for its scheduling gates.
     Gated,
+    /// Waiting while its victims are being deleted.
     Preempting,
-    /// In its cycle, or assumed and being bound.
+    /// In its scheduling cycle, or assumed on a node and being bound.
     InFlight,
 }
 
@@ -84,7 +96,7 @@ impl Queue {
         self.by_state[state as usize].values()
     }
 
-    /// In the order in which they last joined the queue.
+    /// All pods, in the order in which they last joined the queue.
     pub fn keys(&self) -> Vec<Key> {
         let mut sort_keys: Vec<_> = self.by_state.iter().flatten().collect();
         sort_keys.sort_unstable_by_key(|((_, turn), _)| *turn);
@@ -128,6 +140,7 @@ impl Queue {
         Some(entry)
     }
 
+    /// Takes the next pod to try, and marks it `InFlight`.
     pub fn pop(&mut self, now: Duration) -> Option<&Entry> {
         for state in [QueueState::Backoff, QueueState::ErrorBackoff, QueueState::Unschedulable] {
             while let Some(key) =
@@ -145,6 +158,7 @@ impl Queue {
         Some(entry)
     }
 
+    /// When [`Self::pop`] will next have a pod, if nothing changes before that.
     pub fn next_due(&self) -> Option<Duration> {
         if self.first(QueueState::Active).or(self.first(QueueState::Backoff)).is_some() {
             return Some(Duration::ZERO);
@@ -155,7 +169,7 @@ impl Queue {
         dues.map(|(due, _)| Duration::from_nanos(due as u64)).min()
     }
 
-    /// `state` is `Unschedulable` or `Preempting`.
+    /// Notes that no node fits the pod. `state` is `Unschedulable` or `Preempting`.
     pub fn reject(&mut self, key: &Key, rejecting: PluginSet, state: QueueState, now: Duration) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         (entry.rejecting, entry.errors, entry.is_woken) = (rejecting, 0, false);
@@ -163,6 +177,7 @@ impl Queue {
         self.back_off(key, state, now);
     }
 
+    /// Notes that the pod's attempt ended in an error.
     pub fn fail(&mut self, key: &Key, now: Duration) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.errors += 1;
@@ -190,7 +205,8 @@ impl Queue {
         }
     }
 
-    /// `is_helped` is given a profile, one of its pods, and the plugins that rejected that.
+    /// Wakes the rejected pods for which `is_helped` holds. It is given the index of a pod's
+    /// profile, the pod, and the plugins that rejected it.
     pub fn wake_where(
         &mut self,
         now: Duration,
@@ -227,7 +243,7 @@ impl Queue {
         self.by_state[state as usize].insert(entry.sort_key, key.clone());
     }
 
-    /// A pod that has had its turn goes behind its equals.
+    /// Starts the pod's back-off. It also gets a new turn, behind the other pods of its priority.
     fn back_off(&mut self, key: &Key, state: QueueState, now: Duration) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         let failures = if entry.errors > 0 { entry.errors } else { entry.rejections };

@@ -1,4 +1,7 @@
-//! The scheduler: changes go in, and attempts come out. The caller does all I/O.
+//! [`Scheduler`], which ties the cache, the queue and the profiles together.
+//!
+//! The caller passes each change in the cluster to `apply`, and calls `schedule_one` for the next
+//! decision. It makes the writes that the decision needs, and reports back how they ended.
 
 mod attempt;
 mod changes;
@@ -32,36 +35,43 @@ use crate::{
     reservations::Reservations,
 };
 
-/// Every `now` is the time since any fixed start.
+/// The whole state of a scheduler. Every `now` that it is given is the time since one fixed start,
+/// which the caller chooses.
 pub struct Scheduler {
     profiles: Vec<Profile>,
-    /// How many of them the plan has. The rest are left from a former one.
+    /// How many of `profiles` the current plan has. The rest are left from an earlier plan, for
+    /// pods that were being bound when it changed.
     serving: usize,
     extenders: Vec<Extender>,
     cache: Cache,
     queue: Queue,
     reservations: Reservations,
-    /// Where the next search starts, so that every node gets its turn in a sample.
+    /// Where the next search for nodes starts. A search may stop early, so this gives every node
+    /// its turn.
     next_start: usize,
     rng: SmallRng,
-    /// The pending pods of other schedulers, which a new plan may have a profile for.
+    /// The pending pods of other schedulers. We keep them because a new plan may add their profile.
     foreign: HashMap<Key, Arc<Pod>>,
+    /// The scheduler names that have been checked for a misspelling already.
     foreign_names: HashSet<Name>,
     misspellings: Vec<MisspeltScheduler>,
 }
 
+/// One try at scheduling a pod.
 #[derive(Debug)]
 pub struct Attempt {
     pub pod: Arc<Pod>,
-    /// This one included.
+    /// How many attempts the pod has had, including this one.
     pub attempts: u32,
     pub first_attempt: Duration,
     pub outcome: Outcome,
 }
 
+/// What the scheduler has decided for a pod.
 #[derive(Debug)]
 pub enum Outcome {
-    /// The pod is assumed on the node. [`Scheduler::bind_ended`] must follow.
+    /// The pod is now assumed on the node. The caller makes its [`Scheduler::pre_bind_writes`],
+    /// binds it, and calls [`Scheduler::bind_ended`].
     Bind {
         node: Name,
     },
@@ -69,20 +79,23 @@ pub enum Outcome {
         message: String,
         nomination: Nomination,
     },
-    /// An extender could not be asked. The pod is tried again after its back-off.
+    /// A call to an extender failed. The pod is tried again after its back-off.
     Failed {
         message: String,
     },
 }
 
+/// What becomes of an unschedulable pod's `nominatedNodeName`.
 #[derive(Debug)]
 pub enum Nomination {
     Keep,
     Clear,
-    /// [`Scheduler::preemption_ended`] must follow.
+    /// The pod is nominated to a node. The caller evicts the victims, and then calls
+    /// [`Scheduler::preemption_ended`].
     Preempt(Preemption),
 }
 
+/// How many pods are in each part of the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pending {
     pub active: usize,
@@ -91,6 +104,7 @@ pub struct Pending {
     pub gated: usize,
 }
 
+/// How much the cache holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Size {
     pub nodes: usize,
@@ -98,6 +112,7 @@ pub struct Size {
     pub assumed: usize,
 }
 
+/// What the pods on one node request of it.
 #[derive(Debug)]
 pub struct NodeUsage {
     pub node: Arc<Node>,
@@ -122,12 +137,12 @@ impl Scheduler {
         }
     }
 
-    /// [`schedule_one_with`](Self::schedule_one_with), for a plan without extenders.
+    /// [`Self::schedule_one_with`], for a plan without extenders.
     pub fn schedule_one(&mut self, now: Duration) -> Option<Attempt> {
         run_without_waiting(self.schedule_one_with(&NoExtenders, || now))
     }
 
-    /// One scheduling cycle; `None` when no pod is due. It waits only for extenders.
+    /// Runs one scheduling cycle, or returns `None` if no pod is due. It waits only for extenders.
     pub async fn schedule_one_with(
         &mut self,
         client: &impl ExtenderClient,
@@ -163,12 +178,14 @@ impl Scheduler {
         Some(Attempt { pod, attempts, first_attempt, outcome })
     }
 
-    /// When [`Self::schedule_one`] or [`next_prepared`](Self::next_prepared) may have work again without a further change.
+    /// When [`Self::schedule_one`] or [`Self::next_pre_bind_result`] will next have work, if
+    /// nothing changes before that.
     pub fn next_due(&self) -> Option<Duration> {
         self.queue.next_due().into_iter().chain(self.reservations.next_due()).min()
     }
 
-    /// A bound pod stays assumed until a change shows it on its node.
+    /// Reports how a bind ended. After a failure the pod gives up its node and its reservations,
+    /// and backs off. After a success it stays assumed until a change shows it on its node.
     pub fn bind_ended(&mut self, pod: &Pod, is_bound: bool, now: Duration) {
         if is_bound || !self.is_in_state(pod, QueueState::InFlight) {
             return;
@@ -177,6 +194,7 @@ impl Scheduler {
         self.forget(&pod.key, now);
     }
 
+    /// Reports whether all victims were deleted. If not, the pod backs off and is tried again.
     pub fn preemption_ended(&mut self, pod: &Pod, is_done: bool, now: Duration) {
         match is_done {
             _ if !self.is_in_state(pod, QueueState::Preempting) => {}
@@ -185,7 +203,8 @@ impl Scheduler {
         }
     }
 
-    /// Something has changed that only an extender would look at, such as a node's annotations.
+    /// Gives the pods that an extender rejected another try. The caller does this when something
+    /// changes that only an extender would read, such as a node's annotations.
     pub fn wake_rejected_by_extenders(&mut self, now: Duration) {
         self.queue.wake_where(now, |_, _, rejecting| rejecting.contains(PluginId::Extender));
     }
@@ -213,7 +232,7 @@ impl Scheduler {
         }
     }
 
-    /// By name.
+    /// The usage of every node, sorted by the node's name.
     pub fn usage(&self) -> Vec<NodeUsage> {
         let nodes = self.cache.nodes().iter();
         let mut usage: Vec<_> = nodes
@@ -227,6 +246,7 @@ impl Scheduler {
         usage
     }
 
+    /// Wakes the rejected pods that the event may help.
     fn notify(&mut self, event: &Event, now: Duration) {
         self.queue.wake_where(now, |profile, pod, rejecting| {
             self.profiles[profile].is_helped_by(pod, rejecting, event)
@@ -238,7 +258,7 @@ impl Scheduler {
         profiles.position(|profile| profile.name == pod.spec.scheduler_name)
     }
 
-    /// A later pod of the same name is not this one.
+    /// Compares the UID too, since the pod may have been deleted and another created with its name.
     fn is_in_state(&self, pod: &Pod, state: QueueState) -> bool {
         self.queue
             .get(&pod.key)

@@ -1,4 +1,7 @@
-//! Binds a pod, and finds out for certain whether that worked.
+//! Binds a pod to its node, and finds out for certain whether that worked.
+//!
+//! If the answer is lost, the bind may still have been applied. Freeing the pod's room then could
+//! overcommit the node, so we read the pod back first.
 
 #[cfg(test)]
 mod tests;
@@ -22,14 +25,15 @@ const READ_BACK_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Debug, PartialEq)]
 pub(super) enum BindResult {
     Bound,
-    /// Another has bound it. It stays assumed until the watch shows where.
+    /// Someone else has bound the pod to another node. It stays assumed until the watch shows that.
     Taken,
-    /// The pod has gone, or this replica is stopping.
+    /// The pod was deleted, or this replica is stopping.
     Dropped,
     Failed(String),
 }
 
-/// The pod keeps its room on the node until this returns, so it never returns in doubt.
+/// Sends the pod's Binding. The pod keeps its room on the node until this returns, so it returns
+/// only once the result is certain.
 pub(super) async fn bind(writer: &Writer, pod: &Pod, node: &str) -> BindResult {
     let binding = json!({
         "apiVersion": "v1",
@@ -52,7 +56,8 @@ pub(super) async fn bind(writer: &Writer, pod: &Pod, node: &str) -> BindResult {
     resolve_by_reading(writer, pod, node, failed).await
 }
 
-/// Whatever an extender says of a failure, it may have bound the pod first.
+/// Has an extender bind the pod. An extender that reports a failure may have bound the pod before
+/// it failed, so we read the pod back.
 pub(super) async fn bind_through(
     binder: &Endpoint,
     writer: &Writer,
@@ -86,7 +91,8 @@ pub(super) async fn after_panic(
         .unwrap_or_else(BindResult::Failed)
 }
 
-/// What has become of a bind that seems to have `failed`.
+/// Reads the pod to learn what became of a bind that seems to have failed. Returns `failed` if the
+/// pod is still unbound.
 async fn resolve_by_reading(
     writer: &Writer,
     pod: &Pod,
@@ -104,7 +110,7 @@ async fn resolve_by_reading(
     }
 }
 
-/// Asks until there is an answer. `None` if the pod has gone.
+/// Reads the pod, and tries again until the API server answers. `None` if the pod no longer exists.
 async fn read_back(writer: &Writer, pod: &Pod) -> Option<Stored> {
     let mut has_complained = false;
     loop {

@@ -1,4 +1,5 @@
-//! One term of scheduling: changes go in, and each attempt's writes go out.
+//! The main loop for one term as leader. It passes the watches' changes to the scheduler, runs its
+//! cycles, starts a task for each bind or preemption, and reports the task's result back.
 
 mod cycle;
 mod pre_bind;
@@ -32,9 +33,10 @@ use super::{
 };
 use crate::Cluster;
 
-/// How long cycles may follow each other before the watches and the Lease get a turn.
+/// How long we run cycles in a row before we yield, so that the watches and the Lease's renewal can
+/// run.
 const SLICE: Duration = Duration::from_millis(5);
-/// How long a stop waits for binds, and then for Events.
+/// When stopping, how long we wait for binds to end, and then again for Events to be written.
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
 pub(super) struct Driver<'r> {
@@ -55,12 +57,16 @@ pub(super) struct Driver<'r> {
     event_writer: JoinSet<()>,
 }
 
+/// What a task reports when it ends.
 enum TaskResult {
+    /// All writes of the pod's reservations were made.
     PreBindWrites(Arc<Pod>),
     Bind(Binding, BindResult),
+    /// Whether all victims of this preemptor were deleted.
     Preemption(Arc<Pod>, bool),
 }
 
+/// A pod on its way to a node, with the figures that the metrics need once it is bound.
 struct Binding {
     pod: Arc<Pod>,
     node: Name,
@@ -97,7 +103,8 @@ impl<'r> Driver<'r> {
         }
     }
 
-    /// Returns whether every bind that was sent is known to be over.
+    /// Schedules until `stop` is cancelled. Returns whether every bind that was sent is known to be
+    /// over.
     pub async fn run(mut self, stop: &CancellationToken) -> bool {
         stop.run_until_cancelled(async {
             self.sync().await;
@@ -110,6 +117,7 @@ impl<'r> Driver<'r> {
         self.drain().await
     }
 
+    /// Waits until every kind has been listed, since no pod may be placed on a partial picture.
     async fn sync(&mut self) {
         while !self.watches.is_synced() {
             let message = self.watches.next().await;
@@ -147,7 +155,7 @@ impl<'r> Driver<'r> {
         }
     }
 
-    /// Waits until a pod may be due.
+    /// Waits for anything that may give the scheduler work, and handles it.
     async fn wait(&mut self) {
         let due = self.scheduler.next_due().filter(|_| self.tasks.len() < CONCURRENT_TASKS);
         let due = due.and_then(|due| self.start.checked_add(due));
@@ -176,6 +184,7 @@ impl<'r> Driver<'r> {
         }
     }
 
+    /// Starts the writes that an attempt calls for.
     fn act(&mut self, attempt: Attempt, began: Duration, took: Duration) {
         let Attempt { pod, attempts, first_attempt, outcome } = attempt;
         self.metrics.cycle(took);
@@ -228,11 +237,12 @@ impl<'r> Driver<'r> {
         });
     }
 
-    /// Returns the node.
+    /// Starts evicting the victims, and returns the node that the pod is nominated to.
     fn start_preemption(&mut self, pod: Arc<Pod>, preemption: Preemption) -> Name {
         self.metrics.preemption(preemption.victims.len());
         for displaced in &preemption.displaced {
-            // Its status is compared with the newest copy.
+            // Statuses skips a write that the pod already shows, so it needs the newest copy of the
+            // pod.
             if let Some(displaced) = self.scheduler.pod(&displaced.key) {
                 self.statuses
                     .set(displaced, StatusUpdate { condition: None, nominated_node: Some(None) });
@@ -291,6 +301,7 @@ impl<'r> Driver<'r> {
         }
     }
 
+    /// Says why the pod is not scheduled, in its status and in an Event.
     fn report(
         &mut self,
         pod: Arc<Pod>,

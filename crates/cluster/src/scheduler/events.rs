@@ -1,4 +1,7 @@
-//! Posts Events, at a rate of their own, so that they never hold up a bind.
+//! Writes the scheduler's Events, such as `Scheduled` and `FailedScheduling`.
+//!
+//! They have a queue and a rate limit of their own, so they never hold up a bind. When a pod fails
+//! again with the same message, its Event becomes a *series* with a count, instead of a new Event.
 
 mod event;
 
@@ -22,23 +25,25 @@ use super::{
     writer::{Failure, Writer},
 };
 
-/// Further Events are dropped.
+/// How many Events may wait to be written. Further ones are dropped.
 const BACKLOG: usize = 16_384;
-/// With fewer than there are binds, a long burst would fill the backlog.
+/// Each bind causes an Event, so with fewer writes than binds a long burst would fill the backlog.
 const CONCURRENT_WRITES: usize = CONCURRENT_TASKS;
 /// How often the counts of series are written.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(60);
-/// Longer than an unschedulable pod waits for its next attempt.
+/// A series ends after this long without a repeat. That is longer than an unschedulable pod waits
+/// for its next attempt.
 const SERIES_PAUSE: Duration = Duration::from_mins(10);
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
+/// Queues Events for writing. It never waits.
 #[derive(Clone)]
 pub(super) struct Recorder(mpsc::Sender<Event>);
 
 struct EventWriter {
     writer: Arc<Writer>,
     host: Name,
-    /// Each pod's latest failure, by its UID.
+    /// The latest `FailedScheduling` Event of each pod, by the pod's UID.
     series: HashMap<Option<Name>, Series>,
     /// Series whose counts are to be written.
     flushing: Vec<Event>,
@@ -53,7 +58,8 @@ struct Series {
 }
 
 impl Recorder {
-    /// The future posts the Events, and ends with the last one of the last recorder.
+    /// Also returns the future that writes the Events. It ends once every recorder is dropped and
+    /// all Events are written.
     pub fn new(writer: Writer) -> (Self, impl Future<Output = ()>) {
         let (sender, events) = mpsc::channel(BACKLOG);
         let event_writer = EventWriter {
@@ -68,7 +74,7 @@ impl Recorder {
     }
 
     pub fn record(&self, pod: Arc<Pod>, notice: EventReason) {
-        // The poster says when its backlog is full.
+        // If the backlog is full the Event is dropped, and the `EventWriter` logs that.
         drop(self.0.try_send(Event::new(pod, notice, Timestamp::now())));
     }
 }
@@ -105,7 +111,8 @@ impl EventWriter {
         while self.writes.join_next().await.is_some() {}
     }
 
-    /// What to write now. A first repeat starts a series, and later ones wait for a flush.
+    /// Merges the Event into its pod's series, and returns what to write now. The first repeat is
+    /// written at once, and later ones only at the next flush.
     fn fold(&mut self, event: Event) -> Option<Event> {
         let (uid, last_seen) = (event.pod.uid.clone(), Instant::now());
         if let Some(series) = self.series.get_mut(&uid).filter(|it| it.event.notice == event.notice)
@@ -144,7 +151,8 @@ impl EventWriter {
             };
             if event.count > 1 {
                 let updated = update().await;
-                // The Event has expired, or its creation is still under way.
+                // After a 404 we create the Event below: it has expired, or its creation is still
+                // under way.
                 if !is(&updated, 404) {
                     return updated;
                 }
@@ -165,6 +173,7 @@ impl EventWriter {
 }
 
 impl Series {
+    /// The Event, if its count has grown since it was last written.
     fn take_unwritten(&mut self) -> Option<Event> {
         let written = std::mem::replace(&mut self.written_count, self.event.count);
         (written != self.event.count).then(|| self.event.clone())

@@ -1,4 +1,7 @@
-//! Carries the scheduler's questions to HTTP extenders.
+//! Calls extenders over HTTP for the scheduler, by implementing its `ExtenderClient` trait.
+//!
+//! `endpoint` has the connection to one extender, `wire` the JSON of the calls, and `objects` the
+//! whole Pods and Nodes that go into them.
 
 mod endpoint;
 mod objects;
@@ -16,23 +19,24 @@ pub use self::objects::{ClusterObjects, Whole, WholeObjects};
 use crate::Cluster;
 
 const CONCURRENT_FETCHES: usize = 8;
-/// While an extender keeps being passed over it is logged this often.
+/// How often we log the failures of an extender that scheduling goes on without.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
-/// A client for each extender of a plan, in its order. Clones share their connections.
+/// The connections to a plan's extenders, in the plan's order. Clones share them.
 #[derive(Clone)]
 pub struct Extenders(Arc<[Arc<Endpoint>]>);
 
-/// Extenders, with the source of the objects that they are sent.
+/// Calls the extenders, and takes the Pods and Nodes that they are sent from `O`.
 pub struct HttpExtenderClient<O> {
     pub(super) extenders: Extenders,
     pub(super) objects: O,
-    /// One for each extender.
+    /// Limits the log lines about each extender.
     complaints: Vec<LogThrottle>,
 }
 
 impl Extenders {
-    /// Reads their certificates; nothing is sent yet. It needs a runtime.
+    /// Reads the extenders' certificates, but sends nothing yet. It must be called inside a tokio
+    /// runtime.
     pub fn new(extenders: &[Extender]) -> Result<Self, String> {
         let endpoint = |extender: &Extender| match Endpoint::new(extender) {
             Ok(endpoint) => Ok(Arc::new(endpoint)),
@@ -41,7 +45,7 @@ impl Extenders {
         extenders.iter().map(endpoint).collect::<Result<_, _>>().map(Self)
     }
 
-    /// The one that binds this pod, in place of the scheduler.
+    /// The extender that binds this pod in place of the scheduler, if there is one.
     pub(super) fn binder(&self, pod: &Pod) -> Option<Arc<Endpoint>> {
         let binds = |it: &Extender| it.bind_verb.is_some() && it.is_interested_in(pod);
         self.0.iter().find(|each| binds(&each.extender)).cloned()
@@ -49,7 +53,8 @@ impl Extenders {
 }
 
 impl HttpExtenderClient<ClusterObjects> {
-    /// Watches the nodes if an extender is sent them, or may rule one out for what it says.
+    /// Starts a watch of whole nodes if an extender is sent them. It also does if an extender
+    /// filters, so that the pods which it rejected get another try when a node changes.
     pub(super) fn on(cluster: &Cluster, extenders: Extenders) -> Self {
         let objects = ClusterObjects::new(cluster);
         let any = |test: fn(&Extender) -> bool| extenders.0.iter().any(|it| test(&it.extender));

@@ -1,4 +1,5 @@
-//! What a replica shows of itself: readiness, and kube-scheduler's main metrics.
+//! A replica's readiness and its Prometheus metrics, which `probes` serves. The metrics have
+//! kube-scheduler's names, so that existing dashboards work.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -11,9 +12,10 @@ use prometheus::{
     Registry, TextEncoder, core::Collector, exponential_buckets,
 };
 
-/// From here on the `attempts` label says `15+`.
+/// From this many attempts on, the `attempts` label says `15+`.
 const MANY_ATTEMPTS: u32 = 15;
 
+/// Shared by the driver, which sets the values, and the server that shows them.
 pub struct Metrics {
     registry: Registry,
     is_ready: AtomicBool,
@@ -97,7 +99,8 @@ impl Metrics {
         self.is_ready.store(is_ready, Ordering::Relaxed);
     }
 
-    /// Either way the replica starts afresh, with nothing in its cache.
+    /// Also resets readiness and the gauges, since a replica starts with an empty cache whenever it
+    /// gains or loses the Lease.
     pub(super) fn set_leading(&self, lease: &str, is_leading: bool) {
         self.leading.with_label_values(&[lease]).set(is_leading.into());
         self.set_ready(false);

@@ -1,4 +1,4 @@
-//! Marks and deletes the victims of a preemption.
+//! Carries out a preemption: gives each victim the `DisruptionTarget` condition, and deletes it.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub(super) async fn preempt(
                 recorder.record(victim, EventReason::Preempted(preemptor.clone(), node.clone()));
                 true
             }
-            // It has gone, or another pod has its name.
+            // The victim has gone already, or a new pod has its name.
             Err(Failure::Refused { code: 404 | 409, .. }) => true,
             Err(Failure::NotSent) => false,
             Err(failure) => {

@@ -1,4 +1,5 @@
-//! /healthz, /livez, /readyz and /metrics, over HTTPS.
+//! Serves `/healthz`, `/livez`, `/readyz` and `/metrics` over HTTPS, as kube-scheduler's secure
+//! port does.
 
 use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
 
@@ -16,9 +17,10 @@ use tokio_rustls::TlsAcceptor;
 use super::Metrics;
 use crate::certificate::{CertificateFiles, self_signed};
 
-/// For a handshake, and for each request's head.
+/// How long a client may take for the TLS handshake, and for each request's headers.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The server on the secure port.
 pub struct Probes {
     listener: TcpListener,
     certificate: Certificate,
@@ -38,7 +40,8 @@ enum Certificate {
 }
 
 impl Probes {
-    /// `listener` does not block. Without a certificate's and a key's files it signs its own.
+    /// `listener` must be non-blocking. `files` are a certificate and its key; without them, a
+    /// self-signed certificate is generated.
     pub fn new(
         listener: std::net::TcpListener,
         files: Option<[PathBuf; 2]>,

@@ -1,16 +1,17 @@
-//! Keeps requests within a rate and a burst.
+//! Limits the rate of requests to the API server, as `clientConnection.qps` and `burst` ask.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// Keeps the arithmetic on times in range, whatever the configuration says.
+/// Caps the intervals, so that no configured rate can overflow the clock.
 const LONGEST_SPAN: Duration = Duration::from_hours(24 * 365);
 
+/// A steady rate of requests, and how many may be sent at once after a pause.
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
-    /// Anything but a positive number is no limit.
+    /// Any value other than a positive number means no limit.
     pub per_second: f64,
     pub burst: u32,
 }

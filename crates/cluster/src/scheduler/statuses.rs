@@ -1,4 +1,5 @@
-//! Writes pending pods' `PodScheduled` condition and nominated node, when they change.
+//! Writes the `PodScheduled` condition and the `nominatedNodeName` of pending pods. A status is
+//! written only when it differs from what the pod has.
 
 #[cfg(test)]
 mod tests;
@@ -18,19 +19,20 @@ use super::{
     writer::{Failure, Writer, pod_path},
 };
 
-/// These share the rate with binds, so being few leaves most of it to those.
+/// Status writes share a rate limit with binds. Running few at once leaves most of it to the binds.
 const CONCURRENT_WRITES: usize = 8;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// `None` leaves a part as it is.
+/// A change to a pod's status. A field that is `None` is left as it is.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct StatusUpdate {
-    /// The reason and the message.
+    /// The reason and the message of `PodScheduled=False`.
     pub condition: Option<(&'static str, Name)>,
     pub nominated_node: Option<Option<Name>>,
 }
 
-/// A pod has one write under way at most, and only its newest status waits.
+/// The status writes. Each pod has at most one under way, and only its newest status waits behind
+/// that.
 pub(super) struct Statuses {
     writer: Arc<Writer>,
     /// A pod is here from the first change of its status until it is bound or gone.
@@ -44,7 +46,7 @@ pub(super) struct Statuses {
 
 struct Entry {
     pod: Arc<Pod>,
-    /// The last that was written, or is yet to be.
+    /// The status that was written last, or that is to be written next if `is_due`.
     wanted: StatusUpdate,
     is_due: bool,
 }
@@ -61,11 +63,13 @@ impl Statuses {
         }
     }
 
-    /// `pod` is as the watch last showed it.
+    /// Has the status written, unless the pod has it already. `pod` is the latest copy from the
+    /// watch.
     pub fn set(&mut self, pod: &Arc<Pod>, status: StatusUpdate) {
         let earlier = self.entries.get(&pod.key);
         let unsent = earlier.filter(|entry| entry.is_due || self.under_way.contains_key(&pod.key));
-        // The watch may lag, so what it shows counts only if that is also what was written last.
+        // The watch may lag behind our writes. So we trust what it shows only if that is also what
+        // we wrote last.
         let is_repeat = earlier.is_none_or(|it| status.clone().over(Some(&it.wanted)) == it.wanted);
         if is_repeat && (unsent.is_some() || status.is_shown_by(pod)) {
             return;
@@ -78,7 +82,9 @@ impl Statuses {
         self.start_writes();
     }
 
-    /// A bind waits for the token, or a late write would call a bound pod unschedulable.
+    /// Drops the pod's unwritten status, because the pod is about to be bound. If a write is under
+    /// way, the bind must wait for the returned token, or that write could mark a bound pod
+    /// unschedulable.
     pub fn withdraw(&mut self, key: &Key) -> Option<CancellationToken> {
         let write = self.under_way.get(key).cloned();
         if let Some(entry) = self.entries.get_mut(key).filter(|it| it.is_due || write.is_some()) {
@@ -87,6 +93,7 @@ impl Statuses {
         write
     }
 
+    /// Keeps our copy of a pod current, and forgets the pod once it is bound or deleted.
     pub fn observe(&mut self, change: &Change) {
         let (key, pod) = match change {
             Change::Put(Object::Pod(pod)) => (&pod.key, Some(pod)),
@@ -148,6 +155,7 @@ impl Statuses {
 }
 
 impl StatusUpdate {
+    /// This update, with its missing fields taken from an earlier one.
     fn over(self, earlier: Option<&Self>) -> Self {
         Self {
             condition: self.condition.or_else(|| earlier?.condition.clone()),
@@ -162,7 +170,7 @@ impl StatusUpdate {
     }
 
     fn patch(&self, pod: &Pod) -> Value {
-        // The UID cannot change, so a later pod of the same name refuses this.
+        // A pod's UID cannot be changed, so the patch is refused if a new pod has taken the name.
         let mut patch = json!({"metadata": {"uid": pod.uid}, "status": {}});
         if let Some((reason, message)) = &self.condition {
             let since = pod.unscheduled.as_ref().and_then(|shown| shown.since);

@@ -1,4 +1,5 @@
-//! Reads an object without its managed fields and annotations, which are most of its bytes.
+//! Decodes a watched object without its managed fields and annotations. They are most of its bytes,
+//! and the scheduler does not read them.
 
 use std::collections::BTreeMap;
 
@@ -44,7 +45,8 @@ impl From<Metadata> for ObjectMeta {
     }
 }
 
-/// A kind that names no status has it skipped too.
+/// Lets a kind be built from its trimmed form. If no status type is given, the status is skipped
+/// too.
 macro_rules! trimmed {
     ($kind:ty, $spec:ty, $status:ty) => {
         impl From<Trimmed<$spec, $status>> for $kind {

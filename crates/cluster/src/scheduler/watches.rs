@@ -1,4 +1,5 @@
-//! The watches of the kinds that bear on scheduling, as one stream of changes.
+//! Watches every kind of object that affects scheduling, and merges the watches into one stream of
+//! changes for the driver.
 
 use std::fmt::Debug;
 
@@ -17,7 +18,7 @@ use crate::{
 };
 
 const BACKLOG: usize = 256;
-/// A pod that has ended holds nothing, and leaves this selection as if it were deleted.
+/// Selects the pods that still use resources. When a pod ends, the watch reports it as deleted.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// Reads every object that bears on scheduling, once. It writes nothing.
@@ -33,7 +34,8 @@ pub async fn snapshot(cluster: &Cluster) -> Result<Vec<Change>, String> {
     Ok(changes)
 }
 
-/// Every list is a consistent read: it holds all that was written before the feed started.
+/// The running watches. Each starts with a consistent list, which holds all that was written before
+/// [`Watches::start`].
 pub(super) struct Watches {
     cluster: Cluster,
     sender: mpsc::Sender<Message>,
@@ -92,7 +94,8 @@ impl Watches {
         message
     }
 
-    /// For the storage kinds, whose annotations count.
+    /// Watches a kind without trimming it. The storage kinds need that, because their annotations
+    /// matter.
     fn watch_whole<K>(&mut self)
     where
         K: Convert + Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + 'static,

@@ -1,5 +1,8 @@
-//! Sends each write within the rate, and only while this replica leads. A write is sent again only
-//! if the API server has turned it away for now.
+//! Sends the scheduler's requests to the API server, within the rate limit and only while this
+//! replica leads.
+//!
+//! A write is repeated only if the API server asks us to try later. For any other failure,
+//! [`Failure`] tells the caller whether the write may have taken effect.
 
 #[cfg(test)]
 pub(super) mod scripted;
@@ -22,7 +25,8 @@ use crate::{
 
 /// The API server is told to abandon a request after this long.
 const REQUEST_TIME: Duration = Duration::from_secs(10);
-/// For the request's way there, and for a write that storage had accepted by then.
+/// Extra time for a request to reach the server, and for etcd to finish a write that it had
+/// accepted.
 const SLACK: Duration = Duration::from_secs(2);
 /// After this long, a request that was sent can no longer take effect.
 pub(super) const LONGEST_WRITE: Duration = REQUEST_TIME.saturating_add(SLACK);
@@ -34,11 +38,11 @@ pub(super) struct Writer {
     closed: CancellationToken,
 }
 
-/// Until when this replica may write.
+/// Stops a replica's writes when its Lease runs out, so that two leaders never write at once.
 #[derive(Clone)]
 pub(super) struct LeaseFence {
     valid_until: Option<Arc<Mutex<Instant>>>,
-    /// How long after that a request that was sent may still take effect.
+    /// How long after `valid_until` a request that was sent in time may still take effect.
     overrun: Duration,
 }
 
@@ -46,10 +50,11 @@ pub(super) struct LeaseFence {
 pub(super) enum Failure {
     #[error("this replica no longer schedules")]
     NotSent,
-    /// It has had no effect.
+    /// The API server refused the request, so it had no effect.
     #[error("{message}")]
     Refused { code: u16, message: String },
-    /// It may have had an effect, or have one until `over_at`.
+    /// We got no clear answer. The request may have taken effect, or may still do so until
+    /// `over_at`.
     #[error("{message}")]
     Unknown { over_at: Instant, message: String },
 }
@@ -60,17 +65,18 @@ impl Writer {
         Self { client, rate_limiter, fence, closed: CancellationToken::new() }
     }
 
-    /// Writes that were not sent yet never will be.
+    /// Drops all writes that have not been sent yet, and refuses new ones.
     pub fn close(&self) {
         self.closed.cancel();
     }
 
-    /// For a write that another makes on this replica's word.
+    /// Whether this replica may still have someone else write for it, such as an extender that
+    /// binds.
     pub fn may_write(&self) -> bool {
         !self.closed.is_cancelled() && self.fence.request_time().is_some()
     }
 
-    /// A `PATCH` is a strategic merge.
+    /// Sends `body` as JSON. A `PATCH` is sent as a strategic merge patch.
     pub async fn write(
         &self,
         method: Method,
@@ -87,7 +93,7 @@ impl Writer {
         self.send(Method::GET, path, Vec::new()).await
     }
 
-    /// The client would repeat a request by itself, but each try needs its own look at the mandate.
+    /// We retry here, and not in the client, because the fence must be checked before each try.
     async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes, Failure> {
         let (body, mut repeats) = (Bytes::from(body), 0..retry::REPEATS);
         loop {
@@ -126,7 +132,8 @@ impl Writer {
             // Only a connection whose reply was read to the end is used again.
             Ok((head, body.collect_bytes().await?))
         });
-        // A process that was frozen must not go on with a request that it had only begun.
+        // The fence is checked at every poll. If the process was paused until after the Lease ran
+        // out, it must not go on to send a request that it had begun.
         let fenced = poll_fn(|context| match self.fence.request_time() {
             Some(_) => exchange.as_mut().poll(context).map(Some),
             None => Poll::Ready(None),
@@ -144,7 +151,8 @@ impl Writer {
         }
         let message = serde_json::from_slice(&body)
             .map_or_else(|_| status.to_string(), |ApiStatus { message }| message);
-        // Admission comes before storage, so its failure is certain although it is a 500.
+        // A failed webhook gives a 500, but admission runs before anything is stored, so we know
+        // that nothing was written.
         match status.is_client_error() || message.contains("failed calling webhook") {
             true => Err(Failure::Refused { code: status.as_u16(), message }),
             false => Err(unknown(message)),
@@ -183,7 +191,7 @@ impl Failure {
     }
 }
 
-/// `rest` is empty, or a subresource with its slash.
+/// The API path of a pod. `rest` is empty, or a subresource such as `/status`.
 pub(super) fn pod_path(key: &Key, rest: &str) -> String {
     format!("/api/v1/namespaces/{}/pods/{}{rest}", key.namespace, key.name)
 }

@@ -26,8 +26,8 @@ use crate::support::answer;
 
 const USUAL_COUNT: u64 = 36;
 
-/// Always tried, for rare cases: huge pages beside pod-level requests and an infeasible resize, and
-/// a ReplicationController's selector that contradicts a Service's.
+/// These seeds are always tried, because they hit rare cases: huge pages beside pod-level requests
+/// and an infeasible resize, and a ReplicationController's selector that contradicts a Service's.
 const RARE_SEEDS: [u64; 2] = [103, 121];
 
 #[test]
@@ -67,7 +67,7 @@ fn random_snapshots_get_the_placements_of_kube_scheduler() {
     });
 }
 
-/// kube-scheduler's verdict, and whether Lodesman's is the same.
+/// Returns kube-scheduler's placement, and whether Lodesman's is the same.
 async fn compare(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> (Placement, bool) {
     let (config, manifest) = (config(cluster, snapshot), manifest(snapshot));
     let config_file = cluster.file("config.json", &config);
@@ -142,7 +142,7 @@ async fn explain(
     Ok(Placement::from_json(&answer))
 }
 
-/// What a verdict puts to the test: the scorers that tell nodes apart, or the reasons.
+/// What a placement exercises: the scorers that tell its nodes apart, or the reasons why none fits.
 fn traits_of(placement: &Placement) -> Vec<String> {
     let tells_apart = |plugin: &&str| {
         let mut scores = placement.feasible.iter().map(|node| placement.score(node, plugin));

@@ -1,4 +1,5 @@
-//! How many pods of some kind each node has, and each zone or other domain.
+//! Counts a set of pods by node, and on request by topology domain, such as by zone. The pod index
+//! keeps one such count for each group of pods.
 
 use std::{
     cell::RefCell,
@@ -9,17 +10,18 @@ use foldhash::HashMap;
 
 use super::{NodeId, Topology};
 
-/// Sums by domain are kept from this many nodes a domain on. Below it, adding up costs as little.
+/// We keep running sums by domain once the pods are on this many nodes per domain. With fewer,
+/// adding the nodes up for each query is just as cheap.
 const WORTH_SUMMING: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct NodeCounts {
-    /// No count is 0.
+    /// Nodes that have none of the pods are left out.
     by_node: HashMap<NodeId, u32>,
     sums: RefCell<Vec<SlotSums>>,
 }
 
-/// Kept up to date for as long as the layout has the topology.
+/// The sums for one topology, by slot. They are updated until the layout drops that topology.
 type SlotSums = (Weak<Topology>, Box<[i64]>);
 
 impl NodeCounts {
@@ -32,7 +34,8 @@ impl NodeCounts {
         self.by_node.iter().map(|(&node, &count)| (node, count.into()))
     }
 
-    /// Shows every pod once, in counts by [`Topology::slot`]. A slot may come several times.
+    /// Calls `add` with a [`Topology::slot`] and a count, so that each pod is counted exactly once.
+    /// A slot may come up several times.
     pub fn by_slot(&self, topology: &Arc<Topology>, add: impl FnMut(usize, i64)) {
         self.by_slot_summing_from(WORTH_SUMMING, topology, add);
     }
@@ -63,7 +66,8 @@ impl NodeCounts {
         self.by_node.is_empty()
     }
 
-    /// A layout that does not know the node must have been dropped.
+    /// `pods` is negative when pods leave. If the node is new, the caller must have dropped the
+    /// layout first, because its topologies have no slot for the node.
     pub(super) fn add(&mut self, node: NodeId, pods: i64) {
         let count = self.by_node.entry(node).or_default();
         *count = (i64::from(*count) + pods).try_into().unwrap_or(0);

@@ -1,4 +1,6 @@
-//! What follows from the nodes' labels and taints alone. It is dropped when one of them changes.
+//! Facts that depend only on the nodes' labels, taints and cordons, such as which zone each node is
+//! in. These change rarely, so the cache works the facts out once and drops them when a node
+//! changes.
 
 use std::{cell::RefCell, sync::Arc};
 
@@ -7,11 +9,13 @@ use lodesman_objects::{Name, Node, NodeAffinity, PodSpec, Selector, TaintEffect}
 
 use super::{NodeId, NodeState};
 
-/// Users choose topology keys and node selectors, so the memos are bounded.
+/// How many topologies, and how many node selectors, are remembered. Users choose both, so there
+/// must be a limit.
 const MEMO_LIMIT: usize = 256;
 
 pub(crate) struct Layout {
-    /// The order of the search. It alternates zones, so that a sample holds some of each.
+    /// The order in which nodes are searched. It alternates between zones, so that a search that
+    /// stops early has seen nodes of every zone.
     pub order: Box<[NodeId]>,
     pub has_cordons: bool,
     pub has_hard_taints: bool,
@@ -22,10 +26,12 @@ pub(crate) struct Layout {
 
 type NodeRules = (Selector, NodeAffinity);
 
-/// The values of one label, numbered.
+/// The nodes, grouped by their value for one label. Each value, such as one zone, is a *domain*,
+/// and the domains are numbered from 0.
 pub(crate) struct Topology {
-    /// By node. `size` stands for a node that lacks the label.
+    /// The domain of each node. A node that lacks the label has `size` here.
     domains: Box<[u32]>,
+    /// The number of domains.
     pub size: usize,
     pub covers_every_node: bool,
     /// The domain whose value is the empty string.
@@ -60,7 +66,8 @@ impl Layout {
         remember(&self.topologies, key.clone(), || Arc::new(Topology::new(nodes, key)))
     }
 
-    /// By node, whether the pod's node selector and required affinity allow it; `None` for all.
+    /// For each node, whether the pod's node selector and required node affinity allow it. `None`
+    /// means that they allow every node.
     pub fn admitted(&self, nodes: &[NodeState], spec: &PodSpec) -> Option<Arc<[bool]>> {
         if spec.node_selector.is_empty() && spec.node_affinity.required.is_none() {
             return None;

@@ -1,4 +1,7 @@
-//! Work that pods with equal requests share: a figure for each node, kept until the node changes.
+//! Remembers a plugin's result for each node, so that pods with equal requests share the work.
+//!
+//! Placing one replica changes one node. For the next replica, NodeResourcesFit therefore needs to
+//! recompute only that node, and the journal tells it which.
 
 use std::{
     cell::RefCell,
@@ -14,13 +17,14 @@ use lodesman_objects::Resources;
 
 use super::{Cache, NodeId};
 
-/// A memo that has missed more changes than this starts afresh.
+/// How many changes the journal keeps. A memo that has missed more than these is started afresh.
 const JOURNAL_LENGTH: usize = 1024;
-/// Users choose the requests, so the memos are bounded. Each takes a byte a node.
+/// How many different requests are remembered. Users choose the requests, so there must be a limit.
+/// Each memo takes one byte per node.
 const MEMO_LIMIT: usize = 256;
 const UNKNOWN: u8 = u8::MAX;
 
-/// The nodes whose state has changed of late.
+/// The nodes that have changed most recently, the oldest change first.
 pub(super) struct Journal {
     capacity: usize,
     latest: VecDeque<NodeId>,
@@ -28,11 +32,12 @@ pub(super) struct Journal {
     end: u64,
 }
 
-/// For one question, and one cache. The answer must follow from the requests and a `NodeState`.
+/// The memos of one computation, by the pod's requests, each with the position in the journal up to
+/// which it is current. The result must depend only on the requests and the `NodeState`.
 #[derive(Default)]
 pub(crate) struct Memos(RefCell<HashMap<Resources, (u64, Memo)>>);
 
-/// Atomic only so that a plugin may move between threads.
+/// One result for each node. The cells are atomic only because plugins must be `Send`.
 #[derive(Clone)]
 pub(crate) struct Memo(Arc<[AtomicU8]>);
 
@@ -55,13 +60,15 @@ impl Journal {
         self.end += 1;
     }
 
-    /// For when nodes come or go, and ids change their meaning.
+    /// Outdates every memo. This is needed when nodes come or go, since that changes what the ids
+    /// mean.
     pub fn note_all(&mut self) {
         self.latest.clear();
         self.end += 1;
     }
 
-    /// `None` if it does not reach that far back.
+    /// The nodes that have changed since `position`, or `None` if the journal no longer goes back
+    /// that far.
     fn since(&self, position: u64) -> Option<impl Iterator<Item = &NodeId>> {
         let start = self.latest.len().checked_sub((self.end - position).try_into().ok()?)?;
         Some(self.latest.range(start..))
@@ -69,6 +76,7 @@ impl Journal {
 }
 
 impl Memos {
+    /// The memo for these requests, without the results for nodes that have changed.
     pub fn of(&self, cache: &Cache, requests: &Resources) -> Memo {
         let (mut memos, journal) = (self.0.borrow_mut(), &cache.journal);
         if let Some((position, memo)) = memos.get_mut(requests)
@@ -88,7 +96,8 @@ impl Memos {
 }
 
 impl Memo {
-    /// A figure that does not fit in a byte is worked out every time.
+    /// The remembered result, or else that of `work_out`. Only results from 0 to 254 are
+    /// remembered.
     #[inline]
     pub fn get(&self, node: NodeId, work_out: impl FnOnce() -> i64) -> i64 {
         match self.0[node].load(Relaxed) {

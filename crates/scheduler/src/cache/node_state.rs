@@ -1,4 +1,4 @@
-//! One node with its pods, and the sums that filters and scorers read.
+//! One node with its pods, and the sums over those pods that filters and scorers read.
 
 use std::sync::Arc;
 
@@ -6,12 +6,14 @@ use lodesman_objects::{Node, Pod, ResourceName, Resources};
 
 use super::NodeId;
 
-/// What scans read is copied here, so that they follow no pointer.
+/// A few of the node's own fields are copied here, so that a scan over all nodes follows no
+/// pointers.
 #[derive(Debug, PartialEq)]
 pub(crate) struct NodeState {
     pub allocatable: Resources,
     pub requested: Resources,
-    /// With a default for each container that requests none.
+    /// The requests as scorers count them: a container that requests nothing counts a default
+    /// amount.
     pub scored_cpu: i64,
     pub scored_memory: i64,
     pub pod_limit: i64,
@@ -21,7 +23,8 @@ pub(crate) struct NodeState {
     pub node: Arc<Node>,
 }
 
-/// A node as it is, or as it would be with nominated pods on it and victims gone.
+/// A node as a filter sees it. Preemption asks what would happen with its victims `removed`, and
+/// pods that are nominated to the node are `added`.
 #[derive(Clone, Copy)]
 pub(crate) struct NodeView<'a> {
     pub id: NodeId,
@@ -62,7 +65,8 @@ impl NodeState {
         self.pods.push(pod);
     }
 
-    /// Sums saturate and a minimum cannot be undone, so they are taken afresh.
+    /// Recounts the remaining pods, because a sum that has saturated and a minimum cannot be
+    /// undone.
     pub(super) fn remove(&mut self, pod: &Arc<Pod>) {
         self.pods.retain(|each| !Arc::ptr_eq(each, pod));
         *self = Self::new(self.node.clone(), std::mem::take(&mut self.pods));
@@ -81,7 +85,7 @@ impl<'a> NodeView<'a> {
         &self.state.node
     }
 
-    /// How much more of `measure` the node's pods have in this view than in fact.
+    /// How much the added and removed pods change the sum of `measure` over the node's pods.
     #[inline]
     pub fn difference(&self, measure: impl Fn(&Pod) -> i64) -> i64 {
         if self.is_actual() {

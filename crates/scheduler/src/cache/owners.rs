@@ -1,17 +1,18 @@
-//! The Services and controllers that say which pods belong together.
+//! The selectors of Services and controllers. PodTopologySpread uses them to find which pods belong
+//! together when a pod has no spread constraints of its own.
 
 use foldhash::HashMap;
 use lodesman_objects::{Key, Kind, Labels, Name, Pod, Selector};
 
 #[derive(Default)]
 pub(crate) struct Owners {
-    /// By namespace and name. Only those that have a selector.
+    /// The selector of each Service that has one, by namespace and name.
     services: HashMap<Name, HashMap<Name, Labels>>,
     controllers: HashMap<(Kind, Key), Selector>,
 }
 
 impl Owners {
-    /// These return whether anything differs.
+    /// Returns whether the selector has changed. An empty selector removes the Service.
     pub fn set_service(&mut self, key: &Key, selector: Labels) -> bool {
         let services = self.services.entry(key.namespace.clone()).or_default();
         let former = match selector.is_empty() {
@@ -24,6 +25,7 @@ impl Owners {
         former.unwrap_or_default() != selector
     }
 
+    /// Returns whether the selector has changed. `None` removes the controller.
     pub fn set_controller(&mut self, kind: Kind, key: Key, selector: Option<Selector>) -> bool {
         let former = match selector.clone() {
             Some(selector) => self.controllers.insert((kind, key), selector),
@@ -43,7 +45,8 @@ impl Owners {
         if let Some((kind, name)) = &pod.owner
             && let Some(own) = self.controllers.get(&(*kind, pod.key.sibling(name.clone())))
         {
-            // As in kube-scheduler, only this kind's value for a label replaces a Service's.
+            // If a ReplicationController and a Service select on the same label, kube-scheduler
+            // keeps only the controller's value. For other controllers it requires both.
             if *kind == Kind::ReplicationController {
                 peers.retain(|shared| own.0.iter().all(|each| each.key != shared.key));
             }

@@ -1,7 +1,8 @@
-//! Per-node counts of pods by their labels, and by the affinity terms that they carry.
+//! Answers "how many pods that match this selector are on each node?" without looking at every pod.
+//! Topology spread and inter-pod affinity ask that in every cycle.
 //!
-//! The pods of one template are one entry, and a selector that meets many entries gets a roster,
-//! so the cost of a query does not depend on how many pods there are.
+//! Pods with the same labels, such as a Deployment's replicas, are counted together as one group.
+//! If a selector has to be tried on many groups, its result is cached and kept up to date.
 
 use std::{cell::RefCell, hash::Hash, sync::Arc};
 
@@ -13,7 +14,7 @@ use super::{
     selector_cache::{PodScope, SelectorCache},
 };
 
-/// A selector that has to be tried on more cohorts than this gets a roster.
+/// If a selector has to be tried on more groups than this, its counts are cached.
 const SCAN_LIMIT: usize = 8;
 /// How many selectors keep counts. Every pod that comes or goes is matched against each of them.
 const CACHED_SELECTORS: usize = 128;
@@ -21,26 +22,28 @@ const CACHED_SELECTORS: usize = 128;
 type Label = (Name, Name);
 
 pub(crate) struct PodIndex {
-    /// Filed under each of their labels.
+    /// Each group is indexed by every one of its labels.
     groups: LabelIndex<LabelGroup>,
-    /// Filed under the labels of which a pod needs one to be selected.
+    /// The affinity terms of placed pods. A term that requires `app in (a, b)` is indexed by
+    /// `app=a` and `app=b`, since it selects only pods with one of those labels.
     terms: LabelIndex<PodTerm>,
     selectors: RefCell<SelectorCache>,
     /// See [`SCAN_LIMIT`].
     scan_limit: usize,
 }
 
-/// Pods that no selector can tell apart.
+/// The pods that share their labels and their scope, which no query can tell apart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct LabelGroup {
     labels: Labels,
     scope: PodScope,
 }
 
+/// Counts by node for each `K`, with an index from a label to the entries that it concerns.
 struct LabelIndex<K> {
     ids: HashMap<Arc<K>, u64>,
     entries: HashMap<u64, (Arc<K>, NodeCounts)>,
-    /// `None` holds those that have no label to be filed under.
+    /// Entries that have no label to be indexed by are under `None`.
     by_label: HashMap<Option<Label>, HashSet<u64>>,
     next_id: u64,
 }
@@ -77,7 +80,8 @@ impl PodIndex {
         }
     }
 
-    /// Shows each pod whose labels match once, in some counts. `visit` may not query the census.
+    /// Calls `visit` with counts that together hold each matching pod exactly once. `visit` must
+    /// not query this index, which is borrowed meanwhile.
     pub fn matching(&self, selector: &Selector, mut visit: impl FnMut(&PodScope, &NodeCounts)) {
         let mut selectors = self.selectors.borrow_mut();
         if let Some(cached) = selectors.get(selector) {
@@ -93,7 +97,8 @@ impl PodIndex {
         }
     }
 
-    /// How many cohorts may match, and those cohorts.
+    /// The groups that the selector may match, and their number. We look them up by the selector's
+    /// most selective `In` requirement, and take all groups if it has none.
     fn groups_to_try(
         &self,
         selector: &Selector,
@@ -124,7 +129,8 @@ impl PodIndex {
     }
 }
 
-/// For each `In` requirement, the labels of which a match has one.
+/// For each `In` requirement, the labels that satisfy it: `app in (a, b)` gives `app=a` and
+/// `app=b`.
 fn alternatives(selector: &Selector) -> impl Iterator<Item = impl Iterator<Item = Label>> {
     selector.0.iter().filter_map(|requirement| match &requirement.operator {
         Operator::In(values) => {

@@ -1,25 +1,28 @@
-//! Counts that are kept up to date for the selectors that match many cohorts.
+//! Cached pod counts for the selectors that are costly to answer from the pod index.
 //!
-//! Each pod of a StatefulSet or an indexed Job has labels of its own, and so is a cohort by itself.
+//! Each pod of a StatefulSet or an indexed Job has a label of its own, and so is a group by itself.
+//! A selector for such pods would have to add up thousands of groups in every cycle.
 
 use foldhash::HashMap;
 use lodesman_objects::{Labels, Name, Selector};
 
 use super::{NodeCounts, NodeId};
 
-/// What a query may ask of a pod besides its labels.
+/// What a query may ask about a pod besides its labels.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PodScope {
     pub namespace: Name,
     pub is_terminating: bool,
 }
 
+/// When it is full, the selector that was used least recently is dropped.
 pub(super) struct SelectorCache {
     capacity: usize,
     by_selector: HashMap<Selector, SelectorCounts>,
     uses: u64,
 }
 
+/// The pods that match one selector.
 #[derive(Default)]
 pub(super) struct SelectorCounts {
     pub counts: HashMap<PodScope, NodeCounts>,
@@ -38,7 +41,7 @@ impl SelectorCache {
         Some(cached)
     }
 
-    /// An empty roster. It may take the place of the one that has gone unused for longest.
+    /// Starts empty counts for the selector, which the caller then fills.
     pub fn open(&mut self, selector: &Selector) -> &mut SelectorCounts {
         if self.by_selector.len() >= self.capacity {
             let oldest = self.by_selector.values().map(|cached| cached.last_use).min();
@@ -49,6 +52,8 @@ impl SelectorCache {
         self.by_selector.entry(selector.clone()).insert_entry(cached).into_mut()
     }
 
+    /// Updates the counts of every cached selector that matches. `pods` is negative when pods
+    /// leave.
     pub fn add(&mut self, labels: &Labels, scope: &PodScope, node: NodeId, pods: i64) {
         let matching = self.by_selector.iter_mut().filter(|(selector, _)| selector.matches(labels));
         matching.for_each(|(_, cached)| cached.add(scope, node, pods));

@@ -1,4 +1,5 @@
-//! Claims, volumes and the other storage kinds, as last seen.
+//! The cached claims, volumes and other storage objects, with the indexes that the volume plugins
+//! need.
 
 mod assumed;
 
@@ -21,18 +22,18 @@ pub(crate) struct Storage {
     nodes: HashMap<Name, Arc<CsiNode>>,
     capacities: HashMap<Key, Arc<StorageCapacity>>,
     attachments: HashMap<Name, Arc<VolumeAttachment>>,
-    /// The volumes that name no claim, by class and then by size and name.
+    /// The volumes that name no claim, by class, and sorted by size and name.
     unclaimed: HashMap<Name, BTreeMap<(i64, Name), Arc<PersistentVolume>>>,
-    /// The other volumes, by their claim.
+    /// The volumes that name a claim, by that claim.
     claimed: Groups<Key, Arc<PersistentVolume>>,
-    /// By node.
+    /// The VolumeAttachments, by node.
     attached: Groups<Name, Arc<VolumeAttachment>>,
-    /// The node of each pod that names the claim.
+    /// For each claim, the node of every pod that uses it.
     users: Groups<Key, Name>,
     pub assumed: AssumedClaims,
 }
 
-/// A few values for each key.
+/// A map from each key to a short list of values.
 struct Groups<K, V>(HashMap<K, Vec<V>>);
 
 impl Storage {
@@ -52,7 +53,7 @@ impl Storage {
         self.nodes.get(name).map(Arc::as_ref)
     }
 
-    /// `None` if the class's driver does not report any.
+    /// The CSIStorageCapacity objects of the class. `None` if its driver does not report capacity.
     pub fn capacities<'a>(
         &'a self,
         class: &'a StorageClass,
@@ -62,7 +63,7 @@ impl Storage {
         driver.reports_capacity.then_some(own)
     }
 
-    /// Those of the claim's class that are large enough, the smallest first.
+    /// The unclaimed volumes of the claim's class that are large enough for it, the smallest first.
     pub fn unclaimed(&self, claim: &Claim) -> impl Iterator<Item = &Arc<PersistentVolume>> {
         let (volumes, least) = (self.unclaimed.get(&claim.traits.class), claim.traits.bytes);
         let large = volumes.into_iter().flat_map(move |all| all.range((least, Name::default())..));
@@ -161,7 +162,7 @@ impl<K: Eq + Hash, V: PartialEq> Groups<K, V> {
         self.0.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(value);
     }
 
-    /// Of equal values, only one goes.
+    /// Removes one occurrence of the value.
     fn remove(&mut self, key: &K, value: &V) {
         let Some(values) = self.0.get_mut(key) else { return };
         if let Some(position) = values.iter().position(|each| each == value) {

@@ -172,7 +172,8 @@ fn check_terms(cache: &Cache, labels: &Labels, placed: &Placed) {
     assert_eq!(kept, recounted);
 }
 
-/// The figure stands for any that follows from the requests and the node's state.
+/// `figure` is arbitrary, but like a real result it depends on the requests and on the node's
+/// state.
 fn check_memos(cache: &Cache, memos: &Memos, cpu: i64) {
     let memo = memos.of(cache, &Resources { cpu, ..Resources::default() });
     for (id, state) in cache.nodes.iter().enumerate() {
@@ -190,7 +191,8 @@ proptest! {
         ..Default::default()
     })]
 
-    /// The few selectors come up again and again, so that what is kept for them has to last.
+    /// The same three selectors are asked again and again, so their cached counts must stay right
+    /// across changes.
     #[test]
     fn every_index_equals_a_recount(
         operations in vec((operation(), 0..3usize), 1..80),

@@ -1,4 +1,7 @@
-//! The plugins that each version knows, and its default lists.
+//! Which plugins each version of the configuration knows, and which of them run by default.
+//!
+//! v1's plugins come from the registry in `plugins`. Those of older versions are listed here, each
+//! with the plugin that does its work today.
 
 use std::sync::LazyLock;
 
@@ -13,7 +16,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plugin {
     pub name: &'static str,
-    /// Today's equivalent, if there is one.
+    /// The plugin that does its work today. `None` if there is none.
     pub runs_as: Option<PluginId>,
     pub(super) points: &'static [Point],
 }
@@ -26,7 +29,8 @@ const FILTER: &[Point] = &[PreFilter, Filter];
 const SCORE: &[Point] = &[PreScore, Score];
 const FILTER_AND_SCORE: &[Point] = &[PreFilter, Filter, PreScore, Score];
 
-/// A plugin that has today's name, or an old name and its equivalent.
+/// Lists an old plugin. `plugin!(Name, points)` still has that name, and `plugin!("Old" => New,
+/// points)` runs as `New` today.
 macro_rules! plugin {
     ($id:ident, $points:expr) => {
         plugin!(stringify!($id) => $id, $points)
@@ -101,7 +105,7 @@ impl Plugin {
         Self { name: row.name, runs_as: Some(row.id), points: row.definition.points }
     }
 
-    /// Whether it runs under another name, or not at all.
+    /// Whether v1 no longer has this name. Such a plugin runs as another one, or not at all.
     pub fn is_retired(self) -> bool {
         Version::V1.plugin(self.name).is_none()
     }
@@ -126,7 +130,7 @@ impl Version {
         self.plugins().find(|plugin| plugin.name == name)
     }
 
-    /// What runs at `point` if the user says nothing, with weights.
+    /// The plugins that run at `point` by default, with their weights.
     pub fn defaults(self, provider: Option<Provider>, point: Point) -> Vec<(Plugin, i64)> {
         let names = match self {
             Self::V1Alpha1 | Self::V1Alpha2 => provided_in_1_18(point),

@@ -1,4 +1,7 @@
-//! From a merged profile to the plugins that run today.
+//! Turns a merged profile into the lists of plugins that the scheduler runs.
+//!
+//! For v1 the lists stay as they are. For an older version, each plugin is replaced with today's
+//! equivalent, and gets the extension points that it has gained since.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +16,14 @@ use crate::{
 
 type Lists = BTreeMap<Point, Vec<Enabled>>;
 
+/// Converts a v1 profile.
 pub(super) fn current(merged: &Merged) -> Lists {
     let list = |members: &[Member]| members.iter().filter_map(enabled).collect();
     merged.points.iter().map(|(point, members)| (*point, list(members))).collect()
 }
 
-/// Also gives the plugins that run although the version cannot name them.
+/// Converts a profile of an old version. Also returns the plugins that are added because that
+/// version had no way to name them.
 pub(super) fn legacy(
     profile: &Location,
     context: &Context,
@@ -31,7 +36,8 @@ pub(super) fn legacy(
             let Some(mut new) = enabled(member) else { continue };
             new.strategy = strategies.get(member.plugin.name).cloned();
             match list.iter_mut().find(|old| old.plugin == new.plugin && new.strategy.is_none()) {
-                // Old plugins that became one have the weight of the one that kept its name.
+                // Where several old plugins are now one, the one that kept its name sets the
+                // weight.
                 Some(old) if !member.plugin.is_retired() => old.weight = new.weight,
                 Some(_) => {}
                 None => list.push(new),
@@ -41,7 +47,7 @@ pub(super) fn legacy(
     warn_of_absorbed_scorer(profile, context.merged);
     merge_resource_scorers(profile, lists.entry(Point::Score).or_default(), arguments);
 
-    // Without these a gated pod, or one with a device claim, would be placed unchecked.
+    // Without these two, a pod with scheduling gates or a device claim would be placed unchecked.
     let mut implied = vec![PluginId::SchedulingGates, PluginId::DynamicResources];
     if context.version < Version::V1Beta1 && !context.file.disable_preemption {
         implied.push(PluginId::DefaultPreemption);
@@ -72,14 +78,16 @@ fn warn_of_absorbed_scorer(profile: &Location, merged: &Merged) {
     }
 }
 
-/// Makes the heaviest resource scorer NodeResourcesFit's own, as v1 would have it.
+/// An old profile may have several resource scorers, where v1 has one `scoringStrategy`. The scorer
+/// with the highest weight becomes that strategy, and the others keep their own.
 fn merge_resource_scorers(profile: &Location, scorers: &mut [Enabled], arguments: &mut Arguments) {
     let strategies = scorers.iter_mut().filter(|each| each.strategy.is_some());
     let heaviest = strategies.min_by_key(|each| -each.weight);
     if let Some(strategy) = heaviest.and_then(|each| each.strategy.take()) {
         arguments.set(FitArguments { strategy, ..arguments.get() });
     }
-    // v1 refuses a running sum below 0, and the order of scorers decides nothing else.
+    // v1 refuses weights whose running sum drops below 0, so negative ones go last. The order of
+    // scorers has no other effect.
     scorers.sort_by_key(|each| each.weight < 0);
     let sum: i64 =
         scorers.iter().filter(|each| each.strategy.is_none()).map(|each| each.weight).sum();
@@ -88,7 +96,8 @@ fn merge_resource_scorers(profile: &Location, scorers: &mut [Enabled], arguments
     }
 }
 
-/// Gives each plugin the steps that it has gained since, in v1's order.
+/// Enables each plugin at the points that it has gained since the old version. For example, a
+/// plugin that filters also gets its `preFilter`. These lists follow v1's order.
 fn complete(lists: &Lists, implied: &[PluginId], version: Version) -> Lists {
     let is_at =
         |point, plugin| lists.get(&point).into_iter().flatten().any(|each| each.plugin == plugin);

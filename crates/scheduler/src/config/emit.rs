@@ -1,9 +1,10 @@
-//! A configuration as block YAML, with its keys in the order in which people write them.
+//! Writes an upgraded configuration as YAML, with its keys in the order in which people write them.
 
 use serde_json::{Map, Value, json};
 
 use crate::plan::Point;
 
+/// These keys come first in a mapping, in this order.
 const LEADING: [&str; 13] = [
     "apiVersion",
     "kind",
@@ -20,21 +21,21 @@ const LEADING: [&str; 13] = [
     "leaderElect",
 ];
 
-/// YAML 1.1, which Kubernetes reads, takes these for booleans or null.
+/// Kubernetes reads YAML 1.1, in which these words are booleans or null unless they are quoted.
 const RESERVED: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
 
 pub(super) fn yaml(document: &Value) -> String {
     lines(document).join("\n") + "\n"
 }
 
-/// An object without the fields that say nothing.
+/// A JSON object that leaves out the fields that are null or empty.
 pub(super) fn object<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Value {
     let is_empty = |value: &Value| [json!(null), json!(""), json!([]), json!({})].contains(value);
     let kept = fields.into_iter().filter(|(_, value)| !is_empty(value));
     Value::Object(kept.map(|(key, value)| (key.into(), value)).collect::<Map<_, _>>())
 }
 
-/// In double quotes, and in printable ASCII.
+/// The text in double quotes, with everything but printable ASCII escaped.
 pub(super) fn quoted(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),

@@ -1,4 +1,4 @@
-//! The `extenders` list.
+//! Reads and checks the configuration's `extenders` list, and writes it back in v1's spelling.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -25,6 +25,7 @@ const VERSIONED: &[VersionedField] = &[
     ("enableHTTPS", V1Beta1, V1, "it is spelt enableHttps"),
 ];
 
+/// One item of `extenders`, as the user wrote it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Written {
@@ -38,7 +39,7 @@ pub(super) struct Written {
     enable_tls: bool,
     enable_https: bool,
     tls_config: WrittenTls,
-    /// Text, or in v1alpha2 a number of nanoseconds.
+    /// A duration such as `5s`. v1alpha2 also takes a number of nanoseconds.
     http_timeout: Value,
     node_cache_capable: bool,
     managed_resources: Vec<Managed>,
@@ -65,7 +66,7 @@ struct Managed {
     ignored_by_scheduler: bool,
 }
 
-/// In the order in which they are asked: the ignorable ones last.
+/// Returns the extenders in the order in which they are called, which has the ignorable ones last.
 pub(super) fn build_all(
     root: &Location,
     version: Version,
@@ -201,7 +202,7 @@ fn given(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.into())
 }
 
-/// Data counts before a file.
+/// As in kube-scheduler, inline data is preferred to a file.
 fn pem(at: &Location, data: &str, file: &str) -> Option<Pem> {
     if data.is_empty() {
         return given(file).map(|path| Pem::File(path.into()));
@@ -222,7 +223,8 @@ fn check_resource(at: &Location, name: &str, is_new: bool) {
     }
 }
 
-/// As in kube-scheduler, these resources replace those that a profile ignores.
+/// Has NodeResourcesFit ignore the resources that are marked `ignoredByScheduler`. As in
+/// kube-scheduler, they replace a profile's own `ignoredResources`.
 fn leave_to_extenders(root: &Location, written: &[Written], profiles: &mut [ProfilePlan]) {
     let managed = written.iter().flat_map(|each| &each.managed_resources);
     let ignored: Vec<Name> =

@@ -1,4 +1,5 @@
-//! Applies a profile's `enabled` and `disabled` lists to its version's defaults.
+//! Applies a profile's `enabled` and `disabled` lists to the default plugins of its version, by the
+//! rules of kube-scheduler. The result is the ordered list of plugins at each extension point.
 
 use std::collections::BTreeMap;
 
@@ -14,21 +15,23 @@ use crate::{
     plan::Point,
 };
 
-/// A plugin in its place at an extension point.
+/// A plugin that is enabled at an extension point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Member {
     pub plugin: Plugin,
-    /// Counts only at `Point::Score`.
+    /// The weight of its score. It has no effect at other points.
     pub weight: i64,
     pub origin: Provenance,
 }
 
+/// Why a plugin is enabled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Provenance {
     Default,
     /// A default that the file enables again, which may move or reweight it.
     Overridden,
+    /// A plugin that is not a default, and that the file enables.
     Added,
 }
 
@@ -36,7 +39,8 @@ pub(super) struct Merged {
     pub points: BTreeMap<Point, Vec<Member>>,
     /// Defaults that no longer run at a point.
     pub disabled: BTreeMap<Point, Vec<Plugin>>,
-    /// What kube-scheduler would construct, which includes all that is left in `multiPoint`.
+    /// The plugins that kube-scheduler would build, and so whose arguments it would check. That
+    /// includes a plugin that is in `multiPoint` but disabled at each of its points.
     pub constructed: Vec<Plugin>,
 }
 
@@ -90,7 +94,7 @@ pub(super) fn merge(
 }
 
 impl Merged {
-    /// v1's defaults.
+    /// The result for a v1 profile that changes nothing.
     pub fn everything() -> Self {
         merge(&Location::nowhere(), Version::V1, None, &written::Profile::default())
     }
@@ -125,6 +129,7 @@ fn holds(list: &[Candidate], plugin: Plugin) -> bool {
     list.iter().any(|each| each.plugin == plugin)
 }
 
+/// The default plugins that the lists do not disable.
 fn surviving<'s>(
     defaults: &[(Plugin, i64)],
     lists: &PluginLists,
@@ -133,7 +138,8 @@ fn surviving<'s>(
     kept.map(|&(plugin, weight)| Candidate { plugin, weight, at: None })
 }
 
-/// An enabled default is replaced where it stands; the other entries follow.
+/// Builds the `multiPoint` list. A default that is enabled again keeps its position, and the other
+/// enabled plugins follow the defaults.
 fn multi_point<'s>(lists: &PluginLists, mut enabled: Vec<Candidate<'s>>) -> Vec<Candidate<'s>> {
     let mut list: Vec<_> = surviving(&V1_DEFAULTS, lists).collect();
     for default in &mut list {
@@ -145,7 +151,8 @@ fn multi_point<'s>(lists: &PluginLists, mut enabled: Vec<Candidate<'s>>) -> Vec<
     list
 }
 
-/// A point's own entries come first if they override `multiPoint`, and last if not.
+/// Builds the list of one point. Plugins that it enables and that `multiPoint` also has come first,
+/// then the rest of `multiPoint`, then the other plugins that it enables.
 fn expand<'s>(
     multi_point: &[Candidate<'s>],
     point: Point,
@@ -192,7 +199,8 @@ fn warn_of_lost_weights(list: &[Candidate], defaults: &[(Plugin, i64)]) {
     }
 }
 
-/// kube-scheduler's guard against overflow trips on any scorer that is added to a negative sum.
+/// kube-scheduler checks the sum of the weights for overflow, and that check also fails whenever a
+/// weight is added to a negative sum. We refuse the same files.
 fn check_running_sum<'c, 's: 'c>(candidates: impl Iterator<Item = &'c Candidate<'s>>) {
     let (mut counted, mut sum) = (Vec::<Candidate>::new(), 0);
     for each in candidates.filter(|each| each.plugin.implements(Point::Score)) {

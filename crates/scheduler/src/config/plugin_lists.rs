@@ -1,4 +1,5 @@
-//! Checks each name and weight under a profile's `plugins`, before anything is merged.
+//! Checks each name and weight in a profile's `enabled` and `disabled` lists, before they are
+//! merged with the defaults.
 
 use super::{
     Plugin,
@@ -91,7 +92,7 @@ fn check_disabled(at: &Location, version: Version, key: &str, Entry { name, weig
     }
 }
 
-/// Where `plugin` can stand, if not under `key`.
+/// If the plugin cannot be listed under `key`, advice that says where it can.
 fn misplaced(version: Version, key: &str, plugin: Plugin) -> Option<String> {
     let keys: Vec<_> = plugin.points.iter().filter_map(|point| version.key(*point)).collect();
     (key != MULTI_POINT && !keys.contains(&key)).then(|| format!("it runs at {}", keys.join(", ")))

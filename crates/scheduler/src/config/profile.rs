@@ -1,4 +1,5 @@
-//! Builds each profile: validates what was written, merges it, and settles its arguments.
+//! Builds each profile of a file: checks what was written, merges it with the defaults, reads the
+//! plugins' arguments, and converts the result into a plan.
 
 use std::collections::BTreeMap;
 
@@ -18,17 +19,18 @@ use crate::{
     plugins::revision_spread::RevisionSpread,
 };
 
-/// A profile merged with its version's defaults, under that version's names.
+/// A profile after merging with its version's defaults. Its plugins still have that version's
+/// names.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub name: Name,
-    /// The points that have plugins.
+    /// The plugins at each extension point. Points without any are left out.
     pub points: BTreeMap<Point, Vec<Member>>,
     /// Defaults that no longer run at a point.
     pub disabled: BTreeMap<Point, Vec<Plugin>>,
-    /// What runs although an old version's lists have no place for it.
+    /// The plugins that also run, although the file's version is too old to name them.
     pub implied: Vec<PluginId>,
-    /// By plugin name.
+    /// The arguments of the enabled plugins, by plugin name.
     pub arguments: BTreeMap<&'static str, PluginArguments>,
 }
 
@@ -71,7 +73,8 @@ fn percentage(parent: &Location, written: Option<i32>) -> Option<usize> {
     parent.field("percentageOfNodesToScore").within(written?, 0..=100).try_into().ok()
 }
 
-/// At `preFilter` it bears on the hard constraints, and at `preScore` on the soft ones.
+/// RevisionSpread narrows the hard constraints if it is enabled at `preFilter`, and the soft ones
+/// if it is enabled at `preScore`.
 fn revision_spread(profile: &Location, merged: &Merged) -> RevisionSpread {
     let runs = |plugin, point| {
         merged.points.get(&point).into_iter().flatten().any(|it| it.plugin.runs_as == Some(plugin))
@@ -85,6 +88,7 @@ fn revision_spread(profile: &Location, merged: &Merged) -> RevisionSpread {
     RevisionSpread { hard, soft }
 }
 
+/// Checks the rules that span profiles: their names differ, and their `queueSort` is the same.
 fn check_together(all: &[(written::Profile, Location)]) {
     let mut names = BTreeMap::new();
     for (index, (profile, at)) in all.iter().enumerate() {

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use super::written::Configuration;
 use crate::config_file::{Location, Version};
 
-/// The source of an old version's default plugins.
+/// An algorithm provider: a named set of default plugins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     Default,
@@ -13,6 +13,8 @@ pub enum Provider {
 }
 
 impl Provider {
+    /// Picks the provider from the file and from `--algorithm-provider`. `None` for v1, which has
+    /// none.
     pub(super) fn choose(
         root: &Location,
         version: Version,

@@ -1,4 +1,5 @@
-//! What stands outside the profiles: the client, leader election and back-off.
+//! Reads the settings that stand outside the profiles: the API client, leader election and
+//! back-off.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -8,18 +9,21 @@ use crate::config_file::{DEFAULT_SCHEDULER, Location, Version};
 pub(super) const LEASE_NAMESPACE: &str = "kube-system";
 pub(super) const LEASE_NAME: &str = "kube-scheduler";
 
-/// Any longer time, or higher rate, is as good as endless, and could overflow a clock.
+/// The cap on times, in seconds, and on rates. Anything larger is as good as unlimited, and could
+/// overflow a clock.
 const ENDLESS: u32 = u32::MAX;
 const SLOWEST_QPS: f64 = 0.001;
 
+/// The file's `clientConnection`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Client {
     pub kubeconfig: Option<PathBuf>,
-    /// Positive and finite.
+    /// Requests per second. It is always positive and finite.
     pub qps: f64,
     pub burst: u32,
 }
 
+/// The file's `leaderElection`. `namespace` and `name` are those of the Lease.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LeaderElection {
     pub enabled: bool,
@@ -107,6 +111,7 @@ impl LeaderElection {
     }
 }
 
+/// Returns a pod's initial and maximum back-off.
 pub(super) fn backoff(root: &Location, written: &written::Configuration) -> (Duration, Duration) {
     let at = root.field("podInitialBackoffSeconds");
     let initial = at.within(written.pod_initial_backoff_seconds.unwrap_or(1), 1..=i64::MAX);
@@ -126,7 +131,7 @@ pub(super) fn check_rest(root: &Location, version: Version, written: &written::C
     root.field("parallelism").within(written.parallelism.unwrap_or(1), 1..=i64::MAX);
     let (no_profiler, by_flag) =
         ("there is no Go profiler", "use --bind-address and --secure-port");
-    // In v1 the addresses are refused.
+    // A v1 file that has the addresses has been refused already, so it needs no warning.
     let is_old = version < Version::V1;
     for (name, is_set, why) in [
         ("enableProfiling", written.enable_profiling == Some(true), no_profiler),
@@ -148,7 +153,8 @@ fn first_given<const N: usize>(texts: [&String; N]) -> Option<&str> {
     texts.into_iter().map(String::as_str).find(|text| !text.is_empty())
 }
 
-/// A second scheduler must never compete for the Lease of the cluster's own.
+/// The Lease's default name. It is kube-scheduler's only if we replace `default-scheduler`, since a
+/// second scheduler must never compete for the Lease of the cluster's own.
 fn lease_name(profiles: &[Profile]) -> String {
     let is_second = profiles.iter().all(|profile| &*profile.name != DEFAULT_SCHEDULER);
     let Some(Profile { name, .. }) = profiles.first().filter(|_| is_second) else {

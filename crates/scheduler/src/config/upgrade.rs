@@ -1,4 +1,5 @@
-//! Writes any configuration as a v1 file that means the same.
+//! Writes a configuration of any version as a v1 file with the same meaning, for `lodesman profiles
+//! -o yaml`.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -18,9 +19,9 @@ use crate::{
 
 /// A configuration, written out as a v1 file.
 pub struct Upgrade {
-    /// It starts with the losses, as comments.
+    /// The v1 file. It starts with a comment for each of the `losses`.
     pub yaml: String,
-    /// What v1 cannot express.
+    /// The settings that are left out because v1 cannot express them.
     pub losses: Vec<String>,
 }
 
@@ -74,7 +75,8 @@ impl Config {
                 "resourceNamespace",
                 json!((own.namespace != LEASE_NAMESPACE).then_some(&own.namespace)),
             ),
-            // Lodesman's default depends on the profiles, and kube-scheduler's does not.
+            // Our default name depends on the profiles, and kube-scheduler's does not. We write the
+            // name wherever the two differ, so the file means the same to both.
             ("resourceName", {
                 let is_named = !self.written.leader_election.resource_name.is_empty()
                     || !self.written.leader_election.lock_object_name.is_empty();
@@ -137,7 +139,8 @@ fn as_written(profile: &written::Profile) -> Value {
     }))
 }
 
-/// At each point, disables defaults if that is enough, and otherwise replaces the list.
+/// Writes an old profile's plugins as changes to v1's defaults. At each point it disables some
+/// defaults if that is enough, and otherwise replaces the whole list.
 fn as_changes(plan: &ProfilePlan, defaults: &ProfilePlan) -> Value {
     object(Point::ALL.map(|point| {
         let wanted: Vec<_> = plan.at(point).iter().filter(|each| each.strategy.is_none()).collect();

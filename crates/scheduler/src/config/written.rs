@@ -1,4 +1,5 @@
-//! The file as the user wrote it. One set of types holds the fields of every version.
+//! The configuration file as the user wrote it, before any defaults. One set of types holds the
+//! fields of all versions, and tables say which versions have which field.
 
 use std::collections::BTreeMap;
 
@@ -49,7 +50,7 @@ pub(super) struct Profile {
     pub plugin_config: Vec<PluginConfig>,
 }
 
-/// By extension point, or `multiPoint`.
+/// A profile's `plugins`, by the name of an extension point or `multiPoint`.
 pub(super) type Plugins = BTreeMap<String, PluginLists>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -145,7 +146,8 @@ impl Configuration {
         Some(written)
     }
 
-    /// There is always one.
+    /// The profiles, each with its place in the file. A file that lists none has one profile, whose
+    /// fields v1alpha1 keeps at the top of the file.
     pub fn profiles<'s>(
         &self,
         root: &Location<'s>,

@@ -1,4 +1,4 @@
-//! The file being read, and findings about places in it.
+//! Points at a field of the configuration file, so that an error or a warning can name its line.
 
 use std::{cell::RefCell, fmt::Display, ops::RangeInclusive, time::Duration};
 
@@ -11,13 +11,15 @@ use serde::de::DeserializeOwned;
 
 use super::DEFAULT_SCHEDULER;
 
+/// The file being read, with the problems found in it so far.
 pub(crate) struct Source<'t> {
     file: &'t Name,
     tree: &'t Tree,
     reports: RefCell<Vec<Report>>,
 }
 
-/// A field, which the file need not have: a finding then points at its nearest ancestor.
+/// A field of the file, through which problems are reported. The file need not have the field: a
+/// report then points at the nearest enclosing field that it has.
 #[derive(Clone)]
 pub(crate) struct Location<'s> {
     source: Option<(&'s Source<'s>, Node<'s>)>,
@@ -49,7 +51,7 @@ impl<'t> Source<'t> {
         self.reports.borrow().iter().filter(|report| report.severity == Severity::Error).count()
     }
 
-    /// In the file's order.
+    /// The problems, in the order of their lines.
     pub fn into_reports(self) -> Vec<Report> {
         let mut reports = self.reports.into_inner();
         reports.sort_by_key(|report| report.position.map(|at| (at.line, at.column)));
@@ -63,7 +65,7 @@ impl<'t> Source<'t> {
 }
 
 impl<'s> Location<'s> {
-    /// For the built-in configuration, which has no file.
+    /// A location for the built-in configuration, which has no file. Reports to it are dropped.
     pub fn nowhere() -> Self {
         Self { source: None, path: FieldPath::default(), help: None, is_lenient: false }
     }
@@ -86,17 +88,19 @@ impl<'s> Location<'s> {
         list.into_iter().enumerate().map(move |(index, item)| (item, at.index(index)))
     }
 
+    /// Adds advice to the reports that are made through the result.
     pub fn help(&self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self.clone() }
     }
 
-    /// Adds the known name that `typed` may stand for.
+    /// Adds "did you mean" advice if `typed` is close to a known name.
     pub fn suggest<'k>(&self, typed: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
         nearest(typed, known)
             .map_or(self.clone(), |name| self.help(format!("did you mean `{name}`?")))
     }
 
-    /// Makes warnings of the errors in a part that nothing uses.
+    /// If `is_lenient`, errors become warnings. That is for the arguments of a plugin that is not
+    /// enabled.
     pub fn lenient(&self, is_lenient: bool) -> Self {
         Self { is_lenient, ..self.clone() }
     }
@@ -108,12 +112,14 @@ impl<'s> Location<'s> {
         })
     }
 
-    /// Decodes as kube-scheduler does: whatever a manifest would be warned of is an error.
+    /// Decodes the field as strictly as kube-scheduler does. What would be a warning in a manifest,
+    /// such as an unknown field, is an error here.
     pub fn decode<T: DeserializeOwned>(&self) -> Option<T> {
         let yaml::Decoded { value, warnings } = yaml::decode(self.node()?);
         let is_clean = warnings.is_empty();
         for Remark { field, message, help } in warnings {
-            // These clauses tell how a manifest is read in spite of the fault.
+            // The decoder's warnings go on to say how a manifest is read despite the problem. That
+            // is untrue of an error, so we cut those clauses off.
             let message = [" is ignored", ", and only its last", ", which the API server"]
                 .iter()
                 .fold(&*message, |text, clause| text.rsplit_once(clause).map_or(text, |cut| cut.0));
@@ -132,7 +138,7 @@ impl<'s> Location<'s> {
         Self { help, ..at }.error(message);
     }
 
-    /// Reports a number outside `range`, and gives the nearest inside it.
+    /// Reports an error if the number is outside `range`, and returns the nearest number inside it.
     pub fn within(&self, number: impl Into<i64>, range: RangeInclusive<i64>) -> i64 {
         let (number, (low, high)) = (number.into(), range.into_inner());
         let name = self.name();
@@ -144,9 +150,11 @@ impl<'s> Location<'s> {
         number.clamp(low, high)
     }
 
-    /// A time as Go writes it. A negative one is `None`, and an error if it `is_used`.
+    /// Parses a duration in Go's format, such as `1m30s`. A negative one gives `None`, and is also
+    /// an error if the setting `is_used`.
     pub fn duration(&self, text: &str, is_used: bool) -> Option<Duration> {
-        // jiff knows more spellings than Go, and kube-scheduler must be able to read the same file.
+        // jiff accepts more units than Go. We refuse those, so that kube-scheduler can read any
+        // file that we do.
         let mut units = text.split(|c: char| c.is_ascii_digit() || "+-.".contains(c));
         let is_go = units.all(|unit| ["", "ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit));
         let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
@@ -206,7 +214,8 @@ impl<'s> Location<'s> {
         source.reports.borrow_mut().push(report);
     }
 
-    /// Read from the text, since a profile that does not decode needs naming too.
+    /// The name of the profile that this field is in. It is read from the YAML itself, since a
+    /// profile that fails to decode must be named too.
     fn profile(&self, root: Node) -> Option<String> {
         let (profile, number) = match self.path.steps() {
             [Step::Field(name), Step::Index(index), ..] if &**name == "profiles" => {

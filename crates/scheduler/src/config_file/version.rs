@@ -1,4 +1,4 @@
-//! The versions of the file, what each has, and the old ones' algorithm providers.
+//! The versions of KubeSchedulerConfiguration, and which fields and extension points each has.
 
 use lodesman_objects::yaml::Node;
 
@@ -11,7 +11,7 @@ pub(crate) const MULTI_POINT: &str = "multiPoint";
 /// The advice for a field or plugin that older versions lack.
 pub(crate) const ONLY_V1: &str = "it needs v1; `lodesman profiles -o yaml` upgrades a file";
 
-/// The alphas are as in Kubernetes 1.18, v1beta1 as in 1.20, and v1 as in 1.34.
+/// We read v1alpha1 and v1alpha2 as Kubernetes 1.18 did, v1beta1 as 1.20 did, and v1 as 1.34 does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Version {
     V1Alpha1,
@@ -20,7 +20,8 @@ pub(crate) enum Version {
     V1,
 }
 
-/// A field that only some versions have: its name, the first and last of them, and advice.
+/// A field that only some versions have: its name, the first and the last version with it, and
+/// advice for a file of another version.
 pub(crate) type VersionedField = (&'static str, Version, Version, &'static str);
 
 impl Version {
@@ -65,7 +66,7 @@ impl Version {
         }
     }
 
-    /// Refuses the fields of the mapping `at` that belong to other versions.
+    /// Reports an error for each of `fields` that the mapping `at` has, but this version does not.
     pub fn check_versioned_fields(self, at: &Location, fields: &[VersionedField]) {
         for (name, first, last, advice) in fields {
             let at = at.field(name);
@@ -80,7 +81,7 @@ impl Version {
         match point {
             Point::PreEnqueue if self < Self::V1 => None,
             Point::PostFilter if self < Self::V1Beta1 => None,
-            // The name was given to preemption's point later.
+            // v1alpha1 called this point `postFilter`. Later versions use that name for preemption.
             Point::PreScore if self == Self::V1Alpha1 => Some(Point::PostFilter.name()),
             _ => Some(point.name()),
         }

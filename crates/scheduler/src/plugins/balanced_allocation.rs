@@ -1,4 +1,5 @@
-//! Prefers nodes on which the pod leaves the resources equally used.
+//! NodeResourcesBalancedAllocation: prefers the nodes on which, with the pod added, each resource
+//! is used to a similar share.
 
 use lodesman_objects::{Pod, ResourceName};
 
@@ -33,7 +34,8 @@ impl Plugin for BalancedAllocation {
             .map(|resource| (resource, pod.spec.requests.get(resource)))
             .filter(|(resource, request)| is_scored(resource, *request))
             .collect();
-        // Pods that request nothing would all go to the one best-balanced node.
+        // A pod that requests nothing changes no balance, so all such pods would pile up on the
+        // best-balanced node.
         if requests.iter().all(|(_, request)| *request == 0) {
             return false;
         }

@@ -1,4 +1,5 @@
-//! Lodesman allocates no devices, so it holds back each pod that claims one.
+//! DynamicResources: Lodesman does not allocate devices, so this plugin keeps every pod with a
+//! resource claim pending. Placing such a pod would ignore its claim.
 
 use lodesman_objects::Pod;
 

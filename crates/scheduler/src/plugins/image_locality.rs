@@ -1,4 +1,4 @@
-//! Prefers nodes that have the pod's images already.
+//! ImageLocality: prefers the nodes that already have the pod's images.
 
 use lodesman_objects::Pod;
 
@@ -8,8 +8,9 @@ use crate::{
     point::Point,
 };
 
-/// Less is not worth a point, and more than this for each container is worth no more.
+/// A node with fewer bytes of the pod's images than this scores 0.
 const LEAST_BYTES: i64 = 23 << 20;
+/// A node with this many bytes for each container gets the full score.
 const MOST_BYTES: i64 = 1000 << 20;
 
 pub(super) const PLUGIN: Definition =

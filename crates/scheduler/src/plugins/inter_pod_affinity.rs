@@ -1,4 +1,5 @@
-//! Draws a pod towards other pods or keeps it from them, by its own terms and by theirs.
+//! InterPodAffinity: places a pod near other pods or away from them. Both the pod's own affinity
+//! terms count, and those of placed pods that select it.
 
 mod sums;
 
@@ -26,11 +27,12 @@ pub(super) const PLUGIN: Definition = Definition {
 /// The plugin, which holds nothing but its checked arguments.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InterPodAffinity {
-    /// What a placed pod's required affinity for this one is worth.
+    /// `hardPodAffinityWeight`: the score for each placed pod that requires affinity to this one.
     pub hard_weight: i64,
     pub ignores_existing_preferences: bool,
 }
 
+/// The filter, which checks the required terms.
 struct Required<'a> {
     pod: &'a Pod,
     cache: &'a Cache,
@@ -60,7 +62,8 @@ impl Plugin for InterPodAffinity {
         {
             required.avoiding.of(cache, &term.topology_key).add(counts, 1);
         }
-        // The census has no order, and an explanation names the first key that fails.
+        // The pod index has no fixed order. We sort, so that an explanation always names the same
+        // topology key.
         required.avoiding.0.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         let is_free = required.attracting.0.is_empty()
             && required.avoided.0.is_empty()
@@ -106,7 +109,7 @@ impl Plugin for InterPodAffinity {
     }
 
     fn is_helped_by(&self, pod: &Pod, event: &Event) -> bool {
-        // Namespaces are left out, which can only wake a pod in vain.
+        // This ignores the terms' namespaces. At worst, a pod is then tried again in vain.
         let names = |pod: &Pod, role, other: &Pod| {
             terms(pod, role)
                 .filter_map(|term| term.selector.as_ref())
@@ -114,7 +117,8 @@ impl Plugin for InterPodAffinity {
         };
         match event {
             Event::Pod(former, other) => {
-                // Even an attracting pod's end can help: the pod may then be the first of its group.
+                // Even the removal of a pod that it wants to be near can help: if no such pod is
+                // left, it may be placed as the first of its group.
                 former
                     .iter()
                     .chain(other)
@@ -134,8 +138,9 @@ fn terms(pod: &Pod, role: TermRole) -> impl Iterator<Item = &PodTerm> {
     pod.spec.pod_terms.iter().filter(move |term| term.role == role)
 }
 
-/// For a term of the pod being scheduled. kube-scheduler also tries its namespace selector on no
-/// labels at all, so one made only of `NotIn` and `DoesNotExist` takes in every namespace.
+/// Whether a term of the pod being scheduled applies to the namespace. kube-scheduler also tries
+/// the term's namespace selector on an empty set of labels, so a selector that has only `NotIn` and
+/// `DoesNotExist` covers every namespace. We do the same.
 fn own_covers(cache: &Cache, term: &PodTerm, namespace: &Name) -> bool {
     let takes_all = |all: &Selector| all.0.iter().all(|each| each.operator.accepts(None));
     term.namespace_selector.as_ref().is_some_and(takes_all) || cache.covers(term, namespace)
@@ -157,7 +162,7 @@ const AVOIDED: &str = "node(s) didn't match pod anti-affinity rules";
 const AVOIDING: &str = "node(s) didn't satisfy existing pods anti-affinity rules";
 
 impl Required<'_> {
-    /// The first rule that the node breaks, and in which topology.
+    /// The first rule that the node breaks, with that rule's topology key.
     fn violation<'s>(&'s self, node: &NodeView<'s>) -> Option<(&'static str, &'s Name)> {
         let unmet = self.unmet_affinity(node).map(|key| (UNMET, key));
         let avoided = || {
@@ -168,7 +173,8 @@ impl Required<'_> {
                 .map(|key| (AVOIDING, key))
         };
         unmet.or_else(avoided).or_else(avoiding).or_else(|| {
-            // A nominated pod may bring a topology key that no placed one has.
+            // A nominated pod may have an anti-affinity term with a topology key that no placed pod
+            // uses, and so that `avoiding` has no sums for.
             let mut brought = node.added.iter().flat_map(|other| {
                 terms(other, TermRole::RequiredAntiAffinity)
                     .filter(|term| self.selects(other, term, self.pod))
@@ -187,7 +193,8 @@ impl Required<'_> {
                 .all(|term| self.selects(self.pod, term, other))
         };
         let difference = node.difference(|other| attracts(other).into());
-        // The first pod of a group that wants its own kind may go wherever the labels are.
+        // If the pod matches its own terms and no other pod does, it is the first of its group. It
+        // may then go to any node that has the topology labels.
         let is_first =
             self.attracting.pods() + difference * all.len() as i64 == 0 && attracts(self.pod);
         all.iter()
@@ -195,7 +202,8 @@ impl Required<'_> {
             .map(|sums| &sums.key)
     }
 
-    /// `sides` gives the pod that has the terms, and the one that they are tried on.
+    /// The first topology key in which anti-affinity rules the node out. Given another pod, `sides`
+    /// returns the pod whose terms apply, and the pod that they are matched against.
     #[inline]
     fn repelling<'s>(
         &'s self,

@@ -1,4 +1,5 @@
-//! Node selectors and node affinity: the pod's, and those that the profile adds.
+//! NodeAffinity: filters and scores nodes by the pod's `nodeSelector` and node affinity, and by the
+//! profile's `addedAffinity`.
 
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ struct NodeAffinity {
 struct Required<'a> {
     added: &'a objects::NodeAffinity,
     pod: &'a Pod,
-    /// By node, where that is shared between pods.
+    /// The cached result of the pod's own rules for each node. If it is `None`, they are evaluated.
     admitted: Option<Arc<[bool]>>,
 }
 
@@ -111,7 +112,8 @@ fn admits(pod: &Pod, node: &Node) -> bool {
     pod.spec.node_selector.matches(&node.labels) && pod.spec.node_affinity.admits(node)
 }
 
-/// The only nodes that can match, when every term names some, as a DaemonSet's does.
+/// If every term lists nodes by name, as a DaemonSet's pods do, only those nodes can match. Returns
+/// their names.
 fn named_nodes(terms: &[NodeTerm]) -> Option<Vec<Name>> {
     let mut names = Vec::new();
     for term in terms {

@@ -1,4 +1,4 @@
-//! No two pods of a node may take the same host port.
+//! NodePorts: no two pods on a node may use the same host port.
 
 use lodesman_objects::{HostPort, Pod};
 

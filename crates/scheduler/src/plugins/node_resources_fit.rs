@@ -1,4 +1,5 @@
-//! A node must have room for the pod's requests, and is scored by how full it would be.
+//! NodeResourcesFit: a node must have room for the pod's requests, and is scored by how full it
+//! would then be.
 
 pub(crate) mod args;
 
@@ -26,9 +27,10 @@ struct NodeResourcesFit {
     scores: Memos,
 }
 
+/// The filter, with the requests that are not ignored.
 struct Requests {
     counted: SmallVec<[(ResourceName, i64); 4]>,
-    /// 1 for a node that has room.
+    /// Remembers 1 for each node that has room, and 0 for the others.
     fits: Memo,
 }
 
@@ -103,7 +105,7 @@ impl NodeResourcesFit {
     }
 }
 
-/// A pod is not steered by an extended resource that it does not ask for.
+/// Whether a resource counts in a score. An extended resource counts only if the pod requests it.
 pub(super) fn is_scored(resource: &ResourceName, request: i64) -> bool {
     request > 0 || !matches!(resource, ResourceName::Scalar(_))
 }
@@ -127,7 +129,8 @@ fn points(curve: &Curve, used: i64, capacity: i64) -> i64 {
     }
 }
 
-/// The shape's scores run to 10, and the result to 100.
+/// The shape's score at a utilisation of `at` percent. The shape's scores run to 10, and the result
+/// to 100.
 fn interpolate(shape: &[(i64, i64)], at: i64) -> i64 {
     let (before, after) =
         shape.split_at(shape.partition_point(|(utilisation, _)| *utilisation < at));
@@ -194,7 +197,7 @@ impl Filter for Requests {
     }
 }
 
-/// Finer than `ResourceName::show`, in which a near miss could look like a fit.
+/// Formats an amount. `ResourceName::show` rounds more, so a near miss could look like a fit there.
 fn show(resource: &ResourceName, amount: i64) -> String {
     let is_bytes = matches!(resource, ResourceName::Memory | ResourceName::EphemeralStorage)
         || resource.as_str().starts_with("hugepages-");

@@ -1,4 +1,4 @@
-//! Keeps pods off cordoned nodes.
+//! NodeUnschedulable: keeps pods off cordoned nodes, unless they tolerate the cordon's taint.
 
 use lodesman_objects::{Pod, Taint, TaintEffect};
 

@@ -1,4 +1,4 @@
-//! A node can attach only so many volumes of each CSI driver.
+//! NodeVolumeLimits: a node can attach only as many volumes of a CSI driver as its CSINode allows.
 
 use lodesman_objects::{Claim, CsiNode, InTree, Key, Name, Pod, StorageObject, VolumeHandle};
 use smallvec::SmallVec;
@@ -23,9 +23,11 @@ struct Wanted<'a> {
     volumes: Vec<Attachable<'a>>,
 }
 
-/// Every node fails, but in its turn, so that another plugin's reason may come first.
+/// The filter for a pod with a missing claim. It fails each node, instead of rejecting the pod in
+/// `preFilter`, so that an earlier filter's reason comes first as it does in kube-scheduler.
 struct Missing(Name);
 
+/// A volume that counts towards a driver's limit.
 #[derive(Clone, Copy)]
 struct Attachable<'a> {
     driver: &'a str,
@@ -36,7 +38,7 @@ struct Attachable<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Id<'a> {
     Handle(&'a str),
-    /// Of a volume that is yet to be made.
+    /// A volume that is not provisioned yet goes by its claim.
     Claim(&'a Key),
 }
 
@@ -144,7 +146,8 @@ impl<'a> Attachable<'a> {
         Some(Self { driver, id: Id::Claim(&claim.key), in_tree })
     }
 
-    /// `None` unless this driver attaches it there. Only Portworx's move to CSI is still optional.
+    /// The volume's id, if this driver would attach it on this node. In-tree volumes always go
+    /// through their CSI driver, except Portworx's on a node that has not migrated.
     fn id_with(self, driver: &str, node: &CsiNode) -> Option<Id<'a>> {
         let is_csi =
             self.in_tree != Some(InTree::Portworx) || node.migrated.contains(&InTree::Portworx);

@@ -1,4 +1,8 @@
-//! Keeps the pods that a selector matches even over zones, nodes or any other label's values.
+//! PodTopologySpread: spreads the pods that a selector matches evenly over zones, nodes, or the
+//! values of any other node label.
+//!
+//! *Hard* constraints (`DoNotSchedule`) filter nodes, and *soft* ones (`ScheduleAnyway`) score
+//! them.
 
 mod args;
 mod hard;
@@ -33,7 +37,7 @@ struct PodTopologySpread {
     revisions: RevisionSpread,
 }
 
-/// A pod's hard or its soft constraints, laid over the cluster.
+/// Either the hard or the soft constraints of one pod, each with the topology of its key.
 struct Spread<'a> {
     pod: &'a Pod,
     cache: &'a Cache,
@@ -60,7 +64,8 @@ impl PodTopologySpread {
         }
     }
 
-    /// `None` when the pod has no constraint of the kind.
+    /// The pod's hard or soft constraints, or the profile's defaults if the pod has no constraints
+    /// at all. `None` if there are none of this kind.
     fn spread<'a>(&self, pod: &'a Pod, cache: &'a Cache, is_hard: bool) -> Option<Spread<'a>> {
         let is_wanted = |constraint: &&SpreadConstraint| constraint.is_hard == is_hard;
         let mut constraints: Vec<_> =
@@ -96,7 +101,8 @@ impl Plugin for PodTopologySpread {
 
     fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
         let Some(spread) = self.spread(pod, cache, false) else { return false };
-        // The system's defaults must not shut out the nodes of a cluster without zones.
+        // A node that lacks one of the keys normally scores 0. That is waived for the system's
+        // defaults, which must also work in a cluster without zones.
         let needs_every_key = !pod.spec.spread.is_empty() || !self.has_system_defaults;
         let takes_part = |id: NodeId| !needs_every_key || spread.has_every_key(id);
         let scored: Vec<_> = nodes.iter().copied().filter(|&id| takes_part(id)).collect();
@@ -155,6 +161,7 @@ impl Spread<'_> {
             .all(|(_, topology)| topology.covers_every_node || topology.domain(id).is_some())
     }
 
+    /// Whether the constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy` let the node count.
     #[inline]
     fn includes(&self, constraint: &SpreadConstraint, id: NodeId) -> bool {
         (!constraint.honours_node_affinity
@@ -162,7 +169,8 @@ impl Spread<'_> {
             && (!constraint.honours_taints || tolerates(self.pod, &self.cache.nodes()[id].node))
     }
 
-    /// An empty selector counts no pod, as in kube-scheduler.
+    /// Calls `visit` with the counts of the pods that the constraint selects. An empty selector
+    /// selects no pod, as in kube-scheduler.
     fn matches(&self, constraint: &SpreadConstraint, mut visit: impl FnMut(&NodeCounts)) {
         let Some(selector) = constraint.selector.as_ref().filter(|it| !it.is_empty()) else {
             return;
@@ -174,14 +182,15 @@ impl Spread<'_> {
         });
     }
 
-    /// Whether the constraint counts the pods of every node, so that no node need be looked at.
+    /// Whether every node counts for the constraint. If so, we can use sums by domain without
+    /// checking each node.
     fn takes_every_node(&self, constraint: &SpreadConstraint, needs_every_key: bool) -> bool {
         (self.admitted.is_none() || !constraint.honours_node_affinity)
             && !(constraint.honours_taints && self.cache.layout().has_hard_taints)
             && (!needs_every_key || self.constraints.iter().all(|(_, it)| it.covers_every_node))
     }
 
-    /// The matches on the nodes that count, by [`Topology::slot`].
+    /// The number of matching pods in each [`Topology::slot`], on the nodes that count.
     fn matches_by_slot(
         &self,
         constraint: &SpreadConstraint,
@@ -216,7 +225,7 @@ impl Spread<'_> {
         scored: &[NodeId],
         needs_every_key: bool,
     ) -> (Vec<i64>, usize) {
-        // Nodes without the label are a domain too: that of the empty value.
+        // As in kube-scheduler, nodes without the label count as the domain whose value is empty.
         let unlabelled = topology.blank.unwrap_or(topology.size);
         let domain = |id| topology.domain(id).unwrap_or(unlabelled);
         let mut by_domain = self.matches_by_slot(constraint, topology, needs_every_key);

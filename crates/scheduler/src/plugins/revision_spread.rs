@@ -1,7 +1,8 @@
-//! RevisionSpread: a topology spread counts only the pods of the pod's own revision.
+//! RevisionSpread, Lodesman's own plugin: a topology spread constraint counts only the pods of the
+//! pod's own revision.
 //!
-//! The pods that a rollout is about to delete would otherwise fill their domains, and leave the
-//! new ones skewed once they have gone.
+//! Without it, the old pods of a rolling update count too. The new pods avoid their domains, and
+//! are left unevenly spread once the old ones have gone.
 
 use std::borrow::Cow;
 
@@ -19,12 +20,13 @@ pub(crate) struct RevisionSpread {
     pub soft: bool,
 }
 
-/// Those of a Deployment, a StatefulSet and an Argo Rollout.
+/// The labels that name the revision of a Deployment, a StatefulSet and an Argo Rollout.
 const REVISION_LABELS: [&str; 3] =
     ["pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"];
 
 impl RevisionSpread {
-    /// A selector that does not match the pod is about other pods, whose revisions are their own.
+    /// Adds the pod's revision label to the constraint's selector. A selector that does not match
+    /// the pod itself is left alone, since it selects another workload with other revisions.
     pub(super) fn narrow(self, constraint: &mut Cow<SpreadConstraint>, pod: &Pod) {
         let applies = if constraint.is_hard { self.hard } else { self.soft };
         let is_own = |each: &&Selector| applies && !each.is_empty() && each.matches(&pod.labels);

@@ -1,4 +1,4 @@
-//! Keeps a pod out of the queue until its gates are removed.
+//! SchedulingGates: keeps a pod out of the queue until its `schedulingGates` are removed.
 
 use lodesman_objects::Pod;
 

@@ -1,4 +1,5 @@
-//! Hard taints filter; soft ones cost points.
+//! TaintToleration: a node is ruled out by a `NoSchedule` or `NoExecute` taint that the pod does
+//! not tolerate, and loses points for each such `PreferNoSchedule` taint.
 
 use lodesman_objects::{Node, Pod, Taint, TaintEffect};
 

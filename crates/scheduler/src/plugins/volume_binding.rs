@@ -1,6 +1,7 @@
-//! Each claim needs a volume that the node can reach: its own, a free one, or a new one.
+//! VolumeBinding: each of a pod's claims needs a volume that the node can reach. That is the volume
+//! that the claim is bound to, or a free one, or one that can be provisioned there.
 //!
-//! Reserving and binding the volumes is in `scheduler::volumes`.
+//! This file has the filter. `reservation` binds the claims once a node is chosen.
 
 mod reservation;
 mod unbound;
@@ -57,11 +58,11 @@ struct VolumeBinding {
 struct Claims<'a> {
     storage: &'a Storage,
     bound: Vec<(&'a Claim, Option<&'a Arc<PersistentVolume>>)>,
-    /// Those that are tied to a node, and then the smallest first.
+    /// Claims that are tied to a node come first, and then the others from the smallest up.
     unbound: Vec<UnboundClaim<'a>>,
 }
 
-/// A reason, and the claim that it is about.
+/// Why a node does not fit, and the claim that this is about.
 type Conflict<'a> = (&'static str, &'a Claim);
 
 impl Plugin for VolumeBinding {
@@ -101,7 +102,8 @@ impl Plugin for VolumeBinding {
             Event::Storage(_, Some(Volume(volume))) => {
                 volume.claim.as_ref().is_none_or(|(claim, _)| pod.uses(claim))
             }
-            // A volume that was promised to the claim ruled out all others.
+            // While a volume named the claim, the claim could use no other, so its deletion may
+            // help.
             Event::Storage(Some(Volume(volume)), None) => {
                 volume.claim.as_ref().is_some_and(|(claim, _)| pod.uses(claim))
             }
@@ -119,7 +121,7 @@ impl Plugin for VolumeBinding {
 }
 
 impl<'a> Claims<'a> {
-    /// Fails if the pod can go to no node at all.
+    /// Looks up the pod's claims. An error means that no node can fit, as when a claim is missing.
     fn of(pod: &Pod, storage: &'a Storage) -> Result<Self, String> {
         let mut found = Vec::<&Arc<Claim>>::new();
         for (key, volume) in pod.claims() {
@@ -218,6 +220,7 @@ pub(super) fn not_found(claim: &Key) -> String {
     format!("persistentvolumeclaim {:?} not found", claim.name)
 }
 
+/// The claim, or the reason why the pod cannot use it.
 fn usable<'a>(
     pod: &Pod,
     key: &Key,

@@ -1,4 +1,5 @@
-//! Some disks take one pod of a node, and a ReadWriteOncePod claim one pod of the cluster.
+//! VolumeRestrictions: some kinds of disk can be used by only one pod on a node, and a
+//! ReadWriteOncePod claim by only one pod in the cluster.
 
 use lodesman_objects::{AccessModes, Disk, Key, Pod, StorageObject};
 
@@ -23,7 +24,7 @@ struct VolumeRestrictions;
 
 struct Exclusive<'a> {
     pod: &'a Pod,
-    /// Each ReadWriteOncePod claim, and how often pods on nodes name it.
+    /// Each of the pod's ReadWriteOncePod claims, with the number of its uses by placed pods.
     claims: Vec<(Key, i64)>,
 }
 
@@ -51,7 +52,7 @@ impl Plugin for VolumeRestrictions {
             Event::Pod(Some(gone), None) => {
                 clash(pod, gone).is_some() || gone.named_claims().any(|claim| pod.uses(&claim))
             }
-            // The pods of a node that has gone no longer count.
+            // Once a node is deleted, its pods no longer hold their claims.
             Event::Node(None, _) => true,
             Event::Storage(None, Some(StorageObject::Claim(claim))) => pod.uses(&claim.key),
             _ => false,

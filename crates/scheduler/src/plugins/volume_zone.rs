@@ -1,4 +1,5 @@
-//! A bound volume's zone and region labels must agree with the node's.
+//! VolumeZone: if a pod's volume has zone or region labels, the node must be in that zone or
+//! region.
 
 use lodesman_objects::{Key, Name, PersistentVolume, Pod, StorageObject};
 
@@ -9,14 +10,14 @@ use crate::{
     point::Point,
 };
 
-/// Each label of a volume, and the node's label that stands in when the node lacks it.
+/// Each label that a volume may have, and the newer label that is read from a node that lacks it.
 const LABELS: [(&str, &str); 4] = [
     ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
     ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
     ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
     ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
 ];
-/// Between the zones of a volume that is in several.
+/// Separates the zones in the label of a volume that is in several.
 const SEPARATOR: &str = "__";
 
 pub(super) const PLUGIN: Definition = Definition {
@@ -61,7 +62,8 @@ impl Plugin for VolumeZone {
 }
 
 impl Zones<'_> {
-    /// A node with none of the labels is taken to be in a cluster of one zone.
+    /// The first of the volumes' labels that the node does not match. A node without any zone or
+    /// region label passes, since its cluster probably has only one zone.
     fn unmet(&self, node: &NodeView) -> Option<&Zone<'_>> {
         let own = &node.node().labels;
         let unmet = self.0.iter().find(|Zone { labels, values, .. }| {
@@ -88,7 +90,7 @@ impl Filter for Zones<'_> {
     }
 }
 
-/// `None` for a claim that waits for its first pod.
+/// The claim's volume, or `None` if the claim waits for its first pod before it is bound.
 fn volume_of<'a>(key: &Key, storage: &'a Storage) -> Result<Option<&'a PersistentVolume>, String> {
     let claim = storage.claim(key).ok_or_else(|| not_found(key))?;
     if let Some(name) = &claim.volume {
@@ -107,7 +109,8 @@ fn volume_of<'a>(key: &Key, storage: &'a Storage) -> Result<Option<&'a Persisten
     }
 }
 
-/// A label with an empty zone in it counts for nothing.
+/// The volume's zone and region labels. As in kube-scheduler, a label that lists an empty zone is
+/// ignored.
 fn zones_of(volume: &PersistentVolume) -> impl Iterator<Item = Zone<'_>> {
     LABELS.into_iter().filter_map(|labels| {
         let values = volume.labels.get(labels.0)?;

@@ -1,4 +1,7 @@
-//! The parked pods in crowds that an event helps alike, so that it is judged once for each.
+//! Groups the unschedulable pods into equivalence classes: pods that any event helps alike.
+//!
+//! If 1,000 replicas are waiting, the queue asks the plugins about each event once, not 1,000
+//! times.
 
 use std::sync::Arc;
 
@@ -11,7 +14,8 @@ use crate::{framework::name_matters, plugins::PluginSet};
 pub(super) struct EquivalenceClasses(HashMap<Signature, EquivalenceClass>);
 
 pub(super) struct EquivalenceClass {
-    /// The first to come, as it was then. It speaks for all.
+    /// The first pod that joined, as it was then. The plugins are asked about it in place of all
+    /// members.
     pub sample: Arc<Pod>,
     pub members: HashSet<Key>,
 }
@@ -23,7 +27,7 @@ struct Signature {
     namespace: Name,
     labels: Labels,
     spec: Arc<PodSpec>,
-    /// Claims can be named after their pod, so a pod with volumes is a crowd by itself.
+    /// Set only if the name matters to the plugins. Such a pod is a class by itself.
     name: Option<Name>,
 }
 
@@ -38,7 +42,7 @@ impl EquivalenceClasses {
         class.members.insert(pod.key.clone());
     }
 
-    /// Takes the arguments that `join` did.
+    /// `pod` and `rejecting` must be the values that the pod joined with.
     pub fn leave(&mut self, pod: &Pod, rejecting: PluginSet) {
         let signature = Signature::new(pod, rejecting);
         let Some(EquivalenceClass { members, .. }) = self.0.get_mut(&signature) else { return };

@@ -1,4 +1,4 @@
-//! One attempt at a pod: choosing a node, and then assuming the pod there or rejecting it.
+//! One attempt to schedule a pod: choose a node, then either assume the pod there or reject it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,6 +19,7 @@ use crate::{
 
 pub(super) const NO_NODES: &str = "no nodes available to schedule pods";
 
+/// Why no node was chosen, and which plugins are to be asked whether a later event helps.
 pub(super) struct Rejection {
     pub message: String,
     pub nomination: Nomination,
@@ -57,6 +58,8 @@ impl Scheduler {
         }
     }
 
+    /// Makes the pod's reservations and counts it on the node, so that later pods see it there
+    /// before its bind is done.
     pub(super) fn assume(
         &mut self,
         pod: &Pod,
@@ -83,7 +86,7 @@ impl Scheduler {
         Ok(node)
     }
 
-    /// Takes an assumed pod off its node.
+    /// Undoes [`Self::assume`].
     pub(super) fn forget(&mut self, key: &Key, now: Duration) {
         self.release(key, now);
         let Some(assumed) = self.cache.remove_pod(key) else { return };
@@ -112,6 +115,7 @@ impl Scheduler {
         Outcome::Unschedulable { message, nomination }
     }
 
+    /// Sets or clears the node that the pod is nominated to.
     pub(super) fn nominate(&mut self, key: &Key, node: Option<Name>, now: Duration) {
         let Some(entry) = self.queue.get_mut(key) else { return };
         let (pod, former) =
@@ -119,17 +123,19 @@ impl Scheduler {
         former.iter().for_each(|former| self.cache.withdraw(key, former));
         node.iter().for_each(|node| self.cache.nominate(&pod, node));
         if former.is_some() && former != node {
-            // The room that was held for it may be free.
+            // The room that was held for the pod on its former node may now fit another pod.
             self.notify(&Event::Pod(Some(&pod), None), now);
         }
     }
 }
 
+/// The nodes that share the highest total.
 pub(super) fn best_of<'a>(nodes: &'a [NodeId], totals: &'a [i64]) -> impl Iterator<Item = NodeId> {
     let top = totals.iter().fold(i64::MIN, |top, &total| top.max(total));
     nodes.iter().zip(totals).filter(move |(_, total)| **total == top).map(|(id, _)| *id)
 }
 
+/// Tries preemption, if the profile has it, for a pod that fits no node.
 pub(super) fn post_filter(
     profile: &Profile,
     cycle: &Cycle,

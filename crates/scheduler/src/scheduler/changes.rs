@@ -1,4 +1,5 @@
-//! Folds changes into the cache and the queue, and wakes the pods that they may help.
+//! Applies each change in the cluster to the cache and the queue, and wakes the pods that it may
+//! help.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,10 +8,10 @@ use lodesman_objects::{Change, Key, Kind, Labels, Life, Name, Object, ObjectRef,
 use super::Scheduler;
 use crate::{framework::Event, queue::QueueState};
 
-/// Users choose scheduler names, so the set of those that were seen is bounded.
+/// How many other schedulers' names are remembered. Users choose them, so there must be a limit.
 const FOREIGN_NAME_LIMIT: usize = 1024;
 
-/// A pending pod whose scheduler name is nearly a profile's.
+/// A pending pod whose `schedulerName` is close to a profile's name, and so is probably a typo.
 #[derive(Debug, PartialEq)]
 pub struct MisspeltScheduler {
     pub pod: Key,
@@ -19,6 +20,7 @@ pub struct MisspeltScheduler {
 }
 
 impl Scheduler {
+    /// Takes in one change from a watch or a file.
     pub fn apply(&mut self, change: Change, now: Duration) {
         self.reservations.observe(&change);
         let regroups = match change {
@@ -30,12 +32,12 @@ impl Scheduler {
         }
     }
 
-    /// Each name comes up once.
+    /// The misspelt names that were seen since the last call. Each name is returned only once.
     pub fn take_misspellings(&mut self) -> Vec<MisspeltScheduler> {
         std::mem::take(&mut self.misspellings)
     }
 
-    /// These return whether the change bears on which pods belong together.
+    /// Returns whether the change is an [`Event::Grouping`], as does `delete`.
     fn put(&mut self, object: Object, now: Duration) -> bool {
         let cache = &mut self.cache;
         match object {
@@ -128,11 +130,11 @@ impl Scheduler {
             self.queue.remove(&pod.key).is_some_and(|entry| entry.state == QueueState::InFlight);
         let mut former = self.cache.remove_pod(&pod.key);
         self.cache.add_pod(pod.clone());
-        // Someone else has bound it, and elsewhere.
+        // Someone else has bound the pod to another node than we assumed, so ours has room again.
         if let Some(former) = former.take_if(|former| former.node != pod.node) {
             self.notify(&Event::Pod(Some(&former), None), now);
         }
-        // Nobody was told of an assumed pod's arrival, so it counts as new unless it has changed.
+        // No event is raised when a pod is assumed, so waiting pods learn of its arrival only now.
         let is_new = former.is_none() || was_assumed;
         let former = former.filter(|former| differs(former, &pod));
         if is_new || former.is_some() {
@@ -145,7 +147,8 @@ impl Scheduler {
         let Some(profile) = self.profile_of(&pod) else { return self.note_foreign(&pod) };
         let is_gated = self.profiles[profile].pre_enqueue(&pod).is_some();
         let Some(entry) = self.queue.get_mut(&key) else {
-            // A pod is never unbound, but a file can be edited to say so.
+            // A cluster never unbinds a pod, but an edited file can, so we drop any bound version
+            // first.
             self.delete_pod(&key, now);
             self.queue.add(pod, profile, is_gated);
             return self.nominate(&key, nominated, now);
@@ -154,7 +157,8 @@ impl Scheduler {
         if state == QueueState::InFlight {
             return;
         }
-        // Our own nomination is newer than a copy of the pod that does not show it yet.
+        // The watch may not show our nomination yet, so we keep ours unless the pod's own field has
+        // changed.
         let nominated =
             if former.nominated_node == nominated { entry.nominated.clone() } else { nominated };
         self.nominate(&key, nominated, now);
@@ -183,7 +187,8 @@ impl Scheduler {
         {
             return;
         }
-        // The cluster's own scheduler is nobody's typo.
+        // A pod that asks for `default-scheduler` means the cluster's own, however close a
+        // profile's name is.
         let meant =
             nearest(name, self.profiles[..self.serving].iter().map(|profile| &*profile.name))
                 .filter(|_| &**name != "default-scheduler");
@@ -195,7 +200,7 @@ impl Scheduler {
     }
 }
 
-/// Most updates change only a status, which no plugin reads.
+/// Whether the pod has changed in a way that plugins can see. Most updates change only its status.
 fn differs(former: &Pod, pod: &Pod) -> bool {
     (&former.labels, former.life, &former.spec) != (&pod.labels, pod.life, &pod.spec)
 }

@@ -1,4 +1,5 @@
-//! Every node's reasons or scores for one pod, from the code that schedules.
+//! Explains where a pod would go and why, for `lodesman explain pod`. It runs the same cycle as
+//! scheduling does, but on every node, and keeps each node's reasons and scores.
 
 use lodesman_objects::{Name, Pod};
 
@@ -18,30 +19,33 @@ use crate::{
     profile::Profile,
 };
 
+/// What the scheduler would do with one pod.
 #[derive(Debug)]
 pub struct Explanation {
     pub profile: Name,
     /// Why the pod is not queued at all.
     pub held: Option<String>,
-    /// The best first, and then the nearest miss first.
+    /// The feasible nodes by falling score, and then the others with the nearest miss first.
     pub nodes: Vec<NodeResult>,
     /// The nodes among which the scheduler picks at random.
     pub best: Vec<Name>,
-    /// Set when no node is feasible.
+    /// The message that the pod would get. It is set only if no node is feasible.
     pub message: Option<String>,
     pub preemption: Option<Preemption>,
 }
 
+/// How one node did in the filters and the scorers.
 #[derive(Debug)]
 pub struct NodeResult {
     pub node: Name,
-    /// Those of every plugin, not only of the first that fails. Empty for a feasible node.
+    /// The reasons of every filter that fails, not only of the first. Empty for a feasible node.
     pub reasons: Vec<FilterFailure>,
-    /// Weighted. A plugin that skips the pod is absent.
+    /// Each plugin's weighted score. A plugin that does not score the pod is left out.
     pub scores: Vec<(PluginId, i64)>,
     pub total: i64,
 }
 
+/// One reason why a node does not fit.
 #[derive(Debug, PartialEq)]
 pub struct FilterFailure {
     pub plugin: PluginId,
@@ -55,8 +59,8 @@ impl Scheduler {
         run_without_waiting(self.explain_with(pod, &NoExtenders))?.ok()
     }
 
-    /// `None` when no profile has the pod's scheduler name; the error is an extender's failure.
-    /// A bound pod is taken off its node for the while, as if it were pending.
+    /// Returns `None` if no profile has the pod's `schedulerName`, and an error if an extender
+    /// fails. A pod that is bound already is explained as if it were pending.
     pub async fn explain_with(
         &mut self,
         pod: &Pod,
@@ -144,7 +148,8 @@ impl Scheduler {
     }
 }
 
-/// How far a node is from fitting: its reasons, those that no eviction mends, and what it lacks.
+/// How far a node is from fitting: the number of its reasons, the number of filters that no
+/// eviction would satisfy, and the filters' shortfall.
 type Distance = (usize, usize, f64);
 
 fn check_node(cycle: &Cycle, id: NodeId) -> (NodeResult, Distance) {

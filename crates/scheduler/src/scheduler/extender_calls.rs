@@ -1,4 +1,5 @@
-//! The extenders that take an interest in one pod, and what their answers come to.
+//! Calls the extenders that are interested in one pod, checks their answers, and translates between
+//! their node names and our node ids.
 
 use std::sync::Arc;
 
@@ -32,7 +33,8 @@ pub(super) struct ExtenderRejection {
 }
 
 impl<'a, C: ExtenderClient> ExtenderCalls<'a, C> {
-    /// Each extender sees the nodes that those before it have left.
+    /// Removes the nodes that extenders reject from `nodes`, and returns why. Each extender is sent
+    /// only the nodes that the earlier ones have passed.
     pub async fn filter(&self, nodes: &mut Vec<NodeId>) -> Result<Vec<ExtenderRejection>, String> {
         let mut rejections = Vec::new();
         for extender in self.members(|each| &each.filter_verb) {
@@ -71,7 +73,8 @@ impl<'a, C: ExtenderClient> ExtenderCalls<'a, C> {
         Ok(rejections)
     }
 
-    /// Each node's weighted sum; `None` if no extender scores this pod. A failure scores nothing.
+    /// The sum of the extenders' weighted scores for each node, or `None` if no extender scores
+    /// this pod. An extender whose call fails adds nothing.
     pub async fn score(&self, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let members: Vec<_> = self.members(|each| &each.prioritize_verb).collect();
         if members.is_empty() || nodes.is_empty() {
@@ -140,6 +143,7 @@ impl<'a, C: ExtenderClient> ExtenderCalls<'a, C> {
         }
     }
 
+    /// The indexes of the extenders that have this verb and are interested in the pod.
     fn members(&self, verb: fn(&Extender) -> &Option<String>) -> impl Iterator<Item = usize> {
         let is_member =
             move |each: &Extender| verb(each).is_some() && each.is_interested_in(self.pod);
@@ -150,7 +154,7 @@ impl<'a, C: ExtenderClient> ExtenderCalls<'a, C> {
         nodes.iter().map(|&id| self.cache.nodes()[id].node.key.name.clone()).collect()
     }
 
-    /// `None` for the failure of an ignorable extender.
+    /// Turns the failure of an ignorable extender into `None`.
     fn forgive_if_ignorable<T>(
         &self,
         extender: usize,

@@ -1,4 +1,4 @@
-//! Changes the plan of a running scheduler.
+//! Gives a running scheduler a new plan, when its configuration file is edited.
 
 use std::time::Duration;
 
@@ -28,16 +28,19 @@ impl Scheduler {
         foreign.into_iter().for_each(|pod| self.put_pending(pod, now));
     }
 
-    /// Takes a pod whose profile has gone out of the queue, and keeps it in case that comes back.
+    /// Takes a pod whose profile was removed out of the queue. We keep the pod, in case a later
+    /// plan brings the profile back.
     pub(super) fn drop_from_queue(&mut self, key: &Key, now: Duration) {
         self.nominate(key, None, now);
         if let Some(entry) = self.queue.remove(key) {
-            // A copy that came since the profile went is the newer.
+            // If a change to the pod has arrived since the profile was removed, that copy is the
+            // newer one.
             self.foreign.entry(key.clone()).or_insert(entry.pod);
         }
     }
 
-    /// A profile that has gone stays behind the others, for the binds that are under way.
+    /// Points each queued pod at its profile in the new list. A removed profile that still has pods
+    /// is added at the end, because some of them may be in the middle of a bind.
     fn renumber(&mut self, waiting: &[Key], mut former: Vec<Option<Profile>>) {
         for key in waiting {
             let Some(entry) = self.queue.get_mut(key) else { continue };
@@ -50,6 +53,7 @@ impl Scheduler {
         }
     }
 
+    /// Moves a queued pod to the state that the new plan gives it.
     fn review(&mut self, key: &Key, now: Duration) {
         let Some(entry) = self.queue.get(key) else { return };
         let is_gated = self.profiles[entry.profile].pre_enqueue(&entry.pod).is_some();

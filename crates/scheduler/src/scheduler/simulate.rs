@@ -1,4 +1,5 @@
-//! Runs the scheduler against itself: every bind succeeds, and victims vanish at once.
+//! Schedules all pending pods without a cluster, for `lodesman simulate`. Every write succeeds, and
+//! the victims of a preemption are gone at once.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -10,17 +11,19 @@ use crate::{
     queue::QueueState,
 };
 
-/// No time passes, so a parked pod is tried again only when something may help it.
+/// No time passes in a simulation, so a rejected pod is tried again only if an event may help it.
 const NOW: Duration = Duration::ZERO;
 
+/// Where the pending pods went.
 #[derive(Debug, Default, PartialEq)]
 pub struct Simulation {
     /// In the order of placement.
     pub placed: Vec<Placed>,
-    /// By name.
+    /// Sorted by namespace and name.
     pub unplaced: Vec<Unplaced>,
 }
 
+/// A pod that got a node, with the pods that were evicted to make room for it.
 #[derive(Debug, PartialEq)]
 pub struct Placed {
     pub pod: Key,
@@ -28,6 +31,7 @@ pub struct Placed {
     pub evicted: Vec<Key>,
 }
 
+/// A pod that stays pending, with the message that it would get.
 #[derive(Debug, PartialEq)]
 pub struct Unplaced {
     pub pod: Key,

@@ -1,4 +1,7 @@
-//! The cycle of a pod in which extenders take an interest. Nothing changes while it waits for them.
+//! Chooses a node for a pod that extenders have a say in.
+//!
+//! This follows `attempt`, but waits for the extenders between the stages. No change is applied to
+//! the cache while it waits.
 
 use lodesman_objects::{Name, Pod};
 use rand::{RngExt, rngs::SmallRng};
@@ -22,7 +25,7 @@ impl Scheduler {
             && !self.cache.nodes().is_empty()
     }
 
-    /// The outer error is an extender's failure, which says nothing about the pod.
+    /// The outer error is a failed call to an extender. The inner one means that no node fits.
     pub(super) async fn choose_with(
         &mut self,
         pod: &Pod,
@@ -69,7 +72,7 @@ pub(super) fn add_rejections(diagnosis: &mut Diagnosis, rejections: &[ExtenderRe
     }
 }
 
-/// Where the plugins would preempt, the extenders have the last word on the node and the victims.
+/// Tries preemption, and then lets the extenders drop nodes or change the victims.
 pub(super) async fn post_filter_with<'a>(
     profile: &Profile,
     cycle: &Cycle<'a>,

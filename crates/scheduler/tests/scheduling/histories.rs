@@ -1,4 +1,5 @@
-//! Whatever has happened, the scheduler knows what a fresh one would, and leaves no pod behind.
+//! Random histories of nodes and pods. After each, the scheduler must know the same as a new one
+//! would, and no pod that fits may still be waiting.
 
 use std::collections::BTreeMap;
 

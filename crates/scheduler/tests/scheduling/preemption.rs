@@ -1,3 +1,5 @@
+//! Which pods are evicted for a pod of higher priority, and how its room is held meanwhile.
+
 use std::sync::Arc;
 
 use lodesman_objects::{Change, DisruptionBudget, Key, Labels, Life, Object, Pod, Selector};

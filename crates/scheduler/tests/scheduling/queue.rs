@@ -1,3 +1,5 @@
+//! In which order pods are tried, and when a pod that failed is tried again.
+
 use std::time::Duration;
 
 use lodesman_objects::{Labels, Node, Pod};

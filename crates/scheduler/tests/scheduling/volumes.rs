@@ -238,7 +238,7 @@ fn class(name: &str, provisioner: &str) -> Change {
     }))
 }
 
-/// Of node `m`.
+/// Sets how many volumes the node `m` can attach.
 fn limit(count: u32) -> Change {
     let driver = json!({"name": DRIVER, "nodeID": "m", "allocatable": {"count": count}});
     change::<storage::CSINode>(json!({"metadata": {"name": "m"}, "spec": {"drivers": [driver]}}))

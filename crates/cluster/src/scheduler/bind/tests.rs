@@ -1,3 +1,5 @@
+//! Binds whose answer is lost, refused or late, against a scripted API server.
+
 use k8s_openapi::api::core::v1 as api;
 use lodesman_objects::Object;
 use serde_json::Value;
@@ -13,7 +15,8 @@ const LATE: Duration = Duration::from_secs(9);
 struct Script {
     /// The status of the bind's answer. `None` breaks the connection.
     answer: Option<u16>,
-    /// Where the pod turns out to be, and from how long after the bind.
+    /// The node that the pod turns out to be on, and how long after the bind a read first shows
+    /// that.
     lands: Option<(&'static str, Duration)>,
     failed_reads: usize,
     is_replaced: bool,

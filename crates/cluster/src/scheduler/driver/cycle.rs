@@ -1,11 +1,13 @@
-//! One cycle, which may wait for extenders; and the change of plan between two.
+//! Runs one scheduling cycle, which may have to wait for extenders, and switches to a new
+//! configuration between two cycles.
 
 use lodesman_scheduler::Attempt;
 
 use super::{Driver, HttpExtenderClient, Message, Setup};
 
 impl Driver<'_> {
-    /// Also gives the messages that came while it waited, so that no watch falls behind.
+    /// Also returns the changes that arrived while the cycle waited. They cannot be applied during
+    /// a cycle, but we keep reading them so that no watch falls behind.
     pub(super) async fn cycle(&mut self) -> Option<(Attempt, Vec<Message>)> {
         let (start, mut missed) = (self.start, Vec::new());
         self.extender_client.objects.forget_pod();
@@ -17,7 +19,8 @@ impl Driver<'_> {
                 }
             }
         };
-        // A cycle that finds no pod does not wait, and so has missed nothing.
+        // A cycle that finds no pod returns without waiting, so `missed` is empty and nothing is
+        // lost.
         let attempt = tokio::select! {
             biased;
             attempt = self.scheduler.schedule_one_with(&self.extender_client, || start.elapsed()) => attempt?,

@@ -1,4 +1,4 @@
-//! An Event in kube-scheduler's words, and its form in events.k8s.io.
+//! Builds the `events.k8s.io` objects for the scheduler's Events, in kube-scheduler's words.
 
 use std::sync::Arc;
 
@@ -10,16 +10,18 @@ use k8s_openapi::{
 use lodesman_objects::{Name, Pod};
 use serde_json::{Value, json};
 
+/// The API server refuses a longer `note`, as it does a longer `reportingInstance` than the limit
+/// below.
 const NOTE_LIMIT: usize = 1024;
 const INSTANCE_LIMIT: usize = 128;
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum EventReason {
-    /// With the node.
+    /// The pod was bound to this node.
     Scheduled(Name),
-    /// With the message.
+    /// The pod could not be scheduled, with this message.
     FailedScheduling(Name),
-    /// With the preemptor and the node.
+    /// The pod was evicted to make room for this other pod, on this node.
     Preempted(Arc<Pod>, Name),
 }
 

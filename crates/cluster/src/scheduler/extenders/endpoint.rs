@@ -1,4 +1,4 @@
-//! One extender's HTTP client.
+//! The HTTP client for one extender, with its timeout and its TLS settings.
 
 use std::time::Duration;
 
@@ -17,16 +17,16 @@ use crate::client::chain;
 
 /// Enough for an extender that sends back thousands of whole nodes.
 const REPLY_LIMIT: usize = 256 << 20;
-/// How often calls look for new certificate files.
+/// How often, at most, a call checks whether the certificate files have changed.
 const RENEWAL_CHECK: Duration = Duration::from_secs(1);
 
 pub(in crate::scheduler) struct Endpoint {
     pub extender: Extender,
-    /// `None` if the prefix is no URL.
+    /// `None` if `urlPrefix` is not an http or https URL. Every call then fails.
     tls_client: Option<Mutex<TlsClient>>,
 }
 
-/// A client, which follows its certificates' files.
+/// An HTTP client that is rebuilt when its certificate files change.
 struct TlsClient {
     url: Uri,
     client: kube::Client,
@@ -54,12 +54,13 @@ impl Endpoint {
         Ok(Self { extender: extender.clone(), tls_client: tls_client.map(Mutex::new) })
     }
 
-    /// The inner error is the extender's own refusal.
+    /// The outer error is a failed call. The inner one is the extender's own refusal to bind.
     pub async fn bind(&self, pod: &Pod, node: &str) -> Result<Result<(), String>, CallError> {
         self.call(&self.extender.bind_verb, wire::binding(pod, node), wire::bound).await
     }
 
-    /// Sent once. The timeout covers all from the connection to the reply's last byte.
+    /// Makes one call, without retries. The timeout covers everything from connecting to the
+    /// reply's last byte.
     pub(super) async fn call<T>(
         &self,
         verb: &Option<String>,
@@ -100,7 +101,7 @@ impl TlsClient {
         Ok(Self { client: client(url.clone(), tls)?, url, contents, checked })
     }
 
-    /// Broken files keep the last good client.
+    /// The client for the current certificate files, or the last good one if they are broken.
     fn current(&mut self, tls: &Tls) -> kube::Client {
         if self.checked.elapsed() >= RENEWAL_CHECK {
             self.checked = Instant::now();
@@ -122,7 +123,8 @@ fn contents(tls: &Tls) -> Vec<Result<Vec<u8>, String>> {
     identity.chain(&tls.authority).map(read).collect()
 }
 
-/// kube's client brings pooling and TLS. It knows nothing of the cluster or its credentials.
+/// We use kube's client for its connection pool and its TLS. This one is given neither the
+/// cluster's address nor its credentials.
 fn client(url: Uri, tls: &Tls) -> Result<kube::Client, String> {
     let is_plain = url.scheme_str() == Some("http");
     let mut config = kube::Config::new(url);

@@ -1,4 +1,5 @@
-//! The whole Pods and Nodes that extenders are sent. The scheduler itself keeps neither.
+//! Gets the whole Pods and Nodes that extenders are sent. The scheduler itself keeps only the few
+//! fields that it needs.
 
 use std::{hash::BuildHasher, sync::Arc};
 
@@ -21,13 +22,14 @@ use crate::{
     watch::{Guarded, Update, Watch},
 };
 
-/// The scheduler waits for each fetch.
+/// The limit for one read from the API server. Scheduling stands still meanwhile.
 const FETCH_TIME: Duration = Duration::from_secs(10);
 
-/// An object's JSON.
+/// A whole object, as JSON.
 pub type Whole = Arc<RawValue>;
 
 // One thread owns the scheduler, so these futures need not be `Send`.
+/// A source of whole objects: a cluster, or manifest files.
 #[expect(async_fn_in_trait)]
 pub trait WholeObjects {
     async fn pod(&self, pod: &Pod) -> Result<Whole, String>;
@@ -35,10 +37,11 @@ pub trait WholeObjects {
     async fn nodes(&self, names: &[Name]) -> Result<Vec<Whole>, String>;
 }
 
-/// A pod is fetched when it is needed. Nodes are watched, once some are.
+/// Whole objects from a cluster. A pod is read when it is needed, and a watch of the nodes starts
+/// when the first is needed.
 pub struct ClusterObjects {
     cluster: Cluster,
-    /// The questions of one cycle share one fetch.
+    /// The pod that was read last, so that the calls of one cycle share one read.
     last_pod: Mutex<Option<(Pod, Whole)>>,
     nodes: Arc<Nodes>,
     watch: Mutex<JoinSet<()>>,
@@ -46,7 +49,7 @@ pub struct ClusterObjects {
 
 #[derive(Default)]
 struct Nodes {
-    /// Each with a digest of what an extender is likely to go by.
+    /// Each node, if we keep it, and a hash of the fields that an extender is likely to read.
     by_name: Mutex<HashMap<Name, (Option<Whole>, u64)>>,
     listed: CancellationToken,
     changed: Notify,
@@ -58,17 +61,18 @@ impl ClusterObjects {
         Self { cluster: cluster.clone(), last_pod, nodes, watch }
     }
 
-    /// The next question gets its pod as it is by then.
+    /// Drops the remembered pod, so that the next call reads it afresh.
     pub(in crate::scheduler) fn forget_pod(&self) {
         self.last_pod.lock().take();
     }
 
-    /// Waits until a node's annotations or conditions change, which no plugin reads.
+    /// Waits until a node's labels, annotations or conditions change. The scheduler's own watch
+    /// does not report the last two, because no plugin reads them.
     pub(in crate::scheduler) async fn node_changed(&self) {
         self.nodes.changed.notified().await;
     }
 
-    /// The first call counts.
+    /// Starts the watch, unless it runs already. Without `keeps_them` it only notices changes.
     pub(super) fn watch_nodes(&self, keeps_them: bool) {
         let mut tasks = self.watch.lock();
         if !tasks.is_empty() {

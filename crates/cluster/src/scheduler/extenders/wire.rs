@@ -1,4 +1,5 @@
-//! The JSON of `k8s.io/kube-scheduler/extender/v1`.
+//! Writes the requests to extenders and reads their replies, in the JSON format of
+//! `k8s.io/kube-scheduler/extender/v1`.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -128,8 +129,8 @@ fn encode(message: &impl Serialize) -> Body {
     serde_json::to_vec(message).map_err(|cause| cause.to_string())
 }
 
-/// An object read as Go reads it, which extenders rely on: a key's case does not matter, and what
-/// is absent or null is empty.
+/// A JSON object that is read as Go reads it, because extenders rely on that: the case of a key
+/// does not matter, and a field that is absent or null is empty.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
 struct Fields<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);

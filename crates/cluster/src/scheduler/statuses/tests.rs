@@ -1,3 +1,5 @@
+//! When a status is written, skipped or sent again, against a scripted API server.
+
 use k8s_openapi::api::core::v1 as api;
 
 use super::*;

@@ -1,4 +1,5 @@
-//! Answers that a real API server cannot be made to give on demand. Its tests pause the clock.
+//! A `Writer` for tests, whose API server follows a script. It gives the answers that a real one
+//! cannot be made to give on demand, such as a broken connection.
 
 use std::{io, sync::Arc};
 

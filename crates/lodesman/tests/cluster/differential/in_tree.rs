@@ -1,4 +1,5 @@
-//! A volume of each in-tree plugin, on nodes that show how its CSI driver is taken to see it.
+//! Snapshots with a volume of each in-tree plugin, such as AWS EBS. They check that we translate
+//! such a volume to its CSI driver as kube-scheduler does.
 
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ struct Plugin {
     driver: &'static str,
     zone_label: &'static str,
     field: &'static str,
-    /// From a disk's name.
+    /// Builds the volume's source from a disk's name.
     source: fn(&str) -> Value,
 }
 
@@ -57,7 +58,7 @@ const AZURE_BLOB: Plugin = Plugin {
     ..AZURE
 };
 
-/// Each with a name, and its feasible nodes.
+/// Each case has a name, a snapshot, and the names of its feasible nodes.
 pub fn cases() -> Vec<(String, Snapshot, &'static str)> {
     let gce = |place| format!("projects/UNSPECIFIED/{place}/disks/data");
     let (zonal, anywhere) = ("home sharing unmigrated", "away home sharing unmigrated");
@@ -142,7 +143,7 @@ fn azure_uri(disk: &str) -> String {
     format!("/subscriptions/id/resourceGroups/group/providers/Microsoft.Compute/disks/{disk}")
 }
 
-/// To the volume of its name.
+/// A claim that is bound to the volume of the same name.
 fn bound_claim(name: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "PersistentVolumeClaim",

@@ -13,12 +13,13 @@ use serde_json::{Value, json};
 use super::snapshot::{PENDING, Snapshot};
 
 const BOUND: &str = "Successfully bound pod to node";
-/// A pod with unbound claims gets no further, as no controller binds them.
+/// No controller binds claims in this test, so for a pod with unbound claims this is the last log
+/// line.
 const RESERVED: &str = "\"AssumePodVolumes\"";
 const CACHED: &str = "Adding object to assume cache";
 const REJECTED: &str = "Unable to schedule pod; no fit; waiting";
 
-/// Leaves the cluster as it found it.
+/// Creates the snapshot's objects, lets kube-scheduler try the pending pod, and deletes them again.
 pub async fn place(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Placement {
     let (owned, others): (Vec<_>, Vec<_>) = snapshot.objects().partition(|it| is_of_a_pod(it));
     join_all(others.into_iter().map(|object| store(&cluster.api, object.clone()))).await;
@@ -72,8 +73,9 @@ async fn remove(api: &Api, path: String) {
     assert!([200, 404].contains(&reply.status), "deleting {path}: {}", reply.text());
 }
 
-/// A new process has read every object before it schedules, which a running one cannot promise.
-/// Only its cache of claims and volumes fills unwaited for, so the pod is gated until then.
+/// Starts a new kube-scheduler and returns its log up to its decision. A new process lists all
+/// objects before it schedules, whereas a running one may lag. It does not wait for its cache of
+/// claims and volumes, though, so the pod has a scheduling gate until the log shows them all.
 async fn first_attempt(api: &Api, snapshot: &Snapshot, config: &str) -> String {
     let mut command = tools::KUBE_SCHEDULER.command().unwrap();
     command.args(["--config", config, "--secure-port=0"]).env("GOGC", "off");

@@ -81,7 +81,7 @@ pub fn owners(dice: &mut Dice, snapshot: &mut Snapshot) {
     }]);
 }
 
-/// Without selectors.
+/// Random spread constraints, which have no selectors yet.
 pub fn constraints(dice: &mut Dice) -> Vec<Value> {
     let kinds = TOPOLOGIES.map(|key| [(key, "DoNotSchedule"), (key, "ScheduleAnyway")]).concat();
     let kinds = dice.some(1, 3, &kinds).into_iter();

@@ -38,7 +38,7 @@ pub struct Snapshot {
     pub nodes: Vec<Value>,
     pub bound: Vec<Value>,
     pub pending: Value,
-    /// Of any other kind.
+    /// The objects that are neither nodes nor pods.
     pub others: Vec<Value>,
     /// A KubeSchedulerProfile.
     pub profile: Value,

@@ -138,7 +138,8 @@ impl Store<'_> {
                 }]);
             }
         }
-        // A driver's object keeps the names of later claims apart when this one is left out.
+        // Names are numbered by the count of objects. If the claim is left out, a CSIDriver takes
+        // its place so that later names stay unique.
         let stand_in = storage("CSIDriver", &own, json!({"spec": {}}));
         self.objects.push(if self.dice.chance(97) { claim } else { stand_in });
         push(&mut pod["spec"]["volumes"], volume.clone());

@@ -70,21 +70,22 @@ fn no_node_is_overcommitted_when_a_standby_takes_over() {
 
 const LEADS: &str = "leader_election_master_status";
 
-/// Requests a second, at which a burst outlasts any wait of these tests.
+/// A rate, in requests per second, so low that a burst of pods is still being bound when a test
+/// interrupts it.
 const SLOW: u32 = 1;
 
 fn pace(qps: u32) -> Value {
     json!({"qps": qps, "burst": 5})
 }
 
-/// No stall can cost it the Lease.
+/// Settings with leader election, and a Lease so long that a slow machine cannot make it run out.
 fn elected(qps: u32) -> Value {
     let election =
         json!({"leaseDuration": "601s", "renewDeadline": "600s", "retryPeriod": "300ms"});
     json!({"leaderElection": election, "clientConnection": pace(qps)})
 }
 
-/// Nobody renews it, so it is free after these seconds.
+/// Shortens the Lease. Nobody renews it, so it is free three seconds later.
 async fn let_the_lease_run_out(cluster: &Cluster) {
     cluster.api.patch(LEASE, &json!({"spec": {"leaseDurationSeconds": 3}})).await;
 }
@@ -93,7 +94,7 @@ async fn holder(cluster: &Cluster) -> Value {
     cluster.api.get(LEASE).await["spec"]["holderIdentity"].take()
 }
 
-/// More pods than their nodes have room for.
+/// Creates nodes, and more pods than they have room for.
 async fn create_burst(cluster: &Cluster, pool: &str) {
     let name = |index| format!("{pool}-{index}");
     cluster.api.create_all((0..NODES).map(|index| node(&name(index), pool, CPUS))).await;

@@ -23,7 +23,8 @@ fn annotated(mut object: Value, annotations: Value) -> Value {
     object
 }
 
-/// It asks for a device that no node has.
+/// A pod that asks for a device which only the extender manages. `wishes` tell the test's extender
+/// what to answer for each node.
 fn wishing(name: &str, pool: &str, wishes: Value) -> Value {
     let mut pod = annotated(pod(name, pool), wishes);
     pod["spec"]["containers"][0]["resources"]["limits"] = json!({DEVICE: "1"});
@@ -78,7 +79,8 @@ fn kube_scheduler(cluster: &Cluster, extenders: &Value) -> Process {
     Process::spawn(command.args(["--config", &file, "--secure-port=0"]))
 }
 
-/// Gives the pods' messages and the extender's questions, and leaves no pod behind.
+/// Runs a fixed series of pods past the scheduler, and deletes them again. Returns the messages of
+/// those that failed, and the calls that the extender got.
 async fn play(
     cluster: &Cluster,
     extender: &Extender,

@@ -20,7 +20,8 @@ fn for_other_profile(name: &str) -> Value {
     with(pod(name, "open"), "schedulerName", "other")
 }
 
-/// As a kubelet updates a ConfigMap's volume: the file's own link never changes.
+/// Writes a new version of the file as a kubelet does in a ConfigMap's volume: it swaps the link
+/// `..data`, so the link to the file itself never changes.
 fn project(folder: &Path, version: &str, contents: &str) {
     fs::create_dir(folder.join(version)).unwrap();
     fs::write(folder.join(version).join("scheduler.json"), contents).unwrap();

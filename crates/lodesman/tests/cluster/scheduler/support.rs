@@ -62,7 +62,7 @@ impl Scheduler {
     }
 }
 
-/// Pools keep the checks that share a cluster off each other's nodes.
+/// A node with the label `pool`. A [`pod`] fits only on the nodes of its own pool.
 pub fn node(name: &str, pool: &str, cpus: usize) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Node",
@@ -71,7 +71,7 @@ pub fn node(name: &str, pool: &str, cpus: usize) -> Value {
     })
 }
 
-/// It asks [`PROFILE`] for one CPU.
+/// A pod for the profile [`PROFILE`], which requests one CPU.
 pub fn pod(name: &str, pool: &str) -> Value {
     let resources = json!({"requests": {"cpu": "1"}});
     json!({
@@ -100,7 +100,7 @@ pub async fn node_of(cluster: &Cluster, pod: &str) -> String {
     node().await.unwrap()
 }
 
-/// Null if the pod has none of the type.
+/// The pod's condition of this type, or null if it has none.
 pub fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
     let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)

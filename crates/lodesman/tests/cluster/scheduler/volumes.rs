@@ -1,4 +1,5 @@
-//! Claims, with the real volume controllers. The test is the provisioner.
+//! Pods with PersistentVolumeClaims, and Kubernetes' real volume controllers. Each test plays the
+//! part of the provisioner itself.
 
 use std::collections::BTreeSet;
 
@@ -137,7 +138,7 @@ fn a_single_pod_claim_is_taken_by_preemption() {
     });
 }
 
-/// There are more of them than binds at once, and all share one claim.
+/// More pods wait for one shared claim than there are tasks for binds.
 #[test]
 fn pods_that_wait_for_volumes_hold_up_no_other() {
     cluster::test(async |cluster| {
@@ -238,7 +239,7 @@ async fn stored_claim(cluster: &Cluster, name: &str) -> Value {
     cluster.api.get(&path_of(&claim(name, ""))).await
 }
 
-/// Waits until there is one.
+/// Waits until the claim has its `selected-node` annotation, and returns that node.
 async fn selected_node(cluster: &Cluster, claim: &str) -> String {
     let node = async || {
         stored_claim(cluster, claim).await["metadata"]["annotations"][SELECTED_NODE].take()

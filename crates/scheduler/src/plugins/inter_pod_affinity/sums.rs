@@ -1,4 +1,5 @@
-//! The pods that terms are about, added up by domain.
+//! Adds up the pods that affinity terms select, by topology domain, so that the filter and the
+//! scorer can look a node up in constant time.
 
 use std::sync::Arc;
 

@@ -13,6 +13,7 @@ use crate::{
     framework::{Args, ArgsContext, Arguments, args},
 };
 
+/// NodeResourcesFit's checked arguments.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FitArguments {
     pub ignored_resources: Vec<Name>,
@@ -20,13 +21,15 @@ pub struct FitArguments {
     pub strategy: ScoringStrategy,
 }
 
+/// How a node's use of resources becomes its score.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScoringStrategy {
     pub curve: Curve,
-    /// With their weights.
+    /// The resources that count, each with its weight.
     pub resources: Vec<(ResourceName, i64)>,
 }
 
+/// How the used share of one resource is scored.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Curve {
     #[default]
@@ -74,7 +77,7 @@ pub(crate) struct Resource {
 const RATIO: &str = "RequestedToCapacityRatio";
 const TYPES: [&str; 3] = ["LeastAllocated", "MostAllocated", RATIO];
 
-/// NodeResourcesFit's `scoringStrategy`.
+/// The strategy as the JSON of a `scoringStrategy` field.
 pub(crate) fn strategy_as_written(strategy: &ScoringStrategy) -> Value {
     let resource = |(name, weight): &(ResourceName, i64)| Resource {
         name: name.as_str().into(),

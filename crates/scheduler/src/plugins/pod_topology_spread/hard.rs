@@ -1,4 +1,4 @@
-//! The filter: the constraints that say `DoNotSchedule`.
+//! PodTopologySpread's filter, which enforces the constraints that say `DoNotSchedule`.
 
 use std::sync::Arc;
 
@@ -18,7 +18,8 @@ pub(super) struct Hard<'a> {
 /// The matching pods of one hard constraint.
 struct DomainCounts {
     by_domain: Vec<i64>,
-    /// The two smallest counts, and the domain of the first, among the domains that count.
+    /// The two smallest counts among the domains that count. The second is needed when pods are
+    /// added to the domain of the first, which is `least_domain`.
     least: [i64; 2],
     least_domain: usize,
     has_too_few_domains: bool,
@@ -65,7 +66,8 @@ impl<'a> Hard<'a> {
         Self { spread, counts }
     }
 
-    /// The first constraint that the node fails, with its skew; `None` there is a missing label.
+    /// The first constraint that the node fails, with the skew that it would have. The skew is
+    /// `None` if the node lacks the constraint's label.
     #[inline]
     fn violation(&self, node: &NodeView) -> Option<(&SpreadConstraint, Option<i64>)> {
         self.spread.constraints.iter().zip(&self.counts).find_map(

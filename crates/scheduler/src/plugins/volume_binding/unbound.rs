@@ -1,4 +1,5 @@
-//! The volumes that one unbound claim could get, worked out once for all nodes.
+//! The ways in which one unbound claim could get a volume. They are worked out once for each cycle,
+//! so that checking a node is cheap.
 
 use std::sync::Arc;
 
@@ -14,22 +15,27 @@ type VolumeRef<'a> = &'a Arc<PersistentVolume>;
 
 pub(super) struct UnboundClaim<'a> {
     pub claim: &'a Arc<Claim>,
-    /// The nodes for which provisioning has been asked, or is about to be.
+    /// The node that the claim is tied to by its `selected-node` annotation, and the one that
+    /// another pod's reservation is about to write there.
     ties: [Option<&'a Name>; 2],
-    /// The best first.
+    /// The existing volumes that suit the claim, the smallest first.
     volumes: Vec<VolumeRef<'a>>,
     volume_reach: ReachIndex<'a>,
-    /// `None` if no volume can be made for it.
+    /// The nodes for which the class can provision a volume. `None` if it cannot provision at all.
     class_reach: Option<&'a Reach>,
-    /// Where a new volume has room. `None` if the driver does not say.
+    /// The nodes whose storage has room for a new volume. `None` if the driver does not report
+    /// capacity.
     space: Option<ReachIndex<'a>>,
 }
 
-/// Finds the reaches that include a node without trying each: local disks have one for every node.
+/// Finds which of many node selectors match a node, without trying each. With local disks there is
+/// a volume, and so a selector, for every node.
 struct ReachIndex<'a> {
     reaches: Vec<&'a Reach>,
-    /// Positions, by a label's key and then a value that one of the reach's terms requires.
+    /// Positions in `reaches`, by the key and the value of a label that one of the selector's terms
+    /// requires.
     by_label: HashMap<&'a str, HashMap<&'a str, SmallVec<[usize; 2]>>>,
+    /// The positions of the selectors that cannot be indexed in that way.
     others: Vec<usize>,
 }
 
@@ -82,7 +88,7 @@ impl<'a> UnboundClaim<'a> {
     }
 }
 
-/// A volume that is promised to the claim rules out the free ones.
+/// The existing volumes that suit the claim. If one already names the claim, it is the only choice.
 fn suitable<'a>(claim: &Claim, storage: &'a Storage) -> Vec<VolumeRef<'a>> {
     let wanted = &claim.traits;
     let is_fit = |volume: &VolumeRef| {

@@ -98,7 +98,7 @@ fn offered(question: &Value) -> Vec<(&str, &Value)> {
         .collect()
 }
 
-/// In lower case, as many extenders answer.
+/// Answers with keys in lower case, as many real extenders do.
 fn filter(question: &Value) -> Value {
     let (mut passed, mut failed, mut hopeless) = (Vec::new(), Map::new(), Map::new());
     for (name, node) in offered(question) {

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::commands::{answer, config};
 use crate::scheduler::support::{Scheduler, held_as, node, node_of, pod};
 
-/// It passes the node `a`.
+/// Starts an extender that passes only the node `a`.
 fn serve(own: &Certificate, client: &Certificate) -> SocketAddr {
     let (provider, mut roots) =
         (Arc::new(rustls::crypto::aws_lc_rs::default_provider()), RootCertStore::empty());
