@@ -165,10 +165,6 @@ fn lease_name(profiles: &[Profile]) -> String {
         return name.to_string();
     }
     // A profile's name can be any text, but a Lease's cannot, so we use a hash of it. The hash must
-    // never change, or an old and a new replica would each lead under a Lease of its own. It is the
-    // 32-bit FNV-1a, which the `fnv` crate lacks: that crate has only the 64-bit one.
-    let hash = name
-        .bytes()
-        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    format!("scheduler-{hash:08x}")
+    // never change, or an old and a new replica would each lead under a Lease of its own.
+    format!("scheduler-{:08x}", const_fnv1a_hash::fnv1a_hash_str_32(name))
 }
