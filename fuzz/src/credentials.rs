@@ -7,8 +7,9 @@ use std::{
     time::{Instant, SystemTime},
 };
 
+use lodesman_compile::Router;
 use lodesman_objects::{Change, Key, Object, Secret};
-use lodesman_routing::{Dealer, Endpoint, Router, Steering};
+use lodesman_route::{Dealer, Endpoint, Steering};
 
 use crate::{fields, site};
 

@@ -3,8 +3,9 @@
 
 use std::sync::Arc;
 
+use lodesman_compile::Router;
 use lodesman_objects::{Object, PathType};
-use lodesman_routing::{Connection, RequestHead, Router, decide};
+use lodesman_route::{Connection, RequestHead, decide};
 
 use crate::site;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lodesman_routing::{match_entries, weight_entries};
+use lodesman_compile::{match_entries, weight_entries};
 
 pub fn check(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };

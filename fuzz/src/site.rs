@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use http::{HeaderValue, Request, Uri};
+use lodesman_compile::{Options, Router};
 use lodesman_objects::{
     Backend, Change, ConfigMap, EndpointPort, EndpointSet, Ingress, IngressPath, IngressRule, Key,
     Object, PathType, PortRef, Protocol, Service, ServicePort,
 };
-use lodesman_routing::{
-    Connection, Dealer, Forward, Options, Reply, RequestHead, Router, Scope, choose, decide,
-};
+use lodesman_route::{Connection, Dealer, Forward, Reply, RequestHead, Scope, choose, decide};
 
 pub fn router(objects: impl IntoIterator<Item = Object>) -> Router {
     let (key, protocol) = (Key::new("default", "app"), Protocol::Tcp);

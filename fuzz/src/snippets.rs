@@ -4,8 +4,8 @@
 use std::cell::RefCell;
 
 use http::{HeaderValue, Request, StatusCode, Uri};
+use lodesman_compile::Router;
 use lodesman_objects::{Change, Severity};
-use lodesman_routing::Router;
 
 use crate::{fields, site};
 

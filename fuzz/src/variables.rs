@@ -2,7 +2,8 @@
 //! each on a new line.
 
 use http::HeaderValue;
-use lodesman_routing::{Escape, Router, Scope, Template};
+use lodesman_compile::Router;
+use lodesman_route::{Escape, Scope, Template};
 
 use crate::{fields, site};
 

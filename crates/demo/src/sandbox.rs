@@ -9,9 +9,9 @@ use std::{
 };
 
 use anyhow::Context;
+use lodesman_compile::Options;
 use lodesman_ingress::{Event, Server};
 use lodesman_proxy::Config;
-use lodesman_routing::Options;
 use tempfile::TempDir;
 use tokio::time::timeout;
 

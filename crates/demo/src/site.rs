@@ -4,13 +4,13 @@
 
 use std::{cell::RefCell, collections::BTreeMap, fs, io, net::SocketAddr, path::PathBuf};
 
+use lodesman_compile::Options;
 use lodesman_files::Files;
 use lodesman_ingress::FileRoutes;
 use lodesman_objects::{Change, Key, Kind, Object, ObjectRef, ReadOptions};
 use lodesman_release::{
     Plan, Reading, Site, Stored, Survey, WriteError, ask_replica, figures_path,
 };
-use lodesman_routing::Options;
 
 const NAMESPACE: &str = "default";
 const RECORD: &str = "lodesman/release";

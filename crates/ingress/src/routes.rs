@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use lodesman_cluster::ingress::{Applied, Controller};
+use lodesman_compile::{Options, Router};
 use lodesman_files::{Files, Relist, Watcher};
 use lodesman_objects::{Diagnostic, Report};
-use lodesman_routing::{Options, RouteTable, Router};
+use lodesman_route::RouteTable;
 
 /// Some manifest files, and the routes that were last compiled from them.
 pub struct FileRoutes {

@@ -1,8 +1,8 @@
 //! Collects what `lodesman check` reports: every diagnostic, and how each Ingress would behave
 //! compared with ingress-nginx. These types serialise to the JSON of `check -o json`.
 
+use lodesman_compile::{Compatibility, Example, Router, Standing};
 use lodesman_objects::{Diagnostic, Key, Kind, Name, Report, Severity};
-use lodesman_routing::{Example, Router, Verdict, annotations::Standing};
 use serde::Serialize;
 
 /// Everything that `check` found.
@@ -20,14 +20,14 @@ pub struct CheckResult {
 pub struct IngressResult {
     pub namespace: Name,
     pub name: Name,
-    pub verdict: Verdict,
+    pub verdict: Compatibility,
     pub reasons: Vec<Reason>,
 }
 
 /// One thing that makes an Ingress behave differently, or blocks it.
 #[derive(Serialize)]
 pub struct Reason {
-    pub verdict: Verdict,
+    pub verdict: Compatibility,
     #[serde(flatten)]
     pub report: Report,
     /// A request that shows the difference. `None` for an Ingress that could not be read.
@@ -65,8 +65,8 @@ impl CheckResult {
         let (mut ingresses, mut summary) = (unreadable(&reports, router), Summary::default());
         for audit in router.audit() {
             audit.annotations.iter().for_each(|standing| summary.annotations.count(*standing));
-            let reasons = audit.reasons.into_iter().map(|reason| Reason {
-                verdict: reason.verdict,
+            let reasons = audit.differences.into_iter().map(|reason| Reason {
+                verdict: reason.compatibility,
                 report: locate(reason.diagnostic),
                 request: Some(reason.request),
             });
@@ -74,14 +74,14 @@ impl CheckResult {
         }
         ingresses.sort_by_key(|each| (each.verdict, each.namespace.clone(), each.name.clone()));
         let with = |verdict| ingresses.iter().filter(|each| each.verdict == verdict).count();
-        summary.same = with(Verdict::Same);
-        summary.differs = with(Verdict::Differs);
-        summary.blocked = with(Verdict::Blocked);
+        summary.same = with(Compatibility::Same);
+        summary.differs = with(Compatibility::Differs);
+        summary.blocked = with(Compatibility::Blocked);
 
         let mut keys: Vec<_> = (reports.iter())
             .filter(|report| key_of(report, Kind::ConfigMap).is_some())
             .filter(|report| key_of(report, Kind::ConfigMap) == router.options().configmap.as_ref())
-            .filter(|report| report.field.steps().len() > 1)
+            .filter(|report| report.field.segments().len() > 1)
             .map(|report| &report.field)
             .collect();
         keys.dedup();
@@ -94,7 +94,8 @@ impl CheckResult {
 
 impl IngressResult {
     fn new(key: Key, reasons: Vec<Reason>) -> Self {
-        let verdict = reasons.iter().map(|reason| reason.verdict).max().unwrap_or(Verdict::Same);
+        let verdict =
+            reasons.iter().map(|reason| reason.verdict).max().unwrap_or(Compatibility::Same);
         Self { namespace: key.namespace, name: key.name, verdict, reasons }
     }
 }
@@ -116,7 +117,7 @@ fn unreadable(reports: &[Report], router: &Router) -> Vec<IngressResult> {
     for report in reports.iter().filter(|report| report.severity == Severity::Error) {
         if let Some(key) = key_of(report, Kind::Ingress).filter(|key| !router.serves(key)) {
             let reason =
-                Reason { verdict: Verdict::Blocked, report: report.clone(), request: None };
+                Reason { verdict: Compatibility::Blocked, report: report.clone(), request: None };
             reasons.entry(key.clone()).or_default().push(reason);
         }
     }

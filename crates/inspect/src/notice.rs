@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use lodesman_compile::source_key;
 use lodesman_objects::{Kind, Report, Severity, some_of};
-use lodesman_routing::Explanation;
+use lodesman_route::Explanation;
 
 /// Returns a warning if one of the problems in `reports` may affect the explained request.
 ///
 /// When an object breaks, a running proxy keeps its last good values. An explanation is worked out
 /// from the objects as they are now, so it can't know those values.
 pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option<String> {
-    let ingress = explanation.route.as_ref().and_then(|route| route.ingress.as_ref());
+    let ingress = explanation.route.as_ref().and_then(|route| route.source.as_ref());
     let subject = |report: &Report| {
         let (field, is_error) = (report.field.to_string(), report.severity == Severity::Error);
         let Some(object) = &report.object else {
@@ -19,7 +20,7 @@ pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option
         let bears = match (object.kind, ingress) {
             // A bad value that ingress-nginx ignores is only a warning, but a proxy keeps the last
             // good value for it too.
-            (Kind::Ingress, Some(ingress)) if object.key == *ingress => {
+            (Kind::Ingress, Some(ingress)) if object.key == source_key(ingress) => {
                 is_error || report.severity == Severity::Warning && field.contains("annotations")
             }
             // A broken canary Ingress in the same namespace may belong to this route.

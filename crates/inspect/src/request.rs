@@ -4,7 +4,7 @@ use std::{net::IpAddr, str::FromStr};
 
 use anyhow::Context;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header::HOST};
-use lodesman_routing::{Connection, Explanation, RequestHead, RouteTable, explain};
+use lodesman_route::{Connection, Explanation, RequestHead, RouteTable, explain};
 
 use crate::url::Url;
 

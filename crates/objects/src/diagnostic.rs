@@ -1,4 +1,7 @@
-//! What is wrong with an object, and where.
+//! Says what is wrong with an object, and in which field.
+//!
+//! `check`, the webhook, Events and logs all show the same [`Diagnostic`]s. A
+//! [`Report`](crate::Report) adds the place in a file.
 
 use std::fmt;
 
@@ -16,6 +19,21 @@ pub struct Diagnostic {
     pub severity: Severity,
     pub message: String,
     pub help: Option<String>,
+    pub reason: Reason,
+}
+
+/// Why a diagnostic was raised, for code that treats some causes specially. Code must look here,
+/// never at the message, so that messages can be reworded freely.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    /// The field names an object that does not exist, perhaps because it is yet to be created.
+    Missing(Box<ObjectRef>),
+    /// The field has no effect, and has none in the program that Lodesman replaces either.
+    IgnoredUpstreamToo,
+    /// The object is accepted, but some requests fail because of this field.
+    FailsRequests,
+    /// A cause that no code needs to tell apart.
+    Other,
 }
 
 impl Diagnostic {
@@ -25,7 +43,8 @@ impl Diagnostic {
         field: FieldPath,
         message: impl Into<String>,
     ) -> Self {
-        Self { object, field, within: None, severity, message: message.into(), help: None }
+        let message = message.into();
+        Self { object, field, within: None, severity, message, help: None, reason: Reason::Other }
     }
 }
 
@@ -35,7 +54,7 @@ impl fmt::Display for Diagnostic {
         write!(f, "{}: ", self.object)?;
         match self.within {
             Some((line, column)) => write!(f, "{}, line {line}, column {column}: ", self.field)?,
-            None if self.field.steps().is_empty() => {}
+            None if self.field.segments().is_empty() => {}
             None => write!(f, "{}: ", self.field)?,
         }
         f.write_str(&self.message)?;
@@ -54,10 +73,11 @@ pub enum Severity {
 
 /// The way from an object's root to one of its fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FieldPath(Vec<Step>);
+pub struct FieldPath(Vec<Segment>);
 
+/// One part of a [`FieldPath`]. `spec.rules[0]` has three.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Step {
+pub enum Segment {
     Field(Name),
     Index(usize),
 }
@@ -73,31 +93,31 @@ impl FieldPath {
 
     #[must_use]
     pub fn field(mut self, name: impl Into<Name>) -> Self {
-        self.0.push(Step::Field(name.into()));
+        self.0.push(Segment::Field(name.into()));
         self
     }
 
     #[must_use]
     pub fn index(mut self, index: usize) -> Self {
-        self.0.push(Step::Index(index));
+        self.0.push(Segment::Index(index));
         self
     }
 
-    pub fn steps(&self) -> &[Step] {
+    pub fn segments(&self) -> &[Segment] {
         &self.0
     }
 }
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (position, step) in self.0.iter().enumerate() {
-            match step {
-                Step::Index(index) => write!(f, "[{index}]")?,
-                Step::Field(name) if !name.chars().all(|c| c.is_ascii_alphanumeric()) => {
+        for (position, segment) in self.0.iter().enumerate() {
+            match segment {
+                Segment::Index(index) => write!(f, "[{index}]")?,
+                Segment::Field(name) if !name.chars().all(|c| c.is_ascii_alphanumeric()) => {
                     write!(f, "[{}]", name.escape_debug())?;
                 }
-                Step::Field(name) if position == 0 => f.write_str(name)?,
-                Step::Field(name) => write!(f, ".{name}")?,
+                Segment::Field(name) if position == 0 => f.write_str(name)?,
+                Segment::Field(name) => write!(f, ".{name}")?,
             }
         }
         Ok(())

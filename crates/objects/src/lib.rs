@@ -36,7 +36,7 @@ pub use convert::{
     Convert, Converted, check_label_key, convert, parse_namespace, parse_node_affinity,
     parse_spread_constraint,
 };
-pub use diagnostic::{Diagnostic, FieldPath, Severity, Step};
+pub use diagnostic::{Diagnostic, FieldPath, Reason, Segment, Severity};
 pub use disk::{Disk, InTree, VolumeHandle};
 pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, PathType};
 pub use labels::{Labels, Operator, Requirement, Selector};

@@ -110,7 +110,7 @@ impl Report {
 
     fn subject(&self) -> Option<String> {
         let object = self.object.as_ref()?;
-        Some(match self.field.steps() {
+        Some(match self.field.segments() {
             [] => object.to_string(),
             _ => format!("{object}, {}", self.field),
         })
@@ -120,7 +120,7 @@ impl Report {
 /// For an object that came from no file.
 impl From<Diagnostic> for Report {
     fn from(diagnostic: Diagnostic) -> Self {
-        let Diagnostic { object, field, severity, message, help, within } = diagnostic;
+        let Diagnostic { object, field, severity, message, help, within, .. } = diagnostic;
         let message = match within {
             Some((line, column)) => format!("line {line}, column {column}: {message}"),
             None => message,
@@ -149,7 +149,7 @@ impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let key = self.object.as_ref().map(|object| &object.key);
         let namespace = key.map(|key| &key.namespace).filter(|namespace| !namespace.is_empty());
-        let field = (!self.field.steps().is_empty()).then(|| self.field.to_string());
+        let field = (!self.field.segments().is_empty()).then(|| self.field.to_string());
         let mut report = serializer.serialize_struct("Report", 10)?;
         report.serialize_field("severity", &self.severity)?;
         report.serialize_field("message", &self.message)?;

@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use lodesman_routing::{ListenerId, ListenerProtocol};
+use lodesman_route::{ListenerId, ListenerProtocol};
 use lodesman_serving::AcceptHandler;
 use tokio::{
     net::TcpStream,

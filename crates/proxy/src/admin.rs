@@ -12,7 +12,7 @@ use http::{HeaderValue, Response, StatusCode, Uri, header};
 use http_body_util::{Either, Full};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use lodesman_routing::figures;
+use lodesman_route::figures;
 use tokio::net::TcpListener;
 
 use self::scrape::Scrape;

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
-use lodesman_routing::{Endpoint, Turn};
+use lodesman_route::{Endpoint, Turn};
 
 pub(crate) struct Attempt {
     pub endpoint: Endpoint,

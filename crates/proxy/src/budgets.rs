@@ -15,7 +15,7 @@ use std::{
 };
 
 use http::StatusCode;
-use lodesman_routing::{Backend, Holdings};
+use lodesman_route::{Backend, Holdings};
 use lodesman_serving::LogThrottle;
 use tokio_util::task::TaskTracker;
 

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lodesman_routing::Connection;
+use lodesman_route::Connection;
 use socket2::SockRef;
 use tokio::time::timeout;
 

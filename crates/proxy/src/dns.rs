@@ -13,8 +13,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use lodesman_objects::Name;
-use lodesman_routing::{AddressGuard, Endpoint, Rotation};
+use lodesman_route::{AddressGuard, Endpoint, Name, Rotation};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;

@@ -8,7 +8,7 @@ mod http2;
 
 use std::{rc::Rc, time::Duration};
 
-use lodesman_routing::{Connection, ListenerProtocol};
+use lodesman_route::{Connection, ListenerProtocol};
 use tokio::net::TcpStream;
 
 use self::handshake::{Established, open};

@@ -5,9 +5,9 @@ use std::{fs, net::Ipv4Addr, num::NonZeroUsize, sync::Barrier, time::Duration};
 
 use bytes::Bytes;
 use h2::{RecvStream, client::SendRequest};
+use lodesman_compile::{Options, Router};
 use lodesman_files::Files;
 use lodesman_objects::{Kind, ReadOptions};
-use lodesman_routing::{Options, Router};
 use lodesman_testkit::{
     Backend, Client, ConfigMap, DEADLINE, HOST, Ingress, Load, Manifest, Protocol, Request, Wire,
     eventually, within_deadline,

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use lodesman_routing::ListenerId;
+use lodesman_route::ListenerId;
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 /// A message to a worker.

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use lodesman_routing::{AddressGuard, Listener, RouteTable};
+use lodesman_route::{AddressGuard, Listener, RouteTable};
 use lodesman_testkit::{Port, Request, Wire, eventually};
 
 use crate::{Config, Proxy};

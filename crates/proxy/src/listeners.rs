@@ -11,7 +11,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use lodesman_routing::{Listener, ListenerId, ListenerProtocol};
+use lodesman_route::{Listener, ListenerId, ListenerProtocol};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::{CancellationToken, DropGuard};

@@ -21,7 +21,7 @@ use std::{
 
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
-use lodesman_routing::{Forward, Lookalike, Reply, choose, decide};
+use lodesman_route::{Forward, Lookalike, Reply, choose, decide};
 use respond::{Hangup, ResponseBody, reply, respond};
 
 use crate::{

@@ -7,7 +7,7 @@ mod signed_in;
 
 use std::time::Duration;
 
-use lodesman_routing::Endpoint;
+use lodesman_route::Endpoint;
 
 pub(crate) use self::{
     grpc::GrpcPool,

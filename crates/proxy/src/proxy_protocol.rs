@@ -6,7 +6,7 @@ use std::{
     net::{IpAddr, Ipv6Addr, SocketAddr},
 };
 
-use lodesman_routing::Proxied;
+use lodesman_route::Proxied;
 use tokio::{io::AsyncReadExt, net::TcpStream};
 
 const TEXT_START: &[u8] = b"PROXY ";

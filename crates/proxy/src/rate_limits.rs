@@ -4,7 +4,7 @@
 use std::{collections::hash_map::Entry, time::Instant};
 
 use foldhash::HashMap;
-use lodesman_routing::policy::limits::Ledger;
+use lodesman_route::policy::limits::Ledger;
 use parking_lot::{Mutex, MutexGuard};
 
 const SHARDS: usize = 64;

@@ -19,9 +19,9 @@ use std::{
 };
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts};
-use lodesman_routing::{
-    Backend, Endpoint, Member, Origin, Policy, RequestHead, ResponseRules, Route, Scope, Settings,
-    Turn, Visit,
+use lodesman_route::{
+    Backend, Endpoint, Member, Policy, Provenance, RequestHead, ResponseRules, Route, Scope,
+    Settings, Turn, Visit,
 };
 use smallvec::SmallVec;
 
@@ -41,7 +41,7 @@ pub(crate) struct RequestContext {
     pub client: Rc<Client>,
     pub settings: Arc<Settings>,
     pub head: Parts,
-    pub origin: Origin,
+    pub provenance: Provenance,
     pub started: Instant,
     pub ended: Option<Instant>,
     pub route: Option<Arc<Route>>,
@@ -114,7 +114,7 @@ impl RequestContext {
         let settings = client.worker.with_table(|table| table.settings.clone());
         Box::new(Self {
             client: client.clone(),
-            origin: settings.forwarding.origin(&client.connection, &head.headers),
+            provenance: settings.forwarding.provenance(&client.connection, &head.headers),
             settings,
             head,
             started: Instant::now(),
@@ -142,14 +142,14 @@ impl RequestContext {
             Some(id) => id,
             None => headers.get(&REQUEST_ID).map_or(&[][..], |id| id.as_bytes()),
         };
-        let (connection, origin) = (&self.client.connection, self.origin);
+        let (connection, provenance) = (&self.client.connection, self.provenance);
         RequestHead {
             method,
             uri,
             version: *version,
             headers,
             connection,
-            origin,
+            provenance,
             request_id,
             observer: self,
         }
@@ -160,7 +160,7 @@ impl RequestContext {
         match self.redirect() {
             Some(InternalRedirect { method, uri, .. }) => {
                 let mut head = RequestHead { method, uri, ..self.own_head() };
-                head.origin.is_internal = true;
+                head.provenance.is_internal = true;
                 head
             }
             None => self.own_head(),

@@ -13,7 +13,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use lodesman_routing::{AddressGuard, Listener, RouteTable, figures::Canary};
+use lodesman_route::{AddressGuard, Listener, RouteTable, figures::Canary};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, watch},

@@ -8,7 +8,7 @@ mod hello;
 use std::{io, sync::Arc};
 
 use foldhash::HashMap;
-use lodesman_routing::{Offer, Session, Terms, TlsClient};
+use lodesman_route::{Offer, Session, Terms, TlsClient};
 use parking_lot::Mutex;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use rustls::{

@@ -24,7 +24,7 @@ pub(crate) use failure::{Failure, may_log_failure};
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use hyper::ext::ReasonPhrase;
-use lodesman_routing::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
+use lodesman_route::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
 use owner::{BorrowedOwner, Owner};
 use retries::RetryState;
 
@@ -111,7 +111,7 @@ pub(crate) async fn forward(
             rotation: &context.chosen().ok_or(StatusCode::SERVICE_UNAVAILABLE)?.backend.rotation,
             owner: Some(Owner::of(context)),
             protocol: forward.protocol,
-            tls: named_tls.as_deref().or_else(|| context.policy()?.backend_tls.client.as_deref()),
+            tls: named_tls.as_deref().or_else(|| context.chosen()?.tls.as_ref()?.client.as_deref()),
             timeouts,
             may_reuse,
             started: context.started,

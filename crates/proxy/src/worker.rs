@@ -4,7 +4,7 @@
 use std::{cell::RefCell, sync::Arc, thread::Thread, time::Duration};
 
 use arc_swap::{ArcSwap, Cache};
-use lodesman_routing::{Dealer, RouteTable};
+use lodesman_route::{Dealer, RouteTable};
 use rand::{Rng, rngs::StdRng};
 use tokio::time::timeout;
 

@@ -5,8 +5,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use lodesman_compile::{Options, Router};
 use lodesman_objects::{Change, Diagnostic, Ingress, Name, Object, PathType};
-use lodesman_routing::{Odds, Options, Route, Router, route_name};
+use lodesman_route::{Odds, Route, route_name};
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 
@@ -56,9 +57,9 @@ pub(crate) fn compile<'i>(
         let mut router = Router::new(options);
         diagnostics
             .extend(router.apply(backends.iter().cloned().chain(ingresses).map(Change::Put)));
-        routes.extend(router.table().routes().filter(|route| route.ingress.is_some()).cloned());
+        routes.extend(router.table().routes().filter(|route| route.source.is_some()).cloned());
     }
-    routes.sort_by_cached_key(|route| (route.ingress.clone(), route.name()));
+    routes.sort_by_cached_key(|route| (route.source.clone(), route.name()));
     diagnostics.sort();
     (routes, diagnostics)
 }

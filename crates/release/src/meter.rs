@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use lodesman_routing::figures::{Figures, Latencies, Subject, Tally};
+use lodesman_route::figures::{Figures, Latencies, Subject, Tally};
 
 pub(crate) type Tallies = BTreeMap<Subject, Tally>;
 
@@ -85,7 +85,7 @@ pub(crate) fn sum<'t>(
 
 #[cfg(test)]
 mod tests {
-    use lodesman_routing::figures::Version;
+    use lodesman_route::figures::Version;
 
     use super::*;
 

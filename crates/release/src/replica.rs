@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
-use lodesman_routing::figures::{Canary, Figures, PATH, Served, WATCH_PARAMETER};
+use lodesman_route::figures::{Canary, Figures, PATH, Served, WATCH_PARAMETER};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 

@@ -6,8 +6,9 @@ mod stable;
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use lodesman_compile::source_key;
 use lodesman_objects::{Diagnostic, FieldPath, Ingress, Kind, Name, Report, Severity};
-use lodesman_routing::{Route, Split, figures::Tally};
+use lodesman_route::{Route, Split, figures::Tally};
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -194,7 +195,7 @@ impl<'a, S: Site> Monitor<'a, S> {
         totals: &Tallies,
         diagnostics: &[Diagnostic],
     ) -> Option<ReleaseStatus> {
-        let (route, key) = (&routes[0], routes[0].ingress.as_ref()?);
+        let (route, key) = (&routes[0], routes[0].source.as_ref()?);
         let ingress = &survey.ingress(&key.name).ok()?.ingress;
         let names: Vec<_> = routes.iter().map(|route| route.name()).collect();
         let tally_in = |tallies: &[&Tallies], service: Option<&Name>| {
@@ -356,7 +357,7 @@ fn is_alike(one: &Route, other: &Route) -> bool {
     let services = |route: &Route| {
         route.versions().iter().map(|member| member.backend.service.clone()).collect::<Vec<_>>()
     };
-    one.ingress == other.ingress && services(one) == services(other) && one.split() == other.split()
+    one.source == other.source && services(one) == services(other) && one.split() == other.split()
 }
 
 /// Whether the route is the Ingress's own, or one that it is a canary of.
@@ -365,7 +366,7 @@ fn is_part_of(ingress: &Ingress, route: &Route) -> bool {
     let paths = rules.flat_map(|rule| &rule.paths).filter(|path| path.path == route.path);
     let mut services =
         paths.filter_map(|path| path.backend.as_ref()).map(|backend| &backend.service);
-    route.ingress.as_ref() == Some(&ingress.key)
+    route.source.as_ref().is_some_and(|source| source_key(source) == ingress.key)
         || services.any(|service| {
             route.versions().iter().any(|it| !it.is_stable && it.backend.service.name == *service)
         })

@@ -8,7 +8,7 @@ mod failed_tries;
 
 use std::time::Duration;
 
-use lodesman_routing::figures::{Latencies, Tally};
+use lodesman_route::figures::{Latencies, Tally};
 
 use self::failed_tries::FailedTries;
 use crate::{

@@ -9,7 +9,7 @@ mod sequential;
 
 use std::time::Duration;
 
-use lodesman_routing::figures::{Latencies, Tally};
+use lodesman_route::figures::{Latencies, Tally};
 
 pub(crate) use self::evidence::Evidence;
 use self::{evidence::Rates, sequential::Rate};

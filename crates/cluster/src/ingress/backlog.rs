@@ -5,8 +5,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use lodesman_compile::Router;
 use lodesman_objects::{Change, Object, ObjectRef};
-use lodesman_routing::Router;
 use tokio::time::Instant;
 
 use super::on_demand::OnDemand;

@@ -6,10 +6,10 @@
 use std::{sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashSet};
+use lodesman_compile::{Options, Router};
 use lodesman_objects::{
     Change, Diagnostic, Ingress, IngressClass, Key, Kind, Name, Object, ObjectRef,
 };
-use lodesman_routing::{Options, Router};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, future::join, stream};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams, PostParams};
 use lodesman_objects::Key;
-use lodesman_routing::figures::Canary;
+use lodesman_route::figures::Canary;
 use serde_json::json;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;

@@ -7,8 +7,9 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use lodesman_compile::source_key;
 use lodesman_objects::Key;
-use lodesman_routing::figures::Canary;
+use lodesman_route::figures::Canary;
 use tokio::sync::watch;
 
 use super::snapshot::{Snapshot, wait_for_change};
@@ -51,7 +52,7 @@ pub(super) async fn log_warnings(
 
 fn outages(snapshot: &Snapshot) -> impl Iterator<Item = LiveWarning> {
     snapshot.outages.iter().map(|outage| LiveWarning {
-        ingress: outage.ingress.clone(),
+        ingress: source_key(&outage.source),
         reason: "NoReadyVersion",
         message: outage.to_string(),
     })

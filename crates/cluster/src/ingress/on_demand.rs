@@ -8,8 +8,8 @@ mod fetch;
 use std::{collections::BTreeSet, time::Duration};
 
 use foldhash::HashMap;
+use lodesman_compile::ParsedSecret;
 use lodesman_objects::{Change, Kind, ObjectRef};
-use lodesman_routing::ParsedSecret;
 use tokio::{
     runtime::Handle,
     task::{self, JoinError, JoinSet},

@@ -14,8 +14,8 @@ use k8s_openapi::{
     },
 };
 use kube::{Resource, core::PartialObjectMeta};
+use lodesman_compile::Options;
 use lodesman_objects::{self as objects, Convert, Key, Kind, Object, SERVICE_LABEL};
-use lodesman_routing::Options;
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
 

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use lodesman_objects::{self as objects, Diagnostic, Key};
-use lodesman_routing::Outage;
+use lodesman_route::Outage;
 use tokio::{sync::watch, time::timeout};
 
 use super::addresses::Addresses;

@@ -13,9 +13,9 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::anyhow;
 use clap::{Args, Subcommand};
 use lodesman_cluster::release::{ClusterSite, Replicas};
+use lodesman_compile::Options;
 use lodesman_objects::parse_namespace;
 use lodesman_release::Operator;
-use lodesman_routing::Options;
 
 use crate::{
     flags::{ClusterFlags, compat},

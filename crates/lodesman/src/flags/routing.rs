@@ -7,9 +7,9 @@ use lodesman_cluster::{
     Cluster,
     ingress::{Controller, Scope},
 };
+use lodesman_compile::{Options, Router};
 use lodesman_ingress::{FileRoutes, Refresh};
 use lodesman_objects::{Diagnostic, Key, Kind, Report, parse_namespace};
-use lodesman_routing::{Options, Router};
 
 use super::{
     compat::{CompatArg, Optional},

@@ -7,7 +7,7 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::{FieldPath, Step};
+use crate::{FieldPath, Segment};
 
 pub(super) type Ingress = Resource<Spec>;
 pub(super) type IngressClass = Resource<v1::IngressClassSpec>;
@@ -17,17 +17,17 @@ pub(super) type IngressClass = Resource<v1::IngressClassSpec>;
 pub(super) fn as_written(field: &FieldPath) -> FieldPath {
     let mut path = FieldPath::default();
     let mut in_backend = false;
-    let mut steps = field.steps().iter();
-    while let Some(step) = steps.next() {
-        path = match step {
-            Step::Index(index) => path.index(*index),
-            Step::Field(name) if in_backend && &**name == "service" => {
-                return match steps.next() {
-                    Some(Step::Field(name)) if &**name == "port" => path.field("servicePort"),
+    let mut segments = field.segments().iter();
+    while let Some(segment) = segments.next() {
+        path = match segment {
+            Segment::Index(index) => path.index(*index),
+            Segment::Field(name) if in_backend && &**name == "service" => {
+                return match segments.next() {
+                    Some(Segment::Field(name)) if &**name == "port" => path.field("servicePort"),
                     _ => path.field("serviceName"),
                 };
             }
-            Step::Field(name) => {
+            Segment::Field(name) => {
                 in_backend = matches!(&**name, "backend" | "defaultBackend");
                 path.field(if in_backend { "backend".into() } else { name.clone() })
             }

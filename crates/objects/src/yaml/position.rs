@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::tree::{Node, Quotes, Shape};
-use crate::{FieldPath, Step};
+use crate::{FieldPath, Segment};
 
 impl Node<'_> {
     /// The byte range to point at for `field`. If the file lacks that field, it is the range of the
@@ -14,10 +14,10 @@ impl Node<'_> {
     pub fn locate(self, field: &FieldPath, within: Option<(u32, u32)>) -> Range<usize> {
         let mut node = self;
         let mut span = self.span();
-        for step in field.steps() {
-            let next = match step {
-                Step::Field(name) => node.entry(name),
-                Step::Index(index) => node.item(*index).map(|item| (item, item)),
+        for segment in field.segments() {
+            let next = match segment {
+                Segment::Field(name) => node.entry(name),
+                Segment::Index(index) => node.item(*index).map(|item| (item, item)),
             };
             let Some((key, value)) = next else { return span };
             node = value;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use lodesman_routing::figures::{EDITION, Figures, Served};
+use lodesman_route::figures::{EDITION, Figures, Served};
 
 use crate::shared::Shared;
 
@@ -11,7 +11,7 @@ use crate::shared::Shared;
 pub(super) fn figures(shared: &Shared, namespace: &str) -> Figures {
     let table = shared.table.load_full();
     let served = table.routes().filter(|route| !route.versions().is_empty()).filter_map(|route| {
-        let key = route.ingress.as_ref().filter(|key| *key.namespace == *namespace)?;
+        let key = route.source.as_ref().filter(|key| *key.namespace == *namespace)?;
         Some(Served { name: key.name.clone(), revision: route.revision().cloned() })
     });
     let ingresses: BTreeSet<_> = served.collect();

@@ -3,7 +3,7 @@
 
 use std::{cell::Cell, future::poll_fn, pin::Pin, time::Duration};
 
-use lodesman_routing::{Budget, STEP_LIMIT};
+use lodesman_route::{Budget, STEP_LIMIT};
 use tokio::time::{Instant, sleep_until};
 
 /// A request that takes more steps than this in one poll makes its connection wait.

@@ -3,7 +3,7 @@
 
 use std::{io, sync::Arc};
 
-use lodesman_routing::{Backend, Connection, Handshake};
+use lodesman_route::{Backend, Connection, Handshake};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::{proxy_protocol, tls::ClientHello, transport::Transport, worker::Worker};

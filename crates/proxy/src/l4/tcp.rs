@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use lodesman_routing::{Backend, Endpoint, Proxied};
+use lodesman_route::{Backend, Endpoint, Proxied};
 use tokio::{net::TcpStream, time::timeout};
 
 use crate::{

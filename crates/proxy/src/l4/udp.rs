@@ -13,7 +13,7 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use lodesman_routing::{Backend, Endpoint, ListenerId};
+use lodesman_route::{Backend, Endpoint, ListenerId};
 use rustix::process::{Resource, getrlimit};
 use tokio::{
     io::Interest,

@@ -2,7 +2,7 @@
 //! and retires a connection that was made for another host.
 
 use http::StatusCode;
-use lodesman_routing::{ClientAuth, Reply};
+use lodesman_route::{ClientAuth, Reply};
 
 use crate::request::RequestContext;
 

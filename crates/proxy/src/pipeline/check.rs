@@ -2,7 +2,7 @@
 //! differently than we do.
 
 use http::{StatusCode, Version, header, request::Parts};
-use lodesman_routing::settings::requests::HeadLimits;
+use lodesman_route::settings::requests::HeadLimits;
 
 /// The most bytes of `Connection` headers. Every other header's name is searched for in them, so a
 /// long one would be costly.

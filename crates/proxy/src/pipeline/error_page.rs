@@ -4,7 +4,7 @@
 use std::{mem, sync::Arc, time::Instant};
 
 use http::{HeaderName, HeaderValue, StatusCode, header};
-use lodesman_routing::{Reply, Route, Visit, choose, policy::error_pages::Culprit};
+use lodesman_route::{Reply, Route, Visit, choose, policy::error_pages::Culprit};
 use smallvec::SmallVec;
 
 use super::{reserve_resources, response_rules, work_limit::within_budget};
@@ -71,8 +71,8 @@ pub(super) fn describe(context: &mut RequestContext, status: StatusCode) {
     let headers = [
         ("x-code", text(status.as_str())),
         ("x-format", context.head.headers.get(header::ACCEPT).cloned()),
-        ("x-namespace", route.ingress.as_ref().and_then(|key| text(&key.namespace))),
-        ("x-ingress-name", route.ingress.as_ref().and_then(|key| text(&key.name))),
+        ("x-namespace", route.source.as_ref().and_then(|key| text(&key.namespace))),
+        ("x-ingress-name", route.source.as_ref().and_then(|key| text(&key.name))),
         ("x-service-name", backend.and_then(|backend| text(&backend.service.name))),
         ("x-service-port", backend.and_then(|backend| text(&backend.port.to_string()))),
     ];

@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
 use http_body::Frame;
-use lodesman_routing::policy::limits::Pace;
+use lodesman_route::policy::limits::Pace;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::gzip::{Gzip, Next};

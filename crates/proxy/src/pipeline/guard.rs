@@ -6,7 +6,7 @@ mod cache;
 mod password;
 
 use http::{StatusCode, header};
-use lodesman_routing::{Lookalike, Policy, Reply, Route};
+use lodesman_route::{Lookalike, Policy, Reply, Route};
 
 use crate::request::RequestContext;
 
@@ -35,7 +35,7 @@ pub(super) async fn admit_to_lookalikes(
     context: &mut RequestContext,
     lookalikes: Vec<Lookalike>,
 ) -> Result<(), Reply> {
-    let namespace = |route: &Route| route.ingress.as_ref().map(|key| key.namespace.clone());
+    let namespace = |route: &Route| route.source.as_ref().map(|key| key.namespace.clone());
     let (own_route, own_visit) = (context.route.take(), context.visit.take());
     for Lookalike { route, visit } in lookalikes {
         let is_stranger = own_route.as_deref().and_then(namespace) != namespace(&route);
@@ -69,7 +69,7 @@ async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), S
     let policy = &route.policy;
     let is_any = policy.access.satisfies_any;
     let mut refusal = None;
-    match policy.access.verdict(&context.routed_head()) {
+    match policy.access.admits(&context.routed_head()) {
         Some(true) if is_any => return Ok(()),
         Some(false) if is_any => refusal = Some(StatusCode::FORBIDDEN),
         Some(false) => return Err(StatusCode::FORBIDDEN),

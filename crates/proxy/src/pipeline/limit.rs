@@ -1,6 +1,6 @@
 //! Applies a route's rate and connection limits to a request, using the counters in `rate_limits`.
 
-use lodesman_routing::{Reply, policy::limits::Allowance};
+use lodesman_route::{Reply, policy::limits::Allowance};
 
 use crate::request::{LimitPermit, RequestContext};
 

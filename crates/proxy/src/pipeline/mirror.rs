@@ -5,7 +5,7 @@ use std::{cell::RefCell, time::Duration};
 
 use foldhash::HashMap;
 use http::header;
-use lodesman_routing::Route;
+use lodesman_route::Route;
 use tokio::{task::spawn_local, time::timeout};
 
 use crate::{
@@ -50,7 +50,7 @@ pub(super) fn copy(context: &RequestContext, body: &mut RequestBody) {
 
 fn start(context: &RequestContext, route: &Route, body: &mut RequestBody) {
     let Some(subrequest) = subrequest_for(context, route) else { return };
-    let (worker, ingress, id) = (context.client.worker.clone(), route.ingress.clone(), route.id);
+    let (worker, ingress, id) = (context.client.worker.clone(), route.source.clone(), route.id);
     let send = move |body: Option<RequestBody>| {
         let bytes =
             subrequest.head.text.len() as u64 + body.as_ref().map_or(0, RequestBody::received);
@@ -83,13 +83,13 @@ fn subrequest_for(context: &RequestContext, route: &Route) -> Option<Subrequest>
     let (policy, request) = (&route.policy, context.routed_head());
     let scope = context.scope(&request);
     let remote = policy.mirror.remote(&scope)?.inspect_err(|cause| {
-        log_failure(route.ingress.as_ref(), &format!("`mirror-target` gets no copy: {cause}"));
+        log_failure(route.source.as_ref(), &format!("`mirror-target` gets no copy: {cause}"));
     });
     let host = policy.mirror.host(&scope);
     let mut copy = Subrequest::new(
         request.method,
         &remote.ok()?,
-        &policy.mirror.tls.profile,
+        &policy.mirror.tls,
         host.as_ref(),
         policy.timeouts,
     );

@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version, header};
 use http_body::{Body, Frame, SizeHint};
-use lodesman_routing::Reply;
+use lodesman_route::Reply;
 
 use super::{filter::BodyFilter, response_rules, work_limit::within_budget};
 use crate::{

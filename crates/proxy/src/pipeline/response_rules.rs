@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use http::{HeaderMap, StatusCode};
-use lodesman_routing::ResponseRules;
+use lodesman_route::ResponseRules;
 use smallvec::SmallVec;
 
 use crate::request::{RequestContext, headers::is_kept_back};

@@ -1,7 +1,7 @@
 //! Limits the CPU time that a route's regular expressions and templates take for one request, so
 //! that they cannot hold up the worker.
 
-use lodesman_routing::{Budget, Escape, Reply};
+use lodesman_route::{Budget, Escape, Reply};
 
 use crate::request::RequestContext;
 

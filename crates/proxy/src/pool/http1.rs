@@ -13,7 +13,7 @@ use std::{
 
 use bytes::BytesMut;
 use foldhash::HashMap;
-use lodesman_routing::Settings;
+use lodesman_route::Settings;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, ReadBuf};
 

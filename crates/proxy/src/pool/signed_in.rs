@@ -6,7 +6,7 @@
 
 use std::{cell::RefCell, net::IpAddr};
 
-use lodesman_routing::Endpoint;
+use lodesman_route::Endpoint;
 
 use super::{PoolKey, http1::BackendConnection};
 

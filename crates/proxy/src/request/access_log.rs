@@ -21,7 +21,7 @@ pub(super) fn write(context: &RequestContext) {
 fn is_wanted(context: &RequestContext) -> bool {
     // As in ingress-nginx, requests that match no Ingress are not logged by default. They are
     // mostly probes and scans.
-    let is_unclaimed = context.route.as_ref().is_some_and(|route| route.ingress.is_none());
+    let is_unclaimed = context.route.as_ref().is_some_and(|route| route.source.is_none());
     let is_skipped = |target: &String| target == context.own_head().target();
     let log = &context.settings.log;
     context

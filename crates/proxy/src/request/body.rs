@@ -15,7 +15,7 @@ use bytes::Bytes;
 use http::{StatusCode, Version};
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
-use lodesman_routing::Policy;
+use lodesman_route::Policy;
 use lodesman_serving::LogThrottle;
 
 use super::{RequestContext, spool::Spool, unread::UnreadBody};
@@ -121,8 +121,8 @@ impl RequestBody {
     /// that is spoken to in HTTP/1.0 needs a length, so a body without one always is.
     pub fn awaits_buffering(&self, context: &RequestContext) -> bool {
         self.unread.body.is_some()
-            && context.policy().is_some_and(|Policy { protocol, sending, .. }| {
-                !protocol.is_grpc()
+            && context.policy().is_some_and(|Policy { sending, .. }| {
+                !sending.always_streams
                     && (sending.buffers || sending.is_http10 && self.length.is_none())
             })
     }

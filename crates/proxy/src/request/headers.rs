@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Version, header};
-use lodesman_routing::{Forward, RequestHead, Scope, Template, is_certificate_header};
+use lodesman_route::{Forward, RequestHead, Scope, Template, is_certificate_header};
 
 use super::RequestContext;
 

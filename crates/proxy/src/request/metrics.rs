@@ -41,7 +41,7 @@ pub(super) fn count_end(context: &RequestContext, now: Instant) {
     if worker.shared.disable_request_metrics {
         return;
     }
-    let Some(route) = context.route.as_deref().filter(|route| route.ingress.is_some()) else {
+    let Some(route) = context.route.as_deref().filter(|route| route.source.is_some()) else {
         return;
     };
     // An error page may come with status 200, which must not make a failing version look healthy.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use http::{HeaderMap, HeaderName, header};
-use lodesman_routing::{Endpoint, Fact, Observer};
+use lodesman_route::{Endpoint, Fact, Observer};
 
 use super::RequestContext;
 use crate::attempt::Attempt;

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lodesman_routing::{
+use lodesman_route::{
     RouteTable,
     figures::{Canary, WATCH_PARAMETER},
 };
@@ -53,7 +53,7 @@ impl RunMonitor {
     pub fn follow(&self, table: &RouteTable) {
         let canaries = table.routes().flat_map(|route| {
             route.services_on_trial().filter_map(|service| {
-                let key = route.ingress.as_ref()?;
+                let key = route.source.as_ref()?;
                 let (namespace, ingress) = (key.namespace.clone(), key.name.clone());
                 Some(Canary { namespace, ingress, service: service.clone() })
             })

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use http::Method;
-use lodesman_objects::Name;
-use lodesman_routing::{Member, Route, RouteTable};
+use lodesman_route::{Member, Name, Route, RouteTable};
 
 use super::{histograms::Histograms, tallies::Tallies};
 
@@ -113,8 +112,8 @@ impl Labels {
         let named = chosen.or_else(|| route.members().find(|member| member.is_stable));
         let canary = chosen.filter(|member| !member.is_stable);
         Self {
-            namespace: route.ingress.as_ref().map(|key| key.namespace.clone()).unwrap_or_default(),
-            ingress: route.ingress.as_ref().map(|key| key.name.clone()).unwrap_or_default(),
+            namespace: route.source.as_ref().map(|key| key.namespace.clone()).unwrap_or_default(),
+            ingress: route.source.as_ref().map(|key| key.name.clone()).unwrap_or_default(),
             host: if route.host.is_empty() { "_".into() } else { route.host.clone() },
             path: route.path.clone(),
             service: named.map(|member| member.service_label.clone()).unwrap_or_default(),

@@ -10,9 +10,8 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use http::{HeaderMap, HeaderName, StatusCode};
-use lodesman_objects::Name;
-use lodesman_routing::{
-    Rotation, Route, RouteTable, Turn,
+use lodesman_route::{
+    Name, Rotation, Route, RouteTable, Turn,
     figures::{Latencies, Subject, Tally, Version},
 };
 use slab::Slab;
@@ -25,7 +24,7 @@ static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 /// One worker's counts.
 #[derive(Default)]
 pub(crate) struct Tallies {
-    /// By [`Member::version_id`](lodesman_routing::Member::version_id).
+    /// By [`Member::version_id`](lodesman_route::Member::version_id).
     versions: HashMap<u64, Counted>,
     /// The version and the start of each request that has no answer yet.
     waiting: Slab<(u64, Instant)>,
@@ -88,7 +87,7 @@ impl Tallies {
     /// Notes a request that is about to be sent to version number `member` of `route`. Returns its
     /// place among the waiting requests.
     pub fn begin(&mut self, route: &Route, member: usize) -> Option<usize> {
-        let (key, member) = (route.ingress.as_ref()?, route.version(member)?);
+        let (key, member) = (route.source.as_ref()?, route.version(member)?);
         self.versions.entry(member.version_id).or_insert_with(|| {
             let service = member.backend.service.name.clone();
             Counted {

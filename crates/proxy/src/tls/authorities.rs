@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lodesman_routing::Authorities;
+use lodesman_route::Authorities;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 /// Kubernetes mounts it in every pod that has a service account's token.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use lodesman_routing::{ClientAuth, check_possession};
+use lodesman_route::{ClientAuth, check_possession};
 use rustls::{
     DigitallySignedStruct, DistinguishedName, Error, ProtocolVersion, SignatureScheme,
     client::danger::HandshakeSignatureValid,

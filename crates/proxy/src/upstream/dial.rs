@@ -7,8 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lodesman_objects::Name;
-use lodesman_routing::{Backend, Endpoint, Endpoints, Fault, Rotation, TlsClient};
+use lodesman_route::{Backend, Endpoint, Endpoints, Fault, Name, Rotation, TlsClient};
 use rustix::io::Errno;
 use tokio::{net::TcpStream, time::timeout};
 

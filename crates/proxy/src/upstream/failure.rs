@@ -6,7 +6,7 @@ use std::{
 };
 
 use http::StatusCode;
-use lodesman_routing::policy::retries::Conditions;
+use lodesman_route::policy::retries::Conditions;
 use lodesman_serving::LogThrottle;
 
 use crate::request::RequestContext;

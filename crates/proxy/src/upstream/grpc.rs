@@ -14,7 +14,7 @@ use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream, client::ResponseFuture};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, header};
 use http_body::Frame;
-use lodesman_routing::{Forward, Timeouts};
+use lodesman_route::{Forward, Timeouts};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Answer, AttemptResult, Failure, Target, dial::dial, failure::Cause};

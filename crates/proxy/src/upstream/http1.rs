@@ -15,7 +15,7 @@ use std::{
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
 use http_body::Frame;
-use lodesman_routing::Timeouts;
+use lodesman_route::Timeouts;
 use tokio_util::io::poll_read_buf;
 
 pub(crate) use self::head::{Expected, HeadWriter, OutgoingRequest};

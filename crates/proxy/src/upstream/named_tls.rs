@@ -4,8 +4,7 @@
 use std::{cell::RefCell, io, rc::Rc};
 
 use foldhash::HashMap;
-use lodesman_objects::Name;
-use lodesman_routing::{BackendProtocol, TlsClient, TlsProfile};
+use lodesman_route::{BackendProtocol, Name, TlsClient, TlsProfile};
 
 use super::failure::Cause;
 use crate::{request::RequestContext, worker::Worker};
@@ -45,7 +44,7 @@ pub(super) fn of_backend(
         return Ok(None);
     }
     let name = context.chosen().and_then(|member| member.backend.outside_name());
-    let profile = context.policy().and_then(|policy| policy.backend_tls.outside());
+    let profile = context.chosen().and_then(|member| member.tls.as_ref()?.outside.as_ref());
     profile
         .zip(name)
         .map(|(profile, name)| client(&context.client.worker, profile, &name))

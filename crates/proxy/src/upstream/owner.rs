@@ -16,7 +16,7 @@ pub(super) type BorrowedOwner<'a> = Owner<&'a Rc<Client>>;
 
 impl<'a> BorrowedOwner<'a> {
     pub fn of(context: &'a RequestContext) -> Self {
-        Self { client: &context.client, address: context.origin.client }
+        Self { client: &context.client, address: context.provenance.client }
     }
 
     pub fn held(self) -> Owner<Rc<Client>> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::{StatusCode, header};
-use lodesman_routing::{Endpoint, Endpoints, Member, Retries, Steering, Turn};
+use lodesman_route::{Endpoint, Endpoints, Member, Retries, Steering, Turn};
 
 use crate::request::RequestContext;
 
@@ -44,7 +44,7 @@ impl RetryState {
             return Some((name.clone(), Turn::Usual));
         }
         let is_pinned = self.steering.as_ref().is_some_and(|steering| steering.is_pinned());
-        let own = signed_in.endpoint(context.origin.client, &endpoints);
+        let own = signed_in.endpoint(context.provenance.client, &endpoints);
         let own = own.filter(|own| !is_pinned && !was_tried(own)).map(|own| (own, Turn::Usual));
         let in_turn = || rotation.next(&endpoints, was_tried, Instant::now);
         let Some(steering) = &mut self.steering else { return own.or_else(in_turn) };

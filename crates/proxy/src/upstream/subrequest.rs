@@ -9,8 +9,7 @@ use std::{
 };
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use lodesman_objects::Key;
-use lodesman_routing::{BackendProtocol, Endpoint, Remote, Timeouts, TlsProfile};
+use lodesman_route::{BackendProtocol, Endpoint, Remote, Source, Timeouts, TlsProfile};
 use lodesman_serving::LogThrottle;
 use tokio::{task::spawn_local, time::timeout};
 
@@ -153,11 +152,11 @@ impl Subrequest {
 }
 
 /// Logs a fault, unless one has just been logged: an outage must not flood the log.
-pub(crate) fn log_failure(ingress: Option<&Key>, cause: &str) {
+pub(crate) fn log_failure(source: Option<&Source>, cause: &str) {
     static WARNINGS: LogThrottle = LogThrottle::new(LOG_INTERVAL);
     if WARNINGS.allows() {
-        match ingress {
-            Some(ingress) => tracing::warn!("Ingress {ingress}: {cause}"),
+        match source {
+            Some(source) => tracing::warn!("{} {source}: {cause}", source.kind),
             None => tracing::warn!("the default backend: {cause}"),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use lodesman_routing::Route;
+use lodesman_route::Route;
 
 use super::{State, target::Targets};
 use crate::{Percent, layout::ready_endpoints};

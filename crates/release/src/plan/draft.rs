@@ -5,8 +5,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use lodesman_compile::{match_entries, weight_entries};
 use lodesman_objects::{Ingress, Name};
-use lodesman_routing::{Route, match_entries, weight_entries};
+use lodesman_route::Route;
 
 use super::{State, target::Targets, with};
 use crate::layout::{self, share};

@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use lodesman_compile::{is_true, release_errors};
 use lodesman_objects::{Ingress, Name, Object, nearest};
-use lodesman_routing::{Split, annotations::is_true, release_errors};
+use lodesman_route::Split;
 
 use crate::{
     Survey,

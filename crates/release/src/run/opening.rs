@@ -1,7 +1,7 @@
 //! The checks that a run makes before it moves any traffic: whether there is anything to release,
 //! whether an earlier run can be resumed, and whether the new version could be judged.
 
-use lodesman_routing::figures::EDITION;
+use lodesman_route::figures::EDITION;
 
 use super::{RunSettings, scope::Scope};
 use crate::{Finding, Reading, Survey, plan::State, pods, replica};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lodesman_routing::figures::Tally;
+use lodesman_route::figures::Tally;
 
 use crate::{Finding, Pair, Plan};
 

@@ -1,7 +1,7 @@
 //! The part of an Ingress that one run is about. An edit anywhere else does not concern the run.
 
 use lodesman_objects::{Ingress, Name};
-use lodesman_routing::Split;
+use lodesman_route::Split;
 
 use crate::{Survey, plan::State};
 

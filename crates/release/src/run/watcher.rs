@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use lodesman_objects::Name;
-use lodesman_routing::figures::{Figures, Subject, Tally};
+use lodesman_route::figures::{Figures, Subject, Tally};
 
 use super::{RunSettings, scope::Scope};
 use crate::{

@@ -2,7 +2,7 @@
 //! label would jump to the new version halfway through its release.
 
 use lodesman_objects::Name;
-use lodesman_routing::Split;
+use lodesman_route::Split;
 
 use crate::{
     layout::share,

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use lodesman_routing::figures::Tally;
+use lodesman_route::figures::Tally;
 
 /// Every worker of every replica sees the same crash, so crashes are counted by the looks that
 /// show one. With two, pods have failed three times.

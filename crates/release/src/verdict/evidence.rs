@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lodesman_routing::figures::{Latencies, Tally};
+use lodesman_route::figures::{Latencies, Tally};
 
 use super::sequential::Rate;
 

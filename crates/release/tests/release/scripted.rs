@@ -7,7 +7,7 @@ use lodesman_release::{
     Ending, Limits, Operator, Percent, Plan, Progress, Reading, Run, Site, Stored, Survey, Terms,
     WriteError,
 };
-use lodesman_routing::figures::{EDITION, Figures, Served, Subject, Tally, Version};
+use lodesman_route::figures::{EDITION, Figures, Served, Subject, Tally, Version};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

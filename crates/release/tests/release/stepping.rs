@@ -7,7 +7,7 @@ use lodesman_release::{
     Action, Ending, Limits, Moment, Observation, Percent, Reading, RunSettings, RunState, Terms,
     WriteError,
 };
-use lodesman_routing::figures::{EDITION, Figures, Served};
+use lodesman_route::figures::{EDITION, Figures, Served};
 
 use crate::world::{PREFIX, World};
 

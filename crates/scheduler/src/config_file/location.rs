@@ -4,7 +4,7 @@ use std::{cell::RefCell, fmt::Display, ops::RangeInclusive, time::Duration};
 
 use jiff::SignedDuration;
 use lodesman_objects::{
-    FieldPath, Name, Report, Severity, Step, nearest,
+    FieldPath, Name, Report, Segment, Severity, nearest,
     yaml::{self, Node, Remark, Tree},
 };
 use serde::de::DeserializeOwned;
@@ -106,9 +106,9 @@ impl<'s> Location<'s> {
     }
 
     pub fn node(&self) -> Option<Node<'s>> {
-        self.path.steps().iter().try_fold(self.source?.1, |node, step| match step {
-            Step::Field(name) => node.get(name),
-            Step::Index(index) => node.item(*index),
+        self.path.segments().iter().try_fold(self.source?.1, |node, segment| match segment {
+            Segment::Field(name) => node.get(name),
+            Segment::Index(index) => node.item(*index),
         })
     }
 
@@ -131,9 +131,9 @@ impl<'s> Location<'s> {
 
     /// Reports an error whose field is relative to this one.
     pub fn remark(&self, Remark { field, message, help }: Remark) {
-        let at = field.steps().iter().fold(self.clone(), |at, step| match step {
-            Step::Field(name) => at.field(name),
-            Step::Index(index) => at.index(*index),
+        let at = field.segments().iter().fold(self.clone(), |at, segment| match segment {
+            Segment::Field(name) => at.field(name),
+            Segment::Index(index) => at.index(*index),
         });
         Self { help, ..at }.error(message);
     }
@@ -185,8 +185,8 @@ impl<'s> Location<'s> {
 
     /// The field's own name.
     pub fn name(&self) -> &str {
-        match self.path.steps().last() {
-            Some(Step::Field(name)) => name,
+        match self.path.segments().last() {
+            Some(Segment::Field(name)) => name,
             _ => "the item",
         }
     }
@@ -217,12 +217,12 @@ impl<'s> Location<'s> {
     /// The name of the profile that this field is in. It is read from the YAML itself, since a
     /// profile that fails to decode must be named too.
     fn profile(&self, root: Node) -> Option<String> {
-        let (profile, number) = match self.path.steps() {
-            [Step::Field(name), Step::Index(index), ..] if &**name == "profiles" => {
+        let (profile, number) = match self.path.segments() {
+            [Segment::Field(name), Segment::Index(index), ..] if &**name == "profiles" => {
                 let all = root.get(name)?;
                 (all.item(*index)?, (all.items().len() > 1).then_some(index + 1))
             }
-            [Step::Field(name), _, ..] if ["plugins", "pluginConfig"].contains(&&**name) => {
+            [Segment::Field(name), _, ..] if ["plugins", "pluginConfig"].contains(&&**name) => {
                 (root, None)
             }
             _ => return None,

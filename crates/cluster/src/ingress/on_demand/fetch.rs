@@ -7,8 +7,8 @@ use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
 };
 use kube::{Resource, api::ListParams};
+use lodesman_compile::ParsedSecret;
 use lodesman_objects::{Convert, Kind, Object, ObjectRef};
-use lodesman_routing::ParsedSecret;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 

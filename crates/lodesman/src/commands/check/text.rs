@@ -1,9 +1,9 @@
 //! The text output of `check`: first the diagnostics, then each Ingress with the worst last, then
 //! the totals.
 
+use lodesman_compile::Compatibility;
 use lodesman_inspect::check::{AnnotationCounts, CheckResult, IngressResult, Summary};
 use lodesman_objects::{Kind, Report, Severity, printable};
-use lodesman_routing::Verdict;
 
 use crate::output::{BLUE, BOLD, DIM, GREEN, RED, count};
 
@@ -27,9 +27,9 @@ pub fn render(result: &CheckResult, objects: usize) -> String {
 
 fn ingress_lines(ingress: &IngressResult) -> String {
     let (style, word) = match ingress.verdict {
-        Verdict::Same => (GREEN, "same"),
-        Verdict::Differs => (BLUE, "differs"),
-        Verdict::Blocked => (RED, "blocked"),
+        Compatibility::Same => (GREEN, "same"),
+        Compatibility::Differs => (BLUE, "differs"),
+        Compatibility::Blocked => (RED, "blocked"),
     };
     let name = format!("{}/{}", ingress.namespace, ingress.name);
     let mut text = format!("{style}{word:<7}{style:#}  {}\n", printable(&name));
@@ -38,7 +38,7 @@ fn ingress_lines(ingress: &IngressResult) -> String {
         text += &format!("{INDENT}- {}\n", printable(&reason.report.message));
         text += &format!("{INDENT}  {DIM}at{DIM:#} {}\n", printable(&place));
         if let Some(request) =
-            reason.request.as_ref().filter(|_| reason.verdict == Verdict::Differs)
+            reason.request.as_ref().filter(|_| reason.verdict == Compatibility::Differs)
         {
             text += &format!("{INDENT}  {DIM}try{DIM:#} {}\n", printable(&request.to_string()));
         }

@@ -4,6 +4,7 @@ use std::{net::IpAddr, process::ExitCode};
 
 use clap::{Args, ValueHint};
 use http::{HeaderName, HeaderValue, Method};
+use lodesman_compile::source_key;
 use lodesman_inspect::{SampleRequest, Url, last_good_notice, parse_header};
 use lodesman_objects::{Kind, ObjectRef, Severity};
 
@@ -70,7 +71,8 @@ impl Request {
 
         // Show every error, because any of them may be why a better route is missing. Show warnings
         // only for the matching Ingress, or all of them if no Ingress matches.
-        let ingress = explanation.route.as_ref().and_then(|route| route.ingress.clone());
+        let ingress =
+            explanation.route.as_ref().and_then(|route| route.source.as_ref()).map(source_key);
         let ingress = ingress.map(|key| ObjectRef::new(Kind::Ingress, key));
         output::show(refresh.reports.iter().filter(|report| {
             report.severity == Severity::Error || ingress.is_none() || report.object == ingress

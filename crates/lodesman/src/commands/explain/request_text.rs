@@ -1,7 +1,7 @@
 //! The text output of `explain request`. The release page's Explain box shows the same text.
 
 use lodesman_objects::printable;
-use lodesman_routing::{ExplainedRoute, Explanation, Outcome, RequestHead, Share};
+use lodesman_route::{ExplainedRoute, Explanation, MatchKind, Outcome, RequestHead, Share};
 
 use crate::output::{BOLD, DIM, GREEN};
 
@@ -44,10 +44,10 @@ fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
 fn describe_route(route: &ExplainedRoute) -> String {
     let host = if route.host.is_empty() { "any host" } else { &route.host };
     let place = match route.path_type {
-        "Default" => format!("{host}, the default for paths that no rule takes"),
-        path_type => format!("{host} {} ({path_type})", route.path),
+        MatchKind::Default => format!("{host}, the default for paths that no rule takes"),
+        path_type => format!("{host} {} ({path_type:?})", route.path),
     };
-    let owner = route.ingress.as_ref().map(|ingress| format!(", from Ingress {ingress}"));
+    let owner = route.source.as_ref().map(|source| format!(", from {} {source}", source.kind));
     printable(&(place + &owner.unwrap_or_default())).into_owned()
 }
 

@@ -11,7 +11,7 @@ use std::{
 use indicatif::ProgressBar;
 use lodesman_objects::printable;
 use lodesman_release::{Finding, PROMOTION_REQUESTS, Progress, Run, Terms};
-use lodesman_routing::figures::Tally;
+use lodesman_route::figures::Tally;
 
 use super::change;
 use crate::output::{self, BOLD, DIM, GREEN, RED};

@@ -1,7 +1,7 @@
 //! Collects a run's progress into the JSON that `release run -o json` prints at the end.
 
 use lodesman_release::{Ending, Pair, Percent, Progress, Terms};
-use lodesman_routing::figures::Tally;
+use lodesman_route::figures::Tally;
 use serde::Serialize;
 
 #[derive(Serialize)]

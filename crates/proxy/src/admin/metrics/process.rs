@@ -5,7 +5,7 @@ use std::{
     sync::atomic::Ordering,
 };
 
-use lodesman_routing::{RouteTable, figures::Canary};
+use lodesman_route::{RouteTable, figures::Canary};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
@@ -109,7 +109,7 @@ fn hash(table: &RouteTable) -> u64 {
     let hasher = BuildHasherDefault::<DefaultHasher>::new();
     let hashes = table.routes().map(|route| {
         let services: Vec<_> = route.members().map(|member| &member.backend.name).collect();
-        hasher.hash_one((&route.ingress, &route.host, &route.path, services))
+        hasher.hash_one((&route.source, &route.host, &route.path, services))
     });
     hashes.fold(0, u64::wrapping_add) >> (u64::BITS - f64::MANTISSA_DIGITS)
 }

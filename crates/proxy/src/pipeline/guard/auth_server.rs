@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use lodesman_routing::{
+use lodesman_route::{
     Fact, Observer, RequestHead, Route, is_certificate_header,
     policy::external_auth::{ExternalAuth, Inquiry},
 };
@@ -57,7 +57,7 @@ pub(super) async fn ask(
         other => Err(format!("the auth server answered {other}, which is not 2xx, 401 or 403")),
     });
     let response = judged.map_err(|cause| {
-        subrequest::log_failure(route.ingress.as_ref(), &cause);
+        subrequest::log_failure(route.source.as_ref(), &cause);
         StatusCode::INTERNAL_SERVER_ERROR
     })?;
 
@@ -105,13 +105,8 @@ async fn consult(
 fn subrequest_for(context: &RequestContext, auth: &ExternalAuth, inquiry: &Inquiry) -> Subrequest {
     let (request, own) = (context.routed_head(), &inquiry.headers);
     let host = own.iter().find(|(name, _)| name == header::HOST).and_then(|(_, it)| it.as_ref());
-    let mut subrequest = Subrequest::new(
-        &inquiry.method,
-        &inquiry.remote,
-        &auth.tls.profile,
-        host,
-        inquiry.timeouts,
-    );
+    let mut subrequest =
+        Subrequest::new(&inquiry.method, &inquiry.remote, &auth.tls, host, inquiry.timeouts);
     // An auth request has no side effects, so it may be retried whatever its method.
     subrequest.is_repeatable = true;
     let decided = context.extras.iter().flat_map(|extras| &extras.to_backend);

@@ -10,7 +10,7 @@ use std::{
 
 use foldhash::HashMap;
 use http::StatusCode;
-use lodesman_routing::{
+use lodesman_route::{
     RequestHead, Route,
     policy::basic_auth::{PasswordHash, Users},
 };

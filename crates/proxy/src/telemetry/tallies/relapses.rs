@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use lodesman_routing::Endpoint;
+use lodesman_route::Endpoint;
 
 /// Longer than the kubelet's longest pause between two restarts of a container.
 const MEMORY: Duration = Duration::from_mins(10);

@@ -5,7 +5,7 @@ use std::{mem::MaybeUninit, ops::Range};
 use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use hyper::ext::ReasonPhrase;
-use lodesman_routing::Forward;
+use lodesman_route::Forward;
 use smallvec::SmallVec;
 
 use super::decoder::{Decoder, HEAD_LIMIT, HEADER_COUNT_LIMIT};

@@ -6,10 +6,11 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
+use lodesman_compile::Router;
 use lodesman_inspect::{SampleRequest, last_good_notice};
 use lodesman_objects::Report;
 use lodesman_release::Inspector;
-use lodesman_routing::{RouteTable, Router};
+use lodesman_route::RouteTable;
 use tokio::{sync::watch, time::sleep};
 
 use crate::{commands::explain::request_text, flags::RoutingFlags};

@@ -1,0 +1,27 @@
+//! Compiles Kubernetes objects into the route table of `lodesman-route`.
+//!
+//! A [`Router`] takes batches of changes, from files or from a cluster, and gives back a new table
+//! and diagnostics. It compiles only what a change touches. Nothing here does I/O.
+//!
+//! `ingress` is the front end for Ingresses, with ingress-nginx's annotations and ConfigMap keys.
+//! `shared` holds what any front end needs: the stored objects, backends and certificates.
+
+mod ingress;
+mod options;
+mod router;
+mod shared;
+
+pub use ingress::{
+    annotations::{ANNOTATIONS, Standing},
+    audit::{Audit, Compatibility, Difference, example::Example},
+    declaration::{Declaration, Group},
+    keys::KEYS,
+    policy::{Closes, IngressPolicy},
+    risk::Risk,
+    settings::IngressSettings,
+    split::{match_entries, names::release_errors, weight_entries},
+    value::is_true,
+};
+pub use options::Options;
+pub use router::Router;
+pub use shared::{certificates::ParsedSecret, names::source_key};

@@ -1,0 +1,10 @@
+//! What every front end needs: the stored objects, the backends and certificates that are made
+//! of them, and the diagnostics.
+
+pub(crate) mod backends;
+pub(crate) mod certificates;
+pub(crate) mod findings;
+pub(crate) mod index;
+pub(crate) mod names;
+pub(crate) mod report;
+pub(crate) mod store;

@@ -1,0 +1,136 @@
+//! A router with ready Services, and short ways to write Ingresses and requests.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use http::{HeaderMap, Request};
+use lodesman_compile::{Options, Router};
+use lodesman_objects::{
+    Backend, Change, Diagnostic, EndpointPort, EndpointSet, Ingress, IngressPath, IngressRule, Key,
+    Object, PathType, PortRef, Protocol, Service, ServicePort,
+};
+use lodesman_route::{Connection, Dealer, RequestHead, Scope, choose, decide};
+
+pub const SERVICES: [&str; 4] = ["old", "new", "third", "spare"];
+
+pub struct World {
+    pub router: Router,
+    dealer: Dealer,
+}
+
+impl World {
+    pub fn new(ingresses: impl IntoIterator<Item = Ingress>) -> Self {
+        let mut router = Router::new(Options { from_files: true, ..Options::default() });
+        router.apply(SERVICES.iter().flat_map(|name| [service(name), endpoints(name, true)]));
+        router.apply(ingresses.into_iter().map(put));
+        Self { router, dealer: Dealer::new(1) }
+    }
+
+    pub fn apply(&mut self, change: Change) -> Vec<Diagnostic> {
+        self.router.apply([change])
+    }
+
+    /// The Service and any rewritten target, or the status and any location.
+    pub fn get(&mut self, target: &str, headers: &[(&str, &str)]) -> String {
+        let lines =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let mut headers: HeaderMap = lines.collect();
+        headers.entry("host").or_insert("app.test".parse().unwrap());
+        let mut request = Request::get(target).body(()).unwrap();
+        *request.headers_mut() = headers;
+        let (table, connection) =
+            (self.router.table(), Connection::new(([127, 0, 0, 1], 0).into(), 80, false));
+        let request = RequestHead::imagined(&request, &connection, &table.settings);
+        let decision = decide(&table, &request);
+        let (route, visit) = (decision.route.map(|route| &**route), decision.visit.as_deref());
+        let scope = Scope { request: &request, route, member: None, visit };
+        let (outcome, detail) =
+            match decision.reply.map_or_else(|| choose(&table, &scope, &mut self.dealer), Err) {
+                Err(reply) => (reply.status.as_str().to_owned(), reply.location),
+                Ok(forward) => {
+                    let member = route.unwrap().member(forward.member).unwrap();
+                    (member.backend.service.name.to_string(), forward.target)
+                }
+            };
+        detail.map_or(outcome.clone(), |detail| format!("{outcome} {detail}"))
+    }
+
+    /// Where 600 such requests go, in percent: `new:20 old:80`.
+    pub fn split(&mut self, target: &str, headers: &[(&str, &str)]) -> String {
+        let mut counts = BTreeMap::<_, f64>::new();
+        for _ in 0..600 {
+            *counts.entry(self.get(target, headers)).or_default() += 1.0;
+        }
+        let shares: Vec<_> =
+            counts.iter().map(|(name, count)| format!("{name}:{}", count / 6.0)).collect();
+        shares.join(" ")
+    }
+
+    pub fn reports(&self, text: &str) -> bool {
+        self.router.diagnostics().iter().any(|each| each.to_string().contains(text))
+    }
+}
+
+/// Each path is `/path service`, with `=` in front for Exact.
+pub fn ingress(name: &str, paths: &[&str], annotations: &[(&str, &str)]) -> Ingress {
+    let paths = paths.iter().map(|text| {
+        let (path, service) = text.rsplit_once(' ').unwrap();
+        IngressPath {
+            path: path.trim_start_matches('=').into(),
+            path_type: if path.starts_with('=') { PathType::Exact } else { PathType::Prefix },
+            backend: Some(Backend { service: service.into(), port: PortRef::Number(80) }),
+        }
+    });
+    let annotations = annotations.iter().map(|&(name, value)| match name.contains('/') {
+        true => (name.into(), value.into()),
+        false => (format!("nginx.ingress.kubernetes.io/{name}").into(), value.into()),
+    });
+    Ingress {
+        key: Key::new("default", name),
+        uid: None,
+        created: None,
+        annotations: annotations.collect(),
+        class_name: None,
+        default_backend: None,
+        rules: [IngressRule { host: "app.test".into(), paths: paths.collect() }].into(),
+        tls: Box::default(),
+    }
+}
+
+pub fn put(ingress: Ingress) -> Change {
+    Change::Put(Object::Ingress(Arc::new(ingress)))
+}
+
+pub fn service(name: &str) -> Change {
+    let port = ServicePort {
+        name: "".into(),
+        port: 80,
+        target: PortRef::Number(80),
+        protocol: Protocol::Tcp,
+    };
+    let key = Key::new("default", name);
+    Change::Put(Object::Service(Arc::new(Service {
+        key,
+        uid: None,
+        ports: [port].into(),
+        external_name: None,
+        cluster_ip: None,
+        selector: Default::default(),
+    })))
+}
+
+pub fn endpoints(name: &str, is_ready: bool) -> Change {
+    let ready = is_ready.then_some([192, 0, 2, 1].into()).into_iter().collect();
+    let port = EndpointPort {
+        name: "".into(),
+        port: 80,
+        protocol: Protocol::Tcp,
+        ready,
+        terminating: [].into(),
+    };
+    let key = Key::new("default", name);
+    Change::Put(Object::EndpointSlice(Arc::new(EndpointSet {
+        key,
+        service: name.into(),
+        ports: [port].into(),
+    })))
+}

@@ -1,0 +1,60 @@
+//! What is known of the connection that a request came over.
+
+use std::net::{IpAddr, SocketAddr};
+
+use crate::{
+    listener::{Listener, ListenerId},
+    tls::session::Session,
+};
+
+/// A client's connection. All its requests share it.
+#[derive(Debug)]
+pub struct Connection {
+    pub is_secure: bool,
+    /// The listener that accepted the connection.
+    pub listener: ListenerId,
+    /// The port that the listener is bound to.
+    pub port: u16,
+    /// What a PROXY protocol header said.
+    pub proxied: Option<Box<Proxied>>,
+    /// `None` for plain HTTP, and also when `explain` only pretends that there is TLS.
+    pub tls: Option<Box<Session>>,
+    peer: SocketAddr,
+    /// The peer's address as text, so that it is not formatted for each request.
+    peer_text: Box<str>,
+}
+
+/// The addresses in a PROXY protocol header.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Proxied {
+    pub source: SocketAddr,
+    pub destination: SocketAddr,
+}
+
+impl Connection {
+    pub fn new(peer: SocketAddr, port: u16, is_secure: bool) -> Self {
+        let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        Self {
+            is_secure,
+            listener: if is_secure { Listener::https(port) } else { Listener::http(port) }.id,
+            port,
+            proxied: None,
+            tls: None,
+            peer,
+            peer_text: peer.ip().to_string().into(),
+        }
+    }
+
+    pub fn peer(&self) -> SocketAddr {
+        self.peer
+    }
+
+    pub fn peer_text(&self) -> &str {
+        &self.peer_text
+    }
+
+    /// The address of the HTTP peer: the one in the PROXY protocol header, or else the socket's.
+    pub fn last_hop(&self) -> IpAddr {
+        self.proxied.as_ref().map_or(self.peer, |proxied| proxied.source).ip().to_canonical()
+    }
+}

@@ -1,0 +1,47 @@
+//! Chooses which member of a route's traffic split gets a request.
+
+use http::StatusCode;
+
+use crate::{
+    balance::deck::Dealer, protocol::BackendProtocol, reply::Reply, scope::Scope, table::RouteTable,
+};
+
+/// The member that gets a request, and how the request is sent to it.
+#[derive(Debug, PartialEq)]
+pub struct Forward {
+    /// The index to pass to [`Route::member`](crate::Route::member).
+    pub member: usize,
+    /// The member is the route's fallback, because no other has a ready endpoint.
+    pub is_fallback: bool,
+    pub protocol: BackendProtocol,
+    /// The rewritten path and query. Without one the backend gets the client's own.
+    pub target: Option<String>,
+}
+
+/// Call it after the guards, so that a refused request neither counts in a draw nor learns of an
+/// outage.
+pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<Forward, Reply> {
+    let route = scope.route.ok_or_else(Reply::not_found)?;
+    let (_, draw) = route.traffic.draw_for(scope.request)?;
+    let weights = route.traffic.live_weights(draw);
+    let stuck = route.stuck(scope.request, &weights).map(|(member, _)| member);
+    let drawn = stuck.or_else(|| dealer.deal(table, draw, &weights));
+    let has_fallback = || route.fallback.as_ref().is_some_and(|each| each.backend.is_ready());
+    let Some(member) = drawn.or_else(|| has_fallback().then_some(route.traffic.members.len()))
+    else {
+        return Err(match route.is_default_backend {
+            true => Reply::not_found(),
+            false => Reply::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "no Service that this request may reach has a ready endpoint",
+            ),
+        });
+    };
+    let protocol = route.member(member).map(|member| member.protocol).unwrap_or_default();
+    Ok(Forward {
+        member,
+        is_fallback: drawn.is_none(),
+        protocol: protocol.for_client(scope.request.connection.is_secure),
+        target: scope.visit.and_then(|visit| visit.target(scope.request.uri.query())),
+    })
+}

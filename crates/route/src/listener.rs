@@ -1,0 +1,60 @@
+//! The ports that the proxy listens on, and what it does with the traffic of each.
+//!
+//! The route table holds one list of them. The proxy opens and closes its ports to match that list
+//! whenever a new table arrives.
+
+use std::{hash::Hash, sync::Arc};
+
+use crate::backend::Backend;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listener {
+    pub id: ListenerId,
+    /// Where a TCP or UDP listener sends its traffic. HTTP and HTTPS listeners have none, since
+    /// each of their requests is routed by host and path.
+    pub service: Option<StreamService>,
+}
+
+/// Identifies a listener from one route table to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ListenerId {
+    pub protocol: ListenerProtocol,
+    /// The port that was asked for. With 0, the system picks a free one.
+    pub port: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ListenerProtocol {
+    Http,
+    Https,
+    Tcp,
+    Udp,
+}
+
+/// The backend of a TCP or UDP listener.
+#[derive(Clone, Debug)]
+pub struct StreamService {
+    pub backend: Arc<Backend>,
+    /// Clients begin each connection with a PROXY protocol header.
+    pub expects_proxy_header: bool,
+    /// The backend gets a PROXY protocol header before the client's bytes.
+    pub sends_proxy_header: bool,
+}
+
+impl Listener {
+    pub fn http(port: u16) -> Self {
+        Self { id: ListenerId { protocol: ListenerProtocol::Http, port }, service: None }
+    }
+
+    pub fn https(port: u16) -> Self {
+        Self { id: ListenerId { protocol: ListenerProtocol::Https, port }, service: None }
+    }
+}
+
+impl PartialEq for StreamService {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.backend, &other.backend)
+            && self.expects_proxy_header == other.expects_proxy_header
+            && self.sends_proxy_header == other.sends_proxy_header
+    }
+}

@@ -1,0 +1,53 @@
+//! nginx's `expires` directive, which sets both `Expires` and `Cache-Control`.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use http::{HeaderMap, HeaderValue, header};
+
+pub const DAY: u64 = 86_400;
+/// The last second that `max` names, at the end of 2037.
+const LATEST: u64 = 2_145_916_555;
+const TEN_YEARS: u64 = 3650 * DAY;
+
+/// Times are in seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Expires {
+    Off,
+    Epoch,
+    Max,
+    After(i64),
+    AfterModified(i64),
+    /// At this time of day, in UTC.
+    Daily(u64),
+}
+
+impl Expires {
+    pub fn apply(self, headers: &mut HeaderMap, now: SystemTime) {
+        let seconds =
+            |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let now = seconds(now);
+        let modified = headers.get(header::LAST_MODIFIED).and_then(|value| value.to_str().ok());
+        let modified = modified.and_then(|date| httpdate::parse_http_date(date).ok()).map(seconds);
+        let at = match self {
+            Self::Off => return,
+            Self::Epoch => 1,
+            Self::Max => LATEST,
+            Self::After(time) => now.saturating_add_signed(time),
+            Self::AfterModified(time) => modified.unwrap_or(now).saturating_add_signed(time),
+            Self::Daily(time) => now + (time + DAY - now % DAY) % DAY,
+        };
+        let control = match at.checked_sub(now) {
+            _ if self == Self::Max => format!("max-age={TEN_YEARS}"),
+            Some(left) => format!("max-age={left}"),
+            None => "no-cache".into(),
+        };
+        // A backend's date may be in the year 9999, past which no date can be written.
+        let at = at.min(now + u64::from(u32::MAX));
+        let date = httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(at));
+        for (name, value) in [(header::EXPIRES, date), (header::CACHE_CONTROL, control)] {
+            if let Ok(value) = HeaderValue::try_from(value) {
+                headers.insert(name, value);
+            }
+        }
+    }
+}

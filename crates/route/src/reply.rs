@@ -1,0 +1,59 @@
+//! A response that the proxy gives by itself, such as a redirect or a refusal.
+
+use std::borrow::Cow;
+
+use http::{HeaderValue, StatusCode};
+
+use crate::budget::StepLimit;
+
+/// A response that needs no backend.
+#[derive(Debug, PartialEq)]
+pub struct Reply {
+    pub status: StatusCode,
+    pub location: Option<String>,
+    /// A type and a body, in place of the status's own page.
+    pub text: Option<Box<(HeaderValue, Vec<u8>)>>,
+    /// For operators; it is never sent to the client.
+    pub reason: Cow<'static, str>,
+    /// Set when the request is refused because a backend could read its path in another way.
+    pub ambiguity: Option<Ambiguity>,
+}
+
+/// How a path could get past a guard, if it were let through.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ambiguity {
+    /// The path leads to different guards before and after it is normalised, as `/admin/../x` does.
+    TwoReadings,
+    /// It is another spelling of a path that refuses the request, such as `/ADMIN` for `/admin`.
+    Lookalike,
+}
+
+impl Reply {
+    pub fn new(status: StatusCode, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { status, location: None, text: None, reason: reason.into(), ambiguity: None }
+    }
+
+    pub(crate) fn two_readings() -> Self {
+        let reason = "the raw and the normalised path have different guards";
+        Self {
+            ambiguity: Some(Ambiguity::TwoReadings),
+            ..Self::new(StatusCode::BAD_REQUEST, reason)
+        }
+    }
+
+    pub(crate) fn not_found() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "no rule matches, and there is no default backend")
+    }
+}
+
+impl From<StatusCode> for Reply {
+    fn from(status: StatusCode) -> Self {
+        Self::new(status, "")
+    }
+}
+
+impl From<StepLimit> for Reply {
+    fn from(_: StepLimit) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the route's rules hit their step limit")
+    }
+}

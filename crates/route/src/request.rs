@@ -1,0 +1,285 @@
+//! The parts of a request that routing reads.
+
+use std::{borrow::Cow, net::IpAddr};
+
+use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
+use http::{HeaderMap, HeaderName, Method, Uri, Version, header};
+
+use crate::{connection::Connection, observer::Observer};
+
+/// A borrowed view of a request without its body.
+#[derive(Clone, Copy)]
+pub struct RequestHead<'r> {
+    pub method: &'r Method,
+    /// In origin form, or absolute as in HTTP/2.
+    pub uri: &'r Uri,
+    pub version: Version,
+    pub headers: &'r HeaderMap,
+    pub connection: &'r Connection,
+    pub provenance: Provenance,
+    pub request_id: &'r [u8],
+    pub observer: &'r dyn Observer,
+}
+
+/// The client that a request came from, and how far the proxies in between are trusted.
+#[derive(Clone, Copy, Debug)]
+pub struct Provenance {
+    pub client: IpAddr,
+    /// `X-Forwarded-Proto`, `X-Forwarded-Host` and `X-Forwarded-Port` are believed.
+    pub(crate) trusts_headers: bool,
+    /// The headers that name the client are believed too: `Forwarded`, and any `X-Forwarded-*`.
+    pub(crate) is_from_proxy: bool,
+    /// A PROXY protocol header is believed.
+    pub(crate) trusts_connection: bool,
+    /// Headers with `_` in their names are read and passed on.
+    pub allows_underscores: bool,
+    /// A backend's `X-Accel-Redirect` asked for it, so `internal` routes take it.
+    pub is_internal: bool,
+}
+
+impl<'r> RequestHead<'r> {
+    /// The host and port as the client wrote them. The target beats `Host` (RFC 9112, 3.2.2).
+    pub fn authority(&self) -> &'r [u8] {
+        match self.uri.authority() {
+            Some(authority) => authority.as_str().as_bytes(),
+            None => self.headers.get(header::HOST).map_or(b"", |host| host.as_bytes()),
+        }
+    }
+
+    /// The host in lower case, without port or final dot; `None` if it is malformed.
+    pub fn host(&self) -> Option<Cow<'r, str>> {
+        host_of(self.authority())
+    }
+
+    /// The host and port from a trusted proxy's `X-Forwarded-Host`, or else the request's own.
+    pub fn public_authority(&self) -> &'r [u8] {
+        let forwarded = self.forwarded("x-forwarded-host").map(str::as_bytes);
+        forwarded
+            .filter(|authority| host_of(authority).is_some())
+            .unwrap_or_else(|| self.authority())
+    }
+
+    pub fn public_host(&self) -> Option<Cow<'r, str>> {
+        host_of(self.public_authority())
+    }
+
+    pub fn public_scheme(&self) -> &'r str {
+        if self.proxied_port() == Some(443) {
+            return "https";
+        }
+        let is_scheme = |scheme: &&str| scheme.bytes().all(|byte| byte.is_ascii_alphabetic());
+        match self.forwarded("x-forwarded-proto").filter(is_scheme) {
+            Some(scheme) if scheme.eq_ignore_ascii_case("http") => "http",
+            scheme => scheme.unwrap_or(self.scheme()),
+        }
+    }
+
+    pub fn public_port(&self) -> u16 {
+        let forwarded = self.forwarded("x-forwarded-port").and_then(|port| port.parse().ok());
+        let own = if self.connection.is_secure { 443 } else { self.connection.port };
+        forwarded.or(self.proxied_port()).unwrap_or(own)
+    }
+
+    /// Whether a trusted proxy has written the request's headers.
+    pub fn is_forwarded(&self) -> bool {
+        self.provenance.is_from_proxy
+    }
+
+    pub fn client_text(&self) -> Cow<'r, str> {
+        match self.provenance.client == self.connection.peer().ip() {
+            true => self.connection.peer_text().into(),
+            false => self.provenance.client.to_string().into(),
+        }
+    }
+
+    /// A trusted proxy's `X-Forwarded-For` with its own address added, or else only the peer's.
+    pub fn full_forwarded_for(&self) -> Vec<u8> {
+        let hop = self.connection.last_hop();
+        if self.is_forwarded() { self.forwarded_for_with(hop) } else { hop.to_string().into() }
+    }
+
+    /// `X-Forwarded-For`, with one more address.
+    pub fn forwarded_for_with(&self, address: IpAddr) -> Vec<u8> {
+        let chain = self.header(&HeaderName::from_static("x-forwarded-for"));
+        match chain.filter(|chain| !chain.is_empty()) {
+            Some(chain) => [&*chain, b", ", address.to_string().as_bytes()].concat(),
+            None => address.to_string().into(),
+        }
+    }
+
+    /// The user and password of basic authentication.
+    pub fn credentials(&self) -> Option<(Vec<u8>, Vec<u8>)> {
+        let (scheme, encoded) =
+            self.headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(6)?;
+        let encoded = scheme.eq_ignore_ascii_case(b"basic ").then(|| encoded.trim_ascii())?;
+        let mut user = STANDARD_PAD_INDIFFERENT.decode(encoded).ok()?;
+        let password = user.split_off(memchr::memchr(b':', &user)? + 1);
+        user.pop();
+        Some((user, password))
+    }
+
+    /// The path and query as the client wrote them.
+    pub fn target(&self) -> &'r str {
+        self.uri.path_and_query().map_or("/", |target| target.as_str())
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.connection.is_secure { "https" } else { "http" }
+    }
+
+    /// Every line of a header, joined with `, `.
+    pub fn header(&self, name: &HeaderName) -> Option<Cow<'r, [u8]>> {
+        if name == header::HOST {
+            return Some(Cow::Borrowed(self.authority()));
+        }
+        let separator = if name == header::COOKIE { b"; " } else { b", " };
+        let mut lines = self.headers.get_all(name).into_iter();
+        let mut value = Cow::Borrowed(lines.next()?.as_bytes());
+        for line in lines {
+            value.to_mut().extend_from_slice(separator);
+            value.to_mut().extend_from_slice(line.as_bytes());
+        }
+        Some(value)
+    }
+
+    /// Like [`Self::header`], for a name in a rule or a variable. It also finds a header that was
+    /// sent with `_` in place of `-`, if those are allowed.
+    pub(crate) fn header_as_named(&self, name: &HeaderName) -> Option<Cow<'r, [u8]>> {
+        let with_hyphens = |byte| if byte == b'_' { b'-' } else { byte };
+        let is_spelling =
+            |sent: &&HeaderName| sent.as_str().bytes().map(with_hyphens).eq(name.as_str().bytes());
+        self.header(name).or_else(|| {
+            let mut sent = self.provenance.allows_underscores.then(|| self.headers.keys())?;
+            self.header(sent.find(is_spelling)?)
+        })
+    }
+
+    /// The first cookie of this name, in any case, over all `Cookie` lines.
+    pub fn cookie(&self, name: &str) -> Option<&'r [u8]> {
+        let lines = self.headers.get_all(header::COOKIE).into_iter();
+        lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).find_map(|pair| {
+            let (key, value) = split_pair(pair)?;
+            key.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| value.trim_ascii())
+        })
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<&'r [u8]> {
+        parameter(self.uri.query()?, name)
+    }
+
+    /// The first entry of a trusted proxy's header.
+    fn forwarded(&self, name: &'static str) -> Option<&'r str> {
+        let value =
+            self.provenance.trusts_headers.then(|| self.headers.get(name))??.to_str().ok()?;
+        value.split(',').next().map(str::trim).filter(|entry| !entry.is_empty())
+    }
+
+    fn proxied_port(&self) -> Option<u16> {
+        let proxied =
+            self.connection.proxied.as_ref().filter(|_| self.provenance.trusts_connection)?;
+        Some(proxied.destination.port())
+    }
+}
+
+/// The first query parameter of this name, in any case, not decoded.
+pub(crate) fn parameter<'q>(query: &'q str, name: &str) -> Option<&'q [u8]> {
+    query.split('&').find_map(|pair| {
+        let (key, value) = split_pair(pair.as_bytes())?;
+        key.eq_ignore_ascii_case(name.as_bytes()).then_some(value)
+    })
+}
+
+/// A header's name as a rule or variable spells it, where `_` stands for `-`.
+pub fn header_name(name: &str) -> Option<HeaderName> {
+    HeaderName::try_from(name.replace('_', "-")).ok()
+}
+
+fn split_pair(pair: &[u8]) -> Option<(&[u8], &[u8])> {
+    let equals = pair.iter().position(|&byte| byte == b'=')?;
+    Some((&pair[..equals], &pair[equals + 1..]))
+}
+
+fn host_of(authority: &[u8]) -> Option<Cow<'_, str>> {
+    let authority = std::str::from_utf8(authority).ok()?;
+    let (host, port) = authority.split_at(host_length(authority.as_bytes())?);
+    let port_is_valid = match port.as_bytes() {
+        [] => true,
+        [b':', digits @ ..] => digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    };
+    if !port_is_valid {
+        return None;
+    }
+    let host = host.strip_suffix('.').unwrap_or(host);
+    Some(match host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        true => Cow::Owned(host.to_ascii_lowercase()),
+        false => Cow::Borrowed(host),
+    })
+}
+
+/// Where the host ends. Anything that a backend could read as another host is refused.
+fn host_length(authority: &[u8]) -> Option<usize> {
+    if let [b'[', rest @ ..] = authority {
+        let length = rest.iter().position(|&byte| byte == b']')?;
+        let valid = |byte: &u8| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.');
+        return rest[..length].iter().all(valid).then_some(length + 2);
+    }
+    let mut previous = b'.';
+    for (index, &byte) in authority.iter().enumerate() {
+        match byte {
+            b':' if index > 0 => return Some(index),
+            b'.' if previous != b'.' => {}
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'~' | b'*' => {}
+            _ => return None,
+        }
+        previous = byte;
+    }
+    Some(authority.len())
+}
+
+/// The entries of a header's list, without the spaces around them.
+pub(crate) fn comma_separated(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Settings;
+
+    fn with<T>(target: &str, lines: &[(&str, &str)], read: impl Fn(RequestHead) -> T) -> T {
+        let headers =
+            lines.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let mut request = http::Request::get(target).body(()).unwrap();
+        *request.headers_mut() = headers.collect();
+        let connection = Connection::new(([127, 0, 0, 1], 0).into(), 80, false);
+        read(RequestHead::imagined(&request, &connection, &Settings::default()))
+    }
+
+    #[test]
+    fn a_host_loses_its_case_port_and_final_dot() {
+        let host = |text| with("/", &[("host", text)], |head| head.host().map(Cow::into_owned));
+        assert_eq!(host("App.Example.com.:8080").as_deref(), Some("app.example.com"));
+        assert_eq!(host("[::1]:80").as_deref(), Some("[::1]"));
+        for malformed in ["a..b", "a/b", "a b", "user@a", "a:80@b", ".a", ":80", "[::1", "a%2eb"] {
+            assert_eq!(host(malformed), None, "{malformed}");
+        }
+    }
+
+    #[test]
+    fn the_first_cookie_or_parameter_of_a_name_counts() {
+        let cookies = [("cookie", "xid=0; flag"), ("cookie", "a=1;ID = 2; id=3")];
+        with("/?faq=0&Q=a%20b&q=c", &cookies, |head| {
+            assert_eq!(head.cookie("id"), Some(&b"2"[..]));
+            assert_eq!(head.cookie("flag"), None);
+            assert_eq!(head.parameter("q"), Some(&b"a%20b"[..]));
+        });
+    }
+
+    #[test]
+    fn repeated_headers_are_joined() {
+        with("/", &[("x-a", "1"), ("x-a", "2")], |head| {
+            assert_eq!(head.header(&header_name("X_A").unwrap()).as_deref(), Some(&b"1, 2"[..]));
+        });
+    }
+}
