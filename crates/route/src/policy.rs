@@ -62,7 +62,6 @@ pub struct Policy {
     pub cors: Shared<Cors>,
     pub replacements: Shared<Replacements>,
     pub error_pages: Shared<ErrorPages>,
-
     pub redirects: Shared<Redirects>,
     pub snippets: Shared<Snippets>,
     /// Keeps a client on one member of the traffic split, in place of a random draw.
@@ -104,6 +103,14 @@ impl Policy {
     pub fn is_guarded(&self) -> bool {
         self.guards != 0
     }
+
+    /// Takes over what nginx lets a location inherit from the level around it.
+    pub fn inherit(&mut self, outer: &Self) {
+        self.access.inherit(&outer.access);
+        self.guards = self.guards.wrapping_add(outer.guards);
+        self.response.inherit(&outer.response);
+        self.timeouts.client_body = self.timeouts.client_body.or(outer.timeouts.client_body);
+    }
 }
 
 impl<T> Deref for Shared<T> {
@@ -117,15 +124,5 @@ impl<T> Deref for Shared<T> {
 impl<T: Clone> DerefMut for Shared<T> {
     fn deref_mut(&mut self) -> &mut T {
         Arc::make_mut(&mut self.0)
-    }
-}
-
-impl Policy {
-    /// Takes over what nginx lets a location inherit from the level around it.
-    pub fn inherit(&mut self, outer: &Self) {
-        self.access.inherit(&outer.access);
-        self.guards = self.guards.wrapping_add(outer.guards);
-        self.response.inherit(&outer.response);
-        self.timeouts.client_body = self.timeouts.client_body.or(outer.timeouts.client_body);
     }
 }

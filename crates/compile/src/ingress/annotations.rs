@@ -62,7 +62,7 @@ pub static ANNOTATIONS: &[Group<IngressPolicy>] = &[
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
     Supported,
-    /// It only sizes a buffer of nginx's.
+    /// It only sizes one of nginx's buffers, and so changes nothing.
     Inert,
     /// ingress-nginx has it, and Lodesman does not.
     Unsupported,

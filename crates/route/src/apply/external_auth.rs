@@ -106,22 +106,7 @@ impl ExternalAuth {
         let url = self.signin.as_ref().filter(|_| self.is_on())?.url(scope);
         Some(Reply::redirect(scope, StatusCode::FOUND, url, "the client has to sign in"))
     }
-}
 
-fn failure(reason: String) -> Reply {
-    Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason)
-}
-
-/// Whether the request is our own request to the auth server, routed back to us. Asking again would
-/// loop for ever.
-fn is_own_echo(request: &RequestHead, headers: &[(HeaderName, Option<HeaderValue>)]) -> bool {
-    ["x-sent-from", "x-original-url"].into_iter().all(|name| {
-        let own = headers.iter().find(|(each, _)| each == name).and_then(|(_, it)| it.as_ref());
-        own.is_some() && request.headers.get(name) == own
-    })
-}
-
-impl ExternalAuth {
     /// The key under which the answer is cached, or `None` if it must not be.
     pub(super) fn cache_key(&self, scope: &Scope, remote: &Remote) -> Option<Vec<u8>> {
         let values = self.cache_key.as_ref()?.values(scope);
@@ -139,4 +124,17 @@ impl ExternalAuth {
         }
         Some(key)
     }
+}
+
+fn failure(reason: String) -> Reply {
+    Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason)
+}
+
+/// Whether the request is our own request to the auth server, routed back to us. Asking again would
+/// loop for ever.
+fn is_own_echo(request: &RequestHead, headers: &[(HeaderName, Option<HeaderValue>)]) -> bool {
+    ["x-sent-from", "x-original-url"].into_iter().all(|name| {
+        let own = headers.iter().find(|(each, _)| each == name).and_then(|(_, it)| it.as_ref());
+        own.is_some() && request.headers.get(name) == own
+    })
 }

@@ -41,21 +41,21 @@ struct Runner<'a> {
 
 /// Runs the statements. An `Err` is a reply that one of them gave, as with `return 403`.
 pub(crate) fn run_script(
-    steps: &[Statement],
+    statements: &[Statement],
     request: &RequestHead,
     route: &Route,
     visit: &mut Visit,
 ) -> Result<Flow, Reply> {
     let mut runner = Runner { request, route, visit, flow: Flow::default() };
-    runner.run(steps)?;
+    runner.run(statements)?;
     Ok(runner.flow)
 }
 
 impl Runner<'_> {
-    fn run(&mut self, steps: &[Statement]) -> Result<(), Reply> {
-        for step in steps {
+    fn run(&mut self, statements: &[Statement]) -> Result<(), Reply> {
+        for statement in statements {
             budget::spend(DIRECTIVE_STEPS)?;
-            match step {
+            match statement {
                 _ if self.flow.has_stopped => break,
                 Statement::Set(name, value) => {
                     let value = bounded(value.bytes(&self.scope(), Escape::None))?;
@@ -71,12 +71,12 @@ impl Runner<'_> {
                     self.rewrite(pattern, target, *flag)?
                 }
                 Statement::Break => self.flow = Flow { has_stopped: true, has_new_path: false },
-                Statement::If(condition, steps, response) => {
+                Statement::If(condition, statements, response) => {
                     if self.holds(condition)? {
                         // As in nginx, only the last `if` that holds has its response rules
                         // applied.
                         self.visit.branch.clone_from(response);
-                        self.run(steps)?;
+                        self.run(statements)?;
                     }
                 }
             }

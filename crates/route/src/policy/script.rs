@@ -14,7 +14,6 @@ use crate::{name::Name, pattern::Pattern, template::Template};
 pub struct Snippets {
     /// The rewrite rules of a route.
     pub script: Vec<Statement>,
-
     /// The variables that `auth_request_set` sets from the auth server's response.
     pub auth_variables: Vec<(Name, Template)>,
     /// `internal`: only a rewritten request gets here.
@@ -66,7 +65,7 @@ impl Statement {
         match self {
             Self::Return(status, _) => status.as_u16() >= 300,
             Self::Rewrite(_, _, flag) => matches!(flag, Flag::Redirect(_)),
-            Self::If(_, steps, _) => steps.iter().any(Self::may_refuse),
+            Self::If(_, statements, _) => statements.iter().any(Self::may_refuse),
             Self::Set(..) | Self::SetQuery(_) | Self::Break => false,
         }
     }

@@ -67,9 +67,12 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         },
     )
     .risk(Risk::High),
-    annotation("proxy-ssl-server-name", "off", "`on` sends `proxy-ssl-name` to the backend as SNI.", |policy, text| {
-        set(&mut policy.backend_tls.sends_name, on_or_true(text))
-    }),
+    annotation(
+        "proxy-ssl-server-name",
+        "off",
+        "`on` sends `proxy-ssl-name` to the backend as SNI.",
+        |policy, text| set(&mut policy.backend_tls.sends_name, on_or_true(text)),
+    ),
     annotation(
         "proxy-ssl-protocols",
         "TLSv1.2 TLSv1.3",

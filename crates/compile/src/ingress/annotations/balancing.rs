@@ -41,9 +41,12 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     .canary_brings()
     .leaks_upstream()
     .needs("upstream-hash-by"),
-    annotation("upstream-hash-by-subset-size", "3", "The number of pods in that set.", |policy, text| {
-        set(&mut policy.balancing.subset_size, number(text, 1..=10_000))
-    })
+    annotation(
+        "upstream-hash-by-subset-size",
+        "3",
+        "The number of pods in that set.",
+        |policy, text| set(&mut policy.balancing.subset_size, number(text, 1..=10_000)),
+    )
     .canary_brings()
     .leaks_upstream()
     .needs("upstream-hash-by-subset"),

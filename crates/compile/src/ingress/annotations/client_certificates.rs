@@ -34,8 +34,12 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         "`on` requires a trusted certificate. `optional` also accepts none, and `optional_no_ca` also one from an unknown issuer. `off` asks for none.",
         |policy, text| {
             use VerifyMode::*;
-            let modes =
-                [("on", On), ("off", Off), ("optional", Optional), ("optional_no_ca", OptionalNoCa)];
+            let modes = [
+                ("on", On),
+                ("off", Off),
+                ("optional", Optional),
+                ("optional_no_ca", OptionalNoCa),
+            ];
             // ingress-nginx reads any unknown value as "on", so some Ingresses say "true".
             let text = if text == "true" { "on" } else { text };
             set(&mut policy.client_certificates.required.mode, one_of(text, &modes))
@@ -85,7 +89,9 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         "auth-tls-pass-certificate-to-upstream",
         "false",
         "Sends the client's certificate in `ssl-client-cert`.",
-        |policy, text| set(&mut policy.client_certificates.required.passes_certificate, boolean(text)),
+        |policy, text| {
+            set(&mut policy.client_certificates.required.passes_certificate, boolean(text))
+        },
     )
     .needs("auth-tls-secret"),
 ];

@@ -43,12 +43,9 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     )
     .risk(Risk::Medium)
     .needs("enable-cors"),
-    annotation(
-        "cors-expose-headers",
-        "",
-        "`Access-Control-Expose-Headers`.",
-        |policy, text| set(&mut policy.cors.exposed, names(text)),
-    )
+    annotation("cors-expose-headers", "", "`Access-Control-Expose-Headers`.", |policy, text| {
+        set(&mut policy.cors.exposed, names(text))
+    })
     .risk(Risk::Medium)
     .needs("enable-cors"),
     annotation(

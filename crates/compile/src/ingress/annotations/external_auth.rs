@@ -12,16 +12,17 @@ use lodesman_route::{
     },
 };
 
+pub(super) use self::resolve::resolve;
 use crate::ingress::{
     declaration::{Declaration, annotation, set},
     policy::{IngressPolicy, options::AuthOptions},
     resolver::Resolver,
     risk::Risk,
-    value::{url::remote_url, *},
+    value::{
+        url::{keeps_no_client_port, remote_url},
+        *,
+    },
 };
-
-pub(super) use self::resolve::resolve;
-use crate::ingress::value::url::keeps_no_client_port;
 
 pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     annotation(
@@ -33,7 +34,8 @@ pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
             set(&mut policy.external_auth.url, url)
         },
     )
-    .reads_request().differs(keeps_no_client_port)
+    .reads_request()
+    .differs(keeps_no_client_port)
     .risk(Risk::High)
     .guards_route(),
     annotation(
@@ -54,9 +56,12 @@ pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     .restores_upstream()
     .guards_route()
     .needs("auth-url"),
-    annotation("auth-method", "", "The method of the request to the auth server, in place of `GET`.", |policy, text| {
-        set_method(&mut policy.external_auth, text)
-    })
+    annotation(
+        "auth-method",
+        "",
+        "The method of the request to the auth server, in place of `GET`.",
+        |policy, text| set_method(&mut policy.external_auth, text),
+    )
     .guards_route()
     .needs("auth-url"),
     annotation(
@@ -116,9 +121,9 @@ pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         "",
         "Text with variables, such as `$http_authorization`. Requests with the same value share one answer of the auth server.",
         |policy, text| {
-let variables = policy.variables.clone();
-set_cache_key(&mut policy.external_auth, text, &variables)
-},
+            let variables = policy.variables.clone();
+            set_cache_key(&mut policy.external_auth, text, &variables)
+        },
     )
     .risk(Risk::Medium)
     .guards_route()
@@ -217,8 +222,9 @@ fn lifetimes(text: &str) -> Result<Lifetimes, Invalid> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use std::time::SystemTime;
+
+    use super::*;
 
     fn kept(rules: &str, status: u16, lines: &[(&str, &str)]) -> Option<u64> {
         let auth = ExternalAuth { lifetimes: lifetimes(rules).unwrap(), ..Default::default() };

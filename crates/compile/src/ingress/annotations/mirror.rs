@@ -32,15 +32,23 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     )
     .differs(keeps_no_client_port)
     .risk(Risk::High),
-    annotation("mirror-host", "", "The `Host` header of the copy, in place of the URL's host.", |policy, text| {
-        let host = policy.template(one_word(text)?);
-        set(&mut policy.mirror.host, host)
-    })
+    annotation(
+        "mirror-host",
+        "",
+        "The `Host` header of the copy, in place of the URL's host.",
+        |policy, text| {
+            let host = policy.template(one_word(text)?);
+            set(&mut policy.mirror.host, host)
+        },
+    )
     .risk(Risk::High)
     .needs("mirror-target"),
-    annotation("mirror-request-body", "on", "`off` sends the copy without the request's body.", |policy, text| {
-        set(&mut policy.mirror.copies_body, switch(text))
-    })
+    annotation(
+        "mirror-request-body",
+        "on",
+        "`off` sends the copy without the request's body.",
+        |policy, text| set(&mut policy.mirror.copies_body, switch(text)),
+    )
     .needs("mirror-target"),
     annotation(
         SECRET,

@@ -97,9 +97,12 @@ pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     .canary_brings()
     .if_invalid(withhold_canary)
     .risk(Risk::Medium),
-    annotation("canary-weight", "0", "The canary's share of requests, out of `canary-weight-total`.", |policy, text| {
-        set(&mut policy.canary.weight, count(text))
-    })
+    annotation(
+        "canary-weight",
+        "0",
+        "The canary's share of requests, out of `canary-weight-total`.",
+        |policy, text| set(&mut policy.canary.weight, count(text)),
+    )
     .canary_brings()
     .if_invalid(drop_weight),
     annotation(

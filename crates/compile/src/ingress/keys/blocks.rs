@@ -23,9 +23,12 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
         |settings, text| set(&mut settings.blocks.user_agents, entries(text)),
     )
     .guards_route(),
-    key("block-referers", "", "The `Referer` values that get 403, written as for `block-user-agents`.", |settings, text| {
-        set(&mut settings.blocks.referers, entries(text))
-    })
+    key(
+        "block-referers",
+        "",
+        "The `Referer` values that get 403, written as for `block-user-agents`.",
+        |settings, text| set(&mut settings.blocks.referers, entries(text)),
+    )
     .guards_route(),
 ];
 

@@ -19,9 +19,12 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
         "Takes the client's address, scheme, host and port from a trusted proxy's `X-Forwarded-*`.",
         |settings, text| set(&mut settings.forwarding.uses_headers, boolean(text)),
     ),
-    key("enable-real-ip", "false", "Takes only the client's address from a trusted proxy's headers.", |settings, text| {
-        set(&mut settings.forwarding.uses_real_ip, boolean(text))
-    }),
+    key(
+        "enable-real-ip",
+        "false",
+        "Takes only the client's address from a trusted proxy's headers.",
+        |settings, text| set(&mut settings.forwarding.uses_real_ip, boolean(text)),
+    ),
     key(
         "forwarded-for-header",
         "X-Forwarded-For",

@@ -80,8 +80,9 @@ pub(crate) fn keeps_no_client_port(url: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use lodesman_route::{Connection, RequestHead, Route, Scope};
+
+    use super::*;
 
     use crate::ingress::settings::IngressSettings;
 
