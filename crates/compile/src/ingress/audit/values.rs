@@ -56,8 +56,7 @@ impl Auditor<'_> {
         let has_page_maker = self.ingress.policy.default_backend.is_some()
             || self.snapshot.options.default_backend_service.is_some();
         if name == "custom-http-errors" && !has_page_maker {
-            let message =
-                "with no Service for pages these statuses stay, where ingress-nginx answers 404";
+            let message = "no Service makes error pages, so these statuses are kept, where ingress-nginx answers 404";
             return Some(message.into());
         }
         if declared.is_snippet && self.snapshot.settings.risk_level < Risk::Critical {

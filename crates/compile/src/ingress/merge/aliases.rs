@@ -32,7 +32,7 @@ impl Merger<'_> {
             claims.extend(others.map(|name| claim(owner, name, false)));
             for ingress in lists.filter(|each| each.policy.aliases.names != *names) {
                 let message = format!(
-                    "for {}, those of the older Ingress {} are in force instead",
+                    "for {}, the aliases of the older Ingress {} are in force instead",
                     self.name, owner.object.key
                 );
                 self.report(Severity::Warning, ingress, alias_field(self.prefix, false), message)

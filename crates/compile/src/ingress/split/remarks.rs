@@ -89,9 +89,10 @@ fn report_entries<T>(
                 "versions need the same host, path and path type",
             ),
             (false, false) => (unknown_service(name), NOTHING_SHARED),
-            (false, true) => {
-                (unknown_service(name), "every member has its own weight, so this one can go")
-            }
+            (false, true) => (
+                unknown_service(name),
+                "every Service has its own weight, so this entry can be removed",
+            ),
         };
         let warning = report.warn(field.clone(), message);
         (warning.within, warning.help) = (Some(entry.position), Some(help.into()));

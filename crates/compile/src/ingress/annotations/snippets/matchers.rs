@@ -9,7 +9,7 @@ use lodesman_route::{
 };
 
 pub(super) fn if_condition(words: &[&str], defined: &[Name]) -> Result<IfCondition, String> {
-    let words = without_parentheses(words).ok_or("a condition stands in parentheses")?;
+    let words = without_parentheses(words).ok_or("a condition must be in parentheses")?;
     let (subject, test, is_negated) = match words[..] {
         [subject] => (subject, IfTest::IsSet, false),
         [subject, operator, operand] => {
