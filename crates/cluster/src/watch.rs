@@ -173,9 +173,9 @@ impl Backoff {
 /// An object that may have failed to parse. One such object must not fail a whole list. It is
 /// parsed as a `Via`, which may be a leaner type that leaves fields out.
 #[derive(Clone, Debug)]
-pub(crate) struct Guarded<K, Via = K>(Result<K, Box<(ObjectMeta, String)>>, PhantomData<Via>);
+pub(crate) struct Tolerant<K, Via = K>(Result<K, Box<(ObjectMeta, String)>>, PhantomData<Via>);
 
-impl<K: Resource<DynamicType = ()>, Via> Guarded<K, Via> {
+impl<K: Resource<DynamicType = ()>, Via> Tolerant<K, Via> {
     pub fn into_inner(self) -> Option<K> {
         let complain = |fault: Box<(ObjectMeta, String)>| {
             tracing::warn!("passing over {} {}: {:?}", K::kind(&()), key_of(&fault.0), fault.1);
@@ -184,8 +184,8 @@ impl<K: Resource<DynamicType = ()>, Via> Guarded<K, Via> {
     }
 }
 
-// kube has such a guard too, but it builds and copies a value tree for every object.
-impl<'de, K, Via: DeserializeOwned + Into<K>> Deserialize<'de> for Guarded<K, Via> {
+// kube has such a wrapper too, but it builds and copies a value tree for every object.
+impl<'de, K, Via: DeserializeOwned + Into<K>> Deserialize<'de> for Tolerant<K, Via> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Named {
@@ -203,7 +203,7 @@ impl<'de, K, Via: DeserializeOwned + Into<K>> Deserialize<'de> for Guarded<K, Vi
     }
 }
 
-impl<K: Resource, Via> Resource for Guarded<K, Via> {
+impl<K: Resource, Via> Resource for Tolerant<K, Via> {
     type DynamicType = K::DynamicType;
     type Scope = K::Scope;
 
@@ -246,7 +246,7 @@ mod tests {
         let list = format!(
             r#"{{"metadata": {{}}, "items": [{ODD}, {{"metadata": {{"name": "fine"}}}}]}}"#
         );
-        let list: ObjectList<Guarded<Service>> = serde_json::from_str(&list).unwrap();
+        let list: ObjectList<Tolerant<Service>> = serde_json::from_str(&list).unwrap();
         let read: Vec<_> = list
             .items
             .into_iter()
@@ -255,6 +255,6 @@ mod tests {
         assert_eq!(read, [("odd".into(), false), ("fine".into(), true)]);
 
         let event = serde_json::from_str(&format!(r#"{{"type": "ADDED", "object": {ODD}}}"#));
-        assert!(matches!(event, Ok(WatchEvent::<Guarded<Service>>::Added(_))));
+        assert!(matches!(event, Ok(WatchEvent::<Tolerant<Service>>::Added(_))));
     }
 }

@@ -22,7 +22,7 @@ pub struct NameServer {
 }
 
 #[derive(Clone)]
-pub enum Record {
+pub enum DnsRecord {
     /// With their TTL in seconds.
     Addresses(Vec<Ipv4Addr>, u32),
     Missing,
@@ -32,7 +32,7 @@ pub enum Record {
 
 #[derive(Default)]
 struct Zone {
-    records: HashMap<String, Record>,
+    records: HashMap<String, DnsRecord>,
     questions: Vec<String>,
 }
 
@@ -62,7 +62,7 @@ impl NameServer {
         [format!("--resolv-conf={file}"), format!("--resolver-port={}", self.port)]
     }
 
-    pub fn set(&self, name: &str, record: Record) {
+    pub fn set(&self, name: &str, record: DnsRecord) {
         self.zone.lock().unwrap().records.insert(name.to_owned(), record);
     }
 
@@ -78,7 +78,7 @@ impl Drop for NameServer {
     }
 }
 
-impl Record {
+impl DnsRecord {
     /// The addresses `127.0.0.N`.
     pub fn loopback(hosts: &[u8], ttl: u32) -> Self {
         Self::Addresses(hosts.iter().map(|host| Ipv4Addr::new(127, 0, 0, *host)).collect(), ttl)
@@ -93,16 +93,16 @@ impl Zone {
             at += length + 1;
         }
         let name = labels.join(".");
-        let record = self.records.get(&name).cloned().unwrap_or(Record::Missing);
+        let record = self.records.get(&name).cloned().unwrap_or(DnsRecord::Missing);
         self.questions.push(name);
         let (code, addresses, ttl) = match record {
-            Record::Addresses(addresses, ttl) if query[at + 1..at + 3] == TYPE_A => {
+            DnsRecord::Addresses(addresses, ttl) if query[at + 1..at + 3] == TYPE_A => {
                 (0, addresses, ttl)
             }
-            Record::Addresses(..) => (0, Vec::new(), 0),
-            Record::Missing => (NXDOMAIN, Vec::new(), 0),
-            Record::Failing => (SERVFAIL, Vec::new(), 0),
-            Record::Silent => return None,
+            DnsRecord::Addresses(..) => (0, Vec::new(), 0),
+            DnsRecord::Missing => (NXDOMAIN, Vec::new(), 0),
+            DnsRecord::Failing => (SERVFAIL, Vec::new(), 0),
+            DnsRecord::Silent => return None,
         };
         let count = u8::try_from(addresses.len()).unwrap();
         let head = [0x81, 0x80 | code, 0, 1, 0, count, 0, 0, 0, 0];

@@ -37,7 +37,7 @@ mod wrk;
 pub use backend::{Accepted, Backend, BackendBuilder, Unreachable};
 pub use browser::Browser;
 pub use client::Client;
-pub use dns::{NameServer, Record};
+pub use dns::{DnsRecord, NameServer};
 pub use load::{Load, LoadReport};
 pub use lodesman::{Lodesman, LodesmanBuilder};
 pub use manifest::{ConfigMap, Ingress, IngressClass, Manifest, Secret, Service, external_name};

@@ -22,7 +22,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::addresses::{Addresses, published_on};
 use crate::{
     Cluster,
-    watch::{Guarded, Update, Watch, domain_object},
+    watch::{Tolerant, Update, Watch, domain_object},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -58,10 +58,10 @@ impl Scope {
         let namespace = self.namespace.as_deref();
         let mut watches = Watches { cluster, sender, tasks: JoinSet::new() };
         watches.ingresses(namespace);
-        watches.objects(Watch::new(cluster.global::<Guarded<IngressClass>>()));
-        watches.objects(Watch::new(cluster.api::<Guarded<Service>>(namespace)));
+        watches.objects(Watch::new(cluster.global::<Tolerant<IngressClass>>()));
+        watches.objects(Watch::new(cluster.api::<Tolerant<Service>>(namespace)));
         watches.objects(
-            Watch::new(cluster.api::<Guarded<EndpointSlice>>(namespace)).labels(SERVICE_LABEL),
+            Watch::new(cluster.api::<Tolerant<EndpointSlice>>(namespace)).labels(SERVICE_LABEL),
         );
         watches.versions::<Secret>(namespace, "type!=helm.sh/release.v1");
         watches.versions::<ConfigMap>(namespace, "");
@@ -93,9 +93,9 @@ impl Scope {
             let (namespace, owned) =
                 (Some(&*key.namespace), format!("{SERVICE_LABEL}={}", key.name));
             watches
-                .objects(Watch::new(cluster.api::<Guarded<Service>>(namespace)).fields(&by_name));
+                .objects(Watch::new(cluster.api::<Tolerant<Service>>(namespace)).fields(&by_name));
             watches.objects(
-                Watch::new(cluster.api::<Guarded<EndpointSlice>>(namespace)).labels(&owned),
+                Watch::new(cluster.api::<Tolerant<EndpointSlice>>(namespace)).labels(&owned),
             );
         }
         watches.tasks
@@ -104,7 +104,7 @@ impl Scope {
 
 impl Watches<'_> {
     fn ingresses(&mut self, namespace: Option<&str>) {
-        let read = |ingress: Guarded<Ingress>| {
+        let read = |ingress: Tolerant<Ingress>| {
             let ingress = ingress.into_inner()?;
             let addresses = published_on(&ingress);
             let Object::Ingress(ingress) = domain_object(ingress)? else { return None };
@@ -117,11 +117,11 @@ impl Watches<'_> {
         ));
     }
 
-    fn objects<K>(&mut self, watch: Watch<Guarded<K>>)
+    fn objects<K>(&mut self, watch: Watch<Tolerant<K>>)
     where
         K: Convert + Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
     {
-        let read = |object: Guarded<K>| domain_object(object.into_inner()?);
+        let read = |object: Tolerant<K>| domain_object(object.into_inner()?);
         self.tasks.spawn(watch.run(
             read,
             |update| Message::Objects(K::AS, update),

@@ -14,7 +14,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::trimmed::Trimmed;
 use crate::{
     Cluster,
-    watch::{Guarded, Update, Watch, domain_object},
+    watch::{Tolerant, Update, Watch, domain_object},
 };
 
 const BACKLOG: usize = 256;
@@ -108,7 +108,7 @@ impl Watches {
         K: Convert + Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
         Via: DeserializeOwned + Into<K> + Clone + Debug + Send + 'static,
     {
-        let mut watch = Watch::new(self.cluster.global::<Guarded<K, Via>>());
+        let mut watch = Watch::new(self.cluster.global::<Tolerant<K, Via>>());
         if let Some(fields) = fields {
             watch = watch.fields(fields);
         }

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Cluster,
     client::describe,
-    watch::{Guarded, Update, Watch},
+    watch::{Tolerant, Update, Watch},
 };
 
 /// The limit for one read from the API server. Scheduling stands still meanwhile.
@@ -79,7 +79,7 @@ impl ClusterObjects {
             return;
         }
         let (sender, mut updates) = mpsc::channel(16);
-        let watch = Watch::new(self.cluster.global::<Guarded<core::Node>>());
+        let watch = Watch::new(self.cluster.global::<Tolerant<core::Node>>());
         tasks.spawn(watch.run(
             move |node| Some(keep(node.into_inner()?, keeps_them)),
             |update| update,

@@ -13,14 +13,14 @@ use super::{
     read, run,
 };
 
-struct Verdict {
+struct Answer {
     lists: Lists,
     /// With every default filled in.
     written: Value,
 }
 
 /// The error is kube-scheduler's log.
-fn judge(config: &str) -> Result<Verdict, String> {
+fn judge(config: &str) -> Result<Answer, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.yaml"), config).unwrap();
     // kube-scheduler carries on if the API server refuses connections, but waits for one that
@@ -54,7 +54,7 @@ fn judge(config: &str) -> Result<Verdict, String> {
             }
         }
     }
-    Ok(Verdict { lists, written })
+    Ok(Answer { lists, written })
 }
 
 /// Whether both accept `config`. They must agree on that, and on every list and argument.

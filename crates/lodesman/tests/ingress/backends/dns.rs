@@ -1,8 +1,8 @@
 //! Tests the DNS lookups for ExternalNames and auth servers, and the use of the addresses found.
 
 use lodesman_testkit::{
-    Backend, Ingress, LodesmanBuilder, NameServer, Port, Record, Request, Unreachable, eventually,
-    external_name,
+    Backend, DnsRecord, Ingress, LodesmanBuilder, NameServer, Port, Request, Unreachable,
+    eventually, external_name,
 };
 
 use crate::{counts, lodesman, tally};
@@ -27,7 +27,7 @@ fn site(name: &str, service: &str) -> Ingress {
 async fn a_names_addresses_take_turns_or_follow_a_key_and_are_kept_for_their_ttl() {
     let (dns, port) = (NameServer::start().await, Port::reserve());
     let _pods = [pod("a", 2, port.number()), pod("b", 3, port.number())];
-    dns.set(NAME, Record::loopback(&[2, 3], 300));
+    dns.set(NAME, DnsRecord::loopback(&[2, 3], 300));
     let hashed = site("hashed", "app").annotation("upstream-hash-by", "$request_uri");
     let proxy = in_front_of_name(&dns, port.number()).with(&hashed).workers(2).start().await;
     assert_eq!(tally(&proxy, &Request::get("/"), 6).await, counts([("a", 3), ("b", 3)]));
@@ -41,7 +41,7 @@ async fn a_dead_first_address_fails_neither_a_backend_nor_an_auth_server() {
     let (dns, dead) = (NameServer::start().await, Unreachable::start().await);
     let port = dead.address().port();
     let (_alive, app) = (pod("alive", 2, port), Backend::echo("guarded"));
-    dns.set(NAME, Record::loopback(&[1, 2], 300));
+    dns.set(NAME, DnsRecord::loopback(&[1, 2], 300));
     let guarded =
         site("guarded", "guarded").annotation("auth-url", &format!("http://{NAME}:{port}/"));
     let builder = in_front_of_name(&dns, port).with(&app).with(&guarded);
@@ -55,25 +55,25 @@ async fn a_dead_first_address_fails_neither_a_backend_nor_an_auth_server() {
 async fn a_changed_record_is_followed_under_traffic_and_an_outage_keeps_the_last_answer() {
     let (dns, port) = (NameServer::start().await, Port::reserve());
     let _pods = [pod("old", 2, port.number()), pod("new", 3, port.number())];
-    dns.set(NAME, Record::loopback(&[2], 1));
+    dns.set(NAME, DnsRecord::loopback(&[2], 1));
     let (proxy, request) = (in_front_of_name(&dns, port.number()).start().await, Request::get("/"));
     assert_eq!(proxy.send(&request).await.outcome(), "old");
-    dns.set(NAME, Record::loopback(&[3], 1));
+    dns.set(NAME, DnsRecord::loopback(&[3], 1));
     proxy.eventually_answers(&request, "new").await;
 
     // The search domain still answers that it has no such name, which must not count.
-    dns.set(NAME, Record::Failing);
+    dns.set(NAME, DnsRecord::Failing);
     eventually("the outage is logged", async || {
         assert_eq!(proxy.send(&request).await.outcome(), "new");
         proxy.process.stderr().contains("its last addresses stay in use")
     })
     .await;
-    dns.set(NAME, Record::Missing);
+    dns.set(NAME, DnsRecord::Missing);
     proxy.eventually_answers(&request, "502").await;
-    dns.set(NAME, Record::loopback(&[2], 1));
+    dns.set(NAME, DnsRecord::loopback(&[2], 1));
     proxy.eventually_answers(&request, "old").await;
 
-    dns.set(NAME, Record::Silent);
+    dns.set(NAME, DnsRecord::Silent);
     let asked = dns.questions(NAME);
     eventually("the silent server is asked again and again", async || {
         assert_eq!(proxy.send(&request).await.outcome(), "old");
@@ -88,10 +88,10 @@ async fn the_hosts_file_search_domains_and_ndots_apply() {
     let _pods =
         [("hosts", 1), ("bare", 2), ("searched", 3)].map(|it| pod(it.0, it.1, port.number()));
     for name in ["localhost", "one.dot", "with.two.dots"] {
-        dns.set(name, Record::loopback(&[2], 300));
-        dns.set(&format!("{name}.search.test"), Record::loopback(&[3], 300));
+        dns.set(name, DnsRecord::loopback(&[2], 300));
+        dns.set(&format!("{name}.search.test"), DnsRecord::loopback(&[3], 300));
     }
-    dns.set("only.here", Record::loopback(&[2], 300));
+    dns.set("only.here", DnsRecord::loopback(&[2], 300));
     let cases = [
         ("localhost", "hosts"),
         ("one.dot", "searched"),
@@ -116,14 +116,14 @@ async fn the_hosts_file_search_domains_and_ndots_apply() {
 #[tokio::test]
 async fn more_hanging_names_than_may_be_looked_up_at_once_keep_no_other_waiting() {
     let (dns, app) = (NameServer::start().await, Backend::echo("outside"));
-    dns.set(NAME, Record::loopback(&[1], 300));
+    dns.set(NAME, DnsRecord::loopback(&[1], 300));
     let wildcard = Ingress::new("any").host("*.slow.test").prefix("/", "app");
     let wildcard = wildcard.annotation("auth-url", "http://$host/");
     let proxy = in_front_of_name(&dns, app.address().port()).with(&wildcard).start().await;
     let mut waiting = Vec::new();
     for index in 0..300 {
         let name = format!("n{index}.slow.test");
-        dns.set(&name, Record::Silent);
+        dns.set(&name, DnsRecord::Silent);
         let mut client = proxy.wire().await;
         client.send(Request::get("/").host(&name).to_bytes()).await;
         waiting.push(client);

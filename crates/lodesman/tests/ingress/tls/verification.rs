@@ -1,7 +1,7 @@
 //! Tests that auth servers, mirrors and ExternalNames are verified, unless a route opts out.
 
 use lodesman_testkit::{
-    Backend, Identity, Ingress, Lodesman, NameServer, Record, Request, TlsBackend, eventually,
+    Backend, DnsRecord, Identity, Ingress, Lodesman, NameServer, Request, TlsBackend, eventually,
     external_name, pem_secret,
 };
 use tempfile::NamedTempFile;
@@ -132,7 +132,7 @@ async fn an_external_name_is_verified_and_greeted_by_name_unless_it_is_in_the_cl
         .arguments(dns.arguments())
         .argument("--cluster-domain=corp.test");
     for (index, (host, server, annotations, _)) in routes.iter().enumerate() {
-        dns.set(host, Record::loopback(&[1], 300));
+        dns.set(host, DnsRecord::loopback(&[1], 300));
         let name = format!("h{index}");
         builder = (builder.with(&external_name(&name, host, server.port())))
             .with(&site(&name, &name, annotations).annotation("backend-protocol", "HTTPS"));
