@@ -155,6 +155,11 @@ impl BudgetClaim {
         self.held(resource).load(Relaxed) + more <= free.saturating_mul(SHARE_FACTOR)
     }
 
+    /// Whether over half of the budget is free, so that something idle may be kept.
+    pub fn is_plentiful(&self, resource: Resource) -> bool {
+        self.budgets.free(resource) > self.budgets.limits[resource as usize] / 2
+    }
+
     fn held(&self, resource: Resource) -> &AtomicUsize {
         let holdings = self.backend.as_ref().map_or(&self.budgets.others, |it| &it.holdings);
         &holdings[resource as usize]

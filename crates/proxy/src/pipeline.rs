@@ -78,6 +78,7 @@ async fn serve(context: &mut RequestContext, mut body: RequestBody) -> Result<An
             Box::pin(guard::admit(context)).await?;
         }
         if !lookalikes.is_empty() {
+            reserve_resources(context, &body, false)?;
             Box::pin(guard::admit_to_lookalikes(context, lookalikes)).await?;
         }
         mirror::copy(context, &mut body);
@@ -126,7 +127,8 @@ fn reserve_resources(
 ) -> Result<(), StatusCode> {
     context.permit = None;
     let Some(backend) = context.charged_backend() else { return Ok(()) };
-    // gRPC calls share their connections, but each has a window that its backend can fill.
+    // gRPC calls share connections, which are counted when they are opened. But each call has a
+    // window that its backend can fill.
     let (window, descriptors) = if is_grpc { (WINDOW_MEMORY, 0) } else { (0, 1) };
     let upload = if body.has_open_window() { WINDOW_MEMORY } else { 0 };
     // The head is held twice: as it came, and as it is sent on.

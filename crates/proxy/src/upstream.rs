@@ -25,7 +25,7 @@ use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use hyper::ext::ReasonPhrase;
 use lodesman_route::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
-use owner::{BorrowedOwner, Owner};
+use owner::BorrowedOwner;
 use retries::RetryState;
 
 use crate::{
@@ -109,7 +109,7 @@ pub(crate) async fn forward(
             worker: &context.client.worker,
             endpoint: &endpoint,
             rotation: &context.chosen().ok_or(StatusCode::SERVICE_UNAVAILABLE)?.backend.rotation,
-            owner: Some(Owner::of(context)),
+            owner: Some(BorrowedOwner::of(context)),
             protocol: forward.protocol,
             tls: named_tls.as_deref().or_else(|| context.chosen()?.tls.as_ref()?.client.as_deref()),
             timeouts,

@@ -131,6 +131,8 @@ impl Snapshot<'_> {
         } else if name.starts_with('~') {
             // There is no telling which names two expressions have in common.
             hosts = self.table.aliases.by_expression().chain(catch_all).collect();
+        } else if name.contains('*') {
+            hosts.extend(self.table.aliases.by_expression_under(name));
         }
         hosts.into_iter().filter_map(|host| self.holders(host)).collect()
     }

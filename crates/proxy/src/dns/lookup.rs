@@ -51,13 +51,16 @@ impl Lookup {
     pub fn new(own: &DnsConfig) -> io::Result<Self> {
         let read = |path| {
             let bytes = fs::read(path)?;
-            parse_resolv_conf(encoding_rs::UTF_8.decode(&bytes).0.as_bytes())
+            parse_resolv_conf(without_bad_domains(&encoding_rs::UTF_8.decode(&bytes).0))
                 .map_err(io::Error::other)
         };
         let (config, mut options) = match &own.resolv_conf {
             Some(path) => read(path.clone())?,
             // Without a usable file, the C library asks this machine too.
-            None => read(SYSTEM_FILE.into()).unwrap_or_else(|_| {
+            None => read(SYSTEM_FILE.into()).unwrap_or_else(|cause| {
+                tracing::warn!(
+                    "cannot use {SYSTEM_FILE}, so names are looked up at 127.0.0.1: {cause}"
+                );
                 let local = NameServerConfig::udp_and_tcp(Ipv4Addr::LOCALHOST.into());
                 (ResolverConfig::from_name_servers(vec![local]), ResolverOpts::default())
             }),
@@ -127,6 +130,20 @@ impl Lookup {
     }
 }
 
+/// Drops each search domain that is no valid name. The C library passes over those, whereas hickory
+/// would refuse the whole file.
+fn without_bad_domains(text: &str) -> String {
+    let clean = |line: &str| match line.split_whitespace().collect::<Vec<_>>().split_first() {
+        Some((&keyword @ ("search" | "domain"), domains)) => {
+            let valid = domains.iter().filter(|domain| Name::from_str_relaxed(domain).is_ok());
+            let valid: Vec<_> = valid.copied().collect();
+            (!valid.is_empty()).then(|| format!("{keyword} {}\n", valid.join(" ")))
+        }
+        _ => Some(format!("{line}\n")),
+    };
+    text.lines().filter_map(clean).collect()
+}
+
 fn found(answer: &hickory_resolver::lookup::Lookup) -> Option<LookupResult> {
     let addresses: Vec<_> = answer.answers().iter().filter_map(|it| it.data.ip_addr()).collect();
     let ttl = answer.valid_until().saturating_duration_since(Instant::now());
@@ -137,4 +154,18 @@ fn found(answer: &hickory_resolver::lookup::Lookup) -> Option<LookupResult> {
 fn has_route(address: &IpAddr) -> bool {
     let any = if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" };
     UdpSocket::bind(any).and_then(|socket| socket.connect((*address, 9))).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_search_domain_costs_only_itself() {
+        let text = "nameserver 192.0.2.53\ndomain a..b\nsearch a..b good.test -bad.local\n";
+        let (config, _) = parse_resolv_conf(without_bad_domains(text)).unwrap();
+        let (_, search, servers) = config.into_parts();
+        assert_eq!(servers[0].ip, Ipv4Addr::new(192, 0, 2, 53));
+        assert_eq!(search[0].to_string().trim_end_matches('.'), "good.test");
+    }
 }

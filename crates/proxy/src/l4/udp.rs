@@ -25,6 +25,7 @@ use tokio::{
 
 use self::socket::{Flow, ServiceSocket};
 use crate::{
+    budgets::{self, BudgetClaim},
     handover::OpenPort,
     upstream::{addresses, fault, may_log_failure},
     worker::Worker,
@@ -58,6 +59,7 @@ struct BackendSocket {
     backend: Arc<Backend>,
     endpoint: Endpoint,
     socket: UdpSocket,
+    _descriptor: BudgetClaim,
 }
 
 /// For each session, its queue of datagrams and the time when its client last sent one.
@@ -174,7 +176,15 @@ impl Session {
             None => {
                 let next = backend.rotation.next(&endpoints, |_| false, Instant::now);
                 let (endpoint, _) = next.ok_or_else(|| io::Error::other("no endpoint is ready"))?;
-                BackendSocket { socket: connect(&endpoint).await?, backend, endpoint }
+                let mut claim = self.worker.shared.budgets.claim(Some(&backend));
+                (claim.resize(budgets::Resource::Descriptors, 1))
+                    .map_err(|_| io::Error::other("the descriptor budget is running out"))?;
+                BackendSocket {
+                    socket: connect(&endpoint).await?,
+                    backend,
+                    endpoint,
+                    _descriptor: claim,
+                }
             }
         };
         self.link.insert(link).socket.send(datagram).await.map(drop)
@@ -182,7 +192,7 @@ impl Session {
 
     /// Waits for a reply from the backend. The buffer is allocated only once one has arrived.
     async fn reply(&self) -> io::Result<Vec<u8>> {
-        let Some(BackendSocket { backend, endpoint, socket }) = &self.link else {
+        let Some(BackendSocket { backend, endpoint, socket, .. }) = &self.link else {
             return std::future::pending().await;
         };
         loop {

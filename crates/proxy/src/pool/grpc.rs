@@ -24,7 +24,7 @@ use tokio::{
 };
 
 use super::{LIFETIME, PoolKey};
-use crate::transport::Transport;
+use crate::{budgets::BudgetClaim, transport::Transport};
 
 const STREAM_WINDOW: u32 = 256 << 10;
 /// The window for a client that has many calls at once. If it stops reading, every one of its
@@ -59,6 +59,7 @@ pub(crate) struct Channel {
     probes_since_response: Cell<u8>,
     state: Cell<State>,
     driver: AbortHandle,
+    _descriptor: BudgetClaim,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +81,7 @@ impl GrpcPool {
         &self,
         pool_key: PoolKey,
         transport: Transport,
+        descriptor: BudgetClaim,
         has_small_windows: bool,
     ) -> Result<Rc<Channel>, h2::Error> {
         let (sender, mut connection) = h2::client::Builder::new()
@@ -106,6 +108,7 @@ impl GrpcPool {
             probes_since_response: Cell::new(0),
             state: Cell::new(State::Trusted),
             driver: spawn_local(connection).abort_handle(),
+            _descriptor: descriptor,
         });
         self.channels.borrow_mut().entry(pool_key).or_default().push(channel.clone());
         Ok(channel)

@@ -67,7 +67,7 @@ pub(crate) fn to_backend(
 
 /// Passes on the client's headers, except hop-by-hop ones and those that the proxy sets itself.
 pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut impl HeaderSink) {
-    let has_options = head.headers.contains_key(header::CONNECTION);
+    let has_options = has(head.headers, &header::CONNECTION);
     // Headers that only a proxy should send are dropped unless a trusted proxy sent them. That
     // holds on every host, since one backend may serve several.
     let is_forged = |name: &str| is_for_proxies(name) && !head.is_forwarded();
@@ -90,7 +90,10 @@ pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut i
             _ => {}
         }
     }
-    let original = ("X-Original-Forwarded-For", context.settings.forwarding.header.as_ref());
+    let original = (
+        "X-Original-Forwarded-For",
+        context.settings.forwarding.header.as_ref().filter(|name| has(head.headers, name)),
+    );
     for (new_name, name) in [original].into_iter().chain(joined) {
         if let Some(value) = name.and_then(|name| head.header(name)) {
             sink.set(new_name, &value);
@@ -101,7 +104,8 @@ pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut i
 /// The protocol that the client asks to switch to, if the backend may be asked too.
 pub(crate) fn upgrade(context: &RequestContext) -> Option<&HeaderValue> {
     let head = &context.head;
-    let protocols = head.headers.get(header::UPGRADE)?;
+    let protocols =
+        has(&head.headers, &header::UPGRADE).then(|| head.headers.get(header::UPGRADE))??;
     // HTTP/2 inside a tunnel would reach every path of the backend, past all guards.
     let is_http = tokens(protocols.as_bytes()).any(|token| {
         let token = token.to_ascii_lowercase();
@@ -172,6 +176,12 @@ fn set_forwarded(context: &RequestContext, head: &RequestHead, sink: &mut impl H
 /// Whether a backend would believe that only a proxy sends this header.
 fn is_for_proxies(name: &str) -> bool {
     name == "forwarded" || name.starts_with("x-forwarded-") || is_certificate_header(name)
+}
+
+/// Like `contains_key`. With the few headers of a usual request, a scan is cheaper than the hash.
+#[inline]
+fn has(headers: &HeaderMap, name: &HeaderName) -> bool {
+    headers.keys().any(|each| each == name)
 }
 
 fn is_plain(name: &str) -> bool {

@@ -19,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Answer, AttemptResult, Failure, Target, dial::dial, failure::Cause};
 use crate::{
+    budgets::Resource,
     pool::grpc::{Channel, ProbeOnDrop},
     request::{
         RequestBody, RequestContext,
@@ -55,7 +56,7 @@ pub(super) async fn send(
     let Some(request) = request(context, forward, body.length()) else {
         return Err((Failure::before_send(Cause::Client(StatusCode::BAD_REQUEST)), body));
     };
-    let (channel, was_pooled) = match channel(target, context.client.read_limit().is_some()).await {
+    let (channel, was_pooled) = match channel(target, context).await {
         Ok(found) => found,
         Err(cause) => return Err((Failure::before_send(cause), body)),
     };
@@ -121,9 +122,9 @@ pub(super) async fn send(
 /// A connection with room for one more stream, and whether it came from the pool.
 async fn channel(
     target: &Target<'_>,
-    has_small_windows: bool,
+    context: &RequestContext,
 ) -> Result<(Rc<Channel>, bool), Cause> {
-    let worker = target.worker;
+    let (worker, has_small_windows) = (target.worker, context.client.read_limit().is_some());
     let pool_key = target.pool_key();
     let request_limit = worker.with_table(|table| table.settings.upstream_keepalive_requests);
     if target.may_reuse
@@ -131,7 +132,11 @@ async fn channel(
     {
         return Ok((channel, true));
     }
-    Ok((worker.grpc_pool.open(pool_key, dial(target).await?, has_small_windows).await?, false))
+    // A pod that hangs never says how many calls a connection may carry, so each call opens one.
+    let mut descriptor = worker.shared.budgets.claim(context.charged_backend());
+    descriptor.resize(Resource::Descriptors, 1).map_err(Cause::Client)?;
+    let transport = dial(target).await?;
+    Ok((worker.grpc_pool.open(pool_key, transport, descriptor, has_small_windows).await?, false))
 }
 
 fn request(

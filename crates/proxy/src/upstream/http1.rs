@@ -27,7 +27,7 @@ use self::{
 use super::{
     Answer, AttemptResult, BodySource, Failure, Target, dial::dial, failure::Cause, owner::Owner,
 };
-use crate::{client::Client, pool::BackendConnection, request::RequestBody, worker::Worker};
+use crate::{pool::BackendConnection, request::RequestBody, worker::Worker};
 
 const HEAD_READ: usize = 4 << 10;
 const BODY_READ: usize = 64 << 10;
@@ -43,7 +43,7 @@ pub(crate) struct Exchange {
     uploaded: u64,
     worker: Rc<Worker>,
     /// Set if the connection is signed in.
-    owner: Option<Box<Owner<Rc<Client>>>>,
+    owner: Option<Box<Owner>>,
 }
 
 /// A backend connection while it carries a request.
@@ -60,12 +60,13 @@ pub(super) async fn send(
     outgoing: OutgoingRequest,
     body: RequestBody,
 ) -> AttemptResult {
-    let OutgoingRequest { head, is_idempotent, expected } = outgoing;
+    let OutgoingRequest { head, is_idempotent, mut expected } = outgoing;
     let mut connection = match connect(target, is_idempotent).await {
         Ok(connection) => connection,
         Err(cause) => return Err((Failure::before_send(cause), body)),
     };
     connection.is_signed_in |= head.signs_in;
+    expected.is_signed_in = connection.is_signed_in;
     let (was_pooled, timeouts) = (connection.requests > 1, target.timeouts);
     let mut in_flight = InFlight {
         connection,
@@ -228,8 +229,8 @@ impl Exchange {
         }
         if !connection.is_signed_in {
             self.worker.with_table(|table| self.worker.pool.put(connection, &table.settings));
-        } else if let Some(owner) = &self.owner {
-            owner.client.signed_in.put(owner.address, connection);
+        } else if let Some(owner) = self.owner.take() {
+            owner.keep(connection);
         }
     }
 }

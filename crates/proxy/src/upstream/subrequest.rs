@@ -19,7 +19,7 @@ use super::{
     failure::Cause,
     http1::{self, Expected, HeadWriter, OutgoingRequest},
     named_tls,
-    owner::Owner,
+    owner::BorrowedOwner,
 };
 use crate::{
     dns::Resolved,
@@ -96,7 +96,7 @@ impl Subrequest {
         let tls = tls.transpose().map_err(Failure::before_send)?;
         let resolved = resolve(worker, host, *port, self.timeouts.connect).await;
         let Resolved { endpoints, rotation } = resolved.map_err(Failure::before_send)?;
-        let (owner, mut tried) = (waiting.map(Owner::of), Vec::<Endpoint>::new());
+        let (owner, mut tried) = (waiting.map(BorrowedOwner::of), Vec::<Endpoint>::new());
         loop {
             let own = owner.and_then(|it| it.client.signed_in.endpoint(it.address, &endpoints));
             let in_turn = || rotation.next(&endpoints, |it| tried.contains(it), Instant::now);

@@ -46,6 +46,20 @@ impl AliasTable {
         self.patterns.values().map(|(_, host)| &**host)
     }
 
+    /// The hosts with an expression that is written for names which the wildcard would take from it,
+    /// as `~^app\d\.a\.com$` is for `*.a.com`. It goes by the expression's plain text.
+    pub fn by_expression_under(&self, wildcard: &str) -> impl Iterator<Item = &Host> {
+        let is_under = move |alias: &str| {
+            let text = alias.replace('\\', "").to_ascii_lowercase();
+            match (wildcard.strip_prefix('*'), wildcard.strip_suffix('*')) {
+                (Some(end), _) => text.contains(end),
+                (_, Some(start)) => text.trim_start_matches(['~', '^']).starts_with(start),
+                _ => false,
+            }
+        };
+        self.patterns.iter().filter(move |(alias, _)| is_under(alias)).map(|(_, (_, host))| &**host)
+    }
+
     pub fn set(&mut self, alias: &Name, host: Option<Arc<Host>>) {
         match (alias.strip_prefix('~'), host) {
             (Some(source), Some(host)) => {

@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use super::{
-    path_pattern::{PathPattern, literal_start},
+    path_pattern::PathPattern,
     route::{Route, locations::Matcher},
 };
-use crate::pattern::Pattern;
+use crate::{budget::StepLimit, pattern::Pattern};
 
 #[derive(Debug, Default)]
 pub struct GuardedPaths {
@@ -48,29 +48,31 @@ impl GuardedPaths {
     }
 
     /// Rewrites the path into the spelling of each guarded rule that it resembles. Usually there is
-    /// none, and then nothing is allocated.
+    /// none.
     pub fn respell(&self, path: &[u8]) -> Vec<Vec<u8>> {
         let plain = if self.plain.is_empty() || is_plain(path) { &[][..] } else { &self.plain };
         let literals = plain.iter().chain(&self.others);
         let mut spellings: Vec<_> =
             literals.filter_map(|(text, reach)| respell(path, text, *reach)).collect();
-        // An expression that also matches the path itself has already lost to the path's own route.
-        let bare = without_final_slash(path);
-        let is_new = |rule: &PathPattern| {
-            rule.is_match(bare) != Ok(false) && rule.is_match(path) == Ok(false)
-        };
-        if bare != path && self.rules.iter().any(is_new) {
-            spellings.push(bare.into());
+        if self.rules.is_empty() && self.locations.is_empty() {
+            return spellings;
         }
-        if !self.locations.is_empty() && !is_plain(path) {
-            for spelling in [bare.into(), path.to_ascii_lowercase(), bare.to_ascii_lowercase()] {
-                let is_new = |location: &Pattern| {
-                    location.is_match(&spelling) != Ok(false)
-                        && location.is_match(path) == Ok(false)
-                };
-                if self.locations.iter().any(is_new) {
-                    spellings.push(spelling);
-                }
+        let other_end = match without_final_slash(path) {
+            b"/" => path.into(),
+            bare if bare == path => [path, b"/"].concat(),
+            bare => bare.into(),
+        };
+        let has_case = !self.locations.is_empty() && path.iter().any(u8::is_ascii_uppercase);
+        let lowered = has_case.then(|| [path.to_ascii_lowercase(), other_end.to_ascii_lowercase()]);
+        for spelling in [other_end].into_iter().chain(lowered.into_iter().flatten()) {
+            // An expression that also matches the path itself has already lost to the path's route.
+            let is_new = |matches: &dyn Fn(&[u8]) -> Result<bool, StepLimit>| {
+                matches(&spelling) != Ok(false) && matches(path) == Ok(false)
+            };
+            if self.rules.iter().any(|rule| is_new(&|text| rule.is_match(text)))
+                || self.locations.iter().any(|location| is_new(&|text| location.is_match(text)))
+            {
+                spellings.push(spelling);
             }
         }
         spellings
@@ -80,14 +82,7 @@ impl GuardedPaths {
         match &route.pattern {
             None if route.is_exact => self.add(&route.path, Reach::Nothing),
             None => self.add(route.path.trim_end_matches('/'), Reach::Segments),
-            Some(pattern) => {
-                // `/admin` is another spelling of `/admin/`, which `/admin/(.*)` guards.
-                let start = literal_start(&route.path);
-                if start.ends_with(b"/") && pattern.is_match(start) == Ok(true) {
-                    self.add(&String::from_utf8_lossy(start), Reach::Nothing);
-                }
-                self.rules.push(pattern.clone());
-            }
+            Some(pattern) => self.rules.push(pattern.clone()),
         }
     }
 

@@ -49,8 +49,12 @@ pub(crate) fn read_annotations(
             let is_wrongly_empty = |declared: &Declaration<IngressPolicy>| {
                 declared.is_invalid_if_empty && !is_set(declared.name) && !is_set(declared.alias)
             };
-            let counts =
-                !value.trim().is_empty() || find(ANNOTATIONS, name).is_some_and(is_wrongly_empty);
+            let may_be_meant = |declared: &&Declaration<IngressPolicy>| {
+                [declared.name, declared.alias].iter().any(|guard| is_near_miss(name, guard))
+            };
+            let counts = !value.trim().is_empty()
+                || (find(ANNOTATIONS, name).or_else(|| all(ANNOTATIONS).find(may_be_meant)))
+                    .is_some_and(is_wrongly_empty);
             ours.extend(counts.then_some((name, full_name, value)));
         } else if let Some(guard) = misprefixed_guard(full_name, prefix)
             && !is_set(guard)

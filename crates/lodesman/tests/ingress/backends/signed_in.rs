@@ -58,3 +58,17 @@ async fn it_is_not_shared_behind_a_load_balancer_and_closes_when_its_client_leav
     drop(balancer);
     assert_eq!(backends[0].until_closed().await, "");
 }
+
+#[tokio::test]
+async fn a_challenge_to_a_head_request_is_answered_on_the_same_connection() {
+    let app = Backend::named("app").script(|mut wire| async move {
+        for status in [401, 200] {
+            wire.request_head().await;
+            wire.send(format!("HTTP/1.1 {status} X\r\nContent-Length: 9\r\n\r\n")).await;
+        }
+    });
+    let proxy = crate::in_front_of(&app).start().await;
+    let mut client = proxy.client().await;
+    let leg = Request::new("HEAD", "/").header("authorization", "NTLM x");
+    assert_eq!([client.send(&leg).await.status, client.send(&leg).await.status], [401, 200]);
+}

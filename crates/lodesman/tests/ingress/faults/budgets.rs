@@ -29,6 +29,49 @@ async fn the_backend_that_holds_most_memory_gives_way() {
     hog_gives_way(capped("true").argument("--memory-budget=8"), 200..=208, "memory budget").await;
 }
 
+#[tokio::test]
+async fn a_hung_grpc_pod_or_auth_server_cannot_take_every_descriptor() {
+    let hung = Backend::named("app").script(|wire| async move {
+        std::future::pending::<()>().await;
+        drop(wire);
+    });
+    let (admin, other) = (Ingress::new("admin").prefix("/admin", "app"), Backend::echo("other"));
+    for (ingress, path) in [
+        (admin.clone().annotation("backend-protocol", "GRPC"), "/admin"),
+        (admin.annotation("auth-url", &format!("http://{}/", hung.address())), "/ADMIN"),
+    ] {
+        let proxy = capped("ulimit -n 512").with(&hung).with(&other).with(&ingress).start().await;
+        let mut replies = JoinSet::new();
+        for _ in 0..6 {
+            let client = http2(&proxy).await;
+            for mut client in (0..100).map(|_| client.share()) {
+                replies.spawn(async move { client.send(&Request::get(path)).await.status });
+            }
+        }
+        // No more than 312 of the 600 can be let through.
+        for _ in 0..288 {
+            assert_eq!(replies.join_next().await.unwrap().unwrap(), 503, "{path}");
+        }
+        assert_eq!(proxy.get("/other").await.outcome(), "other");
+        assert_eq!(proxy.probe("/healthz").await.unwrap().status, 200);
+    }
+}
+
+#[tokio::test]
+async fn signed_in_connections_cannot_take_every_descriptor() {
+    let (app, other) = (Backend::echo("app"), Backend::echo("other"));
+    let proxy = capped("ulimit -n 512").with(&app).with(&other).start().await;
+    let (signing_in, mut clients) =
+        (Request::get("/").header("authorization", "NTLM x"), Vec::new());
+    for _ in 0..260 {
+        let mut client = proxy.wire().await;
+        assert_eq!(client.exchange(&signing_in).await.status, 200);
+        clients.push(client);
+    }
+    assert_eq!(proxy.get("/other").await.outcome(), "other");
+    assert_eq!(proxy.probe("/healthz").await.unwrap().status, 200);
+}
+
 async fn hog_gives_way(
     builder: LodesmanBuilder,
     room: std::ops::RangeInclusive<usize>,

@@ -64,6 +64,8 @@ async fn expressions_snippets_and_closed_routes_have_lookalikes_unless_they_opt_
     for (guard, target, outcome) in [
         (regex("/users/[0-9]+$"), "/users/7/", "403"),
         (regex("/admin/(.*)"), "/admin", "403"),
+        (regex("/api/v[0-9]/admin/(.*)"), "/api/v1/admin", "403"),
+        (snippet("location ~ ^/v[0-9]/debug/ { deny all; }"), "/V1/debug", "403"),
         (snippet("location /metrics { deny all; }"), "/Metrics", "403"),
         (snippet("location = /env { return 404; }"), "/env/", "404"),
         (snippet(r"location ~ \.php$ { deny all; }"), "/x.PHP", "403"),
@@ -97,4 +99,12 @@ async fn an_auth_servers_headers_stay_in_their_namespace_and_cannot_be_forged() 
         let echo = proxy.send(&request.header("Cookie", "a=1")).await.echo();
         assert_eq!((&*echo.target, echo.header("x-user")), (target, user));
     }
+}
+
+#[tokio::test]
+async fn an_allow_list_that_is_both_misspelt_and_empty_closes_its_route() {
+    let app = Backend::echo("app");
+    let ingress = Ingress::to("app").annotation("whitelist-source-rang", "");
+    let proxy = crate::lodesman().with(&app).with(&ingress).start().await;
+    assert_eq!(proxy.get("/").await.status, 503);
 }

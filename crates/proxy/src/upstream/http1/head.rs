@@ -50,6 +50,8 @@ pub(crate) struct Expected {
     pub keeps_all: bool,
     /// The request leads the backend to close, whether or not it says so.
     pub closes: bool,
+    /// The connection belongs to one client, who has signed in on it or is doing so.
+    pub is_signed_in: bool,
     /// The most that is read at a time.
     pub read_limit: Option<usize>,
 }
@@ -99,6 +101,7 @@ impl OutgoingRequest {
             may_upgrade: upgrade.is_some(),
             keeps_all: context.needs_all_backend_headers(),
             closes: sending.closes(),
+            is_signed_in: false,
             read_limit: context.client.read_limit(),
         };
         // A request that will not be retried counts as not idempotent, so that its pooled
@@ -276,6 +279,8 @@ fn interpret(
     let announces_body = is_chunked || length.is_some_and(|length| length > 0);
     keeps_alive &= match status.as_u16() {
         204 | 304 => !announces_body,
+        // An NTLM challenge must be answered on the same connection, which no other client gets.
+        401 if expected.is_signed_in => true,
         _ => !expected.is_head || length == Some(0),
     };
     Ok(Head { status, reason, headers, internal_redirect, decoder, keeps_alive })
