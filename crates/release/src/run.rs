@@ -48,8 +48,10 @@ impl<S: Site> Run<'_, S> {
             Err(ending) => return ending,
         };
         loop {
+            // An ending must get through, even when it is the answer to an interruption.
+            let is_interruptible = state.is_interruptible() && !matches!(action, Action::End(_));
             let performing = self.perform(action, started, show);
-            let outcome = match state.is_interruptible() {
+            let outcome = match is_interruptible {
                 true => self.interrupt.run_until_cancelled(performing).await,
                 false => Some(performing.await),
             };

@@ -359,3 +359,19 @@ async fn status_warns_that_weights_with_a_typo_are_not_those_in_force() {
     let status = Monitor::new(&site, Duration::from_secs(2)).look(None).await.unwrap();
     assert_mentions(&status.releases[0].warnings, "`service-weight` has a broken entry");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_interrupted_while_it_waits_for_a_rollout_ends_and_writes_nothing() {
+    let mut world = running("shop:1");
+    world.running.get_mut("new").unwrap().push(stuck("shop:2"));
+    let site = Scripted::new(world, |stage: &mut Stage, _| stage.serve());
+    let run = site.run("new");
+    let interrupt = run.interrupt.clone();
+    let interrupting = async {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        interrupt.cancel();
+    };
+    let (Outcome { ending, writes, .. }, ()) = tokio::join!(site.walk(run), interrupting);
+    let cause = "the run was interrupted before it moved any traffic";
+    assert_eq!((ending, writes.len()), (Ending::Refused(cause.into()), 0));
+}
