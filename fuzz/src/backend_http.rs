@@ -1,13 +1,10 @@
 //! The codec towards HTTP/1.1 backends. The input is a byte of options, and what a backend sends.
 
-use http::header;
+use lodesman_http::header;
 use lodesman_proxy::codecs::{Response, read_response};
 
-/// Beyond it, whether a chunk's line is too long may depend on how it arrives.
-const LONGEST: usize = 4 << 10;
-
 pub fn check(input: &[u8]) {
-    let Some((options, bytes)) = input.split_first().filter(|_| input.len() <= LONGEST) else {
+    let Some((options, bytes)) = input.split_first() else {
         return;
     };
     let (is_head, step) = (options & 1 == 1, usize::from(options >> 1) + 1);
@@ -17,13 +14,14 @@ pub fn check(input: &[u8]) {
     let Response { status, headers, body, length, .. } = &response;
 
     assert!(!status.is_informational());
-    for name in ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"] {
-        assert!(!headers.contains_key(name), "{name} is passed on");
+    for name in ["connection", "keep-alive", "proxy-connection", "transfer-encoding"] {
+        assert!(!headers.contains(&name.parse().unwrap()), "{name} is passed on");
     }
-    let lengths: Vec<_> = headers.get_all(header::CONTENT_LENGTH).iter().collect();
+    assert!(*status == 426 || !headers.contains(&header::UPGRADE));
+    let lengths: Vec<_> = headers.get_all(&header::CONTENT_LENGTH).collect();
     match lengths[..] {
         _ if is_head || matches!(status.as_u16(), 204 | 304) => assert!(body.is_empty()),
-        [stated] => assert_eq!(stated.to_str().unwrap().parse(), Ok(body.len())),
+        [stated] => assert_eq!(str::from_utf8(stated).unwrap().parse(), Ok(body.len())),
         _ => assert!(lengths.is_empty()),
     }
     let Some(length) = *length else {

@@ -1,6 +1,7 @@
 //! What must hold of each parser on any input. A module's `check` panics when it does not.
 
 pub mod backend_http;
+pub mod client_http;
 pub mod credentials;
 pub mod paths;
 pub mod proxy_protocol;
@@ -47,6 +48,6 @@ mod tests {
         )*};
     }
 
-    seeds_pass!(backend_http, credentials, paths, proxy_protocol);
+    seeds_pass!(backend_http, client_http, credentials, paths, proxy_protocol);
     seeds_pass!(quantities, release_rules, snippets, variables, yaml);
 }

@@ -35,7 +35,7 @@ pub fn check(input: &[u8]) {
             && decision.lookalikes.is_empty()
             && !decision.route.unwrap().policy.is_guarded()
     });
-    let path = request.uri().path().as_bytes();
+    let path = request.target.path();
     // Each model may also ignore case and a final slash, as Express and ASP.NET do.
     let is_guarded = |path: &[u8]| {
         let path = path.to_ascii_lowercase();
@@ -50,7 +50,7 @@ pub fn check(input: &[u8]) {
         assert!(
             !is_guarded(&reading),
             "{backend} reads {} as {}",
-            request.uri(),
+            path.escape_ascii(),
             reading.escape_ascii()
         );
     }
@@ -64,13 +64,17 @@ fn exact(mut object: Object) -> Object {
 }
 
 /// Models of what kinds of backend make of a path.
-fn readings(path: &[u8]) -> [(&'static str, Vec<u8>); 15] {
+fn readings(path: &[u8]) -> [(&'static str, Vec<u8>); 16] {
     let all = |path: &[u8]| decode(path, |_| true);
     let dots = |path: &[u8]| decode(path, |byte| byte == b'.');
     let unreserved = decode(path, |byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte));
     [
         ("a literal one", path.into()),
         ("one that decodes", all(path)),
+        ("one that strips Latin-1 spaces", {
+            let spaces = path.iter().rev().take_while(|byte| matches!(byte, 0x85 | 0xa0)).count();
+            all(&path[..path.len() - spaces])
+        }),
         ("one that merges slashes", merge(path)),
         ("one that decodes and merges", merge(&all(path))),
         ("nginx", resolve(&merge(&all(path)))),

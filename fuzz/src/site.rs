@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use http::{HeaderValue, Request, Uri};
 use lodesman_compile::{Options, Router};
+use lodesman_http::{Request, Target, header};
 use lodesman_objects::{
     Backend, Change, ConfigMap, EndpointPort, EndpointSet, Ingress, IngressPath, IngressRule, Key,
     Object, PathType, PortRef, Protocol, Service, ServicePort,
@@ -59,20 +59,21 @@ pub fn ingress(name: &str, host: &str, path: &str, annotations: &[(&str, &str)])
     }))
 }
 
-/// `None` for what hyper would refuse.
-pub fn request(host: &str, target: &[u8], headers: &[(&str, &[u8])]) -> Option<Request<()>> {
-    let uri = Uri::try_from(target).ok().filter(|_| target.starts_with(b"/"))?;
-    let mut request = Request::get(uri).header("host", host);
+/// `None` for what the codec would refuse.
+pub fn request(host: &str, target: &[u8], headers: &[(&str, &[u8])]) -> Option<Request> {
+    let target = Target::parse(target).ok().filter(|_| target.starts_with(b"/"))?;
+    let mut request = Request { target, ..Request::default() };
+    request.headers.append(&header::HOST, host);
     for &(name, value) in headers {
-        request = request.header(name, HeaderValue::from_bytes(value).ok()?);
+        request.headers.append(&name.parse().unwrap(), value);
     }
-    request.body(()).ok()
+    Some(request)
 }
 
 /// Routes the request as the proxy does, but for the guards, and shows `look` the outcome.
 pub fn ask<T>(
     router: &Router,
-    request: &Request<()>,
+    request: &Request,
     look: impl FnOnce(&Scope, Result<Forward, Reply>) -> T,
 ) -> T {
     let (table, connection) =

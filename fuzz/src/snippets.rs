@@ -3,8 +3,9 @@
 
 use std::cell::RefCell;
 
-use http::{HeaderValue, Request, StatusCode, Uri};
+use http::{HeaderValue, StatusCode};
 use lodesman_compile::Router;
+use lodesman_http::{Request, Target};
 use lodesman_objects::{Change, Severity};
 
 use crate::{fields, site};
@@ -32,7 +33,7 @@ pub fn check(input: &[u8]) {
     });
 }
 
-fn is_honoured_or_closes_its_route(router: &Router, snippet: &str, request: &Request<()>) {
+fn is_honoured_or_closes_its_route(router: &Router, snippet: &str, request: &Request) {
     let diagnostics = router.diagnostics();
     for diagnostic in &diagnostics {
         assert!(!diagnostic.to_string().contains('\n'), "{diagnostic:?}");
@@ -46,9 +47,8 @@ fn is_honoured_or_closes_its_route(router: &Router, snippet: &str, request: &Req
         Ok(forward) => {
             assert!(!is_refused, "a snippet that is refused leaves its route open");
             if let Some(target) = forward.target {
-                assert!(target.starts_with('/'), "{target:?}");
-                assert!(!target.contains(|c: char| c <= ' ' || c == '\x7f'), "{target:?}");
-                assert!(target.len() > 60_000 || Uri::try_from(&target).is_ok(), "{target:?}");
+                assert!(target.starts_with(b"/"), "{}", target.escape_ascii());
+                assert!(Target::parse(&target).is_ok(), "{}", target.escape_ascii());
             }
         }
         Err(reply) => {

@@ -3,7 +3,8 @@
 use std::{net::IpAddr, str::FromStr};
 
 use anyhow::Context;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header::HOST};
+use http::{HeaderValue, Method};
+use lodesman_http::{HeaderName, Headers, Request, header};
 use lodesman_route::{Connection, Explanation, RequestHead, RouteTable, explain};
 
 use crate::url::Url;
@@ -23,18 +24,20 @@ impl SampleRequest {
         self,
         table: &RouteTable,
         render: impl FnOnce(&RequestHead<'_>, &Explanation) -> String,
-    ) -> anyhow::Result<(Explanation, String)> {
-        let mut headers: HeaderMap = self.headers.into_iter().collect();
-        headers.entry(HOST).or_insert(self.url.host);
-        let mut request =
-            http::Request::builder().method(self.method).uri(self.url.target).body(())?;
-        *request.headers_mut() = headers;
+    ) -> (Explanation, String) {
+        let mut headers = Headers::default();
+        self.headers.iter().for_each(|(name, value)| headers.append(name, value));
+        if !headers.contains(&header::HOST) {
+            headers.append(&header::HOST, self.url.host);
+        }
+        let (method, target) = (self.method, self.url.target);
+        let request = Request { method, target, headers, ..Request::default() };
         let port = if self.url.secure { 443 } else { 80 };
         let connection = Connection::new((self.from, 0).into(), port, self.url.secure);
         let request = RequestHead::imagined(&request, &connection, &table.settings);
         let explanation = explain(table, &request);
         let text = render(&request, &explanation);
-        Ok((explanation, text))
+        (explanation, text)
     }
 }
 

@@ -9,7 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use http::{HeaderValue, Uri};
+use http::HeaderValue;
+use lodesman_http::Target;
 
 const EXAMPLE: &str = "http://app.example.com/";
 
@@ -18,7 +19,7 @@ const EXAMPLE: &str = "http://app.example.com/";
 pub struct Url {
     pub secure: bool,
     pub host: HeaderValue,
-    pub target: Uri,
+    pub target: Target,
 }
 
 impl FromStr for Url {
@@ -116,6 +117,7 @@ mod tests {
     fn what_a_client_would_send_is_accepted() {
         for (text, secure, host, target) in [
             ("a", false, "a", "/"),
+            ("a/<b>?c={\"d\"}", false, "a", "/<b>?c={\"d\"}"),
             ("localhost:8080?next=http://b/", false, "localhost:8080", "/?next=http://b/"),
             ("HTTPS://user:word@A_1.example.//a#b", true, "A_1.example.", "//a"),
             ("http://http//a", false, "http", "//a"),
@@ -124,8 +126,8 @@ mod tests {
             ("127.0.0.1:80/", false, "127.0.0.1:80", "/"),
         ] {
             let url: Url = text.parse().unwrap();
-            let found = (url.secure, url.host.to_str().unwrap(), url.target.to_string());
-            assert_eq!(found, (secure, host, target.to_owned()), "{text}");
+            let found = (url.secure, url.host.to_str().unwrap(), url.target.path_and_query());
+            assert_eq!(found, (secure, host, target.as_bytes()), "{text}");
         }
     }
 }

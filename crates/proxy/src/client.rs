@@ -2,6 +2,7 @@
 //! on it holds a reference to this state.
 
 mod cooldown;
+mod incoming;
 mod send_queue;
 mod socket;
 mod uploads;
@@ -17,36 +18,31 @@ use lodesman_route::Connection;
 use socket2::SockRef;
 use tokio::time::timeout;
 
-use self::{cooldown::Cooldown, send_queue::SendQueues, socket::ClientSocket, uploads::Uploads};
+use self::{cooldown::Cooldown, send_queue::SendQueues, uploads::Uploads};
 pub(crate) use self::{
+    incoming::Incoming,
     send_queue::{BodyChunk, SMALL_READ, SendQueue},
-    socket::ClientIo,
+    socket::{ClientIo, ClientSocket},
     uploads::UploadShare,
 };
 use crate::{
-    budgets::BudgetClaim, pool::SignedIn, relay::Tunnel, transport::Transport, worker::Worker,
+    budgets::BudgetClaim, handover::ConnectionPermit, idle::IdleConnection, pool::SignedIn,
+    worker::Worker,
 };
 
 /// How long an HTTP/2 client has to take its last bytes and close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+const LEAST_HEAD_ROOM: usize = 64 << 10;
 
-/// One client's connection. The connection's task, hyper and the requests share it on one thread.
+/// One client's connection. The connection's task and the requests share it on one thread.
 pub(crate) struct Client {
     pub worker: Rc<Worker>,
     pub connection: Connection,
-    pub serial: u64,
+    pub permit: ConnectionPermit,
     /// HTTP/1.1 cannot carry another request until this one's body has been read.
     pub has_unread_body: Cell<bool>,
     /// The connection takes no further requests, and the client is told to open a new one.
     pub is_retired: Cell<bool>,
-    /// Set by a request that was answered with 101. The connection's task then runs the tunnel.
-    pub tunnel: Cell<Option<Box<Tunnel>>>,
-    /// Set by a response's body and taken by its HTTP/2 stream's task, which so learns whether the
-    /// stream is waiting for the client or for the backend.
-    pub last_body_poll: Cell<Option<BodyPoll>>,
-    /// Set by a long response and taken by its HTTP/2 stream's task, which uses it to see whether
-    /// the client is still reading.
-    pub new_send_queue: Cell<Option<Rc<SendQueue>>>,
     pub signed_in: SignedIn,
     pub cooldown: Cooldown,
     /// Most connections never need these two, so each is made on first use.
@@ -60,40 +56,38 @@ pub(crate) struct Client {
     pub idle_since: Cell<Instant>,
 }
 
-/// What happened when hyper last asked a response's body for more.
-#[derive(Clone, Copy)]
-pub(crate) enum BodyPoll {
-    GaveMore,
-    WaitsForClient,
-    WaitsForBackend,
-}
-
 impl Client {
-    pub fn new(
-        worker: Rc<Worker>,
-        connection: Connection,
-        serial: u64,
-        transport: Transport,
-    ) -> Rc<Self> {
+    /// Takes up a connection that is new, or that has been idle.
+    pub fn new(worker: Rc<Worker>, idle: IdleConnection) -> Rc<Self> {
+        let IdleConnection { transport, connection, permit, signed_in, requests, since } = idle;
         Rc::new(Self {
             worker,
             connection,
-            serial,
+            permit,
             is_retired: Cell::new(false),
             has_unread_body: Cell::new(false),
-            tunnel: Cell::new(None),
-            last_body_poll: Cell::new(None),
-            signed_in: SignedIn::default(),
-            new_send_queue: Cell::new(None),
+            signed_in,
             cooldown: Cooldown::default(),
             send_queues: OnceCell::new(),
             uploads: OnceCell::new(),
             resets_at_close: Cell::new(false),
             socket: RefCell::new(ClientSocket::new(transport)),
-            requests: Cell::new(0),
+            requests: Cell::new(requests),
             in_flight: Cell::new(0),
-            idle_since: Cell::new(Instant::now()),
+            idle_since: Cell::new(since),
         })
+    }
+
+    /// Hands the connection to its worker until the client sends more. Nothing may be unread.
+    pub fn park(self) {
+        self.worker.idle.park(IdleConnection {
+            transport: self.socket.into_inner().transport,
+            connection: self.connection,
+            permit: self.permit,
+            signed_in: self.signed_in,
+            requests: self.requests.get(),
+            since: self.idle_since.get(),
+        });
     }
 
     pub fn request_started(&self) {
@@ -171,10 +165,10 @@ impl Client {
         let _elapsed = timeout(CLOSE_TIMEOUT, discard).await;
     }
 
-    /// How much of a request's head hyper may read. It is above our own limit, so that a head which
-    /// is too large gets a proper status.
+    /// How much of a request's head is read. It is above the configured limit, so that a head
+    /// which is a little too large is still read whole, and logged with its host.
     pub fn head_room(&self) -> usize {
-        self.worker.with_table(|table| 2 * table.settings.head_limits.head)
+        self.worker.with_table(|table| (2 * table.settings.head_limits.head).max(LEAST_HEAD_ROOM))
     }
 
     pub fn keep_alive(&self) -> Duration {
@@ -184,16 +178,6 @@ impl Client {
     /// Whether the client has read part of a long response since the last call.
     pub fn take_send_progress(&self) -> bool {
         self.send_queues.get().is_some_and(|send_queues| send_queues.has_moved.take())
-    }
-
-    /// Whether no request is in flight, and the last response has been written out.
-    pub fn is_at_rest(&self) -> bool {
-        self.in_flight.get() == 0 && self.socket.borrow().blocked_since.is_none()
-    }
-
-    /// Whether the last request was read to its end, and nothing of the next has arrived.
-    pub fn is_between_requests(&self) -> bool {
-        !self.socket.borrow().has_read && !self.has_unread_body.get()
     }
 
     /// Whether the socket has been full for longer than the send timeout.

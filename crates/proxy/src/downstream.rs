@@ -1,10 +1,11 @@
 //! Speaks to clients. It takes a connection through the PROXY header and the TLS handshake, chooses
 //! HTTP/1 or HTTP/2, and passes each request to `pipeline`.
 
-mod executor;
+mod date;
 mod handshake;
 mod http1;
 mod http2;
+mod idle;
 
 use std::{rc::Rc, time::Duration};
 
@@ -12,9 +13,10 @@ use lodesman_route::{Connection, ListenerProtocol};
 use tokio::net::TcpStream;
 
 use self::handshake::{Established, open};
+pub(crate) use self::idle::tend_idle;
 use crate::{
-    client::Client, config::HEAD_TIMEOUT, handover::Accepted, l4::tcp, transport::Transport,
-    worker::Worker,
+    client::Client, config::HEAD_TIMEOUT, handover::Accepted, idle::IdleConnection, l4::tcp,
+    transport::Transport, worker::Worker,
 };
 
 /// The idle timeout of a connection whose TLS is passed through. ingress-nginx has none, so this
@@ -44,7 +46,7 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
             }
         }
     };
-    let client = Client::new(worker, connection, permit.serial, transport);
+    let client = Client::new(worker, IdleConnection::new(transport, connection, permit));
     if !client.wait_for_bytes(HEAD_TIMEOUT).await {
         return;
     }
@@ -54,6 +56,6 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
             Box::pin(http2::serve(&client)).await;
             Box::pin(client.wait_for_close()).await;
         }
-        false => http1::serve(&client).await,
+        false => http1::serve(client, false).await,
     }
 }

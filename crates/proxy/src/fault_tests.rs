@@ -7,6 +7,7 @@ use bytes::Bytes;
 use h2::{RecvStream, client::SendRequest};
 use lodesman_compile::{Options, Router};
 use lodesman_files::Files;
+use lodesman_http::HeaderName;
 use lodesman_objects::{Kind, ReadOptions};
 use lodesman_testkit::{
     Backend, Client, ConfigMap, DEADLINE, HOST, Ingress, Load, Manifest, Protocol, Request, Wire,
@@ -23,11 +24,12 @@ static HANG: Barrier = Barrier::new(2);
 
 /// Panics or hangs if the request names `place`.
 pub(crate) fn trip(context: &RequestContext, place: &str) {
-    if context.head.headers.get("x-hang").is_some_and(|value| value == place) {
+    let header = |name| context.head.headers.text(&HeaderName::from_static(name));
+    if header("x-hang") == Some(place) {
         HANG.wait();
         HANG.wait();
     }
-    let places = context.head.headers.get("x-panic").and_then(|value| value.to_str().ok());
+    let places = header("x-panic");
     assert!(!places.is_some_and(|places| places.contains(place)), "a bug in {place}");
 }
 

@@ -21,6 +21,7 @@ mod downstream;
 #[cfg(test)]
 mod fault_tests;
 mod handover;
+mod idle;
 mod l4;
 #[cfg(test)]
 mod listener_tests;
@@ -28,6 +29,7 @@ mod listeners;
 mod log_writer;
 mod panics;
 mod pipeline;
+mod pipes;
 mod pool;
 mod proxy_protocol;
 mod rate_limits;

@@ -1,5 +1,5 @@
 //! The stages that each request goes through: check its head, route it, apply limits and guards,
-//! forward it, and respond. [`handle`] is the entry point, and the submodules are the stages.
+//! forward it, and respond. Both versions of HTTP call [`serve`], and the submodules are the stages.
 
 mod certificate;
 mod check;
@@ -11,21 +11,21 @@ mod limit;
 mod mirror;
 mod redirect;
 mod respond;
+mod response_body;
 mod response_rules;
 mod work_limit;
 
-use std::{
-    pin::{Pin, pin},
-    rc::Rc,
-};
+use std::pin::pin;
 
-use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
+use http::StatusCode;
 use lodesman_route::{Forward, Lookalike, Reply, choose, decide};
-use respond::{Hangup, ResponseBody, reply, respond};
 
+use self::respond::{reply, respond};
+pub(crate) use self::{
+    respond::Response,
+    response_body::{CutOff, ResponseBody},
+};
 use crate::{
-    client::Client,
     panics,
     request::{RequestBody, RequestContext, metrics},
     upstream::{self, Answer},
@@ -37,39 +37,30 @@ const WINDOW_MEMORY: usize = 96 << 10;
 /// redirect, the bytes received include a body that is no longer held.
 const HEAD_MEMORY: u64 = 64 << 10;
 
-/// Serves one request. The context is created before the future first runs, so that a client which
-/// leaves early is still logged, with 499. The future is large, so it is boxed here to keep it from
-/// being copied on its way to hyper.
-pub(crate) fn handle(
-    client: &Rc<Client>,
-    request: Request<Incoming>,
-) -> Pin<Box<impl Future<Output = Result<Response<ResponseBody>, Hangup>> + use<>>> {
-    let (head, body) = request.into_parts();
-    let body = RequestBody::new(client, body, head.version);
-    let (mut context, client) = (RequestContext::open(client, head), client.clone());
-    Box::pin(async move {
-        let served = {
-            let serving = pin!(serve(&mut context, body));
-            client.cooldown.around(pin!(panics::contain_polls(serving))).await
-        };
-        let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into()))
-        {
-            error if error_page::is_due(&context, &error) => {
-                Box::pin(error_page::fetch(&mut context, error)).await
-            }
-            outcome => outcome,
-        };
-        match outcome {
-            Ok(answer) => Ok(respond(context, answer)),
-            Err(own) => reply(context, own),
+/// Serves one request, up to the head of its response. `None` means that the client is to get no
+/// response, as after nginx's `return 444`.
+pub(crate) async fn serve(context: &mut RequestContext, body: RequestBody) -> Option<Response> {
+    let client = context.client.clone();
+    let served = {
+        let stages = pin!(run_stages(context, body));
+        client.cooldown.around(pin!(panics::contain_polls(stages))).await
+    };
+    let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into())) {
+        error if error_page::is_due(context, &error) => {
+            Box::pin(error_page::fetch(context, error)).await
         }
-    })
+        outcome => outcome,
+    };
+    match outcome {
+        Ok(answer) => Some(respond(context, answer)),
+        Err(own) => reply(context, own),
+    }
 }
 
 /// Runs the stages in the order of nginx's phases. An error is a response that the proxy makes
 /// itself.
-async fn serve(context: &mut RequestContext, mut body: RequestBody) -> Result<Answer, Reply> {
-    context.received = check::head(&context.head, context.settings.head_limits)?;
+async fn run_stages(context: &mut RequestContext, mut body: RequestBody) -> Result<Answer, Reply> {
+    check::head(context)?;
     for _ in 0..redirect::LIMIT + 1 {
         let lookalikes = route(context, &mut body)?;
         limit::admit(context)?;
@@ -99,8 +90,8 @@ async fn serve(context: &mut RequestContext, mut body: RequestBody) -> Result<An
             work_limit::within_budget(|| response_rules::filter(context, &mut answer.headers))?;
             return Ok(answer);
         };
-        let Some(uri) = redirect::target(&target) else { break };
-        context.redirect_internally(uri, answer.headers);
+        let Some(target) = redirect::target(&target) else { break };
+        context.redirect_internally(&target, answer.headers);
         body = RequestBody::empty();
     }
     Err(StatusCode::INTERNAL_SERVER_ERROR.into())

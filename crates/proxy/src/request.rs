@@ -1,6 +1,6 @@
 //! The context of one request: its head, its route, its attempts and what was sent back.
 //!
-//! `pipeline` creates the context, and every stage reads and fills it in. When it is dropped, the
+//! `downstream` creates the context, and every stage reads and fills it in. When it is dropped, the
 //! request is logged and counted, so that happens however the request ends. The submodules hold the
 //! request's body, the headers that it is forwarded with, and the logging and counting.
 
@@ -8,8 +8,8 @@ mod access_log;
 mod body;
 pub(crate) mod headers;
 pub(crate) mod metrics;
+mod refusal;
 mod spool;
-mod unread;
 pub(crate) mod variables;
 
 use std::{
@@ -18,7 +18,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts};
+use http::{HeaderValue, Method, StatusCode};
+use lodesman_http::{HeaderName, Headers, Malformed, Request, Target, header};
 use lodesman_route::{
     Backend, Endpoint, Member, Policy, Provenance, RequestHead, ResponseRules, Route, Scope,
     Settings, Turn, Visit,
@@ -34,13 +35,13 @@ use crate::{
 /// nginx's status for a client that left before the response.
 const CLIENT_CLOSED: u16 = 499;
 
-static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-
 /// All that is known about one request.
 pub(crate) struct RequestContext {
     pub client: Rc<Client>,
     pub settings: Arc<Settings>,
-    pub head: Parts,
+    pub head: Request,
+    /// Set if the head is refused.
+    pub malformed: Option<Malformed>,
     pub provenance: Provenance,
     pub started: Instant,
     pub ended: Option<Instant>,
@@ -73,14 +74,14 @@ pub(crate) struct Extras {
     /// removes them.
     pub to_backend: Vec<(HeaderName, Option<HeaderValue>)>,
     /// Headers to add to the response, whether it comes from the backend or from the proxy.
-    pub to_client: Vec<(HeaderName, HeaderValue)>,
+    pub to_client: Vec<(HeaderName, Vec<u8>)>,
     /// Headers to add only if the status is one that nginx's `add_header` applies to, such as 200
     /// or 302.
-    pub to_client_unless_error: Vec<(HeaderName, HeaderValue)>,
+    pub to_client_unless_error: Vec<(HeaderName, Vec<u8>)>,
     /// The response's headers as the backend sent them, and as the client got them. They are kept
     /// only if a variable reads them.
-    pub backend_headers: HeaderMap,
-    pub sent_headers: HeaderMap,
+    pub backend_headers: Headers,
+    pub sent_headers: Headers,
     pub limit_permit: Option<LimitPermit>,
     pub replaced: Option<ReplacedResponse>,
     /// The length of the response's body before we compressed it.
@@ -102,21 +103,23 @@ pub(crate) struct LimitPermit(pub Option<(Rc<Worker>, u64)>);
 /// What a backend's `X-Accel-Redirect` has turned the request into.
 struct InternalRedirect {
     method: Method,
-    uri: Uri,
+    target: Target,
     /// The headers of the response that asked for the redirect.
-    headers: HeaderMap,
+    headers: Headers,
 }
 
 impl RequestContext {
-    pub fn open(client: &Rc<Client>, head: Parts) -> Box<Self> {
+    #[inline]
+    pub fn open(client: &Rc<Client>, head: Request) -> Self {
         client.request_started();
-        let has_id = head.headers.get(&REQUEST_ID).is_some_and(|id| !id.is_empty());
+        let has_id = head.headers.get(&header::X_REQUEST_ID).is_some_and(|id| !id.is_empty());
         let settings = client.worker.with_table(|table| table.settings.clone());
-        Box::new(Self {
+        Self {
             client: client.clone(),
             provenance: settings.forwarding.provenance(&client.connection, &head.headers),
             settings,
             head,
+            malformed: None,
             started: Instant::now(),
             ended: None,
             route: None,
@@ -132,20 +135,20 @@ impl RequestContext {
             tracked: None,
             generated_id: (!has_id).then(|| client.worker.new_request_id()),
             extras: None,
-        })
+        }
     }
 
     /// The request as the client made it.
     pub fn own_head(&self) -> RequestHead<'_> {
-        let Parts { method, uri, version, headers, .. } = &self.head;
+        let Request { method, target, version, headers } = &self.head;
         let request_id = match &self.generated_id {
             Some(id) => id,
-            None => headers.get(&REQUEST_ID).map_or(&[][..], |id| id.as_bytes()),
+            None => headers.get(&header::X_REQUEST_ID).unwrap_or_default(),
         };
         let (connection, provenance) = (&self.client.connection, self.provenance);
         RequestHead {
             method,
-            uri,
+            target,
             version: *version,
             headers,
             connection,
@@ -158,8 +161,8 @@ impl RequestContext {
     /// The request as it is routed, which an internal redirect changes.
     pub fn routed_head(&self) -> RequestHead<'_> {
         match self.redirect() {
-            Some(InternalRedirect { method, uri, .. }) => {
-                let mut head = RequestHead { method, uri, ..self.own_head() };
+            Some(InternalRedirect { method, target, .. }) => {
+                let mut head = RequestHead { method, target, ..self.own_head() };
                 head.provenance.is_internal = true;
                 head
             }
@@ -212,37 +215,36 @@ impl RequestContext {
 
     /// Follows an `X-Accel-Redirect`. Only the path and query of `target` are used, so a backend
     /// cannot send the request to another host.
-    pub fn redirect_internally(&mut self, target: Uri, headers: HeaderMap) {
-        let mut parts = self.head.uri.clone().into_parts();
-        parts.path_and_query = target.into_parts().path_and_query;
-        let uri = Uri::from_parts(parts).unwrap_or_default();
+    pub fn redirect_internally(&mut self, target: &Target, headers: Headers) {
+        let target = self.head.target.with_path_and_query(target);
         let method = if self.head.method == Method::HEAD { Method::HEAD } else { Method::GET };
         let extras = self.extras();
-        extras.redirect = Some(InternalRedirect { method, uri, headers });
+        extras.redirect = Some(InternalRedirect { method, target, headers });
         // These headers were meant for the first route's backend.
         extras.to_backend.clear();
         self.member = None;
     }
 
     /// Adds the headers that earlier steps left for the client.
-    pub fn carry_over(&self, headers: &mut HeaderMap) {
+    pub fn carry_over(&self, headers: &mut Headers) {
         let Some(extras) = &self.extras else { return };
         let is_fine = StatusCode::from_u16(self.status).is_ok_and(ResponseRules::is_usual);
         let unless_error = extras.to_client_unless_error.iter().filter(|_| is_fine);
         for (name, value) in extras.to_client.iter().chain(unless_error) {
-            headers.append(name, value.clone());
+            headers.append(name, value);
         }
         // Like nginx, we keep these headers of a response that redirected internally.
-        for (name, value) in extras.redirect.iter().flat_map(|redirect| &redirect.headers) {
-            match *name {
-                header::SET_COOKIE => drop(headers.append(name, value.clone())),
-                header::CONTENT_TYPE
-                | header::CONTENT_DISPOSITION
-                | header::CACHE_CONTROL
-                | header::EXPIRES => {
-                    headers.insert(name, value.clone());
-                }
-                _ => {}
+        let replacing = [
+            header::CONTENT_TYPE,
+            header::CONTENT_DISPOSITION,
+            header::CACHE_CONTROL,
+            header::EXPIRES,
+        ];
+        for header in extras.redirect.iter().flat_map(|redirect| redirect.headers.iter()) {
+            let replaced = replacing.iter().find(|name| header.is(name));
+            replaced.inspect(|name| headers.remove(name));
+            if replaced.is_some() || header.is(&header::SET_COOKIE) {
+                headers.copy(header);
             }
         }
     }
@@ -292,6 +294,7 @@ impl Drop for RequestContext {
             #[cfg(test)]
             crate::fault_tests::trip(self, "drop");
             metrics::count_end(self, now);
+            refusal::report(self);
             access_log::write(self);
         });
     }

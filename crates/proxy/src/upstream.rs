@@ -21,14 +21,14 @@ use bytes::Bytes;
 pub(crate) use dial::{addresses, connect, fault};
 use failure::Retry;
 pub(crate) use failure::{Failure, may_log_failure};
-use http::{HeaderMap, StatusCode};
-use http_body::Frame;
-use hyper::ext::ReasonPhrase;
+use http::StatusCode;
+use lodesman_http::{Frame, Headers};
 use lodesman_route::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
 use owner::BorrowedOwner;
 use retries::RetryState;
 
 use crate::{
+    pipes::Pipe,
     request::{RequestBody, RequestContext},
     transport::Transport,
     worker::Worker,
@@ -38,10 +38,10 @@ use crate::{
 pub(crate) struct Answer {
     pub status: StatusCode,
     /// The reason phrase, if it is not the standard one for the status.
-    pub reason: Option<Box<ReasonPhrase>>,
-    pub headers: HeaderMap,
+    pub reason: Option<Box<[u8]>>,
+    pub headers: Headers,
     /// The value of `X-Accel-Redirect`, if the backend sent it.
-    pub internal_redirect: Option<Bytes>,
+    pub internal_redirect: Option<Box<[u8]>>,
     pub body: BodySource,
     /// The bytes of the request's body that were sent, if the exchange is over. Otherwise `body`
     /// keeps that count.
@@ -174,26 +174,40 @@ fn give_up(context: &mut RequestContext, cause: failure::Cause, body: &RequestBo
 }
 
 impl Answer {
-    pub fn whole(status: StatusCode, headers: HeaderMap, body: Bytes) -> Self {
+    pub fn whole(status: StatusCode, headers: Headers, body: Bytes) -> Self {
         let body = BodySource::Whole(body);
         Self { status, reason: None, headers, internal_redirect: None, body, uploaded: 0 }
     }
 }
 
 impl BodySource {
-    pub fn poll_frame(
-        &mut self,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame, Failure>>> {
         let frame = match self {
             Self::Whole(bytes) if !bytes.is_empty() => {
-                Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes)))))
+                Poll::Ready(Some(Ok(Frame::Data(std::mem::take(bytes)))))
             }
             Self::Whole(_) | Self::Upgraded(..) => Poll::Ready(None),
             Self::Http1(exchange) => exchange.poll_frame(cx),
             Self::Grpc(download) => download.poll_frame(cx),
         };
         frame.map_err(Failure::after_send)
+    }
+
+    /// Whether the next part of the body is better moved by [`Self::poll_splice`].
+    pub fn can_splice(&self) -> bool {
+        matches!(self, Self::Http1(exchange) if exchange.can_splice())
+    }
+
+    /// Moves the next part of the body into `pipe`, and returns its length.
+    pub fn poll_splice(
+        &mut self,
+        cx: &mut Context<'_>,
+        pipe: &mut Pipe,
+    ) -> Poll<Result<usize, Failure>> {
+        match self {
+            Self::Http1(exchange) => exchange.poll_splice(cx, pipe).map_err(Failure::after_send),
+            _ => Poll::Ready(Ok(0)),
+        }
     }
 
     /// Sets the most that is read from the backend at a time.

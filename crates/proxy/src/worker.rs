@@ -9,6 +9,8 @@ use rand::{Rng, rngs::StdRng};
 use tokio::time::timeout;
 
 use crate::{
+    idle::IdleConnections,
+    pipes::Pipes,
     pool::{GrpcPool, Pool},
     shared::{Shared, WorkerHandle},
 };
@@ -24,19 +26,28 @@ pub(crate) struct Worker {
     pub dealer: RefCell<Dealer>,
     pub pool: Pool,
     pub grpc_pool: GrpcPool,
+    pub idle: IdleConnections,
+    pub pipes: Pipes,
     pub log_writer: Thread,
     table: RefCell<Cache<Arc<ArcSwap<RouteTable>>, Arc<RouteTable>>>,
     rng: RefCell<StdRng>,
 }
 
 impl Worker {
-    pub fn new(index: usize, shared: Arc<Shared>, log_writer: Thread) -> Self {
+    pub fn new(
+        index: usize,
+        shared: Arc<Shared>,
+        idle: IdleConnections,
+        log_writer: Thread,
+    ) -> Self {
         let mut rng: StdRng = rand::make_rng();
         Self {
             index,
             dealer: RefCell::new(Dealer::new(rng.next_u64())),
             pool: Pool::default(),
             grpc_pool: GrpcPool::default(),
+            idle,
+            pipes: Pipes::default(),
             log_writer,
             table: RefCell::new(Cache::new(shared.table.clone())),
             rng: RefCell::new(rng),
@@ -91,6 +102,7 @@ impl Worker {
             self.grpc_pool.expire(table.settings.upstream_keepalive_timeout);
             self.handle().series.lock().tidy(table);
         });
+        self.pipes.close_idle();
         if self.index == 0 {
             self.shared.resolver.expire();
         }

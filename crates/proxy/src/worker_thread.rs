@@ -6,8 +6,9 @@ use std::{io, rc::Rc, sync::Arc, thread::Thread, time::Duration};
 use tokio::{net::TcpStream, runtime, sync::mpsc, task::spawn_local};
 
 use crate::{
-    accept,
+    accept, downstream,
     handover::{Handover, OpenPort},
+    idle::IdleConnections,
     l4, panics,
     shared::Shared,
     worker::Worker,
@@ -25,7 +26,8 @@ pub(crate) fn spawn(
 ) -> io::Result<()> {
     let runtime =
         runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build()?;
-    let serve = async move |worker: Rc<Worker>| {
+    let serve = async move |worker: Rc<Worker>, woken| {
+        spawn_local(downstream::tend_idle(worker.clone(), woken));
         if let Some(listeners) = listeners {
             spawn_local(accept::serve(listeners, worker.shared.clone(), Some(worker.clone())));
         }
@@ -41,8 +43,10 @@ pub(crate) fn spawn(
         }
     };
     std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-        let worker = Rc::new(Worker::new(index, shared, log_writer));
-        tokio::task::LocalSet::new().block_on(&runtime, async { spawn_local(serve(worker)).await })
+        let (idle, woken) = IdleConnections::new();
+        let worker = Rc::new(Worker::new(index, shared, idle, log_writer));
+        tokio::task::LocalSet::new()
+            .block_on(&runtime, async { spawn_local(serve(worker, woken)).await })
     })?;
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use http::HeaderName;
+use lodesman_http::HeaderName;
 
 use crate::{budget::StepLimit, name::Name, pattern::Pattern, request::RequestHead};
 

@@ -124,7 +124,7 @@ pub(crate) fn address<'r>(
     }
     let bad_request = |reason| Reply::new(StatusCode::BAD_REQUEST, reason);
     let name = request.host().ok_or_else(|| bad_request("the host is malformed"))?;
-    let path = path::normalise(request.uri.path().as_bytes())
+    let path = path::normalise(request.target.path())
         .ok_or_else(|| bad_request("the path has a bad escape, or climbs above the root"))?;
     Ok((name, path))
 }
@@ -242,7 +242,7 @@ impl<'t> Walk<'t, '_> {
     /// Refuses a path that leads to different guards depending on how it is read, such as
     /// `/admin/../public`. The backend gets the raw path, and may not normalise it as we do.
     fn compare_readings(&self, outcome: &Result<(), Reply>) -> Result<(), Reply> {
-        let raw = self.request.uri.path().as_bytes();
+        let raw = self.request.target.path();
         if !self.host.has_guards || self.start == raw && !path::has_separators(raw) {
             return Ok(());
         }
@@ -279,12 +279,12 @@ impl<'t> Walk<'t, '_> {
             && request.public_scheme() == "http"
             && !table.settings.plain_paths.iter().any(|start| route.path.starts_with(start));
         redirects.then(|| {
-            let target = request.target();
+            let target = request.target_text();
             let trimmed = target.strip_suffix('/').filter(|_| !asked.keeps_trailing_slash);
             let host = request.public_host().unwrap_or_default();
             let port = asked.name_the_port.then(|| format!(":{}", table.https_port));
             let location =
-                format!("https://{host}{}{}", port.unwrap_or_default(), trimmed.unwrap_or(target));
+                format!("https://{host}{}{}", port.unwrap_or_default(), trimmed.unwrap_or(&target));
             let status = table.settings.redirect_status;
             Reply::redirect(&self.scope(), status, location, "the route is served over HTTPS")
         })
@@ -306,7 +306,8 @@ impl Reply {
         let authority = std::str::from_utf8(request.public_authority()).unwrap_or_default();
         let port = authority.rfind(':').map_or("", |colon| &authority[colon..]);
         let port = if port.ends_with(|c: char| c.is_ascii_digit()) { port } else { "" };
-        let target = request.target().strip_suffix('/').unwrap_or(request.target());
+        let target = request.target_text();
+        let target = target.strip_suffix('/').unwrap_or(&target);
         let location = format!("{}://{host}{port}{target}", request.public_scheme());
         let reply = Self::new(table.settings.redirect_status, "`from-to-www-redirect` is set");
         Self { location: Some(location), ..reply }

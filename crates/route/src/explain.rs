@@ -6,6 +6,7 @@ mod candidates;
 mod guards;
 mod passthrough;
 
+use lodesman_http::url_text;
 use serde::Serialize;
 
 use self::candidates::Located;
@@ -136,7 +137,7 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
         calls,
         outcome: match reply.map_or_else(|| choose(table, &scope, &mut Dealer::new(0)), Err) {
             Ok(forward) => Outcome::Forward {
-                target: forward.target.unwrap_or_else(|| request.target().into()),
+                target: url_text(forward.target_for(request)).into(),
                 protocol: format!("{:?}", forward.protocol).to_uppercase(),
             },
             Err(reply) => Outcome::Reply {

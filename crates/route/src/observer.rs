@@ -1,6 +1,6 @@
 //! The values of variables that only the proxy knows, such as `$status` and `$upstream_addr`.
 
-use http::HeaderName;
+use lodesman_http::HeaderName;
 
 use crate::name::Name;
 

@@ -3,7 +3,8 @@
 use std::{borrow::Cow, net::IpAddr};
 
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
-use http::{HeaderMap, HeaderName, Method, Uri, Version, header};
+use http::{Method, Version};
+use lodesman_http::{HeaderName, Headers, Target, header, url_text};
 
 use crate::{connection::Connection, observer::Observer};
 
@@ -11,10 +12,9 @@ use crate::{connection::Connection, observer::Observer};
 #[derive(Clone, Copy)]
 pub struct RequestHead<'r> {
     pub method: &'r Method,
-    /// In origin form, or absolute as in HTTP/2.
-    pub uri: &'r Uri,
+    pub target: &'r Target,
     pub version: Version,
-    pub headers: &'r HeaderMap,
+    pub headers: &'r Headers,
     pub connection: &'r Connection,
     pub provenance: Provenance,
     pub request_id: &'r [u8],
@@ -40,10 +40,7 @@ pub struct Provenance {
 impl<'r> RequestHead<'r> {
     /// The host and port as the client wrote them. The target beats `Host` (RFC 9112, 3.2.2).
     pub fn authority(&self) -> &'r [u8] {
-        match self.uri.authority() {
-            Some(authority) => authority.as_str().as_bytes(),
-            None => self.headers.get(header::HOST).map_or(b"", |host| host.as_bytes()),
-        }
+        self.target.authority().or_else(|| self.headers.get(&header::HOST)).unwrap_or_default()
     }
 
     /// The host in lower case, without port or final dot; `None` if it is malformed.
@@ -53,7 +50,7 @@ impl<'r> RequestHead<'r> {
 
     /// The host and port from a trusted proxy's `X-Forwarded-Host`, or else the request's own.
     pub fn public_authority(&self) -> &'r [u8] {
-        let forwarded = self.forwarded("x-forwarded-host").map(str::as_bytes);
+        let forwarded = self.forwarded(&header::X_FORWARDED_HOST).map(str::as_bytes);
         forwarded
             .filter(|authority| host_of(authority).is_some())
             .unwrap_or_else(|| self.authority())
@@ -68,14 +65,15 @@ impl<'r> RequestHead<'r> {
             return "https";
         }
         let is_scheme = |scheme: &&str| scheme.bytes().all(|byte| byte.is_ascii_alphabetic());
-        match self.forwarded("x-forwarded-proto").filter(is_scheme) {
+        match self.forwarded(&header::X_FORWARDED_PROTO).filter(is_scheme) {
             Some(scheme) if scheme.eq_ignore_ascii_case("http") => "http",
             scheme => scheme.unwrap_or(self.scheme()),
         }
     }
 
     pub fn public_port(&self) -> u16 {
-        let forwarded = self.forwarded("x-forwarded-port").and_then(|port| port.parse().ok());
+        let forwarded =
+            self.forwarded(&header::X_FORWARDED_PORT).and_then(|port| port.parse().ok());
         let own = if self.connection.is_secure { 443 } else { self.connection.port };
         forwarded.or(self.proxied_port()).unwrap_or(own)
     }
@@ -100,7 +98,7 @@ impl<'r> RequestHead<'r> {
 
     /// `X-Forwarded-For`, with one more address.
     pub fn forwarded_for_with(&self, address: IpAddr) -> Vec<u8> {
-        let chain = self.header(&HeaderName::from_static("x-forwarded-for"));
+        let chain = self.header(&header::X_FORWARDED_FOR);
         match chain.filter(|chain| !chain.is_empty()) {
             Some(chain) => [&*chain, b", ", address.to_string().as_bytes()].concat(),
             None => address.to_string().into(),
@@ -109,8 +107,7 @@ impl<'r> RequestHead<'r> {
 
     /// The user and password of basic authentication.
     pub fn credentials(&self) -> Option<(Vec<u8>, Vec<u8>)> {
-        let (scheme, encoded) =
-            self.headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(6)?;
+        let (scheme, encoded) = self.headers.get(&header::AUTHORIZATION)?.split_at_checked(6)?;
         let encoded = scheme.eq_ignore_ascii_case(b"basic ").then(|| encoded.trim_ascii())?;
         let mut user = STANDARD_PAD_INDIFFERENT.decode(encoded).ok()?;
         let password = user.split_off(memchr::memchr(b':', &user)? + 1);
@@ -118,9 +115,9 @@ impl<'r> RequestHead<'r> {
         Some((user, password))
     }
 
-    /// The path and query as the client wrote them.
-    pub fn target(&self) -> &'r str {
-        self.uri.path_and_query().map_or("/", |target| target.as_str())
+    /// The path and query as the client wrote them, for a message or a `Location` header.
+    pub fn target_text(&self) -> Cow<'r, str> {
+        url_text(self.target.path_and_query())
     }
 
     pub fn scheme(&self) -> &'static str {
@@ -129,15 +126,14 @@ impl<'r> RequestHead<'r> {
 
     /// Every line of a header, joined with `, `.
     pub fn header(&self, name: &HeaderName) -> Option<Cow<'r, [u8]>> {
-        if name == header::HOST {
+        if *name == header::HOST {
             return Some(Cow::Borrowed(self.authority()));
         }
-        let separator = if name == header::COOKIE { b"; " } else { b", " };
-        let mut lines = self.headers.get_all(name).into_iter();
-        let mut value = Cow::Borrowed(lines.next()?.as_bytes());
+        let mut lines = self.headers.get_all(name);
+        let mut value = Cow::Borrowed(lines.next()?);
         for line in lines {
-            value.to_mut().extend_from_slice(separator);
-            value.to_mut().extend_from_slice(line.as_bytes());
+            value.to_mut().extend_from_slice(if *name == header::COOKIE { b"; " } else { b", " });
+            value.to_mut().extend_from_slice(line);
         }
         Some(value)
     }
@@ -145,32 +141,30 @@ impl<'r> RequestHead<'r> {
     /// Like [`Self::header`], for a name in a rule or a variable. It also finds a header that was
     /// sent with `_` in place of `-`, if those are allowed.
     pub(crate) fn header_as_named(&self, name: &HeaderName) -> Option<Cow<'r, [u8]>> {
-        let with_hyphens = |byte| if byte == b'_' { b'-' } else { byte };
-        let is_spelling =
-            |sent: &&HeaderName| sent.as_str().bytes().map(with_hyphens).eq(name.as_str().bytes());
+        let as_named = |byte: &u8| if *byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+        let is_spelling = |sent: &&[u8]| sent.iter().map(as_named).eq(name.as_str().bytes());
         self.header(name).or_else(|| {
-            let mut sent = self.provenance.allows_underscores.then(|| self.headers.keys())?;
-            self.header(sent.find(is_spelling)?)
+            let sent = self.provenance.allows_underscores.then(|| self.headers.iter())?;
+            self.header(&sent.map(|header| header.name()).find(is_spelling)?.try_into().ok()?)
         })
     }
 
     /// The first cookie of this name, in any case, over all `Cookie` lines.
     pub fn cookie(&self, name: &str) -> Option<&'r [u8]> {
-        let lines = self.headers.get_all(header::COOKIE).into_iter();
-        lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).find_map(|pair| {
+        let lines = self.headers.get_all(const { &header::COOKIE });
+        lines.flat_map(|line| line.split(|&byte| byte == b';')).find_map(|pair| {
             let (key, value) = split_pair(pair)?;
             key.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| value.trim_ascii())
         })
     }
 
     pub fn parameter(&self, name: &str) -> Option<&'r [u8]> {
-        parameter(self.uri.query()?, name)
+        parameter(self.target.query()?, name)
     }
 
     /// The first entry of a trusted proxy's header.
-    fn forwarded(&self, name: &'static str) -> Option<&'r str> {
-        let value =
-            self.provenance.trusts_headers.then(|| self.headers.get(name))??.to_str().ok()?;
+    fn forwarded(&self, name: &HeaderName) -> Option<&'r str> {
+        let value = self.provenance.trusts_headers.then(|| self.headers.text(name))??;
         value.split(',').next().map(str::trim).filter(|entry| !entry.is_empty())
     }
 
@@ -182,16 +176,16 @@ impl<'r> RequestHead<'r> {
 }
 
 /// The first query parameter of this name, in any case, not decoded.
-pub(crate) fn parameter<'q>(query: &'q str, name: &str) -> Option<&'q [u8]> {
-    query.split('&').find_map(|pair| {
-        let (key, value) = split_pair(pair.as_bytes())?;
+pub(crate) fn parameter<'q>(query: &'q [u8], name: &str) -> Option<&'q [u8]> {
+    query.split(|&byte| byte == b'&').find_map(|pair| {
+        let (key, value) = split_pair(pair)?;
         key.eq_ignore_ascii_case(name.as_bytes()).then_some(value)
     })
 }
 
 /// A header's name as a rule or variable spells it, where `_` stands for `-`.
 pub fn header_name(name: &str) -> Option<HeaderName> {
-    HeaderName::try_from(name.replace('_', "-")).ok()
+    name.replace('_', "-").to_ascii_lowercase().parse().ok()
 }
 
 fn split_pair(pair: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -253,7 +247,7 @@ mod tests {
         let mut request = http::Request::get(target).body(()).unwrap();
         *request.headers_mut() = headers.collect();
         let connection = Connection::new(([127, 0, 0, 1], 0).into(), 80, false);
-        read(RequestHead::imagined(&request, &connection, &Settings::default()))
+        read(RequestHead::imagined(&request.into(), &connection, &Settings::default()))
     }
 
     #[test]

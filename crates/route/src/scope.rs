@@ -94,13 +94,13 @@ impl<'a> Scope<'a> {
     pub(crate) fn path(&self) -> Cow<'a, [u8]> {
         match self.visit {
             Some(visit) => Cow::Borrowed(&visit.path),
-            None => path::normalise(self.request.uri.path().as_bytes()).unwrap_or_default(),
+            None => path::normalise(self.request.target.path()).unwrap_or_default(),
         }
     }
 
     /// `$args`; never empty.
-    pub(crate) fn query(&self) -> Option<&'a str> {
+    pub(crate) fn query(&self) -> Option<&'a [u8]> {
         let changed = self.visit.and_then(|visit| visit.query.as_deref());
-        changed.or(self.request.uri.query()).filter(|query| !query.is_empty())
+        changed.or(self.request.target.query()).filter(|query| !query.is_empty())
     }
 }

@@ -14,6 +14,7 @@ mod tls;
 use std::time::Duration;
 
 use http::StatusCode;
+use lodesman_http::Request;
 
 use self::{
     blocks::Blocks, forwarding::Forwarding, gzip::Gzip, headers::GlobalHeaders,
@@ -68,18 +69,14 @@ impl Settings {
 
 impl<'r> RequestHead<'r> {
     /// A request that is only examined and never served, as for `explain`.
-    pub fn imagined(
-        request: &'r http::Request<()>,
-        connection: &'r Connection,
-        settings: &Settings,
-    ) -> Self {
+    pub fn imagined(request: &'r Request, connection: &'r Connection, settings: &Settings) -> Self {
         Self {
-            method: request.method(),
-            uri: request.uri(),
-            version: request.version(),
-            headers: request.headers(),
+            method: &request.method,
+            target: &request.target,
+            version: request.version,
+            headers: &request.headers,
             connection,
-            provenance: settings.forwarding.provenance(connection, request.headers()),
+            provenance: settings.forwarding.provenance(connection, &request.headers),
             request_id: &[b'0'; 32],
             observer: &(),
         }

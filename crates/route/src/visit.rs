@@ -17,7 +17,7 @@ pub struct Visit {
     /// `$uri`.
     pub path: Vec<u8>,
     /// `$args`, once they have been changed.
-    pub(crate) query: Option<String>,
+    pub(crate) query: Option<Vec<u8>>,
     /// The backend no longer gets the client's own target.
     pub(crate) is_rewritten: bool,
     pub(crate) branch: Option<Arc<ResponseRules>>,
@@ -74,13 +74,15 @@ impl Visit {
     }
 
     /// The escaped path and query for the backend, unless they are the client's own.
-    pub(crate) fn target(&self, own_query: Option<&str>) -> Option<String> {
+    pub(crate) fn target(&self, own_query: Option<&[u8]>) -> Option<Vec<u8>> {
         self.is_rewritten.then(|| {
             let mut target =
-                String::with_capacity(self.path.len() + own_query.map_or(0, str::len) + 8);
+                String::with_capacity(self.path.len() + own_query.map_or(0, <[u8]>::len) + 8);
             escape(&self.path, PATH_ESCAPES, &mut target);
+            let mut target = target.into_bytes();
             if let Some(query) = self.query.as_deref().or(own_query).filter(|it| !it.is_empty()) {
-                target.extend(["?", query]);
+                target.push(b'?');
+                target.extend_from_slice(query);
             }
             target
         })

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use http::HeaderName;
+use lodesman_http::HeaderName;
 use lodesman_objects::{ConfigMap, Name};
 use lodesman_route::{Policy, Settings, policy::external_auth::ExternalAuth};
 

@@ -6,7 +6,8 @@ pub(crate) mod url;
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode};
+use lodesman_http::HeaderName;
 use lodesman_objects::{Name, Severity};
 use lodesman_route::{
     pattern::{Case, Pattern},
@@ -170,7 +171,7 @@ pub(crate) fn header_value(text: &str) -> Result<HeaderValue, Invalid> {
 }
 
 pub(crate) fn token(text: &str) -> Result<Name, Invalid> {
-    let is_token = HeaderName::try_from(text).is_ok();
+    let is_token = text.parse::<HeaderName>().is_ok();
     is_token.then(|| text.into()).ok_or_else(|| expected("a name without spaces", text))
 }
 
@@ -215,8 +216,8 @@ pub(crate) fn on_or_true(text: &str) -> Result<bool, Invalid> {
 
 /// Parses the name of a header, and refuses those that only the proxy may set.
 pub(crate) fn settable(name: &str) -> Result<HeaderName, String> {
-    match HeaderName::try_from(name) {
-        Ok(name) if is_framing(&name) => Err(format!("only the proxy sets {name}")),
+    match name.parse::<HeaderName>() {
+        Ok(name) if is_framing(name.known()) => Err(format!("only the proxy sets {name}")),
         Ok(name) => Ok(name),
         Err(_) => Err(format!("{name:?} is not a valid header name")),
     }

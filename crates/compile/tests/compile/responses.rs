@@ -20,7 +20,7 @@ fn an_explanation_names_preflights_twins_and_the_maker_of_an_error_page() {
         ("GET", "http://www.app.test/", 308, "`from-to-www-redirect`"),
         ("GET", "http://alias.test/", 403, "default/spare makes the page"),
     ] {
-        let request = Request::builder().method(method).uri(url).body(()).unwrap();
+        let request = Request::builder().method(method).uri(url).body(()).unwrap().into();
         let head = RequestHead::imagined(&request, &connection, &table.settings);
         let outcome = explain(&table, &head).outcome;
         assert!(

@@ -39,6 +39,7 @@ impl World {
         *request.headers_mut() = headers;
         let (table, connection) =
             (self.router.table(), Connection::new(([127, 0, 0, 1], 0).into(), 80, false));
+        let request = request.into();
         let request = RequestHead::imagined(&request, &connection, &table.settings);
         let decision = decide(&table, &request);
         let (route, visit) = (decision.route.map(|route| &**route), decision.visit.as_deref());
@@ -48,7 +49,10 @@ impl World {
                 Err(reply) => (reply.status.as_str().to_owned(), reply.location),
                 Ok(forward) => {
                     let member = route.unwrap().member(forward.member).unwrap();
-                    (member.backend.service.name.to_string(), forward.target)
+                    (
+                        member.backend.service.name.to_string(),
+                        forward.target.map(|it| String::from_utf8(it).unwrap()),
+                    )
                 }
             };
         detail.map_or(outcome.clone(), |detail| format!("{outcome} {detail}"))

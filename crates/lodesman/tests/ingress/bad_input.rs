@@ -7,6 +7,7 @@ mod headers;
 mod http1;
 mod http2;
 mod manifests;
+mod refusals;
 
 use std::sync::{Arc, Mutex};
 

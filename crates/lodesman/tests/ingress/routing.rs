@@ -6,6 +6,7 @@ mod cases;
 mod differential;
 mod hosts_and_paths;
 mod live_edits;
+mod odd_bytes;
 mod redirects;
 mod settings;
 mod snippets;

@@ -13,6 +13,7 @@ use crate::shared::Shared;
 pub(super) fn expose(shared: &Shared, output: &mut dyn Write) -> prometheus::Result<()> {
     let mut page = MetricsWriter { shared, output };
     page.requests()?;
+    page.refusals()?;
     page.table()?;
     page.runs()?;
     page.process()

@@ -1,8 +1,8 @@
-//! Limits the response bytes that hyper has taken from us but not yet sent, so that a client which
+//! Limits the response bytes that have been read from backends but not yet sent, so that a client which
 //! stops reading cannot fill the proxy's memory.
 //!
-//! hyper reports neither how much it holds nor whether the client is reading. So each chunk of a
-//! body reports for itself, when hyper reads from it and when hyper drops it.
+//! h2 reports neither how much it holds nor whether the client is reading. So each chunk of a
+//! body reports for itself, when it is read from and when it is dropped.
 
 use std::{
     cell::{Cell, RefCell},
@@ -46,7 +46,7 @@ pub(crate) struct SendQueue {
     pub last_moved: Cell<Instant>,
 }
 
-/// A chunk of a response's body, as it is handed to hyper.
+/// A chunk of a response's body, on its way to the client.
 pub(crate) struct BodyChunk {
     bytes: Bytes,
     /// The queue that counts this chunk, and the chunk's original length. `None` for a short

@@ -1,148 +1,253 @@
-//! Serves an HTTP/1 connection with hyper. While the connection is idle, hyper's state and buffers
-//! are dropped, so that idle connections take little memory.
+//! Serves an HTTP/1 connection: reads a head, has `pipeline` serve it, writes the response, and
+//! starts again. It all happens on one task, which ends when the connection is idle.
+
+mod response_head;
+mod writer;
 
 use std::{
     future::poll_fn,
     pin::pin,
     rc::Rc,
-    task::Poll,
+    task::{Context, Poll, Waker, ready},
     time::{Duration, Instant},
 };
 
 use bytes::Buf;
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
-use tokio::{
-    io::AsyncWriteExt,
-    time::{sleep, timeout},
-};
+use http::StatusCode;
+use lodesman_http::http1::{Decoder, Framing, HeadReader, RefusedRequest, RequestStart, Sender};
+use tokio::{io::AsyncWriteExt, time::timeout};
 
+use self::writer::{ResponseWriter, Written};
 use crate::{
-    client::{Client, ClientIo},
+    client::{Client, ClientIo, ClientSocket, Incoming},
     config::HEAD_TIMEOUT,
     pipeline,
+    relay::Tunnel,
+    request::{RequestBody, RequestContext},
+    watchdog::Alarm,
     worker::QUIET,
 };
 
-const BUFFER_LIMIT: usize = 128 << 10;
-const HEADER_COUNT_LIMIT: usize = 256;
 /// Before a close, the rest of an unwanted request is read and discarded. These limit the total
 /// time for that, and the gap between two reads.
 const LINGER: Duration = Duration::from_secs(30);
 const LINGER_GAP: Duration = Duration::from_secs(5);
 
-/// Why hyper stopped serving the connection.
+/// Why no further request is read for now.
 enum End {
     Idle,
+    /// The last response is complete, or the client has closed between two requests.
     Done,
-    /// The client sent something that is not HTTP, and has had hyper's answer to it.
-    Refused,
+    Upgraded(Box<Tunnel>),
     Broken,
 }
 
-pub(super) async fn serve(client: &Rc<Client>) {
-    let mut is_busy = false;
-    let rested = || client.idle_since.get().elapsed();
-    let end = loop {
-        match Box::pin(serve_while_busy(client, is_busy)).await {
-            End::Idle
-                if client.wait_for_bytes(client.keep_alive().saturating_sub(rested())).await =>
-            {
-                is_busy = rested() < QUIET;
+/// A connection while requests keep coming.
+struct Requests<'c> {
+    client: &'c Rc<Client>,
+    reader: HeadReader,
+    alarm: Alarm,
+    /// Whether the task waits a moment for the next request. That pays only for a client that came
+    /// back quickly last time. Otherwise a burst of new connections would hold all their tasks.
+    is_busy: bool,
+    /// When the first part of an unfinished head was noticed.
+    head_began: Option<Instant>,
+}
+
+type Head = Result<RequestStart, Box<RefusedRequest>>;
+
+pub(super) async fn serve(mut client: Rc<Client>, is_busy: bool) {
+    loop {
+        // The future is large, and a tunnel or a close should not keep its memory.
+        match Box::pin(serve_requests(&client, is_busy)).await {
+            End::Idle => match Rc::try_unwrap(client) {
+                Ok(only) => return only.park(),
+                // A task of the last request, such as a subrequest's, has not ended yet.
+                Err(shared) if shared.wait_for_bytes(shared.keep_alive()).await => client = shared,
+                Err(_) => return,
+            },
+            End::Done => return drop(Box::pin(timeout(LINGER, close(&client))).await),
+            End::Upgraded(tunnel) => return Box::pin(tunnel.run(ClientIo(client))).await,
+            End::Broken => return,
+        }
+    }
+}
+
+async fn serve_requests(client: &Rc<Client>, is_busy: bool) -> End {
+    let (reader, alarm) = Default::default();
+    let mut requests = Requests { client, reader, alarm, is_busy, head_began: None };
+    loop {
+        let ended = match poll_fn(|cx| requests.poll_next_head(cx)).await {
+            Ok(head) => requests.exchange(head).await,
+            Err(end) => Some(end),
+        };
+        if let Some(end) = ended {
+            return end;
+        }
+    }
+}
+
+impl Requests<'_> {
+    fn poll_next_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Head, End>> {
+        let (limit, socket) = (self.client.head_room(), &mut *self.client.socket.borrow_mut());
+        if let Poll::Ready(head) = poll_head(cx, socket, &mut self.reader, limit) {
+            self.head_began = None;
+            return Poll::Ready(head.ok_or(End::Done));
+        }
+        if !socket.unread.is_empty() {
+            let deadline = *self.head_began.get_or_insert_with(Instant::now) + HEAD_TIMEOUT;
+            return self.alarm.poll_until(cx, deadline).map(|()| Err(End::Broken));
+        }
+        if self.is_busy {
+            ready!(self.alarm.poll_until(cx, self.client.idle_since.get() + QUIET));
+        }
+        Poll::Ready(Err(End::Idle))
+    }
+
+    /// Serves one request. `None` means that another may follow.
+    async fn exchange(&mut self, head: Head) -> Option<End> {
+        let (mut context, body, keeps_alive) = match head {
+            Ok(RequestStart { request, framing, keeps_alive, expects_continue, .. }) => {
+                if expects_continue {
+                    self.owe_continue(framing);
+                }
+                (RequestContext::open(self.client, request), self.body(framing), keeps_alive)
             }
-            end => break end,
+            Err(refused) => {
+                let mut context = RequestContext::open(self.client, refused.request);
+                context.malformed = Some(refused.cause);
+                (context, RequestBody::empty(), false)
+            }
+        };
+        let response = {
+            let mut serving = pin!(pipeline::serve(&mut context, body));
+            poll_fn(|cx| match serving.as_mut().poll(cx) {
+                Poll::Pending => self.poll_gone(cx).map(|()| None),
+                response => response,
+            })
+            .await
+        };
+        let Some(mut response) = response else { return Some(End::Broken) };
+        let (mut writer, keeps_alive) = response_head::begin(&mut context, &response, keeps_alive);
+        let written = poll_fn(|cx| match writer.poll_body(cx, &mut response.body, &mut context) {
+            Poll::Pending => self.poll_gone(cx).map(|()| Written::Failed),
+            written => written,
+        })
+        .await;
+        // The request is logged and counted before its last bytes leave. So whoever has seen the
+        // response finds it in the metrics.
+        response.body.finish(&mut context);
+        let tunnel = match response.status {
+            StatusCode::SWITCHING_PROTOCOLS => response.body.into_tunnel(Box::new(context)),
+            _ => {
+                drop(response);
+                drop(context);
+                None
+            }
+        };
+        let is_sent = written != Written::Failed && self.flush(&mut writer).await;
+        match tunnel {
+            _ if !is_sent || written == Written::CutOff => Some(End::Broken),
+            Some(tunnel) => Some(End::Upgraded(tunnel)),
+            None => (!keeps_alive).then_some(End::Done),
         }
-    };
-    match (end, client.tunnel.take()) {
-        (End::Broken, _) => {}
-        (End::Done, Some(tunnel)) => Box::pin(tunnel.run(ClientIo(client.clone()))).await,
-        (end, _) => {
-            client.reset_at_close(false);
-            // A client that was told to leave may have sent further requests already.
-            let lingers = client.has_unread_body.get()
-                || client.is_retired.get()
-                || matches!(end, End::Refused);
-            drop(Box::pin(timeout(LINGER, close(client, lingers))).await);
+    }
+
+    /// `100 Continue` is sent when the body is first read, so a refused body is never asked for.
+    /// An empty body is never read, yet some clients wait to be asked for it all the same.
+    fn owe_continue(&self, framing: Framing) {
+        self.client.socket.borrow_mut().owe_continue();
+        if framing == Framing::Length(0) {
+            self.client.socket.borrow_mut().send_continue(&mut Context::from_waker(Waker::noop()));
         }
+    }
+
+    #[inline]
+    fn body(&self, framing: Framing) -> RequestBody {
+        match framing {
+            Framing::Length(0) => RequestBody::empty(),
+            _ => RequestBody::new(
+                self.client,
+                Incoming::Http1(Decoder::new(framing, Sender::Client)),
+            ),
+        }
+    }
+
+    /// Sends what the writer still holds, and returns whether the client took it.
+    async fn flush(&mut self, writer: &mut ResponseWriter) -> bool {
+        let mut has_waited = false;
+        let is_sent = poll_fn(|cx| match writer.poll_send(cx, self.client) {
+            Poll::Pending => {
+                has_waited = true;
+                self.poll_stalled(cx).map(|()| false)
+            }
+            sent => sent.map(|sent| sent.is_ok()),
+        })
+        .await;
+        if has_waited {
+            self.client.idle_since.set(Instant::now());
+        }
+        is_sent
+    }
+
+    /// Ready when the client has left or has stopped reading. As in nginx, a client that only
+    /// closes its sending side has left too.
+    fn poll_gone(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        // While there is a body, the socket is read by whoever reads that.
+        if !self.client.has_unread_body.get()
+            && self.client.socket.borrow_mut().poll_arrival(cx) == Poll::Ready(false)
+        {
+            return Poll::Ready(());
+        }
+        self.poll_stalled(cx)
+    }
+
+    fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(since) = self.client.socket.borrow().blocked_since else { return Poll::Pending };
+        self.alarm.poll_until(cx, since + self.client.worker.shared.send_timeout.limit)
     }
 }
 
-/// Runs hyper until the connection is idle or ends. hyper is kept between requests only if the
-/// client `is_busy`, meaning that it came back quickly last time. Otherwise a burst of connections
-/// with one request each would hold all their buffers at once.
-async fn serve_while_busy(client: &Rc<Client>, is_busy: bool) -> End {
-    let service = service_fn(|request| pipeline::handle(client, request));
-    let mut connection = http1::Builder::new()
-        .header_read_timeout(None)
-        .max_buf_size(BUFFER_LIMIT.max(client.head_room()))
-        .max_headers(HEADER_COUNT_LIMIT)
-        .title_case_headers(true)
-        .serve_connection(TokioIo::new(ClientIo(client.clone())), service);
-
-    // One timer serves every deadline, and is left alone while requests keep coming.
-    let mut timer = pin!(sleep(QUIET));
-    let mut deadlines = Deadlines { head: None, is_long_wait: false };
-    let end = poll_fn(|cx| {
-        if let Poll::Ready(result) = connection.poll_without_shutdown(cx) {
-            return Poll::Ready(match result {
-                Ok(()) => End::Done,
-                Err(error) if error.is_parse() => End::Refused,
-                Err(_) => End::Broken,
-            });
+/// Reads until a head is whole. `None` is the end of the stream.
+fn poll_head(
+    cx: &mut Context<'_>,
+    socket: &mut ClientSocket,
+    reader: &mut HeadReader,
+    limit: usize,
+) -> Poll<Option<Head>> {
+    loop {
+        // Some old clients end a body with an extra CRLF, which starts no request.
+        if socket.unread == b"\r\n"[..] {
+            socket.unread.clear();
+            *reader = HeadReader::default();
         }
-        if !is_busy && client.is_at_rest() && client.is_between_requests() {
-            return Poll::Ready(End::Idle);
-        }
-        let mut is_due = deadlines.is_long_wait && client.is_at_rest();
-        while std::mem::take(&mut is_due) || timer.as_mut().poll(cx).is_ready() {
-            match deadlines.next_check(client) {
-                Ok(wait) => timer.as_mut().reset(tokio::time::Instant::now() + wait),
-                Err(end) => return Poll::Ready(end),
+        if socket.unread.is_empty() {
+            // Most heads come in one read, and are parsed where that put them.
+            let parse = |socket: &mut ClientSocket, bytes: &[u8]| {
+                let head = reader.request(bytes, limit).transpose();
+                let used = if let Some(Ok(start)) = &head { start.length } else { 0 };
+                socket.unread.extend_from_slice(&bytes[used..]);
+                head
+            };
+            match ready!(socket.poll_borrowed(cx, parse)) {
+                Some(None) => continue,
+                outcome => return Poll::Ready(outcome.flatten()),
             }
         }
-        Poll::Pending
-    })
-    .await;
-
-    let mut left_over = connection.into_parts().read_buf;
-    let socket = &mut *client.socket.borrow_mut();
-    if !left_over.is_empty() {
-        let length = left_over.len() + socket.unread.len();
-        socket.unread = (&mut left_over).chain(&mut socket.unread).copy_to_bytes(length);
-    }
-    end
-}
-
-struct Deadlines {
-    /// The number of the request whose head is still arriving, and when that was first noticed.
-    head: Option<(u32, Instant)>,
-    is_long_wait: bool,
-}
-
-impl Deadlines {
-    /// Checks the deadlines. Returns the time until the next check, or the reason to stop.
-    fn next_check(&mut self, client: &Client) -> Result<Duration, End> {
-        self.is_long_wait = !client.is_at_rest();
-        if client.is_stalled() {
-            return Err(End::Broken);
+        if let Some(head) = reader.request(&socket.unread, limit).transpose() {
+            return Poll::Ready(Some(head.inspect(|start| socket.unread.advance(start.length))));
         }
-        if self.is_long_wait {
-            return Ok(client.worker.shared.send_timeout.check_interval);
+        if !ready!(socket.poll_more(cx)) {
+            return Poll::Ready(None);
         }
-        if client.is_between_requests() {
-            let quiet_in = QUIET.saturating_sub(client.idle_since.get().elapsed());
-            return if quiet_in.is_zero() { Err(End::Idle) } else { Ok(quiet_in) };
-        }
-        let request = client.requests();
-        let head = self.head.filter(|(waited_for, _)| *waited_for == request);
-        let (_, since) = *self.head.insert(head.unwrap_or_else(|| (request, Instant::now())));
-        if since.elapsed() >= HEAD_TIMEOUT { Err(End::Broken) } else { Ok(QUIET) }
     }
 }
 
-/// Closes the connection, and if it `lingers`, first reads what the client still sends. Closing
-/// with unread bytes would send a reset, which can destroy a response that is on its way.
-async fn close(client: &Rc<Client>, lingers: bool) {
+/// Closes the connection. If the client may still be sending, that is read first: closing with
+/// unread bytes would send a reset, which can destroy a response that is on its way.
+async fn close(client: &Rc<Client>) {
+    client.reset_at_close(false);
+    let lingers = client.is_retired.get() || !client.socket.borrow().unread.is_empty();
     if !lingers && !client.connection.is_secure {
         return;
     }

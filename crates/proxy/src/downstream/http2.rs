@@ -1,23 +1,25 @@
-//! Serves an HTTP/2 connection with hyper, and sends GOAWAY when the connection is idle, has had
+//! Serves an HTTP/2 connection with the h2 crate, and sends GOAWAY when the connection is idle, has had
 //! its share of requests, or the proxy drains.
 
-use std::{future::poll_fn, pin::pin, rc::Rc, task::Poll, time::Duration};
+mod output;
+mod refusals;
+mod stream;
 
-use hyper::{server::conn::http2, service::service_fn};
-use hyper_util::rt::TokioIo;
-use tokio::time::{Instant, sleep};
-
-use super::executor::StreamExecutor;
-use crate::{
-    client::{Client, ClientIo},
-    config::SendTimeout,
-    pipeline,
+use std::{
+    cell::{Cell, RefCell},
+    future::poll_fn,
+    pin::pin,
+    rc::Rc,
+    task::Poll,
+    time::Duration,
 };
 
+use tokio::time::{Instant, sleep};
+
+use self::output::{Http2Io, Output};
+use crate::{client::Client, config::SendTimeout};
+
 const CONCURRENT_STREAMS: u32 = 128;
-/// This is above the limits that `pipeline` applies, so that a client gets a proper status from
-/// there.
-const HEADER_LIST_LIMIT: u32 = 64 << 10;
 /// A client can make the proxy hold a window's worth for every stream, so the windows are small.
 const STREAM_WINDOW: u32 = 64 << 10;
 /// The windows of all streams fit in it, so uploads that have to wait never block one that need not.
@@ -28,24 +30,12 @@ const RESET_LIMIT: usize = 256;
 const GOODBYE: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(client: &Rc<Client>) {
-    client.socket.borrow_mut().gathered = Some(Vec::new());
-    let service = service_fn(|request| pipeline::handle(client, request));
-    let mut connection = pin!(
-        http2::Builder::new(StreamExecutor(client.clone()))
-            .max_concurrent_streams(CONCURRENT_STREAMS)
-            .max_header_list_size(HEADER_LIST_LIMIT.max(client.head_room() as u32))
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_send_buf_size(SEND_BUFFER_LIMIT)
-            .max_pending_accept_reset_streams(RESET_LIMIT)
-            .max_local_error_reset_streams(RESET_LIMIT)
-            .serve_connection(TokioIo::new(ClientIo(client.clone())), service)
-    );
+    let (output, is_leaving) = (RefCell::default(), Cell::new(false));
+    let mut connection = pin!(accept_streams(client, &output, &is_leaving));
     let SendTimeout { limit: send_limit, check_interval } = client.worker.shared.send_timeout;
     let mut timer = pin!(sleep(check_interval));
     let mut draining = pin!(client.worker.shared.draining.cancelled());
     let mut is_watching_drain = false;
-    let mut is_leaving = false;
 
     poll_fn(|cx| {
         let mut should_leave = client.worker.shared.is_draining()
@@ -65,7 +55,7 @@ pub(super) async fn serve(client: &Rc<Client>) {
             let has_spoken = std::mem::take(&mut client.socket.borrow_mut().has_read);
             let is_flushed = client.socket.borrow().blocked_since.is_none();
             let is_gone = idle.is_some_and(|idle| {
-                is_leaving
+                is_leaving.get()
                     && is_flushed
                     && (!has_spoken && idle >= GOODBYE || idle >= client.keep_alive() + send_limit)
             });
@@ -75,15 +65,41 @@ pub(super) async fn serve(client: &Rc<Client>) {
             should_leave |= idle.is_some_and(|idle| idle >= client.keep_alive());
             timer.as_mut().reset(Instant::now() + check_interval);
         }
-        if should_leave && !std::mem::replace(&mut is_leaving, true) {
-            connection.as_mut().graceful_shutdown();
+        if should_leave && !is_leaving.replace(true) {
             timer.as_mut().reset(Instant::now() + GOODBYE);
             cx.waker().wake_by_ref();
         }
         let is_done = connection.as_mut().poll(cx).is_ready();
-        let is_broken =
-            matches!(client.socket.borrow_mut().poll_write_gathered(cx), Poll::Ready(Err(_)));
+        let output = &mut *output.borrow_mut();
+        output.refusals.report(client);
+        let is_broken = matches!(output.poll_send(cx, client), Poll::Ready(Err(_)));
         if is_done || is_broken { Poll::Ready(()) } else { Poll::Pending }
     })
     .await;
+}
+
+/// Drives the connection, and starts a task for each request. A failure needs no handling here:
+/// h2 has told the client, and `refusals` has seen that.
+async fn accept_streams(client: &Rc<Client>, output: &RefCell<Output>, is_leaving: &Cell<bool>) {
+    let handshake = h2::server::Builder::new()
+        .max_concurrent_streams(CONCURRENT_STREAMS)
+        .max_header_list_size(u32::try_from(client.head_room()).unwrap_or(u32::MAX))
+        .initial_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_send_buffer_size(SEND_BUFFER_LIMIT)
+        .max_pending_accept_reset_streams(RESET_LIMIT)
+        .max_local_error_reset_streams(Some(RESET_LIMIT))
+        .handshake(Http2Io::new(client, output));
+    let Ok(mut connection) = handshake.await else { return };
+    let mut has_said_goodbye = false;
+    let mut next = poll_fn(|cx| {
+        if is_leaving.get() && !std::mem::replace(&mut has_said_goodbye, true) {
+            connection.graceful_shutdown();
+        }
+        connection.poll_accept(cx)
+    });
+    while let Some(Ok((request, respond))) = (&mut next).await {
+        output.borrow_mut().refusals.note_accepted(respond.stream_id().into());
+        stream::spawn(client, request, respond);
+    }
 }

@@ -3,7 +3,8 @@
 
 use std::{mem, sync::Arc, time::Instant};
 
-use http::{HeaderName, HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode};
+use lodesman_http::{HeaderName, header};
 use lodesman_route::{Reply, Route, Visit, choose, policy::error_pages::Culprit};
 use smallvec::SmallVec;
 
@@ -53,10 +54,10 @@ pub(super) async fn fetch(
     // Headers meant for the route's own backend, such as an identity, must not reach the error
     // Service.
     context.extras().to_backend.iter_mut().for_each(|(_, value)| *value = None);
-    context.head.headers.remove(header::UPGRADE);
+    context.head.headers.remove(&header::UPGRADE);
     describe(context, reply.status);
-    let original = HeaderValue::from_str(context.own_head().target()).ok();
-    context.extras().to_backend.push((HeaderName::from_static("x-original-uri"), original));
+    let original = HeaderValue::from_bytes(context.head.target.path_and_query()).ok();
+    context.extras().to_backend.push((HeaderName::from_static("X-Original-URI"), original));
 
     let page_request = ErrorPageRequest::new(context, route);
     ask(page_request.context).await.ok_or(reply)
@@ -69,12 +70,12 @@ pub(super) fn describe(context: &mut RequestContext, status: StatusCode) {
     let backend = chosen.or_else(|| route.members().next()).map(|member| &member.backend);
     let text = |text: &str| HeaderValue::from_str(text).ok();
     let headers = [
-        ("x-code", text(status.as_str())),
-        ("x-format", context.head.headers.get(header::ACCEPT).cloned()),
-        ("x-namespace", route.source.as_ref().and_then(|key| text(&key.namespace))),
-        ("x-ingress-name", route.source.as_ref().and_then(|key| text(&key.name))),
-        ("x-service-name", backend.and_then(|backend| text(&backend.service.name))),
-        ("x-service-port", backend.and_then(|backend| text(&backend.port.to_string()))),
+        ("X-Code", text(status.as_str())),
+        ("X-Format", context.head.headers.text(&header::ACCEPT).and_then(text)),
+        ("X-Namespace", route.source.as_ref().and_then(|key| text(&key.namespace))),
+        ("X-Ingress-Name", route.source.as_ref().and_then(|key| text(&key.name))),
+        ("X-Service-Name", backend.and_then(|backend| text(&backend.service.name))),
+        ("X-Service-Port", backend.and_then(|backend| text(&backend.port.to_string()))),
     ];
     let headers = headers.map(|(name, value)| (HeaderName::from_static(name), value));
     context.extras().to_backend.extend(headers);
@@ -83,8 +84,9 @@ pub(super) fn describe(context: &mut RequestContext, status: StatusCode) {
 fn discard(context: &mut RequestContext, answer: Answer) -> Reply {
     context.received += answer.body.uploaded();
     if answer.status == StatusCode::UNAUTHORIZED {
-        let challenges = answer.headers.get_all(header::WWW_AUTHENTICATE).into_iter().cloned();
-        context.extras().to_client.extend(challenges.map(|line| (header::WWW_AUTHENTICATE, line)));
+        for challenge in answer.headers.get_all(&header::WWW_AUTHENTICATE) {
+            context.extras().to_client.push((header::WWW_AUTHENTICATE, challenge.into()));
+        }
     }
     answer.status.into()
 }
@@ -94,7 +96,7 @@ async fn ask(context: &mut RequestContext) -> Option<Answer> {
     let mut forward = worker
         .with_table(|table| choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut()))
         .ok()?;
-    forward.target = Some(head.uri.query().map_or("/".into(), |query| format!("/?{query}")));
+    forward.target = Some(head.target.query().map_or("/".into(), |query| [b"/?", query].concat()));
     context.member = Some(forward.member);
     let body = RequestBody::empty();
     reserve_resources(context, &body, false).ok()?;

@@ -7,8 +7,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, StatusCode};
-use http_body::Frame;
+use http::{Method, StatusCode};
+use lodesman_http::{Frame, Headers};
 use lodesman_route::policy::limits::Pace;
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -34,7 +34,7 @@ impl BodyFilter {
     pub fn new(
         context: &RequestContext,
         status: StatusCode,
-        headers: &mut HeaderMap,
+        headers: &mut Headers,
     ) -> Option<Box<Self>> {
         let settings = &context.settings.gzip;
         let compresses =
@@ -90,9 +90,7 @@ impl Pacer {
     ) -> Poll<Next> {
         if self.held.is_empty() {
             match ready!(next(cx)) {
-                Some(Ok(frame)) if frame.is_data() => {
-                    self.held = frame.into_data().unwrap_or_default();
-                }
+                Some(Ok(Frame::Data(data))) => self.held = data,
                 end => return Poll::Ready(end),
             }
         }
@@ -103,6 +101,6 @@ impl Pacer {
             ready!(self.timer.as_mut().poll(cx));
         }
         self.sent += length as u64;
-        Poll::Ready(Some(Ok(Frame::data(self.held.split_to(length)))))
+        Poll::Ready(Some(Ok(Frame::Data(self.held.split_to(length)))))
     }
 }

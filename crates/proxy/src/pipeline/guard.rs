@@ -5,7 +5,8 @@ mod auth_server;
 mod cache;
 mod password;
 
-use http::{StatusCode, header};
+use http::StatusCode;
+use lodesman_http::header;
 use lodesman_route::{Lookalike, Policy, Reply, Route};
 
 use crate::request::RequestContext;
@@ -55,7 +56,7 @@ pub(super) async fn admit_to_lookalikes(
 /// guard lets the request in.
 fn withhold_headers(context: &mut RequestContext, policy: &Policy) {
     let is_set_anew =
-        policy.headers.to_backend.iter().any(|(name, _)| name == header::AUTHORIZATION);
+        policy.headers.to_backend.iter().any(|(name, _)| *name == header::AUTHORIZATION);
     let password =
         (policy.basic_auth.users.is_some() && !is_set_anew).then_some(header::AUTHORIZATION);
     for name in policy.external_auth.response_headers.iter().cloned().chain(password) {
@@ -91,7 +92,10 @@ async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), S
         }
     }
     if lacks_password {
-        context.extras().to_client.push((header::WWW_AUTHENTICATE, policy.basic_auth.challenge()));
+        context
+            .extras()
+            .to_client
+            .push((header::WWW_AUTHENTICATE, policy.basic_auth.challenge().as_bytes().into()));
     }
     refusal.map_or(Ok(()), Err)
 }

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use flate2::{Compression, Crc, write::DeflateEncoder};
-use http_body::Frame;
+use lodesman_http::Frame;
 
 use crate::{
     client::SendQueue,
@@ -18,7 +18,7 @@ use crate::{
 /// Compressing this much takes about a millisecond at the highest level.
 const SLICE: usize = 16 << 10;
 
-pub(super) type Next = Option<Result<Frame<Bytes>, Failure>>;
+pub(super) type Next = Option<Result<Frame, Failure>>;
 
 pub(super) struct Gzip {
     level: Compression,
@@ -60,7 +60,7 @@ impl Gzip {
     ) -> Poll<Next> {
         loop {
             if !self.output.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.output).into()))));
+                return Poll::Ready(Some(Ok(Frame::Data(std::mem::take(&mut self.output).into()))));
             }
             if let Some(end) = &mut self.end {
                 return Poll::Ready(end.take());
@@ -80,8 +80,8 @@ impl Gzip {
                 // The backend has paused, so the client gets what has been compressed so far.
                 Poll::Pending if self.has_unflushed => self.flush(),
                 Poll::Pending => return Poll::Pending,
-                Poll::Ready(Some(Ok(frame))) if frame.is_data() => {
-                    self.input = frame.into_data().unwrap_or_default();
+                Poll::Ready(Some(Ok(Frame::Data(data)))) => {
+                    self.input = data;
                     self.consumed += self.input.len() as u64;
                 }
                 Poll::Ready(end) => {

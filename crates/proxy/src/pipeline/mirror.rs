@@ -4,7 +4,7 @@
 use std::{cell::RefCell, time::Duration};
 
 use foldhash::HashMap;
-use http::header;
+use lodesman_http::header;
 use lodesman_route::Route;
 use tokio::{task::spawn_local, time::timeout};
 
@@ -101,7 +101,7 @@ fn subrequest_for(context: &RequestContext, route: &Route) -> Option<Subrequest>
     // client must not be able to forge those here either.
     let decided = context.extras.iter().flat_map(|extras| &extras.to_backend).map(|(name, _)| name);
     let names = decided.chain(policy.headers.to_backend.iter().map(|(name, _)| name));
-    let names = names.filter(|name| *name != header::AUTHORIZATION).collect();
+    let names = names.filter(|name| **name != header::AUTHORIZATION).collect();
     headers::pass_on(context, &request, &mut ExceptHeaders { names, sink: &mut copy.head });
     Some(copy)
 }

@@ -2,21 +2,19 @@
 
 use std::time::SystemTime;
 
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
+use lodesman_http::Headers;
 use lodesman_route::ResponseRules;
 use smallvec::SmallVec;
 
 use crate::request::{RequestContext, headers::is_kept_back};
 
 /// Removes the backend's headers that the client must not get, and rewrites cookies and redirects.
-pub(super) fn filter(context: &mut RequestContext, headers: &mut HeaderMap) {
+pub(super) fn filter(context: &mut RequestContext, headers: &mut Headers) {
     if context.needs_all_backend_headers() {
         context.extras().backend_headers.clone_from(headers);
-        let is_passed = |name| context.response_rules().any(|level| level.passed.contains(name));
-        let kept_back = headers.keys().filter(|name| is_kept_back(name) && !is_passed(name));
-        for name in kept_back.cloned().collect::<Vec<_>>() {
-            headers.remove(name);
-        }
+        let passed = || context.response_rules().flat_map(|level| &level.passed);
+        headers.retain(|header| !is_kept_back(header) || passed().any(|name| header.is(name)));
     }
     if let Some(policy) = context.policy().filter(|policy| !policy.replacements.is_empty()) {
         policy.replacements.apply(&context.scope(&context.routed_head()), headers);
@@ -32,7 +30,7 @@ pub(super) fn filter(context: &mut RequestContext, headers: &mut HeaderMap) {
 }
 
 /// Adds the headers that rules and CORS ask for, to a backend's response or to the proxy's own.
-pub(super) fn apply(context: &mut RequestContext, status: StatusCode, headers: &mut HeaderMap) {
+pub(super) fn apply(context: &mut RequestContext, status: StatusCode, headers: &mut Headers) {
     if context.response_rules().any(|level| !level.is_empty()) {
         if context.response_rules().any(ResponseRules::reads_response) {
             context.extras().sent_headers.clone_from(headers);

@@ -22,7 +22,7 @@ fn is_wanted(context: &RequestContext) -> bool {
     // As in ingress-nginx, requests that match no Ingress are not logged by default. They are
     // mostly probes and scans.
     let is_unclaimed = context.route.as_ref().is_some_and(|route| route.source.is_none());
-    let is_skipped = |target: &String| target == context.own_head().target();
+    let is_skipped = |target: &String| target.as_bytes() == context.head.target.path_and_query();
     let log = &context.settings.log;
     context
         .response_rules()

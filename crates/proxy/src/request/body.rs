@@ -5,23 +5,21 @@
 use std::{
     future::poll_fn,
     io,
-    pin::Pin,
     rc::Rc,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use bytes::Bytes;
-use http::{StatusCode, Version};
-use http_body::{Body, Frame};
-use hyper::body::Incoming;
+use http::StatusCode;
+use lodesman_http::Frame;
 use lodesman_route::Policy;
 use lodesman_serving::LogThrottle;
 
-use super::{RequestContext, spool::Spool, unread::UnreadBody};
+use super::{RequestContext, spool::Spool};
 use crate::{
     budgets::{BudgetClaim, Resource},
-    client::{Client, UploadShare},
+    client::{Client, Incoming, UploadShare},
     watchdog::Watchdog,
 };
 
@@ -38,7 +36,8 @@ const LEAST_WRITE: usize = 64 << 10;
 const SHORT_BODY: usize = 16 << 10;
 
 pub(crate) struct RequestBody {
-    unread: UnreadBody,
+    /// `None` once all of the body has been read.
+    unread: Option<Box<Incoming>>,
     /// `None` if the body is not read from a client, so that a mirror's copy keeps no connection
     /// open.
     client: Option<Rc<Client>>,
@@ -60,22 +59,15 @@ pub(crate) struct RequestBody {
 }
 
 impl RequestBody {
-    pub fn new(client: &Rc<Client>, incoming: Incoming, version: Version) -> Self {
-        client.has_unread_body.set(!incoming.is_end_stream());
-        match incoming.is_end_stream() {
-            true => Self::empty(),
-            false => Self {
-                length: incoming.size_hint().exact(),
-                unread: UnreadBody { body: Some(incoming), is_http2: version == Version::HTTP_2 },
-                client: Some(client.clone()),
-                ..Self::empty()
-            },
-        }
+    pub fn new(client: &Rc<Client>, incoming: Incoming) -> Self {
+        client.has_unread_body.set(true);
+        let (length, client) = (incoming.length(), Some(client.clone()));
+        Self { length, unread: Some(Box::new(incoming)), client, ..Self::empty() }
     }
 
     pub fn empty() -> Self {
         Self {
-            unread: UnreadBody::default(),
+            unread: None,
             client: None,
             length: Some(0),
             limit: u64::MAX,
@@ -107,20 +99,20 @@ impl RequestBody {
     }
 
     pub fn is_end(&self) -> bool {
-        self.unread.body.is_none()
+        self.unread.is_none()
             && self.kept.as_ref().is_none_or(|kept| self.position == kept.len())
             && self.spool.as_ref().is_none_or(|spool| spool.is_end())
     }
 
     /// Whether an HTTP/2 client can still send bytes that nobody has asked for.
     pub fn has_open_window(&self) -> bool {
-        self.unread.is_http2 && self.unread.body.is_some()
+        self.unread.as_ref().is_some_and(|incoming| incoming.is_http2())
     }
 
     /// Whether the body must be read whole before it is forwarded. gRPC bodies never are. A backend
     /// that is spoken to in HTTP/1.0 needs a length, so a body without one always is.
     pub fn awaits_buffering(&self, context: &RequestContext) -> bool {
-        self.unread.body.is_some()
+        self.unread.is_some()
             && context.policy().is_some_and(|Policy { sending, .. }| {
                 !sending.always_streams
                     && (sending.buffers || sending.is_http10 && self.length.is_none())
@@ -140,7 +132,7 @@ impl RequestBody {
         let patience = context.policy().and_then(|policy| policy.timeouts.client_body);
         let patience = patience.unwrap_or(context.settings.client_body_timeout);
         let (mut held, mut watchdog, mut accounts) = (Vec::new(), None::<Watchdog>, None);
-        while self.unread.body.is_some() {
+        while self.unread.is_some() {
             let frame = poll_fn(|cx| match self.poll_client(cx) {
                 Poll::Pending => (watchdog.get_or_insert_with(Watchdog::new))
                     .poll_expired(cx, patience)
@@ -148,8 +140,8 @@ impl RequestBody {
                 ready => ready,
             });
             // Like nginx, the proxy drops trailers.
-            let data = frame.await.transpose()?.and_then(|frame| frame.into_data().ok());
-            let (data, is_last) = (data.unwrap_or_default(), self.unread.body.is_none());
+            let data = frame.await.transpose()?.and_then(Frame::into_data);
+            let (data, is_last) = (data.unwrap_or_default(), self.unread.is_none());
             watchdog.iter_mut().for_each(Watchdog::feed);
             // Most bodies come in one piece, which needs no copy.
             let is_whole = is_last && self.received == data.len() as u64;
@@ -200,7 +192,7 @@ impl RequestBody {
         self.spool.get_or_insert_default().append(held).await.map_err(disk_fault)?;
         claim.set(Resource::Memory, 0);
         upload_share.holds(0, self.received as usize);
-        if self.unread.body.is_some() {
+        if self.unread.is_some() {
             poll_fn(|cx| upload_share.poll_turn(cx)).await;
         }
         Ok(())
@@ -218,7 +210,7 @@ impl RequestBody {
     /// A copy of the body that can be read independently, from its start. `None` unless the whole
     /// body is held, as it is after [`Self::buffer`].
     pub fn second_reading(&self) -> Option<Self> {
-        let kept = self.kept.as_ref().filter(|_| self.unread.body.is_none())?;
+        let kept = self.kept.as_ref().filter(|_| self.unread.is_none())?;
         Some(Self {
             length: self.length,
             received: self.received,
@@ -252,21 +244,18 @@ impl RequestBody {
     }
 
     /// Yields the next frame. An error is the status to answer the client with.
-    pub fn poll_frame(
-        &mut self,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, StatusCode>>> {
+    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame, StatusCode>>> {
         if let Some(piece) = self.kept.as_ref().and_then(|kept| kept.get(self.position)) {
             self.position += 1;
-            return Poll::Ready(Some(Ok(Frame::data(piece.clone()))));
+            return Poll::Ready(Some(Ok(Frame::Data(piece.clone()))));
         }
         if let Some(spool) = &mut self.spool {
             let limit = self.client.as_ref().and_then(|client| client.read_limit());
-            return spool.poll_read(cx, limit).map_ok(Frame::data).map_err(disk_fault);
+            return spool.poll_read(cx, limit).map_ok(Frame::Data).map_err(disk_fault);
         }
         let frame = ready!(self.poll_client(cx));
         if let Some(Ok(frame)) = &frame {
-            self.keep(frame.data_ref());
+            self.keep(frame.data());
         }
         if !matches!(frame, Some(Err(_))) {
             self.offer();
@@ -274,18 +263,13 @@ impl RequestBody {
         Poll::Ready(frame)
     }
 
-    fn poll_client(
-        &mut self,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, StatusCode>>> {
-        let Some(incoming) = &mut self.unread.body else { return Poll::Ready(None) };
-        let frame = match ready!(Pin::new(&mut *incoming).poll_frame(cx)) {
-            Some(Ok(frame)) => Some(frame),
-            Some(Err(_)) => return Poll::Ready(Some(Err(StatusCode::BAD_REQUEST))),
-            None => None,
+    fn poll_client(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame, StatusCode>>> {
+        let Some((incoming, client)) = self.unread.as_mut().zip(self.client.as_ref()) else {
+            return Poll::Ready(None);
         };
-        let data = frame.as_ref().and_then(Frame::data_ref);
-        let is_end = data.is_none() || incoming.is_end_stream();
+        let frame = ready!(incoming.poll_frame(cx, client))?;
+        let data = frame.as_ref().and_then(Frame::data);
+        let is_end = data.is_none() || incoming.is_end();
         self.received += data.map_or(0, Bytes::len) as u64;
         if self.received > self.limit {
             return Poll::Ready(Some(Err(StatusCode::PAYLOAD_TOO_LARGE)));
@@ -298,8 +282,8 @@ impl RequestBody {
             return Poll::Ready(Some(Err(StatusCode::BAD_REQUEST)));
         }
         if is_end {
-            self.unread.body = None;
-            self.client.iter().for_each(|client| client.has_unread_body.set(false));
+            self.unread = None;
+            client.has_unread_body.set(false);
         }
         Poll::Ready(frame.map(Ok))
     }

@@ -1,17 +1,21 @@
 //! Decides which headers cross the proxy in each direction, and sets the `X-Forwarded-*` headers.
 //! The HTTP/1.1 and gRPC clients, auth requests and mirrors all use it.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Version, header};
+use http::{HeaderMap, HeaderValue, Version};
+use lodesman_http::{Header, HeaderName, Headers, Known, ascii_text, header, tokens};
 use lodesman_route::{Forward, RequestHead, Scope, Template, is_certificate_header};
+use lodesman_serving::LogThrottle;
 
 use super::RequestContext;
 
 /// Takes the headers of a request on its way to a backend.
 pub(crate) trait HeaderSink {
-    /// Adds a header whose name is already parsed, such as one of the client's.
-    fn pass(&mut self, name: &HeaderName, value: &HeaderValue);
+    /// Adds one of the client's headers, as it came.
+    fn pass(&mut self, header: Header<'_>);
+    /// Adds a header that a rule or a guard asks for.
+    fn add(&mut self, name: &HeaderName, value: &HeaderValue);
     /// Adds a header that the proxy sets. The caller ensures that the value is valid in a header.
     fn set(&mut self, name: &'static str, value: &[u8]);
 }
@@ -24,7 +28,7 @@ pub(crate) struct ExceptHeaders<'a, Sink> {
 
 /// The `Host` that a backend gets.
 pub(crate) fn host<'r>(scope: &Scope<'r>) -> Cow<'r, [u8]> {
-    let own = own_headers(scope).iter().find(|(name, _)| name == header::HOST);
+    let own = own_headers(scope).iter().find(|(name, _)| *name == header::HOST);
     match own.and_then(|(_, value)| value.header(scope)) {
         Some(host) => host.as_bytes().to_vec().into(),
         None => Some(scope.request.public_authority())
@@ -51,106 +55,124 @@ pub(crate) fn to_backend(
         set_forwarded(context, scope.request, sink);
         return pass_on(context, scope.request, sink);
     }
-    let prefix = prefix.map(|prefix| (HeaderName::from_static("x-forwarded-prefix"), Some(prefix)));
+    let prefix = prefix.map(|prefix| (HeaderName::from_static("X-Forwarded-Prefix"), Some(prefix)));
     let decided = decided.iter().chain(&prefix);
     let mut others = ExceptHeaders { names: decided.clone().map(|(name, _)| name).collect(), sink };
-    for (name, value) in own.iter().filter(|(name, _)| name != header::HOST) {
-        value.header(scope).inspect(|value| others.pass(name, value));
+    for (name, value) in own.iter().filter(|(name, _)| *name != header::HOST) {
+        value.header(scope).inspect(|value| others.add(name, value));
     }
     others.names.extend(own.iter().map(|(name, _)| name));
     set_forwarded(context, scope.request, &mut others);
     pass_on(context, scope.request, &mut others);
     for (name, value) in decided {
-        value.as_ref().inspect(|value| sink.pass(name, value));
+        value.as_ref().inspect(|value| sink.add(name, value));
     }
 }
 
 /// Passes on the client's headers, except hop-by-hop ones and those that the proxy sets itself.
 pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut impl HeaderSink) {
-    let has_options = has(head.headers, &header::CONNECTION);
-    // Headers that only a proxy should send are dropped unless a trusted proxy sent them. That
-    // holds on every host, since one backend may serve several.
-    let is_forged = |name: &str| is_for_proxies(name) && !head.is_forwarded();
-    let mut joined = [("X-Original-Forwarded-Host", None), ("Cookie", None)];
-    for (name, value) in head.headers {
-        match name.as_str() {
-            _ if has_options && is_connection_option(head.headers, name) => {}
-            "x-forwarded-host" => joined[0].1 = Some(name),
+    let has_options = head.headers.get_all(&header::CONNECTION).any(|it| it != b"keep-alive");
+    let (mut has_host, mut has_crumbs) = (false, false);
+    for header in head.headers.iter() {
+        match header.known() {
+            _ if has_options && head.headers.lists(&header::CONNECTION, header.name()) => {}
+            Some(Known::XForwardedHost) => has_host = true,
             // HTTP/2 sends each cookie by itself.
-            "cookie" if head.version == Version::HTTP_2 => joined[1].1 = Some(name),
-            text if stops_here(text) || is_forged(text) => {}
-            text if is_plain(text) => sink.pass(name, value),
-            // CGI reads `_` as `-`, so such a name could pose as one that the proxy sets.
-            text if context.settings.forwarding.allows_underscores => {
-                let read_as = text.replace('_', "-");
-                if is_plain(&read_as) && !stops_here(&read_as) && !is_for_proxies(&read_as) {
-                    sink.pass(name, value);
-                }
+            Some(Known::Cookie) if head.version == Version::HTTP_2 => has_crumbs = true,
+            known if stops_here(known) => {}
+            // Headers that only a proxy should send are dropped unless a trusted proxy sent them.
+            // That holds on every host, since one backend may serve several.
+            _ if is_for_proxies(header.name()) && !head.is_forwarded() => {}
+            _ if header.has_plain_name() => sink.pass(header),
+            _ if head.provenance.allows_underscores && is_harmless(header.name()) => {
+                sink.pass(header)
             }
             _ => {}
         }
     }
-    let original = (
-        "X-Original-Forwarded-For",
-        context.settings.forwarding.header.as_ref().filter(|name| has(head.headers, name)),
-    );
-    for (new_name, name) in [original].into_iter().chain(joined) {
-        if let Some(value) = name.and_then(|name| head.header(name)) {
-            sink.set(new_name, &value);
-        }
+    let mut join = |new_name, name: &HeaderName| {
+        head.header(name).inspect(|value| sink.set(new_name, value));
+    };
+    if let Some(name) = &context.settings.forwarding.header {
+        join("X-Original-Forwarded-For", name);
+    }
+    if has_host {
+        join("X-Original-Forwarded-Host", &header::X_FORWARDED_HOST);
+    }
+    if has_crumbs {
+        join("cookie", &header::COOKIE);
     }
 }
 
 /// The protocol that the client asks to switch to, if the backend may be asked too.
-pub(crate) fn upgrade(context: &RequestContext) -> Option<&HeaderValue> {
-    let head = &context.head;
-    let protocols =
-        has(&head.headers, &header::UPGRADE).then(|| head.headers.get(header::UPGRADE))??;
+#[inline]
+pub(crate) fn upgrade(context: &RequestContext) -> Option<&[u8]> {
+    let protocols = context.head.headers.get(&header::UPGRADE)?;
     // HTTP/2 inside a tunnel would reach every path of the backend, past all guards.
-    let is_http = tokens(protocols.as_bytes()).any(|token| {
+    let is_http = tokens(ascii_text(protocols)?.as_bytes()).any(|token| {
         let token = token.to_ascii_lowercase();
         token.starts_with(b"h2") || token.starts_with(b"http/") || token.starts_with(b"tls/")
     });
-    (head.version == Version::HTTP_11 && !is_http).then_some(protocols)
+    (context.head.version == Version::HTTP_11 && !is_http).then_some(protocols)
 }
 
 /// Whether a backend's response header is about its connection to the proxy.
-pub(crate) fn is_hop_by_hop(name: &HeaderName) -> bool {
+#[inline]
+pub(crate) fn is_hop_by_hop(header: Header<'_>) -> bool {
+    use Known::*;
     matches!(
-        name.as_str(),
-        "connection" | "keep-alive" | "proxy-connection" | "transfer-encoding" | "upgrade"
+        header.known(),
+        Some(Connection | KeepAlive | ProxyConnection | TransferEncoding | Upgrade)
     )
 }
 
 /// Whether a backend's response header is hidden from the client unless a rule passes it on.
-pub(crate) fn is_kept_back(name: &HeaderName) -> bool {
-    matches!(name.as_str(), "date" | "server" | "x-pad") || name.as_str().starts_with("x-accel-")
+#[inline]
+pub(crate) fn is_kept_back(header: Header<'_>) -> bool {
+    matches!(header.known(), Some(Known::Date | Known::Server | Known::XPad))
+        || header.name_starts_with("x-accel-")
 }
 
-pub(crate) fn tokens(list: &[u8]) -> impl Iterator<Item = &[u8]> {
-    list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
+/// The headers in the form that h2 takes, without those that it cannot send.
+pub(crate) fn for_http2(mut headers: Headers) -> HeaderMap {
+    static WARNINGS: LogThrottle = LogThrottle::new(Duration::from_mins(1));
+    let is_bad_te = |it: Header| it.known() == Some(Known::Te) && it.value() != b"trailers";
+    headers.retain(|header| !is_hop_by_hop(header) && !is_bad_te(header));
+    let (map, lost) = headers.into_map();
+    if let Some(name) = lost.filter(|_| WARNINGS.allows()) {
+        tracing::warn!(
+            "dropped the header \"{name:.64}\", as HTTP/2 cannot carry its name or a control byte in its value"
+        );
+    }
+    map
 }
 
 impl<Sink: HeaderSink> HeaderSink for ExceptHeaders<'_, Sink> {
-    fn pass(&mut self, name: &HeaderName, value: &HeaderValue) {
-        if !self.has(name.as_str()) {
-            self.sink.pass(name, value);
+    fn pass(&mut self, header: Header<'_>) {
+        if !self.has(header.name()) {
+            self.sink.pass(header);
+        }
+    }
+
+    fn add(&mut self, name: &HeaderName, value: &HeaderValue) {
+        if !self.has(name.as_str().as_bytes()) {
+            self.sink.add(name, value);
         }
     }
 
     fn set(&mut self, name: &'static str, value: &[u8]) {
-        if !self.has(name) {
+        if !self.has(name.as_bytes()) {
             self.sink.set(name, value);
         }
     }
 }
 
 impl<Sink> ExceptHeaders<'_, Sink> {
-    fn has(&self, name: &str) -> bool {
+    fn has(&self, name: &[u8]) -> bool {
         let as_read = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
         self.names
             .iter()
-            .any(|each| each.as_str().bytes().map(as_read).eq(name.bytes().map(as_read)))
+            .any(|each| each.as_str().bytes().map(as_read).eq(name.iter().copied().map(as_read)))
     }
 }
 
@@ -168,55 +190,54 @@ fn set_forwarded(context: &RequestContext, head: &RequestHead, sink: &mut impl H
     }
     sink.set("X-Forwarded-Host", head.public_authority());
     sink.set("X-Forwarded-Port", itoa::Buffer::new().format(head.public_port()).as_bytes());
-    for name in ["X-Forwarded-Proto", "X-Forwarded-Scheme", "X-Scheme"] {
-        sink.set(name, scheme.as_bytes());
-    }
+    sink.set("X-Forwarded-Proto", scheme.as_bytes());
+    sink.set("X-Forwarded-Scheme", scheme.as_bytes());
+    sink.set("X-Scheme", scheme.as_bytes());
 }
 
 /// Whether a backend would believe that only a proxy sends this header.
-fn is_for_proxies(name: &str) -> bool {
-    name == "forwarded" || name.starts_with("x-forwarded-") || is_certificate_header(name)
-}
-
-/// Like `contains_key`. With the few headers of a usual request, a scan is cheaper than the hash.
 #[inline]
-fn has(headers: &HeaderMap, name: &HeaderName) -> bool {
-    headers.keys().any(|each| each == name)
+fn is_for_proxies(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b"forwarded")
+        || name.get(..12).is_some_and(|start| start.eq_ignore_ascii_case(b"x-forwarded-"))
+        || is_certificate_header(name)
 }
 
-fn is_plain(name: &str) -> bool {
-    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+/// Whether a name is plain but for its underscores. CGI reads `_` as `-`, so it must not pose as a
+/// header that the proxy sets.
+fn is_harmless(name: &[u8]) -> bool {
+    let read_as: Vec<_> = name.iter().map(|&byte| if byte == b'_' { b'-' } else { byte }).collect();
+    read_as.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
+        && !is_for_proxies(&read_as)
+        && HeaderName::try_from(&*read_as).is_ok_and(|name| !stops_here(name.known()))
 }
 
-fn stops_here(name: &str) -> bool {
+#[inline]
+fn stops_here(name: Option<Known>) -> bool {
+    use Known::*;
     matches!(
         name,
-        "host"
-            | "connection"
-            | "keep-alive"
-            | "proxy-connection"
-            | "te"
-            | "upgrade"
-            | "expect"
-            | "transfer-encoding"
-            | "content-length"
-            | "http2-settings"
-            | "proxy"
-            | "x-request-id"
-            | "x-real-ip"
-            | "x-forwarded-for"
-            | "x-forwarded-host"
-            | "x-forwarded-port"
-            | "x-forwarded-proto"
-            | "x-forwarded-scheme"
-            | "x-scheme"
-            | "x-original-forwarded-for"
-            | "x-original-forwarded-host"
+        Some(
+            Host | Connection
+                | KeepAlive
+                | ProxyConnection
+                | Te
+                | Upgrade
+                | Expect
+                | TransferEncoding
+                | ContentLength
+                | Http2Settings
+                | Proxy
+                | XRequestId
+                | XRealIp
+                | XForwardedFor
+                | XForwardedHost
+                | XForwardedPort
+                | XForwardedProto
+                | XForwardedScheme
+                | XScheme
+                | XOriginalForwardedFor
+                | XOriginalForwardedHost
+        )
     )
-}
-
-fn is_connection_option(headers: &HeaderMap, name: &HeaderName) -> bool {
-    let mut options =
-        headers.get_all(header::CONNECTION).iter().flat_map(|line| tokens(line.as_bytes()));
-    options.any(|option| option.eq_ignore_ascii_case(name.as_str().as_bytes()))
 }

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use http::HeaderMap;
+use lodesman_http::Headers;
 
-use super::RequestContext;
+use super::{RequestContext, refusal};
 use crate::telemetry::{Tracked, histograms::Measure, series::Counts};
 
 /// Call this once the version is chosen. Only routes with several versions are tallied.
@@ -23,7 +23,7 @@ pub(crate) fn begin(context: &mut RequestContext) {
 /// Call this after the last attempt, with the response's headers if there is a response. It must
 /// come before a custom error page is fetched, since the page could hide a failure.
 #[inline]
-pub(crate) fn count_head(context: &mut RequestContext, headers: Option<&HeaderMap>) {
+pub(crate) fn count_head(context: &mut RequestContext, headers: Option<&Headers>) {
     if let Some(tracked) = context.tracked {
         let tallies = &mut context.client.worker.handle().series.lock().tallies;
         context.tracked = tallies.count_head(tracked, &context.attempts, headers, Instant::now);
@@ -37,6 +37,9 @@ pub(super) fn count_end(context: &RequestContext, now: Instant) {
     series.requests += 1;
     if let Some(tracked) = context.tracked {
         series.tallies.count_end(tracked, &context.attempts, context.was_cut_off, now);
+    }
+    if let Some(cause) = refusal::cause(context) {
+        *series.refusals.entry((cause, context.status)).or_default() += 1;
     }
     if worker.shared.disable_request_metrics {
         return;

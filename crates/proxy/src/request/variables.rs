@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
-use http::{HeaderMap, HeaderName, header};
+use lodesman_http::{HeaderName, Headers, header};
 use lodesman_route::{Endpoint, Fact, Observer};
 
 use super::RequestContext;
@@ -37,7 +37,7 @@ impl Observer for RequestContext {
             Fact::ServerAddress => {
                 return self.client.local_ip().is_some_and(|ip| write!(into, "{ip}").is_ok());
             }
-            Fact::Connection => number(into, self.client.serial),
+            Fact::Connection => number(into, self.client.permit.serial),
             Fact::ConnectionRequests => number(into, self.client.requests().into()),
             Fact::UpstreamHeader(name) => {
                 return kept.is_some_and(|kept| lines(into, &kept.backend_headers, name));
@@ -124,18 +124,18 @@ fn clock(into: &mut Vec<u8>, slot: usize, format: &str) {
 }
 
 /// Writes all values of a header, joined by commas. Returns whether the header is present.
-pub(crate) fn lines(into: &mut Vec<u8>, headers: &HeaderMap, name: &HeaderName) -> bool {
-    for (index, value) in headers.get_all(name).iter().enumerate() {
+pub(crate) fn lines(into: &mut Vec<u8>, headers: &Headers, name: &HeaderName) -> bool {
+    for (index, value) in headers.get_all(name).enumerate() {
         into.extend_from_slice(if index == 0 { b"" } else { b", " });
-        into.extend_from_slice(value.as_bytes());
+        into.extend_from_slice(value);
     }
-    headers.contains_key(name)
+    headers.contains(name)
 }
 
 /// Writes the value that a response's `Set-Cookie` gives to a cookie. Returns whether there is one.
-pub(crate) fn cookie(into: &mut Vec<u8>, headers: &HeaderMap, name: &str) -> bool {
-    let value = headers.get_all(header::SET_COOKIE).iter().find_map(|line| {
-        let pair = line.as_bytes().split(|&byte| byte == b';').next()?;
+pub(crate) fn cookie(into: &mut Vec<u8>, headers: &Headers, name: &str) -> bool {
+    let value = headers.get_all(&header::SET_COOKIE).find_map(|line| {
+        let pair = line.split(|&byte| byte == b';').next()?;
         let (key, value) = pair.split_at(memchr::memchr(b'=', pair)?);
         key.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| value[1..].trim_ascii())
     });

@@ -22,6 +22,8 @@ pub(crate) struct SeriesSet {
     pub series: HashMap<SeriesKey, Box<Series>>,
     /// All requests, including those that match no Ingress.
     pub requests: u64,
+    /// The requests that were refused before they had a route, by cause and status.
+    pub refusals: HashMap<(&'static str, u16), u64>,
     pub tallies: Tallies,
     ticks: u32,
 }

@@ -9,7 +9,8 @@ mod relapses;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::StatusCode;
+use lodesman_http::{Headers, header};
 use lodesman_route::{
     Name, Rotation, Route, RouteTable, Turn,
     figures::{Latencies, Subject, Tally, Version},
@@ -18,8 +19,6 @@ use slab::Slab;
 
 use self::relapses::Relapses;
 use crate::attempt::Attempt;
-
-static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// One worker's counts.
 #[derive(Default)]
@@ -105,7 +104,7 @@ impl Tallies {
         &mut self,
         tracked: Tracked,
         attempts: &[Attempt],
-        headers: Option<&HeaderMap>,
+        headers: Option<&Headers>,
         now: impl FnOnce() -> Instant,
     ) -> Option<Tracked> {
         let Tracked::Waiting { slot, first_attempt } = tracked else { return None };
@@ -164,7 +163,7 @@ impl Tallies {
 
 impl Tracked {
     /// A gRPC call reports in its trailers whether it failed.
-    pub fn note_trailers(&mut self, trailers: &HeaderMap) {
+    pub fn note_trailers(&mut self, trailers: &Headers) {
         if let Self::Streaming { ending, .. } = self {
             *ending = ResponseClass::of_grpc(trailers);
         }
@@ -172,7 +171,7 @@ impl Tracked {
 }
 
 impl ResponseClass {
-    fn of(status: StatusCode, headers: Option<&HeaderMap>) -> Self {
+    fn of(status: StatusCode, headers: Option<&Headers>) -> Self {
         match status.as_u16() {
             500.. => Self::Error,
             400.. => Self::ClientError,
@@ -180,8 +179,8 @@ impl ResponseClass {
         }
     }
 
-    fn of_grpc(headers: &HeaderMap) -> Self {
-        match headers.get(&GRPC_STATUS).map(|status| status.as_bytes()) {
+    fn of_grpc(headers: &Headers) -> Self {
+        match headers.get(&header::GRPC_STATUS) {
             None | Some(b"0") => Self::Success,
             // From CANCELLED to UNAUTHENTICATED, the codes that stand for an HTTP 4xx.
             Some(b"1" | b"3" | b"5" | b"6" | b"7" | b"8" | b"9" | b"10" | b"11" | b"16") => {

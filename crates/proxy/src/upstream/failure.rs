@@ -6,6 +6,7 @@ use std::{
 };
 
 use http::StatusCode;
+use lodesman_http::Malformed;
 use lodesman_route::policy::retries::Conditions;
 use lodesman_serving::LogThrottle;
 
@@ -33,7 +34,7 @@ pub(crate) enum Cause {
     #[error("timed out while {0}")]
     Timeout(&'static str),
     #[error("the response is malformed: {0}")]
-    Malformed(&'static str),
+    Malformed(#[from] Malformed),
     #[error(transparent)]
     Http2(#[from] h2::Error),
     /// The fault is the client's.
@@ -94,10 +95,6 @@ impl Failure {
         {
             tracing::warn!("Service {} at {}: {self}", member.backend.service, attempt.endpoint);
         }
-    }
-
-    pub fn into_error(self) -> io::Error {
-        io::Error::other(self.to_string())
     }
 
     /// Decides on a retry. `may_repeat` says that the request may be sent again even if the backend

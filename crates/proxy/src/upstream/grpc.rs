@@ -12,8 +12,8 @@ use std::{
 
 use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream, client::ResponseFuture};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, header};
-use http_body::Frame;
+use http::{HeaderValue, Request, Response, StatusCode, Uri, uri::PathAndQuery};
+use lodesman_http::{Frame, Header, HeaderName, Headers, header, strict_url_text};
 use lodesman_route::{Forward, Timeouts};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -93,12 +93,9 @@ pub(super) async fn send(
     channel.note_response();
     drop(probe_on_drop);
 
-    let mut headers = head.headers;
-    let keeps_all = context.needs_all_backend_headers();
-    let is_hidden =
-        |name: &&_| headers::is_hop_by_hop(name) || !keeps_all && headers::is_kept_back(name);
-    let hidden: Vec<_> = headers.keys().filter(is_hidden).cloned().collect();
-    hidden.into_iter().for_each(|name| drop(headers.remove(name)));
+    let (mut headers, keeps_all) =
+        (Headers::from(&head.headers), context.needs_all_backend_headers());
+    headers.retain(|it| !headers::is_hop_by_hop(it) && (keeps_all || !headers::is_kept_back(it)));
     // A "trailers-only" response must reach the client as one frame too.
     if stream.is_end_stream() {
         return Ok(Answer {
@@ -146,31 +143,35 @@ fn request(
 ) -> Option<Request<()>> {
     let head = context.routed_head();
     let scope = context.scope(&head);
+    let target = forward.target_for(&head);
+    let target = PathAndQuery::try_from(target).or_else(|_| strict_url_text(target).try_into());
     let uri = Uri::builder()
         .scheme(if forward.protocol.is_secure() { "https" } else { "http" })
         .authority(&*headers::host(&scope))
-        .path_and_query(forward.target.as_deref().unwrap_or_else(|| head.target()));
+        .path_and_query(target.ok()?);
     let mut request =
         Request::builder().method(head.method).uri(uri.build().ok()?).body(()).ok()?;
-    let headers = request.headers_mut();
-    headers.insert(header::TE, HeaderValue::from_static("trailers"));
+    let mut headers = Headers::default();
+    headers.append(&header::TE, "trailers");
     if let Some(length @ 1..) = length {
-        headers.insert(header::CONTENT_LENGTH, length.into());
+        headers.append(&header::CONTENT_LENGTH, itoa::Buffer::new().format(length));
     }
-    headers::to_backend(context, &scope, forward, headers);
+    headers::to_backend(context, &scope, forward, &mut headers);
+    *request.headers_mut() = headers::for_http2(headers);
     Some(request)
 }
 
-impl HeaderSink for HeaderMap {
-    fn pass(&mut self, name: &HeaderName, value: &HeaderValue) {
-        self.append(name, value.clone());
+impl HeaderSink for Headers {
+    fn pass(&mut self, header: Header<'_>) {
+        self.copy(header);
+    }
+
+    fn add(&mut self, name: &HeaderName, value: &HeaderValue) {
+        self.append(name, value);
     }
 
     fn set(&mut self, name: &'static str, value: &[u8]) {
-        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::from_bytes(value))
-        {
-            self.insert(name, value);
-        }
+        self.append(&HeaderName::from_static(name), value);
     }
 }
 
@@ -204,15 +205,14 @@ impl Upload {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), StatusCode>> {
         while !self.is_done {
             let sent = if self.pending.is_empty() {
-                match ready!(self.body.poll_frame(cx)).transpose()?.map(Frame::into_data) {
-                    Some(Ok(data)) => {
+                match ready!(self.body.poll_frame(cx)).transpose()? {
+                    Some(Frame::Data(data)) => {
                         self.pending = data;
                         continue;
                     }
-                    Some(Err(frame)) => self
-                        .stream
-                        .send_trailers(frame.into_trailers().unwrap_or_default())
-                        .map(|()| true),
+                    Some(Frame::Trailers(trailers)) => {
+                        self.stream.send_trailers(headers::for_http2(*trailers)).map(|()| true)
+                    }
                     None => self.stream.send_data(Bytes::new(), true).map(|()| true),
                 }
             } else {
@@ -248,15 +248,16 @@ impl GrpcBody {
     pub(super) fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
+    ) -> Poll<Option<Result<Frame, Cause>>> {
         let frame = match self.stream.poll_data(cx)? {
             Poll::Ready(Some(data)) => {
                 self.stream.flow_control().release_capacity(data.len())?;
-                Poll::Ready(Some(Frame::data(data)))
+                Poll::Ready(Some(Frame::Data(data)))
             }
-            Poll::Ready(None) => {
-                self.stream.poll_trailers(cx)?.map(|trailers| trailers.map(Frame::trailers))
-            }
+            Poll::Ready(None) => self
+                .stream
+                .poll_trailers(cx)?
+                .map(|trailers| trailers.map(|map| Frame::Trailers(Box::new((&map).into())))),
             Poll::Pending => Poll::Pending,
         };
         if let Poll::Ready(frame) = frame {

@@ -1,8 +1,8 @@
 //! Sends a request to a backend over HTTP/1.1. The request's own task reads and writes the pooled
 //! socket, so no other task or channel is involved.
 
-mod decoder;
-pub(crate) mod head;
+mod request_head;
+pub(crate) mod response_head;
 mod upload;
 
 use std::{
@@ -14,25 +14,35 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
-use http_body::Frame;
+use lodesman_http::{
+    Frame,
+    http1::{Decoder, HeadReader},
+};
 use lodesman_route::Timeouts;
 use tokio_util::io::poll_read_buf;
 
-pub(crate) use self::head::{Expected, HeadWriter, OutgoingRequest};
+pub(crate) use self::{
+    request_head::{HeadWriter, OutgoingRequest},
+    response_head::Expected,
+};
 use self::{
-    decoder::Decoder,
-    head::Head,
+    response_head::Head,
     upload::{Upload, Waiting},
 };
 use super::{
     Answer, AttemptResult, BodySource, Failure, Target, dial::dial, failure::Cause, owner::Owner,
 };
-use crate::{pool::BackendConnection, request::RequestBody, worker::Worker};
+use crate::{
+    pipes::Pipe, pool::BackendConnection, request::RequestBody, transport::Transport,
+    worker::Worker,
+};
 
 const HEAD_READ: usize = 4 << 10;
 const BODY_READ: usize = 64 << 10;
 /// The read size for a body that is known to be long, whose cost is mostly system calls.
 const LONG_BODY_READ: u64 = 256 << 10;
+/// Below this size, copying is cheaper than a pipe.
+const LEAST_SPLICE: u64 = 32 << 10;
 
 /// A response whose body is still coming, perhaps while the request's is still going.
 pub(crate) struct Exchange {
@@ -76,7 +86,8 @@ pub(super) async fn send(
         read_limit: expected.read_limit,
     };
 
-    let head = match poll_fn(|cx| in_flight.poll_head(cx, expected)).await {
+    let mut reader = HeadReader::default();
+    let head = match poll_fn(|cx| in_flight.poll_head(cx, &mut reader, expected)).await {
         Ok(head) => head,
         Err(cause) => {
             let was_stale = was_pooled && !in_flight.has_answered;
@@ -88,9 +99,14 @@ pub(super) async fn send(
     };
     let Head { status, reason, headers, internal_redirect, decoder, keeps_alive } = head;
     if status == StatusCode::SWITCHING_PROTOCOLS {
+        // The request's body comes before the first byte of the new protocol.
+        if let Err(cause) = poll_fn(|cx| in_flight.poll_uploaded(cx)).await {
+            return Err((Failure::after_send(cause), in_flight.upload.body));
+        }
+        let uploaded = in_flight.upload.body.received();
         let BackendConnection { transport, buffer, .. } = *in_flight.connection;
         let body = BodySource::Upgraded(Box::new(transport), buffer.freeze());
-        return Ok(Answer { status, reason, headers, internal_redirect: None, body, uploaded: 0 });
+        return Ok(Answer { status, reason, headers, internal_redirect: None, body, uploaded });
     }
     let is_reusable = keeps_alive && !in_flight.connection.is_worn_out(target.started);
     in_flight.upload.body.release_if_sent();
@@ -125,10 +141,16 @@ async fn connect(
 }
 
 impl InFlight {
-    fn poll_head(&mut self, cx: &mut Context<'_>, expected: Expected) -> Poll<Result<Head, Cause>> {
+    fn poll_head(
+        &mut self,
+        cx: &mut Context<'_>,
+        reader: &mut HeadReader,
+        expected: Expected,
+    ) -> Poll<Result<Head, Cause>> {
         loop {
             if !self.connection.buffer.is_empty()
-                && let Some(head) = head::read(&mut self.connection.buffer, expected)?
+                && let Some(head) =
+                    response_head::read(reader, &mut self.connection.buffer, expected)?
             {
                 return Poll::Ready(Ok(head));
             }
@@ -157,6 +179,19 @@ impl InFlight {
             watchdog.feed();
             return Poll::Ready(Ok(read));
         }
+        self.poll_timeout(cx, waiting).map(Err)
+    }
+
+    fn poll_uploaded(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Cause>> {
+        let BackendConnection { transport, watchdog, .. } = &mut *self.connection;
+        match self.upload.advance(cx, transport, watchdog).map_err(Cause::Client)? {
+            Waiting::No if self.upload.is_complete() => Poll::Ready(Ok(())),
+            Waiting::No => Poll::Ready(Err(Cause::Closed)),
+            waiting => self.poll_timeout(cx, waiting).map(Err),
+        }
+    }
+
+    fn poll_timeout(&mut self, cx: &mut Context<'_>, waiting: Waiting) -> Poll<Cause> {
         let (limit, cause) = match waiting {
             Waiting::ForClient => (
                 self.timeouts.client_body.unwrap_or(self.timeouts.send),
@@ -165,7 +200,7 @@ impl InFlight {
             Waiting::ForBackend => (self.timeouts.send, Cause::Timeout("sending the request")),
             Waiting::No => (self.timeouts.read, Cause::Timeout("reading the response")),
         };
-        watchdog.poll_expired(cx, limit).map(|()| Err(cause))
+        self.connection.watchdog.poll_expired(cx, limit).map(|()| cause)
     }
 }
 
@@ -173,10 +208,9 @@ impl Exchange {
     pub(super) fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Cause>>> {
+    ) -> Poll<Option<Result<Frame, Cause>>> {
         while let Some(in_flight) = &mut self.in_flight {
-            let frame =
-                self.decoder.decode(&mut in_flight.connection.buffer).map_err(Cause::Malformed)?;
+            let frame = self.decoder.decode(&mut in_flight.connection.buffer)?;
             if self.decoder.is_done() {
                 self.finish();
                 return Poll::Ready(frame.map(Ok));
@@ -195,6 +229,39 @@ impl Exchange {
             }
         }
         Poll::Ready(None)
+    }
+
+    pub(super) fn can_splice(&self) -> bool {
+        self.in_flight.as_ref().is_some_and(
+            |InFlight { connection, upload, read_limit, .. }| {
+                self.decoder.remaining().is_some_and(|left| left >= LEAST_SPLICE)
+                    && matches!(connection.transport, Transport::Plain(_))
+                    && connection.buffer.is_empty()
+                    && upload.is_complete()
+                    && read_limit.is_none()
+            },
+        )
+    }
+
+    pub(super) fn poll_splice(
+        &mut self,
+        cx: &mut Context<'_>,
+        pipe: &mut Pipe,
+    ) -> Poll<Result<usize, Cause>> {
+        let (Some(in_flight), Some(left)) = (&mut self.in_flight, self.decoder.remaining()) else {
+            return Poll::Ready(Ok(0));
+        };
+        let moved = match pipe.poll_fill(cx, in_flight.connection.transport.socket(), left)? {
+            Poll::Pending => return in_flight.poll_timeout(cx, Waiting::No).map(Err),
+            Poll::Ready(0) => return Poll::Ready(Err(Cause::Closed)),
+            Poll::Ready(moved) => moved,
+        };
+        in_flight.connection.watchdog.feed();
+        self.decoder.skip(moved as u64);
+        if self.decoder.is_done() {
+            self.finish();
+        }
+        Poll::Ready(Ok(moved))
     }
 
     pub(super) fn limit_reads(&mut self, limit: Option<usize>) {

@@ -6,7 +6,8 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-use http::{StatusCode, header};
+use http::StatusCode;
+use lodesman_http::header;
 use lodesman_route::{Endpoint, Endpoints, Member, Retries, Steering, Turn};
 
 use crate::request::RequestContext;
@@ -116,7 +117,7 @@ impl RetryState {
         let Some(steering) = self.steering else { return };
         let head = context.routed_head();
         if let Some(cookie) = steering.cookie(&context.scope(&head), SystemTime::now()) {
-            context.extras().to_client.push((header::SET_COOKIE, cookie));
+            context.extras().to_client.push((header::SET_COOKIE, cookie.as_bytes().into()));
         }
     }
 }

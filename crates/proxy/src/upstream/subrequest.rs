@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
+use lodesman_http::{Headers, http1::write_length};
 use lodesman_route::{BackendProtocol, Endpoint, Remote, Source, Timeouts, TlsProfile};
 use lodesman_serving::LogThrottle;
 use tokio::{task::spawn_local, time::timeout};
@@ -69,12 +70,11 @@ impl Subrequest {
         worker: &Rc<Worker>,
         waiting: Option<&RequestContext>,
         body: Option<RequestBody>,
-    ) -> Result<(StatusCode, HeaderMap), String> {
+    ) -> Result<(StatusCode, Headers), String> {
         let body = body.unwrap_or_else(RequestBody::empty);
         match body.length() {
-            None => self.head.set("Transfer-Encoding", b"chunked"),
             Some(0) if self.method.is_safe() => {}
-            Some(length) => self.head.set("Content-Length", length.to_string().as_bytes()),
+            length => write_length(&mut self.head.text, length),
         }
         self.head.text.extend_from_slice(b"\r\n");
         let Answer { status, headers, body, .. } =
@@ -171,7 +171,7 @@ fn discard(mut body: BodySource) {
         while read < DISCARD_BYTES
             && let Some(Ok(frame)) = poll_fn(|cx| body.poll_frame(cx)).await
         {
-            read += frame.data_ref().map_or(0, |data| data.len());
+            read += frame.data().map_or(0, |data| data.len());
         }
     }));
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode};
+use lodesman_http::HeaderName;
 
 use super::script::run_script;
 use crate::{
@@ -44,7 +45,8 @@ impl Route {
             visit.take_variables(own);
             match ran {
                 // An exemption for `^/public` must not cover `/public/../admin`.
-                Err(reply) if reply.status.is_success() && target_climbs(request.target()) => {}
+                Err(reply) if reply.status.is_success() && target_climbs(request.target.path()) => {
+                }
                 Err(reply) => return Err(Reply::new(reply.status, "the `auth-snippet` answers")),
                 Ok(_) => {}
             }
@@ -55,7 +57,7 @@ impl Route {
             remote.map_err(|cause| failure(format!("`auth-url` is not asked: {cause}")))?;
         // With a URL such as `/check$request_uri`, a client could use `..` to reach a page that
         // always answers 200.
-        if target_climbs(&remote.target) {
+        if target_climbs(remote.target.as_bytes()) {
             return Err(Reply::new(
                 StatusCode::FORBIDDEN,
                 "the path of `auth-url` climbs with `..`",
@@ -93,8 +95,7 @@ impl Route {
         if let Some(visit) = slot {
             return Ok(visit);
         }
-        let mut visit =
-            Visit::new(&path::normalise(request.uri.path().as_bytes()).unwrap_or_default());
+        let mut visit = Visit::new(&path::normalise(request.target.path()).unwrap_or_default());
         self.capture_path(&mut visit)?;
         Ok(slot.insert(visit))
     }
@@ -133,8 +134,8 @@ fn failure(reason: String) -> Reply {
 /// Whether the request is our own request to the auth server, routed back to us. Asking again would
 /// loop for ever.
 fn is_own_echo(request: &RequestHead, headers: &[(HeaderName, Option<HeaderValue>)]) -> bool {
-    ["x-sent-from", "x-original-url"].into_iter().all(|name| {
+    ["x-sent-from", "x-original-url"].map(HeaderName::from_static).iter().all(|name| {
         let own = headers.iter().find(|(each, _)| each == name).and_then(|(_, it)| it.as_ref());
-        own.is_some() && request.headers.get(name) == own
+        own.is_some() && request.headers.get(name) == own.map(HeaderValue::as_bytes)
     })
 }

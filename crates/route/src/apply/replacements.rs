@@ -1,6 +1,7 @@
 //! Rewrites the cookies and redirects in a backend's response.
 
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::StatusCode;
+use lodesman_http::{Headers, Known};
 
 use crate::{
     policy::replacements::{Replacements, Search},
@@ -12,18 +13,13 @@ use crate::{
 
 impl Replacements {
     /// `headers` must be those that the backend sent.
-    pub fn apply(&self, scope: &Scope, headers: &mut HeaderMap) {
-        for (name, value) in headers.iter_mut() {
-            let replaced = match *name {
-                header::SET_COOKIE => Some(self.cookie(scope, value.as_bytes())),
-                header::LOCATION => self.location(scope, value.as_bytes()),
-                header::REFRESH => self.refresh(scope, value.as_bytes()),
-                _ => None,
-            };
-            if let Some(replaced) = replaced.and_then(|it| HeaderValue::from_bytes(&it).ok()) {
-                *value = replaced;
-            }
-        }
+    pub fn apply(&self, scope: &Scope, headers: &mut Headers) {
+        headers.replace_values(|header| match header.known()? {
+            Known::SetCookie => Some(self.cookie(scope, header.value())),
+            Known::Location => self.location(scope, header.value()),
+            Known::Refresh => self.refresh(scope, header.value()),
+            _ => None,
+        });
     }
 
     fn cookie(&self, scope: &Scope, line: &[u8]) -> Vec<u8> {

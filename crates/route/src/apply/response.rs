@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use http::{HeaderMap, HeaderName, StatusCode, header};
+use http::StatusCode;
+use lodesman_http::{Headers, header};
 
 use crate::{
     policy::{
@@ -19,7 +20,7 @@ impl ResponseRules {
         levels: &[&Self],
         scope: &Scope,
         status: StatusCode,
-        headers: &mut HeaderMap,
+        headers: &mut Headers,
         now: SystemTime,
     ) {
         for rule in levels.iter().flat_map(|level| &level.set) {
@@ -36,9 +37,9 @@ impl ResponseRules {
             let is_single =
                 [header::CONTENT_TYPE, header::ETAG, header::LAST_MODIFIED].contains(&rule.name);
             match rule.value.header(scope) {
-                Some(value) if is_single => drop(headers.insert(&rule.name, value)),
-                Some(value) => drop(headers.append(&rule.name, value)),
-                None if is_single => drop(headers.remove(&rule.name)),
+                Some(value) if is_single => headers.insert(&rule.name, value),
+                Some(value) => headers.append(&rule.name, value),
+                None if is_single => headers.remove(&rule.name),
                 None => {}
             }
         }
@@ -46,9 +47,9 @@ impl ResponseRules {
 }
 
 impl SetHeader {
-    fn apply(&self, scope: &Scope, status: StatusCode, headers: &mut HeaderMap) {
+    fn apply(&self, scope: &Scope, status: StatusCode, headers: &mut Headers) {
         let is_of_type = |wanted: &String| {
-            let found = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+            let found = headers.text(&header::CONTENT_TYPE);
             let found = found.and_then(|value| value.split(';').next());
             found.is_some_and(|found| found.trim().eq_ignore_ascii_case(wanted))
         };
@@ -56,16 +57,12 @@ impl SetHeader {
             && (self.types.is_empty() || self.types.iter().any(is_of_type));
         match holds.then(|| self.value.header(scope)) {
             None => {}
-            Some(Some(value)) if self.appends => drop(headers.append(&self.name, value)),
-            Some(Some(value)) => drop(headers.insert(&self.name, value)),
-            Some(None) if self.is_prefix => {
-                let is_meant = |name: &&HeaderName| {
-                    name.as_str().starts_with(self.name.as_str()) && !is_framing(name)
-                };
-                let names: Vec<_> = headers.keys().filter(is_meant).cloned().collect();
-                names.iter().for_each(|name| drop(headers.remove(name)));
-            }
-            Some(None) => drop(headers.remove(&self.name)),
+            Some(Some(value)) if self.appends => headers.append(&self.name, value),
+            Some(Some(value)) => headers.insert(&self.name, value),
+            Some(None) if self.is_prefix => headers.retain(|header| {
+                !header.name_starts_with(self.name.as_str()) || is_framing(header.known())
+            }),
+            Some(None) => headers.remove(&self.name),
         }
     }
 }

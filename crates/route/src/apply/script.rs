@@ -1,6 +1,7 @@
 //! Runs rewrite rules in their order, as nginx's rewrite phase does.
 
 use http::StatusCode;
+use lodesman_http::url_text;
 
 use crate::{
     budget::{self, StepLimit},
@@ -63,7 +64,7 @@ impl Runner<'_> {
                 }
                 Statement::SetQuery(value) => {
                     let query = bounded(value.bytes(&self.scope(), Escape::Url))?;
-                    self.visit.query = String::from_utf8(query).ok();
+                    self.visit.query = Some(query);
                     self.visit.is_rewritten = true;
                 }
                 Statement::Return(status, text) => return Err(self.reply(*status, text.as_ref())),
@@ -190,15 +191,14 @@ impl Rewrite {
     }
 
     /// The new query, escaped.
-    pub fn query(&self, scope: &Scope) -> String {
+    pub fn query(&self, scope: &Scope) -> Vec<u8> {
         let written = self.query.as_ref().map(|query| query.bytes(scope, Escape::Query));
-        let written = written.and_then(|query| String::from_utf8(query).ok());
         let own = scope.query().filter(|_| self.keeps_query);
-        [written.as_deref(), own].into_iter().flatten().collect::<Vec<_>>().join("&")
+        [written.as_deref(), own].into_iter().flatten().collect::<Vec<_>>().join(&b'&')
     }
 
     pub fn location(&self, scope: &Scope) -> String {
         let (path, query) = (self.path.url(scope), self.query(scope));
-        if query.is_empty() { path } else { format!("{path}?{query}") }
+        if query.is_empty() { path } else { format!("{path}?{}", url_text(&query)) }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use http::{HeaderValue, header};
+use http::HeaderValue;
+use lodesman_http::header;
 
 use crate::{policy::affinity::Affinity, request::RequestHead, table::route::Route};
 
@@ -26,7 +27,7 @@ impl Affinity {
         parts.push(format!("Path={}", self.path.as_deref().unwrap_or_else(|| own_path(route))));
         parts.extend((self.is_secure || request.connection.is_secure).then(|| "Secure".into()));
         parts.push("HttpOnly".into());
-        let agent = request.headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok());
+        let agent = request.headers.text(&header::USER_AGENT);
         let is_spared = self.spares_old_browsers && agent.is_some_and(misreads_same_site_none);
         let same_site = self.same_site.filter(|choice| *choice != "None" || !is_spared);
         parts.extend(same_site.map(|choice| format!("SameSite={choice}")));

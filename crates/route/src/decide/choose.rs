@@ -3,7 +3,8 @@
 use http::StatusCode;
 
 use crate::{
-    balance::deck::Dealer, protocol::BackendProtocol, reply::Reply, scope::Scope, table::RouteTable,
+    balance::deck::Dealer, protocol::BackendProtocol, reply::Reply, request::RequestHead,
+    scope::Scope, table::RouteTable,
 };
 
 /// The member that gets a request, and how the request is sent to it.
@@ -15,7 +16,15 @@ pub struct Forward {
     pub is_fallback: bool,
     pub protocol: BackendProtocol,
     /// The rewritten path and query. Without one the backend gets the client's own.
-    pub target: Option<String>,
+    pub target: Option<Vec<u8>>,
+}
+
+impl Forward {
+    /// The path and query that the backend gets.
+    #[inline]
+    pub fn target_for<'a>(&'a self, request: &RequestHead<'a>) -> &'a [u8] {
+        self.target.as_deref().unwrap_or_else(|| request.target.path_and_query())
+    }
 }
 
 /// Call it after the guards, so that a refused request neither counts in a draw nor learns of an
@@ -42,6 +51,6 @@ pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<
         member,
         is_fallback: drawn.is_none(),
         protocol: protocol.for_client(scope.request.connection.is_secure),
-        target: scope.visit.and_then(|visit| visit.target(scope.request.uri.query())),
+        target: scope.visit.and_then(|visit| visit.target(scope.request.target.query())),
     })
 }

@@ -21,10 +21,10 @@ impl Walk<'_, '_> {
             Ok(Admission::ErrorPage(path)) => {
                 let visit = self.visit.insert(Visit::new(path.as_bytes()));
                 (visit.is_rewritten, visit.is_internal) = (true, true);
-                visit.query = Some(String::new());
+                visit.query = Some(Vec::new());
                 // The error page replaces the client's path. This keeps `compare_readings` from
                 // comparing the two.
-                self.start = self.request.uri.path().as_bytes();
+                self.start = self.request.target.path();
             }
             Err(reply) => {
                 // The route is looked up only for `explain`. A real refusal must not get the

@@ -55,7 +55,7 @@ impl Walk<'_, '_> {
     }
 
     fn other_spellings(&self) -> Result<Vec<Vec<u8>>, Reply> {
-        let (raw, guarded) = (self.request.uri.path().as_bytes(), &self.host.guarded_paths);
+        let (raw, guarded) = (self.request.target.path(), &self.host.guarded_paths);
         if self.start == raw && !path::has_separators(raw) {
             return Ok(guarded.respell(raw));
         }

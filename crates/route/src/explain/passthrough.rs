@@ -30,7 +30,7 @@ pub(super) fn explain(table: &RouteTable, request: &RequestHead) -> Option<Expla
                 note: Some("`ssl-passthrough` relays the whole connection to it".into()),
                 choice: None,
             };
-            let (target, protocol) = (request.target().into(), "TLS passthrough".into());
+            let (target, protocol) = (request.target_text().into(), "TLS passthrough".into());
             (vec![share], Outcome::Forward { target, protocol })
         }
         _ => {

@@ -13,8 +13,14 @@ const READING_LIMIT: usize = 32;
 const REPEATEDLY: u8 = 2;
 /// The ways of cleaning a path. They leave escapes alone, or decode only those that RFC 3986 calls
 /// harmless.
-const CLEANINGS: [Cleaning; 5] =
-    [merge_slashes, resolve_dots, drop_parameters, turn_backslashes, decode_unreserved];
+const CLEANINGS: [Cleaning; 6] = [
+    merge_slashes,
+    resolve_dots,
+    drop_parameters,
+    turn_backslashes,
+    trim_spaces,
+    decode_unreserved,
+];
 
 type Cleaning = fn(&[u8]) -> Vec<u8>;
 
@@ -35,7 +41,7 @@ impl Reading {
 
 /// Whether a path that is normal can still be read in another way.
 pub(crate) fn has_separators(raw: &[u8]) -> bool {
-    memchr::memchr2(b';', b'\\', raw).is_some()
+    memchr::memchr2(b';', b'\\', raw).is_some() || raw.last().is_some_and(is_latin1_space)
 }
 
 /// Every path that the cleanings and decodings can lead to, in any order. `None` if there are too
@@ -106,6 +112,15 @@ fn drop_parameters(path: &[u8]) -> Vec<u8> {
 /// Reads `\` as `/`, as browsers and servers on Windows do.
 fn turn_backslashes(path: &[u8]) -> Vec<u8> {
     path.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect()
+}
+
+/// Python and Node.js read a request's line as Latin-1, and strip its spaces from the path's end.
+fn trim_spaces(path: &[u8]) -> Vec<u8> {
+    path[..path.len() - path.iter().rev().take_while(|byte| is_latin1_space(byte)).count()].into()
+}
+
+fn is_latin1_space(byte: &u8) -> bool {
+    matches!(byte, 0x85 | 0xa0)
 }
 
 fn decode_unreserved(path: &[u8]) -> Vec<u8> {

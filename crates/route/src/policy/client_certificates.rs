@@ -59,8 +59,10 @@ pub enum Admission<'a> {
 
 /// Whether backends trust this header to describe the client's certificate. A client must not be
 /// able to set it.
-pub fn is_certificate_header(name: &str) -> bool {
-    name.starts_with("ssl-client-") && HEADERS.iter().any(|(each, _)| *each == name)
+#[inline]
+pub fn is_certificate_header(name: &[u8]) -> bool {
+    matches!(name, [b's' | b'S', b's' | b'S', ..])
+        && HEADERS.iter().any(|(each, _)| name.eq_ignore_ascii_case(each.as_bytes()))
 }
 
 impl ClientAuth {

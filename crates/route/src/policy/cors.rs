@@ -1,6 +1,7 @@
 //! Cross-origin resource sharing (CORS): answers preflights, and adds the headers to responses.
 
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode};
+use lodesman_http::{Headers, header};
 
 use super::response::vary_on;
 use crate::{reply::Reply, request::RequestHead};
@@ -36,13 +37,13 @@ impl Cors {
     }
 
     /// Replaces the CORS headers of a response, if the request's origin is allowed.
-    pub fn decorate(&self, request: &RequestHead, headers: &mut HeaderMap) {
+    pub fn decorate(&self, request: &RequestHead, headers: &mut Headers) {
         // Without `Vary`, a cache could give one origin the response that was meant for another.
         if matches!(self.origins, Origins::Listed(_)) {
             vary_on("Origin", headers);
         }
         let Some(origin) = self.grant(request) else { return };
-        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        headers.insert(&header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         let credentials = self.allows_credentials.then(|| HeaderValue::from_static("true"));
         for (name, value) in [
             (header::ACCESS_CONTROL_ALLOW_CREDENTIALS, &credentials),
@@ -52,18 +53,18 @@ impl Cors {
             (header::ACCESS_CONTROL_MAX_AGE, &self.max_age),
         ] {
             if let Some(value) = value {
-                headers.insert(name, value.clone());
+                headers.insert(&name, value);
             }
         }
     }
 
-    fn grant(&self, request: &RequestHead) -> Option<HeaderValue> {
+    fn grant<'r>(&self, request: &RequestHead<'r>) -> Option<&'r str> {
         let Origins::Listed(allowed) = &self.origins else {
-            return Some(HeaderValue::from_static("*"));
+            return Some("*");
         };
-        let origin = request.headers.get(header::ORIGIN)?;
-        let text = origin.to_str().ok()?.to_ascii_lowercase();
-        allowed.iter().any(|each| covers(each, &text)).then(|| origin.clone())
+        let origin = request.headers.text(&header::ORIGIN)?;
+        let text = origin.to_ascii_lowercase();
+        allowed.iter().any(|each| covers(each, &text)).then_some(origin)
     }
 }
 

@@ -4,7 +4,8 @@ mod caching;
 
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderValue, Method};
+use lodesman_http::HeaderName;
 
 pub use self::caching::Lifetimes;
 use super::{

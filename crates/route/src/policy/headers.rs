@@ -1,6 +1,6 @@
 //! The headers that a route sets on requests to its backend.
 
-use http::HeaderName;
+use lodesman_http::{HeaderName, Known};
 
 use crate::template::Template;
 
@@ -19,9 +19,7 @@ impl Headers {
 }
 
 /// Whether only the proxy may write this header, as it frames the message or steers the connection.
-pub fn is_framing(name: &HeaderName) -> bool {
-    matches!(
-        name.as_str(),
-        "content-length" | "transfer-encoding" | "connection" | "keep-alive" | "upgrade" | "te"
-    )
+pub fn is_framing(name: Option<Known>) -> bool {
+    use Known::*;
+    matches!(name, Some(ContentLength | TransferEncoding | Connection | KeepAlive | Upgrade | Te))
 }

@@ -1,6 +1,6 @@
 //! The URL of a server that the proxy itself calls: an auth server, or a mirror.
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::percent_decode;
 
 use crate::{name::Name, path, template::Template};
 
@@ -59,9 +59,9 @@ impl std::fmt::Display for Remote {
 }
 
 /// Whether some server could read a `..` in this target's path.
-pub(crate) fn target_climbs(target: &str) -> bool {
-    let path = percent_decode_str(target.split('?').next().unwrap_or(target)).collect::<Vec<_>>();
-    path::climbs(&path)
+pub(crate) fn target_climbs(target: &[u8]) -> bool {
+    let path = target.split(|&byte| byte == b'?').next().unwrap_or(target);
+    path::climbs(&percent_decode(path).collect::<Vec<_>>())
 }
 
 pub fn split_authority(text: &str) -> Option<(&str, Option<u16>)> {
@@ -83,8 +83,8 @@ mod tests {
     #[test]
     fn climbing_is_seen_in_every_spelling() {
         for target in ["/a/../b", "/a/%2e%2E", "/a%2f..%2fb", "/a/..;x/b", "/a%5C..%5Cb"] {
-            assert!(target_climbs(target), "{target}");
+            assert!(target_climbs(target.as_bytes()), "{target}");
         }
-        assert!(!target_climbs("/a..b/...?c=/../"));
+        assert!(!target_climbs(b"/a..b/...?c=/../"));
     }
 }

@@ -2,7 +2,8 @@
 
 pub mod expires;
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode};
+use lodesman_http::{HeaderName, Headers, header};
 
 pub use self::expires::Expires;
 use crate::template::Template;
@@ -80,11 +81,9 @@ impl ResponseRules {
 }
 
 /// Tells caches that the response depends on this header of the request.
-pub(crate) fn vary_on(name: &'static str, headers: &mut HeaderMap) {
-    let lines = headers.get_all(header::VARY).into_iter().filter_map(|line| line.to_str().ok());
-    let mut names = lines.flat_map(|line| line.split(',')).map(str::trim);
-    if !names.any(|each| each == "*" || each.eq_ignore_ascii_case(name)) {
-        headers.append(header::VARY, HeaderValue::from_static(name));
+pub(crate) fn vary_on(name: &'static str, headers: &mut Headers) {
+    if !headers.lists(&header::VARY, b"*") && !headers.lists(&header::VARY, name.as_bytes()) {
+        headers.append(&header::VARY, name);
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::{fmt::Display, io::Write, net::IpAddr};
 
-use http::{Version, header};
+use http::Version;
+use lodesman_http::header;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::Scope;
@@ -91,7 +92,7 @@ fn show(into: &mut Vec<u8>, value: impl Display) -> Option<()> {
 impl RequestVariable {
     pub fn write(&self, scope: &Scope, into: &mut Vec<u8>) -> Option<()> {
         let request = scope.request;
-        let connection = request.connection;
+        let (connection, target) = (request.connection, request.target.path_and_query());
         let protocol = match request.version {
             Version::HTTP_10 => "HTTP/1.0",
             Version::HTTP_2 => "HTTP/2.0",
@@ -108,14 +109,17 @@ impl RequestVariable {
             Self::Port => show(into, connection.port),
             Self::PublicPort => show(into, request.public_port()),
             Self::Method => put(into, request.method.as_str()),
-            Self::Line => [request.method.as_str(), " ", request.target(), " ", protocol]
-                .into_iter()
-                .try_for_each(|part| put(into, part)),
+            Self::Line => match request.target.unreadable_line() {
+                Some(line) => put(into, line),
+                None => {
+                    [request.method.as_str().as_bytes(), b" ", target, b" ", protocol.as_bytes()]
+                        .into_iter()
+                        .try_for_each(|part| put(into, part))
+                }
+            },
             Self::Protocol => put(into, protocol),
-            Self::Target => put(into, request.target()),
-            Self::EscapedTarget => {
-                show(into, percent_encode(request.target().as_bytes(), COMPONENT_ESCAPES))
-            }
+            Self::Target => put(into, target),
+            Self::EscapedTarget => show(into, percent_encode(target, COMPONENT_ESCAPES)),
             Self::Id => put(into, request.request_id),
             Self::User => put(into, request.credentials()?.0),
             Self::Client => put(into, &*request.client_text()),
@@ -134,7 +138,7 @@ impl RequestVariable {
             Self::ForwardedFor => put(into, request.forwarded_for_with(request.provenance.client)),
             Self::FullForwardedFor => put(into, request.full_forwarded_for()),
             Self::Upgrade => {
-                put(into, request.headers.get(header::UPGRADE).map_or("", |_| "upgrade"))
+                put(into, request.headers.get(&header::UPGRADE).map_or("", |_| "upgrade"))
             }
             Self::Tls(variable) => put(into, variable.read(connection.tls.as_ref()?)?),
             Self::Dollar => put(into, "$"),

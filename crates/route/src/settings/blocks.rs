@@ -1,6 +1,7 @@
 //! The clients that are refused on every host.
 
-use http::{HeaderValue, StatusCode, header};
+use http::StatusCode;
+use lodesman_http::header;
 
 use crate::{
     budget::StepLimit, pattern::Pattern, ranges::Ranges, reply::Reply, request::RequestHead,
@@ -38,8 +39,8 @@ impl Blocks {
         ];
         for (entries, name, reason) in lists.into_iter().filter(|(list, ..)| !list.is_empty()) {
             // A missing header reads as empty, and a second line must not hide the first.
-            let lines = request.headers.get_all(&name).into_iter().map(HeaderValue::as_bytes);
-            let missing = (!request.headers.contains_key(&name)).then_some(&b""[..]);
+            let lines = request.headers.get_all(&name);
+            let missing = (!request.headers.contains(&name)).then_some(&b""[..]);
             let results =
                 lines.chain(missing).flat_map(|line| entries.iter().map(|it| it.matches(line)));
             for result in results {

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::{HeaderMap, HeaderName};
+use lodesman_http::{HeaderName, Headers};
 
 use crate::{connection::Connection, ranges::Ranges, request::Provenance};
 
@@ -21,7 +21,7 @@ pub struct Forwarding {
 }
 
 impl Forwarding {
-    pub fn provenance(&self, connection: &Connection, headers: &HeaderMap) -> Provenance {
+    pub fn provenance(&self, connection: &Connection, headers: &Headers) -> Provenance {
         let peer = connection.peer().ip();
         let is_on = self.uses_headers || self.uses_real_ip || connection.proxied.is_some();
         if !is_on || !self.trusts(peer) {
@@ -76,9 +76,9 @@ impl Forwarding {
 
     /// The rightmost address in the header that is not a trusted proxy's. The client could have
     /// forged everything to the left of it.
-    fn client_in(&self, headers: &HeaderMap, hop: IpAddr) -> IpAddr {
+    fn client_in(&self, headers: &Headers, hop: IpAddr) -> IpAddr {
         let lines = self.header.iter().flat_map(|name| headers.get_all(name));
-        let entries = lines.flat_map(|line| line.as_bytes().split(|byte| b", \t".contains(byte)));
+        let entries = lines.flat_map(|line| line.split(|byte| b", \t".contains(byte)));
         let mut client = hop;
         for entry in entries.rev().filter(|entry| !entry.is_empty()) {
             let text = std::str::from_utf8(entry).unwrap_or_default();

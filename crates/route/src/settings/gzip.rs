@@ -1,6 +1,7 @@
 //! Decides which responses are compressed with gzip. The proxy does the compressing.
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, header};
+use http::{StatusCode, Version};
+use lodesman_http::{HeaderName, Headers, ascii_text, header};
 
 use crate::{
     pattern::Pattern,
@@ -23,7 +24,7 @@ impl Gzip {
         &self,
         request: &RequestHead,
         status: StatusCode,
-        headers: &mut HeaderMap,
+        headers: &mut Headers,
     ) -> bool {
         if !self.suits(status, headers) {
             return false;
@@ -32,27 +33,26 @@ impl Gzip {
         if !self.is_welcome(request) {
             return false;
         }
-        headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-        headers.remove(header::CONTENT_LENGTH);
-        headers.remove(header::ACCEPT_RANGES);
+        headers.insert(&header::CONTENT_ENCODING, "gzip");
+        headers.remove(&header::CONTENT_LENGTH);
+        headers.remove(&header::ACCEPT_RANGES);
         // A strong ETag promises identical bytes, so it becomes a weak one.
-        let tag = headers.remove(header::ETAG).and_then(|tag| match tag.as_bytes() {
-            [b'W', b'/', ..] => Some(tag),
-            strong @ [b'"', ..] => HeaderValue::from_bytes(&[b"W/", strong].concat()).ok(),
-            _ => None,
-        });
-        headers.extend(tag.map(|tag| (header::ETAG, tag)));
+        match headers.get(&header::ETAG) {
+            Some([b'W', b'/', ..]) => {}
+            Some(strong @ [b'"', ..]) => headers.insert(&header::ETAG, [b"W/", strong].concat()),
+            _ => headers.remove(&header::ETAG),
+        }
         true
     }
 
-    fn suits(&self, status: StatusCode, headers: &HeaderMap) -> bool {
-        let text = |name: HeaderName| headers.get(name).and_then(|value| value.to_str().ok());
+    fn suits(&self, status: StatusCode, headers: &Headers) -> bool {
+        let text = |name: HeaderName| headers.text(&name);
         let length = text(header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
         let found = text(header::CONTENT_TYPE).and_then(|value| value.split(';').next());
         let found = found.unwrap_or_default().trim();
         let is_listed = |each: &str| each == "*" || each.eq_ignore_ascii_case(found);
         matches!(status.as_u16(), 200 | 403 | 404)
-            && headers.get(header::CONTENT_ENCODING).is_none_or(HeaderValue::is_empty)
+            && headers.get(&header::CONTENT_ENCODING).is_none_or(<[u8]>::is_empty)
             && length.is_none_or(|length| length >= self.min_length)
             && (is_listed("text/html") || self.types.iter().any(|each| is_listed(each)))
             // gRPC has a compression of its own, and its clients read no other.
@@ -61,16 +61,12 @@ impl Gzip {
 
     fn is_welcome(&self, request: &RequestHead) -> bool {
         let is_spared = |pattern: &Pattern| {
-            let agent = request.headers.get(header::USER_AGENT);
-            agent.is_some_and(|agent| pattern.is_match(agent.as_bytes()) != Ok(false))
+            let agent = request.headers.get(&header::USER_AGENT);
+            agent.is_some_and(|agent| pattern.is_match(agent) != Ok(false))
         };
-        let lines = request.headers.get_all(header::ACCEPT_ENCODING);
+        let lines = request.headers.get_all(const { &header::ACCEPT_ENCODING });
         request.version >= Version::HTTP_11
-            && lines
-                .iter()
-                .filter_map(|line| line.to_str().ok())
-                .flat_map(comma_separated)
-                .any(is_gzip)
+            && lines.filter_map(ascii_text).flat_map(comma_separated).any(is_gzip)
             && !self.spared_agents.as_ref().is_some_and(is_spared)
     }
 }

@@ -37,7 +37,7 @@ impl RouteTable {
         }
         let host = self.host(&name);
         if let Some(route) = host.passthrough(&name) {
-            let request = http::Request::new(());
+            let request = lodesman_http::Request::default();
             let request = RequestHead::imagined(&request, connection, &self.settings);
             let is_let_in = route.policy.access.admits(&request) != Some(false)
                 && self.settings.blocks.by_address(&request).is_none();

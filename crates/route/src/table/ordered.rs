@@ -5,7 +5,9 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use http::{HeaderName, Method};
+use http::Method;
+use lodesman_http::HeaderName;
+use percent_encoding::percent_decode;
 
 use super::route::Route;
 use crate::{budget::StepLimit, name::Name, pattern::Pattern, request::RequestHead};
@@ -115,11 +117,11 @@ impl ValueMatch {
 }
 
 fn decoded_parameter<'r>(request: &RequestHead<'r>, name: &str) -> Option<Cow<'r, [u8]>> {
-    let pairs = request.uri.query()?.split('&');
-    let mut pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let (_, value) =
-        pairs.find(|(key, _)| percent_encoding::percent_decode_str(key).eq(name.bytes()))?;
-    Some(percent_encoding::percent_decode_str(value).into())
+    request.target.query()?.split(|&byte| byte == b'&').find_map(|pair| {
+        let mut parts = pair.splitn(2, |&byte| byte == b'=');
+        let is_named = percent_decode(parts.next()?).eq(name.bytes());
+        is_named.then(|| percent_decode(parts.next().unwrap_or_default()).into())
+    })
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use super::peers::{Lodesman, Peer};
 use super::report::CPU;
 use super::rounds::Measured;
+use super::row::Row;
 use crate::bench::statistics::Quartiles;
 
 // The background shows through, so each colour has a contrast of 4 to 1 on white and on near-black.
@@ -22,7 +23,10 @@ const UNIT: f64 = 120.0;
 const LONGEST: f64 = 2.0;
 
 pub fn draw(measured: &[Measured]) -> String {
-    let rows = Vec::from_iter(measured.iter().filter(|each| each.row.compares_cpu()));
+    // HTTP/1.1 has one panel, which shows a browser's requests if they were measured.
+    let has_browser = measured.iter().any(|each| each.row == Row::Browser);
+    let has_panel = |row: Row| row.compares_cpu() && !(has_browser && row == Row::Http1);
+    let rows = Vec::from_iter(measured.iter().filter(|each| has_panel(each.row)));
     let (width, height) =
         (COLUMNS * PANEL_WIDTH, TOP + rows.len().div_ceil(COLUMNS) * PANEL_HEIGHT);
     let panels: String = rows.iter().enumerate().map(|(at, row)| panel(at, row)).collect();

@@ -9,9 +9,11 @@ use super::workload::Workload;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Row {
-    /// HTTP/1.1 with keep-alive, as fast as replies come
+    /// HTTP/1.1 with keep-alive and a browser's headers, as fast as replies come
+    Browser,
+    /// The same with bare requests
     Http1,
-    /// The same over TLS
+    /// Bare requests over TLS
     Tls,
     /// HTTP/2 over TLS
     Http2,
@@ -38,7 +40,8 @@ pub enum Row {
 impl Row {
     pub fn title(self) -> &'static str {
         match self {
-            Self::Http1 => "HTTP/1.1",
+            Self::Browser => "HTTP/1.1, a browser's headers",
+            Self::Http1 => "HTTP/1.1, bare requests",
             Self::Tls => "HTTP/1.1 over TLS",
             Self::Http2 => "HTTP/2 over TLS",
             Self::Log => "Access log on",
@@ -56,6 +59,7 @@ impl Row {
     /// `None` for the rows that count rather than time.
     pub fn workload(self) -> Option<Workload> {
         Some(match self {
+            Self::Browser => Workload::Browser,
             Self::Http1 | Self::Log | Self::Hosts => Workload::Http1,
             Self::Tls => Workload::Tls,
             Self::Http2 => Workload::Http2,

@@ -5,8 +5,8 @@ use lodesman_testkit::{Client, HOST, Request, eventually};
 
 use super::contender::Contender;
 use super::work::{
-    FORWARDED, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, NEW_PERCENT, REPLY_BYTES, REQUEST_HEADERS,
-    RULE_COOKIE, RULE_HEADER,
+    FORWARDED, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, NEW_PERCENT, REPLY_BYTES, RULE_COOKIE,
+    RULE_HEADER,
 };
 use super::workload::Workload;
 
@@ -24,7 +24,7 @@ pub async fn verify(contender: &Contender, workload: Workload) -> anyhow::Result
         ensure!(new == 20, "only {new} of 20 requests with `{name}: {value}` reached new");
     }
 
-    let others = REQUEST_HEADERS.iter().filter(|(name, _)| *name != "Host");
+    let others = workload.headers().iter().filter(|(name, _)| *name != "Host");
     let measured =
         others.fold(Request::get("/"), |request, (name, value)| request.header(name, value));
     let percent = count_new(&mut client, &measured, DRAWS).await? * 100 / DRAWS;

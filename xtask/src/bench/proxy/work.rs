@@ -17,12 +17,27 @@ pub const LARGE_BYTES: usize = 1 << 20;
 /// So high that no contender reconnects, on either side, within a round.
 pub const REQUESTS_PER_CONNECTION: u32 = 100_000_000;
 
-/// What measured requests carry. Both rules have to be tried, and neither matches.
+/// What bare requests carry. Both rules have to be tried, and neither matches.
 pub const REQUEST_HEADERS: &[(&str, &str)] = &[
     ("Host", HOST),
     ("User-Agent", "lodesman-bench"),
     ("Accept", "*/*"),
     ("Cookie", "session=0123456789abcdef; ring=public"),
+];
+
+/// What Firefox sends when a link is followed. Here too, neither rule matches.
+pub const BROWSER_HEADERS: &[(&str, &str)] = &[
+    ("Host", HOST),
+    ("User-Agent", "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"),
+    ("Accept", "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"),
+    ("Accept-Language", "en-US,en;q=0.5"),
+    ("Accept-Encoding", "gzip, deflate, br, zstd"),
+    ("Referer", "https://app.example.com/products?page=2"),
+    ("Connection", "keep-alive"),
+    ("Cookie", "session=0123456789abcdef; theme=dark; ring=public"),
+    ("Sec-Fetch-Dest", "document"),
+    ("Sec-Fetch-Mode", "navigate"),
+    ("Sec-Fetch-Site", "same-origin"),
 ];
 
 /// Here the backend lists the [`FORWARDED`] headers that it got, one a line.

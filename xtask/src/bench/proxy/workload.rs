@@ -11,6 +11,7 @@ use anyhow::ensure;
 use lodesman_testkit::{Process, Protocol};
 
 use super::contender::Contender;
+use super::work::{BROWSER_HEADERS, REQUEST_HEADERS};
 use crate::bench::machine::{Core, CpuClock};
 
 /// OpenSSL 3.0's own order. The group decides what a handshake costs, and systems differ in theirs.
@@ -22,6 +23,7 @@ const CONCURRENCY: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
+    Browser,
     Http1,
     Tls,
     Http2,
@@ -54,6 +56,10 @@ struct Outcome {
 impl Workload {
     pub fn paced(requests_per_second: f64) -> Self {
         Self::Paced(Duration::from_secs_f64(f64::from(CONCURRENCY) / requests_per_second))
+    }
+
+    pub fn headers(self) -> &'static [(&'static str, &'static str)] {
+        if self == Self::Browser { BROWSER_HEADERS } else { REQUEST_HEADERS }
     }
 
     pub fn is_secure(self) -> bool {

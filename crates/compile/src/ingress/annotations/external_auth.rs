@@ -164,7 +164,7 @@ pub(crate) fn set_method(auth: &mut ExternalAuth, text: &str) -> Result<(), Inva
 
 pub(crate) fn set_response_headers(auth: &mut ExternalAuth, text: &str) -> Result<(), Invalid> {
     let mut names = list(text).map(settable).collect::<Result<Vec<_>, _>>()?;
-    if names.contains(&http::header::HOST) {
+    if names.contains(&lodesman_http::header::HOST) {
         return Err("only the proxy sets host".to_owned().into());
     }
     names.sort_unstable_by(|one, other| one.as_str().cmp(other.as_str()));
@@ -231,7 +231,14 @@ mod tests {
         let headers =
             lines.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let status = status.try_into().unwrap();
-        Some(auth.lifetime(status, &headers.collect(), SystemTime::UNIX_EPOCH)?.as_secs())
+        Some(
+            auth.lifetime(
+                status,
+                &(&headers.collect::<http::HeaderMap>()).into(),
+                SystemTime::UNIX_EPOCH,
+            )?
+            .as_secs(),
+        )
     }
 
     #[test]

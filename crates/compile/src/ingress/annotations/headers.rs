@@ -1,6 +1,6 @@
 //! The annotations that set headers, towards a backend or a client.
 
-use http::header;
+use lodesman_http::header;
 use lodesman_route::{Template, policy::response::SetHeader};
 
 use super::redirects::path_ignored_upstream;

@@ -101,7 +101,7 @@ impl Auditor<'_> {
 
     fn decide(&self, example: &Example) -> Option<Decision<'_>> {
         let (table, uri) = (self.snapshot.table, example.url.parse::<http::Uri>().ok()?);
-        let request = http::Request::get(&uri).header(HOST, uri.host()?).body(()).ok()?;
+        let request = http::Request::get(&uri).header(HOST, uri.host()?).body(()).ok()?.into();
         let connection = Connection::new(([192, 0, 2, 1], 0).into(), 443, true);
         Some(decide(table, &RequestHead::imagined(&request, &connection, &table.settings)))
     }

@@ -1,6 +1,7 @@
 //! The ConfigMap keys for headers on every route.
 
-use http::{HeaderName, HeaderValue, header};
+use http::HeaderValue;
+use lodesman_http::{HeaderName, header};
 use lodesman_objects::Name;
 use lodesman_route::{Template, policy::response::SetHeader};
 

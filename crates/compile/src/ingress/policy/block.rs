@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderName, Method};
+use http::Method;
+use lodesman_http::HeaderName;
 use lodesman_objects::Name;
 use lodesman_route::{
     ResponseRules, Template, Timeouts,

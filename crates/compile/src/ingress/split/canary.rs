@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
+use lodesman_http::HeaderName;
 use lodesman_objects::Name;
 use lodesman_route::{
     Backend, Member, Policy, TrafficSplit,

@@ -88,7 +88,7 @@ mod tests {
 
     fn filled(url: &str, rule: &str, host: &str) -> Option<String> {
         let request = http::Request::get("/a%20b?c=d").header("host", host).header("x-a", "@b#c d");
-        let request = request.body(()).unwrap();
+        let request = request.body(()).unwrap().into();
         let connection = Connection::new(([127, 0, 0, 1], 0).into(), 80, false);
         let request = RequestHead::imagined(&request, &connection, &IngressSettings::default());
         let route = Route::new(None, rule.into(), "/".into(), false, Default::default());

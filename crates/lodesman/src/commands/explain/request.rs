@@ -3,8 +3,9 @@
 use std::{net::IpAddr, process::ExitCode};
 
 use clap::{Args, ValueHint};
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderValue, Method};
 use lodesman_compile::source_key;
+use lodesman_http::HeaderName;
 use lodesman_inspect::{SampleRequest, Url, last_good_notice, parse_header};
 use lodesman_objects::{Kind, ObjectRef, Severity};
 
@@ -67,7 +68,7 @@ impl Request {
 
         let RequestFlags { url, headers, method, from } = self.request;
         let request = SampleRequest { url, headers, method, from };
-        let (explanation, text) = request.explain(&refresh.table, request_text::render)?;
+        let (explanation, text) = request.explain(&refresh.table, request_text::render);
 
         // Show every error, because any of them may be why a better route is missing. Show warnings
         // only for the matching Ingress, or all of them if no Ingress matches.

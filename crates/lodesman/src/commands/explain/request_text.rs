@@ -12,7 +12,7 @@ const MAX_CANDIDATES: usize = 20;
 pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
     let Explanation { route, candidates, rule, shares, calls, outcome } = explanation;
     let host = String::from_utf8_lossy(request.authority());
-    let line = format!("{} {}://{host}{}", request.method, request.scheme(), request.target());
+    let line = format!("{} {}://{host}{}", request.method, request.scheme(), request.target_text());
     let route = route.as_ref().map_or_else(|| "none".into(), describe_route);
     let rule = match rule {
         Some(rule) => Some(printable(rule).into_owned()),

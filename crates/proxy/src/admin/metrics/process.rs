@@ -1,6 +1,7 @@
 //! Writes the metrics that describe the process, its route table and the release runs.
 
 use std::{
+    collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::atomic::Ordering,
 };
@@ -50,6 +51,22 @@ impl MetricsWriter<'_> {
         self.nginx("leader_election_status", "1 on the replica that holds the Lease.", leadership)?;
         let dropped = bare(Value::Counter(sum(|worker| worker.log.lock().dropped)));
         self.own("access_log_dropped_lines_total", "Log lines that stdout did not take.", dropped)
+    }
+
+    pub(super) fn refusals(&mut self) -> prometheus::Result<()> {
+        let mut sums = BTreeMap::<_, u64>::new();
+        for worker in &self.shared.workers {
+            for (key, count) in &worker.series.lock().refusals {
+                *sums.entry(*key).or_default() += count;
+            }
+        }
+        let series = sums.into_iter().map(|((cause, status), count)| {
+            (
+                vec![("cause", cause.to_owned()), ("status", status.to_string())],
+                Value::Counter(count),
+            )
+        });
+        self.own("refused_requests_total", "Requests refused before they had a route.", series)
     }
 
     pub(super) fn runs(&mut self) -> prometheus::Result<()> {

@@ -6,7 +6,8 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode};
+use lodesman_http::{HeaderName, Headers, header, tokens};
 use lodesman_route::{
     Fact, Observer, RequestHead, Route, is_certificate_header,
     policy::external_auth::{ExternalAuth, Inquiry},
@@ -17,19 +18,21 @@ use crate::{
     pipeline::work_limit::within_budget,
     request::{
         RequestContext,
-        headers::{self, ExceptHeaders, HeaderSink, tokens},
+        headers::{self, ExceptHeaders, HeaderSink},
         variables,
     },
     upstream::subrequest::{self, Subrequest},
 };
 
 const CACHE_BYTES: usize = 32 << 20;
+/// An estimate of the bytes that a header takes beyond its name and value.
+const HEADER_WEIGHT: usize = 40;
 
 static ANSWERS: LazyLock<Cache<Arc<AuthResponse>>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
 
 struct AuthResponse {
     status: StatusCode,
-    headers: HeaderMap,
+    headers: Headers,
     /// For a cached answer: the request's values of the headers that its `Vary` names.
     variant: Option<CacheKey>,
 }
@@ -49,7 +52,8 @@ pub(super) async fn ask(
         Ok(inquiry) => consult(context, auth, &inquiry).await,
         Err(own) if own.status.is_server_error() => Err(own.reason.into()),
         Err(own) => {
-            Ok(AuthResponse { status: own.status, headers: HeaderMap::new(), variant: None }.into())
+            Ok(AuthResponse { status: own.status, headers: Headers::default(), variant: None }
+                .into())
         }
     };
     let judged = response.and_then(|response| match response.status.as_u16() {
@@ -91,12 +95,7 @@ async fn consult(
     let Some(((key, lifetime), _)) = key.zip(lifetime).zip(variant) else {
         return Ok(Arc::new(AuthResponse { status, headers, variant: None }));
     };
-    // The values are slices of the connection's buffer, which an entry must not keep alive.
-    let copy = |(name, value): (&HeaderName, &HeaderValue)| {
-        Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
-    };
-    let bytes = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 160).sum();
-    let headers = headers.iter().filter_map(copy).collect();
+    let bytes = headers.size() + headers.iter().len().max(16) * HEADER_WEIGHT;
     let response = Arc::new(AuthResponse { status, headers, variant });
     ANSWERS.put(key, response.clone(), bytes, Instant::now(), lifetime);
     Ok(response)
@@ -104,22 +103,22 @@ async fn consult(
 
 fn subrequest_for(context: &RequestContext, auth: &ExternalAuth, inquiry: &Inquiry) -> Subrequest {
     let (request, own) = (context.routed_head(), &inquiry.headers);
-    let host = own.iter().find(|(name, _)| name == header::HOST).and_then(|(_, it)| it.as_ref());
+    let host = own.iter().find(|(name, _)| *name == header::HOST).and_then(|(_, it)| it.as_ref());
     let mut subrequest =
         Subrequest::new(&inquiry.method, &inquiry.remote, &auth.tls, host, inquiry.timeouts);
     // An auth request has no side effects, so it may be retried whatever its method.
     subrequest.is_repeatable = true;
     let decided = context.extras.iter().flat_map(|extras| &extras.to_backend);
     let certificate = decided.filter(|(name, _)| {
-        is_certificate_header(name.as_str()) && !own.iter().any(|(each, _)| each == name)
+        is_certificate_header(name.as_str().as_bytes()) && !own.iter().any(|(each, _)| each == name)
     });
     let own = own.iter().chain(certificate);
-    for (name, value) in own.clone().filter(|(name, _)| name != header::HOST) {
-        value.as_ref().inspect(|value| subrequest.head.pass(name, value));
+    for (name, value) in own.clone().filter(|(name, _)| *name != header::HOST) {
+        value.as_ref().inspect(|value| subrequest.head.add(name, value));
     }
     let names = own.map(|(name, _)| name).collect();
     let mut others = ExceptHeaders { names, sink: &mut subrequest.head };
-    if request.headers.contains_key("x-forwarded-host") {
+    if request.headers.contains(&header::X_FORWARDED_HOST) {
         others.set("X-Forwarded-Host", request.public_authority());
     }
     headers::pass_on(context, &request, &mut others);
@@ -127,26 +126,27 @@ fn subrequest_for(context: &RequestContext, auth: &ExternalAuth, inquiry: &Inqui
 }
 
 /// A key for the request's values of the headers that `Vary` names. `None` for `Vary: *`.
-fn variant(answer: &HeaderMap, request: &RequestHead) -> Option<CacheKey> {
+fn variant(answer: &Headers, request: &RequestHead) -> Option<CacheKey> {
     let mut values = Vec::new();
-    for name in answer.get_all(header::VARY).iter().flat_map(|line| tokens(line.as_bytes())) {
-        let name = HeaderName::from_bytes(name).ok().filter(|name| name != "*")?;
+    for name in answer.get_all(&header::VARY).flat_map(tokens) {
+        let name = HeaderName::try_from(name).ok().filter(|_| name != b"*")?;
         values.push(request.header(&name).unwrap_or_default());
     }
     Some(CacheKey::of(&values.iter().map(|value| &**value).collect::<Vec<_>>()))
 }
 
 fn pass_headers_on(context: &mut RequestContext, auth: &ExternalAuth, response: &AuthResponse) {
-    let lines = |name| response.headers.get_all(name).into_iter().cloned();
+    let lines = |name: HeaderName| -> Vec<_> {
+        response.headers.get_all(&name).map(|value| (name.clone(), value.into())).collect()
+    };
     let extras = context.extras();
     let cookies = match auth.always_sets_cookie {
         true => &mut extras.to_client,
         false => &mut extras.to_client_unless_error,
     };
-    cookies.extend(lines(header::SET_COOKIE).map(|cookie| (header::SET_COOKIE, cookie)));
+    cookies.extend(lines(header::SET_COOKIE));
     if response.status == StatusCode::UNAUTHORIZED {
-        let name = header::WWW_AUTHENTICATE;
-        extras.to_client.extend(lines(name.clone()).map(|value| (name.clone(), value)));
+        extras.to_client.extend(lines(header::WWW_AUTHENTICATE));
     }
     for name in auth.response_headers.iter().filter(|_| response.status.is_success()) {
         // A backend that reads one line of a header must get all of its values.

@@ -1,24 +1,21 @@
 //! Writes a request to a backend, at the pace of the slower side.
 
 use std::{
-    io::{ErrorKind, IoSlice},
+    io::ErrorKind,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use http::StatusCode;
+use lodesman_http::{Frame, http1::Encoder};
 use tokio::io::AsyncWrite;
 
 use crate::{request::RequestBody, transport::Transport, watchdog::Watchdog};
 
 pub(super) struct Upload {
     pub body: RequestBody,
-    /// The head and chunk sizes, which go before `data`.
-    text: Vec<u8>,
-    data: Bytes,
-    /// What goes after `data`.
-    tail: &'static [u8],
+    encoder: Encoder<Bytes>,
     state: State,
     has_begun: bool,
 }
@@ -44,14 +41,8 @@ pub(super) enum Waiting {
 
 impl Upload {
     pub fn new(head: Vec<u8>, body: RequestBody) -> Self {
-        Self {
-            body,
-            text: head,
-            data: Bytes::new(),
-            tail: b"",
-            state: State::Reading,
-            has_begun: false,
-        }
+        let encoder = Encoder::new(head, body.length().is_none());
+        Self { body, encoder, state: State::Reading, has_begun: false }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -74,26 +65,23 @@ impl Upload {
     ) -> Result<Waiting, StatusCode> {
         let mut transport = Pin::new(transport);
         while matches!(self.state, State::Reading | State::Ending) {
-            let has_room =
-                self.state == State::Reading && self.data.is_empty() && self.tail.is_empty();
-            let is_starved = has_room && self.poll_refill(cx)?.is_pending();
-            let parts = [&self.text[..], &self.data, self.tail].map(IoSlice::new);
-            let count = parts.iter().rposition(|part| !part.is_empty()).map_or(0, |last| last + 1);
-            let written = match count {
-                0 => transport.as_mut().poll_flush(cx).map_ok(|()| 0),
-                _ => transport.as_mut().poll_write_vectored(cx, &parts[..count]),
+            let is_starved = self.poll_refill(cx)?.is_pending();
+            let is_empty = self.encoder.is_empty();
+            let written = match (is_empty, self.encoder.slices()) {
+                (true, _) => transport.as_mut().poll_flush(cx).map_ok(|()| 0),
+                (_, (slices, count)) => {
+                    transport.as_mut().poll_write_vectored(cx, &slices[..count])
+                }
             };
             match written {
                 Poll::Pending => return Ok(Waiting::ForBackend),
                 Poll::Ready(Ok(written @ 1..)) => {
-                    self.consume(written);
+                    self.has_begun = true;
+                    self.encoder.advance(written);
                     watchdog.feed();
                 }
-                Poll::Ready(Ok(_)) if count == 0 && is_starved => return Ok(Waiting::ForClient),
-                Poll::Ready(Ok(_)) if count == 0 && self.state == State::Ending => {
-                    self.state = State::Complete
-                }
-                Poll::Ready(Ok(_)) if count == 0 => {}
+                Poll::Ready(Ok(_)) if is_empty && is_starved => return Ok(Waiting::ForClient),
+                Poll::Ready(Ok(_)) if is_empty => self.state = State::Complete,
                 Poll::Ready(Err(error)) if error.kind() == ErrorKind::ConnectionReset => {
                     self.state = State::Reset
                 }
@@ -103,33 +91,20 @@ impl Upload {
         Ok(Waiting::No)
     }
 
+    /// Ready when the encoder is full, or has all of the request.
     fn poll_refill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), StatusCode>> {
-        let frame = std::task::ready!(self.body.poll_frame(cx)).transpose()?;
-        // Like nginx, the proxy drops an HTTP/1.1 request's trailers.
-        self.data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
-        if self.body.is_end() {
-            self.state = State::Ending;
-        }
-        if self.body.length().is_none() {
-            if !self.data.is_empty() {
-                self.text.extend_from_slice(format!("{:x}\r\n", self.data.len()).as_bytes());
+        while self.state == State::Reading && self.encoder.has_room() {
+            // Like nginx, the proxy drops an HTTP/1.1 request's trailers.
+            if !self.body.is_end()
+                && let Some(Frame::Data(data)) = ready!(self.body.poll_frame(cx)).transpose()?
+            {
+                self.encoder.push(data);
             }
-            self.tail = match (self.data.is_empty(), self.body.is_end()) {
-                (true, true) => b"0\r\n\r\n",
-                (true, false) => b"",
-                (false, true) => b"\r\n0\r\n\r\n",
-                (false, false) => b"\r\n",
-            };
+            if self.body.is_end() {
+                self.encoder.finish(None);
+                self.state = State::Ending;
+            }
         }
         Poll::Ready(Ok(()))
-    }
-
-    fn consume(&mut self, written: usize) {
-        self.has_begun = true;
-        let of_text = written.min(self.text.len());
-        let of_data = (written - of_text).min(self.data.len());
-        self.text.drain(..of_text);
-        self.data.advance(of_data);
-        self.tail.advance(written - of_text - of_data);
     }
 }

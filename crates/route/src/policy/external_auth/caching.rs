@@ -5,7 +5,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use http::{HeaderMap, StatusCode, header};
+use http::StatusCode;
+use lodesman_http::{Headers, ascii_text, header};
 
 use super::ExternalAuth;
 use crate::request::comma_separated;
@@ -20,18 +21,18 @@ impl ExternalAuth {
     pub fn lifetime(
         &self,
         status: StatusCode,
-        headers: &HeaderMap,
+        headers: &Headers,
         now: SystemTime,
     ) -> Option<Duration> {
         // An answer that sets a cookie belongs to one client.
-        if headers.contains_key(header::SET_COOKIE) {
+        if headers.contains(&header::SET_COOKIE) {
             return None;
         }
         let mut entries = self.lifetimes.0.iter();
         let (_, longest) = entries.find(|(each, _)| each.is_none_or(|each| each == status))?;
         let mut ages = Vec::new();
-        for line in headers.get_all(header::CACHE_CONTROL) {
-            for directive in comma_separated(&line.to_str().ok()?.to_ascii_lowercase()) {
+        for line in headers.get_all(&header::CACHE_CONTROL) {
+            for directive in comma_separated(&ascii_text(line)?.to_ascii_lowercase()) {
                 match directive.split_once('=').unwrap_or((directive, "")) {
                     ("no-store" | "no-cache" | "private", _) => return None,
                     ("max-age" | "s-maxage", age) => ages.push(whole_seconds(age)?),
@@ -39,11 +40,11 @@ impl ExternalAuth {
                 }
             }
         }
-        if let Some(age) = headers.get("x-accel-expires") {
-            ages.push(whole_seconds(age.to_str().ok()?)?);
+        if let Some(age) = headers.get(&header::X_ACCEL_EXPIRES) {
+            ages.push(whole_seconds(ascii_text(age)?)?);
         }
-        if let Some(date) = headers.get(header::EXPIRES).filter(|_| ages.is_empty()) {
-            let date = httpdate::parse_http_date(date.to_str().ok()?).ok()?;
+        if let Some(date) = headers.get(&header::EXPIRES).filter(|_| ages.is_empty()) {
+            let date = httpdate::parse_http_date(ascii_text(date)?).ok()?;
             ages.push(date.duration_since(now).ok()?);
         }
         ages.into_iter().chain([*longest]).min().filter(|time| !time.is_zero())

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use http::{HeaderMap, HeaderValue, header};
+use lodesman_http::{Headers, header};
 
 pub const DAY: u64 = 86_400;
 /// The last second that `max` names, at the end of 2037.
@@ -22,11 +22,11 @@ pub enum Expires {
 }
 
 impl Expires {
-    pub fn apply(self, headers: &mut HeaderMap, now: SystemTime) {
+    pub fn apply(self, headers: &mut Headers, now: SystemTime) {
         let seconds =
             |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let now = seconds(now);
-        let modified = headers.get(header::LAST_MODIFIED).and_then(|value| value.to_str().ok());
+        let modified = headers.text(&header::LAST_MODIFIED);
         let modified = modified.and_then(|date| httpdate::parse_http_date(date).ok()).map(seconds);
         let at = match self {
             Self::Off => return,
@@ -44,10 +44,7 @@ impl Expires {
         // A backend's date may be in the year 9999, past which no date can be written.
         let at = at.min(now + u64::from(u32::MAX));
         let date = httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(at));
-        for (name, value) in [(header::EXPIRES, date), (header::CACHE_CONTROL, control)] {
-            if let Ok(value) = HeaderValue::try_from(value) {
-                headers.insert(name, value);
-            }
-        }
+        headers.insert(&header::EXPIRES, date);
+        headers.insert(&header::CACHE_CONTROL, control);
     }
 }

@@ -38,7 +38,7 @@ fn ask(rules: &[OrderedRule], line: &str, headers: &[(&str, &str)]) -> Explanati
     let (method, target) = line.split_once(' ').unwrap();
     let request = http::Request::builder().method(method).uri(target).header("host", "app.test");
     let request = headers.iter().fold(request, |all, (name, value)| all.header(*name, *value));
-    let request = request.body(()).unwrap();
+    let request = request.body(()).unwrap().into();
     let connection = Connection::new(([127, 0, 0, 1], 0).into(), 80, false);
     explain(&table, &RequestHead::imagined(&request, &connection, &table.settings))
 }

@@ -1,6 +1,6 @@
 //! The variables that are read from the request and its connection.
 
-use http::{HeaderName, header};
+use lodesman_http::{HeaderName, header};
 
 use crate::{name::Name, request::header_name, tls::variable::TlsVariable};
 

@@ -8,7 +8,7 @@ use lodesman_testkit::{Wrk, WrkReport, tools};
 use super::{CONCURRENCY, Outcome, Workload};
 use crate::bench::machine::Core;
 use crate::bench::proxy::contender::Contender;
-use crate::bench::proxy::work::{LARGE_PATH, REQUEST_HEADERS};
+use crate::bench::proxy::work::LARGE_PATH;
 
 /// What is in flight when wrk stops is paid for and not counted, which matters with few replies.
 const LARGE_CONCURRENCY: u32 = 16;
@@ -30,7 +30,7 @@ pub fn command(
         Workload::Large => (format!("http://{}{LARGE_PATH}", contender.http()), LARGE_CONCURRENCY),
         _ => (format!("http://{}/", contender.http()), CONCURRENCY),
     };
-    command.args(Wrk { url, headers: REQUEST_HEADERS, connections, seconds }.arguments());
+    command.args(Wrk { url, headers: workload.headers(), connections, seconds }.arguments());
     Ok(command)
 }
 

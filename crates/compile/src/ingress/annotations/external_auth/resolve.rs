@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use http::HeaderName;
+use lodesman_http::HeaderName;
 use lodesman_objects::Name;
 use lodesman_route::{
     Template,
@@ -80,7 +80,7 @@ fn gather_headers(
         set_header(auth, HeaderName::from_static(name), Template::parse(value, &[])?);
     }
     if let Some(redirect) = options.request_redirect.clone() {
-        set_header(auth, HeaderName::from_static("x-auth-request-redirect"), redirect);
+        set_header(auth, HeaderName::from_static("X-Auth-Request-Redirect"), redirect);
     }
     let map = options.header_map.as_ref().map(|name| resolver.config_map(name)).transpose()?;
     if let Some(map) = &map {
@@ -115,16 +115,16 @@ fn standard_headers(
     let appends = settings.forwarding.appends_to_chain();
     let mut headers = DESCRIPTIONS.map(|name| (name, "")).to_vec();
     headers.extend([
-        ("x-request-id", "$req_id"),
-        ("x-original-url", "$scheme://$http_host$request_uri"),
-        ("x-original-method", "$request_method"),
-        ("x-sent-from", "nginx-ingress-controller"),
-        ("x-real-ip", "$remote_addr"),
-        ("x-forwarded-for", if appends { "$full_x_forwarded_for" } else { "$remote_addr" }),
-        ("x-auth-request-redirect", "$request_uri"),
+        ("X-Request-ID", "$req_id"),
+        ("X-Original-URL", "$scheme://$http_host$request_uri"),
+        ("X-Original-Method", "$request_method"),
+        ("X-Sent-From", "nginx-ingress-controller"),
+        ("X-Real-IP", "$remote_addr"),
+        ("X-Forwarded-For", if appends { "$full_x_forwarded_for" } else { "$remote_addr" }),
+        ("X-Auth-Request-Redirect", "$request_uri"),
     ]);
     if auth.method.is_some() {
-        headers.extend([("x-original-uri", "$request_uri"), ("x-scheme", "$pass_access_scheme")]);
+        headers.extend([("X-Original-URI", "$request_uri"), ("X-Scheme", "$pass_access_scheme")]);
     }
     // These headers are meant for the backend. The auth server might answer them with 304 or 416.
     let conditions = ["if-match", "if-none-match", "if-modified-since", "if-unmodified-since"];

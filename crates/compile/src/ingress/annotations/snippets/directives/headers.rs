@@ -1,6 +1,7 @@
 //! The directives that change headers.
 
-use http::{HeaderName, StatusCode};
+use http::StatusCode;
+use lodesman_http::HeaderName;
 use lodesman_objects::Name;
 use lodesman_route::{
     Template,
@@ -43,7 +44,7 @@ pub(super) fn read(
     match (directive.trim_start_matches("proxy_").trim_start_matches("grpc_"), words) {
         ("set_header", [name, value]) if asks_for_upgrades(name, value) => {}
         ("set_header" | "add_header" | "hide_header" | "pass_header", [name, ..])
-            if is_framing(&named(name)?) =>
+            if is_framing(named(name)?.known()) =>
         {
             return Ok(FRAMING);
         }
@@ -110,7 +111,7 @@ fn set_headers(
         let start = name.strip_suffix('*').filter(|_| value.is_empty());
         let rule =
             SetHeader::new(named(start.unwrap_or(name.trim()))?, Template::parse(&value, defined)?);
-        match is_framing(&rule.name) {
+        match is_framing(rule.name.known()) {
             true => effect = FRAMING,
             false => rules.push(SetHeader {
                 is_prefix: start.is_some(),
@@ -135,7 +136,7 @@ fn asks_for_upgrades(name: &str, value: &str) -> bool {
 }
 
 fn named(name: &str) -> Result<HeaderName, String> {
-    HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a valid header name"))
+    name.parse().map_err(|_| format!("{name:?} is not a valid header name"))
 }
 
 /// Joins a value's lines, since people write a long Content-Security-Policy over several.

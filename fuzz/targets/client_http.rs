@@ -1,0 +1,3 @@
+#![cfg_attr(fuzzing, no_main)]
+
+lodesman_fuzz::target!(client_http);
