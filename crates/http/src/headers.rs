@@ -7,7 +7,7 @@ use std::{fmt, ops::Range};
 
 use crate::{
     known::Known,
-    name::{HeaderName, Key},
+    name::{HeaderName, Key, is_same_name},
 };
 
 #[derive(Clone, Default)]
@@ -204,8 +204,11 @@ impl<'h> Header<'h> {
     #[inline]
     pub fn is(self, name: &HeaderName) -> bool {
         self.field.key == name.key
-            && (name.known().is_some()
-                || self.name().eq_ignore_ascii_case(name.as_str().as_bytes()))
+            && match name.as_str().as_bytes() {
+                _ if name.known().is_some() => true,
+                text if name.key.is_plain() => is_same_name(text, self.name()),
+                text => text.eq_ignore_ascii_case(self.name()),
+            }
     }
 
     /// Whether the name starts with `prefix`, in any case.

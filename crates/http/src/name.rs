@@ -101,7 +101,7 @@ impl Key {
         let (mut slot, mut known) = (hash as usize % SLOTS.len(), None);
         while SLOTS[slot] != u8::MAX {
             let (candidate, text) = KNOWN[SLOTS[slot] as usize];
-            if text.as_bytes().eq_ignore_ascii_case(bytes.split_at(length).0) {
+            if is_same_name(text.as_bytes(), bytes.split_at(length).0) {
                 known = Some(candidate);
                 break;
             }
@@ -123,14 +123,46 @@ impl Key {
 /// The length, the hash and the byte classes of the name at the start of `bytes`.
 #[inline]
 const fn scan(bytes: &[u8]) -> (usize, u16, u8) {
-    let (mut length, mut hash, mut classes) = (0, 0u32, 0);
-    while length < bytes.len() && CLASSES[bytes[length] as usize] != ENDS_NAME {
-        classes |= CLASSES[bytes[length] as usize];
-        // Setting this bit puts a letter in lower case.
-        hash = hash.wrapping_mul(33).wrapping_add(bytes[length] as u32 | 0x20);
+    let (mut length, mut classes) = (0, 0);
+    // Nearly every name is plain, and then only this shorter loop runs.
+    while length < bytes.len() && CLASSES[bytes[length] as usize] == 0 {
         length += 1;
     }
-    (length, hash as u16, classes)
+    while length < bytes.len() && CLASSES[bytes[length] as usize] != ENDS_NAME {
+        classes |= CLASSES[bytes[length] as usize];
+        length += 1;
+    }
+    if length == 0 {
+        return (0, 0, 0);
+    }
+    // A name's length and three of its bytes tell most names apart. Setting 0x20 puts a letter in
+    // lower case.
+    let sample = [bytes[0], bytes[length / 2], bytes[length - 1], 0];
+    let sample = (u32::from_le_bytes(sample) | 0x20_2020) ^ (length as u32) << 24;
+    (length, (sample.wrapping_mul(0x9e37_79b1) >> 16) as u16, classes)
+}
+
+/// Compares two names without regard to case, eight bytes at a time. `plain` may have only letters,
+/// digits and `-`, and `other` no control byte. Then only letters can differ in the bit 0x20 alone.
+#[inline]
+pub(crate) const fn is_same_name(mut plain: &[u8], mut other: &[u8]) -> bool {
+    const CASE_BITS: u64 = u64::from_ne_bytes([0x20; 8]);
+    if plain.len() != other.len() {
+        return false;
+    }
+    while let (Some(left), Some(right)) = (plain.split_first_chunk(), other.split_first_chunk()) {
+        if (u64::from_ne_bytes(*left.0) ^ u64::from_ne_bytes(*right.0)) & !CASE_BITS != 0 {
+            return false;
+        }
+        (plain, other) = (left.1, right.1);
+    }
+    while let ([left, plain_rest @ ..], [right, other_rest @ ..]) = (plain, other) {
+        if (*left ^ *right) & !0x20 != 0 {
+            return false;
+        }
+        (plain, other) = (plain_rest, other_rest);
+    }
+    true
 }
 
 impl FromStr for HeaderName {
@@ -191,6 +223,21 @@ mod tests {
             assert_eq!(known(&text.to_lowercase()), Some(*expected));
             assert_eq!(known(&text.to_uppercase()), Some(*expected));
             assert_eq!(known(&format!("{text}x")), None);
+        }
+    }
+
+    #[test]
+    fn the_quick_comparison_agrees_with_the_standard_one_for_every_byte_of_a_name() {
+        let of_class =
+            |is: fn(u8) -> bool| (0..=u8::MAX).filter(move |it| is(CLASSES[*it as usize]));
+        for plain in of_class(|class| class == 0) {
+            for other in of_class(|class| class != ENDS_NAME) {
+                for at in [0, 7, 8, 10] {
+                    let (mut left, mut right) = ([b'a'; 11], [b'A'; 11]);
+                    (left[at], right[at]) = (plain, other);
+                    assert_eq!(is_same_name(&left, &right), plain.eq_ignore_ascii_case(&other));
+                }
+            }
         }
     }
 

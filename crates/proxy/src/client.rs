@@ -11,6 +11,7 @@ use std::{
     cell::{Cell, OnceCell, RefCell},
     net::{IpAddr, Shutdown},
     rc::Rc,
+    task::Waker,
     time::{Duration, Instant},
 };
 
@@ -26,8 +27,8 @@ pub(crate) use self::{
     uploads::UploadShare,
 };
 use crate::{
-    budgets::BudgetClaim, handover::ConnectionPermit, idle::IdleConnection, pool::SignedIn,
-    worker::Worker,
+    budgets::BudgetClaim, config::HEAD_TIMEOUT, handover::ConnectionPermit, idle::IdleConnection,
+    pool::SignedIn, worker::Worker,
 };
 
 /// How long an HTTP/2 client has to take its last bytes and close.
@@ -41,6 +42,8 @@ pub(crate) struct Client {
     pub permit: ConnectionPermit,
     /// HTTP/1.1 cannot carry another request until this one's body has been read.
     pub has_unread_body: Cell<bool>,
+    /// The connection's task, while another task may be reading that body.
+    body_watcher: Cell<Option<Waker>>,
     /// The connection takes no further requests, and the client is told to open a new one.
     pub is_retired: Cell<bool>,
     pub signed_in: SignedIn,
@@ -66,6 +69,7 @@ impl Client {
             permit,
             is_retired: Cell::new(false),
             has_unread_body: Cell::new(false),
+            body_watcher: Cell::new(None),
             signed_in,
             cooldown: Cooldown::default(),
             send_queues: OnceCell::new(),
@@ -101,6 +105,23 @@ impl Client {
         if let Ok(mut socket) = self.socket.try_borrow_mut() {
             socket.has_read = false;
         }
+    }
+
+    pub fn wake_at_end_of_body(&self, waker: &Waker) {
+        self.body_watcher.set(Some(waker.clone()));
+    }
+
+    /// Notes that a request's body has been read. The connection's task then watches the socket
+    /// again, to notice if the client leaves.
+    pub fn body_ended(&self) {
+        self.has_unread_body.set(false);
+        self.body_watcher.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Whether the next request should have begun by now.
+    pub fn is_overdue(&self) -> bool {
+        let limit = if self.requests.get() == 0 { HEAD_TIMEOUT } else { self.keep_alive() };
+        self.idle_since.get().elapsed() >= limit
     }
 
     pub fn requests(&self) -> u32 {

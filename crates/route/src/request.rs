@@ -4,9 +4,19 @@ use std::{borrow::Cow, net::IpAddr};
 
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use http::{Method, Version};
-use lodesman_http::{HeaderName, Headers, Target, header, url_text};
+use lodesman_http::{HeaderName, Headers, Known, Target, header, url_text};
 
 use crate::{connection::Connection, observer::Observer};
+
+/// The bytes of a host name in lower case.
+const IS_USUAL: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], b'-');
+    while byte <= b'z' {
+        table[byte as usize] = matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+        byte += 1;
+    }
+    table
+};
 
 /// A borrowed view of a request without its body.
 #[derive(Clone, Copy)]
@@ -126,7 +136,7 @@ impl<'r> RequestHead<'r> {
 
     /// Every line of a header, joined with `, `.
     pub fn header(&self, name: &HeaderName) -> Option<Cow<'r, [u8]>> {
-        if *name == header::HOST {
+        if name.known() == Some(Known::Host) {
             return Some(Cow::Borrowed(self.authority()));
         }
         let mut lines = self.headers.get_all(name);
@@ -151,11 +161,7 @@ impl<'r> RequestHead<'r> {
 
     /// The first cookie of this name, in any case, over all `Cookie` lines.
     pub fn cookie(&self, name: &str) -> Option<&'r [u8]> {
-        let lines = self.headers.get_all(const { &header::COOKIE });
-        lines.flat_map(|line| line.split(|&byte| byte == b';')).find_map(|pair| {
-            let (key, value) = split_pair(pair)?;
-            key.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| value.trim_ascii())
-        })
+        self.headers.get_all(const { &header::COOKIE }).find_map(|line| cookie(line, name))
     }
 
     pub fn parameter(&self, name: &str) -> Option<&'r [u8]> {
@@ -172,6 +178,22 @@ impl<'r> RequestHead<'r> {
         let proxied =
             self.connection.proxied.as_ref().filter(|_| self.provenance.trusts_connection)?;
         Some(proxied.destination.port())
+    }
+}
+
+/// The first cookie of this name in one `Cookie` line. Lines are long, so only the start of each
+/// pair is looked at.
+fn cookie<'l>(mut line: &'l [u8], name: &str) -> Option<&'l [u8]> {
+    loop {
+        let end = memchr::memchr(b';', line);
+        let pair = line[..end.unwrap_or(line.len())].trim_ascii_start();
+        if pair.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()))
+            && let Some((key, value)) = split_pair(pair)
+            && key.trim_ascii_end().len() == name.len()
+        {
+            return Some(value.trim_ascii());
+        }
+        line = &line[end? + 1..];
     }
 }
 
@@ -195,6 +217,13 @@ fn split_pair(pair: &[u8]) -> Option<(&[u8], &[u8])> {
 
 fn host_of(authority: &[u8]) -> Option<Cow<'_, str>> {
     let authority = std::str::from_utf8(authority).ok()?;
+    // Most hosts are in lower case and have no port, which one quick pass can tell.
+    let is_usual = |pair: &[u8]| IS_USUAL[usize::from(pair[1])] && pair != b"..";
+    if let bytes @ [b'a'..=b'z', .., b'a'..=b'z'] = authority.as_bytes()
+        && bytes.windows(2).all(is_usual)
+    {
+        return Some(Cow::Borrowed(authority));
+    }
     let (host, port) = authority.split_at(host_length(authority.as_bytes())?);
     let port_is_valid = match port.as_bytes() {
         [] => true,
@@ -262,7 +291,7 @@ mod tests {
 
     #[test]
     fn the_first_cookie_or_parameter_of_a_name_counts() {
-        let cookies = [("cookie", "xid=0; flag"), ("cookie", "a=1;ID = 2; id=3")];
+        let cookies = [("cookie", "xid=0; flag; idx=5"), ("cookie", "a=1;ID = 2; id=3")];
         with("/?faq=0&Q=a%20b&q=c", &cookies, |head| {
             assert_eq!(head.cookie("id"), Some(&b"2"[..]));
             assert_eq!(head.cookie("flag"), None);

@@ -13,7 +13,7 @@ use std::{
 };
 
 use bytes::Buf;
-use http::StatusCode;
+use http::{Method, StatusCode};
 use lodesman_http::http1::{Decoder, Framing, HeadReader, RefusedRequest, RequestStart, Sender};
 use tokio::{io::AsyncWriteExt, time::timeout};
 
@@ -56,6 +56,14 @@ struct Requests<'c> {
 
 type Head = Result<RequestStart, Box<RefusedRequest>>;
 
+enum Arrival {
+    Head(Head),
+    /// Some old clients end a body with an extra line break, which starts no request.
+    EmptyLines,
+    /// The end of the stream.
+    End,
+}
+
 pub(super) async fn serve(mut client: Rc<Client>, is_busy: bool) {
     loop {
         // The future is large, and a tunnel or a close should not keep its memory.
@@ -90,9 +98,14 @@ async fn serve_requests(client: &Rc<Client>, is_busy: bool) -> End {
 impl Requests<'_> {
     fn poll_next_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Head, End>> {
         let (limit, socket) = (self.client.head_room(), &mut *self.client.socket.borrow_mut());
-        if let Poll::Ready(head) = poll_head(cx, socket, &mut self.reader, limit) {
+        while let Poll::Ready(arrival) = poll_head(cx, socket, &mut self.reader, limit) {
             self.head_began = None;
-            return Poll::Ready(head.ok_or(End::Done));
+            match arrival {
+                Arrival::Head(head) => return Poll::Ready(Ok(head)),
+                // Empty lines are no request, so they must not keep a connection open.
+                Arrival::EmptyLines if !self.client.is_overdue() => {}
+                Arrival::EmptyLines | Arrival::End => return Poll::Ready(Err(End::Done)),
+            }
         }
         if !socket.unread.is_empty() {
             let deadline = *self.head_began.get_or_insert_with(Instant::now) + HEAD_TIMEOUT;
@@ -113,7 +126,16 @@ impl Requests<'_> {
                 }
                 (RequestContext::open(self.client, request), self.body(framing), keeps_alive)
             }
-            Err(refused) => {
+            Err(mut refused) => {
+                // Even a refusal of a HEAD must have no body.
+                if refused
+                    .request
+                    .target
+                    .unreadable_line()
+                    .is_some_and(|it| it.starts_with(b"HEAD "))
+                {
+                    refused.request.method = Method::HEAD;
+                }
                 let mut context = RequestContext::open(self.client, refused.request);
                 context.malformed = Some(refused.cause);
                 (context, RequestBody::empty(), false)
@@ -194,9 +216,9 @@ impl Requests<'_> {
     /// closes its sending side has left too.
     fn poll_gone(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         // While there is a body, the socket is read by whoever reads that.
-        if !self.client.has_unread_body.get()
-            && self.client.socket.borrow_mut().poll_arrival(cx) == Poll::Ready(false)
-        {
+        if self.client.has_unread_body.get() {
+            self.client.wake_at_end_of_body(cx.waker());
+        } else if self.client.socket.borrow_mut().poll_arrival(cx) == Poll::Ready(false) {
             return Poll::Ready(());
         }
         self.poll_stalled(cx)
@@ -208,18 +230,18 @@ impl Requests<'_> {
     }
 }
 
-/// Reads until a head is whole. `None` is the end of the stream.
+/// Reads until a head is whole.
 fn poll_head(
     cx: &mut Context<'_>,
     socket: &mut ClientSocket,
     reader: &mut HeadReader,
     limit: usize,
-) -> Poll<Option<Head>> {
+) -> Poll<Arrival> {
     loop {
-        // Some old clients end a body with an extra CRLF, which starts no request.
-        if socket.unread == b"\r\n"[..] {
+        if is_empty_lines(&socket.unread) {
             socket.unread.clear();
             *reader = HeadReader::default();
+            return Poll::Ready(Arrival::EmptyLines);
         }
         if socket.unread.is_empty() {
             // Most heads come in one read, and are parsed where that put them.
@@ -231,16 +253,26 @@ fn poll_head(
             };
             match ready!(socket.poll_borrowed(cx, parse)) {
                 Some(None) => continue,
-                outcome => return Poll::Ready(outcome.flatten()),
+                outcome => {
+                    return Poll::Ready(outcome.flatten().map_or(Arrival::End, Arrival::Head));
+                }
             }
         }
         if let Some(head) = reader.request(&socket.unread, limit).transpose() {
-            return Poll::Ready(Some(head.inspect(|start| socket.unread.advance(start.length))));
+            return Poll::Ready(Arrival::Head(
+                head.inspect(|start| socket.unread.advance(start.length)),
+            ));
         }
         if !ready!(socket.poll_more(cx)) {
-            return Poll::Ready(None);
+            return Poll::Ready(Arrival::End);
         }
     }
+}
+
+#[inline]
+fn is_empty_lines(bytes: &[u8]) -> bool {
+    let mut lines = bytes.split_inclusive(|&byte| byte == b'\n');
+    bytes.ends_with(b"\n") && lines.all(|line| matches!(line, b"\n" | b"\r\n"))
 }
 
 /// Closes the connection. If the client may still be sending, that is read first: closing with

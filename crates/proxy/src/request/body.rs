@@ -283,7 +283,7 @@ impl RequestBody {
         }
         if is_end {
             self.unread = None;
-            client.has_unread_body.set(false);
+            client.body_ended();
         }
         Poll::Ready(frame.map(Ok))
     }

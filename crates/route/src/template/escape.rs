@@ -28,24 +28,25 @@ pub enum Escape {
     Json,
 }
 
-/// The bytes that stand as they are in headers and in every form of log.
-const IS_PLAIN: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], b' ');
-    while byte <= b'~' {
-        table[byte as usize] = !matches!(byte, b'"' | b'\\');
-        byte += 1;
+/// Whether all bytes stand as they are, in headers and in every form of log. A chunk is tested
+/// without a branch, so that the compiler can use vector instructions.
+#[inline]
+fn is_plain(text: &[u8]) -> bool {
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') & (*byte != b'"') & (*byte != b'\\');
+    let all = |chunk: &[u8; 8]| chunk.iter().fold(true, |all, byte| all & is_plain(byte));
+    match text.last_chunk() {
+        Some(last) => text.as_chunks().0.iter().all(all) && all(last),
+        None => text.iter().all(is_plain),
     }
-    table
-};
+}
 
 impl Escape {
     /// Escapes `text[start..]` in place.
     #[inline]
     pub fn apply(self, text: &mut Vec<u8>, start: usize) {
-        let is_plain = || text[start..].iter().all(|byte| IS_PLAIN[usize::from(*byte)]);
         match self {
             Self::None => {}
-            Self::Header | Self::Log | Self::BareLog | Self::Json if is_plain() => {}
+            Self::Header | Self::Log | Self::BareLog | Self::Json if is_plain(&text[start..]) => {}
             _ => self.encode(&text.split_off(start), text),
         }
     }

@@ -54,6 +54,30 @@ async fn an_idle_connection_is_closed_at_its_timeout_and_until_then_keeps_its_co
     }
 }
 
+#[tokio::test]
+async fn empty_lines_after_a_request_leave_its_connection_idle() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app).setting("keep-alive", "1").start().await;
+    let mut clients = Vec::new();
+    for lines in ["\n", "\r\n", "\r\n\r\n\n"] {
+        let client = clients.push_mut(served_once(&proxy, false).await);
+        client.send(lines).await;
+    }
+    // An unfinished head would be given a minute, which is longer than a test may wait.
+    for mut client in clients {
+        assert_eq!(client.until_closed().await, "");
+    }
+}
+
+#[tokio::test]
+async fn a_refused_head_request_gets_no_body() {
+    let proxy = in_front_of(&Backend::echo("app")).start().await;
+    let mut client = proxy.wire().await;
+    client.send("HEAD /a b HTTP/1.1\r\n\r\n").await;
+    let reply = client.until_closed().await;
+    assert!(reply.starts_with(b"HTTP/1.1 400") && reply.ends_with(b"\r\n\r\n"), "{reply:?}");
+}
+
 async fn served_once(proxy: &Lodesman, is_secure: bool) -> Wire {
     let mut client = match is_secure {
         true => Visitor::showing(None).visit(proxy.https_address(), HOST).await.unwrap().wire,
