@@ -8,9 +8,11 @@
 //! [`isolate`] and then [`Cluster::start`]. A control plane costs several seconds of CPU to start.
 
 mod api;
+mod containers;
 mod control_plane;
 mod kubelet;
 mod relay;
+mod release_controller;
 pub mod rollouts;
 mod run;
 mod sandbox;
@@ -24,8 +26,10 @@ use serde_json::json;
 use tempfile::TempDir;
 
 pub use api::{Api, path_of};
+pub use containers::POD_HEADER;
 pub use kubelet::Kubelet;
 pub use relay::{Relay, Treatment};
+pub use release_controller::ReleaseController;
 pub use run::{Output, run};
 pub use sandbox::isolate;
 
@@ -86,8 +90,9 @@ impl Cluster {
     /// Leaves out the controllers that expect heartbeats from nodes, or a cloud.
     pub fn start_controller_manager(&mut self) {
         let controllers = "--controllers=deployment,replicaset,endpointslice,disruption,\
-                           garbagecollector,namespace,serviceaccount";
-        self.start_controller(tools::KUBE_CONTROLLER_MANAGER, &[controllers]);
+                           garbagecollector,namespace,serviceaccount,job";
+        let arguments = [controllers, "--kube-api-qps=500", "--kube-api-burst=500"];
+        self.start_controller(tools::KUBE_CONTROLLER_MANAGER, &arguments);
     }
 
     /// Those that bind claims to volumes, and create the claims of ephemeral volumes.
@@ -117,6 +122,19 @@ impl Cluster {
     /// Deletes a key such as `/registry/ingress/default/app`, which works with no API server.
     pub async fn delete_from_etcd(&self, key: &str) {
         self.control_plane.delete_from_etcd(key).await;
+    }
+
+    /// Creates a Deployment's pod in `default` as a dry run, which calls the webhooks for pods.
+    pub async fn offer_a_pod(&self) {
+        let metadata = json!({"name": "default", "namespace": "default"});
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
+        self.api.apply(&account).await;
+        let pod = json!({
+            "apiVersion": "v1", "kind": "Pod",
+            "metadata": {"name": "offered", "labels": {"pod-template-hash": "offered"}},
+            "spec": {"containers": [{"name": "app", "image": "app"}]},
+        });
+        self.api.post("/api/v1/namespaces/default/pods?dryRun=All", &pod).await;
     }
 
     /// `lodesman ingress`, with `KUBECONFIG` set to the administrator's.

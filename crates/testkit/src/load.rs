@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use crate::{Client, Protocol, Reply, Request, eventually};
 
 /// Repeats one request on several HTTP/1.1 connections. It stops by itself after a million
-/// requests or two minutes.
+/// requests or two minutes, or ten minutes if it is paced.
 pub struct Load {
     progress: Arc<Progress>,
     connections: JoinSet<Vec<Result<String, String>>>,
@@ -27,8 +27,18 @@ pub struct LoadReport {
 
 impl Load {
     pub fn start(address: SocketAddr, request: &Request, connections: usize) -> Self {
+        Self::paced(address, request, connections, Duration::ZERO)
+    }
+
+    /// Each connection waits `pause` after each reply, which leaves the CPU to a control plane.
+    pub fn paced(
+        address: SocketAddr,
+        request: &Request,
+        connections: usize,
+        pause: Duration,
+    ) -> Self {
         let progress = Arc::<Progress>::default();
-        let run = |_| repeat(address, request.clone(), Arc::clone(&progress));
+        let run = |_| repeat(address, request.clone(), pause, Arc::clone(&progress));
         Self { connections: (0..connections).map(run).collect(), progress }
     }
 
@@ -56,6 +66,7 @@ impl Load {
 
 const MAX_REQUESTS: usize = 1_000_000;
 const MAX_DURATION: Duration = Duration::from_secs(120);
+const MAX_PACED_DURATION: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 struct Progress {
@@ -66,11 +77,13 @@ struct Progress {
 async fn repeat(
     address: SocketAddr,
     request: Request,
+    pause: Duration,
     progress: Arc<Progress>,
 ) -> Vec<Result<String, String>> {
     let started = Instant::now();
+    let limit = if pause.is_zero() { MAX_DURATION } else { MAX_PACED_DURATION };
     let (mut kept, mut results) = (None, Vec::new());
-    while !progress.stop.load(Ordering::Relaxed) && started.elapsed() < MAX_DURATION {
+    while !progress.stop.load(Ordering::Relaxed) && started.elapsed() < limit {
         results.push(match exchange(&mut kept, address, &request).await {
             Ok(reply) if reply.status == 200 => Ok(reply.outcome()),
             Ok(reply) => Err(format!("status {}", reply.status)),
@@ -78,6 +91,9 @@ async fn repeat(
         });
         if progress.ended.fetch_add(1, Ordering::Relaxed) >= MAX_REQUESTS {
             break;
+        }
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
         }
     }
     results

@@ -8,17 +8,24 @@ use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 
 use super::api::{Api, with_body};
+use super::containers;
 use crate::{Backend, Request};
 
 /// Gives each bound pod an address, serves an [`Echo`](crate::Echo) named after the pod on each of
-/// its `containerPort`s, and marks it ready. A deleted pod serves on for its `preStop` sleep,
-/// or else two seconds, but no longer than its grace period.
+/// its `containerPort`s, and marks it ready once its readiness gates are open. A deleted pod serves
+/// on for its `preStop` sleep, or else two seconds, but no longer than its grace period.
+///
+/// An image whose tag contains `fails` answers 500, a port named `grpc` serves
+/// [`grpc::echo`](crate::grpc::echo), and `hashicorp/http-echo` does what its arguments say.
 pub struct Kubelet(AbortHandle);
 
 impl Kubelet {
     /// Each node's name, internal address and external address.
     pub const NODES: [(&str, &str, &str); 2] =
         [("node-1", "10.244.255.1", "10.244.254.1"), ("node-2", "10.244.255.2", "10.244.254.2")];
+
+    /// A pod with this annotation is left alone, for a test that runs its program by hand.
+    pub const BY_HAND: &str = "testkit/by-hand";
 
     pub(super) async fn start(api: Api) -> Self {
         api.create_all(Self::NODES.map(node)).await;
@@ -64,6 +71,9 @@ impl Pods {
         let mut before = std::mem::take(&mut self.running);
         let mut requests = Vec::new();
         for pod in pods {
+            if pod["metadata"]["annotations"][Kubelet::BY_HAND].is_string() {
+                continue;
+            }
             let uid = text(&pod["metadata"]["uid"]);
             let mut running = before.remove(uid).unwrap_or_else(|| self.run(pod));
             requests.extend(running.next_step(pod));
@@ -79,12 +89,9 @@ impl Pods {
     fn run(&mut self, pod: &Value) -> Running {
         let ip = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.started);
         self.started += 1;
-        let serve = |port: &Value| {
-            let port = serde_json::from_value(port["containerPort"].clone()).unwrap();
-            Backend::named(text(&pod["metadata"]["name"])).on(ip).port(port).echo()
-        };
-        let ports = items(&pod["spec"]["containers"]).flat_map(|one| items(&one["ports"]));
-        Running { ip, servers: ports.map(serve).collect(), stopping_since: None }
+        let serve = |container| containers::serve(text(&pod["metadata"]["name"]), ip, container);
+        let servers = items(&pod["spec"]["containers"]).flat_map(serve).collect();
+        Running { ip, servers, stopping_since: None }
     }
 }
 
@@ -104,15 +111,32 @@ impl Running {
             let now = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
             return Some(with_body("DELETE", &path, "application/json", &now));
         }
-        if pod["status"]["phase"] != "Pending" {
-            return None;
-        }
-        let conditions = ["Initialized", "ContainersReady", "Ready"]
-            .map(|condition| json!({"type": condition, "status": "True"}));
-        let status = json!({"status": {
-            "phase": "Running", "podIP": self.ip, "podIPs": [{"ip": self.ip}],
-            "conditions": conditions,
-        }});
+        let holds = |kind: &str| {
+            items(&pod["status"]["conditions"])
+                .any(|condition| condition["type"] == kind && condition["status"] == "True")
+        };
+        let gates = &pod["spec"]["readinessGates"];
+        let is_open = items(gates).all(|gate| holds(text(&gate["conditionType"])));
+        let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }});
+        let status = match text(&pod["status"]["phase"]) {
+            "Pending" => json!({"status": {
+                "phase": "Running", "podIP": self.ip, "podIPs": [{"ip": self.ip}],
+                "conditions": [
+                    condition("Initialized", true),
+                    condition("ContainersReady", true),
+                    condition("Ready", is_open),
+                ],
+            }}),
+            "Running" if gates.is_array() => {
+                let is_ready = is_open && holds("ContainersReady");
+                if is_ready == holds("Ready") {
+                    return None;
+                }
+                json!({"status": {"conditions": [condition("Ready", is_ready)]}})
+            }
+            _ => return None,
+        };
+        // This kind of patch merges conditions by type, so those that others wrote are kept.
         let media_type = "application/strategic-merge-patch+json";
         Some(with_body("PATCH", &format!("{path}/status"), media_type, &status))
     }
