@@ -231,6 +231,97 @@ controller:
 tcp: {}
 udp: {}
 
+# The release controller, which runs a canary for each new revision of an annotated Deployment.
+# It needs controller.enabled, and follows controller.scope.
+releases:
+  enabled: false
+
+  # The webhook that holds new pods.
+  webhook:
+    annotations: {}
+    # By default the chart makes a certificate and keeps it across upgrades. `helm template` and
+    # Argo CD cannot read the existing certificate, so with them set certManager or existingSecret.
+    certManager:
+      enabled: false
+      # Empty means a CA that is created for this Helm release.
+      issuerRef: {}
+    # A kubernetes.io/tls Secret for FULLNAME-releases.NAMESPACE.svc, and its CA in PEM.
+    existingSecret: ""
+    caBundle: ""
+
+  metrics:
+    serviceMonitor:
+      enabled: false
+      namespace: ""
+      additionalLabels: {}
+      scrapeInterval: 30s
+      # The metrics' `namespace` label is the Deployment's, and Prometheus would otherwise rename it.
+      honorLabels: true
+      relabelings: []
+      metricRelabelings: []
+      # Metrics are served with the webhook's certificate, which Prometheus does not trust.
+      tlsConfig:
+        insecureSkipVerify: true
+
+  # Every replica answers the webhook, and one of them judges.
+  replicaCount: 2
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+
+  livenessProbe:
+    httpGet:
+      path: /livez
+      port: webhook
+      scheme: HTTPS
+    periodSeconds: 10
+    timeoutSeconds: 5
+    failureThreshold: 5
+  readinessProbe:
+    httpGet:
+      path: /readyz
+      port: webhook
+      scheme: HTTPS
+    periodSeconds: 2
+    timeoutSeconds: 2
+    failureThreshold: 3
+
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  containerSecurityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+
+  # A constraint without a labelSelector gets one that selects these replicas.
+  topologySpreadConstraints:
+    - topologyKey: kubernetes.io/hostname
+      maxSkew: 1
+      whenUnsatisfiable: ScheduleAnyway
+      matchLabelKeys: [pod-template-hash]
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""
+
+  annotations: {}
+  labels: {}
+  podAnnotations: {}
+  podLabels: {}
+  extraEnvs: []
+
 scheduler:
   enabled: false
 

@@ -36,12 +36,6 @@
 {{- end -}}
 {{- end -}}
 
-{{- define "lodesman.controller.webhookSecret" -}}
-{{- with .Values.controller.admissionWebhooks -}}
-{{- .existingSecret | default (include "lodesman.name" (list $ (ternary "admission-issued" "admission" .certManager.enabled))) -}}
-{{- end -}}
-{{- end -}}
-
 {{- define "lodesman.controller.arguments" -}}
 {{- $controller := .Values.controller -}}
 - ingress

@@ -64,17 +64,7 @@
 {{- end -}}
 {{- end -}}
 
-{{- with $controller.admissionWebhooks -}}
-{{- if and .existingSecret .certManager.enabled -}}
-{{- fail "choose one of controller.admissionWebhooks.existingSecret and certManager.enabled" -}}
-{{- end -}}
-{{- if and .caBundle (not .existingSecret) -}}
-{{- fail "controller.admissionWebhooks.caBundle needs existingSecret" -}}
-{{- end -}}
-{{- if and .existingSecret (not (or .caBundle .annotations)) -}}
-{{- fail "controller.admissionWebhooks.existingSecret needs caBundle, or annotations that have it injected" -}}
-{{- end -}}
-{{- end -}}
+{{- include "lodesman.certificate.checks" (list "controller.admissionWebhooks" $controller.admissionWebhooks) -}}
 
 {{- if and $controller.metrics.serviceMonitor.enabled (not $controller.metrics.enabled) -}}
 {{- fail "controller.metrics.serviceMonitor needs controller.metrics.enabled" -}}

@@ -109,7 +109,7 @@ spec:
         {{- if $controller.admissionWebhooks.enabled }}
         - name: webhook
           secret:
-            secretName: {{ include "lodesman.controller.webhookSecret" . | quote }}
+            secretName: {{ include "lodesman.certificate.secret" (list . "admission" $controller.admissionWebhooks) | quote }}
         {{- end }}
         {{- if $controller.trustedCAs }}
         - name: authorities

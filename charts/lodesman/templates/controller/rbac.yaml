@@ -29,6 +29,12 @@
 {{- end }}
 {{- end }}
 
+{{- if and $scope (include "lodesman.releases.enabled" .) }}
+
+# The release controller publishes each canary's share in a ConfigMap.
+- {namespace: {{ $own }}, apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+{{- end }}
+
 # What flags name outside the scope is watched by name.
 {{- range $resource, $object := dict
   "configmaps" (printf "%s/%s" .Release.Namespace (include "lodesman.name" (list . "controller")))

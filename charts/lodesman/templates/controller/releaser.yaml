@@ -13,6 +13,11 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if include "lodesman.releases.enabled" . }}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- end }}
 ---
 # Bind this one in the controller's namespace. It lets the account read the replicas' figures.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -24,4 +29,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
+  {{- if include "lodesman.releases.enabled" . }}
+  # The state of each Deployment's canary is in a ConfigMap.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list]}
+  {{- end }}
 {{- end }}

@@ -1,8 +1,7 @@
 {{- if and .Values.controller.enabled .Values.controller.admissionWebhooks.enabled -}}
 {{- $webhook := .Values.controller.admissionWebhooks -}}
 {{- $name := include "lodesman.name" (list . "admission") -}}
-{{- $authority := $webhook.caBundle | b64enc -}}
-{{- $annotations := deepCopy $webhook.annotations -}}
+{{- $trust := dict -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -16,27 +15,7 @@ spec:
       port: 443
       targetPort: webhook
       appProtocol: https
-{{- if $webhook.certManager.enabled }}
-{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
-{{- else if not $webhook.existingSecret }}
-{{- /* A new CA at each upgrade would fail every call until the kubelets had the new Secret. */}}
-{{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
-{{- if not (and (get $data "ca.crt") (get $data "tls.crt") (get $data "tls.key")) }}
-{{- $issuer := genCA "lodesman-admission-ca" 3650 }}
-{{- $issued := genSignedCert $name nil (list (printf "%s.%s.svc" $name .Release.Namespace)) 3650 $issuer }}
-{{- $data = dict "ca.crt" (b64enc $issuer.Cert) "tls.crt" (b64enc $issued.Cert) "tls.key" (b64enc $issued.Key) }}
-{{- end }}
-{{- $authority = get $data "ca.crt" }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ include "lodesman.name" (list $ "admission") }}
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "lodesman.labels" (list $ "controller") | nindent 4 }}
-type: kubernetes.io/tls
-data: {{- toYaml $data | nindent 2 }}
-{{- end }}
+{{- include "lodesman.certificate" (list . "controller" "admission" $webhook $trust) }}
 {{- $namespaces := deepCopy $webhook.namespaceSelector }}
 {{- with include "lodesman.controller.scope" . }}
 {{- $namespaces = merge $namespaces (dict "matchLabels" (dict "kubernetes.io/metadata.name" .)) }}
@@ -47,7 +26,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "lodesman.globalName" (list . "admission") }}
   labels: {{- include "lodesman.labels" (list . "controller") | nindent 4 }}
-  {{- with $annotations }}
+  {{- with $trust.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 webhooks:
@@ -68,7 +47,7 @@ webhooks:
         name: {{ $name }}
         namespace: {{ .Release.Namespace | quote }}
         path: /networking/v1/ingresses
-      {{- with $authority }}
+      {{- with $trust.caBundle }}
       caBundle: {{ . }}
       {{- end }}
 {{- end }}

@@ -11,6 +11,7 @@ use super::release::CHART;
 #[tokio::test]
 async fn the_chart_passes_lint_and_has_the_workspace_s_version() {
     helm(&["lint", "--strict", CHART]).await.success();
+    helm(&["lint", "--strict", CHART, "--set", EVERY_OPTION]).await.success();
     let chart = helm(&["show", "chart", CHART]).await.success();
     let version = env!("CARGO_PKG_VERSION");
     for key in ["version", "appVersion"] {
@@ -42,6 +43,11 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
         ("tcp.443=shop/db:5432", "own ports"),
         ("controller.trustedCAs=ca.crt", "trustedCAs"),
         ("udp.53=dns", "53"),
+        ("releases.replicas=3", "'replicas'"),
+        ("releases.enabled=true,controller.enabled=false", "needs controller.enabled"),
+        ("releases.enabled=true,controller.scope.enabled=true", "never held"),
+        ("releases.enabled=true,releases.webhook.existingSecret=mine", "webhook.existingSecret"),
+        ("releases.enabled=true,releases.serviceAccount.create=false", "serviceAccount.name"),
         ("scheduler.replicas=3", "'replicas'"),
         ("scheduler.enabled=true,scheduler.extraArgs.secure-port=0", "scheduler.containerPort"),
         ("scheduler.enabled=true,scheduler.config.leaderElection.leaderElect=false", "must be 1"),
@@ -116,28 +122,108 @@ async fn the_longest_release_names_give_names_that_fit_and_differ() {
 #[tokio::test]
 async fn with_a_certificate_from_elsewhere_every_render_is_the_same() {
     let authority = Certificate::covering(&["lodesman-admission.default.svc"]).pem();
-    let webhooks = "controller.admissionWebhooks";
-    for (values, source) in [
+    for (webhook, others, name) in [
+        ("controller.admissionWebhooks", "releases.enabled=false", "admission"),
         (
-            format!("{webhooks}.certManager.enabled=true"),
-            "inject-ca-from: default/lodesman-admission",
-        ),
-        (
-            format!("{webhooks}.existingSecret=mine,{webhooks}.caBundle={authority}"),
-            "caBundle: LS0t",
+            "releases.webhook",
+            "releases.enabled=true,controller.admissionWebhooks.enabled=false",
+            "releases",
         ),
     ] {
-        let render = async || template("lodesman", &["--set", &values]).await.success();
-        let objects = render().await;
-        assert!(objects.contains(source) && !objects.contains("kind: Secret"), "{objects}");
-        assert_eq!(objects, render().await);
+        for (values, source, secret) in [
+            (
+                format!("{webhook}.certManager.enabled=true"),
+                format!("inject-ca-from: default/lodesman-{name}\n"),
+                format!("secretName: \"lodesman-{name}-issued\""),
+            ),
+            (
+                format!("{webhook}.existingSecret=mine,{webhook}.caBundle={authority}"),
+                "caBundle: LS0t".to_owned(),
+                "secretName: \"mine\"".to_owned(),
+            ),
+        ] {
+            let arguments = ["--set", others, "--set", &values];
+            let render = async || template("lodesman", &arguments).await.success();
+            let objects = render().await;
+            assert!(objects.contains(&source) && objects.contains(&secret), "{objects}");
+            assert!(!objects.contains("kind: Secret"), "{objects}");
+            assert_eq!(objects, render().await);
+        }
     }
 }
 
 #[tokio::test]
+async fn the_release_controller_is_off_by_default_and_its_webhook_fails_open() {
+    assert!(!template("lodesman", &[]).await.success().contains("lodesman-releases"));
+    let objects = template("lodesman", &["--set=releases.enabled=true"]).await.success();
+    let secret = object(&objects, "Secret", "lodesman-releases");
+    let authority = secret.lines().find_map(|line| line.strip_prefix("  ca.crt: ")).unwrap();
+    let webhook = object(&objects, "MutatingWebhookConfiguration", "default-lodesman-releases");
+    for expected in [
+        "failurePolicy: Ignore",
+        "timeoutSeconds: 3",
+        "{key: pod-template-hash, operator: Exists}",
+        "NotIn\n          values: [\"kube-system\",\"default\"]",
+        &format!("caBundle: {authority}"),
+    ] {
+        assert!(webhook.contains(expected), "{expected}: {webhook}");
+    }
+    assert!(object(&objects, "Deployment", "lodesman-releases").contains("replicas: 2"));
+    assert!(
+        object(&objects, "PodDisruptionBudget", "lodesman-releases")
+            .contains("component: releases")
+    );
+
+    let job = object(&objects, "Job", "lodesman-releases-open-gates");
+    for expected in [
+        "helm.sh/hook: pre-delete",
+        "serviceAccountName: lodesman-releases-open-gates",
+        "--delete-webhook=default-lodesman-releases",
+    ] {
+        assert!(job.contains(expected), "{expected}: {job}");
+    }
+    // Otherwise the webhook's Service would select the Job's pod.
+    assert!(!job.contains("component: releases\n"), "{job}");
+}
+
+#[tokio::test]
+async fn the_release_controller_follows_the_scope_and_the_proxies_gain_no_write() {
+    let render = async |is_enabled: bool| {
+        let values = format!(
+            "releases.enabled={is_enabled},controller.scope.enabled=true,controller.scope.namespace=shop"
+        );
+        template("lodesman", &["--set", &values]).await.success()
+    };
+    let (without, with) = (render(false).await, render(true).await);
+    for (kind, name, expected) in [
+        ("Deployment", "lodesman-releases", "--watch-namespace=shop"),
+        ("Job", "lodesman-releases-open-gates", "--watch-namespace=shop"),
+        ("MutatingWebhookConfiguration", "default-lodesman-releases", "metadata.name: \"shop\""),
+        ("Role", "default-lodesman-releases", "namespace: shop"),
+        ("Role", "default-lodesman-releases-open-gates", "namespace: shop"),
+        ("ClusterRole", "default-lodesman-releases-open-gates", "- default-lodesman-releases\n"),
+        ("ClusterRole", "default-lodesman-releaser", "[pods/status], verbs: [patch]"),
+        ("Role", "lodesman-releaser", "[configmaps], verbs: [list]"),
+    ] {
+        let found = object(&with, kind, name);
+        assert!(found.contains(expected), "{expected}: {found}");
+    }
+    let wide = ("ClusterRole".to_owned(), "default-lodesman-releases".to_owned());
+    assert!(!identities(&with).contains(&wide), "{with}");
+
+    for kind in ["ClusterRole", "Role"] {
+        let name = "default-lodesman-controller";
+        assert_eq!(object(&with, kind, name), object(&without, kind, name));
+    }
+    let gained = "  - apiGroups:\n    - \"\"\n    resources:\n    - configmaps\n    verbs:\n    - list\n    - watch\n";
+    let own = |objects| object(objects, "Role", "lodesman-controller");
+    assert_eq!(own(&with).split_once(gained).map(|(a, b)| [a, b].concat()).unwrap(), own(&without));
+}
+
+#[tokio::test]
 async fn a_disabled_part_leaves_no_object() {
-    let arguments =
-        ["--set", EVERY_OPTION, "--set", "controller.enabled=false,scheduler.enabled=false"];
+    let off = "controller.enabled=false,releases.enabled=false,scheduler.enabled=false";
+    let arguments = ["--set", EVERY_OPTION, "--set", off];
     assert_eq!(template("lodesman", &arguments).await.success().trim(), "");
 }
 
@@ -170,6 +256,9 @@ async fn the_scheduler_s_lease_and_rollout_never_let_two_place_the_same_pods() {
 const EVERY_OPTION: &str = "controller.metrics.serviceMonitor.enabled=true,\
                             controller.admissionWebhooks.certManager.enabled=true,\
                             controller.autoscaling.enabled=true,\
+                            releases.enabled=true,\
+                            releases.metrics.serviceMonitor.enabled=true,\
+                            releases.webhook.certManager.enabled=true,\
                             scheduler.enabled=true,\
                             scheduler.metrics.serviceMonitor.enabled=true,\
                             controller.ingressClassResource.enabled=false";
@@ -180,6 +269,13 @@ async fn template(release: &str, arguments: &[&str]) -> Output {
 
 async fn helm(arguments: &[&str]) -> Output {
     run(tools::HELM.command().unwrap().env("KUBECONFIG", "/dev/null").args(arguments)).await
+}
+
+/// The text of one rendered object.
+fn object<'o>(objects: &'o str, kind: &str, name: &str) -> &'o str {
+    let wanted = [(kind.to_owned(), name.to_owned())];
+    let found = objects.split("\n---\n").find(|object| identities(object) == wanted);
+    found.unwrap_or_else(|| panic!("no {kind} {name} in {objects}")).trim_end()
 }
 
 /// The kind and name of each rendered object.
