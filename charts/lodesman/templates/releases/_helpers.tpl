@@ -1,6 +1,11 @@
 {{/* Not empty if the release controller is wanted. `--reuse-values` can leave `releases` unset. */}}
 {{- define "lodesman.releases.enabled" -}}
-{{- if (.Values.releases).enabled }}true{{ end -}}
+{{- if (.Values.releases).enabled -}}
+{{- if not .Values.releases.webhook -}}
+{{- fail "the defaults under releases are missing: use --reset-then-reuse-values instead of --reuse-values" -}}
+{{- end -}}
+true
+{{- end -}}
 {{- end -}}
 
 {{- define "lodesman.releases.account" -}}

@@ -1,8 +1,5 @@
 {{- /* Refuses values that contradict each other, in plainer words than a schema has. */ -}}
 {{- if include "lodesman.releases.enabled" . -}}
-{{- if not .Values.releases.webhook -}}
-{{- fail "the defaults under releases are missing: use --reset-then-reuse-values instead of --reuse-values" -}}
-{{- end -}}
 {{- if not .Values.controller.enabled -}}
 {{- fail "releases.enabled needs controller.enabled: the proxies send a canary its share and measure it" -}}
 {{- end -}}

@@ -21,7 +21,7 @@ metadata:
 {{- if .Values.rbac.create }}
 {{- include "lodesman.roles" (list . $component $name (include "lodesman.releases.openGatesGrants" . | fromYamlArray)) }}
 {{- end }}
-{{- else if and .Release.IsUpgrade .Values.releases (lookup "v1" "ServiceAccount" .Release.Namespace $name) }}
+{{- else if and .Release.IsUpgrade (.Values.releases).webhook (lookup "v1" "ServiceAccount" .Release.Namespace $name) }}
 {{- /* This upgrade turns the controller off. The account and its roles exist until it is applied. */}}
 {{- $hook = "pre-upgrade" }}
 {{- end }}
