@@ -3,6 +3,7 @@
 //! A shared machine drifts by more than the differences that matter. So peers are measured in the
 //! same run and, where they can be, in short shuffled rounds that are each compared by themselves.
 
+mod canaries;
 mod controller;
 pub mod machine;
 mod proxy;
@@ -17,6 +18,8 @@ pub enum Benchmark {
     Proxy(proxy::Options),
     /// Start-up, memory and time from edit to effect on a real API server, beside Traefik
     Controller(controller::Options),
+    /// The release controller's memory, webhook time and time to stop a failing version
+    Canaries(canaries::Options),
     /// CPU per pod, pods per second and memory on a real API server, beside kube-scheduler
     Scheduler(scheduler::Options),
     /// How many rolling updates end skewed, with RevisionSpread and with kube-scheduler
@@ -30,6 +33,7 @@ impl Benchmark {
         match self {
             Self::Proxy(options) => runtime.block_on(proxy::run(options)),
             Self::Controller(options) => runtime.block_on(controller::run(options)),
+            Self::Canaries(options) => runtime.block_on(canaries::run(options)),
             Self::Scheduler(options) => runtime.block_on(scheduler::run(options)),
             Self::Rollouts(options) => runtime.block_on(rollouts::run(options)),
         }
