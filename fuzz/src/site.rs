@@ -20,6 +20,7 @@ pub fn router(objects: impl IntoIterator<Item = Object>) -> Router {
         external_name: None,
         cluster_ip: None,
         selector: Default::default(),
+        publishes_unready: false,
     };
     let ready = (1..4).map(|pod| [192, 0, 2, pod].into()).collect();
     let ports =
@@ -33,6 +34,7 @@ pub fn router(objects: impl IntoIterator<Item = Object>) -> Router {
             key: key.clone(),
             service: "app".into(),
             ports,
+            pods: [].into(),
         })),
         Object::ConfigMap(Arc::new(ConfigMap { key: key.clone(), data })),
     ];

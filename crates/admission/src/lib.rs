@@ -37,9 +37,12 @@ use self::{
 };
 
 /// Converts the entries of the scheduling kinds, and adds entries for the objects that a cluster
-/// would create. It does nothing unless `kinds` includes pods.
+/// would create. Unless `kinds` includes pods, it only converts Deployments as they stand.
 pub fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<Report>) {
     if !kinds.contains(&Kind::Pod) {
+        for entry in entries.iter_mut().filter(|each| each.reference.kind == Kind::Deployment) {
+            entry.object = read(entry, reports, plain::<apps::Deployment>);
+        }
         return;
     }
     let classes = Classes::read(entries, reports);

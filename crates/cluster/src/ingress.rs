@@ -7,11 +7,13 @@
 mod addresses;
 mod backlog;
 mod controller;
+mod deployments;
 mod events;
 mod leader;
 mod live;
 mod on_demand;
 mod scope;
+mod shares;
 mod snapshot;
 mod webhook;
 
@@ -20,4 +22,4 @@ pub use controller::{Applied, Controller};
 pub(crate) use events::event_on;
 pub use leader::Leader;
 pub use scope::Scope;
-pub use webhook::{Webhook, WebhookError};
+pub use webhook::Webhook;

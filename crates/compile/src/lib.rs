@@ -5,12 +5,16 @@
 //!
 //! `ingress` is the front end for Ingresses, with ingress-nginx's annotations and ConfigMap keys.
 //! `shared` holds what any front end needs: the stored objects, backends and certificates.
+//! `canary` reads a Deployment's annotations, and a [`Share`] says what its new pods get right now.
 
+mod canary;
 mod ingress;
 mod options;
 mod router;
+mod share;
 mod shared;
 
+pub use canary::{CanarySettings, read_canary};
 pub use ingress::{
     annotations::{ANNOTATIONS, Standing},
     audit::{Audit, Compatibility, Difference, example::Example},
@@ -24,4 +28,5 @@ pub use ingress::{
 };
 pub use options::Options;
 pub use router::Router;
+pub use share::Share;
 pub use shared::{certificates::ParsedSecret, names::source_key};

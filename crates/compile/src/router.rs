@@ -4,6 +4,7 @@
 //! change touches.
 
 mod aliases;
+mod canaries;
 mod globals;
 mod review;
 mod streams;

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use crate::{
-    ConfigMap, DisruptionBudget, EndpointSet, Ingress, IngressClass, Kind, Namespace, Node,
-    ObjectRef, Pod, PodOwner, Secret, Service, StorageObject,
+    ConfigMap, Deployment, DisruptionBudget, EndpointSet, Ingress, IngressClass, Kind, Namespace,
+    Node, ObjectRef, Pod, PodOwner, Secret, Service, StorageObject,
 };
 
 /// One object was created, updated or deleted. `Put` carries the whole new version.
@@ -25,6 +25,7 @@ pub enum Object {
     Endpoints(Arc<EndpointSet>),
     Secret(Arc<Secret>),
     ConfigMap(Arc<ConfigMap>),
+    Deployment(Arc<Deployment>),
     Pod(Arc<Pod>),
     Node(Arc<Node>),
     Namespace(Arc<Namespace>),
@@ -44,6 +45,7 @@ impl Object {
             Self::Endpoints(object) => (Kind::Endpoints, &object.key),
             Self::Secret(object) => (Kind::Secret, &object.key),
             Self::ConfigMap(object) => (Kind::ConfigMap, &object.key),
+            Self::Deployment(object) => (Kind::Deployment, &object.key),
             Self::Pod(object) => (Kind::Pod, &object.key),
             Self::Node(object) => (Kind::Node, &object.key),
             Self::Namespace(object) => (Kind::Namespace, &object.key),

@@ -6,6 +6,7 @@
 
 mod config;
 mod constraints;
+mod deployment;
 mod disks;
 mod endpoints;
 mod field_ref;

@@ -11,6 +11,7 @@
 mod change;
 mod config;
 pub mod convert;
+mod deployment;
 mod diagnostic;
 mod disk;
 mod ingress;
@@ -19,6 +20,7 @@ mod labels;
 pub mod manifest;
 mod meta;
 mod node;
+mod percent;
 mod pod;
 mod quantity;
 mod report;
@@ -26,6 +28,7 @@ mod resources;
 mod service;
 mod storage;
 mod suggest;
+mod units;
 mod wording;
 mod workload;
 pub mod yaml;
@@ -36,6 +39,7 @@ pub use convert::{
     Convert, Converted, check_label_key, convert, parse_namespace, parse_node_affinity,
     parse_spread_constraint,
 };
+pub use deployment::Deployment;
 pub use diagnostic::{Diagnostic, FieldPath, Reason, Segment, Severity};
 pub use disk::{Disk, InTree, VolumeHandle};
 pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, PathType};
@@ -43,6 +47,7 @@ pub use labels::{Labels, Operator, Requirement, Selector};
 pub use manifest::ReadOptions;
 pub use meta::{Key, Kind, Name, ObjectRef};
 pub use node::{Node, NodeAffinity, NodeTerm, Taint, TaintEffect, Toleration};
+pub use percent::Percent;
 pub use pod::{
     HostPort, Life, Pod, PodSpec, PodTerm, SpreadConstraint, TermRole, Unscheduled, Volume,
 };
@@ -50,12 +55,13 @@ pub use quantity::{Quantity, QuantityError};
 pub use report::{Report, printable};
 pub use resources::{ResourceName, Resources};
 pub use service::{
-    EndpointPort, EndpointSet, PortRef, Protocol, SERVICE_LABEL, Service, ServicePort,
+    EndpointPod, EndpointPort, EndpointSet, PortRef, Protocol, SERVICE_LABEL, Service, ServicePort,
 };
 pub use storage::{
     AccessModes, Claim, CsiDriver, CsiNode, PersistentVolume, Reach, StorageCapacity, StorageClass,
     StorageObject, VolumeAttachment, VolumeTraits,
 };
 pub use suggest::nearest;
+pub use units::{parse_duration, parse_rate};
 pub use wording::{count, some_of};
 pub use workload::{DisruptionBudget, Namespace, PodOwner};

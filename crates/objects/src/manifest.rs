@@ -10,12 +10,12 @@ mod secret;
 mod tests;
 mod v1beta1;
 
-use std::{ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Diagnostic, FieldPath, Kind, Name, Object, ObjectRef, Report, Severity,
+    Deployment, Diagnostic, FieldPath, Kind, Name, Object, ObjectRef, Report, Severity,
     convert::Findings,
     yaml::{Decoded, Node, NodeId, Remark, SyntaxError, Tree, decode},
 };
@@ -26,7 +26,8 @@ use kinds::Recognition;
 pub struct ReadOptions {
     /// The namespace of objects that name none.
     pub namespace: Name,
-    /// The kinds to read. Objects of other kinds are skipped.
+    /// The kinds to read. Objects of other kinds are skipped. Without pods, a Deployment is read
+    /// only if it has an annotation for canaries.
     pub kinds: Vec<Kind>,
 }
 
@@ -163,7 +164,14 @@ impl<'a> Reader<'a> {
         if let Some(item_kind) = kind.strip_suffix("List") {
             return self.list(node, version, item_kind);
         }
-        match kinds::recognise(version, kind, &self.options.kinds) {
+        let mut wanted = Cow::from(&self.options.kinds);
+        if wanted.contains(&Kind::Deployment)
+            && !wanted.contains(&Kind::Pod)
+            && !mentions_canary(node)
+        {
+            wanted.to_mut().retain(|kind| *kind != Kind::Deployment);
+        }
+        match kinds::recognise(version, kind, &wanted) {
             Recognition::Known(known) => self.object(node, known),
             Recognition::Other
                 if kind == "KubeSchedulerConfiguration"
@@ -230,6 +238,17 @@ impl<'a> Reader<'a> {
         self.manifest.reports.push(self.source.place(report, span));
         self.manifest.unidentified += 1;
     }
+}
+
+/// Whether the object, or its pod template, has an annotation for canaries.
+fn mentions_canary(node: Node<'_>) -> bool {
+    let owners = [Some(node), node.get("spec").and_then(|spec| spec.get("template"))];
+    let maps = owners.into_iter().filter_map(|owner| owner?.get("metadata")?.get("annotations"));
+    let mut names = maps
+        .filter(|map| map.is_mapping())
+        .flat_map(Node::entries)
+        .filter_map(|(name, _)| name.text());
+    names.any(|name| name.starts_with(Deployment::CANARY))
 }
 
 fn syntax_report(file: &Name, error: SyntaxError) -> Box<Report> {

@@ -17,6 +17,17 @@ pub struct Service {
     pub cluster_ip: Option<IpAddr>,
     /// Empty if the Service has no selector.
     pub selector: Labels,
+    /// `publishNotReadyAddresses`: its pods get traffic whether or not they are ready.
+    pub publishes_unready: bool,
+}
+
+impl Service {
+    /// Whether a pod with these labels, in the same namespace, belongs to this Service.
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.external_name.is_none()
+            && !self.selector.is_empty()
+            && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +69,17 @@ pub struct EndpointSet {
     /// The Service in the same namespace that these addresses belong to.
     pub service: Name,
     pub ports: Box<[EndpointPort]>,
+    /// The pods that a slice names and that are not shutting down, whether ready or not. The
+    /// addresses of a canary's held pods are found here.
+    pub pods: Box<[EndpointPod]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EndpointPod {
+    pub name: Name,
+    pub address: IpAddr,
+    /// The pod is ready, which includes its readiness gates.
+    pub is_serving: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

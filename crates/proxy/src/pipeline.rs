@@ -131,10 +131,10 @@ fn reserve_resources(
 
 fn choose_version(context: &mut RequestContext) -> Result<Forward, Reply> {
     let (worker, head) = (&context.client.worker, context.routed_head());
-    let forward = worker.with_table(|table| {
+    let mut forward = worker.with_table(|table| {
         choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut())
     })?;
-    context.member = Some(forward.member);
+    (context.member, context.canary) = (Some(forward.member), forward.canary.take());
     if forward.is_fallback {
         error_page::describe(context, StatusCode::SERVICE_UNAVAILABLE);
     }

@@ -50,6 +50,8 @@ pub(crate) struct RequestContext {
     pub visit: Option<Box<Visit>>,
     /// The index of the chosen Service among the route's members.
     pub member: Option<usize>,
+    /// Takes the place of that member if the request goes to a Deployment's new pods.
+    pub canary: Option<Box<Member>>,
     pub permit: Option<RequestPermit>,
     pub attempts: SmallVec<[Attempt; 1]>,
     pub status: u16,
@@ -59,7 +61,7 @@ pub(crate) struct RequestContext {
     pub sent_body: u64,
     /// The backend broke off in the middle of its response.
     pub was_cut_off: bool,
-    /// Set on a route that is split between versions.
+    /// Set on a route that is split between versions or revisions.
     pub tracked: Option<Tracked>,
     /// The request id that we made up. `None` if the client sent `X-Request-ID`.
     generated_id: Option<[u8; 32]>,
@@ -125,6 +127,7 @@ impl RequestContext {
             route: None,
             visit: None,
             member: None,
+            canary: None,
             permit: None,
             attempts: SmallVec::new(),
             status: CLIENT_CLOSED,
@@ -203,7 +206,7 @@ impl RequestContext {
     }
 
     pub fn chosen(&self) -> Option<&Member> {
-        self.route.as_ref()?.member(self.member?)
+        self.canary.as_deref().or_else(|| self.route.as_ref()?.member(self.member?))
     }
 
     /// The backend that is charged with what the request holds. Until a version is chosen, that is
@@ -222,7 +225,7 @@ impl RequestContext {
         extras.redirect = Some(InternalRedirect { method, target, headers });
         // These headers were meant for the first route's backend.
         extras.to_backend.clear();
-        self.member = None;
+        (self.member, self.canary) = (None, None);
     }
 
     /// Adds the headers that earlier steps left for the client.

@@ -3,13 +3,17 @@
 use std::{
     net::{IpAddr, Ipv6Addr},
     ops::Deref,
-    sync::{Arc, OnceLock, atomic::AtomicUsize},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
     time::Instant,
 };
 
 use arc_swap::ArcSwap;
 
 use crate::{
+    condition::Condition,
     endpoint::Endpoint,
     hash,
     name::{Name, Port, QualifiedName},
@@ -27,6 +31,8 @@ pub struct Backend {
     pub holdings: Holdings,
     tag: u64,
     endpoints: ArcSwap<Endpoints>,
+    /// Whether `endpoints` has canaries. Every request asks, and this is the cheaper one to read.
+    has_canaries: AtomicBool,
     pub rotation: Rotation,
 }
 
@@ -47,8 +53,33 @@ pub struct Endpoints {
     pub is_terminating: bool,
     /// An ExternalName outside the cluster, whose certificate is verified.
     pub outside_name: Option<Name>,
+    /// The new pods of Deployments that are being released. They are not in the list.
+    pub canaries: Vec<CanaryPods>,
     /// Computed when a route first needs them for hashing or affinity.
     marks: OnceLock<Box<[Marks]>>,
+}
+
+/// The pods of a Deployment's new revision behind one backend, and the requests that they get.
+#[derive(Debug)]
+pub struct CanaryPods {
+    pub deployment: Name,
+    /// The new revision, as `DEPLOYMENT-HASH`.
+    pub revision: Name,
+    /// The revision that it would replace, in the same form.
+    pub stable: Name,
+    /// The same Service and port, with only these pods. Having a backend of their own keeps a retry
+    /// on the same revision, and keeps their failures from counting against the other pods.
+    pub backend: Arc<Backend>,
+    /// Their share of the Service's requests, out of [`Self::ALL`].
+    pub millionths: u64,
+    /// A request that meets one of these conditions always gets these pods.
+    pub testers: Arc<[Condition]>,
+    /// Names the step of the release that is in force. `None` if the share has lapsed or failed.
+    pub stamp: Option<Name>,
+}
+
+impl CanaryPods {
+    pub const ALL: u64 = 1_000_000;
 }
 
 /// An endpoint's hashes, which are the same on every replica.
@@ -62,7 +93,9 @@ pub(crate) struct Marks {
 impl Backend {
     pub fn new(service: QualifiedName, port: Port, endpoints: impl Into<Endpoints>) -> Self {
         let name = format!("{}-{}-{port}", service.namespace, service.name).into();
-        let endpoints = ArcSwap::from_pointee(endpoints.into());
+        let endpoints: Endpoints = endpoints.into();
+        let has_canaries = AtomicBool::new(!endpoints.canaries.is_empty());
+        let endpoints = ArcSwap::from_pointee(endpoints);
         let tag = hash::fixed(format!("{}/{}:{port}", service.namespace, service.name));
         Self {
             service,
@@ -71,6 +104,7 @@ impl Backend {
             holdings: Holdings::default(),
             tag,
             endpoints,
+            has_canaries,
             rotation: Rotation::default(),
         }
     }
@@ -81,6 +115,12 @@ impl Backend {
 
     pub fn is_ready(&self) -> bool {
         !self.endpoints.load().is_empty()
+    }
+
+    /// Whether a Deployment behind this backend has new pods that are being released.
+    #[inline]
+    pub fn has_canaries(&self) -> bool {
+        self.has_canaries.load(Ordering::Acquire)
     }
 
     /// Like [`is_ready`](Self::is_ready), but pods that are terminating do not count.
@@ -117,7 +157,12 @@ impl Backend {
     }
 
     pub fn set_endpoints(&self, endpoints: impl Into<Endpoints>) {
-        self.endpoints.store(Arc::new(endpoints.into()));
+        let endpoints: Endpoints = endpoints.into();
+        let has_canaries = !endpoints.canaries.is_empty();
+        // The flag is raised before the swap and lowered after it, so no request misses a canary.
+        self.has_canaries.fetch_or(has_canaries, Ordering::AcqRel);
+        self.endpoints.store(Arc::new(endpoints));
+        self.has_canaries.store(has_canaries, Ordering::Release);
     }
 }
 
@@ -125,6 +170,11 @@ impl Endpoints {
     /// The endpoints of an ExternalName, once the proxy has looked up its addresses.
     pub fn resolved_to(&self, list: Vec<Endpoint>) -> Self {
         Self { list, salt: self.salt.clone(), ..Self::default() }
+    }
+
+    pub fn retain(&mut self, keep: impl FnMut(&Endpoint) -> bool) {
+        self.list.retain(keep);
+        self.marks.take();
     }
 
     pub(crate) fn marks(&self) -> &[Marks] {

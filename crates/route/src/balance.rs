@@ -2,10 +2,12 @@
 //!
 //! Plain round robin needs none of this, and is in `rotation`. The submodules `deck` and `sticky`
 //! make the choice before this one: which member of a traffic split gets the request.
+//! Between the two, `revision` chooses between a Deployment's old and new pods.
 
 mod cookie;
 pub(crate) mod deck;
 mod ewma;
+pub(crate) mod revision;
 mod set_cookie;
 mod sticky;
 
@@ -96,7 +98,9 @@ impl Steering {
         let chosen = match &mut self.0 {
             Method::Affinity { cookie, pod, .. } => {
                 let chosen = pinned(endpoints, &open, cookie.key, *pod)?;
+                // Only a pod's name in the cookie can bring the client back to a canary.
                 let is_named = affinity(scope)?.is_persistent
+                    || member.revision.is_some()
                     || Some(chosen) != highest(endpoints, 0..endpoints.len(), cookie.key);
                 *pod = is_named.then(|| endpoints.marks()[chosen].tag);
                 chosen

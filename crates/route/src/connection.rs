@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use crate::{
-    listener::{Listener, ListenerId},
+    listener_id::{ListenerId, ListenerProtocol},
     tls::session::Session,
 };
 
@@ -34,9 +34,10 @@ pub struct Proxied {
 impl Connection {
     pub fn new(peer: SocketAddr, port: u16, is_secure: bool) -> Self {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        let protocol = if is_secure { ListenerProtocol::Https } else { ListenerProtocol::Http };
         Self {
             is_secure,
-            listener: if is_secure { Listener::https(port) } else { Listener::http(port) }.id,
+            listener: ListenerId { protocol, port },
             port,
             proxied: None,
             tls: None,

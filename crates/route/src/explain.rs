@@ -5,6 +5,7 @@
 mod candidates;
 mod guards;
 mod passthrough;
+mod revisions;
 
 use lodesman_http::url_text;
 use serde::Serialize;
@@ -18,6 +19,7 @@ use crate::{
     reply::Reply,
     request::RequestHead,
     scope::Scope,
+    split::Member,
     table::{RouteTable, route::Route},
 };
 
@@ -77,6 +79,9 @@ pub struct Candidate {
 pub struct Share {
     pub service: QualifiedName,
     pub port: String,
+    /// While a Deployment is being released, its Service has one share for each revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Name>,
     /// The share of requests like this one that the Service gets.
     pub percent: f64,
     pub endpoints: Vec<String>,
@@ -167,13 +172,17 @@ fn shares(route: &Route, scope: &Scope) -> Option<(Option<String>, Vec<Share>)> 
     let stuck = route.stuck(request, &weights);
     let total: u64 = weights.iter().sum();
     let in_play = route.members().take(weights.len() + usize::from(total == 0));
-    let shares = in_play.enumerate().map(|(index, member)| {
+    let shares = in_play.enumerate().flat_map(|(index, member)| {
         let backend = &member.backend;
         let conditions: Vec<_> = (traffic.rules().iter().filter(|rule| rule.owner == index))
             .map(|rule| rule.condition.to_string())
             .collect();
+        let serves_by_canary =
+            backend.has_canaries() && weights.get(index).is_some_and(|&it| it > 0);
         let (percent, note) = match weights.get(index) {
-            _ if !member.is_ready() => (0.0, Some("it has no ready endpoint".into())),
+            _ if !member.is_ready() && !serves_by_canary => {
+                (0.0, Some("it has no ready endpoint".into()))
+            }
             None => (100.0, Some("it stands in, as the `default-backend`".into())),
             Some(0) if rule.is_none() && !conditions.is_empty() => {
                 (0.0, Some(format!("none of its rules matches: {}", conditions.join(", "))))
@@ -186,21 +195,30 @@ fn shares(route: &Route, scope: &Scope) -> Option<(Option<String>, Vec<Share>)> 
                 None => (weight as f64 * 100.0 / total as f64, None),
             },
         };
-        let scope = Scope { member: Some(member), ..*scope };
-        let steering = Steering::of(&scope, &mut Dealer::new(0)).filter(|_| percent > 0.0);
-        let choice = steering.and_then(|steering| steering.describe(&scope));
-        let endpoints = member.endpoints().iter().map(ToString::to_string).collect();
-        Share {
-            service: backend.service.clone(),
-            port: backend.port.to_string(),
-            percent,
-            endpoints,
-            note,
-            choice,
+        let whole = Share::of(member, scope, percent, note);
+        match index < weights.len() && backend.has_canaries() {
+            true => revisions::divide(whole, route, member, scope),
+            false => vec![whole],
         }
     });
     let rule = rule.map(|rule| {
         format!("{}: {}", traffic.members[rule.owner].backend.service.name, rule.condition)
     });
     Some((rule, shares.collect()))
+}
+
+impl Share {
+    fn of(member: &Member, scope: &Scope, percent: f64, note: Option<String>) -> Self {
+        let scope = Scope { member: Some(member), ..*scope };
+        let steering = Steering::of(&scope, &mut Dealer::new(0)).filter(|_| percent > 0.0);
+        Self {
+            service: member.backend.service.clone(),
+            port: member.backend.port.to_string(),
+            revision: member.revision.clone(),
+            percent,
+            endpoints: member.endpoints().iter().map(ToString::to_string).collect(),
+            note,
+            choice: steering.and_then(|steering| steering.describe(&scope)),
+        }
+    }
 }

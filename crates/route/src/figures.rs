@@ -13,6 +13,8 @@ use crate::name::Name;
 pub const PATH: &str = "/releases/";
 /// A run asks with `?watch=INGRESS/SERVICE`, so that replicas know that it is still there.
 pub const WATCH_PARAMETER: &str = "watch=";
+/// The release controller asks with `?controller`, so that replicas know that there is one.
+pub const CONTROLLER_PARAMETER: &str = "controller";
 /// Goes up when replicas begin to count something that a verdict cannot do without.
 pub const EDITION: u32 = 2;
 /// Each doubling of a time is cut into this many buckets, so a bucket's middle is within 3%.
@@ -36,6 +38,27 @@ pub struct Figures {
     /// The runs under way that have stopped asking this replica for figures.
     #[serde(default)]
     pub unwatched: Vec<Canary>,
+    /// The namespace's Services that an HTTP route leads to. `None` if the replica does not say.
+    #[serde(default)]
+    pub services: Option<Vec<Name>>,
+    /// A release controller has asked this replica for figures lately.
+    #[serde(default)]
+    pub has_controller: bool,
+    /// The Deployments' new revisions whose pods this replica knows.
+    #[serde(default)]
+    pub canaries: Vec<Followed>,
+}
+
+/// A Deployment's new revision, as one replica serves it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Followed {
+    pub deployment: Name,
+    /// As `DEPLOYMENT-HASH`.
+    pub revision: Name,
+    /// Names the step that is in force. `None` if the share has lapsed or the revision has failed.
+    pub stamp: Option<Name>,
+    /// Every route that leads to the revision's pods.
+    pub subjects: Vec<Subject>,
 }
 
 /// The new version in a `release run`.
@@ -72,6 +95,9 @@ pub struct Subject {
     pub ingress: Name,
     pub route: String,
     pub service: Name,
+    /// `DEPLOYMENT-HASH` for a Deployment's new pods, and `None` for the Service's other pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Name>,
 }
 
 /// The counts for one Service on one route. A request is counted when its response begins, so that

@@ -29,6 +29,7 @@ mod explain;
 pub mod figures;
 pub mod hash;
 mod listener;
+mod listener_id;
 mod name;
 mod observer;
 pub mod path;
@@ -47,7 +48,7 @@ pub mod template;
 pub mod tls;
 mod visit;
 
-pub use backend::{AddressGuard, Backend, Endpoints, Holdings};
+pub use backend::{AddressGuard, Backend, CanaryPods, Endpoints, Holdings};
 pub use balance::{Steering, deck::Dealer};
 pub use budget::{Budget, STEP_LIMIT, StepLimit};
 pub use connection::{Connection, Proxied};
@@ -59,7 +60,8 @@ pub use decide::{
 };
 pub use endpoint::Endpoint;
 pub use explain::{Candidate, ExplainedRoute, Explanation, MatchKind, Outcome, Share, explain};
-pub use listener::{Listener, ListenerId, ListenerProtocol, StreamService};
+pub use listener::{Listener, StreamService};
+pub use listener_id::{ListenerId, ListenerProtocol};
 pub use name::{Name, Port, QualifiedName, Source};
 pub use observer::{Fact, Observer};
 pub use policy::{

@@ -3,9 +3,12 @@
 //! The route table holds one list of them. The proxy opens and closes its ports to match that list
 //! whenever a new table arrives.
 
-use std::{hash::Hash, sync::Arc};
+use std::sync::Arc;
 
-use crate::backend::Backend;
+use crate::{
+    backend::Backend,
+    listener_id::{ListenerId, ListenerProtocol},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listener {
@@ -13,22 +16,6 @@ pub struct Listener {
     /// Where a TCP or UDP listener sends its traffic. HTTP and HTTPS listeners have none, since
     /// each of their requests is routed by host and path.
     pub service: Option<StreamService>,
-}
-
-/// Identifies a listener from one route table to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ListenerId {
-    pub protocol: ListenerProtocol,
-    /// The port that was asked for. With 0, the system picks a free one.
-    pub port: u16,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum ListenerProtocol {
-    Http,
-    Https,
-    Tcp,
-    Udp,
 }
 
 /// The backend of a TCP or UDP listener.

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Instant};
 use smallvec::SmallVec;
 
 use crate::{
-    backend::{Backend, Endpoints},
+    backend::{Backend, CanaryPods, Endpoints},
     budget::{Budget, StepLimit},
     condition::Condition,
     endpoint::Endpoint,
@@ -42,6 +42,8 @@ pub struct Member {
     pub id: u64,
     /// Like `id`, but it also stays the same when another member becomes the stable one.
     pub version_id: u64,
+    /// Set if the member stands for a Deployment's new pods. See [`Self::for_canary`].
+    pub revision: Option<Name>,
     /// Requests go to the Service's cluster IP, not to its pods.
     pub uses_cluster_ip: bool,
     /// Replaces the route's balancing for this member, as for a canary Ingress.
@@ -103,12 +105,15 @@ impl TrafficSplit {
     /// The draw's weights, with 0 for members that have no ready endpoint. The weight of such a
     /// canary goes back to its primary.
     ///
-    /// Terminating pods are the last resort, for when no member with a weight has a ready one.
+    /// Terminating pods and a canary's held pods are the last resort, for when no member with a
+    /// weight has a ready one.
     pub fn live_weights(&self, draw: &Draw) -> Weights {
         let live = self.weights_of(draw, Member::is_ready);
         match live.iter().any(|&weight| weight > 0) {
             true => live,
-            false => self.weights_of(draw, |member| member.backend.is_ready()),
+            false => self.weights_of(draw, |member| {
+                member.backend.is_ready() || member.backend.has_canaries()
+            }),
         }
     }
 
@@ -153,12 +158,30 @@ impl Member {
             is_stable,
             service_label,
             id,
+            revision: None,
             uses_cluster_ip: false,
             own_balancing: None,
             can_be_pinned: true,
             protocol: BackendProtocol::Http,
             tls: None,
         }
+    }
+
+    /// This member, narrowed to a Deployment's new pods. It is counted as a version of its own.
+    pub fn for_canary(&self, canary: &CanaryPods) -> Self {
+        Self {
+            backend: canary.backend.clone(),
+            version_id: self.version_id_of(canary),
+            revision: Some(canary.revision.clone()),
+            // The cluster IP leads to no held pod.
+            uses_cluster_ip: false,
+            ..self.clone()
+        }
+    }
+
+    /// The `version_id` of [`Self::for_canary`].
+    pub fn version_id_of(&self, canary: &CanaryPods) -> u64 {
+        identity((self.version_id, &canary.revision))
     }
 
     pub fn endpoints(&self) -> Arc<Endpoints> {

@@ -31,11 +31,8 @@ pub use self::{
     route::locations::{Locations, Matcher},
 };
 use crate::{
-    backend::AddressGuard,
-    listener::{Listener, ListenerId},
-    name::Name,
-    settings::Settings,
-    tls::certificate::Certificate,
+    backend::AddressGuard, listener::Listener, listener_id::ListenerId, name::Name,
+    settings::Settings, tls::certificate::Certificate,
 };
 
 /// All that the proxy needs to route a request. Clones share their hosts.

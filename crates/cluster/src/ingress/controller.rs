@@ -19,8 +19,10 @@ use tokio::{
 use super::{
     addresses::Addresses,
     backlog::Backlog,
+    deployments,
     on_demand::{Delivery, OnDemand},
     scope::{Message, Scope},
+    shares::Shares,
     snapshot::{Served, Snapshot},
 };
 use crate::{Cluster, watch::Update};
@@ -43,6 +45,7 @@ pub struct Controller {
     ingresses: HashMap<Key, (Arc<Ingress>, Addresses)>,
     selected_namespaces: HashSet<Name>,
     on_demand: OnDemand,
+    shares: Shares,
     changes: Vec<Change>,
     backlog: Backlog,
     waiting_reviews: Vec<WaitingReview>,
@@ -79,6 +82,7 @@ impl Controller {
         Self {
             on_demand: OnDemand::new(cluster.clone(), scope.namespace.clone(), settings),
             router: Router::new(options),
+            shares: Shares::default(),
             scope,
             messages,
             unlisted: watches.len(),
@@ -126,7 +130,17 @@ impl Controller {
                 }
             }
         }
+        self.shares.lapse(&mut self.router);
         Ok(Applied { changes, diagnostics: self.router.diagnostics() })
+    }
+
+    /// Gives the router the Deployments that have annotations for canaries, for `check`. Call it
+    /// after [`sync`](Self::sync). Returns how many there are.
+    pub async fn read_deployments(&mut self, cluster: &Cluster) -> Result<usize, String> {
+        let mut found = deployments::annotated(cluster, self.scope.namespace.as_deref()).await?;
+        found.retain(|deployment| self.is_in_scope(&deployment.key.namespace));
+        let changes = found.into_iter().map(|it| Change::Put(Object::Deployment(it)));
+        Ok(self.apply(changes.collect()).changes)
     }
 
     /// Waits for changes and applies them, answering the webhook meanwhile.
@@ -134,8 +148,11 @@ impl Controller {
         let mut batch = Vec::new();
         loop {
             let reviews = self.waiting_reviews.iter().map(|waiting| waiting.deadline);
-            let due =
-                reviews.chain(self.backlog.next_due(&self.on_demand)).chain(self.settles_at).min();
+            let due = reviews
+                .chain(self.backlog.next_due(&self.on_demand))
+                .chain(self.settles_at)
+                .chain(self.shares.next_lapse())
+                .min();
             tokio::select! {
                 1.. = self.messages.recv_many(&mut batch, BATCH_LIMIT) => {
                     batch.drain(..).for_each(|message| drop(self.receive(message)));
@@ -151,6 +168,7 @@ impl Controller {
                 batch.push(message);
             }
             batch.drain(..).for_each(|message| drop(self.receive(message)));
+            self.shares.lapse(&mut self.router);
             if self.settles_at.is_some_and(|at| at <= Instant::now()) {
                 self.settle();
             }
@@ -176,6 +194,12 @@ impl Controller {
             }),
             Message::Ingresses(update) => self.unpack(update, Self::receive_ingress),
             Message::Namespaces(update) => self.unpack(update, Self::receive_namespace),
+            Message::Shares(update) => {
+                // Routes are served without shares, so even a failure ends the wait for them.
+                self.unlisted -= usize::from(!self.shares.is_answered);
+                self.shares.receive(update, &mut self.router);
+                None
+            }
         }
     }
 

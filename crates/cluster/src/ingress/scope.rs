@@ -14,12 +14,15 @@ use k8s_openapi::{
     },
 };
 use kube::{Resource, core::PartialObjectMeta};
-use lodesman_compile::Options;
+use lodesman_compile::{Options, Share};
 use lodesman_objects::{self as objects, Convert, Key, Kind, Object, SERVICE_LABEL};
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::addresses::{Addresses, published_on};
+use super::{
+    addresses::{Addresses, published_on},
+    shares,
+};
 use crate::{
     Cluster,
     watch::{Tolerant, Update, Watch, domain_object},
@@ -31,6 +34,9 @@ pub struct Scope {
     pub namespace: Option<String>,
     /// Only Ingresses in namespaces with these labels are served.
     pub namespace_selector: Option<String>,
+    /// Where the shares of Deployments' canaries are read; `None` is all namespaces. A proxy must
+    /// name its own, or anyone who can write a ConfigMap could send traffic to held pods.
+    pub shares_namespace: Option<String>,
 }
 
 pub(super) enum Message {
@@ -39,6 +45,7 @@ pub(super) enum Message {
     /// Of Secrets and ConfigMaps only the resource versions are watched.
     Versions(Kind, Update<String>),
     Namespaces(Update<()>),
+    Shares(Update<Share>),
 }
 
 struct Watches<'a> {
@@ -58,6 +65,8 @@ impl Scope {
         let namespace = self.namespace.as_deref();
         let mut watches = Watches { cluster, sender, tasks: JoinSet::new() };
         watches.ingresses(namespace);
+        let api = cluster.api(self.shares_namespace.as_deref());
+        watches.tasks.spawn(shares::watch(api, Message::Shares, watches.sender.clone()));
         watches.objects(Watch::new(cluster.global::<Tolerant<IngressClass>>()));
         watches.objects(Watch::new(cluster.api::<Tolerant<Service>>(namespace)));
         watches.objects(

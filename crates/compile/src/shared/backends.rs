@@ -3,13 +3,17 @@
 //! All routes to one port share one [`Backend`], called a cell here. Its endpoints are replaced in
 //! place, so that pods can come and go without any route being compiled again.
 
+mod canaries;
+
 use std::{
     net::{IpAddr, SocketAddr},
     sync::{Arc, Weak},
 };
 
 use foldhash::HashMap;
-use lodesman_objects::{Key, Kind, PortRef, Protocol, Service, ServicePort};
+use lodesman_objects::{
+    EndpointPort, EndpointSet, Key, Kind, PortRef, Protocol, Service, ServicePort,
+};
 use lodesman_route::{AddressGuard, Backend, Endpoint, Endpoints};
 
 use super::{
@@ -35,7 +39,9 @@ impl Backends {
         cells.retain(|cell| cell.strong_count() > 0);
         cells.iter().filter_map(Weak::upgrade).find(|cell| port_ref(cell) == *port).unwrap_or_else(
             || {
-                let endpoints = endpoints(store, service, port, self.guard, &self.cluster_domain);
+                let mut endpoints =
+                    endpoints(store, service, port, self.guard, &self.cluster_domain);
+                canaries::set_apart(&mut endpoints, &[], store, (service, port), self.guard);
                 let cell = Arc::new(new_backend(service, port, endpoints));
                 cells.push(Arc::downgrade(&cell));
                 cell
@@ -59,8 +65,15 @@ impl Backends {
         let mut is_replaced = false;
         cells.retain(|cell| {
             let Some(cell) = cell.upgrade() else { return false };
-            let endpoints =
-                endpoints(store, service, &port_ref(&cell), self.guard, &self.cluster_domain);
+            let (port, earlier) = (port_ref(&cell), cell.endpoints());
+            let mut endpoints = endpoints(store, service, &port, self.guard, &self.cluster_domain);
+            canaries::set_apart(
+                &mut endpoints,
+                &earlier.canaries,
+                store,
+                (service, &port),
+                self.guard,
+            );
             let turns_empty = endpoints.is_empty() && cell.is_ready()
                 || endpoints.cluster_ip.is_none() && cell.cluster_ip().is_some();
             if routes_change && turns_empty {
@@ -147,19 +160,7 @@ pub(crate) fn resolve_for(
     }
 
     let declared = declared.ok_or_else(no_port)?;
-    let sets = store.endpoints.get(key).map_or(&[][..], Vec::as_slice);
-    // A dump of a cluster has both Endpoints and EndpointSlices. Only the slices are always
-    // complete.
-    let has_slices = sets.iter().any(|(kind, _)| *kind == Kind::EndpointSlice);
-    let ports = sets
-        .iter()
-        .filter(|(kind, _)| !has_slices || *kind == Kind::EndpointSlice)
-        .flat_map(|(_, set)| &set.ports)
-        .filter(|port| port.protocol == protocol)
-        .filter(|port| {
-            port.name == declared.name
-                || service.ports.len() == 1 && (port.name.is_empty() || declared.name.is_empty())
-        });
+    let ports = endpoint_ports(store, service, declared).map(|(_, port)| port);
     let is_terminating = ports.clone().all(|port| port.ready.is_empty());
     let (allowed, refused): (Vec<_>, Vec<_>) = ports
         .flat_map(|port| {
@@ -177,6 +178,26 @@ pub(crate) fn resolve_for(
     let mut endpoints = Endpoints::from(endpoints);
     endpoints.is_terminating = is_terminating;
     Ok(endpoints)
+}
+
+/// The ports in a Service's endpoints that stand for its port `declared`.
+fn endpoint_ports<'s>(
+    store: &'s Store,
+    service: &'s Service,
+    declared: &'s ServicePort,
+) -> impl Iterator<Item = (&'s EndpointSet, &'s EndpointPort)> + Clone {
+    let sets = store.endpoints.get(&service.key).map_or(&[][..], Vec::as_slice);
+    // A dump of a cluster has both Endpoints and EndpointSlices. Only the slices are always
+    // complete.
+    let has_slices = sets.iter().any(|(kind, _)| *kind == Kind::EndpointSlice);
+    sets.iter()
+        .filter(move |(kind, _)| !has_slices || *kind == Kind::EndpointSlice)
+        .flat_map(|(_, set)| set.ports.iter().map(move |port| (&**set, port)))
+        .filter(|(_, port)| port.protocol == declared.protocol)
+        .filter(|(_, port)| {
+            port.name == declared.name
+                || service.ports.len() == 1 && (port.name.is_empty() || declared.name.is_empty())
+        })
 }
 
 /// Like ingress-nginx, this also finds a port by its target.

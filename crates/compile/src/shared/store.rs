@@ -4,11 +4,18 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use lodesman_objects::{
-    Change, ConfigMap, EndpointSet, Ingress, IngressClass, Key, Kind, Object, ObjectRef, Secret,
-    Service,
+    Change, ConfigMap, Deployment, EndpointSet, Ingress, IngressClass, Key, Kind, Object,
+    ObjectRef, Secret, Service,
 };
+use lodesman_route::condition::Condition;
 
-use crate::options::Options;
+use crate::{options::Options, share::Share};
+
+/// A share, with its testers' rules parsed.
+pub(crate) struct ParsedShare {
+    pub share: Share,
+    pub testers: Arc<[Condition]>,
+}
 
 #[derive(Default)]
 pub(crate) struct Store {
@@ -19,6 +26,11 @@ pub(crate) struct Store {
     pub config_maps: HashMap<Key, Arc<ConfigMap>>,
     /// EndpointSlices and Endpoints, by the Service that they belong to.
     pub endpoints: HashMap<Key, Vec<(Kind, Arc<EndpointSet>)>>,
+    /// Only `check` supplies these. No route depends on them.
+    pub deployments: HashMap<Key, Arc<Deployment>>,
+    /// By Deployment, and again by each pod that they name.
+    pub shares: HashMap<Key, Arc<ParsedShare>>,
+    pub shares_by_pod: HashMap<Key, Arc<ParsedShare>>,
     /// `--disable-svc-external-name`.
     pub refuses_external_names: bool,
     owners: HashMap<ObjectRef, Key>,
@@ -49,6 +61,8 @@ impl Store {
             (Some(Object::Service(object)), _) => put(&mut self.services, key, object),
             (Some(Object::Secret(object)), _) => put(&mut self.secrets, key, object),
             (Some(Object::ConfigMap(object)), _) => put(&mut self.config_maps, key, object),
+            (Some(Object::Deployment(object)), _) => put(&mut self.deployments, key, object),
+            (None, Kind::Deployment) => self.deployments.remove(key).is_some(),
             (None, Kind::Ingress) => self.ingresses.remove(key).is_some(),
             (None, Kind::IngressClass) => self.classes.remove(key).is_some(),
             (None, Kind::Service) => self.services.remove(key).is_some(),

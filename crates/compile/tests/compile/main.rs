@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod canaries;
+mod deployments;
 mod faults;
 mod incremental;
 mod ownership;

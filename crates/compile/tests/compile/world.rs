@@ -1,6 +1,10 @@
 //! A router with ready Services, and short ways to write Ingresses and requests.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
 use http::{HeaderMap, Request};
 use lodesman_compile::{Options, Router};
@@ -8,13 +12,15 @@ use lodesman_objects::{
     Backend, Change, Diagnostic, EndpointPort, EndpointSet, Ingress, IngressPath, IngressRule, Key,
     Object, PathType, PortRef, Protocol, Service, ServicePort,
 };
-use lodesman_route::{Connection, Dealer, RequestHead, Scope, choose, decide};
+use lodesman_route::{Connection, Dealer, RequestHead, Scope, Steering, choose, decide};
 
 pub const SERVICES: [&str; 4] = ["old", "new", "third", "spare"];
 
 pub struct World {
     pub router: Router,
     dealer: Dealer,
+    /// The affinity cookie that the last forwarded request was given.
+    pub cookie: Option<String>,
 }
 
 impl World {
@@ -22,14 +28,14 @@ impl World {
         let mut router = Router::new(Options { from_files: true, ..Options::default() });
         router.apply(SERVICES.iter().flat_map(|name| [service(name), endpoints(name, true)]));
         router.apply(ingresses.into_iter().map(put));
-        Self { router, dealer: Dealer::new(1) }
+        Self { router, dealer: Dealer::new(1), cookie: None }
     }
 
     pub fn apply(&mut self, change: Change) -> Vec<Diagnostic> {
         self.router.apply([change])
     }
 
-    /// The Service and any rewritten target, or the status and any location.
+    /// The Service or its new revision, and any rewritten target, or the status and any location.
     pub fn get(&mut self, target: &str, headers: &[(&str, &str)]) -> String {
         let lines =
             headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
@@ -44,17 +50,32 @@ impl World {
         let decision = decide(&table, &request);
         let (route, visit) = (decision.route.map(|route| &**route), decision.visit.as_deref());
         let scope = Scope { request: &request, route, member: None, visit };
-        let (outcome, detail) =
-            match decision.reply.map_or_else(|| choose(&table, &scope, &mut self.dealer), Err) {
-                Err(reply) => (reply.status.as_str().to_owned(), reply.location),
-                Ok(forward) => {
-                    let member = route.unwrap().member(forward.member).unwrap();
-                    (
-                        member.backend.service.name.to_string(),
-                        forward.target.map(|it| String::from_utf8(it).unwrap()),
-                    )
-                }
-            };
+        let (outcome, detail) = match decision
+            .reply
+            .map_or_else(|| choose(&table, &scope, &mut self.dealer), Err)
+        {
+            Err(reply) => (reply.status.as_str().to_owned(), reply.location),
+            Ok(forward) => {
+                let member = route.unwrap().member(forward.member).unwrap();
+                let member = forward.canary.as_deref().unwrap_or(member);
+                let scope = Scope { member: Some(member), ..scope };
+                self.cookie = Steering::of(&scope, &mut self.dealer).and_then(|mut steering| {
+                    steering.next(
+                        &scope,
+                        &member.endpoints(),
+                        |_| false,
+                        &mut self.dealer,
+                        Instant::now(),
+                    );
+                    let line = steering.cookie(&scope, SystemTime::now())?;
+                    Some(line.to_str().ok()?.split(';').next()?.to_owned())
+                });
+                (
+                    member.revision.as_ref().unwrap_or(&member.backend.service.name).to_string(),
+                    forward.target.map(|it| String::from_utf8(it).unwrap()),
+                )
+            }
+        };
         detail.map_or(outcome.clone(), |detail| format!("{outcome} {detail}"))
     }
 
@@ -119,6 +140,7 @@ pub fn service(name: &str) -> Change {
         external_name: None,
         cluster_ip: None,
         selector: Default::default(),
+        publishes_unready: false,
     })))
 }
 
@@ -136,5 +158,6 @@ pub fn endpoints(name: &str, is_ready: bool) -> Change {
         key,
         service: name.into(),
         ports: [port].into(),
+        pods: [].into(),
     })))
 }

@@ -1,5 +1,5 @@
 //! `lodesman check`: compiles the Ingresses without serving them, and prints their errors and how
-//! they would differ from ingress-nginx.
+//! they would differ from ingress-nginx. It also checks the annotations of Deployments' canaries.
 
 mod text;
 
@@ -20,7 +20,7 @@ Examples:
   helm template ./chart | lodesman check -f - -o json
 
 Each Ingress is listed as `same` (it behaves as in ingress-nginx), `differs`, or `blocked` (it must
-be changed before you migrate).
+be changed before you migrate). A Deployment's lodesman/canary annotations are checked too.
 The exit status is 1 if there is an error, and 0 if there are only warnings and notes.";
 
 /// Check Ingresses for errors, and for differences from ingress-nginx
@@ -36,9 +36,13 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        self.routing.reads_deployments = true;
         let (objects, result) = self.routing.inspect(|refresh, router, locate| {
-            (refresh.changes, CheckResult::new(refresh.reports, router, locate))
+            let mut reports = refresh.reports;
+            reports.extend(router.check_deployments().into_iter().map(locate));
+            reports.sort_by_key(|report| (report.file.clone(), report.position));
+            (refresh.changes, CheckResult::new(reports, router, locate))
         })?;
         match self.output {
             Format::Json => output::print_json(&result)?,

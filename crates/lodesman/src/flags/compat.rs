@@ -2,9 +2,10 @@
 //! and an empty `--flag=`. That lets the arguments of an existing Deployment start Lodesman
 //! unchanged.
 
-use std::{str::FromStr, time::Duration};
+use std::str::FromStr;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, builder::BoolishValueParser};
+pub use lodesman_objects::parse_duration as duration;
 
 /// Flags of the upstream program that are accepted with a warning, and have no effect.
 pub struct IgnoredFlags {
@@ -130,14 +131,3 @@ macro_rules! ignored_flags {
     };
 }
 pub(crate) use ignored_flags;
-
-/// Parses a positive duration, such as `15s` or `1m30s`.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text
-        .parse::<jiff::SignedDuration>()
-        .ok()
-        .and_then(|parsed| Duration::try_from(parsed).ok());
-    let is_sane =
-        |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u32::MAX.into();
-    parsed.filter(is_sane).ok_or_else(|| "expected a time such as 15s or 1m30s".into())
-}

@@ -13,6 +13,7 @@ use lodesman_objects::{Diagnostic, Key, Kind, Report, parse_namespace};
 
 use super::{
     compat::{CompatArg, Optional},
+    pod::variable,
     source::SourceFlags,
 };
 use crate::runtime;
@@ -25,6 +26,9 @@ pub struct RoutingFlags {
     pub http_port: u16,
     #[arg(skip = 443_u16)]
     pub https_port: u16,
+    /// Only `check` reads Deployments, for their canaries' annotations.
+    #[arg(skip)]
+    pub reads_deployments: bool,
     /// The ConfigMap that holds the controller's settings
     #[arg(long, optional = "NAMESPACE/NAME")]
     configmap: Optional<Key>,
@@ -97,7 +101,9 @@ pub struct RoutingFlags {
 impl RoutingFlags {
     /// The files that `-f` names, or `None` if the cluster is to be read.
     pub fn files(&self) -> anyhow::Result<Option<FileRoutes>> {
-        let Some(files) = self.source.files(Kind::ROUTING) else { return Ok(None) };
+        let mut kinds = Kind::ROUTING.to_vec();
+        kinds.extend(self.reads_deployments.then_some(Kind::Deployment));
+        let Some(files) = self.source.files(&kinds) else { return Ok(None) };
         ensure!(
             self.watch_namespace.get().or(self.watch_namespace_selector.get()).is_none(),
             "--watch-namespace and --watch-namespace-selector apply to a cluster, not to -f"
@@ -105,9 +111,27 @@ impl RoutingFlags {
         Ok(Some(FileRoutes::new(files, self.options())))
     }
 
-    /// Connects to the cluster, and starts watching the objects that routes are made of.
+    /// Connects to the cluster, and starts watching the objects that routes are made of. The
+    /// shares of canaries count only if they are in this program's own namespace.
     pub async fn cluster(&self) -> anyhow::Result<(Cluster, Controller)> {
-        let scope = Scope {
+        self.connect(|cluster| {
+            Some(variable("POD_NAMESPACE").unwrap_or_else(|| cluster.namespace.clone()))
+        })
+        .await
+    }
+
+    /// The same for a command that serves no traffic. It does not know where the proxies run, so it
+    /// reads shares in all namespaces.
+    pub async fn cluster_to_inspect(&self) -> anyhow::Result<(Cluster, Controller)> {
+        self.connect(|_| None).await
+    }
+
+    async fn connect(
+        &self,
+        shares_namespace: fn(&Cluster) -> Option<String>,
+    ) -> anyhow::Result<(Cluster, Controller)> {
+        let mut scope = Scope {
+            shares_namespace: None,
             namespace: self.watch_namespace.get().or_else(|| self.source.namespace.clone()),
             namespace_selector: self.watch_namespace_selector.get(),
         };
@@ -120,6 +144,7 @@ impl RoutingFlags {
             "give either one namespace or --watch-namespace-selector, not both"
         );
         let cluster = self.source.cluster.connection().open().await?;
+        scope.shares_namespace = shares_namespace(&cluster);
         let controller = Controller::start(&cluster, scope, self.options());
         Ok((cluster, controller))
     }
@@ -140,11 +165,13 @@ impl RoutingFlags {
                 Ok(look(routes.refresh(), routes.router(), &|found| routes.locate(found)))
             }
             None => runtime::block_on(async {
-                let (cluster, mut controller) = self.cluster().await?;
-                let applied = controller
-                    .sync(false)
-                    .await
-                    .map_err(|cause| anyhow!("{}: {cause}", cluster.server))?;
+                let (cluster, mut controller) = self.cluster_to_inspect().await?;
+                let failed = |cause| anyhow!("{}: {cause}", cluster.server);
+                let mut applied = controller.sync(false).await.map_err(failed)?;
+                if self.reads_deployments {
+                    applied.changes +=
+                        controller.read_deployments(&cluster).await.map_err(failed)?;
+                }
                 Ok(look(
                     Refresh::of_cluster(&controller, applied),
                     controller.router(),

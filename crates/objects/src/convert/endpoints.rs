@@ -6,7 +6,7 @@ use std::{net::IpAddr, sync::Arc};
 use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
 
 use super::{Convert, Findings, child, each, service::PortNames};
-use crate::{EndpointPort, EndpointSet, FieldPath, Key, Kind, Object, SERVICE_LABEL};
+use crate::{EndpointPod, EndpointPort, EndpointSet, FieldPath, Key, Kind, Object, SERVICE_LABEL};
 
 impl Convert for discovery::EndpointSlice {
     const AS: Kind = Kind::EndpointSlice;
@@ -18,6 +18,7 @@ impl Convert for discovery::EndpointSlice {
                 .warning(FieldPath::root("metadata").field("labels"), "no Service owns this slice")
                 .help(format!("name one in the label {SERVICE_LABEL}"));
         }
+        let pods = self.endpoints.iter().filter_map(named_pod).collect();
         let (ready, terminating) = match family(&self.address_type, findings) {
             Some(family) => usable_addresses(self.endpoints, family, findings),
             None => Default::default(),
@@ -37,6 +38,7 @@ impl Convert for discovery::EndpointSlice {
             key,
             service: service.unwrap_or_default().into(),
             ports: ports.into_iter().flatten().collect(),
+            pods,
         }))
     }
 }
@@ -59,7 +61,12 @@ impl Convert for core::Endpoints {
             })
         });
         let ports = subsets.into_iter().flatten().collect();
-        Object::Endpoints(Arc::new(EndpointSet { service: key.name.clone(), key, ports }))
+        Object::Endpoints(Arc::new(EndpointSet {
+            service: key.name.clone(),
+            key,
+            ports,
+            pods: Box::default(),
+        }))
     }
 }
 
@@ -82,6 +89,20 @@ fn family(address_type: &str, findings: &mut Findings) -> Option<Family> {
         }
     }
     None
+}
+
+/// The pod behind an endpoint, unless it is shutting down. A bad address is reported elsewhere.
+fn named_pod(endpoint: &discovery::Endpoint) -> Option<EndpointPod> {
+    let target = endpoint
+        .target_ref
+        .as_ref()
+        .filter(|it| it.kind.as_deref().is_none_or(|kind| kind == "Pod"))?;
+    let conditions = endpoint.conditions.clone().unwrap_or_default();
+    (conditions.terminating != Some(true)).then_some(EndpointPod {
+        name: target.name.as_deref()?.into(),
+        address: endpoint.addresses.first()?.parse().ok()?,
+        is_serving: conditions.ready != Some(false) && conditions.serving != Some(false),
+    })
 }
 
 /// The addresses of the ready pods, and of those that are terminating but still serving.

@@ -52,8 +52,17 @@ impl Convert for api::Service {
             }
         });
         let selector = spec.selector.into_iter().flatten().collect();
+        let publishes_unready = spec.publish_not_ready_addresses == Some(true);
         let uid = self.metadata.uid.map(Name::from);
-        Object::Service(Arc::new(Service { key, uid, ports, external_name, cluster_ip, selector }))
+        Object::Service(Arc::new(Service {
+            key,
+            uid,
+            ports,
+            external_name,
+            cluster_ip,
+            selector,
+            publishes_unready,
+        }))
     }
 }
 

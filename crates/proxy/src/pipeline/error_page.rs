@@ -5,7 +5,7 @@ use std::{mem, sync::Arc, time::Instant};
 
 use http::{HeaderValue, StatusCode};
 use lodesman_http::{HeaderName, header};
-use lodesman_route::{Reply, Route, Visit, choose, policy::error_pages::Culprit};
+use lodesman_route::{Member, Reply, Route, Visit, choose, policy::error_pages::Culprit};
 use smallvec::SmallVec;
 
 use super::{reserve_resources, response_rules, work_limit::within_budget};
@@ -22,6 +22,7 @@ struct ErrorPageRequest<'a> {
     route: Option<Arc<Route>>,
     visit: Option<Box<Visit>>,
     member: Option<usize>,
+    canary: Option<Box<Member>>,
     attempts: SmallVec<[Attempt; 1]>,
 }
 
@@ -97,7 +98,7 @@ async fn ask(context: &mut RequestContext) -> Option<Answer> {
         .with_table(|table| choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut()))
         .ok()?;
     forward.target = Some(head.target.query().map_or("/".into(), |query| [b"/?", query].concat()));
-    context.member = Some(forward.member);
+    (context.member, context.canary) = (Some(forward.member), forward.canary.take());
     let body = RequestBody::empty();
     reserve_resources(context, &body, false).ok()?;
     let mut answer = upstream::forward(context, &forward, body).await.ok()?;
@@ -111,6 +112,7 @@ impl<'a> ErrorPageRequest<'a> {
             route: context.route.replace(route),
             visit: context.visit.take(),
             member: context.member.take(),
+            canary: context.canary.take(),
             attempts: mem::take(&mut context.attempts),
             context,
         }
@@ -122,6 +124,7 @@ impl Drop for ErrorPageRequest<'_> {
         self.context.route = self.route.take();
         self.context.visit = self.visit.take();
         self.context.member = self.member;
+        self.context.canary = self.canary.take();
         self.context.attempts = mem::take(&mut self.attempts);
     }
 }

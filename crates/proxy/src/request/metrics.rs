@@ -7,12 +7,14 @@ use lodesman_http::Headers;
 use super::{RequestContext, refusal};
 use crate::telemetry::{Tracked, histograms::Measure, series::Counts};
 
-/// Call this once the version is chosen. Only routes with several versions are tallied.
+/// Call this once the version is chosen. Only routes with several versions, and Services with a
+/// canary, are tallied.
 #[inline]
 pub(crate) fn begin(context: &mut RequestContext) {
     context.tracked = None;
-    if let Some(route) = context.route.as_deref().filter(|route| route.versions().len() > 1)
-        && let Some(member) = context.member
+    if let Some(route) = context.route.as_deref()
+        && let Some(member) = context.canary.as_deref().or_else(|| route.version(context.member?))
+        && (route.versions().len() > 1 || context.canary.is_some() || member.backend.has_canaries())
     {
         let slot = context.client.worker.handle().series.lock().tallies.begin(route, member);
         let first_attempt = context.attempts.len();

@@ -9,27 +9,35 @@ use std::{
 
 use lodesman_route::{
     RouteTable,
-    figures::{Canary, WATCH_PARAMETER},
+    figures::{CONTROLLER_PARAMETER, Canary, WATCH_PARAMETER},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// A run that has not asked for this long counts as gone.
 const SILENCE: Duration = Duration::from_secs(10);
+/// The same for the release controller. It is longer, so that it outlasts a change of leader.
+const CONTROLLER_SILENCE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(crate) struct RunMonitor {
     /// For each run in the route table, when it last asked for figures, or else when it first
     /// appeared.
     last_visits: Mutex<BTreeMap<Canary, Instant>>,
+    controller_visit: Mutex<Option<Instant>>,
     pub unwatched: watch::Sender<Vec<Canary>>,
 }
 
 impl RunMonitor {
-    /// Notes that a run has asked for the figures of `namespace`. The `query` names the run.
+    /// Notes that a run has asked for the figures of `namespace`. The `query` names the run, and
+    /// says whether the release controller is asking.
     pub fn note_visit(&self, namespace: &str, query: &str) {
-        // The API server escapes the slash on its way to a pod.
-        let watched = query.strip_prefix(WATCH_PARAMETER).map(|it| it.replace("%2F", "/"));
+        // On its way to a pod, the API server adds `=` to a bare parameter and escapes the slash.
+        if query.split('&').any(|it| it.split('=').next() == Some(CONTROLLER_PARAMETER)) {
+            *self.controller_visit.lock() = Some(Instant::now());
+        }
+        let watched = query.split('&').find_map(|it| it.strip_prefix(WATCH_PARAMETER));
+        let watched = watched.map(|it| it.replace("%2F", "/"));
         let Some((ingress, service)) = watched.as_deref().and_then(|it| it.split_once('/')) else {
             return;
         };
@@ -41,6 +49,11 @@ impl RunMonitor {
         if let Some(last_visit) = self.last_visits.lock().get_mut(&canary) {
             *last_visit = Instant::now();
         }
+    }
+
+    /// Whether a release controller has asked for figures lately.
+    pub fn has_controller(&self) -> bool {
+        self.controller_visit.lock().is_some_and(|at| at.elapsed() < CONTROLLER_SILENCE)
     }
 
     /// Every run under way, and whether nobody watches it.

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use http::StatusCode;
 use lodesman_http::{Headers, header};
 use lodesman_route::{
-    Name, Rotation, Route, RouteTable, Turn,
+    Member, Name, Rotation, Route, RouteTable, Turn,
     figures::{Latencies, Subject, Tally, Version},
 };
 use slab::Slab;
@@ -23,7 +23,7 @@ use crate::attempt::Attempt;
 /// One worker's counts.
 #[derive(Default)]
 pub(crate) struct Tallies {
-    /// By [`Member::version_id`](lodesman_route::Member::version_id).
+    /// By [`Member::version_id`].
     versions: HashMap<u64, Counted>,
     /// The version and the start of each request that has no answer yet.
     waiting: Slab<(u64, Instant)>,
@@ -76,22 +76,41 @@ impl Tallies {
     pub fn sweep(&mut self, table: &RouteTable) {
         if !self.versions.is_empty() {
             let members = table.routes().flat_map(|route| route.versions());
-            let live: HashSet<u64> = members.map(|member| member.version_id).collect();
+            let mut live = HashSet::default();
+            for member in members {
+                live.insert(member.version_id);
+                if member.backend.has_canaries() {
+                    live.extend(
+                        member
+                            .backend
+                            .endpoints()
+                            .canaries
+                            .iter()
+                            .map(|it| member.version_id_of(it)),
+                    );
+                }
+            }
             self.versions.retain(|id, _| live.contains(id));
             self.versions.values_mut().for_each(|counted| counted.relapses.forget_old());
             self.waiting.shrink_to_fit();
         }
     }
 
-    /// Notes a request that is about to be sent to version number `member` of `route`. Returns its
+    /// Notes a request that is about to be sent to `member` of `route`. Returns its
     /// place among the waiting requests.
-    pub fn begin(&mut self, route: &Route, member: usize) -> Option<usize> {
-        let (key, member) = (route.source.as_ref()?, route.version(member)?);
+    pub fn begin(&mut self, route: &Route, member: &Member) -> Option<usize> {
+        let key = route.source.as_ref()?;
         self.versions.entry(member.version_id).or_insert_with(|| {
-            let service = member.backend.service.name.clone();
+            let (service, revision) =
+                (member.backend.service.name.clone(), member.revision.clone());
             Counted {
                 namespace: key.namespace.clone(),
-                subject: Subject { ingress: key.name.clone(), route: route.name(), service },
+                subject: Subject {
+                    ingress: key.name.clone(),
+                    route: route.name(),
+                    service,
+                    revision,
+                },
                 tally: Tally::default(),
                 relapses: Relapses::default(),
             }

@@ -154,6 +154,7 @@ impl<F: Fn(&mut Stage, u64)> Site for Scripted<F> {
                 ingress: "app".into(),
                 route: route.into(),
                 service: service.into(),
+                revision: None,
             },
             tally: tally.clone(),
             waiting: Default::default(),
@@ -165,7 +166,7 @@ impl<F: Fn(&mut Stage, u64)> Site for Scripted<F> {
             uptime_seconds: 1e6,
             ingresses: vec![Served { name: "app".into(), revision }],
             versions: versions.collect(),
-            unwatched: Vec::new(),
+            ..Figures::default()
         };
         let figures =
             stage.is_reachable.then_some(figures).ok_or_else(|| "connection refused".into());

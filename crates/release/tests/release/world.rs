@@ -112,6 +112,7 @@ impl World {
                 external_name: None,
                 cluster_ip: None,
                 selector,
+                publishes_unready: false,
             };
             let ready = (0..*self.pods.get(&*name).unwrap_or(&2))
                 .map(|pod| [192, 0, 2, pod].into())
@@ -126,7 +127,12 @@ impl World {
             .into();
             [
                 Object::Service(Arc::new(service)),
-                Object::EndpointSlice(Arc::new(EndpointSet { key, service: name, ports })),
+                Object::EndpointSlice(Arc::new(EndpointSet {
+                    key,
+                    service: name,
+                    ports,
+                    pods: [].into(),
+                })),
             ]
         });
         let stored = [&self.ingress].into_iter().chain(&self.neighbours).map(|ingress| Stored {

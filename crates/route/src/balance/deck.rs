@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use super::ewma::MovingAverages;
 use crate::{
-    split::{Draw, Weights, gcd},
+    split::{Weights, gcd},
     table::RouteTable,
 };
 
@@ -38,13 +38,9 @@ impl Dealer {
         }
     }
 
-    /// The member whose turn it is; `None` when every weight is 0.
-    pub(crate) fn deal(
-        &mut self,
-        table: &RouteTable,
-        draw: &Draw,
-        weights: &[u64],
-    ) -> Option<usize> {
+    /// The member whose turn it is; `None` when every weight is 0. `deck` is the id of a draw,
+    /// or the `version_id` of a member whose revisions are drawn.
+    pub(crate) fn deal(&mut self, table: &RouteTable, deck: u64, weights: &[u64]) -> Option<usize> {
         let first = weights.iter().position(|&weight| weight > 0)?;
         if weights[first + 1..].iter().all(|&weight| weight == 0) {
             return Some(first);
@@ -52,12 +48,14 @@ impl Dealer {
         if self.decks.len() > self.sweep_at {
             self.sweep(table);
         }
-        self.decks.entry(draw.id).or_default().deal(weights, &mut self.rng)
+        self.decks.entry(deck).or_default().deal(weights, &mut self.rng)
     }
 
     fn sweep(&mut self, table: &RouteTable) {
         let draws = table.routes().flat_map(|route| route.traffic.draws());
-        let live: HashSet<u64> = draws.map(|draw| draw.id).collect();
+        let members = table.routes().flat_map(|route| route.versions());
+        let releasing = members.filter(|it| it.backend.has_canaries()).map(|it| it.version_id);
+        let live: HashSet<u64> = draws.map(|draw| draw.id).chain(releasing).collect();
         self.decks.retain(|id, _| live.contains(id));
         self.sweep_at = self.decks.len() * 2 + 256;
     }

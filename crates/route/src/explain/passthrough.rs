@@ -25,6 +25,7 @@ pub(super) fn explain(table: &RouteTable, request: &RequestHead) -> Option<Expla
             let share = Share {
                 service: backend.service.clone(),
                 port: backend.port.to_string(),
+                revision: None,
                 percent: if backend.is_ready() { 100.0 } else { 0.0 },
                 endpoints: backend.endpoints().iter().map(ToString::to_string).collect(),
                 note: Some("`ssl-passthrough` relays the whole connection to it".into()),

@@ -52,6 +52,12 @@ pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         |policy, text| set(&mut *policy.record, Ok(record_head(text))),
     ),
     annotation(
+        "lodesman/runs",
+        "",
+        "The runs that `lodesman release run` has handed to the release controller. It changes no routing.",
+        |_, _| Ok(()),
+    ),
+    annotation(
         "canary",
         "false",
         "Makes this Ingress a canary of the route with the same host, path and path type.",

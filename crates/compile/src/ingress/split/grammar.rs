@@ -105,6 +105,22 @@ pub(crate) fn matches(text: &str) -> Entries<Condition> {
     entries(text, |line| line.condition())
 }
 
+/// Parses `lodesman/canary-match`, whose rules name no Service. It stops at the first error.
+pub(crate) fn testers(text: &str) -> Result<Vec<Condition>, (Position, String)> {
+    let (_room, mut rules) = (Room::open(), Vec::new());
+    for (number, text) in (1..).zip(text.lines()) {
+        let mut line = Line { number, text, rest: text.trim_start() };
+        while !line.rest.is_empty() && !line.rest.starts_with('#') {
+            if rules.len() == MAX_ENTRIES {
+                return Err((line.position(), format!("there are more than {MAX_ENTRIES} rules")));
+            }
+            let rule = line.condition().and_then(|rule| line.end_entry().map(|()| rule));
+            rules.push(rule.map_err(|message| (line.position(), message))?);
+        }
+    }
+    Ok(rules)
+}
+
 pub(crate) fn weights(text: &str) -> Entries<u64> {
     let mut entries = entries(text, |line| line.weight());
     let mut kept: Vec<Entry<u64>> = Vec::new();
@@ -189,10 +205,15 @@ impl<'t> Line<'t> {
         self.advance(service.len());
         self.punctuation(':')?;
         let value = value(self)?;
+        self.end_entry()?;
+        Ok((service.into(), value))
+    }
+
+    fn end_entry(&mut self) -> Result<(), String> {
         if !self.rest.is_empty() {
             self.punctuation(',').map_err(|_| self.expected("`,` or the end of the line"))?;
         }
-        Ok((service.into(), value))
+        Ok(())
     }
 
     fn weight(&mut self) -> Result<u64, String> {

@@ -16,7 +16,7 @@ pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
     let route = route.as_ref().map_or_else(|| "none".into(), describe_route);
     let rule = match rule {
         Some(rule) => Some(printable(rule).into_owned()),
-        None => (shares.len() > 1).then(|| "none matches".into()),
+        None => has_several_services(shares).then(|| "none matches".into()),
     };
     let losers = candidates.iter().take(MAX_CANDIDATES).flat_map(|candidate| {
         [
@@ -36,6 +36,14 @@ pub fn render(request: &RequestHead<'_>, explanation: &Explanation) -> String {
     .concat()
 }
 
+/// The revisions of one Service have shares of their own, but no rule of the route chooses between
+/// them.
+fn has_several_services(shares: &[Share]) -> bool {
+    let is_revision =
+        |pair: &[Share]| pair[1].revision.is_some() && pair[0].service == pair[1].service;
+    !shares.windows(2).all(is_revision)
+}
+
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     let titles = [title].into_iter().chain(std::iter::repeat(""));
     titles.zip(lines).map(|(title, line)| format!("{BOLD}{title:9}{BOLD:#}{line}\n")).collect()
@@ -52,7 +60,11 @@ fn describe_route(route: &ExplainedRoute) -> String {
 }
 
 fn describe_shares(shares: &[Share]) -> Vec<String> {
-    let name = |share: &Share| printable(&format!("{}:{}", share.service, share.port)).into_owned();
+    let name = |share: &Share| {
+        let revision = share.revision.as_ref().map(|revision| format!(" ({revision})"));
+        let name = format!("{}:{}{}", share.service, share.port, revision.unwrap_or_default());
+        printable(&name).into_owned()
+    };
     let width = shares.iter().map(|share| name(share).len()).max().unwrap_or(0);
     let mut lines = Vec::new();
     for share in shares {

@@ -23,6 +23,11 @@ impl Percent {
         Self(if percent < 100 { percent as u32 * ONE } else { Self::ALL.0 })
     }
 
+    /// More than a million counts as 100%.
+    pub fn from_millionths(millionths: u64) -> Self {
+        u32::try_from(millionths).map_or(Self::ALL, Self).min(Self::ALL)
+    }
+
     pub fn millionths(self) -> u64 {
         self.0.into()
     }
