@@ -71,6 +71,7 @@ pub struct Trial {
     /// Each route's name and evidence. It is empty with one route, whose evidence is the sum.
     routes: Vec<(String, Evidence)>,
     sum: (String, Evidence),
+    route_count: usize,
     step: usize,
     began: Duration,
     step_began: Duration,
@@ -81,6 +82,12 @@ pub struct Trial {
     /// The last slowness that was forgiven, and the step that it came in.
     slow_spell: Option<(Harm, usize)>,
     failed_tries: FailedTries,
+}
+
+impl Terms {
+    pub fn default_deadline(interval: Duration) -> Duration {
+        interval.saturating_mul(10).max(Duration::from_secs(30))
+    }
 }
 
 impl Trial {
@@ -94,6 +101,7 @@ impl Trial {
             terms,
             routes: apart.iter().map(|route| (route.clone(), Evidence::default())).collect(),
             sum: (place, Evidence::default()),
+            route_count: routes.len(),
             step: 0,
             began: now,
             step_began: now,
@@ -102,6 +110,19 @@ impl Trial {
             slow_spell: None,
             failed_tries: FailedTries::default(),
         }
+    }
+
+    /// Judges one more route, from the current step on.
+    pub fn add_route(&mut self, route: String) {
+        self.route_count += 1;
+        if self.route_count == 1 {
+            return self.sum.0 = route;
+        }
+        if self.routes.is_empty() {
+            self.routes.push(self.sum.clone());
+        }
+        self.routes.push_mut((route, Evidence::default())).1.begin_step();
+        self.sum.0 = format!("all {} routes", self.route_count);
     }
 
     /// Gives the stable version figures from before the run, for a run in which it gets no traffic.
@@ -159,6 +180,11 @@ impl Trial {
     /// If the traffic so far is too thin for the run ever to reach a verdict, says so. It waits for
     /// half an interval to have a rate to go by.
     pub fn thin_traffic(&self, now: Duration) -> Option<String> {
+        self.thin_traffic_naming(now, "--deadline")
+    }
+
+    /// The same, where the user sets the deadline by `setting`.
+    pub(crate) fn thin_traffic_naming(&self, now: Duration, setting: &str) -> Option<String> {
         let Terms { steps, interval, deadline, limits } = &self.terms;
         let (tallies, ahead) = (self.tallies(), steps.get(self.step..)?);
         let seconds = now.saturating_sub(self.step_began).as_secs_f64();
@@ -182,7 +208,7 @@ impl Trial {
         };
         (expected < needed as f64).then(|| format!(
             "traffic is too thin for a verdict: at {rate:.2} requests a second, the new version gets about {expected:.0} \
-             {when} and needs {needed}, so it will be rolled back; send more requests, or raise --deadline"
+             {when} and needs {needed}, so it will be rolled back; send more requests, or raise {setting}"
         ))
     }
 

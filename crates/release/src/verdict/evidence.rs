@@ -11,7 +11,7 @@ use super::sequential::Rate;
 const MOST_WEIGHT: f64 = 4.0;
 
 /// One value for the new version, and one for the stable version.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Pair<T> {
     pub new: T,
     pub stable: T,
