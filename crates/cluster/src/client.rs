@@ -13,6 +13,8 @@ use kube::{
 
 /// A watch is renewed this often, which bounds how long a dead connection can go unnoticed.
 pub(crate) const WATCH_SECONDS: u32 = 60;
+/// A release must not hang on one request while a bad version serves.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The flags that choose a cluster.
 #[derive(Clone, Debug, Default)]
@@ -140,6 +142,26 @@ pub(crate) fn describe(error: &kube::Error) -> String {
 
 pub(crate) fn status_of(error: &kube::Error) -> Option<u16> {
     if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+/// For a write whose purpose is served if the object no longer exists.
+pub(crate) fn unless_gone<T>(result: kube::Result<T>) -> kube::Result<()> {
+    match result {
+        Err(error) if status_of(&error) != Some(404) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) async fn in_time<T>(request: impl Future<Output = T>) -> Result<T, String> {
+    let outcome = tokio::time::timeout(REQUEST_TIMEOUT, request).await;
+    outcome.map_err(|_| format!("the API server did not answer within {REQUEST_TIMEOUT:?}"))
+}
+
+/// Whether the name can safely be part of a request's URL.
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.len() <= 253
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
 }
 
 pub(crate) fn chain(error: &(dyn Error + 'static)) -> String {

@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, fmt::Debug, marker::PhantomData, pin::pin, time::Duration};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use futures_util::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
@@ -32,9 +32,24 @@ pub(crate) enum Update<T> {
     Unlisted { cause: String, is_forbidden: bool },
 }
 
+impl<T> Update<T> {
+    /// Returns whether this was the first list.
+    pub fn apply_to(self, known: &mut HashMap<Key, T>) -> bool {
+        let Self::Changed { objects, is_first_list } = self else { return false };
+        for (key, object) in objects {
+            match object {
+                Some(object) => known.insert(key, object),
+                None => known.remove(&key),
+            };
+        }
+        is_first_list
+    }
+}
+
 pub(crate) struct Watch<K> {
     pub api: Api<K>,
     pub config: watcher::Config,
+    pub is_sparse: bool,
 }
 
 impl<K> Watch<K>
@@ -42,7 +57,13 @@ where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     pub fn new(api: Api<K>) -> Self {
-        Self { api, config: watcher::Config::default().timeout(WATCH_SECONDS).page_size(250) }
+        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(250);
+        Self { api, config, is_sparse: false }
+    }
+
+    /// An object that `read` refuses then counts as deleted, and not even its name is remembered.
+    pub fn sparse(self) -> Self {
+        Self { is_sparse: true, ..self }
     }
 
     pub fn fields(self, selector: &str) -> Self {
@@ -75,8 +96,11 @@ where
                 }
                 Ok(Event::InitApply(object)) => {
                     let key = key_of(object.meta());
-                    listed.insert(key.clone());
-                    objects.extend(read(object).map(|value| (key, Some(value))));
+                    let value = read(object);
+                    if value.is_some() || !self.is_sparse {
+                        listed.insert(key.clone());
+                    }
+                    objects.extend(value.map(|value| (key, Some(value))));
                     continue;
                 }
                 Ok(Event::InitDone) => {
@@ -87,9 +111,15 @@ where
                     changed(std::mem::take(&mut objects))
                 }
                 Ok(Event::Apply(object)) => {
-                    let key = key_of(object.meta());
-                    known.get_or_insert_default().insert(key.clone());
-                    changed(read(object).map(|value| (key, Some(value))).into_iter().collect())
+                    let (key, known) = (key_of(object.meta()), known.get_or_insert_default());
+                    match read(object) {
+                        None if self.is_sparse && known.remove(&key) => changed(vec![(key, None)]),
+                        None if self.is_sparse => continue,
+                        value => {
+                            known.insert(key.clone());
+                            changed(value.map(|value| (key, Some(value))).into_iter().collect())
+                        }
+                    }
                 }
                 Ok(Event::Delete(object)) => {
                     let key = key_of(object.meta());

@@ -60,14 +60,14 @@ pub(super) fn why_pending(pod: &Pod) -> String {
 }
 
 /// A Job's pod may share the Service's labels, but it is no version of the application.
-fn is_alive(pod: &Pod) -> bool {
+pub(crate) fn is_alive(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     pod.metadata.deletion_timestamp.is_none()
         && !matches!(phase, Some("Succeeded" | "Failed"))
         && pod.owner_references().iter().all(|owner| owner.kind != "Job")
 }
 
-fn summary(pod: &Pod) -> lodesman_release::Pod {
+pub(crate) fn summary(pod: &Pod) -> lodesman_release::Pod {
     let containers = pod
         .spec
         .iter()

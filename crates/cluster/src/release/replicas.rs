@@ -11,6 +11,7 @@ use crate::{Cluster, client::describe};
 const CHART_LABELS: &str = "app.kubernetes.io/name=lodesman,app.kubernetes.io/component=controller";
 const DEFAULT_PORT: i32 = 10254;
 
+#[derive(Clone)]
 pub enum Replicas {
     /// The addresses of their healthz ports.
     Named(Vec<String>),
@@ -19,7 +20,7 @@ pub enum Replicas {
 }
 
 impl Replicas {
-    pub(super) async fn ask(&self, cluster: &Cluster, path: &str) -> Result<Vec<Reading>, String> {
+    pub(crate) async fn ask(&self, cluster: &Cluster, path: &str) -> Result<Vec<Reading>, String> {
         let within = match self {
             Self::Named(addresses) => {
                 return Ok(join_all(addresses.iter().map(|each| ask_replica(each, path))).await);

@@ -14,7 +14,7 @@ use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use crate::{
     Cluster,
-    client::{describe, status_of},
+    client::{describe, is_plain_name, status_of},
     watch::domain_object,
 };
 
@@ -91,10 +91,4 @@ where
             }
         },
     }
-}
-
-fn is_plain_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.len() <= 253
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
 }

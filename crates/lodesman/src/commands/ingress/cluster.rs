@@ -1,7 +1,7 @@
 //! The flags and start-up of `lodesman ingress` in a cluster: the watches, the leader election,
 //! Ingress status and the validating webhook.
 
-use std::{env, net::IpAddr, path::PathBuf, str::FromStr, thread, time::Duration};
+use std::{net::IpAddr, path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -17,8 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     flags::{
-        RoutingFlags,
+        ListenAddress, RoutingFlags,
         compat::{self, CompatArg, Optional},
+        variable,
     },
     runtime,
 };
@@ -64,9 +65,6 @@ pub struct InClusterFlags {
     #[arg(long, optional = "PATH")]
     validating_webhook_key: Optional<PathBuf>,
 }
-
-#[derive(Clone)]
-struct ListenAddress(Option<IpAddr>, u16);
 
 /// This replica's candidacy in the leader election, which it resigns on shutdown.
 pub struct Candidacy {
@@ -188,24 +186,4 @@ impl Candidacy {
         self.stop.cancel();
         drop(self.leader.await);
     }
-}
-
-impl FromStr for ListenAddress {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "expected :PORT or IP:PORT";
-        let (host, port) = text.rsplit_once(':').ok_or(EXPECTED)?;
-        let address = match host.trim_matches(['[', ']']) {
-            "" => None,
-            "localhost" => Some([127, 0, 0, 1].into()),
-            address => Some(address.parse().map_err(|_| EXPECTED)?),
-        };
-        Ok(Self(address, port.parse().map_err(|_| EXPECTED)?))
-    }
-}
-
-/// An environment variable that is set and not empty.
-pub fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
