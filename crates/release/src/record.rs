@@ -14,7 +14,7 @@ use crate::{Percent, pods::Builds};
 
 pub const ANNOTATION: &str = "lodesman/release";
 const VERSION: u32 = 1;
-const MARK_LIMIT: usize = 8;
+pub(crate) const MARK_LIMIT: usize = 8;
 const CAUSE_LIMIT: usize = 600;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! `release run`: raises a version's share step by step, then promotes it or rolls it back.
 //!
 //! Every decision is made by a [`RunState`], which is a plain value and does no I/O. [`Run`] is
-//! the command's driver: it carries out each [`Action`] on a [`Site`], and reports back what it saw.
+//! its driver: it carries out each [`Action`] on a [`Site`], and reports back what it saw.
 
 mod opening;
 mod progress;
@@ -21,7 +21,7 @@ pub use self::{
     settings::RunSettings,
     state::{Action, Moment, Observation, RunState},
 };
-use crate::{Operator, Order, Plan, Site, Terms};
+use crate::{Operator, Order, Plan, Site, Survey, Terms};
 
 /// A run that this process drives from beginning to end.
 pub struct Run<'a, S> {
@@ -38,11 +38,17 @@ pub struct Run<'a, S> {
 impl<S: Site> Run<'_, S> {
     /// Takes the release through all its steps, and tells `show` of each thing that happens.
     pub async fn walk(&self, show: &mut dyn FnMut(Progress)) -> Ending {
+        match self.operator.survey().await {
+            Ok(survey) => self.walk_from(survey, show).await,
+            Err(cause) => Ending::Refused(cause),
+        }
+    }
+
+    /// Like [`walk`](Self::walk), from a survey that the caller has examined. If the routes have
+    /// changed since, the run stops.
+    pub async fn walk_from(&self, survey: Survey, show: &mut dyn FnMut(Progress)) -> Ending {
         let started = Instant::now();
-        let begun = match self.operator.survey().await {
-            Ok(survey) => RunState::begin(self.settings(), survey, moment(started), show),
-            Err(cause) => Err(Ending::Refused(cause)),
-        };
+        let begun = RunState::begin(self.settings(), survey, moment(started), show);
         let (mut state, mut action) = match begun {
             Ok(begun) => begun,
             Err(ending) => return ending,

@@ -67,7 +67,7 @@ impl Survey {
         routes.iter().any(|route| layout::ready_endpoints(route, service) > 0)
     }
 
-    pub(crate) fn ingress(&self, name: &str) -> Result<&Stored, String> {
+    pub fn ingress(&self, name: &str) -> Result<&Stored, String> {
         let found = self.ingresses.iter().find(|stored| *stored.ingress.key.name == *name);
         found.ok_or_else(|| {
             format!("there is no Ingress {name} in the namespace {}", self.namespace)

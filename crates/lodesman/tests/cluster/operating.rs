@@ -1,6 +1,7 @@
 //! `lodesman release`, with two proxy replicas that it finds by the chart's labels.
 
 mod flagger;
+mod handover;
 mod orders;
 mod page;
 mod runs;

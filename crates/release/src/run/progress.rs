@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use lodesman_route::figures::Tally;
+use serde::{Deserialize, Serialize};
 
 use crate::{Finding, Pair, Plan};
 
@@ -36,7 +37,8 @@ pub enum Progress<'a> {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Ending {
     Promoted,
     /// Every step passed, and no promotion was asked for.

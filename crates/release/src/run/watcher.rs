@@ -43,6 +43,7 @@ impl Watcher {
     ) -> Self {
         let subjects = scope.0.iter().map(|route| {
             Pair { new: &run.service, stable: &route.stable }.map(|&service| Subject {
+                revision: None,
                 ingress: run.ingress.clone(),
                 route: route.name.clone(),
                 service: service.clone(),

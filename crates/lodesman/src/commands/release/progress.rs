@@ -4,16 +4,17 @@
 use std::{
     collections::HashSet,
     io::{self, Write},
-    mem::discriminant,
     time::{Duration, Instant},
 };
 
 use indicatif::ProgressBar;
 use lodesman_objects::printable;
-use lodesman_release::{Finding, PROMOTION_REQUESTS, Progress, Run, Terms};
+use lodesman_release::{
+    PROMOTION_REQUESTS, Progress, Run, Terms,
+    job::{Entry, Patience, Reason, Watching},
+};
 use lodesman_route::figures::Tally;
 
-use super::change;
 use crate::output::{self, BOLD, DIM, GREEN, RED};
 
 /// The same reason to wait is printed again only this often.
@@ -26,9 +27,11 @@ pub struct RunDisplay<'a, S> {
     indent: &'static str,
     /// How much of the step's interval has been watched. `None` while no bar is shown.
     bar: Option<ProgressBar>,
-    step_began: Instant,
+    /// How old the step was at some moment, and that moment.
+    step_age: (Duration, Instant),
     warned: HashSet<String>,
-    last_reason: Option<(Finding, Instant)>,
+    /// The kind of the reason to wait that was printed last, and when.
+    last_reason: Option<(String, Instant)>,
 }
 
 impl<'a, S> RunDisplay<'a, S> {
@@ -38,7 +41,7 @@ impl<'a, S> RunDisplay<'a, S> {
             run,
             indent,
             bar: None,
-            step_began: Instant::now(),
+            step_age: (Duration::ZERO, Instant::now()),
             warned: HashSet::new(),
             last_reason: None,
         }
@@ -67,39 +70,47 @@ impl<'a, S> RunDisplay<'a, S> {
     }
 
     pub fn show(&mut self, progress: Progress) {
+        self.show_entry(&progress.into());
+    }
+
+    pub fn show_entry(&mut self, entry: &Entry) {
         let (indent, count) = (self.indent, self.run.terms.steps.len());
-        let name = |step: usize| format!("Step {} of {count}", step + 1);
-        let text = match progress {
-            Progress::Watching { step, watched, tallies, finding, stable } => {
-                return self.watch(&name(step), watched, &tallies.new, finding, stable);
+        let name = |step: u32| format!("Step {} of {count}", u64::from(step) + 1);
+        let text = match entry {
+            Entry::Watching(watching) => return self.watch(&name(watching.step), watching),
+            Entry::Warning(warning) => return self.warn(warning),
+            Entry::Note(note) => format!("{indent}Note: {}\n", printable(note)),
+            Entry::Resumed { step } => {
+                format!("{indent}Resuming an earlier run, at step {}.\n", u64::from(*step) + 1)
             }
-            Progress::Warning(warning) => return self.warn(warning),
-            Progress::Note(note) => format!("{indent}Note: {}\n", printable(note)),
-            Progress::Resumed { step } => {
-                format!("{indent}Resuming an earlier run, at step {}.\n", step + 1)
-            }
-            Progress::Passed { step, tallies, stable } => format!(
+            Entry::Passed { step, tallies, stable } => format!(
                 "{indent}  {GREEN}{} passed{GREEN:#}: {} {DIM}({}: {}){DIM:#}\n",
-                name(step),
+                name(*step),
                 figures(&tallies.new),
                 printable(stable),
                 figures(&tallies.stable)
             ),
-            Progress::Failed { step, evidence, .. } => {
-                format!("{indent}  {RED}{} failed{RED:#}: {}\n", name(step), printable(evidence))
+            Entry::Failed { step, evidence, .. } => {
+                format!("{indent}  {RED}{} failed{RED:#}: {}\n", name(*step), printable(evidence))
             }
-            Progress::Written(plan) => {
-                (self.step_began, self.last_reason) = (Instant::now(), None);
-                plan.warnings.iter().for_each(|warning| self.warn(warning));
-                let remarks = change::remarks(plan, &format!("{indent}  "));
-                format!(
-                    "{indent}{BOLD}{}{BOLD:#}: {}\n{remarks}",
-                    plan.result.key,
-                    printable(&plan.summary)
-                )
+            Entry::Written { ingress, summary, removed_rules, notes, warnings } => {
+                self.set_step_age(Duration::ZERO);
+                self.last_reason = None;
+                warnings.iter().for_each(|warning| self.warn(warning));
+                let rules = removed_rules.iter().map(|rule| ("Removed the rule", rule));
+                let remarks: String = (rules.chain(notes.iter().map(|note| ("Note:", note))))
+                    .map(|(label, text)| format!("{indent}  {label} {}\n", printable(text)))
+                    .collect();
+                let (ingress, summary) = (printable(ingress), printable(summary));
+                format!("{indent}{BOLD}{ingress}{BOLD:#}: {summary}\n{remarks}")
             }
         };
         self.say(&text);
+    }
+
+    /// Says how long the step has been under way, which a command that joins a run cannot know.
+    pub fn set_step_age(&mut self, age: Duration) {
+        self.step_age = (age, Instant::now());
     }
 
     /// Prints some lines. A failed write is ignored, because a closed stdout must not stop a
@@ -117,38 +128,32 @@ impl<'a, S> RunDisplay<'a, S> {
         self.bar = None;
     }
 
-    fn warn(&mut self, warning: &str) {
+    pub fn warn(&mut self, warning: &str) {
         if self.warned.insert(warning.into()) {
             self.clear();
             output::warning(warning);
         }
     }
 
-    fn watch(
-        &mut self,
-        step: &str,
-        watched: Duration,
-        tally: &Tally,
-        finding: Option<&Finding>,
-        stable: &str,
-    ) {
-        let (indent, terms, age) = (self.indent, &self.run.terms, self.step_began.elapsed());
-        let is_due = |finding: &&Finding| match finding {
-            Finding::SlowSpell(_) | Finding::Rollout(_) => true,
-            Finding::Blind(_) => age >= terms.interval.min(Duration::from_secs(2)),
-            _ => age >= terms.interval,
+    fn watch(&mut self, step: &str, Watching { watched, tally, reason, .. }: &Watching) {
+        let (indent, terms) = (self.indent, &self.run.terms);
+        let age = self.step_age.0.saturating_add(self.step_age.1.elapsed());
+        let is_due = |reason: &&Reason| match reason.patience {
+            Patience::None => true,
+            Patience::Brief => age >= terms.interval.min(Duration::from_secs(2)),
+            Patience::Interval => age >= terms.interval,
         };
-        if let Some(finding) = finding.filter(is_due)
+        if let Some(reason) = reason.as_ref().filter(is_due)
             && (self.last_reason.as_ref())
-                .is_none_or(|(last, at)| !is_same_reason(last, finding) || at.elapsed() >= REMINDER)
+                .is_none_or(|(last, at)| *last != reason.kind || at.elapsed() >= REMINDER)
         {
             self.clear();
-            self.last_reason = Some((finding.clone(), Instant::now()));
+            self.last_reason = Some((reason.kind.clone(), Instant::now()));
             let left = terms.deadline.saturating_sub(age).as_secs();
             drop(writeln!(
                 io::stderr(),
                 "{indent}  {step} is waiting, for up to {left}s more: {}",
-                printable(&finding.describe(stable))
+                printable(&reason.text)
             ));
         }
         let bar = self.bar.get_or_insert_with(|| {
@@ -156,17 +161,8 @@ impl<'a, S> RunDisplay<'a, S> {
             output::progress_bar(length, "{prefix} {bar:12} {wide_msg}")
                 .with_prefix(format!("{indent}  {step}"))
         });
-        bar.set_position(watched.min(terms.interval).as_millis() as u64);
+        bar.set_position(terms.interval.min(*watched).as_millis() as u64);
         bar.set_message(figures(tally));
-    }
-}
-
-/// Whether two findings are the same reason to wait. Their counts change all the time, so only
-/// their kinds are compared. But a new cause of missing figures is worth printing.
-fn is_same_reason(one: &Finding, other: &Finding) -> bool {
-    match one {
-        Finding::Blind(_) => one == other,
-        _ => discriminant(one) == discriminant(other),
     }
 }
 

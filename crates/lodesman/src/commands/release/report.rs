@@ -1,6 +1,6 @@
 //! Collects a run's progress into the JSON that `release run -o json` prints at the end.
 
-use lodesman_release::{Ending, Pair, Percent, Progress, Terms};
+use lodesman_release::{Ending, Pair, Percent, job::Entry};
 use lodesman_route::figures::Tally;
 use serde::Serialize;
 
@@ -40,7 +40,7 @@ struct Figures {
 }
 
 impl Report {
-    pub fn new(ingress: &str, service: &str, terms: &Terms) -> Self {
+    pub fn new(ingress: &str, service: &str, shares: &[Percent]) -> Self {
         Self {
             ingress: ingress.into(),
             service: service.into(),
@@ -48,16 +48,18 @@ impl Report {
             cause: None,
             steps: Vec::new(),
             warnings: Vec::new(),
-            shares: terms.steps.clone(),
+            shares: shares.to_vec(),
         }
     }
 
-    pub fn note(&mut self, progress: &Progress) {
-        match *progress {
-            Progress::Passed { step, tallies, .. } => self.add_step(step, true, tallies),
-            Progress::Failed { step, tallies, .. } => self.add_step(step, false, tallies),
-            Progress::Warning(warning) => self.warn(warning),
-            Progress::Written(plan) => plan.warnings.iter().for_each(|warning| self.warn(warning)),
+    pub fn note(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Passed { step, tallies, .. } => self.add_step(*step as usize, true, tallies),
+            Entry::Failed { step, tallies, .. } => self.add_step(*step as usize, false, tallies),
+            Entry::Warning(warning) => self.warn(warning),
+            Entry::Written { warnings, .. } => {
+                warnings.iter().for_each(|warning| self.warn(warning))
+            }
             _ => {}
         }
     }

@@ -1,16 +1,20 @@
-//! `lodesman release run`: starts an automatic release, shows its progress, rolls it back on a
-//! signal, and turns its ending into an exit status.
+//! `lodesman release run`: starts an automatic release. Where a release controller runs, the command
+//! hands the run over and follows it. Otherwise it walks the run itself, and rolls back on a signal.
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::{Error, bail};
+use anyhow::bail;
 use clap::{Args, error::ErrorKind};
 use lodesman_release::{Ending, Limits, Percent, Plan, Progress, Terms};
 use lodesman_serving::Signals;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{WriteFlags, change, parse_ingress, progress::RunDisplay, report::Report};
+use super::{
+    WriteFlags, change, follow,
+    narrator::{Narrator, Outcome},
+    parse_ingress,
+};
 use crate::{
     flags::compat,
     output::{self, Format},
@@ -19,14 +23,13 @@ use crate::{
 const MIN_DEADLINE: Duration = Duration::from_secs(30);
 /// For this long after a signal, further ones do not cut the rollback short.
 const ROLLBACK_GRACE: Duration = Duration::from_secs(3);
-/// The exit status of a run that stopped with the new version still serving.
-const STILL_LIVE: u8 = 3;
 
 /// Raise a Service's share step by step, then promote it; roll it back if it does worse than the stable one
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodesman release run shop v2\n  \
                         lodesman release run shop v2 --steps 1,10,50 --interval 5m --max-p99 500ms\n\n\
-                        SIGTERM and Ctrl-C roll back. After a SIGKILL the weights stay, and the same command resumes.\n\
+                        Where a release controller runs, it carries out the run, and this command only follows it.\n\
+                        Otherwise SIGTERM and Ctrl-C roll back; after a SIGKILL the weights stay, and the same command resumes.\n\
                         Exit status: 0 promoted or passed, 1 rolled back or refused, 3 stopped with the new version still live.")]
 pub struct Run {
     /// The Ingress's name
@@ -80,7 +83,6 @@ struct Steps(Vec<Percent>);
 impl Run {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (terms, mut signals) = (self.terms(), Signals::listen()?);
-        let mut report = Report::new(&self.ingress, &self.service, &terms);
         let site = tokio::select! {
             site = self.flags.site.open() => site?,
             () = signals.next() => bail!("the run was interrupted before it moved any traffic"),
@@ -92,13 +94,13 @@ impl Run {
             promotes: !self.no_promote,
             interrupt: CancellationToken::new(),
         };
-        let mut display = RunDisplay::new(&run, "");
-        display.uses_stderr = matches!(self.output, Format::Json);
-        display.introduce();
-        let mut show = |progress: Progress| {
-            report.note(&progress);
-            display.show(progress);
-        };
+        let mut narrator = Narrator::begin(&run, self.output);
+        if !self.flags.dry_run
+            && let Some(outcome) = follow::hand_over(&run, &mut narrator, &mut signals).await
+        {
+            return Ok(narrator.end(outcome).into());
+        }
+        let mut show = |progress: Progress| narrator.tell(&progress.into());
         let ending = match self.flags.dry_run {
             true => match run.rehearse().await {
                 Ok(Some(plan)) => return self.show_dry_run(&plan).map(|()| ExitCode::SUCCESS),
@@ -110,38 +112,7 @@ impl Run {
                 ending = interruptions(&mut signals, &run.interrupt) => ending,
             },
         };
-        display.clear();
-        let (ingress, service) = (format!("{} -n {}", self.ingress, site.namespace), &self.service);
-        let next_steps = format!(
-            "To go on: lodesman release promote {} {service} -n {}\nTo go back: lodesman release rollback {ingress}\n",
-            self.ingress, site.namespace
-        );
-        let (status, closing) = match &ending {
-            Ending::Promoted => (0, String::new()),
-            Ending::Passed => {
-                (0, format!("{service} keeps its share, and is no longer watched.\n{next_steps}"))
-            }
-            Ending::AlreadyPromoted => (
-                0,
-                format!("{service} already gets every request, so there is nothing to release.\n"),
-            ),
-            Ending::RolledBack(_) | Ending::Refused(_) => (1, String::new()),
-            Ending::Stopped(_) => (
-                STILL_LIVE,
-                format!("{service} is still live, and nobody watches it.\n{next_steps}"),
-            ),
-        };
-        if let Ending::Refused(cause) | Ending::Stopped(cause) = &ending {
-            output::failure(&Error::msg(cause.clone()));
-        }
-        display.say(&closing);
-        if let Format::Json = self.output {
-            // A failed write must not change the exit status, which tells a pipeline whether the
-            // new version is live.
-            output::print_json(&report.end(&ending))
-                .unwrap_or_else(|error| output::failure(&error));
-        }
-        Ok(ExitCode::from(status))
+        Ok(narrator.end(Outcome::Ended(ending)).into())
     }
 
     fn terms(&self) -> Terms {

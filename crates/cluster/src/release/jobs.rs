@@ -1,0 +1,73 @@
+//! Reads and writes the jobs on one Ingress, for `release run` and for the release controller.
+
+use std::time::Duration;
+
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+    core::PartialObjectMeta,
+};
+use lodesman_release::job::{ANNOTATION, Jobs};
+use serde_json::json;
+
+use crate::{
+    Cluster,
+    client::{describe, status_of},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct JobStore {
+    api: Api<PartialObjectMeta<Ingress>>,
+    ingress: String,
+}
+
+impl JobStore {
+    pub fn new(cluster: &Cluster, namespace: &str, ingress: &str) -> Self {
+        Self { api: cluster.api(Some(namespace)), ingress: ingress.into() }
+    }
+
+    /// There are no jobs if the Ingress is missing, or if its annotation is not a JSON object.
+    pub async fn read(&self) -> Result<Jobs, String> {
+        self.update(|jobs| jobs.clone()).await
+    }
+
+    /// Applies `change` by compare-and-swap, so it may be called several times. Nothing is written
+    /// if it changes nothing. After an error, the write may still have happened.
+    pub async fn update<T>(&self, change: impl Fn(&mut Jobs) -> T) -> Result<T, String> {
+        let updating = async {
+            loop {
+                match self.try_update(&change).await {
+                    Err(error) if status_of(&error) == Some(409) => {
+                        tokio::time::sleep(CONFLICT_PAUSE).await;
+                    }
+                    outcome => return outcome.map_err(|error| describe(&error)),
+                }
+            }
+        };
+        let outcome = tokio::time::timeout(TIMEOUT, updating).await;
+        outcome.map_err(|_| format!("the API server did not answer within {TIMEOUT:?}"))?
+    }
+
+    async fn try_update<T>(&self, change: &impl Fn(&mut Jobs) -> T) -> kube::Result<T> {
+        let Some(stored) = self.api.get_opt(&self.ingress).await? else {
+            return Ok(change(&mut Jobs::default()));
+        };
+        let text = stored.annotations().get(ANNOTATION);
+        let before = text.and_then(|text| Jobs::parse(text).ok()).unwrap_or_default();
+        let mut jobs = before.clone();
+        let outcome = change(&mut jobs);
+        if jobs != before {
+            let patch = json!({ "metadata": {
+                "resourceVersion": stored.resource_version(),
+                "annotations": { ANNOTATION: jobs.text() },
+            } });
+            let field_manager = Some("lodesman-release".into());
+            let params = PatchParams { field_manager, ..PatchParams::default() };
+            self.api.patch(&self.ingress, &params, &Patch::Merge(patch)).await?;
+        }
+        Ok(outcome)
+    }
+}
