@@ -1,27 +1,32 @@
 //! Implements the release crate's [`Site`] on a cluster, so that `lodesman release` can read
 //! Ingresses, write their annotations, and ask the proxy's replicas for their figures.
 
-mod pods;
+pub(crate) mod deployments;
+mod jobs;
+mod namespaces;
+pub(crate) mod pods;
 mod replicas;
 mod survey;
 
-use std::time::Duration;
-
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams, PostParams};
-use lodesman_release::{Plan, Reading, Site, Stored, Survey, WriteError, figures_path};
+use lodesman_release::{
+    Plan, Reading, Site, Stored, Survey, WriteError, canary::CanaryState, figures_path,
+};
 use serde_json::json;
 
-pub use self::replicas::Replicas;
+pub use self::jobs::JobStore;
+pub use self::{
+    deployments::{Held, not_annotated},
+    replicas::Replicas,
+};
 use crate::{
     Cluster,
-    client::{describe, status_of},
+    client::{describe, in_time, status_of},
     ingress::event_on,
 };
 
-/// A run must not hang on one request while a bad version serves.
-const TIMEOUT: Duration = Duration::from_secs(10);
-
+#[derive(Clone)]
 pub struct ClusterSite {
     pub cluster: Cluster,
     pub namespace: String,
@@ -65,6 +70,13 @@ impl Site for ClusterSite {
     async fn readings(&self, run: Option<(&str, &str)>) -> Result<Vec<Reading>, String> {
         in_time(self.replicas.ask(&self.cluster, &figures_path(&self.namespace, run))).await?
     }
+
+    async fn deployments(&self, name: Option<&str>) -> Result<Vec<CanaryState>, String> {
+        match name {
+            Some(name) => Ok(vec![self.named_state(name).await?]),
+            None => self.released_states().await,
+        }
+    }
 }
 
 impl ClusterSite {
@@ -84,7 +96,12 @@ impl ClusterSite {
     }
 }
 
-async fn in_time<T>(request: impl Future<Output = T>) -> Result<T, String> {
-    let outcome = tokio::time::timeout(TIMEOUT, request).await;
-    outcome.map_err(|_| format!("the API server did not answer within {TIMEOUT:?}"))
+/// `None` if the user has no right to make the request.
+async fn unless_forbidden<T>(
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<Option<T>, String> {
+    match in_time(request).await? {
+        Err(error) if status_of(&error) == Some(403) => Ok(None),
+        outcome => outcome.map(Some).map_err(|error| describe(&error)),
+    }
 }

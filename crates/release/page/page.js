@@ -1,42 +1,39 @@
 // Keeps the page current, and asks for explanations.
 
 import { Chart, clock } from "./chart.js";
+import { history, progress, timeline, trouble } from "./deployment.js";
 import { element, update } from "./dom.js";
+import { NOTHING, count, number, percent, time, when } from "./format.js";
 
 /**
  * @typedef {{ requestsPerSecond: number, measuredPercent: number | null, errorPercent: number | null,
  *   p50Seconds: number | null, p99Seconds: number | null }} Measured
- * @typedef {Measured & { service: string, isStable: boolean, configuredPercent: number, rules: number,
- *   readyPods: number, nodes: string[], zones: string[] }} Version
- * @typedef {{ at: string, what: string, cause?: string }} Mark
+ * @typedef {Measured & { isStable: boolean, configuredPercent: number, rules: number, readyPods: number }} Figures
+ * @typedef {Figures & { service: string, nodes?: string[], zones?: string[] }} Version
+ * @typedef {import("./format.js").Mark} Mark
+ * @typedef {import("./deployment.js").Attempt} Attempt
+ * @typedef {Attempt & { namespace: string, deployment: string, routes: string[], isIdle: boolean,
+ *   versions: (Figures & { revision: string })[], findings: string[], history: Attempt[], warnings: string[] }} Deployment
+ * @typedef {{ namespace: string, title: string, routes: string[], isIdle: boolean, versions: Version[], marks: Mark[],
+ *   diagnostics: Diagnostic[], warnings: string[], latest: string, setbacks: HTMLElement[], history: HTMLElement[] }} Card
  * @typedef {{ severity: "error" | "warning" | "note", message: string, help: string | null, kind: string | null,
  *   name: string | null, field: string | null, file: string | null, line: number | null }} Diagnostic
- * @typedef {{ ingress: string, routes: string[], isReadOnly: boolean, isIdle: boolean, versions: Version[],
+ * @typedef {{ namespace: string, ingress: string, routes: string[], isReadOnly: boolean, isIdle: boolean, versions: Version[],
  *   marks: Mark[], rollback: Mark | null, isEditedByHand: boolean, diagnostics: Diagnostic[], warnings: string[] }} Release
- * @typedef {{ time: string, replicas: string[], windowSeconds: number, releases: Release[], warnings: string[] }} Status
+ * @typedef {{ time: string, replicas: string[], windowSeconds: number, releases: Release[], deployments: Deployment[],
+ *   warnings: string[] }} Status
  * @typedef {{ milliseconds: number, versions: Record<string, Measured | undefined> }} Point
  * @typedef {{ title: string, status: Status | null, otherDiagnostics: Diagnostic[], failure: string | null,
  *   points: Point[] }} News
- * @typedef {(value: number | null) => string} Format
+ * @typedef {import("./format.js").Format} Format
  */
 
 const MINUTE = 60_000;
 /** A server that hangs keeps its socket open, so only the time tells. */
 const STATUS_PATIENCE = 4000;
 const ANSWER_PATIENCE = 10_000;
-const NOTHING = "–";
 const SEVERITIES = { error: "Error", warning: "Warning", note: "Note" };
 
-/** @type {Format} */
-const number = (value) => (value === null ? NOTHING : value.toLocaleString("en", { maximumSignificantDigits: 3 }));
-/** @type {Format} */
-const percent = (value) => (value === null ? NOTHING : `${number(value)}%`);
-/** @type {Format} */
-const time = (value) => (value === null ? NOTHING : value < 1 ? `${number(value * 1000)} ms` : `${number(value)} s`);
-/** @type {(amount: number, noun: string) => string} */
-const count = (amount, noun) => `${amount} ${noun}${amount === 1 ? "" : "s"}`;
-/** @type {(mark: Mark) => string} */
-const when = (mark) => new Date(mark.at).toLocaleString([], { hour12: false });
 /** @type {(mark: Mark) => boolean} The page's server makes these marks, of changes that it saw. */
 const isByHand = (mark) => mark.what.startsWith("by hand");
 /** @type {(index: number) => string} */
@@ -96,16 +93,39 @@ function draw() {
   list(find("#warnings"), status.warnings);
   update(find("#others ul"), ...otherDiagnostics.map(diagnostic));
   find("#others").hidden = otherDiagnostics.length === 0;
-  find("#empty").hidden = status.releases.length > 0;
-  const releases = new Map(status.releases.map((release) => [`${release.ingress} ${release.routes[0]}`, release]));
+  const releases = new Map([...status.deployments.map(cardOfDeployment), ...status.releases.map(cardOfIngress)]);
+  find("#empty").hidden = releases.size > 0;
   for (const [key, { section }] of cards) {
     if (!releases.has(key) && cards.delete(key)) section.remove();
   }
   for (const [key, release] of releases) {
     const { section, charts } = cards.get(key) ?? addCard(key);
     describe(section, release, status.windowSeconds);
-    plot(charts, key, release, Date.parse(status.time));
+    if (release.versions.length > 0) plot(charts, key, release, Date.parse(status.time));
   }
+}
+
+/** @type {(release: Release) => [string, Card]} The key is the one in the points, less the version. */
+function cardOfIngress(release) {
+  const { namespace, ingress, routes, marks } = release;
+  const card = { ...release, title: ingress, latest: lastChange(release), setbacks: setbacks(release), history: marks.length ? [timeline(marks)] : [] };
+  return [`${namespace} ${ingress} ${routes[0]}`, card];
+}
+
+/** @type {(deployment: Deployment) => [string, Card]} */
+function cardOfDeployment(deployment) {
+  const title = `deploy/${deployment.deployment}`;
+  const card = {
+    ...deployment,
+    title,
+    versions: deployment.versions.map((version) => ({ ...version, service: version.revision })),
+    diagnostics: [],
+    warnings: [...deployment.findings, ...deployment.warnings],
+    latest: progress(deployment),
+    setbacks: trouble(deployment),
+    history: history([...deployment.history, deployment]),
+  };
+  return [`${deployment.namespace} ${title}`, card];
 }
 
 /** @param {string} key */
@@ -119,14 +139,19 @@ function addCard(key) {
   return { section, charts };
 }
 
-/** @type {(section: HTMLElement, release: Release, windowSeconds: number) => void} */
-function describe(section, release, windowSeconds) {
-  const { ingress, routes, isIdle, versions, diagnostics, warnings } = release;
-  section.ariaLabel = ingress;
-  update(find("h2", section), ingress);
+/** @type {(section: HTMLElement, card: Card, windowSeconds: number) => void} */
+function describe(section, card, windowSeconds) {
+  const { title, routes, isIdle, versions, diagnostics, warnings } = card;
+  section.ariaLabel = title;
+  section.classList.toggle("over", versions.length === 0);
+  section.classList.toggle("placeless", !versions[0]?.nodes);
+  update(find("h2", section), title);
+  update(find(".namespace", section), card.namespace);
   update(find(".routes", section), routes.join(", "));
-  update(find(".latest", section), lastChange(release));
-  update(find(".setbacks", section), ...setbacks(release));
+  update(find(".latest", section), card.latest);
+  update(find(".setbacks", section), ...card.setbacks);
+  update(find(".history div", section), ...card.history);
+  find(".history", section).hidden = card.history.length === 0;
   update(
     find(".splits", section),
     ...bar("Configured", versions, (version) => version.configuredPercent),
@@ -207,22 +232,21 @@ function row(version, index, headings) {
     cell(time(version.p50Seconds)),
     cell(time(version.p99Seconds)),
     cell(String(version.readyPods), version.readyPods === 0 && version.configuredPercent > 0),
-    cell(String(version.nodes.length || NOTHING)),
-    cell(version.zones.join(", ") || NOTHING),
+    ...(version.nodes ? [cell(String(version.nodes.length || NOTHING)), cell(version.zones?.join(", ") || NOTHING)] : []),
   ];
   // A narrow page has no row of headings, and shows these.
   cells.forEach((each, column) => (each.dataset.heading = headings[column]));
   return element("tr", "", ...cells);
 }
 
-/** @type {(charts: Chart[], key: string, release: Release, to: number) => void} */
+/** @type {(charts: Chart[], key: string, release: Card, to: number) => void} */
 function plot(charts, key, release, to) {
   // Until the range has filled, what there is takes the whole width.
   const watched = Math.max(to - (points[0]?.milliseconds ?? to), MINUTE / 6);
   const from = to - Math.min(Number(find("#range").value) * MINUTE, watched);
   const shown = points.filter((point) => point.milliseconds >= from);
   const times = shown.map((point) => point.milliseconds);
-  const marks = release.marks.map(({ at, what }) => ({ time: Date.parse(at), label: what, isAlarming: what.startsWith("back to") }));
+  const marks = release.marks.map(({ at, what }) => ({ time: Date.parse(at), label: what, isAlarming: /^(back to|failed)/.test(what) }));
   CHARTS.forEach(([figure], chart) => {
     const series = release.versions.map(({ service }, index) => ({
       name: service,

@@ -1,9 +1,10 @@
-//! The HTTP server of `lodesman release ui`: a read-only page that shows a namespace's releases.
+//! The HTTP server of `lodesman release ui`: a read-only page that shows releases.
 //!
 //! One task reads the status every second. The browser polls `/api/status` for it, and posts
 //! requests to `/api/explain`. The page's own files are in `crates/release/page`.
 
 mod history;
+mod namespaces;
 
 use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -20,11 +21,13 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use self::history::History;
-use crate::{Monitor, REPLICA_TIMEOUT, Site, Status};
+use self::{
+    history::History,
+    namespaces::{Namespaces, Only},
+};
+use crate::{REPLICA_TIMEOUT, Site, Sites, Status};
 
 const PAUSE: Duration = Duration::from_secs(1);
-const WINDOW: Duration = Duration::from_secs(3);
 /// If reading the status takes longer, the page says that it is out of date. One silent replica is
 /// not enough for that.
 const SLOW_LOOK: Duration = REPLICA_TIMEOUT.saturating_add(Duration::from_secs(2));
@@ -70,6 +73,16 @@ pub async fn serve_page(
     title: String,
     inspector: impl Inspector,
 ) -> std::io::Result<Infallible> {
+    serve_page_of(listener, &Only(site), title, inspector).await
+}
+
+/// Like [`serve_page`], for several namespaces.
+pub async fn serve_page_of(
+    listener: TcpListener,
+    sites: &impl Sites,
+    title: String,
+    inspector: impl Inspector,
+) -> std::io::Result<Infallible> {
     let page = Arc::new(Page {
         address: listener.local_addr()?,
         title,
@@ -84,16 +97,16 @@ pub async fn serve_page(
             .serve_connection(TokioIo::new(socket), service)
     });
     tokio::select! {
-        never = page.watch(site) => never,
+        never = page.watch(sites) => never,
         never = accepting => Ok(never),
     }
 }
 
 impl Page {
-    async fn watch(&self, site: &impl Site) -> std::io::Result<Infallible> {
-        let mut monitor = Monitor::new(site, WINDOW);
+    async fn watch(&self, sites: &impl Sites) -> std::io::Result<Infallible> {
+        let mut namespaces = Namespaces::new(sites);
         loop {
-            let mut look = std::pin::pin!(monitor.look(None));
+            let mut look = std::pin::pin!(namespaces.look());
             let mut outcome = timeout(SLOW_LOOK, &mut look).await;
             if outcome.is_err() {
                 self.seen.lock().failure = Some("the cluster does not answer".into());
@@ -144,6 +157,10 @@ impl Page {
                 (_, "/page.css") => asset("text/css", include_str!("../page/page.css")),
                 (_, "/page.js") => asset("text/javascript", include_str!("../page/page.js")),
                 (_, "/chart.js") => asset("text/javascript", include_str!("../page/chart.js")),
+                (_, "/deployment.js") => {
+                    asset("text/javascript", include_str!("../page/deployment.js"))
+                }
+                (_, "/format.js") => asset("text/javascript", include_str!("../page/format.js")),
                 (_, "/dom.js") => asset("text/javascript", include_str!("../page/dom.js")),
                 (_, "/api/status") => {
                     (StatusCode::OK, "application/json", self.news(request.uri().query()).into())
@@ -210,15 +227,16 @@ impl Page {
 }
 
 /// Attaches each report to the release that it is about. Returns the reports about files and about
-/// the namespace's other Ingresses.
+/// the other Ingresses of the namespaces that are shown.
 fn hand_out(mut reports: Vec<Report>, status: &mut Status) -> Vec<Report> {
     for release in &mut status.releases {
         let own = reports.iter().filter(|report| release.is_subject_of(report));
         release.diagnostics = own.cloned().collect();
     }
     reports.retain(|report| {
-        let is_here = (report.object.as_ref())
-            .is_none_or(|it| it.kind == Kind::Ingress && it.key.namespace == status.namespace);
+        let is_here = (report.object.as_ref()).is_none_or(|it| {
+            it.kind == Kind::Ingress && status.namespaces.contains(&it.key.namespace)
+        });
         is_here && !status.releases.iter().any(|release| release.is_subject_of(report))
     });
     reports

@@ -3,7 +3,11 @@
 //! A cluster implements it with the API server, the demo with a folder of manifests, and the tests
 //! with a script.
 
-use crate::{Plan, Reading, Stored, Survey};
+use std::collections::BTreeMap;
+
+use lodesman_objects::Name;
+
+use crate::{Plan, Reading, Stored, Survey, canary::CanaryState};
 
 /// One namespace and the proxies that serve it. Errors are whole sentences.
 pub trait Site {
@@ -26,6 +30,47 @@ pub trait Site {
         &self,
         run: Option<(&str, &str)>,
     ) -> impl Future<Output = Result<Vec<Reading>, String>>;
+
+    /// The state of one Deployment's releases, or with `None` of all that have or had a release.
+    fn deployments(
+        &self,
+        _name: Option<&str>,
+    ) -> impl Future<Output = Result<Vec<CanaryState>, String>> {
+        async { Ok(Vec::new()) }
+    }
+}
+
+/// The namespaces that the page shows.
+pub trait Sites {
+    type Site: Site;
+
+    /// The namespace that is always shown.
+    fn home(&self) -> Self::Site;
+
+    /// The other namespaces that have releases.
+    fn others(&self) -> impl Future<Output = Result<BTreeMap<Name, Self::Site>, String>>;
+}
+
+impl<S: Site> Site for &S {
+    fn prefix(&self) -> &str {
+        S::prefix(self)
+    }
+
+    async fn survey(&self, ingress: Option<&str>) -> Result<Survey, String> {
+        S::survey(self, ingress).await
+    }
+
+    async fn write(&self, over: &Stored, plan: &Plan) -> Result<Option<String>, WriteError> {
+        S::write(self, over, plan).await
+    }
+
+    async fn readings(&self, run: Option<(&str, &str)>) -> Result<Vec<Reading>, String> {
+        S::readings(self, run).await
+    }
+
+    async fn deployments(&self, name: Option<&str>) -> Result<Vec<CanaryState>, String> {
+        S::deployments(self, name).await
+    }
 }
 
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! Builds what `release status` and the page show: for each release, every version's configured
 //! share beside its measured traffic, errors and latency.
 
+mod deployments;
 mod stable;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
@@ -12,8 +13,12 @@ use lodesman_route::{Route, Split, figures::Tally};
 use serde::Serialize;
 use tokio::time::Instant;
 
+use self::deployments::Counts;
+pub use self::deployments::{AttemptStatus, DeploymentStatus, RevisionStatus, is_unattended};
 use crate::{
-    Placement, Reading, Site, Survey, layout,
+    Placement, Reading, Site, Survey,
+    canary::CanaryState,
+    layout,
     meter::{Meter, Tallies, sum, totals},
     record::{self, Mark, Record},
     replica,
@@ -34,8 +39,8 @@ const CANARY_ANNOTATIONS: [&str; 8] = [
 ];
 
 /// Reads the status again and again, and remembers enough of earlier reads to give rates.
-pub struct Monitor<'a, S> {
-    site: &'a S,
+pub struct Monitor<S> {
+    site: S,
     /// Rates are over about this long.
     window: Duration,
     meter: Meter,
@@ -52,9 +57,11 @@ pub struct Status {
     pub replicas: Vec<String>,
     pub window_seconds: f64,
     pub releases: Vec<ReleaseStatus>,
+    pub deployments: Vec<DeploymentStatus>,
     pub warnings: Vec<String>,
+    /// The namespaces whose Ingresses were read.
     #[serde(skip)]
-    pub(crate) namespace: Name,
+    pub(crate) namespaces: Vec<Name>,
 }
 
 /// One release: the routes of an Ingress that have the same Services with the same shares.
@@ -117,8 +124,8 @@ pub struct Measured {
     pub p99_seconds: Option<f64>,
 }
 
-impl<'a, S: Site> Monitor<'a, S> {
-    pub fn new(site: &'a S, window: Duration) -> Self {
+impl<S: Site> Monitor<S> {
+    pub fn new(site: S, window: Duration) -> Self {
         Self { site, window, meter: Meter::default(), started: None, looks: VecDeque::new() }
     }
 
@@ -127,7 +134,15 @@ impl<'a, S: Site> Monitor<'a, S> {
     pub async fn look(&mut self, ingress: Option<&str>) -> Result<Status, String> {
         let survey = self.site.survey(None).await?;
         let named = ingress.map(|name| survey.ingress(name)).transpose()?;
-        let (readings, warnings) = self.read().await;
+        let states = match ingress {
+            None => self.site.deployments(None).await,
+            Some(_) => Ok(Vec::new()),
+        };
+        let (readings, mut warnings) = self.read().await;
+        let states = states.unwrap_or_else(|cause| {
+            warnings.push(format!("the releases of Deployments are not shown: {cause}"));
+            Vec::new()
+        });
         let ingresses = survey.ingresses.iter().map(|stored| &*stored.ingress);
         let mut alike: Vec<Vec<Arc<Route>>> = Vec::new();
         let (routes, diagnostics) =
@@ -140,21 +155,50 @@ impl<'a, S: Site> Monitor<'a, S> {
                 None => alike.push(vec![route]),
             }
         }
-        let answered = readings.iter().filter(|each| each.figures.is_ok());
         let totals = totals(readings.iter().filter_map(|each| each.figures.as_ref().ok()));
+        let describe =
+            |routes: &Vec<_>| self.describe(routes, &survey, &readings, &totals, &diagnostics);
         Ok(Status {
-            time: Timestamp::now(),
-            replicas: answered.map(|each| each.replica.clone()).collect(),
-            window_seconds: self.span(),
-            releases: alike
-                .iter()
-                .filter_map(|routes| {
-                    self.describe(routes, &survey, &readings, &totals, &diagnostics)
-                })
-                .collect(),
-            warnings,
-            namespace: survey.namespace.clone(),
+            releases: alike.iter().filter_map(describe).collect(),
+            namespaces: vec![survey.namespace.clone()],
+            ..self.of_deployments(&states, &readings, warnings)
         })
+    }
+
+    /// Like [`look`](Self::look), for one Deployment.
+    pub async fn look_at_deployment(&mut self, name: &str) -> Result<Status, String> {
+        let states = self.site.deployments(Some(name)).await?;
+        let (readings, warnings) = self.read().await;
+        Ok(self.of_deployments(&states, &readings, warnings))
+    }
+
+    fn of_deployments(
+        &self,
+        states: &[CanaryState],
+        readings: &[Reading],
+        warnings: Vec<String>,
+    ) -> Status {
+        let (time, answered) = (Timestamp::now(), readings.iter().filter(|it| it.figures.is_ok()));
+        let counts = Counts {
+            readings,
+            recent: self.recent(),
+            span: self.span(),
+            totals: &totals(readings.iter().filter_map(|each| each.figures.as_ref().ok())),
+        };
+        Status {
+            time,
+            replicas: answered.map(|each| each.replica.clone()).collect(),
+            window_seconds: counts.span,
+            releases: Vec::new(),
+            deployments: states.iter().map(|it| DeploymentStatus::of(it, &counts, time)).collect(),
+            warnings,
+            namespaces: Vec::new(),
+        }
+    }
+
+    /// What has happened within the window.
+    fn recent(&self) -> Vec<&Tallies> {
+        self.looks.iter().skip(1).map(|(_, growth)| growth).collect()
     }
 
     async fn read(&mut self) -> (Vec<Reading>, Vec<String>) {
@@ -205,7 +249,7 @@ impl<'a, S: Site> Monitor<'a, S> {
                     && service.is_none_or(|service| it.service == *service)
             })
         };
-        let recent: Vec<_> = self.looks.iter().skip(1).map(|(_, growth)| growth).collect();
+        let recent = self.recent();
         let is_idle = tally_in(&recent, None).sent() == 0;
         let (tallies, span) =
             if is_idle { (vec![totals], None) } else { (recent, Some(self.span())) };

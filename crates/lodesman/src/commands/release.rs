@@ -2,6 +2,10 @@
 //! proxy's replicas. The release logic is in the `release` crate.
 
 mod change;
+mod controller;
+mod deployment;
+mod follow;
+mod narrator;
 pub(super) mod progress;
 mod report;
 mod run;
@@ -24,12 +28,15 @@ use crate::{
 
 pub const EXAMPLES: &str = "\
 Examples:
+  lodesman release status deploy/shop --wait
+  lodesman release promote deploy/shop
   lodesman release status shop --watch
   lodesman release shift shop v2=10
   lodesman release run shop v2 --steps 5,25,50,100 --interval 1m
   lodesman release rollback shop
 
-A release is an Ingress that lists two or more Services under one path.";
+A release is a new revision of a Deployment that has the annotation lodesman/canary, or an Ingress
+that lists two or more Services under one path.";
 
 #[derive(Subcommand)]
 pub enum Release {
@@ -37,14 +44,17 @@ pub enum Release {
     Shift(change::Shift),
     Promote(change::Promote),
     Rollback(change::Rollback),
+    Retry(change::Retry),
     Run(run::Run),
     Ui(Box<ui::Ui>),
+    Controller(Box<controller::Controller>),
+    OpenGates(controller::OpenGates),
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 struct SiteFlags {
-    /// The Ingress's namespace [default: the kubeconfig context's]
+    /// The release's namespace [default: the kubeconfig context's]
     #[arg(short, long, value_parser = parse_namespace)]
     namespace: Option<String>,
 
@@ -66,12 +76,12 @@ struct ReplicaFlags {
     #[arg(long = "replica", value_name = "HOST:PORT", value_parser = parse_address)]
     addresses: Vec<String>,
 
-    /// The namespace in which to look for the proxy's pods [default: all]
+    /// The namespace in which to look for the proxy's pods and the releases' state [default: all]
     #[arg(long, value_name = "NAME", value_parser = parse_namespace, conflicts_with = "addresses")]
     controller_namespace: Option<String>,
 }
 
-/// The flags of every subcommand that changes an Ingress.
+/// The flags of every subcommand that changes a release.
 #[derive(Args)]
 struct WriteFlags {
     /// Show the change, and write nothing
@@ -90,6 +100,13 @@ struct WriteFlags {
     site: SiteFlags,
 }
 
+/// What a release is made on.
+#[derive(Clone)]
+enum Target {
+    Ingress(String),
+    Deployment(String),
+}
+
 impl Release {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         runtime::block_on(async {
@@ -98,8 +115,11 @@ impl Release {
                 Self::Shift(command) => command.run().await,
                 Self::Promote(command) => command.run().await,
                 Self::Rollback(command) => command.run().await,
+                Self::Retry(command) => command.run().await,
                 Self::Run(command) => command.run().await,
                 Self::Ui(command) => command.run().await,
+                Self::Controller(command) => command.run().await,
+                Self::OpenGates(command) => command.run().await,
             }
         })
     }
@@ -147,11 +167,24 @@ fn parse_address(text: &str) -> Result<String, &'static str> {
     authority.map(|_| text.into()).ok_or("expected HOST:PORT, such as 127.0.0.1:10254")
 }
 
+/// Parses `deploy/NAME`, in any of kubectl's spellings, or else an Ingress's name.
+fn parse_target(text: &str) -> Result<Target, &'static str> {
+    let kinds = ["deploy/", "deployment/", "deployments/", "deployment.apps/", "deployments.apps/"];
+    let target = match kinds.iter().find_map(|kind| text.strip_prefix(kind)) {
+        Some(name) => is_name(name).then(|| Target::Deployment(name.into())),
+        None => parse_ingress(text).ok().map(Target::Ingress),
+    };
+    target.ok_or("expected an Ingress's name or deploy/NAME; its namespace goes in -n")
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+}
+
 /// Parses an Ingress's name. Like kubectl, it also accepts `ingress/NAME`.
 fn parse_ingress(text: &str) -> Result<String, &'static str> {
     let kinds = ["ingress/", "ingresses/", "ing/", "ingress.networking.k8s.io/"];
     let name = kinds.iter().find_map(|kind| text.strip_prefix(kind)).unwrap_or(text);
-    let is_name = !name.is_empty()
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
-    is_name.then(|| name.into()).ok_or("expected an Ingress's name; its namespace goes in -n")
+    is_name(name).then(|| name.into()).ok_or("expected an Ingress's name; its namespace goes in -n")
 }

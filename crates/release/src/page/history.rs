@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use lodesman_objects::Name;
 use serde::Serialize;
 
-use crate::{Measured, ReleaseStatus, Status, record::Mark};
+use crate::{DeploymentStatus, Measured, ReleaseStatus, Status, record::Mark};
 
 const KEPT_MILLISECONDS: i64 = 30 * 60 * 1000;
 
@@ -24,7 +24,8 @@ pub(super) struct History {
 #[derive(Serialize)]
 pub(super) struct Point {
     pub milliseconds: i64,
-    /// The key is the Ingress, its first route and the Service, with spaces between.
+    /// The key is the namespace, the Ingress, its first route and the Service, with spaces between.
+    /// For a Deployment it is the namespace, `deploy/NAME` and the revision.
     versions: BTreeMap<String, Measured>,
 }
 
@@ -33,7 +34,7 @@ impl History {
         if let Some(earlier) = self.status.take() {
             for release in &mut status.releases {
                 let is_same = |each: &&ReleaseStatus| {
-                    each.ingress == release.ingress
+                    (&each.namespace, &each.ingress) == (&release.namespace, &release.ingress)
                         && each.routes.iter().any(|route| release.routes.contains(route))
                 };
                 match earlier.releases.iter().find(is_same) {
@@ -53,12 +54,30 @@ impl Point {
     fn of(status: &Status) -> Self {
         let has_rates = status.window_seconds > 0.0 && !status.replicas.is_empty();
         let mut versions = BTreeMap::new();
-        for release in status.releases.iter().filter(|_| has_rates) {
-            versions.extend(release.versions.iter().map(|version| {
-                let measured =
-                    if release.is_idle { Measured::default() } else { version.measured.clone() };
-                (format!("{} {} {}", release.ingress, release.routes[0], version.service), measured)
-            }));
+        let mut add = |key: String, is_idle: bool, measured: &Measured| {
+            if has_rates {
+                versions.insert(key, if is_idle { Measured::default() } else { measured.clone() });
+            }
+        };
+        for ReleaseStatus { namespace, ingress, routes, is_idle, versions, .. } in &status.releases
+        {
+            for it in versions {
+                add(
+                    format!("{namespace} {ingress} {} {}", routes[0], it.service),
+                    *is_idle,
+                    &it.measured,
+                );
+            }
+        }
+        for DeploymentStatus { namespace, deployment, is_idle, versions, .. } in &status.deployments
+        {
+            for it in versions {
+                add(
+                    format!("{namespace} deploy/{deployment} {}", it.revision),
+                    *is_idle,
+                    &it.measured,
+                );
+            }
         }
         Self { milliseconds: status.time.as_millisecond(), versions }
     }

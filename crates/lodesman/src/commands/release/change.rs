@@ -1,19 +1,21 @@
-//! `lodesman release shift`, `promote` and `rollback`. Each makes one change to an Ingress, prints
-//! it, and waits until the replicas have applied it.
+//! `lodesman release shift`, `promote`, `rollback` and `retry`. For an Ingress, each makes one
+//! change, prints it, and waits until the replicas have applied it. Orders for a Deployment are
+//! passed on to `deployment`.
 
 use std::process::ExitCode;
 
 use anyhow::Error;
-use clap::Args;
+use clap::{Args, error::ErrorKind};
 use lodesman_objects::{Name, printable};
-use lodesman_release::{Order, Percent, Plan};
+use lodesman_release::{Order, Percent, Plan, canary::RequestKind};
 use serde_json::json;
 
-use super::{WriteFlags, parse_ingress};
+use super::{Target, WriteFlags, deployment, parse_target};
 use crate::output::{self, BOLD, DIM, Format, GREEN, RED};
 
 /// Set Services' shares of all traffic; the stable Service gets the rest
 #[derive(Args)]
+#[command(mut_arg("target", |it| it.value_name("INGRESS").help("The Ingress's name")))]
 #[command(after_help = "Examples:\n  lodesman release shift shop v2=10\n  \
                         lodesman release shift shop v2=0.5 v3=5 --dry-run")]
 pub struct Shift {
@@ -26,22 +28,26 @@ pub struct Shift {
     shares: Vec<(Name, Percent)>,
 }
 
-/// Send all traffic to one Service, and remove the rules that send traffic elsewhere
+/// Let a Deployment's new revision roll out, or send all of an Ingress's traffic to one Service
 #[derive(Args)]
-#[command(after_help = "Examples:\n  lodesman release promote shop v2")]
+#[command(
+    after_help = "Examples:\n  lodesman release promote deploy/shop\n  lodesman release promote shop v2"
+)]
 pub struct Promote {
     #[command(flatten)]
     change: Change,
 
-    /// The Service that gets all traffic
+    /// For an Ingress, the Service that gets all traffic; rules that send traffic elsewhere are removed
     #[arg(help_heading = None)]
-    service: String,
+    service: Option<String>,
 }
 
-/// Send all traffic back to the stable Service; after a promotion, to the previous one
+/// Send all traffic back to the stable version; after an Ingress's promotion, to the previous one
 #[derive(Args)]
-#[command(after_help = "Examples:\n  lodesman release rollback shop\n  \
-                        lodesman release rollback shop --to v1")]
+#[command(
+    after_help = "Examples:\n  lodesman release rollback deploy/shop\n  lodesman release rollback shop\n  \
+                        lodesman release rollback shop --to v1"
+)]
 pub struct Rollback {
     #[command(flatten)]
     change: Change,
@@ -52,11 +58,21 @@ pub struct Rollback {
     to: Option<String>,
 }
 
+/// Try a Deployment's failed revision again, from the first step
+#[derive(Args)]
+#[command(mut_arg("target", |it| it.value_name("deploy/NAME").help("The Deployment")))]
+#[command(mut_arg("force", |it| it.hide(true)))]
+#[command(after_help = "Examples:\n  lodesman release retry deploy/shop")]
+pub struct Retry {
+    #[command(flatten)]
+    change: Change,
+}
+
 #[derive(Args)]
 struct Change {
-    /// The Ingress's name
-    #[arg(value_parser = parse_ingress)]
-    ingress: String,
+    /// An Ingress's name, or deploy/NAME
+    #[arg(value_parser = parse_target)]
+    target: Target,
 
     /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -68,26 +84,72 @@ struct Change {
 
 impl Shift {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.change.make(Order::Shift(self.shares)).await
+        match &self.change.target {
+            Target::Ingress(name) => self.change.make(name, Order::Shift(self.shares)).await,
+            Target::Deployment(_) => misuse(
+                "shift takes an Ingress; a Deployment's shares are in its annotation lodesman/canary",
+            ),
+        }
     }
 }
 
 impl Promote {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.change.make(Order::Promote(self.service.into())).await
+        let Self { change, service } = self;
+        match (&change.target, service) {
+            (Target::Ingress(name), Some(service)) => {
+                change.make(name, Order::Promote(service.into())).await
+            }
+            (Target::Ingress(name), None) => misuse(&format!(
+                "name the <SERVICE> of the Ingress {name} that gets all traffic, or write deploy/{name} for a Deployment"
+            )),
+            (Target::Deployment(name), None) => change.order(name, RequestKind::Promote).await,
+            (Target::Deployment(_), Some(_)) => {
+                misuse("a Deployment's current revision is promoted, so name no Service")
+            }
+        }
     }
 }
 
 impl Rollback {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.change.make(Order::Rollback(self.to.map(Name::from))).await
+        let Self { change, to } = self;
+        match (&change.target, to) {
+            (Target::Ingress(name), to) => {
+                change.make(name, Order::Rollback(to.map(Name::from))).await
+            }
+            (Target::Deployment(name), None) => change.order(name, RequestKind::RollBack).await,
+            (Target::Deployment(_), Some(_)) => misuse(
+                "--to is for an Ingress; for a Deployment, use kubectl rollout undo --to-revision",
+            ),
+        }
     }
 }
 
+impl Retry {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        match &self.change.target {
+            Target::Deployment(name) => self.change.order(name, RequestKind::Retry).await,
+            Target::Ingress(_) => {
+                misuse("retry takes deploy/NAME; for an Ingress, use `lodesman release run` again")
+            }
+        }
+    }
+}
+
+/// Reports arguments that do not go together, with the exit status of any other usage error.
+fn misuse(message: &str) -> anyhow::Result<ExitCode> {
+    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
+}
+
 impl Change {
-    async fn make(self, order: Order) -> anyhow::Result<ExitCode> {
+    async fn order(&self, name: &str, kind: RequestKind) -> anyhow::Result<ExitCode> {
+        deployment::order(name, kind, &self.flags, self.output).await
+    }
+
+    async fn make(&self, ingress: &str, order: Order) -> anyhow::Result<ExitCode> {
         let (site, is_dry_run) = (self.flags.site.open().await?, self.flags.dry_run);
-        let operator = self.flags.operator(&site, &self.ingress);
+        let operator = self.flags.operator(&site, ingress);
         let plan =
             if is_dry_run { operator.rehearse(&order).await } else { operator.write(&order).await };
         let plan = plan.map_err(Error::msg)?;

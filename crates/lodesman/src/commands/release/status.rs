@@ -1,5 +1,8 @@
 //! `lodesman release status`: prints a table of each release's versions, once or repeatedly.
 
+mod deployments;
+mod table;
+
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
@@ -9,27 +12,33 @@ use std::{
 use anyhow::Error;
 use clap::Args;
 use lodesman_objects::{Report, Severity, printable, some_of};
-use lodesman_release::{Monitor, ReleaseStatus, VersionStatus};
+use lodesman_release::{Monitor, ReleaseStatus};
 
-use super::{SiteFlags, parse_ingress, progress::time};
+use self::table::{IDLE_NOTE, warnings};
+use super::{SiteFlags, Target, deployment, follow, parse_target, progress::time};
 use crate::{
-    columns::{Cell, align},
     flags::compat,
     output::{self, BOLD, DIM, Format, RED, YELLOW},
 };
 
 const REFRESH: Duration = Duration::from_secs(2);
-const HEADINGS: [&str; 9] =
-    ["CONFIGURED", "MEASURED", "REQ/S", "5XX", "P50", "P99", "READY", "NODES", "ZONES"];
+const NO_RELEASE: &str = "No release: no Deployment has had a canary, and no path is split between Services.\n\
+    Annotate a Deployment with lodesman/canary=true and change its image, or list two Services under\n\
+    one path and use `lodesman release shift`.\n";
 
 /// Show each version's share, traffic, errors, latency and pods
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lodesman release status\n  \
-                        lodesman release status shop --watch")]
+                        lodesman release status shop --watch\n  \
+                        lodesman release status deploy/shop --wait")]
 pub struct Status {
-    /// The Ingress's name [default: every release of the namespace]
-    #[arg(value_parser = parse_ingress)]
-    ingress: Option<String>,
+    /// An Ingress's name, or deploy/NAME [default: every release of the namespace]
+    #[arg(value_parser = parse_target)]
+    target: Option<Target>,
+
+    /// Follow the release to its verdict; exit with 0 if it passed, 1 if not, and 3 if a person has to decide
+    #[arg(long, requires = "target", conflicts_with_all = ["watch", "window"])]
+    wait: bool,
 
     /// Keep refreshing the status; with -o json, print one line each time
     #[arg(short, long)]
@@ -49,14 +58,28 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (site, ingress) = (self.site.open().await?, self.ingress.as_deref());
+        let site = self.site.open().await?;
+        match self.target.as_ref().filter(|_| self.wait) {
+            Some(Target::Ingress(name)) => {
+                return follow::wait_for_run(&site, name, self.output).await;
+            }
+            Some(Target::Deployment(name)) => {
+                return deployment::wait::wait(&site, name, self.output).await;
+            }
+            None => {}
+        }
         let window = self.window.unwrap_or(if self.watch { 5 * REFRESH } else { REFRESH });
         let mut monitor = Monitor::new(&site, window);
-        let mut status = monitor.look(ingress).await.map_err(Error::msg)?;
+        let mut look = async || match &self.target {
+            None => monitor.look(None).await,
+            Some(Target::Ingress(name)) => monitor.look(Some(name)).await,
+            Some(Target::Deployment(name)) => monitor.look_at_deployment(name).await,
+        };
+        let mut status = look().await.map_err(Error::msg)?;
         if !self.watch {
-            if !status.releases.is_empty() && !status.replicas.is_empty() {
+            if has_versions(&status) && !status.replicas.is_empty() {
                 tokio::time::sleep(window).await;
-                status = monitor.look(ingress).await.map_err(Error::msg)?;
+                status = look().await.map_err(Error::msg)?;
             }
             match self.output {
                 Format::Json => output::print_json(&status)?,
@@ -66,7 +89,7 @@ impl Status {
         }
         loop {
             tokio::time::sleep(REFRESH.min(window)).await;
-            let text = match (monitor.look(ingress).await, self.output) {
+            let text = match (look().await, self.output) {
                 (Ok(status), Format::Json) => serde_json::to_string(&status)?,
                 (Ok(status), Format::Text) if io::stdout().is_terminal() => {
                     output::print_bytes(b"\x1b[H\x1b[2J")?;
@@ -85,13 +108,26 @@ impl Status {
     }
 }
 
+/// Whether there is any traffic to measure.
+fn has_versions(status: &lodesman_release::Status) -> bool {
+    !status.releases.is_empty() || status.deployments.iter().any(|it| !it.versions.is_empty())
+}
+
 fn render(status: &lodesman_release::Status) -> String {
-    let releases: String =
-        status.releases.iter().map(|each| release(each, !status.replicas.is_empty())).collect();
-    let source = match (status.releases.len(), status.replicas.len()) {
-        (0, _) => return "No release: no path is split between Services. List two under one path, then `lodesman release shift`.\n".into(),
-        (_, 0) => String::new(),
-        (_, count) => format!("{DIM}Over {}, from {}.{DIM:#}\n", time(status.window_seconds), output::count(count, "replica")),
+    let has_figures = !status.replicas.is_empty();
+    let deployments = status.deployments.iter().map(|each| deployments::render(each, has_figures));
+    let mut releases: String =
+        deployments.chain(status.releases.iter().map(|each| release(each, has_figures))).collect();
+    if releases.is_empty() {
+        releases = NO_RELEASE.into();
+    }
+    let source = match (has_versions(status), status.replicas.len()) {
+        (false, _) | (_, 0) => String::new(),
+        (_, count) => format!(
+            "{DIM}Over {}, from {}.{DIM:#}\n",
+            time(status.window_seconds),
+            output::count(count, "replica")
+        ),
     };
     releases + &source + &warnings(&status.warnings, "")
 }
@@ -103,16 +139,9 @@ fn release(release: &ReleaseStatus, has_figures: bool) -> String {
         "{BOLD}{namespace}/{ingress}{BOLD:#}  {}{form}\n",
         printable(&some_of(routes.iter(), 3))
     );
-    let headings = [Cell::heading("SERVICE"), Cell::default()]
-        .into_iter()
-        .chain(HEADINGS.map(|it| Cell::heading(it).right()));
-    text += &align(
-        &[headings.collect()].into_iter().chain(versions.iter().map(row)).collect::<Vec<_>>(),
-    );
+    text += &table::services(versions);
     if release.is_idle && has_figures {
-        text += &format!(
-            "  {DIM}No requests just now, so these are the figures since the replicas started.{DIM:#}\n"
-        );
+        text += &format!("  {DIM}{IDLE_NOTE}{DIM:#}\n");
     }
     text += &changes(release);
     text.extend(release.diagnostics.iter().map(diagnostic));
@@ -147,37 +176,4 @@ fn diagnostic(report: &Report) -> String {
         // Notes compare with ingress-nginx, which is a matter for `check`.
         Severity::Note => String::new(),
     }
-}
-
-fn row(version: &VersionStatus) -> Vec<Cell> {
-    let VersionStatus { measured, nodes, zones, .. } = version;
-    let or_dash = |text: Option<String>| Cell::new(text.unwrap_or_else(|| "-".into())).right();
-    let percent = |value: Option<f64>, scale: f64| {
-        or_dash(value.map(|value| format!("{}%", (value * scale).round() / scale)))
-    };
-    let tags = [
-        version.is_stable.then(|| "stable".into()),
-        (version.rules > 0).then(|| output::count(version.rules, "rule")),
-    ];
-    let errors = percent(measured.error_percent, 100.0);
-    vec![
-        Cell::new(&version.service).styled(BOLD),
-        Cell::heading(tags.into_iter().flatten().collect::<Vec<String>>().join(", ")),
-        percent(Some(version.configured_percent), 10_000.0),
-        percent(measured.measured_percent, 10.0),
-        Cell::new(format!("{:.1}", measured.requests_per_second)).right(),
-        if measured.error_percent >= Some(1.0) { errors.styled(RED) } else { errors },
-        or_dash(measured.p50_seconds.map(time)),
-        or_dash(measured.p99_seconds.map(time)),
-        Cell::new(version.ready_pods).right(),
-        or_dash((!nodes.is_empty()).then(|| nodes.len().to_string())),
-        or_dash((!zones.is_empty()).then(|| some_of(zones.iter(), 3))),
-    ]
-}
-
-fn warnings(lines: &[String], indent: &str) -> String {
-    lines
-        .iter()
-        .map(|line| format!("{indent}{YELLOW}warning{YELLOW:#}: {}\n", printable(line)))
-        .collect()
 }

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Error, ensure};
 use clap::Args;
-use lodesman_release::{Site, serve_page};
+use lodesman_release::{Site, serve_page, serve_page_of};
 use lodesman_serving::Signals;
 use tokio::{net::TcpListener, time::timeout};
 use tracing::Level;
@@ -23,10 +23,10 @@ use crate::{flags::RoutingFlags, output};
 /// with a warning that it has no routes.
 const FIRST_READ: Duration = Duration::from_secs(2);
 
-/// Serve a read-only page of the namespace's releases, on loopback
+/// Serve a read-only page of the releases and their history, on loopback
 #[derive(Args)]
 #[command(mut_arg("paths", |paths| paths.hide(true)))]
-#[command(mut_arg("namespace", |flag| flag.help("The namespace to show [default: the kubeconfig context's]")))]
+#[command(mut_arg("namespace", |flag| flag.help("The namespace to show [default: all, or the kubeconfig context's if that is forbidden]")))]
 #[command(after_help = "Examples:\n  lodesman release ui -n shop --port 8000\n\n\
                         The routing flags are for diagnostics and for explaining requests: give those that the controller has.")]
 pub struct Ui {
@@ -51,7 +51,13 @@ impl Ui {
             .await?;
         site.survey(None).await.map_err(Error::msg)?;
         let (listener, address) = listen(port).await?;
-        let title = format!("namespace {}", site.namespace);
+        let shows_all =
+            source.namespace.is_none() && site.sees_all_namespaces().await.map_err(Error::msg)?;
+        let title = if shows_all {
+            "all namespaces".into()
+        } else {
+            format!("namespace {}", site.namespace)
+        };
         output::print(&format!(
             "The releases of {title} are at http://{address}/ until Ctrl-C.\n"
         ))?;
@@ -61,7 +67,10 @@ impl Ui {
         let first_result = routes.first_result();
         let serving = async {
             timeout(FIRST_READ, first_result).await.ok();
-            serve_page(listener, &site, title, routes.clone()).await
+            match shows_all {
+                true => serve_page_of(listener, &site, title, routes.clone()).await,
+                false => serve_page(listener, &site, title, routes.clone()).await,
+            }
         };
         tokio::select! {
             failed = serving => match failed? {},

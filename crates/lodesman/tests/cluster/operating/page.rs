@@ -2,6 +2,7 @@
 
 mod changes;
 mod demo;
+mod deployments;
 mod viewing;
 
 use std::{env, fs, path::Path};
@@ -82,8 +83,11 @@ async fn the_keyboard_is_enough(browser: &Browser) {
     browser.press(&(Browser::TAB.repeat(4) + Browser::LEFT)).await;
     assert_mentions(&browser.text("figure:focus .readout").await, "at ");
     let (tab, enter) = (Browser::TAB, Browser::ENTER);
+    // Past the other two charts and the history.
     browser
-        .press(&format!("{tab}{tab}{tab}app.example.com/{tab}Cookie: ring={MARKUP}{tab}{enter}"))
+        .press(&format!(
+            "{tab}{tab}{tab}{tab}app.example.com/{tab}Cookie: ring={MARKUP}{tab}{enter}"
+        ))
         .await;
     eventually("the answer", async || !browser.text("#answer").await.is_empty()).await;
     assert_mentions(

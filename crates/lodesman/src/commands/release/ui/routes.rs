@@ -53,7 +53,7 @@ impl Routes {
     }
 
     async fn watch(&self, flags: &RoutingFlags) -> anyhow::Result<Infallible> {
-        let (cluster, mut controller) = flags.cluster().await?;
+        let (cluster, mut controller) = flags.cluster_to_inspect().await?;
         controller.sync(false).await.map_err(|cause| anyhow!("{}: {cause}", cluster.server))?;
         loop {
             self.publish(Compiled::of(controller.router()));

@@ -1,0 +1,55 @@
+//! Finds the namespaces that have releases, for a page that shows the whole cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::api::ListParams;
+use lodesman_objects::Name;
+use lodesman_release::Sites;
+
+use super::{ClusterSite, unless_forbidden};
+
+impl ClusterSite {
+    /// Whether the user may list the Ingresses of all namespaces.
+    pub async fn sees_all_namespaces(&self) -> Result<bool, String> {
+        let api = self.cluster.api::<Ingress>(None);
+        Ok(unless_forbidden(api.list_metadata(&ListParams::default().limit(1))).await?.is_some())
+    }
+}
+
+impl Sites for ClusterSite {
+    type Site = Self;
+
+    fn home(&self) -> Self {
+        self.clone()
+    }
+
+    async fn others(&self) -> Result<BTreeMap<Name, Self>, String> {
+        let (api, cached) = (self.cluster.api::<Ingress>(None), ListParams::default().match_any());
+        let (ingresses, states) =
+            tokio::try_join!(unless_forbidden(api.list(&cached)), self.with_releases(None))?;
+        let mut names = with_split_paths(ingresses.iter().flatten());
+        names.extend(states.iter().map(|state| &*state.namespace));
+        names.remove(self.namespace.as_str());
+        let site = |name: &str| (name.into(), Self { namespace: name.into(), ..self.clone() });
+        Ok(names.into_iter().map(site).collect())
+    }
+}
+
+/// The namespaces in which a path leads to several Services, by one Ingress or by a canary of it.
+fn with_split_paths<'i>(ingresses: impl Iterator<Item = &'i Ingress>) -> BTreeSet<&'i str> {
+    let (mut first_services, mut namespaces) = (BTreeMap::new(), BTreeSet::new());
+    for ingress in ingresses {
+        let namespace = ingress.metadata.namespace.as_deref().unwrap_or_default();
+        for rule in ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten()) {
+            for path in rule.http.iter().flat_map(|http| &http.paths) {
+                let service = path.backend.service.as_ref().map(|service| &service.name);
+                let place = (namespace, &rule.host, &path.path);
+                if *first_services.entry(place).or_insert(service) != service {
+                    namespaces.insert(namespace);
+                }
+            }
+        }
+    }
+    namespaces
+}

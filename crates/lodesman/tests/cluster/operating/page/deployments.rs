@@ -1,0 +1,82 @@
+//! A Deployment's releases on the page and in `release status`, from a state written by hand.
+
+use lodesman_testkit::{Browser, Port, cluster::Cluster};
+use serde_json::{Value, json};
+
+use super::{super::Stage, MARKUP, fits_a_phone, shows};
+use crate::support::assert_mentions;
+
+const CARD: &str = "[aria-label='deploy/shop']";
+
+#[test]
+fn the_page_finds_a_deployment_in_another_namespace() {
+    super::test(async |cluster| {
+        let (stage, port) = (Stage::start(cluster).await, Port::reserve());
+        let mut ui = stage.spawn(&format!("ui --port {}", port.number()));
+        ui.listening_on(port.address()).await;
+        let browser = Browser::open(&format!("http://{}/", port.address())).await;
+        shows(&browser, "#place", "all namespaces").await;
+
+        cluster.api.create_namespace("store").await;
+        let uid = deploy(cluster, "shop").await;
+        deploy(cluster, "remade").await;
+        store(cluster, "remade", &json!("an-earlier-uid"), "judging").await;
+        store(cluster, "shop", &uid, "judging").await;
+        let within = |selector| format!("{CARD} {selector}");
+        shows(&browser, &within(".latest"), "step 2 of 2 at 40% (50% is capped)").await;
+        shows(&browser, &within(".namespace"), "store").await;
+        shows(&browser, &within(".waiting"), "too few requests").await;
+        shows(&browser, &within("tbody"), "shop-ccc").await;
+        assert_eq!(browser.evaluate("document.querySelectorAll('.release').length").await, 1);
+        browser.click(&within("summary")).await;
+        shows(&browser, &within(".history"), &format!("9 of 20 failed {MARKUP}")).await;
+        assert_eq!(browser.evaluate("document.images.length").await, 0, "text became markup");
+        fits_a_phone(&browser, "deployment").await;
+
+        let text = stage.release("status deploy/shop -n store --window 100ms").await.success();
+        assert_mentions(&text, "judging, step 2 of 2 at 40% (50% is capped");
+        assert_mentions(&text, "9 of 20 failed");
+        let refusal = stage.release("rollback deployment.apps/shop -n store").await.stderr;
+        assert_mentions(&refusal, "kubectl rollout undo deployment/shop -n store");
+
+        store(cluster, "shop", &uid, "failed").await;
+        shows(&browser, &within(".latest"), "Failed: revision 3 (shop:3)").await;
+        assert_eq!(browser.complaints().await, json!([]));
+    });
+}
+
+/// Creates an annotated Deployment without pods, and returns its uid.
+async fn deploy(cluster: &Cluster, name: &str) -> Value {
+    let (labels, containers) = (json!({"app": name}), json!([{"name": "app", "image": "shop:3"}]));
+    let deployment = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": {"name": name, "namespace": "store", "annotations": {"lodesman/canary": "5,50"}},
+        "spec": {
+            "replicas": 0, "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": containers}},
+        },
+    });
+    cluster.api.create(&deployment).await["metadata"]["uid"].take()
+}
+
+async fn store(cluster: &Cluster, name: &str, uid: &Value, phase: &str) {
+    let now = jiff::Timestamp::now();
+    let failure = json!({"at": now, "what": "failed in step 1 at 5%", "cause": format!("9 of 20 failed {MARKUP}")});
+    let state = json!({
+        "version": 1, "namespace": "store", "deployment": name, "uid": uid, "seen": 3,
+        // No controller renews this state, so it is dated ahead.
+        "renewed": now + jiff::SignedDuration::from_hours(1),
+        "history": [{"revision": "bbb", "number": 2, "images": ["shop:2"], "phase": "failed", "marks": [failure]}],
+        "current": {
+            "revision": "ccc", "number": 3, "images": ["shop:3"], "stable": "aaa", "phase": phase,
+            "step": 1, "steps": ["5", "50"], "share": "40", "readyPods": {"new": 1, "stable": 4},
+            "waiting": "too few requests", "marks": [{"at": now, "what": "step 2 of 2 at 40%"}],
+        },
+    });
+    let labels = json!({"lodesman/canary-of": "store", "lodesman/canary-state": "idle"});
+    let stored = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "data": {"state": state.to_string()},
+        "metadata": {"name": format!("canary.store.{name}"), "namespace": "default", "labels": labels},
+    });
+    cluster.api.apply(&stored).await;
+}
