@@ -8,16 +8,12 @@
 mod attendant;
 mod cache;
 mod controller;
-pub(crate) mod gates;
 mod leader;
 mod metrics;
 mod routing;
 mod runs;
 mod scene;
-pub(crate) mod states;
 mod webhook;
-pub(crate) mod workload;
 
 pub use controller::{Controller, Settings};
-pub use gates::open_all_gates;
 pub use webhook::Webhook;

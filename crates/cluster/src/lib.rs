@@ -8,12 +8,15 @@ mod admission;
 pub mod canary;
 mod certificate;
 mod client;
+mod deployment;
 pub mod ingress;
 mod lease;
+mod pods;
 pub mod release;
 pub mod scheduler;
 mod watch;
 
 pub use admission::WebhookError;
 pub use client::{Cluster, ConnectError, Connection};
+pub use deployment::gates::open_all_gates;
 pub use lease::{Election, Elector};

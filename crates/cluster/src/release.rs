@@ -4,7 +4,6 @@
 pub(crate) mod deployments;
 mod jobs;
 mod namespaces;
-pub(crate) mod pods;
 mod replicas;
 mod survey;
 

@@ -6,11 +6,13 @@
 //! to take a release through its steps. All three are pure. Reading and writing go through a
 //! [`Site`], which is a namespace of a cluster or the demo's folder.
 
+pub mod canary;
+pub mod job;
 mod layout;
 mod meter;
+mod moment;
 mod operate;
 mod page;
-mod percent;
 mod plan;
 mod pods;
 mod record;
@@ -22,15 +24,20 @@ mod survey;
 mod trial;
 mod verdict;
 
+pub use lodesman_objects::Percent;
+pub use moment::Moment;
 pub use operate::{Operator, Unconfirmed};
-pub use page::{Inspector, serve_page};
-pub use percent::Percent;
+pub use page::{Inspector, serve_page, serve_page_of};
 pub use plan::{Edit, Order, Plan, Planner};
 pub use pods::{Build, Pod};
+pub use record::Mark;
 pub use replica::{REPLICA_TIMEOUT, Reading, ask_replica, figures_path, read_figures};
-pub use run::{Action, Ending, Moment, Observation, Progress, Run, RunSettings, RunState};
-pub use site::{Site, WriteError};
-pub use status::{Measured, Monitor, ReleaseStatus, Status, VersionStatus};
+pub use run::{Action, Ending, Observation, Progress, Run, RunSettings, RunState};
+pub use site::{Site, Sites, WriteError};
+pub use status::{
+    AttemptStatus, DeploymentStatus, Measured, Monitor, ReleaseStatus, RevisionStatus, Status,
+    VersionStatus, is_unattended,
+};
 pub use survey::{Placement, Stored, Survey};
 pub use trial::{Measurement, PROMOTION_REQUESTS, Terms, Trial, Verdict};
 pub use verdict::{Finding, Harm, HarmKind, Limits, Pair, Sample};

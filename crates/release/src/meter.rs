@@ -90,7 +90,12 @@ mod tests {
     use super::*;
 
     fn figures(process: &str, uptime_seconds: f64, requests: u64) -> Figures {
-        let subject = Subject { ingress: "app".into(), route: "*/".into(), service: "new".into() };
+        let subject = Subject {
+            ingress: "app".into(),
+            route: "*/".into(),
+            service: "new".into(),
+            revision: None,
+        };
         let tally = Tally { requests, ..Tally::default() };
         let versions = vec![Version { subject, tally, waiting: Latencies::default() }];
         Figures { process: process.into(), uptime_seconds, versions, ..Figures::default() }

@@ -19,9 +19,9 @@ use self::opening::Opening;
 pub use self::{
     progress::{Ending, Progress},
     settings::RunSettings,
-    state::{Action, Moment, Observation, RunState},
+    state::{Action, Observation, RunState},
 };
-use crate::{Operator, Order, Plan, Site, Survey, Terms};
+use crate::{Moment, Operator, Order, Plan, Site, Survey, Terms};
 
 /// A run that this process drives from beginning to end.
 pub struct Run<'a, S> {

@@ -23,16 +23,14 @@ use tokio::{
 };
 
 use super::{
-    gates,
     metrics::Metrics,
     routing::{FRESHNESS, Routing},
     scene::Scene,
-    states::StateSlot,
-    workload,
 };
 use crate::{
     Cluster,
     client::{describe, in_time, status_of},
+    deployment::{gates, states::StateSlot, workload},
     ingress::event_on,
     watch::key_of,
 };

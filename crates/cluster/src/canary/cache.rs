@@ -15,9 +15,9 @@ use parking_lot::RwLock;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::{gates, states, workload};
 use crate::{
     Cluster,
+    deployment::{gates, states, workload},
     watch::{Tolerant, Update, Watch},
 };
 

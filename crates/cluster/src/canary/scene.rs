@@ -7,9 +7,9 @@ use lodesman_objects::{Deployment, Key};
 use lodesman_release::canary::{Gate, Revision, RolloutPod};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{gates::HOLDER_LABEL, workload};
 use crate::{
     Cluster,
+    deployment::{gates::HOLDER_LABEL, workload},
     watch::{Tolerant, Update, Watch},
 };
 

@@ -19,15 +19,13 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     controller::Controller,
-    gates::HOLDER_LABEL,
     routing::{FRESHNESS, Routing},
-    states::StateSlot,
-    workload,
 };
 use crate::{
     Cluster,
     admission::{AdmissionRequest, AdmissionServer, PlainReply, Reviewer, WebhookError},
     client::is_plain_name,
+    deployment::{gates::HOLDER_LABEL, states::StateSlot, workload},
 };
 
 /// The answer must come before the API server's timeout, after which it admits the pod unheld.

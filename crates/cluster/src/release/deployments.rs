@@ -11,8 +11,8 @@ use lodesman_release::canary::{CanaryState, Gate, Request};
 
 use super::{ClusterSite, Replicas, in_time, unless_forbidden};
 use crate::{
-    canary::{gates, states, workload},
     client::{describe, status_of},
+    deployment::{gates, states, workload},
 };
 
 const CONFLICT_LIMIT: usize = 10;

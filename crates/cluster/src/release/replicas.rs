@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 use lodesman_release::{REPLICA_TIMEOUT, Reading, ask_replica, read_figures};
 
-use super::pods::is_ready;
+use crate::pods::is_ready;
 use crate::{Cluster, client::describe};
 
 const CHART_LABELS: &str = "app.kubernetes.io/name=lodesman,app.kubernetes.io/component=controller";

@@ -15,8 +15,8 @@ use kube::{ResourceExt, api::ListParams};
 use lodesman_objects::{Object, SERVICE_LABEL, convert};
 use lodesman_release::{Stored, Survey};
 
-use super::pods::{self, why_pending};
 use crate::Cluster;
+use crate::pods::{self, why_pending};
 
 pub(super) async fn take(
     cluster: &Cluster,

@@ -11,11 +11,12 @@ use lodesman_ingress::{Event, Server};
 use lodesman_proxy::{Config, DnsConfig, Identity};
 use tracing::Level;
 
-use self::cluster::{InClusterFlags, variable};
+use self::cluster::InClusterFlags;
 use crate::{
     flags::{
         RoutingFlags,
         compat::{CompatArg, IgnoredFlags, Optional, ignored_flags},
+        variable,
     },
     runtime,
 };

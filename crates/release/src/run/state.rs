@@ -10,8 +10,6 @@ mod writing;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use self::writing::{Change, Write};
 use super::{
     Ending, Progress, RunSettings,
@@ -19,7 +17,7 @@ use super::{
     scope::Scope,
     watcher::Watcher,
 };
-use crate::{Plan, Reading, Stored, Survey, Trial, Unconfirmed, WriteError};
+use crate::{Moment, Plan, Reading, Stored, Survey, Trial, Unconfirmed, WriteError};
 
 /// An Ingress that was applied just before the run may not have reached the replicas yet.
 const REPLICA_PATIENCE: Duration = Duration::from_secs(5);
@@ -77,17 +75,6 @@ pub enum Observation {
     /// The user has stopped the run, and the last action was abandoned. It may be given only while
     /// [`RunState::is_interruptible`].
     Interrupted,
-}
-
-/// The clocks and the randomness that a step may use.
-#[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    /// Monotonic time, counted from any fixed moment before the run.
-    pub elapsed: Duration,
-    /// The time that goes into the record.
-    pub time: Timestamp,
-    /// Becomes the revision, if this step leads to a write.
-    pub random: u64,
 }
 
 #[derive(Clone)]

@@ -155,7 +155,7 @@ impl OpenGates {
         let (cluster, namespace) = self.scope.open().await?;
         let (scope, webhook) =
             (self.scope.watch_namespace.as_deref(), self.delete_webhook.as_deref());
-        let opened = canary::open_all_gates(&cluster, &namespace, scope, webhook).await;
+        let opened = lodesman_cluster::open_all_gates(&cluster, &namespace, scope, webhook).await;
         let opened = count(opened.map_err(anyhow::Error::msg)?, "gate");
         output::print(&format!("Opened {opened}. The controller in {namespace} holds no pod.\n"))?;
         Ok(ExitCode::SUCCESS)

@@ -16,7 +16,7 @@ const TEMPLATE_LABELS: [&str; 3] =
     ["pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"];
 
 /// A Service without a selector is left out.
-pub(super) async fn of_services(
+pub(crate) async fn of_services(
     cluster: &Cluster,
     services: &[Service],
     wanted: &BTreeSet<Name>,
@@ -37,14 +37,14 @@ pub(super) async fn of_services(
     join_all(lists).await.into_iter().collect()
 }
 
-pub(super) fn is_ready(pod: &Pod) -> bool {
+pub(crate) fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     pod.metadata.deletion_timestamp.is_none()
         && conditions.any(|each| each.type_ == "Ready" && each.status == "True")
 }
 
 /// Why a pod is not ready: the scheduler's reason if it has no node yet, or else the kubelet's.
-pub(super) fn why_pending(pod: &Pod) -> String {
+pub(crate) fn why_pending(pod: &Pod) -> String {
     let status = pod.status.clone().unwrap_or_default();
     let mut conditions = status.conditions.into_iter().flatten();
     let unscheduled =

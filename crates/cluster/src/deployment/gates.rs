@@ -20,7 +20,7 @@ use crate::{
 
 /// The webhook puts its own namespace in this label of each pod that it holds. So a controller
 /// finds those pods without watching all others, and leaves another installation's alone.
-pub(super) const HOLDER_LABEL: &str = "lodesman/held-by";
+pub(crate) const HOLDER_LABEL: &str = "lodesman/held-by";
 const CONCURRENT_WRITES: usize = 8;
 
 /// A pod that is gone needs no opening, so that is no error.
@@ -68,12 +68,12 @@ pub async fn open_all_gates(
 }
 
 /// A pod that cannot be written does not keep the others shut.
-pub(super) async fn open_each(cluster: &Cluster, pods: &[Key]) -> kube::Result<()> {
+pub(crate) async fn open_each(cluster: &Cluster, pods: &[Key]) -> kube::Result<()> {
     let writes = stream::iter(pods).map(|pod| open(cluster, pod));
     writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
 }
 
-pub(super) async fn held(
+pub(crate) async fn held(
     cluster: &Cluster,
     holder: &str,
     scope: Option<&str>,
@@ -82,7 +82,7 @@ pub(super) async fn held(
     Ok(cluster.api::<Pod>(scope).list(&params).await?.into_iter().filter(is_shut).collect())
 }
 
-pub(super) fn is_shut(pod: &Pod) -> bool {
+pub(crate) fn is_shut(pod: &Pod) -> bool {
     workload::summary(pod).is_some_and(|pod| pod.gate == Gate::Shut)
 }
 

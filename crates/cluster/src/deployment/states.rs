@@ -21,7 +21,7 @@ const NAME_LIMIT: usize = 253;
 
 /// One Deployment's ConfigMap. Every write is a compare-and-swap, so a replica that has lost the
 /// Lease without noticing cannot undo the new leader's work.
-pub(super) struct StateSlot {
+pub(crate) struct StateSlot {
     api: Api<ConfigMap>,
     name: String,
     version: Option<String>,
@@ -39,16 +39,16 @@ pub(crate) async fn list(
     Ok(maps.iter().filter_map(|map| read(map).ok()).collect())
 }
 
-pub(super) fn selector(of: Option<&str>) -> String {
+pub(crate) fn selector(of: Option<&str>) -> String {
     of.map_or_else(|| OWNER_LABEL.into(), |namespace| format!("{OWNER_LABEL}={namespace}"))
 }
 
-pub(super) fn read(map: &ConfigMap) -> Result<CanaryState, UnreadableState> {
+pub(crate) fn read(map: &ConfigMap) -> Result<CanaryState, UnreadableState> {
     let text = map.data.as_ref().and_then(|data| data.get(STATE_KEY));
     CanaryState::parse(text.map_or("", String::as_str))
 }
 
-pub(super) fn name_for(deployment: &Key) -> String {
+pub(crate) fn name_for(deployment: &Key) -> String {
     let name = format!("canary.{}.{}", deployment.namespace, deployment.name);
     if name.len() <= NAME_LIMIT {
         return name;

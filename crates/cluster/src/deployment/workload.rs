@@ -13,7 +13,7 @@ use kube::{ResourceExt, api::ListParams};
 use lodesman_objects::{Deployment, Key, Name, Object, Operator, Requirement};
 use lodesman_release::canary::{GATE, Gate, Request, Revision, RolloutPod};
 
-use crate::{Cluster, release::pods as plain, watch::domain_object};
+use crate::{Cluster, pods as plain, watch::domain_object};
 
 const HASH_LABEL: &str = "pod-template-hash";
 const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
@@ -57,7 +57,7 @@ pub(crate) fn summary(pod: &Pod) -> Option<RolloutPod> {
     })
 }
 
-pub(super) fn read_deployment(deployment: apps::Deployment) -> Option<Arc<Deployment>> {
+pub(crate) fn read_deployment(deployment: apps::Deployment) -> Option<Arc<Deployment>> {
     match domain_object(deployment)? {
         Object::Deployment(deployment) => Some(deployment),
         _ => None,
@@ -65,7 +65,7 @@ pub(super) fn read_deployment(deployment: apps::Deployment) -> Option<Arc<Deploy
 }
 
 /// `None` if the ReplicaSet belongs to another Deployment.
-pub(super) fn revision(set: &ReplicaSet, deployment_uid: &str) -> Option<Revision> {
+pub(crate) fn revision(set: &ReplicaSet, deployment_uid: &str) -> Option<Revision> {
     set.owner_references().iter().find(|owner| owner.uid == deployment_uid)?;
     let spec = set.spec.as_ref()?;
     let containers = spec.template.iter().flat_map(|it| &it.spec).flat_map(|it| &it.containers);
@@ -81,19 +81,19 @@ pub(super) fn revision(set: &ReplicaSet, deployment_uid: &str) -> Option<Revisio
 
 /// The name of a pod's Deployment, and its revision's hash. Kubernetes names a ReplicaSet after
 /// both, so they are known before any watch has shown the ReplicaSet.
-pub(super) fn origin(pod: &ObjectMeta) -> Option<(&str, &str)> {
+pub(crate) fn origin(pod: &ObjectMeta) -> Option<(&str, &str)> {
     let hash = pod.labels.as_ref()?.get(HASH_LABEL)?;
     let owner = pod.owner_references.iter().flatten().find(|owner| owner.kind == "ReplicaSet")?;
     Some((owner.name.strip_suffix(hash)?.strip_suffix('-')?, hash))
 }
 
 /// Two Deployments' selectors may overlap, so the labels alone do not tell.
-pub(super) fn is_pod_of(pod: &Pod, deployment: &str) -> bool {
+pub(crate) fn is_pod_of(pod: &Pod, deployment: &str) -> bool {
     origin(&pod.metadata).is_some_and(|(name, _)| name == deployment)
 }
 
 /// The Deployment's selector, as the API server takes it in a query.
-pub(super) fn selector(deployment: &Deployment) -> String {
+pub(crate) fn selector(deployment: &Deployment) -> String {
     let term = |Requirement { key, operator }: &Requirement| {
         let list = |values: &[Name]| values.iter().map(|it| &**it).collect::<Vec<_>>().join(",");
         match operator {
