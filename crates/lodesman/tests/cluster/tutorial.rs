@@ -2,19 +2,17 @@
 //!
 //! Each `$ ` line of a `console` block is run by bash, and must print the lines that follow it.
 //! A comment on the line before a block changes that: see [`Expectation`]. The page's `sh` block,
-//! which reaches an installed Lodesman, is not run: the test starts the proxy and sets `ADDRESS`.
+//! which reaches an installed Lodesman, is not run: the test starts the proxy and the release
+//! controller, and sets `ADDRESS`.
 
-use std::collections::hash_map::{Entry, HashMap};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use lodesman_testkit::cluster::{self, Cluster};
-use lodesman_testkit::{
-    Backend, IngressClass, Lodesman, Process, body, eventually, eventually_equals, tools,
-};
-use serde_json::{Value, json};
+use lodesman_testkit::cluster::{self, Cluster, ReleaseController};
+use lodesman_testkit::{IngressClass, Lodesman, Process, eventually, eventually_equals, tools};
+use serde_json::json;
 
 use crate::support::{BINARY, lodesman};
 
@@ -27,23 +25,28 @@ fn the_first_canary_goes_as_the_tutorial_says() {
     cluster::test(async |cluster| {
         let page = fs::read_to_string(format!("{ROOT}/docs/first-canary.md")).unwrap();
         let examples = examples_in(&page);
-        let runs = examples.iter().filter(|example| example.command.contains("release run"));
-        assert_eq!(runs.count(), 2, "the page shows a promotion and a rollback");
+        for form in ["release status deploy/", "release run"] {
+            let releases = examples.iter().filter(|example| example.command.contains(form));
+            assert_eq!(releases.count(), 2, "`{form}` shows a good release and a bad one");
+        }
 
         let proxy = install(cluster).await;
         cluster.run_workloads().await;
-        let mut containers = HashMap::new();
-        let mut other_terminals = Vec::new();
+        let _controller =
+            ReleaseController::start(cluster, BINARY, &[proxy.healthz_address()]).await;
+        let mut second_terminal = None;
         for example in &examples {
             let mut shell = shell(cluster, &proxy, example.command);
             if example.expectation == Expectation::KeepsRunning {
-                other_terminals.push(Process::spawn(&mut shell));
+                second_terminal = Some(Process::spawn(&mut shell));
             } else {
                 example.check(&mut shell).await;
-                start_containers(cluster, &mut containers).await;
+                assert!(second_terminal.iter_mut().all(Process::is_running));
+            }
+            if example.command.starts_with("kubectl wait") {
+                wait_for_endpoints(cluster).await;
             }
         }
-        assert!(other_terminals.iter_mut().all(Process::is_running));
     });
 }
 
@@ -58,10 +61,10 @@ struct Example<'p> {
 enum Expectation {
     /// The command succeeds and prints exactly the page's lines, however they are spaced.
     Exact,
-    /// The command exits with this status and prints the page's lines in order. Measured figures
-    /// may differ, and a slow machine may add lines about waiting.
+    /// The command exits with this status and prints the page's lines in order. Measured figures,
+    /// times and hashes may differ, and a slow machine may add lines about waiting.
     Similar { status: i32 },
-    /// The reader leaves the command running in another terminal.
+    /// The reader leaves the command running in a second terminal, until the next such command.
     KeepsRunning,
 }
 
@@ -99,7 +102,8 @@ impl Example<'_> {
             let output = cluster::run(shell).await;
             println!("$ {}\n{}{}", self.command, output.stdout, output.stderr);
             assert_eq!(output.status.code(), Some(status), "{}", self.command);
-            let mut printed = output.stdout.lines().map(before_measurements);
+            let mut printed =
+                output.stdout.lines().chain(output.stderr.lines()).map(before_measurements);
             for line in expected {
                 let wanted = before_measurements(line);
                 assert!(printed.any(|line| line == wanted), "{line:?} was not printed");
@@ -123,9 +127,12 @@ fn evenly_spaced(line: &str) -> String {
     line.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Cuts a line where its measurements begin, as at `57` in `Step 1 of 3 passed: 57 requests`.
+/// Cuts a line where its measurements begin, as at `57` in `Step 1 of 3 passed: 57 requests`. It
+/// also drops timestamps, and the hash in a revision's name.
 fn before_measurements(line: &str) -> Vec<&str> {
-    let words: Vec<_> = line.split_whitespace().collect();
+    let words = line.split_whitespace().filter(|word| word.parse::<jiff::Timestamp>().is_err());
+    let words: Vec<_> =
+        words.map(|word| if word.starts_with("blog-") { "blog-HASH" } else { word }).collect();
     let is_count = |pair: &[&str]| pair[0].ends_with([':', ',']) && pair[1].parse::<u64>().is_ok();
     let end = words.windows(2).position(is_count).map_or(words.len(), |index| index + 1);
     words[..end].to_vec()
@@ -173,33 +180,14 @@ async fn install(cluster: &Cluster) -> Lodesman {
     proxy
 }
 
-/// The test cluster runs no images, so this serves each new pod of the shop at the pod's address.
-async fn start_containers(cluster: &Cluster, running: &mut HashMap<IpAddr, Backend>) {
-    for pod in cluster.api.list(&format!("{PODS}?labelSelector=app%3Dshop")).await {
-        let Some(address) = pod["status"]["podIP"].as_str() else { continue };
-        let ip = address.parse().unwrap();
-        if let Entry::Vacant(entry) = running.entry(ip) {
-            entry.insert(http_echo(ip, &pod["spec"]["containers"][0]));
-            // A Deployment can be available a moment before its Service lists the pods.
-            eventually("the pod is an endpoint", async || {
-                let slices = cluster.api.list(SLICES).await;
-                let endpoints = slices.iter().filter_map(|slice| slice["endpoints"].as_array());
-                endpoints.flatten().any(|endpoint| endpoint["addresses"][0] == address)
-            })
-            .await;
-        }
-    }
-}
-
-/// Answers as `hashicorp/http-echo` does with the container's arguments.
-fn http_echo(ip: IpAddr, container: &Value) -> Backend {
-    let arguments = container["args"].as_array().unwrap();
-    let flag = |name: &str| arguments.iter().find_map(|one| one.as_str()?.strip_prefix(name));
-    let port = flag("-listen=:").unwrap().parse().unwrap();
-    let status: u16 = flag("-status-code=").unwrap_or("200").parse().unwrap();
-    let text = flag("-text=").unwrap().to_owned();
-    Backend::named(&text).on(ip).port(port).serve(move |_| {
-        let line = body::whole(format!("{text}\n"));
-        async move { http::Response::builder().status(status).body(line).unwrap() }
+/// A Deployment can be available a moment before its Service lists the pods.
+async fn wait_for_endpoints(cluster: &Cluster) {
+    eventually("the shop's pods are ready endpoints", async || {
+        let pods = cluster.api.list(&format!("{PODS}?labelSelector=app%3Dshop")).await;
+        let slices = cluster.api.list(SLICES).await;
+        let endpoints = slices.iter().filter_map(|slice| slice["endpoints"].as_array()).flatten();
+        let ready = endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true);
+        pods.iter().all(|pod| ready.clone().any(|it| it["addresses"][0] == pod["status"]["podIP"]))
     })
+    .await;
 }
