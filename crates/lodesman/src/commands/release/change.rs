@@ -15,7 +15,7 @@ use crate::output::{self, BOLD, DIM, Format, GREEN, RED};
 
 /// Set Services' shares of all traffic; the stable Service gets the rest
 #[derive(Args)]
-#[command(mut_arg("target", |it| it.value_name("INGRESS").help("The Ingress's name")))]
+#[command(mut_arg("target", |it| it.index(1).value_name("INGRESS").help("The Ingress's name")))]
 #[command(after_help = "Examples:\n  lodesman release shift shop v2=10\n  \
                         lodesman release shift shop v2=0.5 v3=5 --dry-run")]
 pub struct Shift {
@@ -24,7 +24,7 @@ pub struct Shift {
 
     /// A Service and its share, such as v2=10 or v2=0.5
     #[arg(required = true, value_name = "SERVICE=PERCENT", value_parser = parse_share)]
-    #[arg(help_heading = None)]
+    #[arg(index = 2, help_heading = None)]
     shares: Vec<(Name, Percent)>,
 }
 

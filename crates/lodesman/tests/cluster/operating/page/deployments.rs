@@ -45,6 +45,42 @@ fn the_page_finds_a_deployment_in_another_namespace() {
     });
 }
 
+#[test]
+fn waiting_exits_by_the_verdict() {
+    Stage::test(async |stage| {
+        let cluster = stage.cluster;
+        cluster.api.create_namespace("store").await;
+        let uid = deploy(cluster, "shop").await;
+        // No controller manager runs here, so the test notes the revision in its place.
+        let path = "/apis/apps/v1/namespaces/store/deployments/shop";
+        let annotate = async |name: &str, value: &str| {
+            let patch = json!({"metadata": {"annotations": {name: value}}});
+            let generation = cluster.api.patch(path, &patch).await["metadata"]["generation"].take();
+            let status = json!({"status": {"observedGeneration": generation}});
+            cluster.api.patch(&format!("{path}/status"), &status).await;
+        };
+        annotate("deployment.kubernetes.io/revision", "3").await;
+        let wait = async || stage.release("status deploy/shop -n store --wait -o json").await;
+        for (phase, code) in [
+            ("awaiting", 0),
+            ("passed", 0),
+            ("skipped", 0),
+            ("failed", 1),
+            ("withdrawn", 1),
+            ("undecided", 3),
+        ] {
+            store(cluster, "shop", &uid, phase).await;
+            let output = wait().await;
+            let report: Value = serde_json::from_str(&output.stdout).unwrap();
+            assert_eq!((output.status.code(), &report["outcome"]), (Some(code), &json!(phase)));
+        }
+        annotate("lodesman/canary", "false").await;
+        let output = wait().await;
+        assert_eq!(output.status.code(), Some(1));
+        assert_mentions(&output.stderr, "is not annotated");
+    });
+}
+
 /// Creates an annotated Deployment without pods, and returns its uid.
 async fn deploy(cluster: &Cluster, name: &str) -> Value {
     let (labels, containers) = (json!({"app": name}), json!([{"name": "app", "image": "shop:3"}]));
