@@ -6,6 +6,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod busy_server;
+mod canaries;
 mod cases;
 mod chart;
 mod commands;
