@@ -1,9 +1,13 @@
 //! A Deployment's releases on the page and in `release status`, from a state written by hand.
 
-use lodesman_testkit::{Browser, Port, cluster::Cluster};
+use lodesman_testkit::cluster::{self, Cluster};
+use lodesman_testkit::{Browser, Ingress, Manifest, Port, eventually_equals};
 use serde_json::{Value, json};
 
-use super::{super::Stage, MARKUP, fits_a_phone, shows};
+use super::{
+    super::{Stage, version},
+    MARKUP, fits_a_phone, shows,
+};
 use crate::support::assert_mentions;
 
 const CARD: &str = "[aria-label='deploy/shop']";
@@ -79,6 +83,45 @@ fn waiting_exits_by_the_verdict() {
         assert_eq!(output.status.code(), Some(1));
         assert_mentions(&output.stderr, "is not annotated");
     });
+}
+
+#[test]
+fn status_measures_each_revision_apart() {
+    Stage::test(async |stage| {
+        let (cluster, old) = (stage.cluster, cluster::echo("shop"));
+        let new = version("new", |_| (500, 0));
+        cluster.api.create_namespace("store").await;
+        let mut held = new.objects().pop().unwrap();
+        held["metadata"]["labels"]["kubernetes.io/service-name"] = json!("shop");
+        held["endpoints"][0]["conditions"] = json!({"ready": false, "serving": false});
+        held["endpoints"][0]["targetRef"] = json!({"kind": "Pod", "name": "shop-ccc-1"});
+        for mut object in [old.objects(), Ingress::to("shop").objects(), vec![held]].concat() {
+            object["metadata"]["namespace"] = json!("store");
+            cluster.api.apply(&object).await;
+        }
+        let uid = deploy(cluster, "shop").await;
+        store(cluster, "shop", &uid, "judging").await;
+        let loads = stage.load().await;
+        eventually_equals("each revision's errors", json!([0.0, 100.0]), async || {
+            renew_share(cluster).await;
+            let text = stage.release("status -n store --window 500ms -o json").await.success();
+            let status: Value = serde_json::from_str(&text).unwrap();
+            json!([0, 1].map(|at| &status["deployments"][0]["versions"][at]["errorPercent"]))
+        })
+        .await;
+        drop(loads);
+    });
+}
+
+async fn renew_share(cluster: &Cluster) {
+    let share = json!({
+        "version": 1, "namespace": "store", "deployment": "shop", "revision": "ccc", "stable": "aaa",
+        "pods": ["shop-ccc-1"], "percent": "40", "testers": "", "isPromoted": false, "stamp": "1",
+        "until": jiff::Timestamp::now() + jiff::SignedDuration::from_secs(10),
+    });
+    let labels = json!({"lodesman/canary-state": "sharing"});
+    let patch = json!({"metadata": {"labels": labels}, "data": {"share": share.to_string()}});
+    cluster.api.patch("/api/v1/namespaces/default/configmaps/canary.store.shop", &patch).await;
 }
 
 /// Creates an annotated Deployment without pods, and returns its uid.
