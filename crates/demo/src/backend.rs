@@ -26,29 +26,41 @@ use tokio::{
 pub static IS_FAULTY: AtomicBool = AtomicBool::new(false);
 
 /// The key under which [`count_answers`] counts responses that are not 2xx.
-const FAILED: &str = "failed";
+pub const FAILED: &str = "failed";
 /// How many requests a faulty v2 answers before it starts to fail. The release's steps need more
 /// than this in total, so the release meets the fault however fast the machine is.
 const REQUESTS_BEFORE_FAULT: u64 = 60;
 const VISITS_AT_ONCE: usize = 10;
 const VISIT_PAUSE: Duration = Duration::from_millis(20);
 
-/// Starts one version on a free loopback port, and returns the port. It serves until the runtime
-/// ends.
+/// Starts v1 or v2, and returns its port.
 pub async fn start(version: &'static str) -> anyhow::Result<u16> {
+    let faulty_requests = AtomicU64::new(0);
+    serve(version, move || {
+        let is_faulty = version == "v2" && IS_FAULTY.load(Ordering::Relaxed);
+        is_faulty && faulty_requests.fetch_add(1, Ordering::Relaxed) >= REQUESTS_BEFORE_FAULT
+    })
+    .await
+}
+
+/// Starts a server on a free loopback port, and returns the port. It serves until the runtime ends,
+/// and asks `fails` about each request.
+pub async fn serve(
+    version: &'static str,
+    fails: impl Fn() -> bool + Send + Sync + 'static,
+) -> anyhow::Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let port = listener.local_addr()?.port();
-    let answer = service_fn(move |_| async move {
-        static FAULTY_REQUESTS: AtomicU64 = AtomicU64::new(0);
+    let fails = Arc::new(fails);
+    let answer = service_fn(move |_| {
         let mut response = Response::new(Full::<Bytes>::from(format!("{version}\n")));
-        let is_faulty = version == "v2" && IS_FAULTY.load(Ordering::Relaxed);
-        if is_faulty && FAULTY_REQUESTS.fetch_add(1, Ordering::Relaxed) >= REQUESTS_BEFORE_FAULT {
+        if fails() {
             *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
         }
-        Ok::<_, Infallible>(response)
+        async { Ok::<_, Infallible>(response) }
     });
     tokio::spawn(lodesman_serving::serve(listener, move |socket| {
-        server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), answer)
+        server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), answer.clone())
     }));
     Ok(port)
 }

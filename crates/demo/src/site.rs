@@ -12,7 +12,7 @@ use lodesman_release::{
     Plan, Reading, Site, Stored, Survey, WriteError, ask_replica, figures_path,
 };
 
-const NAMESPACE: &str = "default";
+pub(crate) const NAMESPACE: &str = "default";
 const RECORD: &str = "lodesman/release";
 
 /// The folder of manifests that the demo's proxy follows.
@@ -31,12 +31,7 @@ pub struct FolderSite {
 
 impl Folder {
     pub fn routes(&self) -> FileRoutes {
-        let configmap = Some(Key::new(NAMESPACE, "settings"));
-        // The demo listens on whatever ports are free.
-        FileRoutes::new(
-            self.files(),
-            Options { configmap, http_port: 0, https_port: 0, ..Options::default() },
-        )
+        FileRoutes::new(self.files(), options())
     }
 
     pub fn manifest(&self) -> PathBuf {
@@ -112,6 +107,12 @@ impl Site for FolderSite {
     async fn readings(&self, run: Option<(&str, &str)>) -> Result<Vec<Reading>, String> {
         Ok(vec![ask_replica(&self.healthz.to_string(), &figures_path(NAMESPACE, run)).await])
     }
+}
+
+/// The options of the demo's routers. The proxy listens on whatever ports are free.
+pub(crate) fn options() -> Options {
+    let configmap = Some(Key::new(NAMESPACE, "settings"));
+    Options { configmap, http_port: 0, https_port: 0, from_files: true, ..Options::default() }
 }
 
 /// An annotation as a line of YAML.

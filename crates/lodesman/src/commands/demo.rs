@@ -1,8 +1,9 @@
-//! `lodesman demo`: a guided tour in three parts, which needs no cluster.
+//! `lodesman demo`: a guided tour in four parts, which needs no cluster.
 //!
 //! The submodules hold the script of each part. The proxy, the sample application and the manifests
 //! come from the `demo` crate.
 
+mod canary;
 mod placement;
 mod release;
 mod rollback;
@@ -36,7 +37,7 @@ Examples:
 
 It needs no cluster and no files, and listens on free loopback ports only.";
 
-/// Take a tour without a cluster: a canary release, two scheduler profiles and a rollback
+/// Take a tour without a cluster: a Deployment's canary, a release by hand, pod placement and a rollback
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Demo {}
@@ -46,7 +47,9 @@ impl Demo {
         lodesman_logging::start(Level::WARN);
         runtime::block_on(async {
             let mut sandbox = Sandbox::start().await?;
-            if release::play(&mut sandbox).await? != Event::Stop {
+            if canary::play(&mut sandbox).await? != Event::Stop
+                && release::play(&mut sandbox).await? != Event::Stop
+            {
                 placement::play().await?;
                 finish(&mut sandbox).await?;
             }

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod defaults;
+mod deployments;
 mod guards;
 mod placements;
 mod profiles;
@@ -193,6 +194,9 @@ fn there_is_help_with_examples_a_version_and_completions() {
         "release rollback",
         "release run",
         "release ui",
+        "release retry",
+        "release controller",
+        "release open-gates",
         "completions",
     ] {
         assert!(run(&format!("{command} --help"), "").stdout.contains("Examples:"), "{command}");
@@ -219,8 +223,26 @@ fn a_closed_pipe_is_no_failure() {
 fn the_demo_measures_what_it_configured_and_exits() {
     let run = run("demo", "");
     assert_eq!((run.status, &*run.stderr), (Some(0), ""));
-    let rows = run
-        .stdout
+    let (first_act, rest) = run.stdout.split_once("A release, from one Ingress").unwrap();
+    let mut unread = first_act;
+    for expected in [
+        "lodesman/canary: \"5,25,50\"",
+        "Kubernetes is simulated",
+        "step 1 of 3 at 5%",
+        "step 2 of 3 at 25%",
+        "step 3 of 3 at 50%",
+        "CanaryPassed",
+        "All 4 pods run web:2 now",
+        "none failed",
+        "held, with web:3",
+        "failed in step 1 at 5%",
+        "--to-revision=2",
+        "Of the next 100, web:2 answered 100",
+    ] {
+        let found = unread.split_once(expected);
+        unread = found.unwrap_or_else(|| panic!("no {expected:?} in its place: {first_act}")).1;
+    }
+    let rows = rest
         .lines()
         .filter(|line| line.matches('%').count() == 4 && line.ends_with(['█', '░']));
     let shares: Vec<Vec<_>> = rows

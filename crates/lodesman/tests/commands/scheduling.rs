@@ -1,4 +1,4 @@
-//! `explain pod`, `simulate` and the demo's second act.
+//! `explain pod`, `simulate` and the demo's pod placement.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The demo's second part: it places the same pods with a profile that spreads them, and with one
+//! The demo's third part: it places the same pods with a profile that spreads them, and with one
 //! that packs them.
 
 use lodesman_demo::{sample_cluster, sample_profiles};

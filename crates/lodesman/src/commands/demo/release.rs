@@ -1,4 +1,4 @@
-//! The demo's first part: a release by hand. It edits the Ingress four times (a cookie rule, a
+//! The demo's second part: a release by hand. It edits the Ingress four times (a cookie rule, a
 //! 20/80 split, the cut-over and a rollback), and measures the traffic after each edit.
 
 use anyhow::ensure;
@@ -68,6 +68,7 @@ const fn everyone(percent_new: usize) -> Audience {
 
 /// Returns [`Event::Stop`] if a signal cut it short.
 pub async fn play(sandbox: &mut Sandbox) -> anyhow::Result<Event> {
+    pause().await;
     output::print(&format!(
         "{BOLD}A release, from one Ingress{BOLD:#}\n\
          Two versions of a shop, {BLUE}░ v1{BLUE:#} and {GREEN}█ v2{GREEN:#}, \
