@@ -160,8 +160,12 @@ impl Supervisor {
             ((rollout.deployment, &self.state), rollout.has_gate(hash, Gate::Shut));
         let (reason, cause) = match Exemption::of(hash, known, rollout.revisions, routed) {
             None => {
+                // A revision may have taken over, or been promoted, while no controller ran. A few
+                // pods that the webhook missed do not make it stable.
                 self.adopt(&rollout, |it| {
-                    it.hash != *hash && !rollout.has_gate(&it.hash, Gate::Shut)
+                    (it.hash == attempt.stable || rollout.has_gate(&it.hash, Gate::Open))
+                        && it.hash != *hash
+                        && !rollout.has_gate(&it.hash, Gate::Shut)
                 });
                 (self.judging, self.starting) = (None, None);
                 let what = format!("held, with {}", attempt.images.join(", "));

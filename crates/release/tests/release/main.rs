@@ -3,6 +3,7 @@
 // clippy.toml allows these inside `#[test]` functions only, not in their helpers.
 #![allow(clippy::panic, clippy::unwrap_used)]
 
+mod canaries;
 mod plans;
 mod runs;
 mod scripted;
