@@ -9,7 +9,7 @@ mod log;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use lodesman_objects::{Ingress, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,12 +28,16 @@ const VERSION: u32 = 1;
 const LONGEST_TIME: Duration = Duration::from_secs(10 * u32::MAX as u64);
 /// From this many jobs on one Ingress, a new one clears away the endings that nobody has read.
 const CROWD: usize = 4;
+/// A command withdraws an untaken job long before this, so an older one was left by a command that
+/// was killed. The margin allows for clocks that disagree.
+const UNTAKEN_LIMIT: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Job {
     version: u32,
     pub id: String,
+    submitted: Timestamp,
     pub request: Request,
     /// `None` until a controller has taken the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -94,8 +98,13 @@ impl Job {
             patience: run.operator.patience,
             prefix: run.operator.site.prefix().into(),
         };
-        let (id, log) = (random_id(), Log::default());
-        Self { version: VERSION, id, request, claim: None, log, ending: None }
+        let (id, submitted, log) = (random_id(), Timestamp::now(), Log::default());
+        Self { version: VERSION, id, submitted, request, claim: None, log, ending: None }
+    }
+
+    /// Such a job must not start a release that nobody expects any more.
+    pub fn is_abandoned(&self, now: Timestamp) -> bool {
+        self.claim.is_none() && now.duration_since(self.submitted) > UNTAKEN_LIMIT
     }
 
     /// The run that the job asks for. The site must have the request's prefix.
@@ -202,7 +211,11 @@ impl Jobs {
 
     /// Adds the job, unless an unfinished one asks for the same. Returns the one that stands.
     pub fn submit(&mut self, service: &Name, job: &Job) -> Job {
-        let is_same = |other: &Job| other.ending.is_none() && other.request == job.request;
+        let is_same = |other: &Job| {
+            other.ending.is_none()
+                && !other.is_abandoned(job.submitted)
+                && other.request == job.request
+        };
         self.get(service).filter(is_same).unwrap_or_else(|| {
             if self.0.len() >= CROWD {
                 self.0.retain(|_, value| value["ending"].is_null());
@@ -225,7 +238,7 @@ mod tests {
 
     fn sample() -> Value {
         let minute = json!({"secs": 60, "nanos": 0});
-        json!({"version": 1, "id": "a1", "request": {
+        json!({"version": 1, "id": "a1", "submitted": "2026-01-01T00:00:00Z", "request": {
             "steps": ["5%", "50%"], "interval": minute, "deadline": minute, "patience": minute,
             "maxErrorRate": "0.01", "minRequests": 1, "promotes": true, "isForced": false, "prefix": "a.b",
         }})
@@ -253,6 +266,19 @@ mod tests {
             *job.pointer_mut(place).unwrap() = value;
             assert!(Job::read("new", &job).is_err(), "{job}");
         }
+    }
+
+    #[test]
+    fn a_job_that_nobody_took_for_minutes_is_abandoned_and_not_joined() {
+        let (service, old) = (Name::from("new"), Job::read("new", &sample()).unwrap());
+        let after = |minutes| old.submitted + SignedDuration::from_mins(minutes);
+        assert!(!old.is_abandoned(after(5)) && old.is_abandoned(after(6)));
+        let claim = Some(Claim { holder: "h".into(), renewals: 0, last_mark: None });
+        assert!(!Job { claim, ..old.clone() }.is_abandoned(after(600)));
+        let (mut jobs, later) =
+            (Jobs::default(), Job { id: "b2".into(), submitted: after(6), ..old.clone() });
+        jobs.submit(&service, &old);
+        assert_eq!(jobs.submit(&service, &later).id, "b2");
     }
 
     #[test]

@@ -80,6 +80,7 @@ fn find_jobs(ingress: PartialObjectMeta<Ingress>) -> Option<Found> {
         Err(cause) => return Some(vec![Err(format!("`{ANNOTATION}` of Ingress {key}: {cause}"))]),
     };
     let found = jobs.iter().filter_map(|(service, job)| match job {
+        Ok(job) if job.is_abandoned(jiff::Timestamp::now()) => None,
         Ok(job) => job.ending.is_none().then(|| Ok((service.clone(), job.id))),
         Err(cause) => Some(Err(format!("the job for {service} on Ingress {key}: {cause}"))),
     });
