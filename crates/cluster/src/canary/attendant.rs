@@ -13,13 +13,13 @@ use kube::api::PostParams;
 use lodesman_objects::{Deployment, Key, printable};
 use lodesman_release::{
     Moment,
-    canary::{CanaryState, Effects, Notice, Rollout, Supervisor, UnreadableState},
+    canary::{CanaryState, Effects, Gate, Notice, Rollout, Supervisor, UnreadableState},
 };
 use lodesman_serving::LogThrottle;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, SemaphorePermit, watch},
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -38,6 +38,8 @@ use crate::{
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// A rollout changes its pods in bursts, and one look serves for a whole burst.
 const BURST: Duration = Duration::from_millis(25);
+/// How often the pods of a deleted Deployment are looked at, in case it is back with no annotation.
+const ORPHAN_INTERVAL: Duration = Duration::from_secs(5);
 const SERVICES_INTERVAL: Duration = Duration::from_secs(30);
 
 /// What all attendants share.
@@ -65,16 +67,24 @@ struct Attendant<'a> {
 pub(super) async fn attend(
     context: &Context<'_>,
     key: &Key,
-    changes: watch::Receiver<Option<Arc<Deployment>>>,
+    mut changes: watch::Receiver<Option<Arc<Deployment>>>,
 ) -> Result<(), String> {
     let permit = context.starts.acquire().await.ok();
     let Context { cluster, namespace, .. } = *context;
     let reading =
         try_join(workload::deployment(cluster, key), StateSlot::open(cluster, namespace, key));
     let (deployment, (slot, stored)) = in_time(reading).await?.map_err(|error| describe(&error))?;
-    let Some(deployment) = deployment.filter(|deployment| deployment.wants_canary()) else {
-        return in_time(dismiss(context, key, slot)).await?.map_err(|error| describe(&error));
+    let Some(deployment) = deployment else {
+        in_time(slot.delete()).await?.map_err(|error| describe(&error))?;
+        // Its held pods stay held. They are about to be deleted too, or to be adopted by a new
+        // Deployment, and a version that has failed must not serve meanwhile.
+        drop(permit);
+        drop(timeout(ORPHAN_INTERVAL, changes.changed()).await);
+        return Ok(());
     };
+    if !deployment.wants_canary() {
+        return in_time(dismiss(context, key, slot)).await?.map_err(|error| describe(&error));
+    }
     let state = match stored {
         Some(Ok(state)) if state.uid == deployment.uid => state,
         Some(Err(newer @ UnreadableState::Newer(_))) => return Err(newer.to_string()),
@@ -92,7 +102,7 @@ pub(super) async fn attend(
     Attendant { context, deployment, slot, supervisor, opened }.run(scene, changes, permit).await
 }
 
-/// The Deployment is gone, or asks for no canary any more.
+/// The Deployment asks for no canary any more.
 async fn dismiss(context: &Context<'_>, key: &Key, slot: StateSlot) -> kube::Result<()> {
     let held = gates::held(context.cluster, context.namespace, Some(&key.namespace)).await?;
     let own = held.iter().filter(|pod| workload::is_pod_of(pod, &key.name));
@@ -133,11 +143,14 @@ impl Attendant<'_> {
             };
             let now = Moment { elapsed: began.elapsed(), time: jiff::Timestamp::now(), random: 0 };
             let effects = self.supervisor.step(&rollout, now);
+            let is_holding = pods.iter().any(|pod| {
+                pod.gate == Gate::Shut && !self.supervisor.state.has_passed(&pod.revision)
+            });
             drop((readings, revisions, pods));
             self.store().await?;
             self.carry_out(effects).await?;
             drop(permit.take());
-            if !self.supervisor.state.settled.is_empty() {
+            if !self.supervisor.state.settled.is_empty() && !is_holding {
                 return Ok(());
             }
             let pause = self.supervisor.pause();
@@ -195,7 +208,7 @@ impl Attendant<'_> {
 
     async fn announce(&self, notice: Notice) {
         let Deployment { key, uid, .. } = &*self.deployment;
-        tracing::info!("Deployment {key}: {}", printable(&notice.message));
+        tracing::info!(deployment = %key, "{}", printable(&notice.message));
         let type_ = if notice.is_warning() { "Warning" } else { "Normal" };
         // Events of the same second are listed by name, so the names must sort by time.
         let suffix = format!("{:016x}", jiff::Timestamp::now().as_nanosecond());

@@ -63,6 +63,8 @@ pub struct Attempt {
     pub waiting: Option<String>,
     /// Some pods were created without a gate, and that has been reported.
     pub has_unheld_pods: bool,
+    /// A request to the new pods failed or was given up, so they cannot pass for being idle.
+    pub has_failed_requests: bool,
     /// What has happened, newest last. The mark of a failure has the evidence.
     pub marks: Vec<Mark>,
 }

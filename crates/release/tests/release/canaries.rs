@@ -155,6 +155,16 @@ fn an_idle_release_fails_at_its_deadline_unless_it_may_be_promoted() {
 }
 
 #[test]
+fn a_new_leader_knows_that_a_quiet_release_has_failed_a_request() {
+    let mut cluster = Cluster::new(&[("", "50"), ("-when-idle", "promote")]);
+    cluster.requests_per_tick = 2;
+    cluster.deploy("bad").run(1).requests_per_tick = 0;
+    cluster.run(2).change_leader();
+    cluster.until(Phase::Failed);
+    assert!(cluster.census().contains("4 one"), "{}", cluster.census());
+}
+
+#[test]
 fn a_new_leader_goes_on_from_the_stored_state_in_every_phase() {
     let carries_on = |mut cluster: Cluster| {
         let seen = |it: &Cluster| (it.phase(), percent(it), it.events.len());

@@ -6,7 +6,7 @@ use lodesman_compile::{CanarySettings, Share};
 use lodesman_objects::{Key, Name};
 
 use super::{
-    Supervisor, Turn,
+    CAUSE_LIMIT, Supervisor, Turn,
     judging::{Judging, terms},
 };
 use crate::{
@@ -92,6 +92,7 @@ impl Supervisor {
             (Some(RequestKind::Retry), Phase::Failed) => {
                 self.state.archive(attempt.clone());
                 (attempt.phase, attempt.step, attempt.marks) = (Phase::Starting, 0, Vec::new());
+                attempt.has_failed_requests = false;
                 turn.note(attempt, "CanaryRetried", "tried again".into(), None);
             }
             (Some(RequestKind::Retry), _) => {}
@@ -203,7 +204,7 @@ impl Supervisor {
                 return finding.map(|finding| finding.describe(&stable));
             }
             Verdict::GiveUp(Finding::TooFew { .. })
-                if settings.promotes_when_idle && judging.errors == 0 =>
+                if settings.promotes_when_idle && !attempt.has_failed_requests =>
             {
                 self.finish_steps(attempt, settings, "it was idle until its deadline".into(), turn);
             }
@@ -326,7 +327,7 @@ fn announce_step(attempt: &mut Attempt, turn: &mut Turn) {
     turn.note(attempt, "CanaryStep", what, cause);
 }
 
-fn fail(attempt: &mut Attempt, evidence: String, turn: &mut Turn) {
+fn fail(attempt: &mut Attempt, mut evidence: String, turn: &mut Turn) {
     let what = match attempt.phase.has_share() {
         true => format!("failed in step {} at {}", attempt.step + 1, attempt.share),
         false => "failed".into(),
@@ -336,6 +337,9 @@ fn fail(attempt: &mut Attempt, evidence: String, turn: &mut Turn) {
     let number = attempt.stable_number;
     let undo =
         format!("kubectl rollout undo deployment/{name} -n {namespace} --to-revision={number}");
+    // Long evidence is cut here, so that the command after it stays whole.
+    let ending = format!(". To go back: {undo}");
+    evidence.truncate(evidence.floor_char_boundary(CAUSE_LIMIT.saturating_sub(ending.len())));
     turn.conclude(attempt, Phase::Failed);
-    turn.note(attempt, "CanaryFailed", what, Some(format!("{evidence}. To go back: {undo}")));
+    turn.note(attempt, "CanaryFailed", what, Some(evidence + &ending));
 }

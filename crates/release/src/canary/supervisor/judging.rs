@@ -16,8 +16,6 @@ use crate::{
 pub(super) struct Judging {
     pub settings: CanarySettings,
     pub trial: Trial,
-    /// The new pods' failed requests, over all steps.
-    pub errors: u64,
     /// The name under which the replicas count the new pods.
     name: Name,
     began: Duration,
@@ -51,7 +49,6 @@ impl Judging {
         let mut judging = Self {
             settings: settings.clone(),
             trial: Trial::new(terms(settings), &[], now.elapsed),
-            errors: 0,
             name: format!("{}-{}", rollout.deployment.key.name, attempt.revision).into(),
             began: now.elapsed,
             meter: Meter::default(),
@@ -97,9 +94,10 @@ impl Judging {
         }
     }
 
-    pub fn observe(&mut self, attempt: &Attempt, rollout: &Rollout, now: Duration) -> Verdict {
+    pub fn observe(&mut self, attempt: &mut Attempt, rollout: &Rollout, now: Duration) -> Verdict {
         let mut seen = self.measure(attempt, rollout, now);
-        self.errors += seen.routes.iter().map(|route| route.new.growth.errors).sum::<u64>();
+        let mut growth = seen.routes.iter().map(|route| &route.new.growth);
+        attempt.has_failed_requests |= growth.any(|tally| tally.errors + tally.abandoned > 0);
         // The only new pod may have been evicted, which is no fault of its revision. So the step
         // waits for the next, and a crash loop is caught by its restarts.
         seen.obstacle = match attempt.ready_pods.new {
