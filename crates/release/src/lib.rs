@@ -33,7 +33,7 @@ pub use pods::{Build, Pod};
 pub use record::Mark;
 pub use replica::{REPLICA_TIMEOUT, Reading, ask_replica, figures_path, read_figures};
 pub use run::{Action, Ending, Observation, Progress, Run, RunSettings, RunState};
-pub use site::{Site, Sites, WriteError};
+pub use site::{Site, Sites, Target, WriteError};
 pub use status::{
     AttemptStatus, DeploymentStatus, Measured, Monitor, ReleaseStatus, RevisionStatus, Status,
     VersionStatus, is_unattended,

@@ -25,7 +25,7 @@ use self::{
     history::History,
     namespaces::{Namespaces, Only},
 };
-use crate::{REPLICA_TIMEOUT, Site, Sites, Status};
+use crate::{REPLICA_TIMEOUT, Site, Sites, Status, Target};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// If reading the status takes longer, the page says that it is out of date. One silent replica is
@@ -70,10 +70,11 @@ struct Seen {
 pub async fn serve_page(
     listener: TcpListener,
     site: &impl Site,
+    target: Option<Target>,
     title: String,
     inspector: impl Inspector,
 ) -> std::io::Result<Infallible> {
-    serve_page_of(listener, &Only(site), title, inspector).await
+    serve_page_of(listener, &Only(site, target), title, inspector).await
 }
 
 /// Like [`serve_page`], for several namespaces.

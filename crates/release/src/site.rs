@@ -40,6 +40,13 @@ pub trait Site {
     }
 }
 
+/// What a release is made on.
+#[derive(Clone)]
+pub enum Target {
+    Ingress(String),
+    Deployment(String),
+}
+
 /// The namespaces that the page shows.
 pub trait Sites {
     type Site: Site;
@@ -49,6 +56,11 @@ pub trait Sites {
 
     /// The other namespaces that have releases.
     fn others(&self) -> impl Future<Output = Result<BTreeMap<Name, Self::Site>, String>>;
+
+    /// The one release of the home namespace that is shown, if not all are.
+    fn target(&self) -> Option<&Target> {
+        None
+    }
 }
 
 impl<S: Site> Site for &S {

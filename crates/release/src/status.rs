@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use self::deployments::Counts;
 pub use self::deployments::{AttemptStatus, DeploymentStatus, RevisionStatus, is_unattended};
 use crate::{
-    Placement, Reading, Site, Survey,
+    Placement, Reading, Site, Survey, Target,
     canary::CanaryState,
     layout,
     meter::{Meter, Tallies, sum, totals},
@@ -127,6 +127,15 @@ pub struct Measured {
 impl<S: Site> Monitor<S> {
     pub fn new(site: S, window: Duration) -> Self {
         Self { site, window, meter: Meter::default(), started: None, looks: VecDeque::new() }
+    }
+
+    /// The status of one release, or else of all in the namespace.
+    pub async fn look_at(&mut self, target: Option<&Target>) -> Result<Status, String> {
+        match target {
+            None => self.look(None).await,
+            Some(Target::Ingress(name)) => self.look(Some(name)).await,
+            Some(Target::Deployment(name)) => self.look_at_deployment(name).await,
+        }
     }
 
     /// Reads the status of all releases, or of one Ingress's, which may be a primary or a canary

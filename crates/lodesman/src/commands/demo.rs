@@ -87,7 +87,7 @@ async fn finish(sandbox: &mut Sandbox) -> anyhow::Result<()> {
         // Poll the routes first, so that they are there when the page first asks for them.
         biased;
         never = follow(&folder, &routes) => match never {},
-        failed = serve_page(listener, &site, "the demo".into(), routes.clone()) => match failed? {},
+        failed = serve_page(listener, &site, None, "the demo".into(), routes.clone()) => match failed? {},
         ended = acting => ended,
     }
 }

@@ -19,7 +19,7 @@ use clap::{Args, Subcommand};
 use lodesman_cluster::release::{ClusterSite, Replicas};
 use lodesman_compile::Options;
 use lodesman_objects::parse_namespace;
-use lodesman_release::Operator;
+use lodesman_release::{Operator, Target};
 
 use crate::{
     flags::{ClusterFlags, compat},
@@ -98,13 +98,6 @@ struct WriteFlags {
 
     #[command(flatten)]
     site: SiteFlags,
-}
-
-/// What a release is made on.
-#[derive(Clone)]
-enum Target {
-    Ingress(String),
-    Deployment(String),
 }
 
 impl Release {

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use lodesman_objects::Name;
 use tokio::time::Instant;
 
-use crate::{Monitor, Site, Sites, Status};
+use crate::{Monitor, Site, Sites, Status, Target};
 
 const WINDOW: Duration = Duration::from_secs(3);
 const SEARCH_INTERVAL: Duration = Duration::from_secs(5);
@@ -14,7 +14,7 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(5);
 const CONCURRENCY: usize = 16;
 
 /// The [`Sites`] of a page that shows one namespace.
-pub(super) struct Only<'a, S>(pub &'a S);
+pub(super) struct Only<'a, S>(pub &'a S, pub Option<Target>);
 
 impl<'a, S: Site> Sites for Only<'a, S> {
     type Site = &'a S;
@@ -25,6 +25,10 @@ impl<'a, S: Site> Sites for Only<'a, S> {
 
     async fn others(&self) -> Result<BTreeMap<Name, &'a S>, String> {
         Ok(BTreeMap::new())
+    }
+
+    fn target(&self) -> Option<&Target> {
+        self.1.as_ref()
     }
 }
 
@@ -51,7 +55,8 @@ impl<'a, A: Sites> Namespaces<'a, A> {
         let others = stream::iter(&mut self.others)
             .map(async |(name, monitor)| (name, monitor.look(None).await))
             .buffered(CONCURRENCY);
-        let (home, others) = tokio::join!(self.home.look(None), others.collect::<Vec<_>>());
+        let (home, others) =
+            tokio::join!(self.home.look_at(self.sites.target()), others.collect::<Vec<_>>());
         let mut status = home?;
         for (name, other) in others {
             match other {

@@ -70,11 +70,7 @@ impl Status {
         }
         let window = self.window.unwrap_or(if self.watch { 5 * REFRESH } else { REFRESH });
         let mut monitor = Monitor::new(&site, window);
-        let mut look = async || match &self.target {
-            None => monitor.look(None).await,
-            Some(Target::Ingress(name)) => monitor.look(Some(name)).await,
-            Some(Target::Deployment(name)) => monitor.look_at_deployment(name).await,
-        };
+        let mut look = async || monitor.look_at(self.target.as_ref()).await;
         let mut status = look().await.map_err(Error::msg)?;
         if !self.watch {
             if has_versions(&status) && !status.replicas.is_empty() {

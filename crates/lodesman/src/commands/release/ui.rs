@@ -10,13 +10,13 @@ use std::{
 
 use anyhow::{Context, Error, ensure};
 use clap::Args;
-use lodesman_release::{Site, serve_page, serve_page_of};
+use lodesman_release::{Monitor, Target, serve_page, serve_page_of};
 use lodesman_serving::Signals;
 use tokio::{net::TcpListener, time::timeout};
 use tracing::Level;
 
 pub use self::routes::{Compiled, Routes};
-use super::ReplicaFlags;
+use super::{ReplicaFlags, parse_target};
 use crate::{flags::RoutingFlags, output};
 
 /// How long to wait for the routes before serving the page. Without the wait, the page would open
@@ -27,9 +27,15 @@ const FIRST_READ: Duration = Duration::from_secs(2);
 #[derive(Args)]
 #[command(mut_arg("paths", |paths| paths.hide(true)))]
 #[command(mut_arg("namespace", |flag| flag.help("The namespace to show [default: all, or the kubeconfig context's if that is forbidden]")))]
-#[command(after_help = "Examples:\n  lodesman release ui -n shop --port 8000\n\n\
-                        The routing flags are for diagnostics and for explaining requests: give those that the controller has.")]
+#[command(
+    after_help = "Examples:\n  lodesman release ui -n shop --port 8000\n  lodesman release ui deploy/shop\n\n\
+                        The routing flags are for diagnostics and for explaining requests: give those that the controller has."
+)]
 pub struct Ui {
+    /// Show only this Ingress's releases, or this Deployment's [default: all]
+    #[arg(value_name = "INGRESS|deploy/NAME", value_parser = parse_target)]
+    target: Option<Target>,
+
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
@@ -43,20 +49,22 @@ pub struct Ui {
 
 impl Ui {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let Self { port, replicas, routing } = self;
+        let Self { target, port, replicas, routing } = self;
         let (source, mut signals) = (&routing.source, Signals::listen()?);
         ensure!(source.paths.is_empty(), "releases are watched in a cluster, so -f does not apply");
         let site = replicas
             .site(&source.cluster, source.namespace.clone(), &routing.annotations_prefix)
             .await?;
-        site.survey(None).await.map_err(Error::msg)?;
+        Monitor::new(&site, Duration::ZERO).look_at(target.as_ref()).await.map_err(Error::msg)?;
         let (listener, address) = listen(port).await?;
-        let shows_all =
-            source.namespace.is_none() && site.sees_all_namespaces().await.map_err(Error::msg)?;
-        let title = if shows_all {
-            "all namespaces".into()
-        } else {
-            format!("namespace {}", site.namespace)
+        let shows_all = source.namespace.is_none()
+            && target.is_none()
+            && site.sees_all_namespaces().await.map_err(Error::msg)?;
+        let title = match &target {
+            Some(Target::Ingress(name)) => format!("Ingress {}/{name}", site.namespace),
+            Some(Target::Deployment(name)) => format!("Deployment {}/{name}", site.namespace),
+            None if shows_all => "all namespaces".into(),
+            None => format!("namespace {}", site.namespace),
         };
         output::print(&format!(
             "The releases of {title} are at http://{address}/ until Ctrl-C.\n"
@@ -69,7 +77,7 @@ impl Ui {
             timeout(FIRST_READ, first_result).await.ok();
             match shows_all {
                 true => serve_page_of(listener, &site, title, routes.clone()).await,
-                false => serve_page(listener, &site, title, routes.clone()).await,
+                false => serve_page(listener, &site, target, title, routes.clone()).await,
             }
         };
         tokio::select! {

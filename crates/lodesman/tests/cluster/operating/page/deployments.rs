@@ -46,6 +46,15 @@ fn the_page_finds_a_deployment_in_another_namespace() {
         store(cluster, "shop", &uid, "failed").await;
         shows(&browser, &within(".latest"), "Failed: revision 3 (shop:3)").await;
         assert_eq!(browser.complaints().await, json!([]));
+
+        store(cluster, "other", &deploy(cluster, "other").await, "judging").await;
+        let port = Port::reserve();
+        let mut ui = stage.spawn(&format!("ui deploy/shop -n store --port {}", port.number()));
+        ui.listening_on(port.address()).await;
+        let browser = Browser::open(&format!("http://{}/", port.address())).await;
+        shows(&browser, "#place", "Deployment store/shop").await;
+        shows(&browser, &within(".latest"), "Failed: revision 3 (shop:3)").await;
+        assert_eq!(browser.evaluate("document.querySelectorAll('.release').length").await, 1);
     });
 }
 
