@@ -5,6 +5,7 @@
 
 mod app;
 mod disturbances;
+mod endings;
 mod faults;
 mod gitops;
 mod outcomes;

@@ -94,7 +94,7 @@ fn an_unwatched_share_lapses_and_uninstalling_leaves_no_pod_held() {
         for app in [judging, urgent, failed, unheld] {
             app.lost_nothing().await;
         }
-        uninstall(stage).await;
+        turn_off(stage, "uninstall lodesman -n lodesman").await;
         for name in names {
             stage.kubectl(&format!("rollout status deployment/{name}")).await;
         }
@@ -133,8 +133,8 @@ async fn promoting(stage: &Stage<'_>) -> App {
     app
 }
 
-/// Runs `helm uninstall`, and plays the container of its pre-delete hook.
-async fn uninstall(stage: &mut Stage<'_>) {
+/// Runs a Helm command that takes the controller away, and plays the container of its hook.
+pub async fn turn_off(stage: &mut Stage<'_>, helm: &str) {
     let api = &stage.cluster.api;
     let hook = async {
         let pods = format!("{OWN_PODS}?labelSelector=job-name%3Dlodesman-releases-open-gates");
@@ -146,7 +146,7 @@ async fn uninstall(stage: &mut Stage<'_>) {
         let status = format!("{OWN_PODS}/{}/status", pod["metadata"]["name"].as_str().unwrap());
         api.patch(&status, &json!({"status": {"phase": "Succeeded"}})).await;
     };
-    tokio::join!(stage.helm("uninstall lodesman -n lodesman"), hook).0.success();
+    tokio::join!(stage.helm(helm), hook).0.success();
     let webhooks = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
     assert!(api.list(webhooks).await.is_empty());
     stage.abandon();
