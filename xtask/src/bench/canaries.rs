@@ -33,16 +33,19 @@ pub struct Options {
     /// How many of them get a new image at once
     #[arg(long, default_value_t = 50, value_parser = value_parser!(u32).range(1..=200))]
     releases: u32,
+    /// Changes the images while a newly installed controller is still meeting the Deployments
+    #[arg(long)]
+    cold: bool,
 }
 
-/// A run stops waiting after this long, so that it ends within two minutes.
-const TIME_LIMIT: Duration = Duration::from_secs(110);
+/// A run stops waiting after this long, so that it ends within three minutes.
+const TIME_LIMIT: Duration = Duration::from_secs(170);
 
 /// How long traffic goes on after the last verdict, to catch a version that is still served.
 const AFTERMATH: Duration = Duration::from_secs(5);
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let Options { binary, deployments, releases } = options;
+    let Options { binary, deployments, releases, cold: is_cold } = options;
     ensure!(releases <= deployments, "--releases must not exceed --deployments");
     // The sandbox has no network. It runs these lines again, and finds all built and installed.
     let binary = binary.map_or_else(crate::cargo::build_release, Ok)?;
@@ -64,9 +67,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     eprintln!("Starting the proxy and the controller");
     let proxy = cluster.lodesman(&binary).argument("--update-status=false").start().await;
+    let started = Instant::now();
     let controller = ReleaseController::start(&cluster, &binary, &[proxy.healthz_address()]).await;
     let is_served = wait_until(deadline, async || serves_all(&proxy, releases).await).await;
     ensure!(is_served, "the first revisions were not all served in time");
+    let states = "/api/v1/namespaces/default/configmaps?labelSelector=lodesman/canary-of";
+    let has_states = async || cluster.api.list(states).await.len() == deployments as usize;
+    let is_known = is_cold || wait_until(deadline, has_states).await;
+    ensure!(is_known, "the controller did not store every Deployment's state in time");
+    eprintln!("The controller has run for {:.0?}", started.elapsed());
 
     eprintln!("Changing {releases} images");
     let before = controller.metrics().await;

@@ -242,9 +242,8 @@ fn the_demo_measures_what_it_configured_and_exits() {
         let found = unread.split_once(expected);
         unread = found.unwrap_or_else(|| panic!("no {expected:?} in its place: {first_act}")).1;
     }
-    let rows = rest
-        .lines()
-        .filter(|line| line.matches('%').count() == 4 && line.ends_with(['█', '░']));
+    let rows =
+        rest.lines().filter(|line| line.matches('%').count() == 4 && line.ends_with(['█', '░']));
     let shares: Vec<Vec<_>> = rows
         .map(|row| row.split_whitespace().filter_map(|w| w.strip_suffix('%')).collect())
         .collect();
