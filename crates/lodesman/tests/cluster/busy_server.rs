@@ -89,7 +89,8 @@ fn a_429_repeats_only_the_page_or_the_write_that_was_refused() {
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
         };
         cluster.api.create_all((0..300).map(filler)).await;
-        let is_list = |line: &str| line.contains("/configmaps?") && !line.contains("watch=");
+        // The canaries' shares are listed apart, in the proxy's own namespace.
+        let is_list = |line: &str| line.contains("/v1/configmaps?") && !line.contains("watch=");
         let is_later_page = move |line: &str| is_list(line) && line.contains("continue=");
         let is_status_write = |line: &str| line.contains("/ingresses/plain/status");
         let (relay, mut refusals) = (Relay::start(cluster), [0..2, 0..2]);
