@@ -13,10 +13,9 @@ use serde_json::json;
 
 use crate::{
     Cluster,
-    client::{describe, status_of},
+    client::{describe, in_time, status_of},
 };
 
-const TIMEOUT: Duration = Duration::from_secs(10);
 const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct JobStore {
@@ -47,8 +46,7 @@ impl JobStore {
                 }
             }
         };
-        let outcome = tokio::time::timeout(TIMEOUT, updating).await;
-        outcome.map_err(|_| format!("the API server did not answer within {TIMEOUT:?}"))?
+        in_time(updating).await?
     }
 
     async fn try_update<T>(&self, change: &impl Fn(&mut Jobs) -> T) -> kube::Result<T> {

@@ -131,12 +131,7 @@ impl ReplicaFlags {
         namespace: Option<String>,
         prefix: &str,
     ) -> anyhow::Result<ClusterSite> {
-        let cluster = flags.connection().open().await.map_err(|error| match error {
-            lodesman_cluster::ConnectError::NoCluster => {
-                anyhow!("there is no cluster to use: give --kubeconfig, or set KUBECONFIG")
-            }
-            other => other.into(),
-        })?;
+        let cluster = connect(flags).await?;
         let replicas = match self.addresses.is_empty() {
             true => Replicas::Labelled(self.controller_namespace.clone()),
             false => Replicas::Named(self.addresses.clone()),
@@ -150,6 +145,16 @@ impl WriteFlags {
     fn operator<'a>(&self, site: &'a ClusterSite, ingress: &'a str) -> Operator<'a, ClusterSite> {
         Operator { site, ingress, is_forced: self.force, patience: self.timeout }
     }
+}
+
+/// These commands take no `-f`, so the error for a missing cluster must not suggest it.
+async fn connect(flags: &ClusterFlags) -> anyhow::Result<lodesman_cluster::Cluster> {
+    flags.connection().open().await.map_err(|error| match error {
+        lodesman_cluster::ConnectError::NoCluster => {
+            anyhow!("there is no cluster to use: give --kubeconfig, or set KUBECONFIG")
+        }
+        other => other.into(),
+    })
 }
 
 fn parse_address(text: &str) -> Result<String, &'static str> {

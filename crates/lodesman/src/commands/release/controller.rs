@@ -6,7 +6,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc, thread, time::Duration};
 use anyhow::{Context, anyhow};
 use clap::Args;
 use lodesman_cluster::{
-    Cluster, ConnectError,
+    Cluster,
     canary::{self, Settings, Webhook},
     release::Replicas,
 };
@@ -15,7 +15,7 @@ use lodesman_serving::Signals;
 use tokio::sync::oneshot;
 use tracing::Level;
 
-use super::parse_address;
+use super::{connect, parse_address};
 use crate::{
     flags::{ClusterFlags, ListenAddress, compat::CompatArg, variable},
     output, runtime,
@@ -165,12 +165,7 @@ impl OpenGates {
 impl ScopeFlags {
     /// Also returns the controller's own namespace.
     async fn open(&self) -> anyhow::Result<(Cluster, String)> {
-        let cluster = self.cluster.connection().open().await.map_err(|error| match error {
-            ConnectError::NoCluster => {
-                anyhow!("there is no cluster to use: give --kubeconfig, or set KUBECONFIG")
-            }
-            other => other.into(),
-        })?;
+        let cluster = connect(&self.cluster).await?;
         let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| cluster.namespace.clone());
         Ok((cluster, namespace))
     }

@@ -49,7 +49,7 @@ pub struct Run {
 
     /// The share of the new version's requests that may fail, as 0.01 or 1% [default: no limit; it
     /// is always compared with the stable version's]
-    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    #[arg(long, value_name = "RATE", value_parser = lodesman_objects::parse_rate)]
     max_error_rate: Option<f64>,
 
     /// The limit on the new version's 99th percentile time to first byte [default: none; it is
@@ -158,16 +158,4 @@ fn parse_steps(text: &str) -> Result<Steps, String> {
     is_rising
         .then_some(Steps(steps))
         .ok_or_else(|| "each step must be above the one before, and above 0".into())
-}
-
-fn parse_rate(text: &str) -> Result<f64, &'static str> {
-    let rate = match text.strip_suffix('%') {
-        Some(percent) => percent.parse::<f64>().map(|percent| percent / 100.0),
-        None => text.parse(),
-    };
-    // Refuse a bare 1: it is more likely a mistake for 1% than a wish to allow every request to
-    // fail.
-    rate.ok()
-        .filter(|rate| (0.0..1.0).contains(rate))
-        .ok_or("expected a rate from 0 to below 1, such as 0.01 or 1%")
 }
