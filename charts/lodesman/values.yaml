@@ -231,6 +231,23 @@ controller:
 tcp: {}
 udp: {}
 
+# Gateway API, which the controller's proxies serve beside the Ingresses; see docs/gateway.md.
+# The chart does not install its CRDs.
+gateway:
+  # Grants the permissions for it, which include managing Services in the Helm release's namespace.
+  # It needs controller.enabled, and follows controller.scope.
+  enabled: false
+  # Lodesman serves every GatewayClass whose spec.controllerName equals this. Two installations that
+  # watch the same namespaces need different names here, and for className.
+  controllerName: lodesman/gateway
+  className: lodesman
+  # true, false or auto, which creates the GatewayClass if the cluster has its CRD. `helm template`
+  # cannot see the cluster, so with it set true.
+  createClass: auto
+  service:
+    # The type of the Service that each Gateway gets: LoadBalancer, NodePort or ClusterIP.
+    type: LoadBalancer
+
 # The release controller, which runs a canary for each new revision of an annotated Deployment.
 # It needs controller.enabled, and follows controller.scope.
 releases:

@@ -74,6 +74,9 @@
 {{- if $controller.trustedCAs }}
 - --trusted-ca-file=/etc/lodesman/authorities/ca.crt
 {{- end }}
+{{- if include "lodesman.gateway.enabled" . }}
+{{- include "lodesman.gateway.arguments" . }}
+{{- end }}
 {{- include "lodesman.flags" $controller.extraArgs }}
 {{- end -}}
 

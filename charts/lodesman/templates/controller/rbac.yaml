@@ -3,7 +3,8 @@
 {{- $own := .Release.Namespace | quote -}}
 {{- $scope := include "lodesman.controller.scope" . -}}
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
-{{- if .Values.controller.scope.namespaceSelector }}
+{{- /* A Gateway's listener, too, may choose namespaces by their labels. */}}
+{{- if or .Values.controller.scope.namespaceSelector (include "lodesman.gateway.enabled" .) }}
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 {{- end }}
 - {namespace: {{ quote $scope }}, apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
@@ -27,6 +28,10 @@
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{- if include "lodesman.gateway.enabled" . }}
+{{ include "lodesman.gateway.grants" . }}
 {{- end }}
 
 {{- if and $scope (include "lodesman.releases.enabled" .) }}

@@ -9,6 +9,9 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, patch]}
+  {{- if include "lodesman.gateway.enabled" . }}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes], verbs: [get, list, patch]}
+  {{- end }}
   - {apiGroups: [""], resources: [services], verbs: [get, list]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}

@@ -8,8 +8,12 @@
 - {namespace: {{ $scope }}, apiGroups: [""], resources: [services], verbs: [get, list]}
 - {namespace: {{ $scope }}, apiGroups: [""], resources: [events], verbs: [create]}
 
-# The controller also carries out `lodesman release run`, which edits the Ingress.
+# The controller also carries out `lodesman release run`, which edits the Ingress or route.
 - {namespace: {{ $scope }}, apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, watch, patch]}
+{{- if include "lodesman.gateway.enabled" . }}
+- {namespace: {{ $scope }}, apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes],
+   verbs: [get, list, watch, patch]}
+{{- end }}
 - {namespace: {{ $scope }}, apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
 
 # It keeps each Deployment's state in a ConfigMap, and reads the proxies' figures.
