@@ -1,12 +1,15 @@
 //! The controllers under measurement. Each may use every core, and writes neither an access log
-//! nor any Ingress's status.
+//! nor any Ingress's status. Each does write the status of HTTPRoutes, as Gateway API requires.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
+use std::time::Instant;
 
-use lodesman_testkit::{ConfigMap, Port, Process, tools};
+use lodesman_testkit::{ConfigMap, Port, Process, Request, tools};
 
+use super::estate::{Estate, GATEWAY_NAMESPACE, LISTENER_PORT};
+use super::kind::Kind;
 use crate::bench::machine;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -40,47 +43,73 @@ impl Contender {
         }
     }
 
-    /// Starts the program without waiting for it.
-    pub fn spawn(&self, kubeconfig: &Path) -> Running {
-        let ports = std::array::from_fn(|_| Port::reserve());
-        let mut command = Command::new(&self.program);
-        command.env("KUBECONFIG", kubeconfig);
+    /// The `controllerName` of its GatewayClass.
+    pub fn gateway_controller(&self) -> &'static str {
         match self.peer {
-            None => lodesman(&mut command, &ports),
-            Some(Peer::Traefik) => traefik(&mut command, &ports),
+            None => "lodesman/gateway",
+            Some(Peer::Traefik) => "traefik.io/gateway-controller",
         }
-        Running { process: Process::spawn(&mut command), ports }
+    }
+
+    /// Whether it serves a Gateway behind a Service of its making, not on the listener's own port.
+    pub fn makes_services(&self) -> bool {
+        self.peer.is_none()
+    }
+
+    /// Starts the program without waiting for it.
+    pub async fn spawn(&self, estate: &Estate<'_>) -> anyhow::Result<Running> {
+        // The Lease's last holder was killed, and the next would wait for it to expire.
+        let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{GATEWAY_NAMESPACE}/leases");
+        estate.api().send(Request::new("DELETE", &leases)).await?;
+
+        let ports: [Port; 3] = std::array::from_fn(|_| Port::reserve());
+        let mut command = Command::new(&self.program);
+        command.env("KUBECONFIG", estate.kubeconfig());
+        match self.peer {
+            None => lodesman(&mut command, estate.kind, &ports),
+            Some(Peer::Traefik) => traefik(&mut command, estate.kind, &ports),
+        }
+        let address = estate.gateway_address.unwrap_or(ports[0].address());
+        let spawned = Instant::now();
+        Ok(Running { process: Process::spawn(&mut command), spawned, address, _ports: ports })
     }
 }
 
 /// Killed when dropped.
 pub struct Running {
     pub process: Process,
-    ports: [Port; 3],
+    pub spawned: Instant,
+    /// Where it serves the routes.
+    pub address: SocketAddr,
+    _ports: [Port; 3],
 }
 
-impl Running {
-    pub fn address(&self) -> SocketAddr {
-        self.ports[0].address()
-    }
-}
-
-fn lodesman(command: &mut Command, [http, https, healthz]: &[Port; 3]) {
+fn lodesman(command: &mut Command, kind: Kind, [http, https, healthz]: &[Port; 3]) {
     command
-        .args(["ingress", "--update-status=false", "--configmap", ConfigMap::REFERENCE])
-        // A Lease of its own, so that it leads, though the one before it was killed.
-        .arg(format!("--election-id=bench-{}", http.number()))
+        .args(["ingress", "--configmap", ConfigMap::REFERENCE])
         .arg(format!("--bind-address={}", http.address().ip()))
         .arg(format!("--http-port={}", http.number()))
         .arg(format!("--https-port={}", https.number()))
         .arg(format!("--healthz-port={}", healthz.number()));
+    match kind {
+        Kind::Ingress => command.arg("--update-status=false"),
+        Kind::HttpRoute => command
+            .env("POD_NAMESPACE", GATEWAY_NAMESPACE)
+            .arg(format!("--publish-status-address={}", http.address().ip()))
+            .args(["--gateway-service-selector=app=lodesman", "--gateway-service-type=ClusterIP"]),
+    };
 }
 
-fn traefik(command: &mut Command, [http, ..]: &[Port; 3]) {
+fn traefik(command: &mut Command, kind: Kind, [http, ..]: &[Port; 3]) {
+    // It serves a listener on the entry point that has the listener's port.
+    let (provider, port) = match kind {
+        Kind::Ingress => ("kubernetesIngressNginx", http.number()),
+        Kind::HttpRoute => ("kubernetesGateway", LISTENER_PORT),
+    };
     command
         .args(["--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"])
-        .arg(format!("--entryPoints.web.address={}", http.address()))
-        .arg("--providers.kubernetesIngressNginx=true")
+        .arg(format!("--entryPoints.web.address={}:{port}", http.address().ip()))
+        .arg(format!("--providers.{provider}=true"))
         // By default it applies a change at most every two seconds, which is policy and not cost.
         .arg("--providers.providersThrottleDuration=0");
 }

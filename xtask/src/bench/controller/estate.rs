@@ -1,13 +1,30 @@
-//! The cluster's contents: numbered Ingresses, each with its own host, Service and EndpointSlice.
+//! The cluster's contents: numbered routes of one kind, each with its own host, Service and
+//! EndpointSlice. HTTPRoutes all belong to one Gateway.
 
+use std::net::SocketAddr;
+use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use lodesman_testkit::cluster::{self, Cluster, path_of};
+use lodesman_testkit::cluster::{self, Api, Cluster, path_of};
 use lodesman_testkit::{Backend, ConfigMap, Ingress, IngressClass, Manifest, Request, Service};
 use serde_json::{Value, json};
 
-/// Who answers for an Ingress. Every Ingress starts on the old side.
+use super::kind::Kind;
+
+pub const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
+pub const GATEWAY: &str = "edge";
+/// Lodesman runs in this namespace too.
+pub const GATEWAY_NAMESPACE: &str = "default";
+pub const LISTENER_PORT: u16 = 80;
+
+/// Routes from this number on are visitors: they stay for one measurement, share a namespace, and
+/// lead to the new side.
+pub const FIRST_VISITOR: u32 = 900_000;
+
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Who answers for a route. Every route but a visitor starts on the old side.
 #[derive(Clone, Copy)]
 pub enum Side {
     Old,
@@ -32,6 +49,9 @@ impl Side {
 }
 
 pub struct Estate<'a> {
+    pub kind: Kind,
+    /// Where the contender that has the Gateway serves it.
+    pub gateway_address: Option<SocketAddr>,
     cluster: &'a Cluster,
     old: Backend,
     new: Backend,
@@ -39,11 +59,20 @@ pub struct Estate<'a> {
 }
 
 impl<'a> Estate<'a> {
-    pub async fn new(cluster: &'a Cluster) -> Self {
+    pub async fn new(cluster: &'a Cluster, kind: Kind) -> Self {
         cluster.api.apply(&IngressClass::NGINX).await;
         cluster.api.apply(&ConfigMap::default().set("disable-access-log", "true")).await;
         let [old, new] = [Side::Old, Side::New].map(|side| cluster::echo(side.name()));
-        Self { cluster, old, new, size: 0 }
+        if kind == Kind::HttpRoute {
+            cluster.install_gateway_api().await;
+            cluster.api.create_namespace(&namespace(FIRST_VISITOR)).await;
+            cluster.api.create_all(service(FIRST_VISITOR, Side::New, &new)).await;
+        }
+        Self { kind, gateway_address: None, cluster, old, new, size: 0 }
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.cluster.api
     }
 
     pub fn size(&self) -> u32 {
@@ -61,20 +90,71 @@ impl<'a> Estate<'a> {
             api.create_all(service(index, Side::New, &self.new)).await;
         }
         let objects = |index| {
-            service(index, Side::Old, &self.old).into_iter().chain([ingress(index, Side::Old)])
+            service(index, Side::Old, &self.old).into_iter().chain([self.route(index, Side::Old)])
         };
         api.create_all((self.size..size).flat_map(objects)).await;
         self.size = size;
     }
 
-    /// Points an Ingress at a side's Service, and returns how long the API server took to answer.
+    /// Points a route at a side's Service, and returns how long the API server took to answer.
     pub async fn edit(&self, index: u32, side: Side) -> Duration {
-        let ingress = ingress(index, side);
-        let (path, patch) = (path_of(&ingress), json!({"spec": ingress["spec"]}));
+        let route = self.route(index, side);
+        let (path, patch) = (path_of(&route), json!({"spec": route["spec"]}));
         let sent = Instant::now();
         self.cluster.api.patch(&path, &patch).await;
         sent.elapsed()
     }
+
+    /// Where the API keeps a route.
+    pub fn path(&self, index: u32) -> String {
+        path_of(&self.route(index, Side::Old))
+    }
+
+    pub async fn create_visitors(&self, indexes: Range<u32>) {
+        self.api().create_all(indexes.map(|index| self.route(index, Side::New))).await;
+    }
+
+    pub async fn visitors(&self) -> Vec<Value> {
+        self.api().list(&visitors_path()).await
+    }
+
+    pub async fn delete_visitor(&self, index: u32) {
+        self.api().delete(&self.route(index, Side::New)).await;
+    }
+
+    pub async fn delete_visitors(&self) -> anyhow::Result<()> {
+        let reply = self.api().send(Request::new("DELETE", &visitors_path())).await?;
+        anyhow::ensure!(reply.status == 200, "cannot delete routes: {}", reply.text());
+        Ok(())
+    }
+
+    /// Waits until `controller` has accepted the HTTPRoute at `path`, and returns its entry.
+    pub async fn accepted(&self, path: &str, controller: &str) -> Value {
+        loop {
+            if let Some(entry) = acceptance(&self.api().get(path).await, controller) {
+                return entry.clone();
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    fn route(&self, index: u32, side: Side) -> Value {
+        match self.kind {
+            Kind::Ingress => ingress(index, side),
+            Kind::HttpRoute => http_route(index, side),
+        }
+    }
+}
+
+/// The controller's entry in an HTTPRoute's status, if it says that the route is accepted and that
+/// its backends exist.
+pub fn acceptance<'r>(route: &'r Value, controller: &str) -> Option<&'r Value> {
+    let mut entries = route["status"]["parents"].as_array()?.iter();
+    let entry = entries.find(|entry| entry["controllerName"] == controller)?;
+    let conditions = entry["conditions"].as_array()?;
+    let holds =
+        |name: &str| conditions.iter().any(|it| it["type"] == name && it["status"] == "True");
+    (holds("Accepted") && holds("ResolvedRefs")).then_some(entry)
 }
 
 pub fn host(index: u32) -> String {
@@ -89,9 +169,25 @@ pub fn request(index: u32) -> Request {
 /// for each Service's slices would be charged for a search that it seldom makes.
 const PER_NAMESPACE: u32 = 100;
 
-/// Numbers are padded, so that the last Ingress is also the last in a list.
+/// Numbers are padded, so that the last route is also the last in a list.
 fn namespace(index: u32) -> String {
-    format!("team-{:04}", index / PER_NAMESPACE)
+    format!("team-{:04}", index.min(FIRST_VISITOR) / PER_NAMESPACE)
+}
+
+fn visitors_path() -> String {
+    format!("/apis/{GATEWAY_API}/namespaces/{}/httproutes", namespace(FIRST_VISITOR))
+}
+
+fn http_route(index: u32, side: Side) -> Value {
+    json!({
+        "apiVersion": GATEWAY_API, "kind": "HTTPRoute",
+        "metadata": {"name": format!("app-{index:06}"), "namespace": namespace(index)},
+        "spec": {
+            "parentRefs": [{"name": GATEWAY, "namespace": GATEWAY_NAMESPACE}],
+            "hostnames": [host(index)],
+            "rules": [{"backendRefs": [{"name": service_name(index, side), "port": 80}]}],
+        },
+    })
 }
 
 fn ingress(index: u32, side: Side) -> Value {
@@ -99,7 +195,7 @@ fn ingress(index: u32, side: Side) -> Value {
     ingress.host(&host(index)).prefix("/", &service_name(index, side)).objects().remove(0)
 }
 
-/// The Ingresses of a namespace share the Service that edits lead to.
+/// The routes of a namespace share the Service that edits lead to.
 fn service_name(index: u32, side: Side) -> String {
     match side {
         Side::Old => format!("app-{index:06}"),

@@ -10,13 +10,17 @@ use tokio::time::{sleep, timeout};
 
 use super::contender::{Contender, Running};
 use super::estate::{self, Estate, Side};
+use super::kind::Kind;
 use super::probe::Probe;
+use super::turnover::{self, Batch, Churn};
 use crate::bench::machine::{self, CpuClock};
 use crate::bench::statistics::Quartiles;
 
 pub struct Plan {
     pub starts: u32,
     pub edits: u32,
+    /// How many HTTPRoutes are created at once.
+    pub batch: u32,
     pub deadline: Duration,
 }
 
@@ -26,6 +30,11 @@ pub struct Figures {
     pub start_seconds: Option<f64>,
     pub edits: Option<Edits>,
     pub memory: Option<Memory>,
+    /// This and what follows is measured only for HTTPRoutes.
+    pub churn: Option<Churn>,
+    pub batch: Option<Batch>,
+    /// How long the batch takes to create while no controller runs.
+    pub quiet_create_seconds: Option<f64>,
 }
 
 pub struct Edits {
@@ -55,14 +64,27 @@ pub async fn all(
         Some(_) => Some(memory(&running, estate, &sides).await?),
         None => None,
     };
+    let mut figures = Figures { start_seconds: Some(seconds), edits, memory, ..Figures::default() };
+    if estate.kind == Kind::HttpRoute && figures.memory.is_some() {
+        let side = sides.get(&0).copied().unwrap_or(Side::Old);
+        figures.churn = turnover::churn(running.address, estate, side, plan.deadline).await;
+        settle(&running.process).await?;
+        let controller = contender.gateway_controller();
+        figures.batch = Some(turnover::batch(estate, controller, plan.batch, plan.deadline).await);
+    }
     drop(running);
+    if figures.batch.is_some() {
+        estate.delete_visitors().await?;
+        figures.quiet_create_seconds = Some(turnover::create(estate, plan.batch).await);
+        estate.delete_visitors().await?;
+    }
     for &index in sides.keys() {
         estate.edit(index, Side::Old).await;
     }
-    Ok(Figures { start_seconds: Some(seconds), edits, memory })
+    Ok(figures)
 }
 
-/// Where each edited Ingress now points.
+/// Where each edited route now points.
 type Sides = BTreeMap<u32, Side>;
 
 const MEBIBYTE: f64 = 1024.0 * 1024.0;
@@ -77,9 +99,8 @@ async fn starts(
     loop {
         // The API server is still tidying up after the last step.
         sleep(Duration::from_millis(500)).await;
-        let spawned = Instant::now();
-        let mut running = contender.spawn(estate.kubeconfig());
-        let serving = serving(running.address(), estate.size(), spawned);
+        let mut running = contender.spawn(estate).await?;
+        let serving = serving(running.address, estate.size(), running.spawned);
         tokio::select! {
             took = timeout(plan.deadline, serving) => match took {
                 Ok(took) => seconds.push(took.as_secs_f64()),
@@ -113,7 +134,7 @@ async fn edits(
     plan: &Plan,
     sides: &mut Sides,
 ) -> anyhow::Result<Option<Edits>> {
-    let mut probe = Probe::new(running.address());
+    let mut probe = Probe::new(running.address);
     let (began, mut effects, mut writes) = (Instant::now(), Vec::new(), Vec::new());
     for index in spread(plan.edits, estate.size()) {
         settle(&running.process).await?;
@@ -144,7 +165,7 @@ async fn memory(running: &Running, estate: &Estate<'_>, sides: &Sides) -> anyhow
     // Allocators hand back what is free only after a while.
     sleep(Duration::from_secs(3)).await;
     let resident = machine::resident_memory(&running.process)?;
-    let mut probe = Probe::new(running.address());
+    let mut probe = Probe::new(running.address);
     for index in 0..estate.size() {
         let side = sides.get(&index).copied().unwrap_or(Side::Old);
         ensure!(probe.sees(index, side).await, "{} is not served", estate::host(index));

@@ -19,7 +19,7 @@ impl Probe {
         Self { address, client: None }
     }
 
-    /// Whether `side` answers for the Ingress now.
+    /// Whether `side` answers for the route now.
     pub async fn sees(&mut self, index: u32, side: Side) -> bool {
         let outcome = timeout(PATIENCE, self.outcome(index)).await;
         outcome.ok().flatten().is_some_and(|outcome| outcome == side.name())

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::kind::Kind;
 use super::measure::Figures;
 use crate::bench::table::markdown;
 
@@ -13,10 +14,10 @@ pub struct Row {
     pub figures: Figures,
 }
 
-pub fn figures(rows: &[Row], deadline: Duration) -> String {
+pub fn figures(kind: Kind, rows: &[Row], deadline: Duration) -> String {
     let heading = [
         "Controller",
-        "Ingresses",
+        kind.plural(),
         "Start-up s",
         "Resident MiB",
         "Peak MiB",
@@ -38,6 +39,43 @@ pub fn figures(rows: &[Row], deadline: Duration) -> String {
             edits.map(|edits| format!("{:.1}", edits.effect_milliseconds)).or_else(late_edit),
             edits.map(|edits| format!("{:.1}", edits.write_milliseconds.median)),
             edits.map(|edits| edits.count.to_string()),
+        ];
+        table.push(cells.map(or_dash));
+    }
+    markdown(&table)
+}
+
+/// The figures that only HTTPRoutes have, and the two that are judged against the API server's own.
+pub fn turnover(rows: &[Row], batch: u32, deadline: Duration) -> String {
+    let heading = [
+        "Controller",
+        "HTTPRoutes",
+        "Edit to effect / write",
+        &format!("Creating {batch} s"),
+        "Their status s",
+        "Status / creating",
+        "Creating with no controller s",
+        "Failed in churn",
+    ];
+    let mut table = vec![heading.map(String::from)];
+    for Row { name, version, size, figures } in rows {
+        let (edits, batch) = (figures.edits.as_ref(), figures.batch.as_ref());
+        let edit = edits.map(|it| it.effect_milliseconds.median / it.write_milliseconds.median);
+        let late = |has_begun: bool| has_begun.then(|| format!("over {} s", deadline.as_secs()));
+        let number = |value: Option<f64>| value.map(|value| format!("{value:.2}"));
+        let churn = figures.churn.as_ref().map(|it| format!("{} of {}", it.failures, it.requests));
+        let cells = [
+            Some(format!("{name} {version}")),
+            Some(size.to_string()),
+            number(edit),
+            number(batch.map(|batch| batch.create_seconds)),
+            batch.map(|batch| match batch.status_seconds {
+                Some(seconds) => format!("{seconds:.2}"),
+                None => format!("over {:.0}", batch.create_seconds + deadline.as_secs_f64()),
+            }),
+            number(batch.and_then(|batch| Some(batch.status_seconds? / batch.create_seconds))),
+            number(figures.quiet_create_seconds),
+            churn.or_else(|| late(batch.is_some())),
         ];
         table.push(cells.map(or_dash));
     }
@@ -119,7 +157,7 @@ mod tests {
     #[test]
     fn only_the_step_that_missed_the_deadline_is_shown_as_over_it() {
         let rows = [row("Peer", 10, Some(4.0)), row("Peer", 100, None)];
-        let table = figures(&rows, Duration::from_secs(45));
+        let table = figures(Kind::Ingress, &rows, Duration::from_secs(45));
         assert_eq!(cells(&table, [2, 5]), [["4.00", "over 45000"], ["over 45", "–"]]);
     }
 }

@@ -28,11 +28,22 @@ pub trait Recipe {
 #[derive(Clone, Copy)]
 pub struct Setup {
     pub routes: Routes,
+    pub api: Api,
     pub workers: u32,
     /// To stdout, which is a file.
     pub logs: bool,
     /// Peers are then tuned for those.
     pub has_large_replies: bool,
+}
+
+/// How Lodesman is given its routes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Api {
+    Ingress,
+    /// One HTTPRoute. That cannot match a single cookie, so it matches the whole `Cookie` header.
+    HttpRoute,
+    /// An Ingress with the very rules of [`Self::HttpRoute`].
+    IngressLikeHttpRoute,
 }
 
 /// Where a contender keeps its files, listens and forwards to.
@@ -45,6 +56,8 @@ pub struct Site<'a> {
     pub http: SocketAddr,
     pub https: SocketAddr,
     pub admin: SocketAddr,
+    /// For a listener that must exist and gets no requests.
+    pub spare: SocketAddr,
     pub old: SocketAddr,
     pub new: SocketAddr,
 }
@@ -53,7 +66,7 @@ pub struct Contender {
     pub name: &'static str,
     pub setup: Setup,
     pub process: Process,
-    ports: [Port; 3],
+    ports: [Port; 4],
     folder: TempDir,
 }
 
@@ -66,12 +79,23 @@ impl Contender {
     ) -> anyhow::Result<Self> {
         let (name, mut command) = (recipe.name(), core.command(&recipe.program()?)?);
         let (folder, ports) = (TempDir::new()?, std::array::from_fn(|_| Port::reserve()));
-        let [http, https, admin] = ports.each_ref().map(Port::address);
+        let [http, https, admin, spare] = ports.each_ref().map(Port::address);
         let (certificate, pem) = (&Certificate::covering(&[HOST]), &folder.path().join("tls.pem"));
         fs::write(pem, certificate.pem() + &certificate.key_pem())?;
         recipe.configure(
             &mut command,
-            &Site { setup, folder: folder.path(), certificate, pem, http, https, admin, old, new },
+            &Site {
+                setup,
+                folder: folder.path(),
+                certificate,
+                pem,
+                http,
+                https,
+                admin,
+                spare,
+                old,
+                new,
+            },
         )?;
 
         let mut process = Process::spawn(&mut command);

@@ -1,7 +1,7 @@
 //! The timed rows as tables.
 
 use super::peers::{Lodesman, Peer};
-use super::rounds::{Measured, ONE_ROUTE};
+use super::rounds::{AN_INGRESS, Measured, ONE_ROUTE};
 use super::row::Row;
 use super::workload::Sample;
 use crate::bench::table::markdown;
@@ -15,10 +15,6 @@ pub fn tables(measured: &[Measured]) -> String {
         let [nginx, haproxy, traefik] = Peer::ALL.map(|it| format!("Of {}'s", it.recipe().name()));
         [first.into(), "Requests/s".into(), figure.into(), nginx, haproxy, traefik]
     };
-    let by_routes = those(Row::compares_routes).map(|each| {
-        let own = format!("{:.1}", each.own_median(CPU));
-        [each.row.title().into(), own, ratio(each, ONE_ROUTE, CPU)]
-    });
     [
         table(
             heading("Work", "CPU µs/request"),
@@ -28,7 +24,14 @@ pub fn tables(measured: &[Measured]) -> String {
             heading("Load", "p99 ms"),
             those(Row::compares_latency).map(|each| beside_peers(each, P99, 2)),
         ),
-        table(["Routes", "CPU µs/request", "Of one route's"].map(String::from), by_routes),
+        table(
+            ["Routes", "CPU µs/request", "Of one route's"].map(String::from),
+            those(Row::compares_routes).map(|each| beside_itself(each, ONE_ROUTE)),
+        ),
+        table(
+            ["Work", "CPU µs/request", "Of an Ingress's"].map(String::from),
+            those(Row::compares_apis).map(|each| beside_itself(each, AN_INGRESS)),
+        ),
     ]
     .concat()
 }
@@ -47,6 +50,11 @@ fn beside_peers(measured: &Measured, figure: fn(&Sample) -> f64, places: usize) 
     let rate = format!("{:.0}", measured.own_median(|sample| sample.requests_per_second));
     let own = format!("{:.places$}", measured.own_median(figure));
     [measured.row.title().into(), rate, own, nginx, haproxy, traefik]
+}
+
+fn beside_itself(measured: &Measured, baseline: &str) -> [String; 3] {
+    let own = format!("{:.1}", measured.own_median(CPU));
+    [measured.row.title().into(), own, ratio(measured, baseline, CPU)]
 }
 
 fn ratio(measured: &Measured, base: &str, figure: fn(&Sample) -> f64) -> String {

@@ -6,13 +6,14 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 
 use super::Bench;
-use super::contender::{Contender, Setup};
+use super::contender::{Api, Contender, Setup};
 use super::routes::Routes;
 use super::row::Row;
 use super::workload::{Sample, Workload};
 use crate::bench::statistics::Quartiles;
 
 pub const ONE_ROUTE: &str = "one route";
+pub const AN_INGRESS: &str = "an Ingress";
 
 pub struct Measured {
     pub row: Row,
@@ -55,10 +56,13 @@ async fn start(bench: &Bench, row: Row, workload: Workload) -> anyhow::Result<Ve
     for recipe in bench.recipes(row) {
         contenders.push(bench.start(recipe, row.setup()).await?);
     }
-    if row.compares_routes() {
-        let setup = Setup { routes: Routes::One, ..row.setup() };
+    let baselines = [
+        (row.compares_routes(), ONE_ROUTE, Setup { routes: Routes::One, ..row.setup() }),
+        (row.compares_apis(), AN_INGRESS, Setup { api: Api::IngressLikeHttpRoute, ..row.setup() }),
+    ];
+    for (_, name, setup) in baselines.into_iter().filter(|(is_wanted, ..)| *is_wanted) {
         let mut baseline = bench.start(&bench.lodesman, setup).await?;
-        baseline.name = ONE_ROUTE;
+        baseline.name = name;
         contenders.push(baseline);
     }
     for contender in &contenders {

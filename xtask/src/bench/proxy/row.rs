@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::contender::Setup;
+use super::contender::{Api, Setup};
 use super::peers::Peer;
 use super::routes::Routes;
 use super::workload::Workload;
@@ -31,6 +31,9 @@ pub enum Row {
     AllHosts,
     /// 500 paths on one host, all asked in turn, beside one route
     Paths,
+    /// Bare requests through an HTTPRoute, beside the same through an Ingress
+    #[value(name = "httproute")]
+    HttpRoute,
     /// Memory for 10,000 idle keep-alive connections
     Idle,
     /// How connections spread over four workers
@@ -51,6 +54,7 @@ impl Row {
             Self::Hosts => "10,000 hosts, one asked",
             Self::AllHosts => "10,000 hosts, all asked in turn",
             Self::Paths => "500 paths, all asked in turn",
+            Self::HttpRoute => "HTTPRoute, bare requests",
             Self::Idle => "10,000 idle connections",
             Self::Spread => "Connections by worker",
         }
@@ -60,7 +64,7 @@ impl Row {
     pub fn workload(self) -> Option<Workload> {
         Some(match self {
             Self::Browser => Workload::Browser,
-            Self::Http1 | Self::Log | Self::Hosts => Workload::Http1,
+            Self::Http1 | Self::Log | Self::Hosts | Self::HttpRoute => Workload::Http1,
             Self::Tls => Workload::Tls,
             Self::Http2 => Workload::Http2,
             Self::Handshake => Workload::Handshake,
@@ -79,6 +83,7 @@ impl Row {
         };
         Setup {
             routes,
+            api: if self == Self::HttpRoute { Api::HttpRoute } else { Api::Ingress },
             logs: self == Self::Log,
             has_large_replies: self == Self::Large,
             workers: if self == Self::Spread { 4 } else { 1 },
@@ -87,7 +92,7 @@ impl Row {
 
     pub fn peers(self) -> &'static [Peer] {
         match self {
-            Self::Hosts | Self::AllHosts | Self::Paths | Self::Spread => &[],
+            Self::Hosts | Self::AllHosts | Self::Paths | Self::HttpRoute | Self::Spread => &[],
             // Only nginx writes the same line.
             Self::Log => &[Peer::Nginx],
             // The rate is more than Traefik can answer.
@@ -107,5 +112,10 @@ impl Row {
     /// Then Lodesman with one route is the only peer.
     pub fn compares_routes(self) -> bool {
         self.setup().routes != Routes::One
+    }
+
+    /// Then Lodesman with an Ingress is the only peer.
+    pub fn compares_apis(self) -> bool {
+        self.setup().api != Api::Ingress
     }
 }

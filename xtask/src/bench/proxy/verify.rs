@@ -5,7 +5,7 @@ use lodesman_testkit::{Client, HOST, Request, eventually};
 
 use super::contender::Contender;
 use super::work::{
-    FORWARDED, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, NEW_PERCENT, REPLY_BYTES, RULE_COOKIE,
+    FORWARDED, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, MATCHING_COOKIES, NEW_PERCENT, REPLY_BYTES,
     RULE_HEADER,
 };
 use super::workload::Workload;
@@ -18,8 +18,7 @@ pub async fn verify(contender: &Contender, workload: Workload) -> anyhow::Result
         false => Client::plain(contender.http(), workload.protocol()).await?,
     };
 
-    let cookie = format!("session=1; {}={}", RULE_COOKIE.0, RULE_COOKIE.1);
-    for (name, value) in [RULE_HEADER, ("cookie", &cookie)] {
+    for (name, value) in [RULE_HEADER, ("cookie", MATCHING_COOKIES)] {
         let new = count_new(&mut client, &Request::get("/").header(name, value), 20).await?;
         ensure!(new == 20, "only {new} of 20 requests with `{name}: {value}` reached new");
     }

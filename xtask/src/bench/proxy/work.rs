@@ -8,6 +8,8 @@ use lodesman_testkit::HOST;
 
 pub const RULE_HEADER: (&str, &str) = ("x-canary", "always");
 pub const RULE_COOKIE: (&str, &str) = ("ring", "staff");
+/// A `Cookie` header that the cookie rule matches.
+pub const MATCHING_COOKIES: &str = "session=1; ring=staff";
 pub const NEW_PERCENT: usize = 20;
 pub const OLD_PERCENT: usize = 100 - NEW_PERCENT;
 pub const REPLY_BYTES: usize = 1024;

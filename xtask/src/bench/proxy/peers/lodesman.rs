@@ -4,11 +4,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use lodesman_testkit::{ConfigMap, Ingress, Manifest, Secret, Service};
+use lodesman_testkit::{ConfigMap, HOST, Ingress, Manifest, Secret, Service};
+use serde_json::json;
 
-use crate::bench::proxy::contender::{Recipe, Site};
+use crate::bench::proxy::contender::{Api, Recipe, Site};
 use crate::bench::proxy::work::{
-    NEW_PERCENT, OLD_PERCENT, REQUESTS_PER_CONNECTION, RULE_COOKIE, RULE_HEADER,
+    MATCHING_COOKIES, NEW_PERCENT, OLD_PERCENT, REQUESTS_PER_CONNECTION, RULE_COOKIE, RULE_HEADER,
 };
 
 pub struct Lodesman(pub PathBuf);
@@ -31,19 +32,11 @@ impl Recipe for Lodesman {
     }
 
     fn configure(&self, command: &mut Command, site: &Site<'_>) -> anyhow::Result<()> {
-        let ((header, header_value), (cookie, cookie_value)) = (RULE_HEADER, RULE_COOKIE);
-        let rules = format!(
-            r#"new: header("{header}", "{header_value}"), new: cookie("{cookie}", "{cookie_value}")"#
-        );
-        let ingresses = site.setup.routes.by_host().into_iter().map(|(host, paths)| {
-            let add =
-                |ingress: Ingress, path: &String| ingress.prefix(path, "old").prefix(path, "new");
-            (paths.iter().fold(Ingress::new(&host).host(&host), add))
-                .annotation("service-match", &rules)
-                .annotation("service-weight", &format!("new: {NEW_PERCENT}, old: {OLD_PERCENT}"))
-                .annotation("lodesman/match-mode", "pin")
-                .render()
-        });
+        // A Gateway on the Ingresses' port would share it, and usually it has one of its own.
+        let (routes, ingress_port) = match site.setup.api {
+            Api::HttpRoute => (gateway_and_route(site), site.spare.port()),
+            Api::Ingress | Api::IngressLikeHttpRoute => (ingresses(site), site.http.port()),
+        };
         let settings = ConfigMap::default()
             .set("disable-access-log", &(!site.setup.logs).to_string())
             .set("keep-alive-requests", &REQUESTS_PER_CONNECTION.to_string())
@@ -52,7 +45,7 @@ impl Recipe for Lodesman {
         let new = Service::new("new").endpoint(site.new);
         let secret = Secret::tls("tls", site.certificate);
         let mut documents = vec![settings.render(), old.render(), new.render(), secret.render()];
-        documents.extend(ingresses);
+        documents.extend(routes);
         let file = site.folder.join("app.yaml");
         fs::write(&file, documents.join("---\n"))?;
 
@@ -63,9 +56,53 @@ impl Recipe for Lodesman {
             // wrk names no host in its handshake.
             .args(["--default-ssl-certificate", "default/tls"])
             .args(["--bind-address", &site.http.ip().to_string()])
-            .args(["--http-port", &site.http.port().to_string()])
+            .args(["--http-port", &ingress_port.to_string()])
             .args(["--https-port", &site.https.port().to_string()])
             .args(["--healthz-port", &site.admin.port().to_string()]);
         Ok(())
     }
+}
+
+fn ingresses(site: &Site<'_>) -> Vec<String> {
+    let ((header, header_value), (cookie, cookie_value)) = (RULE_HEADER, RULE_COOKIE);
+    let by_cookie = match site.setup.api {
+        Api::Ingress => format!(r#"cookie("{cookie}", "{cookie_value}")"#),
+        _ => format!(r#"header("cookie", "{MATCHING_COOKIES}")"#),
+    };
+    let rules = format!(r#"new: header("{header}", "{header_value}"), new: {by_cookie}"#);
+    let ingress = |(host, paths): (String, Vec<String>)| {
+        let add = |ingress: Ingress, path: &String| ingress.prefix(path, "old").prefix(path, "new");
+        (paths.iter().fold(Ingress::new(&host).host(&host), add))
+            .annotation("service-match", &rules)
+            .annotation("service-weight", &format!("new: {NEW_PERCENT}, old: {OLD_PERCENT}"))
+            .annotation("lodesman/match-mode", "pin")
+            .render()
+    };
+    site.setup.routes.by_host().into_iter().map(ingress).collect()
+}
+
+fn gateway_and_route(site: &Site<'_>) -> Vec<String> {
+    let version = "gateway.networking.k8s.io/v1";
+    let gateway = json!({
+        "apiVersion": version, "kind": "Gateway", "metadata": {"name": "edge"},
+        "spec": {
+            "gatewayClassName": "lodesman",
+            "listeners": [{"name": "http", "protocol": "HTTP", "port": site.http.port()}],
+        },
+    });
+    let matches = [RULE_HEADER, ("cookie", MATCHING_COOKIES)]
+        .map(|(name, value)| json!({"headers": [{"name": name, "value": value}]}));
+    let backend = |name: &str, weight: usize| json!({"name": name, "port": 80, "weight": weight});
+    let route = json!({
+        "apiVersion": version, "kind": "HTTPRoute", "metadata": {"name": "app"},
+        "spec": {
+            "parentRefs": [{"name": "edge"}],
+            "hostnames": [HOST],
+            "rules": [
+                {"matches": matches, "backendRefs": [backend("new", 1)]},
+                {"backendRefs": [backend("new", NEW_PERCENT), backend("old", OLD_PERCENT)]},
+            ],
+        },
+    });
+    vec![gateway.render(), route.render()]
 }
