@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use tempfile::TempDir;
 
-use crate::cargo;
+use crate::cargo::{self, workspace};
 
 #[derive(Args)]
 pub struct Dist {
@@ -79,10 +79,6 @@ fn gather(binary: &Path, folder: &Path) -> anyhow::Result<()> {
     }
     stdout_of(Command::new("cp").current_dir(workspace()).arg("-R").args(CONTENTS).arg(folder))?;
     Ok(())
-}
-
-fn workspace() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
 fn stdout_of(command: &mut Command) -> anyhow::Result<String> {

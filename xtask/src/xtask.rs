@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod conformance;
 mod cycles;
 mod dist;
 mod soak;
@@ -10,6 +11,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
+use lodesman_testkit::cluster::gateway_api;
 use lodesman_testkit::tools;
 
 #[derive(Parser)]
@@ -22,6 +24,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Runs Gateway API's conformance suite, and writes its report to target/conformance
+    Conformance(conformance::Conformance),
     /// Checks that no modules import each other in a circle
     Cycles,
     /// Measures Lodesman beside its peers
@@ -37,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         // clap drops a leading `--`, which `cargo test` needs to see.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
+        Task::Conformance(conformance) => conformance.run(),
         Task::Cycles => cycles::check(),
         Task::Bench(benchmark) => benchmark.run(),
         Task::Soak(soak) => soak.run(),
@@ -53,6 +58,7 @@ fn main() -> ExitCode {
 
 fn test(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
     tools::install_for_tests()?;
+    gateway_api::fetch()?;
     let status =
         cargo::command().args(["test", "--workspace", "--locked"]).args(arguments).status()?;
     anyhow::ensure!(status.success(), "cargo test failed");

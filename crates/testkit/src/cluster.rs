@@ -1,8 +1,9 @@
 //! A real Kubernetes control plane, private to one test or benchmark.
 //!
 //! etcd, kube-apiserver, kube-controller-manager and kube-scheduler are the real programs; only
-//! the [`Kubelet`] is stood in for. They run in Linux namespaces of their own, which reach no other
-//! network, own the pod range 10.244.0.0/16 and end with the test, however it ends.
+//! the [`Kubelet`] and the [`LoadBalancer`] are stood in for. They run in Linux namespaces of their
+//! own, which reach no other network, own the pod range 10.244.0.0/16 and end with the test,
+//! however it ends.
 //!
 //! A test is a plain `#[test]` whose body is one call of [`test()`]. Any other program calls
 //! [`isolate`] and then [`Cluster::start`]. A control plane costs several seconds of CPU to start.
@@ -10,12 +11,18 @@
 mod api;
 mod containers;
 mod control_plane;
+mod forward;
+pub mod gateway_api;
+mod json;
 mod kubelet;
+mod load_balancer;
+mod process_kubelet;
 mod relay;
 mod release_controller;
 pub mod rollouts;
 mod run;
 mod sandbox;
+mod watch;
 
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr};
@@ -28,10 +35,12 @@ use tempfile::TempDir;
 pub use api::{Api, path_of};
 pub use containers::POD_HEADER;
 pub use kubelet::Kubelet;
+pub use load_balancer::LoadBalancer;
+pub use process_kubelet::{Images, ProcessKubelet};
 pub use relay::{Relay, Treatment};
 pub use release_controller::ReleaseController;
 pub use run::{Output, run};
-pub use sandbox::isolate;
+pub use sandbox::{is_inside, isolate};
 
 use crate::tools::{self, Tool};
 use crate::{Backend, Lodesman, LodesmanBuilder, Process};
@@ -67,7 +76,7 @@ pub struct Cluster {
 impl Cluster {
     /// Starts etcd and the API server.
     pub async fn start() -> Self {
-        assert!(sandbox::is_inside(), "a cluster needs `cluster::test` or `cluster::isolate`");
+        assert!(is_inside(), "a cluster needs `cluster::test` or `cluster::isolate`");
         let folder = TempDir::new().expect("a temporary folder");
         let control_plane = ControlPlane::start(folder.path()).await;
         let kubeconfig = control_plane.kubeconfig("admin", api::ADMIN_TOKEN, "default");
@@ -103,6 +112,15 @@ impl Cluster {
 
     pub fn start_scheduler(&mut self) {
         self.start_controller(tools::KUBE_SCHEDULER, &[]);
+    }
+
+    /// Installs the CRDs of Gateway API's standard channel, and waits until they are served.
+    pub async fn install_gateway_api(&self) {
+        self.install_gateway_channel(gateway_api::Channel::Standard).await;
+    }
+
+    pub async fn install_gateway_channel(&self, channel: gateway_api::Channel) {
+        gateway_api::install(&self.api, channel).await;
     }
 
     pub fn api_server(&self) -> &Process {
@@ -189,10 +207,7 @@ impl Cluster {
     }
 
     pub async fn token_of(&self, namespace: &str, account: &str) -> String {
-        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"});
-        let reply = self.api.post(&path, &request).await;
-        reply["status"]["token"].as_str().expect("a token").to_owned()
+        self.api.token_of(namespace, account).await
     }
 
     /// Mounts a ServiceAccount's files where a pod has them, for the whole sandbox, and returns

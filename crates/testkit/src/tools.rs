@@ -14,8 +14,10 @@ pub const AB: Tool = Tool { program: "ab", sources: &[Debian("apache2-utils")] }
 pub const CHROMEDRIVER: Tool =
     Tool { program: "chromedriver", sources: &[Debian("chromium-driver")] };
 pub const CHROMIUM: Tool = Tool { program: "chromium", sources: &[Debian("chromium")] };
+pub const COREDNS: Tool = Tool { program: "coredns", sources: &[CondaForge("coredns")] };
 pub const CURL: Tool = Tool { program: "curl", sources: &[Debian("curl")] };
 pub const ETCD: Tool = Tool { program: "etcd", sources: &[CondaForge("etcd")] };
+pub const GO: Tool = Tool { program: "go", sources: &[CondaForge("go-nocgo=1.26")] };
 pub const H2LOAD: Tool = Tool { program: "h2load", sources: &[Debian("nghttp2-client")] };
 pub const HAPROXY: Tool = Tool { program: "haproxy", sources: &[Debian("haproxy")] };
 pub const HELM: Tool = Tool { program: "helm", sources: &[CondaForge("kubernetes-helm")] };
@@ -28,6 +30,7 @@ pub const KUBECTL: Tool =
     Tool { program: "kubectl", sources: &[CondaForge("kubernetes-client=1.34")] };
 pub const MOUNT: Tool = Tool { program: "mount", sources: &[Debian("mount")] };
 pub const NGINX: Tool = Tool { program: "nginx", sources: &[CondaForge("nginx")] };
+pub const NSENTER: Tool = Tool { program: "nsenter", sources: &[Debian("util-linux")] };
 pub const PROMETHEUS: Tool = Tool { program: "prometheus", sources: &[Debian("prometheus")] };
 pub const SCRIPT: Tool = Tool { program: "script", sources: &[Debian("bsdutils")] };
 pub const TASKSET: Tool = Tool { program: "taskset", sources: &[Debian("util-linux")] };
@@ -48,11 +51,11 @@ pub const CLUSTER: &[Tool] = &[
     HELM,
 ];
 
-/// Installs whatever any test needs, so that no test has to.
+/// Installs every program that a test needs, so that no test has to.
 pub fn install_for_tests() -> anyhow::Result<()> {
     CLUSTER
         .iter()
-        .chain([&CHROMEDRIVER, &CHROMIUM, &CURL, &NGINX, &PROMETHEUS, &SCRIPT, &WRK])
+        .chain([&CHROMEDRIVER, &CHROMIUM, &CURL, &GO, &NGINX, &PROMETHEUS, &SCRIPT, &WRK])
         .try_for_each(|tool| tool.path().map(drop))
 }
 

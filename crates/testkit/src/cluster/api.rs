@@ -67,10 +67,14 @@ impl Api {
 
     /// Any request, with whatever comes of it.
     pub async fn send(&self, request: Request) -> anyhow::Result<Reply> {
-        let request = request
-            .host(&ADDRESS.to_string())
-            .header("authorization", &format!("Bearer {ADMIN_TOKEN}"));
-        Ok(self.client().await?.try_send(&request).await?)
+        Ok(self.client().await?.try_send(&authorized(request)).await?)
+    }
+
+    pub(super) async fn token_of(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"});
+        let reply = self.post(&path, &request).await;
+        reply["status"]["token"].as_str().expect("a token").to_owned()
     }
 
     async fn json(&self, request: Request) -> Value {
@@ -97,6 +101,10 @@ pub fn path_of(object: &Value) -> String {
 pub(super) const ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 6443);
 pub(super) const ADMIN_TOKEN: &str = "admin-token";
 
+pub(super) fn authorized(request: Request) -> Request {
+    request.host(&ADDRESS.to_string()).header("authorization", &format!("Bearer {ADMIN_TOKEN}"))
+}
+
 pub(super) fn with_body(method: &str, target: &str, media_type: &str, body: &Value) -> Request {
     Request::new(method, target).header("content-type", media_type).body(body.to_string())
 }
@@ -108,6 +116,7 @@ fn collection_of(object: &Value) -> String {
     let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
     let kind = object["kind"].as_str().expect("a kind").to_lowercase();
     let plural = match kind.strip_suffix('y') {
+        Some(stem) if stem.ends_with('a') => format!("{kind}s"),
         Some(stem) => format!("{stem}ies"),
         None if kind.ends_with("ss") => format!("{kind}es"),
         None if kind.ends_with('s') => kind,

@@ -87,17 +87,20 @@ impl ControlPlane {
     pub(super) fn kubeconfig(&self, user: &str, token: &str, namespace: &str) -> PathBuf {
         let authority = BASE64_STANDARD.encode(fs::read(self.certificate()).unwrap());
         let cluster = json!({"server": format!("https://{ADDRESS}"), "certificate-authority-data": authority});
-        let context = json!({"cluster": "test", "user": user, "namespace": namespace});
-        let kubeconfig = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "test", "context": context}],
-        });
         let path = self.folder.join(format!("{user}.kubeconfig"));
-        fs::write(&path, kubeconfig.to_string()).unwrap();
+        fs::write(&path, kubeconfig(&cluster, user, token, namespace).to_string()).unwrap();
         path
     }
+}
+
+pub(super) fn kubeconfig(cluster: &Value, user: &str, token: &str, namespace: &str) -> Value {
+    let context = json!({"cluster": "test", "user": user, "namespace": namespace});
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": user, "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": context}],
+    })
 }
 
 const ETCD: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 2379);

@@ -1,4 +1,4 @@
-//! The one part of the cluster that is not real.
+//! A stand-in kubelet that serves every pod from the test's own process.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
@@ -9,6 +9,7 @@ use tokio::task::AbortHandle;
 
 use super::api::{Api, with_body};
 use super::containers;
+use super::json::{items, text};
 use crate::{Backend, Request};
 
 /// Gives each bound pod an address, serves an [`Echo`](crate::Echo) named after the pod on each of
@@ -26,6 +27,9 @@ impl Kubelet {
 
     /// A pod with this annotation is left alone, for a test that runs its program by hand.
     pub const BY_HAND: &str = "testkit/by-hand";
+
+    /// Where the API server asks a node for its pods' logs.
+    pub(super) const PORT: u16 = 10250;
 
     pub(super) async fn start(api: Api) -> Self {
         api.create_all(Self::NODES.map(node)).await;
@@ -142,7 +146,7 @@ impl Running {
     }
 }
 
-fn node((name, internal, external): (&str, &str, &str)) -> Value {
+pub(super) fn node((name, internal, external): (&str, &str, &str)) -> Value {
     let room = json!({"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "1000"});
     json!({
         "apiVersion": "v1", "kind": "Node",
@@ -153,18 +157,11 @@ fn node((name, internal, external): (&str, &str, &str)) -> Value {
         "status": {
             "capacity": room, "allocatable": room,
             "conditions": [{"type": "Ready", "status": "True"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": Kubelet::PORT}},
             "addresses": [
                 {"type": "InternalIP", "address": internal},
                 {"type": "ExternalIP", "address": external},
             ],
         },
     })
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }

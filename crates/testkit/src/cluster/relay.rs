@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::Incoming;
 use serde_json::json;
 
-use super::api::{ADDRESS, ADMIN_TOKEN};
+use super::api::authorized;
 use super::{Api, Cluster};
 use crate::body::{self, Body};
 use crate::{Backend, Request};
@@ -92,9 +92,7 @@ async fn answer(
         Treatment::Refuse(code) => return refusal(code),
         Treatment::Hang => std::future::pending().await,
     }
-    let mut request = Request::new(head.method.as_str(), &head.uri.to_string())
-        .host(&ADDRESS.to_string())
-        .header("authorization", &format!("Bearer {ADMIN_TOKEN}"));
+    let mut request = authorized(Request::new(head.method.as_str(), &head.uri.to_string()));
     for name in ["accept", "content-type"] {
         if let Some(value) = head.headers.get(name) {
             request = request.header(name, value.to_str().unwrap());

@@ -7,12 +7,13 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::{self, Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, ensure};
 
+use super::gateway_api;
 use crate::tools;
 
 /// Runs this program again inside a sandbox, with the same arguments. Returns only there: the
@@ -54,12 +55,19 @@ pub(super) fn test(body: impl FnOnce()) {
     assert!(output.contains(PASSED), "{name} did not run in its sandbox");
 }
 
-pub(super) fn is_inside() -> bool {
+/// Whether this is the second run, which has no network.
+pub fn is_inside() -> bool {
     env::var_os(MARKER).is_some() && process::id() == 1
 }
 
 pub(super) fn mount_tmpfs(folder: &str) -> anyhow::Result<()> {
     succeed(tools::MOUNT.command()?.args(["--no-mtab", "-t", "tmpfs", "tmpfs", folder]))
+}
+
+/// Runs `ip`, which must never change the machine's own network.
+pub(super) fn ip(arguments: &str) -> anyhow::Result<()> {
+    ensure!(is_inside(), "the network can be changed only inside a sandbox");
+    succeed(tools::IP.command()?.args(arguments.split(' ')))
 }
 
 const MARKER: &str = "LODESMAN_SANDBOX";
@@ -82,6 +90,13 @@ fn command() -> anyhow::Result<Command> {
     for tool in tools::CLUSTER {
         tool.path()?;
     }
+    // Most tests do without these CRDs, so only those that install them fail if they are missing.
+    static FETCH: Once = Once::new();
+    FETCH.call_once(|| {
+        if let Err(error) = gateway_api::fetch() {
+            eprintln!("warning: Gateway API's CRDs are not available: {error:#}");
+        }
+    });
     let mut command = unshare()?;
     command.arg(this_program()).env(MARKER, "1").env("TMPDIR", SCRATCH).stdin(Stdio::piped());
     for name in FOREIGN_VARIABLES {
@@ -121,8 +136,8 @@ fn furnish() -> anyhow::Result<()> {
         process::exit(1)
     });
     mount_tmpfs(SCRATCH)?;
-    succeed(tools::IP.command()?.args(["link", "set", "lo", "up"]))?;
-    succeed(tools::IP.command()?.args(["address", "add", "10.244.0.1/16", "dev", "lo"]))
+    ip("link set lo up")?;
+    ip("address add 10.244.0.1/16 dev lo")
 }
 
 /// Waits until few enough clusters run, counting those of other test processes.
