@@ -54,7 +54,6 @@ pub fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<Report>
                 Object::Pod(Arc::new(classes.admit(pod, key, FieldRef::SPEC, findings)))
             }),
             Kind::Node => read(entry, reports, node),
-            Kind::Namespace => read(entry, reports, plain::<core::Namespace>),
             Kind::ReplicaSet => read(entry, reports, plain::<apps::ReplicaSet>),
             Kind::StatefulSet => read(entry, reports, plain::<apps::StatefulSet>),
             Kind::ReplicationController => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     ConfigMap, Deployment, DisruptionBudget, EndpointSet, Ingress, IngressClass, Kind, Namespace,
-    Node, ObjectRef, Pod, PodOwner, Secret, Service, StorageObject,
+    Node, ObjectRef, Pod, PodOwner, Secret, Service, StorageObject, gateway::GatewayObject,
 };
 
 /// One object was created, updated or deleted. `Put` carries the whole new version.
@@ -33,6 +33,7 @@ pub enum Object {
     PodOwner(Kind, Arc<PodOwner>),
     DisruptionBudget(Arc<DisruptionBudget>),
     Storage(StorageObject),
+    Gateway(GatewayObject),
 }
 
 impl Object {
@@ -52,6 +53,7 @@ impl Object {
             Self::PodOwner(kind, object) => (*kind, &object.key),
             Self::DisruptionBudget(object) => (Kind::PodDisruptionBudget, &object.key),
             Self::Storage(object) => object.identity(),
+            Self::Gateway(object) => object.identity(),
         };
         ObjectRef::new(kind, key.clone())
     }

@@ -10,6 +10,7 @@ mod deployment;
 mod disks;
 mod endpoints;
 mod field_ref;
+pub(crate) mod gateway;
 mod ingress;
 mod names;
 mod node;
@@ -30,7 +31,7 @@ use crate::{
 pub use field_ref::FieldRef;
 pub use selector::labels;
 
-/// A k8s-openapi type that can be converted to an [`Object`].
+/// A type of the API that can be converted to an [`Object`].
 pub trait Convert: Metadata<Ty = ObjectMeta> {
     const AS: Kind;
     /// Whether an object of this kind is kept even when it has errors. For some kinds, dropping an
@@ -58,17 +59,27 @@ pub struct Converted {
 /// If its kind is [always kept](Convert::IS_ALWAYS_KEPT), we assume that an API server has accepted
 /// the object. It then always converts, and whatever we don't understand in it is a warning.
 pub fn convert<T: Convert>(resource: T, default_namespace: &str) -> Converted {
+    convert_as(resource, default_namespace, T::IS_ALWAYS_KEPT)
+}
+
+/// Like [`convert`], for an object that no API server has seen. An error refuses it, whatever its
+/// kind.
+pub(crate) fn convert_written<T: Convert>(resource: T, default_namespace: &str) -> Converted {
+    convert_as(resource, default_namespace, false)
+}
+
+fn convert_as<T: Convert>(resource: T, default_namespace: &str, is_accepted: bool) -> Converted {
     let ObjectMeta { name, namespace, .. } = resource.metadata();
     let reference = identify(T::AS, namespace.as_deref(), name.as_deref(), default_namespace);
     let key = reference.key.clone();
     let mut findings = Findings::new(reference);
-    if !T::IS_ALWAYS_KEPT {
+    if !is_accepted {
         findings.metadata(resource.metadata());
     }
     let object = resource.to_object(key, &mut findings);
-    let is_kept = T::IS_ALWAYS_KEPT || findings.errors() == 0;
+    let is_kept = is_accepted || findings.errors() == 0;
     let Findings { reference, mut diagnostics, .. } = findings;
-    if T::IS_ALWAYS_KEPT {
+    if is_accepted {
         diagnostics.iter_mut().for_each(|diagnostic| diagnostic.severity = Severity::Warning);
     }
     Converted { reference, object: is_kept.then_some(object), diagnostics }
@@ -91,6 +102,9 @@ pub fn parse_spread_constraint(
     let labels = Labels::default();
     fragment(|findings| findings.spread_constraint(constraint, &labels, FieldRef::Within(field)))
 }
+
+/// The annotation in which kubectl keeps a copy of the whole object. It is dropped to save memory.
+const KUBECTL_COPY: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Collects the errors and warnings about one object while it is converted.
 pub struct Findings {

@@ -14,6 +14,7 @@ pub mod convert;
 mod deployment;
 mod diagnostic;
 mod disk;
+pub mod gateway;
 mod ingress;
 mod intern;
 mod labels;

@@ -83,6 +83,16 @@ pub enum Kind {
     CSINode,
     CSIStorageCapacity,
     VolumeAttachment,
+    GatewayClass,
+    Gateway,
+    ListenerSet,
+    HTTPRoute,
+    GRPCRoute,
+    TLSRoute,
+    TCPRoute,
+    UDPRoute,
+    ReferenceGrant,
+    BackendTLSPolicy,
 }
 
 impl Kind {
@@ -95,6 +105,31 @@ impl Kind {
         Self::Endpoints,
         Self::Secret,
         Self::ConfigMap,
+        Self::Namespace,
+        Self::GatewayClass,
+        Self::Gateway,
+        Self::ListenerSet,
+        Self::HTTPRoute,
+        Self::GRPCRoute,
+        Self::TLSRoute,
+        Self::TCPRoute,
+        Self::UDPRoute,
+        Self::ReferenceGrant,
+        Self::BackendTLSPolicy,
+    ];
+
+    /// The kinds of Gateway API.
+    pub const GATEWAY: &[Self] = &[
+        Self::GatewayClass,
+        Self::Gateway,
+        Self::ListenerSet,
+        Self::HTTPRoute,
+        Self::GRPCRoute,
+        Self::TLSRoute,
+        Self::TCPRoute,
+        Self::UDPRoute,
+        Self::ReferenceGrant,
+        Self::BackendTLSPolicy,
     ];
 
     /// The kinds that a scheduler watches, and the workloads whose pods `simulate` creates.
@@ -119,10 +154,54 @@ impl Kind {
         Self::Job,
     ];
 
+    /// The name that a manifest has in its `kind`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ingress => "Ingress",
+            Self::IngressClass => "IngressClass",
+            Self::Service => "Service",
+            Self::EndpointSlice => "EndpointSlice",
+            Self::Endpoints => "Endpoints",
+            Self::Secret => "Secret",
+            Self::ConfigMap => "ConfigMap",
+            Self::Pod => "Pod",
+            Self::Node => "Node",
+            Self::Namespace => "Namespace",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::StatefulSet => "StatefulSet",
+            Self::ReplicationController => "ReplicationController",
+            Self::PodDisruptionBudget => "PodDisruptionBudget",
+            Self::Deployment => "Deployment",
+            Self::DaemonSet => "DaemonSet",
+            Self::Job => "Job",
+            Self::PriorityClass => "PriorityClass",
+            Self::RuntimeClass => "RuntimeClass",
+            Self::LimitRange => "LimitRange",
+            Self::PersistentVolumeClaim => "PersistentVolumeClaim",
+            Self::PersistentVolume => "PersistentVolume",
+            Self::StorageClass => "StorageClass",
+            Self::CSIDriver => "CSIDriver",
+            Self::CSINode => "CSINode",
+            Self::CSIStorageCapacity => "CSIStorageCapacity",
+            Self::VolumeAttachment => "VolumeAttachment",
+            Self::GatewayClass => "GatewayClass",
+            Self::Gateway => "Gateway",
+            Self::ListenerSet => "ListenerSet",
+            Self::HTTPRoute => "HTTPRoute",
+            Self::GRPCRoute => "GRPCRoute",
+            Self::TLSRoute => "TLSRoute",
+            Self::TCPRoute => "TCPRoute",
+            Self::UDPRoute => "UDPRoute",
+            Self::ReferenceGrant => "ReferenceGrant",
+            Self::BackendTLSPolicy => "BackendTLSPolicy",
+        }
+    }
+
     pub fn is_namespaced(self) -> bool {
         !matches!(
             self,
             Self::IngressClass
+                | Self::GatewayClass
                 | Self::Node
                 | Self::Namespace
                 | Self::PriorityClass
@@ -138,7 +217,7 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        f.write_str(self.name())
     }
 }
 

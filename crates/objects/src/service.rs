@@ -38,6 +38,8 @@ pub struct ServicePort {
     /// Defaults to `port`.
     pub target: PortRef,
     pub protocol: Protocol,
+    /// `appProtocol`, such as `kubernetes.io/h2c`.
+    pub app_protocol: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -15,6 +15,7 @@ mod text;
 mod tree;
 
 pub use build::MAX_BYTES;
+pub(crate) use decode::decode_strictly;
 pub use decode::{Decoded, Remark, decode};
 pub use scalar::Scalar;
 pub use text::{Position, Text};

@@ -5,13 +5,11 @@ use std::{net::IpAddr, sync::Arc};
 
 use k8s_openapi::api::networking::v1 as api;
 
-use super::{Convert, Findings, child, each, names};
+use super::{Convert, Findings, KUBECTL_COPY, child, each, names};
 use crate::{
     Backend, FieldPath, Ingress, IngressClass, IngressPath, IngressRule, IngressTls, Key, Kind,
     Name, Object, PathType, PortRef,
 };
-
-const KUBECTL_COPY: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Convert for api::Ingress {
     const AS: Kind = Kind::Ingress;
@@ -120,14 +118,7 @@ fn path_problem(path: &str, path_type: PathType) -> Option<String> {
     if !(path.starts_with('/') || is_free_form && path.is_empty()) {
         return Some("must start with /".into());
     }
-    if is_free_form {
-        return None;
-    }
-    let inside = ["//", "/./", "/../", "%2f", "%2F"].into_iter().find(|part| path.contains(part));
-    let ending = ["/..", "/."].into_iter().find(|part| path.ends_with(part));
-    inside
-        .map(|part| format!("must not contain {part}"))
-        .or_else(|| ending.map(|part| format!("must not end with {part}")))
+    if is_free_form { None } else { names::path_problem(path) }
 }
 
 fn backend(

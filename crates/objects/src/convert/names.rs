@@ -81,6 +81,15 @@ pub(super) fn data_key(key: &str) -> Result<(), &'static str> {
     )
 }
 
+/// Says why a path that is matched literally would never match a normalised request.
+pub(super) fn path_problem(path: &str) -> Option<String> {
+    let inside = ["//", "/./", "/../", "%2f", "%2F"].into_iter().find(|part| path.contains(part));
+    let ending = ["/..", "/."].into_iter().find(|part| path.ends_with(part));
+    inside
+        .map(|part| format!("must not contain {part}"))
+        .or_else(|| ending.map(|part| format!("must not end with {part}")))
+}
+
 fn is_word(word: &str) -> bool {
     !word.is_empty()
         && !word.starts_with('-')
@@ -88,6 +97,6 @@ fn is_word(word: &str) -> bool {
         && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
-fn require(holds: bool, help: &'static str) -> Result<(), &'static str> {
+pub(super) fn require(holds: bool, help: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(help) }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, net::IpAddr, sync::Arc};
 use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::util::intstr::IntOrString};
 
 use super::{Convert, Findings, child, each, names};
-use crate::{FieldPath, Key, Kind, Name, Object, PortRef, Protocol, Service, ServicePort};
+use crate::{FieldPath, Key, Kind, Name, Object, PortRef, Protocol, Service, ServicePort, intern};
 
 impl Convert for api::Service {
     const AS: Kind = Kind::Service;
@@ -49,6 +49,7 @@ impl Convert for api::Service {
                 port,
                 target: target.unwrap_or(PortRef::Number(port)),
                 protocol,
+                app_protocol: found.app_protocol.as_deref().map(intern::name),
             }
         });
         let selector = spec.selector.into_iter().flatten().collect();

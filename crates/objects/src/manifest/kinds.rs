@@ -15,11 +15,17 @@ use serde::de::DeserializeOwned;
 
 use super::{secret, v1beta1};
 use crate::{
-    Convert, Converted, Diagnostic, FieldPath, Kind, Severity,
-    convert::{convert, identify},
+    Convert, Converted, Diagnostic, FieldPath, Kind, Object, Severity,
+    convert::{Findings, convert_written, gateway::check_current_route, identify},
+    gateway::{GROUP, GatewayObject, api},
     nearest,
-    yaml::{Decoded, Node, Remark, decode},
+    yaml::{Decoded, Node, Remark, decode, decode_strictly},
 };
+
+const V1: &str = "gateway.networking.k8s.io/v1";
+const V1BETA1: &str = "gateway.networking.k8s.io/v1beta1";
+const V1ALPHA3: &str = "gateway.networking.k8s.io/v1alpha3";
+const V1ALPHA2: &str = "gateway.networking.k8s.io/v1alpha2";
 
 /// A kind's current version comes first.
 const KNOWN_TYPES: &[KnownType] = &[
@@ -33,9 +39,28 @@ const KNOWN_TYPES: &[KnownType] = &[
     current::<core::Endpoints>(),
     other::<secret::Secret, core::Secret>("v1"),
     current::<core::ConfigMap>(),
+    current::<core::Namespace>(),
+    strict::<api::GatewayClass>(V1),
+    strict::<api::GatewayClass>(V1BETA1),
+    strict::<api::Gateway>(V1),
+    strict::<api::Gateway>(V1BETA1),
+    strict::<api::ListenerSet>(V1),
+    strict::<api::HttpRoute>(V1),
+    strict::<api::HttpRoute>(V1BETA1),
+    strict::<api::GrpcRoute>(V1),
+    strict::<api::TlsRoute>(V1),
+    strict::<api::TlsRoute>(V1ALPHA3),
+    strict::<api::TlsRoute>(V1ALPHA2),
+    strict::<api::TcpRoute>(V1),
+    strict::<api::TcpRoute>(V1ALPHA2),
+    strict::<api::UdpRoute>(V1),
+    strict::<api::UdpRoute>(V1ALPHA2),
+    strict::<api::ReferenceGrant>(V1),
+    strict::<api::ReferenceGrant>(V1BETA1),
+    strict::<api::BackendTlsPolicy>(V1),
+    strict::<api::BackendTlsPolicy>(V1ALPHA3),
     deferred::<core::Pod>(Kind::Pod),
     deferred::<core::Node>(Kind::Node),
-    deferred::<core::Namespace>(Kind::Namespace),
     deferred::<core::ReplicationController>(Kind::ReplicationController),
     deferred::<core::LimitRange>(Kind::LimitRange),
     deferred::<apps::ReplicaSet>(Kind::ReplicaSet),
@@ -113,7 +138,8 @@ pub(super) fn recognise(version: &str, name: &str, wanted: &[Kind]) -> Recogniti
         return Recognition::Known(known);
     }
     if let Some(known) = known_types().find(|known| known.name == name) {
-        if is_custom_group(version) && nearest(version, [known.api_version]).is_none() {
+        let versions = known_types().filter(|known| known.name == name).map(|it| it.api_version);
+        if is_custom_group(version) && nearest(version, versions).is_none() {
             return Recognition::Other;
         }
         let message = match version {
@@ -140,6 +166,17 @@ pub(super) fn recognise(version: &str, name: &str, wanted: &[Kind]) -> Recogniti
                 help: "a kind is made of ASCII letters and digits".into(),
             }
         }
+        _ if wanted.contains(&Kind::Gateway) && version.split('/').next() == Some(GROUP) => {
+            let kinds: Vec<_> = Kind::GATEWAY.iter().map(|kind| kind.name()).collect();
+            Recognition::NearMiss {
+                field: "kind",
+                message: format!("unknown kind {name:?} is skipped"),
+                help: match nearest(name, kinds.iter().copied()) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => format!("the kinds of this group are {}", kinds.join(", ")),
+                },
+            }
+        }
         _ => Recognition::Other,
     }
 }
@@ -160,6 +197,11 @@ const fn other<Written: DeserializeOwned + Into<T>, T: Convert>(
     api_version: &'static str,
 ) -> KnownType {
     KnownType { api_version, name: T::KIND, kind: T::AS, read: Some(read::<Written, T>) }
+}
+
+/// A kind of Gateway API. All of a kind's versions have the same fields.
+const fn strict<T: Convert + api::Custom>(api_version: &'static str) -> KnownType {
+    KnownType { api_version, name: T::KIND, kind: T::AS, read: Some(read_strictly::<T>) }
 }
 
 const fn deferred<T: Resource>(kind: Kind) -> KnownType {
@@ -185,17 +227,40 @@ fn read<Written: DeserializeOwned + Into<T>, T: Convert>(
     node: Node<'_>,
     default_namespace: &str,
 ) -> Converted {
-    let Decoded { value, warnings } = decode::<Written>(node);
-    let mut remarks: Vec<_> =
-        warnings.into_iter().map(|found| (Severity::Warning, found)).collect();
-    let mut converted = match value {
-        Ok(written) => convert(written.into(), default_namespace),
-        Err(failure) => {
-            remarks.push((Severity::Error, failure));
-            unread(T::AS, node, default_namespace)
-        }
+    finish::<Written, T>(node, default_namespace, decode(node), Vec::new(), Into::into)
+}
+
+fn read_strictly<T: Convert + api::Custom>(node: Node<'_>, default_namespace: &str) -> Converted {
+    let (decoded, errors) = decode_strictly(node);
+    let mut converted = finish(node, default_namespace, decoded, errors, T::from_document);
+    if let Some(Object::Gateway(GatewayObject::Route(route))) = &converted.object
+        && node.get("apiVersion").and_then(Node::text) != Some(V1ALPHA2)
+    {
+        let mut findings = Findings::new(converted.reference.clone());
+        check_current_route(route, &mut findings);
+        converted.object.take_if(|_| findings.errors() > 0);
+        converted.diagnostics.extend(findings.diagnostics);
+    }
+    converted
+}
+
+/// Converts a decoded document, and adds the decoder's remarks to the diagnostics. After an error
+/// of the decoder nothing is converted, since that would only report the same mistake again.
+fn finish<Written, T: Convert>(
+    node: Node<'_>,
+    default_namespace: &str,
+    Decoded { value, warnings }: Decoded<Written>,
+    mut errors: Vec<Remark>,
+    into: fn(Written) -> T,
+) -> Converted {
+    let value = value.map_err(|failure| errors.push(failure)).ok();
+    let mut converted = match value.filter(|_| errors.is_empty()) {
+        Some(written) => convert_written(into(written), default_namespace),
+        None => unread(T::AS, node, default_namespace),
     };
-    for (severity, Remark { field, message, help }) in remarks {
+    let warnings = warnings.into_iter().map(|found| (Severity::Warning, found));
+    let errors = errors.into_iter().map(|found| (Severity::Error, found));
+    for (severity, Remark { field, message, help }) in warnings.chain(errors) {
         let diagnostic = Diagnostic::new(severity, converted.reference.clone(), field, message);
         converted.diagnostics.push(Diagnostic { help, ..diagnostic });
     }

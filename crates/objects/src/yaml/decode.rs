@@ -3,7 +3,7 @@
 //!
 //! No message quotes a value, because the value could belong to a Secret.
 
-use std::fmt;
+use std::{fmt, mem};
 
 use serde::de::{
     self, Deserialize, DeserializeSeed, Expected, IntoDeserializer, Unexpected, Visitor,
@@ -29,11 +29,22 @@ pub struct Remark {
 }
 
 pub fn decode<'t, T: Deserialize<'t>>(node: Node<'t>) -> Decoded<T> {
-    let mut tracker = Tracker::default();
-    let value = T::deserialize(Decoder { node, tracker: &mut tracker });
+    decode_with(node, &mut Tracker::default())
+}
+
+/// Like [`decode`], for an object in which a lost field could let in more requests than were meant.
+/// It also returns errors: outside `metadata`, each unknown field, repeated key and empty item of a
+/// list is one.
+pub(crate) fn decode_strictly<'t, T: Deserialize<'t>>(node: Node<'t>) -> (Decoded<T>, Vec<Remark>) {
+    let mut tracker = Tracker { is_strict: true, ..Tracker::default() };
+    (decode_with(node, &mut tracker), tracker.errors)
+}
+
+fn decode_with<'t, T: Deserialize<'t>>(node: Node<'t>, tracker: &mut Tracker<'t>) -> Decoded<T> {
+    let value = T::deserialize(Decoder { node, tracker });
     // An error returns without popping the path, so the path still names the field that failed.
     let value = value.map_err(|Failure { message, help }| tracker.remark(message, help));
-    Decoded { value, warnings: tracker.warnings }
+    Decoded { value, warnings: mem::take(&mut tracker.warnings) }
 }
 
 /// Tracks the path of the field that is being decoded, and collects the warnings.
@@ -41,6 +52,8 @@ pub fn decode<'t, T: Deserialize<'t>>(node: Node<'t>) -> Decoded<T> {
 struct Tracker<'t> {
     parts: Vec<PathPart<'t>>,
     warnings: Vec<Remark>,
+    is_strict: bool,
+    errors: Vec<Remark>,
 }
 
 enum PathPart<'t> {
@@ -59,6 +72,14 @@ impl Tracker<'_> {
 
     fn warn(&mut self, message: impl Into<String>, help: Option<String>) {
         self.warnings.push(self.remark(message.into(), help));
+    }
+
+    fn is_strict_here(&self) -> bool {
+        self.is_strict && !matches!(self.parts.first(), Some(PathPart::Field("metadata")))
+    }
+
+    fn refuse(&mut self, message: impl Into<String>, help: impl Into<String>) {
+        self.errors.push(self.remark(message.into(), Some(help.into())));
     }
 }
 
@@ -262,6 +283,9 @@ impl<'t, I: Iterator<Item = (usize, Node<'t>)>> de::SeqAccess<'t> for Items<'t, 
     ) -> Result<Option<S::Value>, Failure> {
         let Some((index, node)) = self.items.next() else { return Ok(None) };
         self.tracker.parts.push(PathPart::Index(index));
+        if node.is_null() && self.tracker.is_strict_here() {
+            self.tracker.refuse("this item is empty", "check the indentation of what follows");
+        }
         let item = seed.deserialize(Decoder { node, tracker: self.tracker })?;
         self.tracker.parts.pop();
         Ok(Some(item))
@@ -287,7 +311,10 @@ impl<'t, I: Iterator<Item = (Node<'t>, Node<'t>)>> de::MapAccess<'t> for Entries
         let name = key.text().unwrap_or_default();
         self.value = value;
         self.tracker.parts.push(PathPart::Field(name));
-        if key.is_repeated_key() {
+        let is_strict = self.tracker.is_strict_here();
+        if key.is_repeated_key() && is_strict {
+            self.tracker.refuse("this key is repeated", "write it once, with all of its content");
+        } else if key.is_repeated_key() {
             self.tracker.warn("this key is repeated, and only its last value counts", None);
         }
         if let Some(fields) = self.fields.filter(|fields| !fields.contains(&name)) {
@@ -295,7 +322,12 @@ impl<'t, I: Iterator<Item = (Node<'t>, Node<'t>)>> de::MapAccess<'t> for Entries
                 Some(field) => format!("did you mean `{field}`?"),
                 None => format!("the fields here are {}", fields.join(", ")),
             };
-            self.tracker.warn(format!("unknown field {name:?} is ignored"), Some(help));
+            match is_strict {
+                true => self.tracker.refuse(format!("unknown field {name:?}"), help),
+                false => {
+                    self.tracker.warn(format!("unknown field {name:?} is ignored"), Some(help))
+                }
+            }
         }
         seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some)
     }
