@@ -1,5 +1,7 @@
 //! Tests of reading manifests: the objects that come out, and the reports about mistakes.
 
+mod gateway;
+
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
