@@ -18,7 +18,7 @@ pub(crate) mod declaration;
 mod departures;
 pub(crate) mod keys;
 pub(crate) mod merge;
-mod ownership;
+pub(crate) mod ownership;
 pub(crate) mod policy;
 pub(crate) mod resolver;
 pub(crate) mod risk;

@@ -4,10 +4,12 @@
 //! and diagnostics. It compiles only what a change touches. Nothing here does I/O.
 //!
 //! `ingress` is the front end for Ingresses, with ingress-nginx's annotations and ConfigMap keys.
+//! `gateway` is the front end for Gateway API, which also gives each of its objects a [`Status`].
 //! `shared` holds what any front end needs: the stored objects, backends and certificates.
 //! `canary` reads a Deployment's annotations, and a [`Share`] says what its new pods get right now.
 
 mod canary;
+mod gateway;
 mod ingress;
 mod options;
 mod router;
@@ -15,6 +17,10 @@ mod share;
 mod shared;
 
 pub use canary::{CanarySettings, read_canary};
+pub use gateway::{
+    exposure::{ExposedPort, Exposure, WantedService},
+    status::{Condition, ListenerStatus, Status, StatusBody},
+};
 pub use ingress::{
     annotations::{ANNOTATIONS, Standing},
     audit::{Audit, Compatibility, Difference, example::Example},

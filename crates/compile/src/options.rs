@@ -12,6 +12,8 @@ pub struct Options {
     pub ingress_class: String,
     pub ingress_class_by_name: bool,
     pub watch_ingress_without_class: bool,
+    /// `--gateway-controller-name`, which a GatewayClass names to make its Gateways ours.
+    pub gateway_controller: String,
     pub annotations_prefix: String,
     /// An ExternalName under this domain is inside the cluster, so its certificate is not verified.
     pub cluster_domain: String,
@@ -37,6 +39,7 @@ impl Default for Options {
             ingress_class: "nginx".into(),
             ingress_class_by_name: false,
             watch_ingress_without_class: false,
+            gateway_controller: "lodesman/gateway".into(),
             annotations_prefix: "nginx.ingress.kubernetes.io".into(),
             cluster_domain: "cluster.local".into(),
             configmap: None,

@@ -1,22 +1,25 @@
 //! Keeps the route table up to date as objects change.
 //!
 //! The [`Router`] knows which Ingresses use which objects and hosts, so it compiles only what a
-//! change touches.
+//! change touches. [`Gateways`] does the same for Gateway API.
 
 mod aliases;
 mod canaries;
+mod gateways;
 mod globals;
 mod review;
+mod sharing;
 mod streams;
 
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Change, ConfigMap, Diagnostic, Key, Kind, Name, ObjectRef};
-use lodesman_route::{AddressGuard, RouteTable};
+use lodesman_route::{AddressGuard, Listener, RouteTable};
 
 use self::aliases::AliasClaims;
 use crate::{
+    gateway::front::Gateways,
     ingress::{
         audit::Audit,
         class,
@@ -56,6 +59,9 @@ pub struct Router {
     /// The claims in `alias_claims` again, by the host that makes them.
     host_aliases: HashMap<Name, Box<[AliasClaim]>>,
     unclaimed: Option<Unclaimed>,
+    /// The listeners of the flags and of the TCP and UDP services. Gateways add theirs to these.
+    own_listeners: Vec<Listener>,
+    gateways: Gateways,
     /// Secrets and ConfigMaps that became needed since `take_wanted` was last called.
     wanted: Vec<ObjectRef>,
     findings: Findings,
@@ -68,11 +74,12 @@ struct Stale {
     settings: bool,
     defaults: bool,
     streams: bool,
+    listeners: bool,
     ingresses: HashSet<Key>,
     services: HashSet<Key>,
     hosts: HashSet<Name>,
     aliases: HashSet<Name>,
-    /// Objects that an Ingress may have stopped needing.
+    /// Objects that may have stopped being needed.
     released: Vec<ObjectRef>,
 }
 
@@ -98,6 +105,8 @@ impl Router {
             settings,
             store: Store::new(&options),
             backends: Backends::new(guard, &options.cluster_domain),
+            own_listeners: options.listeners(),
+            gateways: Gateways::default(),
             options,
             certificates: Certificates::default(),
             accepted_settings: None,
@@ -128,10 +137,11 @@ impl Router {
         if stale.settings {
             self.read_settings();
             stale.defaults = true;
+            self.gateways.mark_all();
             stale.ingresses.extend(self.store.ingresses.keys().cloned());
         }
         if stale.streams || stale.settings {
-            self.compile_streams();
+            stale.listeners = self.compile_streams();
         }
         self.refresh_backends(&mut stale);
         if stale.defaults {
@@ -147,6 +157,7 @@ impl Router {
         for alias in &stale.aliases {
             self.settle_alias(alias);
         }
+        self.compile_gateways(&mut stale);
         for object in &stale.released {
             self.forget_if_unneeded(object);
         }
@@ -164,7 +175,12 @@ impl Router {
     }
 
     pub fn still_finds(&self, diagnostic: &Diagnostic) -> bool {
-        let key = &diagnostic.object.key;
+        let ObjectRef { kind, key } = &diagnostic.object;
+        if Kind::GATEWAY.contains(kind) {
+            let object = || diagnostic.object.clone();
+            let stages = [Stage::Gateway(object()), Stage::Rules(object()), Stage::Ports];
+            return stages.iter().any(|stage| self.findings.has(stage, diagnostic));
+        }
         let hosts = self.served.get(key).into_iter().flat_map(|compiled| &compiled.hosts);
         let stages =
             [Stage::Settings, Stage::Defaults, Stage::Streams, Stage::Ingress(key.clone())];
@@ -194,6 +210,7 @@ impl Router {
             || self.is_named_by_flag(object)
             || self.settings_needs.contains(object)
             || self.streams_need(object)
+            || self.gateways.needs(object)
     }
 
     /// The Secrets and ConfigMaps that have become needed since the last call, for a caller that
@@ -202,13 +219,14 @@ impl Router {
         std::mem::take(&mut self.wanted)
     }
 
-    fn mark(&self, object: ObjectRef, stale: &mut Stale) {
+    fn mark(&mut self, object: ObjectRef, stale: &mut Stale) {
         match object.kind {
             Kind::Ingress => drop(stale.ingresses.insert(object.key)),
             Kind::IngressClass => stale.ingresses.extend(self.store.ingresses.keys().cloned()),
             Kind::Endpoints => drop(stale.services.insert(object.key)),
             Kind::ConfigMap if self.options.configmap.as_ref() == Some(&object.key) => {
-                stale.settings = true
+                stale.settings = true;
+                self.gateways.mark(&object);
             }
             kind => {
                 self.mark_users(&object, stale);
@@ -217,7 +235,8 @@ impl Router {
         }
     }
 
-    fn mark_users(&self, object: &ObjectRef, stale: &mut Stale) {
+    fn mark_users(&mut self, object: &ObjectRef, stale: &mut Stale) {
+        self.gateways.mark(object);
         stale.ingresses.extend(self.by_need.get(object).cloned());
         stale.defaults |= self.is_named_by_flag(object);
         stale.settings |= self.settings_needs.contains(object);
@@ -234,7 +253,7 @@ impl Router {
     }
 
     fn refresh_backends(&mut self, stale: &mut Stale) {
-        let routes_change = !stale.ingresses.is_empty();
+        let routes_change = !stale.ingresses.is_empty() || self.gateways.routes_change();
         for service in std::mem::take(&mut stale.services) {
             if self.backends.refresh(&self.store, &service, routes_change) {
                 self.mark_users(&ObjectRef::new(Kind::Service, service), stale);

@@ -8,3 +8,6 @@ pub(crate) mod index;
 pub(crate) mod names;
 pub(crate) mod report;
 pub(crate) mod store;
+
+/// With this annotation, an Ingress or a route lets other namespaces have its hosts.
+pub(crate) const SHARING_ANNOTATION: &str = "lodesman/share-hosts-with";

@@ -3,10 +3,12 @@
 //! Whoever adds a path to a host gets its cookies, and can close it. So a host belongs to the
 //! namespace of its oldest Ingress, and the webhook refuses a new claim from another one. Merging
 //! does not ask: what is stored is served, and `check` lists it.
+//!
+//! The routes of a Gateway that shares the Ingresses' address ask here who has their hostnames.
 
 use std::collections::BTreeSet;
 
-use lodesman_objects::{FieldPath, Name};
+use lodesman_objects::{FieldPath, Key, Name};
 use lodesman_route::table::{Host, HostTls};
 
 use super::{
@@ -14,20 +16,18 @@ use super::{
     merge::aliases::{alias_field, twin_of},
     snapshot::Snapshot,
 };
-use crate::shared::report::Reporter;
-
-pub(super) const SHARING_ANNOTATION: &str = "lodesman/share-hosts-with";
+use crate::shared::{SHARING_ANNOTATION, report::Reporter};
 
 /// A name for which an Ingress wants requests.
 pub(crate) struct NameClaim {
     /// As written: it may be a wildcard or an expression, and is empty for a rule without a host.
     pub name: Name,
     pub field: FieldPath,
-    kind: ClaimKind,
+    pub kind: ClaimKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum ClaimKind {
+pub(crate) enum ClaimKind {
     Rule,
     Alias,
     /// The `tls` section of a wildcard host. Hosts below the wildcard use it if they have none.
@@ -45,15 +45,7 @@ impl Snapshot<'_> {
     /// Reports each new claim of the Ingress that would take requests from another namespace.
     pub(crate) fn refuse_new_claims(&self, ingress: &Compiled, report: &mut Reporter) {
         let key = &ingress.object.key;
-        // A canary owns no host, so when it turns into a primary, all its claims count as new.
-        let stored = (self.served.get(key))
-            .filter(|stored| !stored.policy.canary.enabled || ingress.policy.canary.enabled);
-        let earlier = stored.into_iter().flat_map(|stored| self.claims_of(stored));
-        let earlier: BTreeSet<_> = earlier.map(|claim| (claim.name, claim.kind)).collect();
-        for claim in self.claims_of(ingress) {
-            if earlier.contains(&(claim.name.clone(), claim.kind)) {
-                continue;
-            }
+        for claim in self.new_claims(ingress) {
             let mut rivals = self.holders_of(&claim, 1).into_iter();
             let rival = rivals.find(|holders| {
                 !holders.all.iter().any(|each| each.object.key.namespace == key.namespace)
@@ -66,6 +58,62 @@ impl Snapshot<'_> {
                 ));
             }
         }
+    }
+
+    /// The claims that the stored version of the Ingress does not make.
+    pub(crate) fn new_claims(&self, ingress: &Compiled) -> Vec<NameClaim> {
+        // A canary owns no host, so when it turns into a primary, all its claims count as new.
+        let stored = (self.served.get(&ingress.object.key))
+            .filter(|stored| !stored.policy.canary.enabled || ingress.policy.canary.enabled);
+        let earlier = stored.into_iter().flat_map(|stored| self.claims_of(stored));
+        let earlier: BTreeSet<_> = earlier.map(|claim| (claim.name, claim.kind)).collect();
+        let mut claims = self.claims_of(ingress);
+        claims.retain(|claim| !earlier.contains(&(claim.name.clone(), claim.kind)));
+        claims
+    }
+
+    /// The oldest Ingress that has this very name as a host or an alias. One that only answers
+    /// ACME challenges does not count, since it leaves the other paths to a Gateway.
+    pub(crate) fn taker_of(&self, name: &str) -> Option<&Key> {
+        let host = self.host_or_alias(name).filter(|host| !host.has_only_challenges)?;
+        Some(&self.holders(host)?.owner.object.key)
+    }
+
+    /// Why a route of `namespace` may not have the exact `name`, and what would let it: the name
+    /// is below a wildcard of another namespace, from which the route would take its requests.
+    pub(crate) fn objection_to(&self, name: &Name, namespace: &Name) -> Option<(String, String)> {
+        let holders = self.holders(self.wildcard_over(name)?)?;
+        let is_present = holders.all.iter().any(|each| each.object.key.namespace == *namespace);
+        if is_present || self.is_listed_as_shared(name) || holders.invite(namespace) {
+            return None;
+        }
+        let claim =
+            NameClaim { name: name.clone(), field: FieldPath::default(), kind: ClaimKind::Rule };
+        let help = format!(
+            "to share it, {}, or list it in the ConfigMap's `shared-hosts`",
+            holders.line_for(namespace)
+        );
+        Some((holders.conflict(&claim), help))
+    }
+
+    /// The host that matches the name by a wildcard or an expression.
+    pub(crate) fn wildcard_over(&self, name: &str) -> Option<&Host> {
+        let mut hosts: Vec<_> = self.table.hosts_for(name).collect();
+        // The last one is the catch-all.
+        hosts.pop();
+        hosts.get(usize::from(self.host_or_alias(name).is_some())).copied()
+    }
+
+    pub(crate) fn is_listed_as_shared(&self, name: &str) -> bool {
+        self.settings.shared_hosts.iter().any(|entry| match entry.strip_prefix('*') {
+            Some(end) => name.ends_with(end),
+            None => entry == name || entry == "_" && name.is_empty(),
+        })
+    }
+
+    fn host_or_alias(&self, name: &str) -> Option<&Host> {
+        let alias = || self.table.aliases.exact(name.trim_start_matches('*'));
+        self.table.named_host(name).or_else(alias).map(|host| &**host)
     }
 
     /// The claims of a stored Ingress that the webhook could refuse if they were made anew.
@@ -146,15 +194,9 @@ impl Snapshot<'_> {
     }
 
     fn is_shared(&self, holders: &Holders, claim: &NameClaim, guest: &Compiled) -> bool {
-        let settings = self.settings;
-        let is_listed = |entry: &String| match entry.strip_prefix('*') {
-            Some(end) => claim.name.ends_with(end),
-            None => *entry == *claim.name || entry == "_" && claim.name.is_empty(),
-        };
-        let is_invited = |name: &Name| &**name == "*" || *name == guest.object.key.namespace;
-        settings.shared_hosts.iter().any(is_listed)
-            || guest.policy.canary.enabled && settings.allow_cross_namespace_resources
-            || holders.of_owner().any(|each| each.policy.aliases.shared_with.iter().any(is_invited))
+        self.is_listed_as_shared(&claim.name)
+            || guest.policy.canary.enabled && self.settings.allow_cross_namespace_resources
+            || holders.invite(&guest.object.key.namespace)
     }
 }
 
@@ -176,13 +218,22 @@ impl Holders<'_> {
     /// The annotation that would let `guest` in. It also lists the namespaces that are invited or
     /// present already.
     pub fn line_to_add(&self, guest: &Compiled) -> String {
+        self.line_for(&guest.object.key.namespace)
+    }
+
+    fn line_for(&self, guest: &Name) -> String {
         let owner = &self.owner.object.key;
-        let present = self.all.iter().copied().chain([guest]).map(|it| &it.object.key.namespace);
+        let present = self.all.iter().map(|it| &it.object.key.namespace).chain([guest]);
         let guests = present.filter(|namespace| **namespace != owner.namespace);
         let names: BTreeSet<_> =
             guests.chain(&self.owner.policy.aliases.shared_with).map(|name| &**name).collect();
         let names = Vec::from_iter(names).join(", ");
         format!("annotate the Ingress {owner} with `{SHARING_ANNOTATION}: \"{names}\"`")
+    }
+
+    fn invite(&self, guest: &Name) -> bool {
+        let mut invited = self.of_owner().flat_map(|each| &each.policy.aliases.shared_with);
+        invited.any(|name| &**name == "*" || name == guest)
     }
 
     fn of_owner(&self) -> impl Iterator<Item = &&Compiled> {

@@ -22,6 +22,7 @@ impl Router {
             check_path_types(ingress, &mut report);
         }
         self.snapshot().refuse_new_claims(&compiled, &mut report);
+        self.refuse_claims_on_routes(&compiled, &mut report);
         let mut diagnostics = report.diagnostics;
         self.excuse_what_is_yet_to_come(&compiled, &mut diagnostics);
         for name in compiled.hosts.iter().map(|claim| &claim.name) {
@@ -47,6 +48,10 @@ impl Router {
         let needs = match object {
             Object::Ingress(ingress) => self.compile_aside(ingress).map(|(it, _)| it.needs),
             Object::ConfigMap(map) => self.needs_of_settings(map),
+            Object::Gateway(object) => {
+                let guard = self.table.address_guard;
+                Some(self.gateways.needs_of(object, &self.store, &self.options, guard))
+            }
             _ => None,
         };
         needs.into_iter().flatten().filter(|object| object.kind != Kind::Service).collect()

@@ -18,15 +18,15 @@ impl Router {
         match object.kind {
             Kind::ConfigMap => self.options.stream_maps().any(|(_, key)| *key == object.key),
             Kind::Service | Kind::Endpoints => {
-                let mut services = self.table.listeners().iter().flat_map(|it| &it.service);
+                let mut services = self.own_listeners.iter().flat_map(|it| &it.service);
                 services.any(|each| service_key(&each.backend) == object.key)
             }
             _ => false,
         }
     }
 
-    /// The table is left alone when only endpoints differ.
-    pub(super) fn compile_streams(&mut self) {
+    /// Returns whether the listeners differ. They do not when only endpoints have changed.
+    pub(super) fn compile_streams(&mut self) -> bool {
         let (mut listeners, mut diagnostics) = (self.options.listeners(), Vec::new());
         for (protocol, key) in self.options.stream_maps() {
             let mut report = Reporter::new(Kind::ConfigMap, key);
@@ -41,10 +41,10 @@ impl Router {
         }
         listeners.sort_by_key(|listener| listener.id);
         listeners.dedup_by_key(|listener| listener.id);
-        if self.table.listeners() != listeners {
-            Arc::make_mut(&mut self.table).set_listeners(listeners);
-        }
         self.findings.replace(Stage::Streams, diagnostics);
+        let differs = self.own_listeners != listeners;
+        self.own_listeners = listeners;
+        differs
     }
 
     fn stream(
@@ -63,7 +63,8 @@ impl Router {
             Protocol::Udp => ListenerId { protocol: ListenerProtocol::Udp, port },
             _ => ListenerId { protocol: ListenerProtocol::Tcp, port },
         };
-        let earlier = self.table.listener(id).and_then(|listener| listener.service.as_ref());
+        let earlier = self.own_listeners.iter().find(|listener| listener.id == id);
+        let earlier = earlier.and_then(|listener| listener.service.as_ref());
         let mut service = parse(protocol, target.trim()).or_else(|| {
             let options = if protocol == Protocol::Tcp { "[:PROXY][:PROXY]" } else { "" };
             let message = format!("expected NAMESPACE/SERVICE:PORT{options}, found {target:?}");
@@ -81,7 +82,7 @@ impl Router {
             report.warn(field, fault).help = Some("nothing is sent to it".into());
             Vec::new().into()
         }));
-        Some(Listener { id, service: Some(service) })
+        Some(Listener { id, service: Some(service), servers: None })
     }
 }
 

@@ -4,7 +4,7 @@
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use lodesman_objects::{Diagnostic, Key, Name};
+use lodesman_objects::{Diagnostic, Key, Name, ObjectRef};
 
 /// A part of the compilation that can be run again by itself.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -15,6 +15,11 @@ pub(crate) enum Stage {
     Ingress(Key),
     Host(Name),
     Alias(Name),
+    /// All that is found about an object of Gateway API, except in a route's rules.
+    Gateway(ObjectRef),
+    Rules(ObjectRef),
+    /// Giving the ports of this process to Gateways.
+    Ports,
 }
 
 #[derive(Default)]

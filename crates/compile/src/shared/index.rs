@@ -1,29 +1,30 @@
-//! Finds the Ingresses that share a host or need an object.
+//! Finds the objects that have something in common, such as the Ingresses that share a host or the
+//! routes that need a Service.
 
 use std::{collections::BTreeSet, hash::Hash};
 
 use foldhash::HashMap;
 use lodesman_objects::Key;
 
-pub(crate) struct Index<K>(HashMap<K, Ingresses>);
+pub(crate) struct Index<K, V = Key>(HashMap<K, Users<V>>);
 
-/// Most entries have one Ingress, which then needs no allocation.
-enum Ingresses {
-    One(Key),
-    Many(BTreeSet<Key>),
+/// Most entries have one user, which then needs no allocation.
+enum Users<V> {
+    One(V),
+    Many(BTreeSet<V>),
 }
 
-impl<K> Default for Index<K> {
+impl<K, V> Default for Index<K, V> {
     fn default() -> Self {
         Self(HashMap::default())
     }
 }
 
-impl<K: Clone + Eq + Hash> Index<K> {
-    pub fn get(&self, entry: &K) -> impl Iterator<Item = &Key> {
+impl<K: Clone + Eq + Hash, V: Clone + Ord> Index<K, V> {
+    pub fn get(&self, entry: &K) -> impl Iterator<Item = &V> + use<'_, K, V> {
         let (one, many) = match self.0.get(entry) {
-            Some(Ingresses::One(key)) => (Some(key), None),
-            Some(Ingresses::Many(keys)) => (None, Some(keys)),
+            Some(Users::One(user)) => (Some(user), None),
+            Some(Users::Many(users)) => (None, Some(users)),
             None => (None, None),
         };
         one.into_iter().chain(many.into_iter().flatten())
@@ -33,22 +34,23 @@ impl<K: Clone + Eq + Hash> Index<K> {
         self.0.contains_key(entry)
     }
 
-    pub fn insert(&mut self, entry: &K, ingress: &Key) {
-        let ingresses =
-            self.0.entry(entry.clone()).or_insert_with(|| Ingresses::One(ingress.clone()));
-        match ingresses {
-            Ingresses::One(key) if key == ingress => {}
-            Ingresses::One(key) => {
-                *ingresses = Ingresses::Many([key.clone(), ingress.clone()].into())
-            }
-            Ingresses::Many(keys) => drop(keys.insert(ingress.clone())),
+    pub fn entries(&self) -> impl Iterator<Item = &K> {
+        self.0.keys()
+    }
+
+    pub fn insert(&mut self, entry: &K, user: &V) {
+        let users = self.0.entry(entry.clone()).or_insert_with(|| Users::One(user.clone()));
+        match users {
+            Users::One(only) if only == user => {}
+            Users::One(only) => *users = Users::Many([only.clone(), user.clone()].into()),
+            Users::Many(users) => drop(users.insert(user.clone())),
         }
     }
 
-    pub fn remove(&mut self, entry: &K, ingress: &Key) {
+    pub fn remove(&mut self, entry: &K, user: &V) {
         let is_emptied = match self.0.get_mut(entry) {
-            Some(Ingresses::One(key)) => key == ingress,
-            Some(Ingresses::Many(keys)) => keys.remove(ingress) && keys.is_empty(),
+            Some(Users::One(only)) => only == user,
+            Some(Users::Many(users)) => users.remove(user) && users.is_empty(),
             None => false,
         };
         if is_emptied {

@@ -1,6 +1,8 @@
 //! Holds the latest version of each object that routes are compiled from.
 
-use std::sync::Arc;
+mod gateway;
+
+use std::{hash::Hash, sync::Arc};
 
 use foldhash::HashMap;
 use lodesman_objects::{
@@ -9,6 +11,7 @@ use lodesman_objects::{
 };
 use lodesman_route::condition::Condition;
 
+use self::gateway::GatewayStore;
 use crate::{options::Options, share::Share};
 
 /// A share, with its testers' rules parsed.
@@ -31,6 +34,7 @@ pub(crate) struct Store {
     /// By Deployment, and again by each pod that they name.
     pub shares: HashMap<Key, Arc<ParsedShare>>,
     pub shares_by_pod: HashMap<Key, Arc<ParsedShare>>,
+    pub gateway: GatewayStore,
     /// `--disable-svc-external-name`.
     pub refuses_external_names: bool,
     owners: HashMap<ObjectRef, Key>,
@@ -62,12 +66,17 @@ impl Store {
             (Some(Object::Secret(object)), _) => put(&mut self.secrets, key, object),
             (Some(Object::ConfigMap(object)), _) => put(&mut self.config_maps, key, object),
             (Some(Object::Deployment(object)), _) => put(&mut self.deployments, key, object),
+            (Some(Object::Gateway(object)), _) => self.gateway.put(&reference, object),
+            (Some(Object::Namespace(object)), _) => {
+                put(&mut self.gateway.namespaces, &key.name, object)
+            }
             (None, Kind::Deployment) => self.deployments.remove(key).is_some(),
             (None, Kind::Ingress) => self.ingresses.remove(key).is_some(),
             (None, Kind::IngressClass) => self.classes.remove(key).is_some(),
             (None, Kind::Service) => self.services.remove(key).is_some(),
             (None, Kind::Secret) => self.secrets.remove(key).is_some(),
             (None, Kind::ConfigMap) => self.config_maps.remove(key).is_some(),
+            (None, _) => self.gateway.remove(&reference),
             _ => false,
         };
         differs.then_some(reference).into_iter().collect()
@@ -99,6 +108,10 @@ impl Store {
     }
 }
 
-fn put<T: PartialEq>(objects: &mut HashMap<Key, Arc<T>>, key: &Key, object: Arc<T>) -> bool {
+fn put<K: Clone + Eq + Hash, T: PartialEq>(
+    objects: &mut HashMap<K, Arc<T>>,
+    key: &K,
+    object: Arc<T>,
+) -> bool {
     objects.insert(key.clone(), object.clone()).is_none_or(|former| former != object)
 }

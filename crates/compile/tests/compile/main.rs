@@ -6,6 +6,7 @@
 mod canaries;
 mod deployments;
 mod faults;
+mod gateway;
 mod incremental;
 mod ownership;
 mod paths;

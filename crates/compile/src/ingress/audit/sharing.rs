@@ -46,7 +46,9 @@ impl<'a> Use<'a> {
         snapshot: &'a Snapshot<'a>,
         route: &'a Route,
     ) -> Option<((&'a QualifiedName, &'a Port), Self)> {
-        let ingress = snapshot.served.get(&source_key(route.source.as_ref()?))?;
+        // A Gateway's route may have the name of an Ingress.
+        let source = route.source.as_ref().filter(|_| !route.policy.is_standard)?;
+        let ingress = snapshot.served.get(&source_key(source))?;
         let (primary, others) = route.traffic.members.split_first()?;
         let balancing = ingress.object.annotations.iter().filter_map(|(name, value)| {
             let name = declared_name(name, &snapshot.options.annotations_prefix)?;
