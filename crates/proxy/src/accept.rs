@@ -54,12 +54,12 @@ pub(crate) async fn serve(
     local: Option<Rc<Worker>>,
 ) {
     while let Some(Some(listener)) = shared.stopped.run_until_cancelled(listeners.recv()).await {
-        let OpenPort { socket, listener, number: port, removed, open } = listener;
+        let OpenPort { socket, listener, number: port, removed, open, bound } = listener;
         let dispatcher =
             Dispatcher { shared: shared.clone(), listener, port, local: local.clone() };
         spawn_local(async move {
             removed.run_until_cancelled(dispatcher.run(socket)).await;
-            drop(open);
+            drop((open, bound));
         });
     }
 }
@@ -113,7 +113,17 @@ impl AcceptHandler for Dispatcher {
 /// Starts the task that serves a connection. It must be called on the worker's own thread.
 pub(crate) fn serve_connection(worker: &Rc<Worker>, socket: TcpStream, accepted: Accepted) {
     match accepted.listener.protocol {
-        ListenerProtocol::Tcp => spawn_local(l4::tcp::serve(worker.clone(), socket, accepted)),
+        ListenerProtocol::Tcp => {
+            let route = worker.with_table(|table| {
+                table.listener(accepted.listener)?.servers.as_ref()?.stream().cloned()
+            });
+            match route {
+                Some(route) => {
+                    spawn_local(l4::routes::serve(worker.clone(), socket, accepted, route))
+                }
+                None => spawn_local(l4::tcp::serve(worker.clone(), socket, accepted)),
+            }
+        }
         _ => spawn_local(downstream::serve(worker.clone(), socket, accepted)),
     };
 }

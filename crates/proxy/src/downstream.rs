@@ -7,7 +7,7 @@ mod http1;
 mod http2;
 mod idle;
 
-use std::{rc::Rc, time::Duration};
+use std::rc::Rc;
 
 use lodesman_route::{Connection, ListenerProtocol};
 use tokio::net::TcpStream;
@@ -19,18 +19,17 @@ use crate::{
     transport::Transport, worker::Worker,
 };
 
-/// The idle timeout of a connection whose TLS is passed through. ingress-nginx has none, so this
-/// one is long and only removes dead connections.
-const PASSTHROUGH_TIMEOUT: Duration = Duration::from_hours(24);
-
 /// Serves one connection of an HTTP or HTTPS listener until it closes.
 pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accepted) {
     let Accepted { peer, listener, port, permit } = accepted;
     let mut connection = Connection::new(peer, port, listener.protocol == ListenerProtocol::Https);
     connection.listener = listener;
-    let (has_proxy_header, uses_http2) = worker.with_table(|table| {
-        (table.settings.forwarding.uses_proxy_protocol, table.settings.tls.uses_http2)
+    let settings = worker.with_table(|table| {
+        (table.adopt(&mut connection)).then(|| {
+            (table.settings.forwarding.uses_proxy_protocol, table.allows_http2(&connection))
+        })
     });
+    let Some((has_proxy_header, uses_http2)) = settings else { return };
     let transport = match connection.is_secure || has_proxy_header {
         false => Transport::Plain(socket),
         true => {
@@ -39,8 +38,11 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
                 Some(Ok(Established::Http(transport))) => transport,
                 Some(Ok(Established::PassedThrough(socket, backend, hello))) => {
                     let pass =
-                        tcp::pass(&worker, socket, &backend, hello.into(), PASSTHROUGH_TIMEOUT);
+                        tcp::pass(&worker, socket, &backend, hello.into(), tcp::LONG_IDLE_LIMIT);
                     return Box::pin(pass).await;
+                }
+                Some(Ok(Established::Relayed(stream))) => {
+                    return Box::pin(stream.pass(&worker)).await;
                 }
                 _ => return,
             }

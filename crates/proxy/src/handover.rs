@@ -10,6 +10,7 @@ use std::{
 };
 
 use lodesman_route::ListenerId;
+use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 /// A message to a worker.
@@ -30,6 +31,12 @@ pub(crate) struct OpenPort<S> {
     pub removed: CancellationToken,
     /// Keeps a drain waiting until the port's last connections have been accepted.
     pub open: TaskTrackerToken,
+    pub bound: Arc<Bound>,
+}
+
+/// Lives as long as a port's socket. When it is dropped, the port can be bound again.
+pub(crate) struct Bound {
+    pub on_close: Arc<Notify>,
 }
 
 /// What is known about a connection when it is accepted.
@@ -54,6 +61,12 @@ impl ConnectionPermit {
     pub fn new(serial: u64, connections: Arc<AtomicU64>, open: TaskTrackerToken) -> Self {
         connections.fetch_add(1, Ordering::Relaxed);
         Self { serial, connections, _open: open }
+    }
+}
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        self.on_close.notify_one();
     }
 }
 

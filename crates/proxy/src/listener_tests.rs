@@ -1,6 +1,6 @@
 //! Tests that the proxy opens and closes ports as route tables add and remove listeners.
 //!
-//! No manifest can add an HTTP listener, so these tests edit the table instead of running the binary.
+//! They edit the table instead of running the binary, so they know when a change has taken effect.
 
 use std::{
     net::{Ipv4Addr, TcpListener, TcpStream},

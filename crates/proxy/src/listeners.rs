@@ -7,17 +7,17 @@
 use std::{
     io,
     net::{IpAddr, SocketAddr, TcpListener, UdpSocket},
-    sync::atomic::Ordering,
+    sync::{Arc, Weak, atomic::Ordering},
 };
 
 use foldhash::HashMap;
 use lodesman_route::{Listener, ListenerId, ListenerProtocol};
 use parking_lot::Mutex;
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{Notify, mpsc::UnboundedSender};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    handover::{Handover, OpenPort},
+    handover::{Bound, Handover, OpenPort},
     shared::Shared,
     sockets,
 };
@@ -27,8 +27,23 @@ pub(crate) struct Listeners {
     address: Option<IpAddr>,
     /// Carries each bound TCP port to the thread that accepts connections.
     tcp_ports: UnboundedSender<OpenPort<TcpListener>>,
-    /// `None` is a port that could not be bound. Dropping a guard closes its port.
-    ports: Mutex<HashMap<ListenerId, Option<DropGuard>>>,
+    ports: Mutex<Ports>,
+    /// Fires when a socket has closed, since another listener may be waiting for its port.
+    pub closed: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct Ports {
+    /// `None` is a port that could not be bound.
+    wanted: HashMap<ListenerId, Option<Port>>,
+    /// The sockets of removed listeners, by port, until their threads have closed them.
+    closing: Vec<(u16, Weak<Bound>)>,
+}
+
+/// Dropping it tells the thread that serves the port to close it.
+struct Port {
+    _closer: DropGuard,
+    bound: Weak<Bound>,
 }
 
 enum Socket {
@@ -38,13 +53,13 @@ enum Socket {
 
 impl Listeners {
     pub fn new(address: Option<IpAddr>, tcp_ports: UnboundedSender<OpenPort<TcpListener>>) -> Self {
-        Self { address, tcp_ports, ports: Mutex::default() }
+        Self { address, tcp_ports, ports: Mutex::default(), closed: Arc::default() }
     }
 
     /// Opens a port before the first table, and returns the address that it got.
     pub fn open_early(&self, listener: ListenerId, shared: &Shared) -> io::Result<SocketAddr> {
-        let (guard, address) = self.open(listener, shared)?;
-        self.ports.lock().insert(listener, Some(guard));
+        let (port, address) = self.open(listener, shared)?;
+        self.ports.lock().wanted.insert(listener, Some(port));
         Ok(address)
     }
 
@@ -54,14 +69,19 @@ impl Listeners {
             return;
         }
         let mut ports = self.ports.lock();
+        let Ports { wanted: ports, closing } = &mut *ports;
         let table = shared.table.load();
-        ports.retain(|&id, _| table.listener(id).is_some());
+        let removed = ports.extract_if(|&id, _| table.listener(id).is_none());
+        closing.extend(removed.filter_map(|(id, port)| Some((id.port, port?.bound))));
+        closing.retain(|(_, bound)| bound.strong_count() > 0);
         for listener in table.listeners().iter().filter(|_| !shared.is_draining()) {
-            if matches!(ports.get(&listener.id), Some(Some(_))) {
+            if matches!(ports.get(&listener.id), Some(Some(_)))
+                || closing.iter().any(|(port, _)| *port == listener.id.port)
+            {
                 continue;
             }
             match self.open(listener.id, shared) {
-                Ok((guard, _)) => drop(ports.insert(listener.id, Some(guard))),
+                Ok((port, _)) => drop(ports.insert(listener.id, Some(port))),
                 // Only the first failure is logged, as the port is tried again every second.
                 Err(error) if ports.insert(listener.id, None).is_none() => {
                     let (port, purpose) = (listener.id.port, purpose(listener));
@@ -72,7 +92,7 @@ impl Listeners {
         }
     }
 
-    fn open(&self, listener: ListenerId, shared: &Shared) -> io::Result<(DropGuard, SocketAddr)> {
+    fn open(&self, listener: ListenerId, shared: &Shared) -> io::Result<(Port, SocketAddr)> {
         let (socket, address) = match listener.protocol {
             ListenerProtocol::Udp => {
                 let socket = sockets::bind_udp(self.address, listener.port)?;
@@ -86,10 +106,18 @@ impl Listeners {
         };
         let (number, removed, open) =
             (address.port(), CancellationToken::new(), shared.open.token());
-        let guard = removed.clone().drop_guard();
+        let bound = Arc::new(Bound { on_close: self.closed.clone() });
+        let port = Port { _closer: removed.clone().drop_guard(), bound: Arc::downgrade(&bound) };
         match socket {
             Socket::Tcp(socket) => {
-                drop(self.tcp_ports.send(OpenPort { socket, listener, number, removed, open }));
+                drop(self.tcp_ports.send(OpenPort {
+                    socket,
+                    listener,
+                    number,
+                    removed,
+                    open,
+                    bound,
+                }));
             }
             // One worker serves every UDP port, so that a client's datagrams meet in one session.
             Socket::Udp(socket) => shared.workers[0].send(Handover::UdpPort(OpenPort {
@@ -98,13 +126,18 @@ impl Listeners {
                 number,
                 removed,
                 open,
+                bound,
             })),
         }
-        Ok((guard, address))
+        Ok((port, address))
     }
 }
 
 fn purpose(listener: &Listener) -> String {
+    let own = listener.servers.iter().filter(|set| !set.is_shared);
+    if let Some(server) = own.flat_map(|set| set.servers.values()).next() {
+        return format!("the Gateway {}", server.gateway);
+    }
     match (&listener.service, listener.id.protocol) {
         (Some(service), _) => service.backend.service.to_string(),
         (None, ListenerProtocol::Https) => "HTTPS".into(),

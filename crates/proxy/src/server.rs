@@ -194,7 +194,7 @@ impl Drop for Proxy {
 /// Until the proxy stops, retries ports that were in use and looks for abandoned release runs.
 async fn keep_house(shared: Arc<Shared>, listeners: Arc<Listeners>) {
     let mut tables_seen = 0;
-    let pause = || tokio::time::sleep(HOUSEKEEPING_INTERVAL);
+    let pause = || tokio::time::timeout(HOUSEKEEPING_INTERVAL, listeners.closed.notified());
     while shared.stopped.run_until_cancelled(pause()).await.is_some() {
         listeners.follow_table(&shared);
         let tables = shared.tables_served.load(Ordering::Acquire);

@@ -2,6 +2,7 @@
 //! and ciphers a host has, and this module turns that into rustls configurations.
 
 pub(crate) mod authorities;
+mod choice;
 mod client_auth;
 mod hello;
 
@@ -16,14 +17,15 @@ use rustls::{
     crypto::aws_lc_rs,
     pki_types::{PrivateKeyDer, UnixTime},
     server::{
-        Accepted, ResolvesServerCertUsingSni, ServerSessionMemoryCache, WebPkiClientVerifier,
+        Accepted, NoServerSessionStorage, ResolvesServerCertUsingSni, ServerSessionMemoryCache,
+        WebPkiClientVerifier,
     },
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use tokio::{net::TcpStream, sync::OnceCell};
 use tokio_rustls::{TlsConnector, server::StartHandshake};
 
-use self::client_auth::{AnyCertificate, SessionCache};
+use self::client_auth::{ClientVerifier, SessionCache};
 pub(crate) use self::hello::ClientHello;
 use crate::transport::Transport;
 
@@ -56,31 +58,32 @@ impl Tls {
         })
     }
 
-    /// Finishes a client's handshake. Without a `key`, the generated certificate is shown.
+    /// Finishes a client's handshake.
     pub async fn accept(
         &self,
         socket: TcpStream,
         hello: Accepted,
         terms: Terms,
-        key: Option<Arc<CertifiedKey>>,
     ) -> io::Result<(Transport, Box<Session>)> {
-        let key = match key {
-            Some(key) => key,
-            None => self.generated().await?,
-        };
         // Like nginx, we take the client's first choice of curve. rustls would otherwise ask for
         // P-384, which costs a round trip.
         let curve = (hello.client_hello().named_groups())
             .and_then(|groups| groups.iter().copied().find(|group| CURVES.contains(group)));
         let mut config = self.server(&terms, curve).map_err(io::Error::other)?;
+        let chosen =
+            choice::choose(&terms.certificates, &hello.client_hello(), config.crypto_provider());
+        let key = match chosen {
+            Some(certificate) => certificate.key.clone(),
+            None => self.generated().await?,
+        };
         config.cert_resolver = Arc::new(SingleCertAndKey::from(key));
         config.ignore_client_order = terms.prefers_own_ciphers;
-        let protocols = ["h2", "http/1.1", "http/1.0"].into_iter();
-        config.alpn_protocols =
-            protocols.skip(usize::from(!terms.offers_http2)).map(Vec::from).collect();
+        config.alpn_protocols = terms.protocols.iter().copied().map(Vec::from).collect();
         let stream =
             StartHandshake::from_parts(hello, socket).into_stream(Arc::new(config)).await?;
-        let session = Session::new(stream.get_ref().1, terms.client_auth.is_some(), UnixTime::now);
+        let mut session =
+            Session::new(stream.get_ref().1, terms.client_auth.is_some(), UnixTime::now);
+        session.is_by_gateway = terms.is_by_gateway;
         Ok((Transport::Tls(Box::new(stream.into())), session))
     }
 
@@ -100,14 +103,18 @@ impl Tls {
             Arc::make_mut(&mut provider).kx_groups.retain(|group| is_offered(group.name()));
         }
         let verifier = match client_auth {
-            Some(auth) => Arc::new(AnyCertificate::new(auth, &provider)),
+            Some(auth) => Arc::new(ClientVerifier::new(auth, &provider)),
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&offer.versions())?
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        config.session_storage = Arc::new(SessionCache::new(self.sessions.clone(), id.1));
+        // A resumed handshake verifies nothing, so it would let in a certificate that has expired.
+        config.session_storage = match client_auth {
+            Some(auth) if auth.required.fails_handshake => Arc::new(NoServerSessionStorage {}),
+            _ => Arc::new(SessionCache::new(self.sessions.clone(), id.1)),
+        };
         let mut servers = self.servers.lock();
         if servers.len() >= CONFIGURATION_LIMIT {
             servers.clear();

@@ -1,6 +1,9 @@
 //! What is known of the connection that a request came over.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    cell::Cell,
+    net::{IpAddr, SocketAddr},
+};
 
 use crate::{
     listener_id::{ListenerId, ListenerProtocol},
@@ -19,6 +22,11 @@ pub struct Connection {
     pub proxied: Option<Box<Proxied>>,
     /// `None` for plain HTTP, and also when `explain` only pretends that there is TLS.
     pub tls: Option<Box<Session>>,
+    /// The id of the port's `ServerSet`, if the port is a Gateway's own.
+    pub(crate) server_set: Option<u64>,
+    /// The port that the Gateway's listener names. On a shared port it is known once a request has
+    /// gone to a Gateway.
+    pub(crate) gateway_port: Cell<Option<u16>>,
     peer: SocketAddr,
     /// The peer's address as text, so that it is not formatted for each request.
     peer_text: Box<str>,
@@ -41,9 +49,24 @@ impl Connection {
             port,
             proxied: None,
             tls: None,
+            server_set: None,
+            gateway_port: Cell::new(None),
             peer,
             peer_text: peer.ip().to_string().into(),
         }
+    }
+
+    /// Whether the port is that of a Gateway which does not share it with the Ingresses.
+    #[inline]
+    pub fn is_gateway_only(&self) -> bool {
+        self.server_set.is_some()
+    }
+
+    /// The port of the Gateway's listener, or else `port`. It is for requests that a Gateway serves:
+    /// those of an Ingress go by `port`, also where the two share.
+    #[inline]
+    pub fn public_port(&self) -> u16 {
+        self.gateway_port.get().unwrap_or(self.port)
     }
 
     pub fn peer(&self) -> SocketAddr {

@@ -1,11 +1,14 @@
 //! Finds the route for a request, or an answer that needs no backend.
 //!
 //! [`decide`] picks the host, runs its rules and any rewrites, and refuses paths that could slip
-//! past a guard. The proxy then asks the route's guards, and calls `choose`.
+//! past a guard. The proxy then asks the route's guards, and calls `choose`. The requests that a
+//! Gateway serves take the shorter way in `servers`.
 
 pub(crate) mod choose;
 mod client_certificates;
 pub(crate) mod lookalikes;
+mod servers;
+pub(crate) mod streams;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -24,6 +27,7 @@ use crate::{
         RouteTable,
         host::Host,
         route::{Route, locations::Found},
+        sides::Side,
     },
     visit::Visit,
 };
@@ -72,6 +76,19 @@ fn walk<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> {
         Ok(address) => address,
         Err(reply) => return Decision::refusal(reply),
     };
+    match table.side_of_request(request, &name, &path) {
+        Side::Ingresses if *request.method == Method::TRACE => {
+            return Decision::refusal(Reply::method_not_proxied());
+        }
+        Side::Ingresses => {}
+        Side::Gateway(set, server) => {
+            return servers::decide(table, (set, server), request, &name, &path);
+        }
+        Side::Gone => {
+            let reason = "the connection was made to a listener that no longer exists";
+            return Decision::refusal(Reply::new(StatusCode::MISDIRECTED_REQUEST, reason));
+        }
+    }
     let (host, blocks) = (table.host(&name), &table.settings.blocks);
     if let Some(main) = &host.twin_of {
         let reply = blocks.by_header(request);
@@ -116,11 +133,8 @@ impl Decision<'_> {
 pub(crate) fn address<'r>(
     request: &RequestHead<'r>,
 ) -> Result<(Cow<'r, str>, Cow<'r, [u8]>), Reply> {
-    if matches!(*request.method, Method::TRACE | Method::CONNECT) {
-        return Err(Reply::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "TRACE and CONNECT are not proxied",
-        ));
+    if *request.method == Method::CONNECT {
+        return Err(Reply::method_not_proxied());
     }
     let bad_request = |reason| Reply::new(StatusCode::BAD_REQUEST, reason);
     let name = request.host().ok_or_else(|| bad_request("the host is malformed"))?;
@@ -301,6 +315,10 @@ impl<'t> Walk<'t, '_> {
 }
 
 impl Reply {
+    fn method_not_proxied() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "TRACE and CONNECT are not proxied")
+    }
+
     /// From a `www` twin to its host. It keeps the port that the client used, not the listener's.
     pub(crate) fn to_twin(table: &RouteTable, request: &RequestHead, host: &str) -> Self {
         let authority = std::str::from_utf8(request.public_authority()).unwrap_or_default();

@@ -6,6 +6,8 @@
 mod aliases;
 pub(crate) mod handshake;
 pub(crate) mod host;
+pub(crate) mod host_map;
+pub(crate) mod listener;
 pub(crate) mod nginx;
 pub(crate) mod ordered;
 pub(crate) mod outage;
@@ -13,26 +15,33 @@ mod path_pattern;
 mod paths;
 mod record;
 pub(crate) mod route;
+pub(crate) mod servers;
+pub(crate) mod sides;
 mod spellings;
 pub(crate) mod summary;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use self::{aliases::AliasTable, route::Route};
+use self::{aliases::AliasTable, listener::Listener, route::Route};
 pub use self::{
     aliases::alias_pattern,
     host::{Host, HostHandshake, HostRules, HostTls},
+    host_map::HostMap,
     nginx::NginxRules,
     ordered::{OrderedRule, PathMatch, ValueMatch},
     path_pattern::{PathPattern, literal_start},
     paths::Paths,
     route::locations::{Locations, Matcher},
+    servers::{Server, ServerSet, ServerTls, Termination},
 };
 use crate::{
-    backend::AddressGuard, listener::Listener, listener_id::ListenerId, name::Name,
-    settings::Settings, tls::certificate::Certificate,
+    backend::AddressGuard,
+    listener_id::{ListenerId, ListenerProtocol},
+    name::Name,
+    settings::Settings,
+    tls::certificate::Certificate,
 };
 
 /// All that the proxy needs to route a request. Clones share their hosts.
@@ -51,6 +60,10 @@ pub struct RouteTable {
     pub settings: Arc<Settings>,
     /// Sorted by protocol and port.
     listeners: Arc<[Listener]>,
+    /// Some Gateway shares a port with the Ingresses.
+    has_shared_ports: bool,
+    /// The ports of Gateways that have no port in this process, for `explain`.
+    pub unbound: Vec<(ListenerProtocol, Arc<ServerSet>)>,
     pub address_guard: AddressGuard,
 }
 
@@ -66,6 +79,8 @@ impl RouteTable {
             https_port: 443,
             default_certificate: None,
             listeners: Arc::default(),
+            has_shared_ports: false,
+            unbound: Vec::new(),
             settings: Arc::new(Settings::minimal()),
             address_guard,
         }
@@ -83,7 +98,15 @@ impl RouteTable {
     pub fn set_listeners(&mut self, mut listeners: Vec<Listener>) {
         listeners.sort_by_key(|listener| listener.id);
         listeners.dedup_by_key(|listener| listener.id);
+        self.has_shared_ports = listeners.iter().flat_map(|it| &it.servers).any(|it| it.is_shared);
         self.listeners = listeners.into();
+    }
+
+    /// The ports of all Gateways, whether they are bound or not.
+    pub fn server_sets(&self) -> impl Iterator<Item = (ListenerProtocol, &Arc<ServerSet>)> {
+        let bound =
+            self.listeners.iter().filter_map(|it| Some((it.id.protocol, it.servers.as_ref()?)));
+        bound.chain(self.unbound.iter().map(|(protocol, set)| (*protocol, set)))
     }
 
     /// The certificate for an SNI name; `None` asks for the generated one.
@@ -95,19 +118,32 @@ impl RouteTable {
         }
     }
 
-    /// Each certificate in use, with its rule's host; the default one has the host `_`.
+    /// Each certificate in use, with its rule's or listener's host. The default one, and that of a
+    /// listener without a host, have the host `_`.
     pub fn certificates(&self) -> impl Iterator<Item = (&str, &Certificate)> {
         let own = self.hosts().filter_map(|host| match &host.tls {
             HostTls::Own(certificate) => Some((&*host.routes().next()?.host, &**certificate)),
             _ => None,
         });
-        own.chain(self.default_certificate.as_deref().map(|certificate| ("_", certificate)))
+        let default = self.default_certificate.as_deref().map(|certificate| ("_", certificate));
+        let of_listeners = self.servers().flat_map(|server| {
+            let host = if server.hostname.is_empty() { "_" } else { &*server.hostname };
+            let certificates = server.termination().into_iter().flat_map(|it| &it.certificates);
+            certificates.map(move |certificate| (host, &**certificate))
+        });
+        let mut seen = HashSet::default();
+        (own.chain(default).chain(of_listeners))
+            .filter(move |&(host, certificate)| seen.insert((host, &certificate.secret)))
     }
 
+    /// A Gateway's route comes once, however many listeners and host names lead to it.
     pub fn routes(&self) -> impl Iterator<Item = &Arc<Route>> {
-        self.hosts().flat_map(|host| host.routes()).flat_map(|route| {
+        let of_ingresses = self.hosts().flat_map(|host| host.routes()).flat_map(|route| {
             [route].into_iter().chain(route.locations.iter().flat_map(Locations::routes))
-        })
+        });
+        let mut seen = HashSet::default();
+        let of_gateways = self.servers().flat_map(|server| server.routes());
+        of_ingresses.chain(of_gateways.filter(move |&route| seen.insert((route.id, &route.rule))))
     }
 
     /// The hosts that match a name, best first. Only the first is ever asked for a route.
@@ -189,6 +225,10 @@ impl RouteTable {
 
     fn wildcard(&self, name: &str) -> Option<&Arc<Host>> {
         self.wildcards.get(name.split_once('.')?.1)
+    }
+
+    fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.server_sets().flat_map(|(_, set)| set.servers.values())
     }
 
     fn hosts(&self) -> impl Iterator<Item = &Arc<Host>> {

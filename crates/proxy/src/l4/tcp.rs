@@ -22,7 +22,10 @@ use crate::{
     worker::Worker,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The idle timeout of a passed-through connection, and of one that a Gateway relays. Neither can
+/// be set, so it is long and only removes dead connections.
+pub(crate) const LONG_IDLE_LIMIT: Duration = Duration::from_hours(24);
 
 pub(crate) async fn serve(worker: Rc<Worker>, mut socket: TcpStream, accepted: Accepted) {
     let Accepted { peer, listener, permit: _permit, .. } = accepted;
@@ -48,16 +51,16 @@ pub(crate) async fn pass(
     first: Bytes,
     idle_limit: Duration,
 ) {
+    let tries = worker.with_table(|table| table.settings.streams.tries());
     let mut claim = worker.shared.budgets.claim(Some(backend));
     if claim.resize(Resource::Descriptors, 1).is_ok()
-        && let Some(mut socket) = reach(worker, backend).await
+        && let Some(mut socket) = reach(worker, backend, tries).await
     {
         relay((&mut client, first), (&mut socket, Bytes::new()), idle_limit).await;
     }
 }
 
-async fn reach(worker: &Worker, backend: &Backend) -> Option<TcpStream> {
-    let tries = worker.with_table(|table| table.settings.streams.tries());
+pub(super) async fn reach(worker: &Worker, backend: &Backend, tries: usize) -> Option<TcpStream> {
     let log_failure = |place: &dyn std::fmt::Display, error: &io::Error| {
         if may_log_failure() {
             tracing::warn!("Service {} at {place}: {error}", backend.service);

@@ -1,7 +1,8 @@
-//! Relays the datagrams of a UDP service. Each client address gets a session with its own socket to
-//! the backend, so that replies can be sent back to the right client.
+//! Relays the datagrams of a UDP service or route. Each client address gets a session with its own
+//! socket to the backend, so that replies can be sent back to the right client.
 
 mod socket;
+mod target;
 
 use std::{
     io,
@@ -23,12 +24,15 @@ use tokio::{
     time::sleep,
 };
 
-use self::socket::{Flow, ServiceSocket};
+use self::{
+    socket::{Flow, ServiceSocket},
+    target::Target,
+};
 use crate::{
     budgets::{self, BudgetClaim},
-    handover::OpenPort,
+    handover::{Bound, OpenPort},
     upstream::{addresses, fault, may_log_failure},
-    worker::Worker,
+    worker::{QUIET, Worker},
 };
 
 const DATAGRAM_LIMIT: usize = 64 << 10;
@@ -43,12 +47,16 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const QUEUE_LIMIT: usize = 256;
 /// In a drain, how long a session waits for a reply: as long as a name server may take.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+/// The session of a Gateway's route lasts until it has been silent for this long, however many
+/// replies it has had.
+const ROUTE_IDLE_LIMIT: Duration = Duration::from_secs(60);
 
 struct Session {
     worker: Rc<Worker>,
     service_socket: Rc<ServiceSocket>,
     id: ListenerId,
     flow: Flow,
+    target: Option<Target>,
     link: Option<BackendSocket>,
     /// The replies that are still to come.
     owed: u64,
@@ -67,20 +75,23 @@ type Sessions = HashMap<Flow, (Sender<Bytes>, Instant)>;
 
 /// Serves a UDP port until its listener leaves the table.
 pub(crate) async fn serve(port: OpenPort<std::net::UdpSocket>, worker: Rc<Worker>) {
-    let OpenPort { socket, listener, number, removed, open } = port;
+    let OpenPort { socket, listener, number, removed, open, bound } = port;
     // The port stays open during a drain for the sake of its sessions, which the drain waits for.
     drop(open);
-    if let Some(Err(error)) = removed.run_until_cancelled(receive(socket, listener, worker)).await {
+    if let Some(Err(error)) =
+        removed.run_until_cancelled(receive(socket, bound, listener, worker)).await
+    {
         tracing::error!("cannot wait for datagrams on port {number}: {error}");
     }
 }
 
 async fn receive(
     socket: std::net::UdpSocket,
+    bound: Arc<Bound>,
     id: ListenerId,
     worker: Rc<Worker>,
 ) -> io::Result<()> {
-    let service_socket = Rc::new(ServiceSocket::new(socket)?);
+    let service_socket = Rc::new(ServiceSocket::new(socket, bound)?);
     let (mut sessions, limit) = (Sessions::default(), session_limit());
     let mut space = vec![0; DATAGRAM_LIMIT];
     loop {
@@ -94,7 +105,8 @@ async fn receive(
                 make_room(&mut sessions, limit);
                 let (queue, datagrams) = mpsc::channel(QUEUE_LIMIT);
                 let (worker, service_socket) = (worker.clone(), service_socket.clone());
-                let session = Session { worker, service_socket, id, flow, link: None, owed: 0 };
+                let session =
+                    Session { worker, service_socket, id, flow, target: None, link: None, owed: 0 };
                 spawn_local(session.run(datagrams));
                 sessions.insert(flow, (queue, Instant::now()));
             }
@@ -133,20 +145,34 @@ impl Session {
         loop {
             let settings = self.worker.with_table(|table| table.settings.streams);
             let is_draining = shared.is_draining();
+            let idle_limit = match (is_draining, self.is_of_route()) {
+                (true, true) if self.owed == 0 => QUIET,
+                (true, _) => DRAIN_PATIENCE,
+                (false, true) => ROUTE_IDLE_LIMIT,
+                (false, false) => settings.idle_limit,
+            };
             let sent = tokio::select! {
                 datagram = datagrams.recv() => {
                     let Some(datagram) = datagram else { return };
-                    self.owed += u64::from(settings.responses);
-                    self.send(&datagram).await
+                    let Some(target) = self.follow_table() else { return };
+                    self.owed = match target {
+                        Target::Service => self.owed + u64::from(settings.responses),
+                        Target::Member { .. } => 1,
+                    };
+                    self.send(target, &datagram).await
                 }
                 reply = self.reply() => {
                     self.owed = self.owed.saturating_sub(1);
                     match reply {
+                        Ok(_) if !self.has_target() => {
+                            (self.target, self.link, self.owed) = (None, None, 0);
+                            Ok(())
+                        }
                         Ok(reply) => self.service_socket.send(&reply, self.flow).await,
                         Err(error) => Err(error),
                     }
                 }
-                () = sleep(if is_draining { DRAIN_PATIENCE } else { settings.idle_limit }) => return,
+                () = sleep(idle_limit) => return,
                 () = shared.draining.cancelled(), if !is_draining => continue,
             };
             if let Err(error) = sent {
@@ -158,18 +184,42 @@ impl Session {
                 }
                 (self.link, self.owed) = (None, 0);
             }
-            if self.owed == 0 && datagrams.is_empty() {
+            if self.owed == 0 && datagrams.is_empty() && !self.is_of_route() {
                 return;
             }
         }
     }
 
+    fn is_of_route(&self) -> bool {
+        matches!(self.target, Some(Target::Member { .. }))
+    }
+
+    fn has_target(&self) -> bool {
+        self.target.is_some_and(|it| self.worker.with_table(|table| it.holds(table, self.id)))
+    }
+
+    /// Starts afresh if the port no longer leads to the session's target, as when it has passed to
+    /// another Gateway. `None` if the client is not served.
+    fn follow_table(&mut self) -> Option<Target> {
+        let is_blocked = self.worker.with_table(|table| {
+            table.settings.blocks.addresses.contains(self.flow.client.ip().to_canonical())
+                && table.listener(self.id).is_some_and(|it| it.servers.is_some())
+        });
+        if is_blocked {
+            return None;
+        }
+        if !self.has_target() {
+            let target =
+                self.worker.with_table(|table| Target::choose(&self.worker, table, self.id));
+            (self.target, self.link, self.owed) = (target, None, 0);
+        }
+        self.target
+    }
+
     /// A session keeps to its endpoint for as long as that is one of the Service's.
-    async fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
-        let backend = self
-            .worker
-            .with_table(|table| Some(table.listener(self.id)?.service.as_ref()?.backend.clone()));
-        let backend = backend.ok_or(io::ErrorKind::NotConnected)?;
+    async fn send(&mut self, target: Target, datagram: &[u8]) -> io::Result<()> {
+        let backend = self.worker.with_table(|table| target.backend(table, self.id));
+        let backend = backend.map_err(io::Error::other)?;
         let endpoints = addresses(&self.worker, &backend, LOOKUP_TIMEOUT).await?;
         let link = match self.link.take().filter(|link| endpoints.contains(&link.endpoint)) {
             Some(link) => link,

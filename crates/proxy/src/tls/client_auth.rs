@@ -1,5 +1,6 @@
-//! Asks a client for its certificate during the handshake. The certificate is verified later,
-//! during routing, so that a refusal can be an HTTP status rather than a TLS alert.
+//! Asks a client for its certificate during the handshake. For an Ingress it is verified later,
+//! during routing, so that a refusal can be an HTTP status rather than a TLS alert. A Gateway's
+//! listener that requires a certificate verifies it here.
 
 use std::sync::Arc;
 
@@ -22,9 +23,11 @@ const HINT_LIMIT: usize = 16 << 10;
 /// chooses.
 const SESSION_LIMIT: usize = 6 << 10;
 
-/// Accepts a client with no certificate, or with any certificate whose private key it holds.
+/// Checks that a client holds the private key of any certificate that it shows.
 #[derive(Debug)]
-pub(super) struct AnyCertificate {
+pub(super) struct ClientVerifier {
+    /// Without it, a client may show any certificate, or none.
+    required: Option<Arc<ClientAuth>>,
     hints: Vec<DistinguishedName>,
     schemes: Vec<SignatureScheme>,
 }
@@ -38,20 +41,21 @@ pub(super) struct SessionCache {
     scope: [u8; 8],
 }
 
-impl AnyCertificate {
-    pub fn new(auth: &ClientAuth, provider: &CryptoProvider) -> Self {
+impl ClientVerifier {
+    pub fn new(auth: &Arc<ClientAuth>, provider: &CryptoProvider) -> Self {
         let subjects = auth.authorities();
         let fits = subjects.iter().map(Vec::len).sum::<usize>() <= HINT_LIMIT;
         Self {
+            required: auth.required.fails_handshake.then(|| auth.clone()),
             hints: subjects.iter().filter(|_| fits).map(|der| der.clone().into()).collect(),
             schemes: provider.signature_verification_algorithms.supported_schemes(),
         }
     }
 }
 
-impl ClientCertVerifier for AnyCertificate {
+impl ClientCertVerifier for ClientVerifier {
     fn client_auth_mandatory(&self) -> bool {
-        false
+        self.required.is_some()
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
@@ -60,10 +64,13 @@ impl ClientCertVerifier for AnyCertificate {
 
     fn verify_client_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
+        if let Some(auth) = &self.required {
+            auth.verify(leaf, intermediates, now)?;
+        }
         Ok(ClientCertVerified::assertion())
     }
 

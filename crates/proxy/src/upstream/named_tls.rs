@@ -1,10 +1,10 @@
-//! Caches the TLS clients for servers that are verified by name: ExternalNames, auth servers and
-//! mirrors. Each worker keeps its own, so that TLS sessions can be resumed.
+//! Caches the TLS clients for servers that are verified by name: ExternalNames, auth servers,
+//! mirrors, and pods that the system's authorities vouch for. Each worker keeps its own, so that TLS sessions can be resumed.
 
 use std::{cell::RefCell, io, rc::Rc};
 
 use foldhash::HashMap;
-use lodesman_route::{BackendProtocol, Name, TlsClient, TlsProfile};
+use lodesman_route::{BackendProtocol, Member, Name, TlsClient, TlsProfile};
 
 use super::failure::Cause;
 use crate::{request::RequestContext, worker::Worker};
@@ -20,6 +20,10 @@ pub(super) fn client(
     profile: &TlsProfile,
     host: &Name,
 ) -> Result<Rc<TlsClient>, Cause> {
+    Ok(cached(worker, profile, host)?)
+}
+
+fn cached(worker: &Worker, profile: &TlsProfile, host: &Name) -> io::Result<Rc<TlsClient>> {
     thread_local!(static CLIENTS: RefCell<Clients> = RefCell::default());
     CLIENTS.with_borrow_mut(|clients| {
         let key = (profile.id, host.clone());
@@ -34,7 +38,7 @@ pub(super) fn client(
     })
 }
 
-/// The client for the chosen Service, if that is an ExternalName which is to be verified.
+/// The client for the chosen Service, if it is verified by name.
 #[inline]
 pub(super) fn of_backend(
     context: &RequestContext,
@@ -43,10 +47,15 @@ pub(super) fn of_backend(
     if !protocol.is_secure() {
         return Ok(None);
     }
-    let name = context.chosen().and_then(|member| member.backend.outside_name());
-    let profile = context.chosen().and_then(|member| member.tls.as_ref()?.outside.as_ref());
-    profile
-        .zip(name)
-        .map(|(profile, name)| client(&context.client.worker, profile, &name))
-        .transpose()
+    context.chosen().map_or(Ok(None), |member| Ok(of_member(&context.client.worker, member)?))
+}
+
+/// With `None`, the member's own client is the one to use.
+pub(crate) fn of_member(worker: &Worker, member: &Member) -> io::Result<Option<Rc<TlsClient>>> {
+    let Some(tls) = &member.tls else { return Ok(None) };
+    if let Some((profile, name)) = &tls.named {
+        return cached(worker, profile, name).map(Some);
+    }
+    let outside = tls.outside.as_ref().zip(member.backend.outside_name());
+    outside.map(|(profile, name)| cached(worker, profile, &name)).transpose()
 }

@@ -1,18 +1,23 @@
 //! Checks client certificates (mutual TLS).
 //!
-//! The handshake accepts any certificate, or none. Each request is then checked, so that a refusal
-//! can be an HTTP response.
+//! For an Ingress, the handshake accepts any certificate, or none. Each request is then checked, so
+//! that a refusal can be an HTTP response. A Gateway's listener fails the handshake itself.
 
 use std::hash::Hash;
 
 use http::{Method, StatusCode};
+use rustls::{
+    CertificateError,
+    pki_types::{CertificateDer, UnixTime},
+};
 
 use crate::{
+    hash::identity,
     name::Name,
     pattern::Pattern,
     reply::Reply,
     request::RequestHead,
-    tls::{trust::Trust, variable::TlsVariable, x509::Distrust},
+    tls::{session::Session, trust::Trust, variable::TlsVariable, x509::Distrust},
 };
 
 pub(crate) static HEADERS: [(&str, TlsVariable); 4] = [
@@ -38,6 +43,8 @@ pub struct Requirements {
     pub subject: Option<(Name, Pattern)>,
     pub error_page: Option<Name>,
     pub passes_certificate: bool,
+    /// Without a trusted certificate, the handshake itself fails.
+    pub fails_handshake: bool,
 }
 
 /// nginx's `ssl_verify_client`. The optional modes let a client show no certificate, and
@@ -66,6 +73,38 @@ pub fn is_certificate_header(name: &[u8]) -> bool {
 }
 
 impl ClientAuth {
+    /// What a Gateway's listener demands. If the certificate is optional, every client is let in,
+    /// and the backend is told whether it showed a trusted one.
+    pub fn at_handshake(trust: Trust, is_optional: bool) -> Self {
+        let mode = if is_optional { VerifyMode::OptionalNoCa } else { VerifyMode::On };
+        let required = Requirements { mode, fails_handshake: !is_optional, ..Default::default() };
+        Self { id: identity(("handshake", trust.id, is_optional)), required, trust }
+    }
+
+    /// Checks the chain that a client shows in its handshake.
+    pub fn verify(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), CertificateError> {
+        self.trust.verify_client(leaf, intermediates, now).map_err(|cause| match cause {
+            Distrust::UnknownIssuer | Distrust::SelfSigned => CertificateError::UnknownIssuer,
+            Distrust::Expired => CertificateError::Expired,
+            Distrust::NotYetValid => CertificateError::NotValidYet,
+            Distrust::Revoked => CertificateError::Revoked,
+            Distrust::WrongPurpose => CertificateError::InvalidPurpose,
+            _ => CertificateError::ApplicationVerificationFailure,
+        })
+    }
+
+    /// Whether a Gateway's listener may serve a connection, whoever made its handshake.
+    pub(crate) fn is_met_by(&self, session: &Session) -> bool {
+        // An optional certificate is verified too, since the backend is told the result.
+        let is_trusted = session.peer.as_ref().is_some_and(|it| it.verify(&self.trust).is_ok());
+        is_trusted || !self.insists()
+    }
+
     /// Whether a handshake asks for a certificate.
     pub fn asks(&self) -> bool {
         self.required.mode != VerifyMode::Off

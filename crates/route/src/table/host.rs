@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     nginx::NginxRules,
-    ordered::{OrderedRule, first_match},
+    ordered::{OrderedRule, PathIndex, first_match},
     route::{Route, locations::Found},
     spellings::GuardedPaths,
 };
@@ -31,6 +31,10 @@ pub struct Host {
     pub has_aliases: bool,
     /// Set on a host that only redirects, such as `www.a.com`, to the name of its target.
     pub twin_of: Option<Name>,
+    /// Its only rules are for ACME challenges.
+    pub has_only_challenges: bool,
+    /// Set if there are many ordered rules.
+    pub index: Option<Box<PathIndex>>,
 }
 
 /// How a host finds the route for a request.
@@ -79,16 +83,26 @@ impl Host {
 
     /// A host without TLS or aliases.
     pub fn new(rules: HostRules) -> Self {
-        let guarded_paths = match &rules {
-            HostRules::Nginx(rules) => {
-                GuardedPaths::new(rules.paths.routes(), rules.server.as_ref())
+        let host = match &rules {
+            HostRules::Nginx(nginx) => Self {
+                guarded_paths: GuardedPaths::new(nginx.paths.routes(), nginx.server.as_ref()),
+                has_only_challenges: are_only_challenges(nginx.paths.routes()),
+                rules,
+                ..Self::default()
+            },
+            HostRules::Ordered(list) => {
+                Self { index: PathIndex::of(list), rules, ..Self::default() }
             }
-            HostRules::Ordered(_) => GuardedPaths::default(),
         };
-        let host = Self { rules, guarded_paths, ..Self::default() };
-        let has_guards =
-            host.routes().any(|route| route.policy.is_guarded() || route.is_acme_challenge());
+        let has_guards = host.routes().any(|route| {
+            route.policy.is_guarded() || route.policy.fault.is_some() || route.is_acme_challenge()
+        });
         Self { has_guards, ..host }
+    }
+
+    /// A host whose rules are tried in this order.
+    pub fn ordered(rules: Vec<OrderedRule>) -> Self {
+        Self::new(HostRules::Ordered(rules.into()))
     }
 
     /// The host's rules, if they are of nginx's kind.
@@ -118,7 +132,7 @@ impl Host {
         match &self.rules {
             HostRules::Nginx(rules) => rules.find(path),
             HostRules::Ordered(rules) => {
-                let rule = first_match(rules, request, path)?;
+                let rule = first_match(rules, self.index.as_deref(), request, path)?;
                 rule.map(|rule| Found::at(&rule.route, path, true)).transpose()
             }
         }
@@ -128,4 +142,10 @@ impl Host {
     pub(crate) fn has_regex_paths(&self) -> bool {
         self.nginx().is_some_and(|rules| rules.paths.is_regex())
     }
+}
+
+fn are_only_challenges(routes: &[Arc<Route>]) -> bool {
+    let written = routes.iter().filter(|route| !(route.is_implicit && route.is_default_backend));
+    let mut written = written.peekable();
+    written.peek().is_some() && written.all(|route| route.is_acme_challenge())
 }

@@ -3,12 +3,15 @@
 //! Whoever builds the list decides the precedence, by sorting it. None of nginx's habits hold
 //! here: paths, values and the names of query parameters are compared in their exact case.
 
+mod index;
+
 use std::{borrow::Cow, sync::Arc};
 
 use http::Method;
 use lodesman_http::HeaderName;
 use percent_encoding::percent_decode;
 
+pub use self::index::PathIndex;
 use super::route::Route;
 use crate::{budget::StepLimit, name::Name, pattern::Pattern, request::RequestHead};
 
@@ -26,7 +29,8 @@ pub struct OrderedRule {
     pub route: Arc<Route>,
 }
 
-/// A condition on the normalised path.
+/// A condition on the normalised path, whose percent escapes are decoded. An exact path or a prefix
+/// is given as it is written in a URL, so `/a%20b` and `/%61 b` are the same.
 #[derive(Clone, Debug)]
 pub enum PathMatch {
     Exact(Name),
@@ -55,6 +59,18 @@ pub enum Mismatch<'a> {
 /// A search that hits its step limit is an error, because a later rule may lack this one's guards.
 pub(crate) fn first_match<'t>(
     rules: &'t [OrderedRule],
+    index: Option<&PathIndex>,
+    request: &RequestHead,
+    path: &[u8],
+) -> Result<Option<&'t OrderedRule>, StepLimit> {
+    match index {
+        Some(index) => scan(index.candidates(path).filter_map(|at| rules.get(at)), request, path),
+        None => scan(rules.iter(), request, path),
+    }
+}
+
+fn scan<'t>(
+    rules: impl Iterator<Item = &'t OrderedRule>,
     request: &RequestHead,
     path: &[u8],
 ) -> Result<Option<&'t OrderedRule>, StepLimit> {
@@ -96,10 +112,9 @@ impl OrderedRule {
 impl PathMatch {
     fn matches(&self, path: &[u8]) -> Result<bool, StepLimit> {
         Ok(match self {
-            Self::Exact(text) => path == text.as_bytes(),
+            Self::Exact(text) => matches!(after(text, path), Some([])),
             Self::Prefix(text) => {
-                let rest = path.strip_prefix(text.trim_end_matches('/').as_bytes());
-                matches!(rest, Some([] | [b'/', ..]))
+                matches!(after(text.trim_end_matches('/'), path), Some([] | [b'/', ..]))
             }
             Self::Regex(pattern) => pattern.is_match(path)?,
         })
@@ -114,6 +129,14 @@ impl ValueMatch {
             (Self::Regex(pattern), Some(value)) => pattern.is_match(value),
         }
     }
+}
+
+/// What is left of a decoded path that begins with `text`, which may have percent escapes.
+fn after<'p>(text: &str, path: &'p [u8]) -> Option<&'p [u8]> {
+    let mut rest = path.iter();
+    percent_decode(text.as_bytes())
+        .all(|byte| rest.next() == Some(&byte))
+        .then_some(rest.as_slice())
 }
 
 fn decoded_parameter<'r>(request: &RequestHead<'r>, name: &str) -> Option<Cow<'r, [u8]>> {

@@ -25,6 +25,8 @@ pub struct Session {
     /// In lower case, without a final dot.
     pub(crate) server_name: Option<Box<str>>,
     pub(crate) was_asked_for_certificate: bool,
+    /// A Gateway's listener made the handshake, not an Ingress's host.
+    pub is_by_gateway: bool,
     pub(crate) peer: Option<Box<Peer>>,
     pub(super) version: Option<ProtocolVersion>,
     pub(super) cipher: Option<CipherSuite>,
@@ -66,6 +68,7 @@ impl Session {
             server_name: (connection.server_name())
                 .map(|name| name.trim_end_matches('.').to_ascii_lowercase().into()),
             was_asked_for_certificate,
+            is_by_gateway: false,
             peer,
             version: connection.protocol_version(),
             cipher: connection.negotiated_cipher_suite().map(|suite| suite.suite()),

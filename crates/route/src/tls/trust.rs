@@ -108,7 +108,7 @@ impl Trust {
 
     /// Also checks the key usage, which webpki does not. A key that is only for encryption may be
     /// held by a third party, so it proves no identity.
-    pub(super) fn verify_client(
+    pub(crate) fn verify_client(
         &self,
         leaf: &CertificateDer<'_>,
         sent: &[CertificateDer<'_>],

@@ -7,6 +7,7 @@ use std::{
     io::{self, IoSlice, IoSliceMut},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::fd::AsRawFd,
+    sync::Arc,
 };
 
 use nix::{
@@ -19,17 +20,22 @@ use nix::{
 use socket2::SockRef;
 use tokio::{io::Interest, net::UdpSocket};
 
+use crate::handover::Bound;
+
 /// Room for thousands of clients that ask at once. The kernel lowers it to `net.core.rmem_max`.
 const RECEIVE_BUFFER: usize = 8 << 20;
 /// Enough for either family's packet information.
 const CONTROL_SPACE: usize = 128;
 
-pub(super) struct ServiceSocket(UdpSocket);
+pub(super) struct ServiceSocket {
+    socket: UdpSocket,
+    _bound: Arc<Bound>,
+}
 
 /// A client, and the address of ours that it asked.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Flow {
-    client: SocketAddr,
+    pub client: SocketAddr,
     local: Option<IpAddr>,
 }
 
@@ -38,7 +44,7 @@ pub(super) struct Flow {
 struct ControlSpace([u8; CONTROL_SPACE]);
 
 impl ServiceSocket {
-    pub fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
+    pub fn new(socket: std::net::UdpSocket, bound: Arc<Bound>) -> io::Result<Self> {
         match socket.local_addr()? {
             SocketAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?,
             // On a socket for both families, this also reports IPv4 addresses, in their mapped form.
@@ -46,17 +52,17 @@ impl ServiceSocket {
         }
         // Some systems refuse a size over their limit, and then the default has to do.
         drop(SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER));
-        UdpSocket::from_std(socket).map(Self)
+        Ok(Self { socket: UdpSocket::from_std(socket)?, _bound: bound })
     }
 
     pub async fn readable(&self) -> io::Result<()> {
-        self.0.readable().await
+        self.socket.readable().await
     }
 
     pub fn try_receive(&self, space: &mut [u8]) -> io::Result<(usize, Flow)> {
-        self.0.try_io(Interest::READABLE, || {
+        self.socket.try_io(Interest::READABLE, || {
             let (mut parts, mut control) = ([IoSliceMut::new(space)], ControlSpace([0; _]));
-            let (socket, flags) = (self.0.as_raw_fd(), MsgFlags::empty());
+            let (socket, flags) = (self.socket.as_raw_fd(), MsgFlags::empty());
             let message =
                 recvmsg::<SockaddrStorage>(socket, &mut parts, Some(&mut control.0), flags)?;
             let client = message.address.as_ref().and_then(socket_address);
@@ -78,7 +84,7 @@ impl ServiceSocket {
     async fn send_from(&self, datagram: &[u8], flow: Flow) -> io::Result<()> {
         let send = |control: &[ControlMessage]| {
             let (parts, client) = ([IoSlice::new(datagram)], SockaddrStorage::from(flow.client));
-            sendmsg(self.0.as_raw_fd(), &parts, control, MsgFlags::empty(), Some(&client))?;
+            sendmsg(self.socket.as_raw_fd(), &parts, control, MsgFlags::empty(), Some(&client))?;
             Ok(())
         };
         let from_local = || match flow.local {
@@ -93,7 +99,7 @@ impl ServiceSocket {
                 ipi6_addr: in6_addr { s6_addr: local.octets() },
             })]),
         };
-        self.0.async_io(Interest::WRITABLE, from_local).await
+        self.socket.async_io(Interest::WRITABLE, from_local).await
     }
 }
 

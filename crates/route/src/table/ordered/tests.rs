@@ -1,11 +1,12 @@
 //! Ordered rules, as `decide`, `choose` and `explain` see them.
 
+use proptest::{prelude::*, test_runner::RngSeed};
+
 use super::*;
 use crate::{
     AddressGuard, Backend, BackendProtocol, Connection, Endpoint, Explanation, MatchKind, Outcome,
-    Policy, Port, QualifiedName, RouteTable, Source, TrafficSplit, explain,
-    pattern::Case,
-    table::{Host, HostRules},
+    Policy, Port, QualifiedName, RouteTable, Source, TrafficSplit, explain, pattern::Case,
+    table::Host,
 };
 
 /// A route to a ready Service, which has the same name as the route's source.
@@ -34,7 +35,7 @@ fn regex(source: &str) -> Pattern {
 /// `line` is a method and a target, as in `GET /a`.
 fn ask(rules: &[OrderedRule], line: &str, headers: &[(&str, &str)]) -> Explanation {
     let mut table = RouteTable::empty(AddressGuard::default());
-    table.set_host(&"app.test".into(), Some(Arc::new(Host::new(HostRules::Ordered(rules.into())))));
+    table.set_host(&"app.test".into(), Some(Arc::new(Host::ordered(rules.into()))));
     let (method, target) = line.split_once(' ').unwrap();
     let request = http::Request::builder().method(method).uri(target).header("host", "app.test");
     let request = headers.iter().fold(request, |all, (name, value)| all.header(*name, *value));
@@ -145,5 +146,56 @@ fn the_chosen_backend_decides_the_protocol() {
         let rules = [OrderedRule { route: Arc::new(mixed.clone()), ..prefix("", "/") }];
         let outcome = ask(&rules, "GET /", &[]).outcome;
         assert!(matches!(outcome, Outcome::Forward { protocol, .. } if protocol == expected));
+    }
+}
+
+#[test]
+fn an_escape_in_a_rule_matches_every_spelling_of_its_byte_and_is_decoded_once() {
+    let rules = [
+        rule("space", PathMatch::Exact("/a%20b".into())),
+        prefix("binary", "/%ff"),
+        prefix("percent", "/%2541"),
+        prefix("letter", "/A"),
+    ];
+    for (line, expected) in [
+        ("GET /%61%20b", "space"),
+        ("GET /a%2520b", "404"),
+        ("GET /%FF/x", "binary"),
+        ("GET /%2541", "percent"),
+        ("GET /%41", "letter"),
+    ] {
+        assert_eq!(outcome(&rules, line, &[]), expected, "{line}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn the_index_finds_the_same_rule_as_trying_each(
+        written in prop::collection::vec((0..9, "(/(a|b|ab|%61)){0,3}/?", any::<bool>()), 5..40),
+        paths in prop::collection::vec("(/(a|b|ab)){1,4}/?|/", 10),
+    ) {
+        let base = prefix("app", "/");
+        let rules: Vec<_> = written.iter().map(|(kind, path, needs_post)| OrderedRule {
+            path: match kind {
+                0 => PathMatch::Regex(regex(&format!("{path}$"))),
+                1..4 => PathMatch::Exact(path.as_str().into()),
+                _ => PathMatch::Prefix(path.as_str().into()),
+            },
+            method: needs_post.then_some(Method::POST),
+            ..base.clone()
+        }).collect();
+        let index = PathIndex::of(&rules).unwrap();
+        let request = http::Request::get("/").body(()).unwrap().into();
+        let connection = Connection::new(([127, 0, 0, 1], 0).into(), 80, false);
+        let settings = crate::Settings::default();
+        let request = RequestHead::imagined(&request, &connection, &settings);
+        for path in paths {
+            let find = |index| {
+                first_match(&rules, index, &request, path.as_bytes()).unwrap().map(std::ptr::from_ref)
+            };
+            prop_assert_eq!(find(Some(&*index)), find(None), "{}", path);
+        }
     }
 }

@@ -5,17 +5,19 @@
 
 use std::sync::Arc;
 
+use super::servers::ServerSet;
 use crate::{
     backend::Backend,
     listener_id::{ListenerId, ListenerProtocol},
 };
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Listener {
     pub id: ListenerId,
-    /// Where a TCP or UDP listener sends its traffic. HTTP and HTTPS listeners have none, since
-    /// each of their requests is routed by host and path.
+    /// Where a TCP or UDP listener that is no Gateway's sends its traffic.
     pub service: Option<StreamService>,
+    /// The Gateway listeners that this port serves.
+    pub servers: Option<Arc<ServerSet>>,
 }
 
 /// The backend of a TCP or UDP listener.
@@ -30,11 +32,27 @@ pub struct StreamService {
 
 impl Listener {
     pub fn http(port: u16) -> Self {
-        Self { id: ListenerId { protocol: ListenerProtocol::Http, port }, service: None }
+        Self {
+            id: ListenerId { protocol: ListenerProtocol::Http, port },
+            service: None,
+            servers: None,
+        }
     }
 
     pub fn https(port: u16) -> Self {
-        Self { id: ListenerId { protocol: ListenerProtocol::Https, port }, service: None }
+        Self {
+            id: ListenerId { protocol: ListenerProtocol::Https, port },
+            service: None,
+            servers: None,
+        }
+    }
+}
+
+impl PartialEq for Listener {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+            && self.service == other.service
+            && self.servers.as_ref().map(Arc::as_ptr) == other.servers.as_ref().map(Arc::as_ptr)
     }
 }
 
