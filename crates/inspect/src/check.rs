@@ -1,17 +1,24 @@
-//! Collects what `lodesman check` reports: every diagnostic, and how each Ingress would behave
-//! compared with ingress-nginx. These types serialise to the JSON of `check -o json`.
+//! Collects what `lodesman check` reports: every diagnostic, how each Ingress would behave
+//! compared with ingress-nginx, and whether each object of Gateway API is accepted. These types
+//! serialise to the JSON of `check -o json`.
+
+mod gateway;
 
 use lodesman_compile::{Compatibility, Example, Router, Standing};
 use lodesman_objects::{Diagnostic, Key, Kind, Name, Report, Severity};
 use serde::Serialize;
 
+pub use self::gateway::{Acceptance, GatewayResult, Problem};
+
 /// Everything that `check` found.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CheckResult {
     pub diagnostics: Vec<Report>,
     pub errors: usize,
     pub warnings: usize,
     pub ingresses: Vec<IngressResult>,
+    pub gateway_api: Vec<GatewayResult>,
     pub summary: Summary,
 }
 
@@ -88,7 +95,8 @@ impl CheckResult {
         summary.keys_not_honoured = keys.len();
         let tally = |severity| reports.iter().filter(|report| report.severity == severity).count();
         let (errors, warnings) = (tally(Severity::Error), tally(Severity::Warning));
-        Self { diagnostics: reports, errors, warnings, ingresses, summary }
+        let gateway_api = gateway::results(&reports, router);
+        Self { diagnostics: reports, errors, warnings, ingresses, gateway_api, summary }
     }
 }
 

@@ -18,6 +18,9 @@ pub fn last_good_notice(explanation: &Explanation, reports: &[Report]) -> Option
             return report.file.as_ref().filter(|_| is_error).map(|file| file.to_string());
         };
         let bears = match (object.kind, ingress) {
+            // Gateway API's objects are served as they stand, and no Ingress affects their routes.
+            (kind, _) if Kind::GATEWAY.contains(&kind) => false,
+            (Kind::Ingress, _) if explanation.listener.is_some() => false,
             // A bad value that ingress-nginx ignores is only a warning, but a proxy keeps the last
             // good value for it too.
             (Kind::Ingress, Some(ingress)) if object.key == source_key(ingress) => {

@@ -5,7 +5,10 @@ use std::{net::IpAddr, str::FromStr};
 use anyhow::Context;
 use http::{HeaderValue, Method};
 use lodesman_http::{HeaderName, Headers, Request, header};
-use lodesman_route::{Connection, Explanation, RequestHead, RouteTable, explain};
+use lodesman_objects::Key;
+use lodesman_route::{
+    Connection, Entrance, Explanation, QualifiedName, RequestHead, RouteTable, explain,
+};
 
 use crate::url::Url;
 
@@ -16,15 +19,18 @@ pub struct SampleRequest {
     pub method: Method,
     /// The client's address.
     pub from: IpAddr,
+    /// The Gateway that it is sent to. Without one, the URL decides.
+    pub gateway: Option<Key>,
 }
 
 impl SampleRequest {
     /// Explains how `table` routes the request. Also returns what `render` makes of the explanation.
+    /// It fails if there is no listener for the URL, or more than one.
     pub fn explain(
         self,
         table: &RouteTable,
         render: impl FnOnce(&RequestHead<'_>, &Explanation) -> String,
-    ) -> (Explanation, String) {
+    ) -> Result<(Explanation, String), String> {
         let mut headers = Headers::default();
         self.headers.iter().for_each(|(name, value)| headers.append(name, value));
         if !headers.contains(&header::HOST) {
@@ -32,12 +38,23 @@ impl SampleRequest {
         }
         let (method, target) = (self.method, self.url.target);
         let request = Request { method, target, headers, ..Request::default() };
-        let port = if self.url.secure { 443 } else { 80 };
-        let connection = Connection::new((self.from, 0).into(), port, self.url.secure);
+        // The host is read as the proxy reads it, which needs some connection.
+        let any = Connection::new((self.from, 0).into(), 0, self.url.secure);
+        let host =
+            RequestHead::imagined(&request, &any, &table.settings).host().unwrap_or_default();
+        let gateway = self.gateway.map(|Key { namespace, name }| QualifiedName { namespace, name });
+        let entrance = Entrance {
+            client: self.from,
+            is_secure: self.url.secure,
+            port: self.url.port,
+            host: &host,
+            gateway: gateway.as_ref(),
+        };
+        let connection = entrance.connect(table)?;
         let request = RequestHead::imagined(&request, &connection, &table.settings);
         let explanation = explain(table, &request);
         let text = render(&request, &explanation);
-        (explanation, text)
+        Ok((explanation, text))
     }
 }
 
@@ -58,6 +75,7 @@ impl FromStr for SampleRequest {
             headers,
             method: method.parse()?,
             from: [127, 0, 0, 1].into(),
+            gateway: None,
         })
     }
 }

@@ -18,7 +18,9 @@ const EXAMPLE: &str = "http://app.example.com/";
 #[derive(Clone)]
 pub struct Url {
     pub secure: bool,
+    /// With the port, if the URL names one.
     pub host: HeaderValue,
+    pub port: Option<u16>,
     pub target: Target,
 }
 
@@ -45,12 +47,13 @@ impl FromStr for Url {
             scheme.is_some() || !is_scheme,
             "a scheme is followed by :// and the host, as in {EXAMPLE}"
         );
-        check_host_and_port(host)?;
+        let port = check_host_and_port(host)?;
         let slash = if target.starts_with('/') { "" } else { "/" };
         let target = format!("{slash}{target}").parse();
         Ok(Self {
             secure,
             host: host.parse()?,
+            port,
             target: target.context("percent-encode the special characters in the URL")?,
         })
     }
@@ -65,7 +68,8 @@ fn is_secure(scheme: &str) -> Option<bool> {
     }
 }
 
-fn check_host_and_port(text: &str) -> anyhow::Result<()> {
+/// Returns the port, if there is one.
+fn check_host_and_port(text: &str) -> anyhow::Result<Option<u16>> {
     let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((host, port)) => (host, Some(port)),
         None => (text, None),
@@ -87,7 +91,7 @@ fn check_host_and_port(text: &str) -> anyhow::Result<()> {
         None => host.strip_suffix('.').unwrap_or(host).split('.').all(is_label),
     };
     ensure!(is_valid, "{host:?} is neither a host name nor an IP address");
-    Ok(())
+    Ok(port.map(str::parse).transpose()?)
 }
 
 #[cfg(test)]

@@ -3,17 +3,24 @@
 //! It calls the same `decide` and `choose` as the proxy, and sends nothing.
 
 mod candidates;
+mod entrance;
+mod gateway;
 mod guards;
 mod passthrough;
 mod revisions;
 
 use lodesman_http::url_text;
-use serde::Serialize;
+use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use self::candidates::Located;
+pub use self::entrance::Entrance;
 use crate::{
     balance::{Steering, deck::Dealer},
-    decide::{Decision, address, choose::choose, decide},
+    decide::{
+        Decision, address,
+        choose::{Forward, choose},
+        decide,
+    },
     name::{Name, QualifiedName, Source},
     policy::error_pages::Culprit,
     reply::Reply,
@@ -23,15 +30,24 @@ use crate::{
     table::{RouteTable, route::Route},
 };
 
+/// nginx's status for a connection that is closed without an answer.
+const CLOSED: u16 = 444;
+
 /// Where a request goes, and why. Its JSON form is part of the command's output.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
+    /// Set if the request arrives at a Gateway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener: Option<ExplainedListener>,
     pub route: Option<ExplainedRoute>,
     /// The other routes of the host, and those of hosts that match less well.
     pub candidates: Vec<Candidate>,
     /// The rule of the traffic split that matched, as `service: header("name", "value")`.
     pub rule: Option<String>,
+    /// What the filters of a Gateway's route do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub filters: Vec<String>,
     /// Every Service of the route; empty when the request never reaches a draw.
     pub shares: Vec<Share>,
     /// The further requests that the proxy would make: to an auth server, and to a mirror.
@@ -40,17 +56,37 @@ pub struct Explanation {
     pub outcome: Outcome,
 }
 
+/// The listener of a Gateway that a request arrives at.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExplainedListener {
+    pub gateway: Source,
+    /// `None` if no listener of the port has the request's host.
+    pub name: Option<Name>,
+    /// Empty for a listener that takes any host.
+    pub hostname: Name,
+    pub port: u16,
+    /// The explanation assumes that the client has shown a valid one.
+    pub needs_client_certificate: bool,
+}
+
 /// A route, as an explanation names it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ExplainedRoute {
-    /// The object that the route comes from. The manual shows it under the JSON key `ingress`.
-    #[serde(rename = "ingress")]
+    /// The object that the route comes from.
+    #[serde(flatten, serialize_with = "serialize_source")]
     pub source: Option<Source>,
+    /// The name or place of the rule in a Gateway's route.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Name>,
     /// Empty for a rule without a host.
     pub host: Name,
     pub path: Name,
     pub path_type: MatchKind,
+    /// What the match asks of the method, the headers and the query.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<String>,
 }
 
 /// How a route's path is matched.
@@ -63,6 +99,8 @@ pub enum MatchKind {
     Snippet,
     /// The route takes the paths that no rule takes.
     Default,
+    /// The route takes whole connections, whatever their paths.
+    Connection,
 }
 
 /// A route that did not get the request.
@@ -90,16 +128,25 @@ pub struct Share {
     /// Which endpoint gets the request, unless they take turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub choice: Option<String>,
+    /// What the backend's own filters do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub filters: Vec<String>,
+    /// What happens to this share, if that is not the explanation's outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
 }
 
 /// What finally happens to the request.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
 pub enum Outcome {
     /// `target` is the path and query that the backend gets.
     Forward {
         target: String,
         protocol: String,
+        /// The `Host` that a filter gives the backend.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        host: Option<Name>,
     },
     Reply {
         status: u16,
@@ -109,7 +156,8 @@ pub enum Outcome {
 }
 
 pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
-    if let Some(explanation) = passthrough::explain(table, request) {
+    let special = gateway::explain(table, request).or_else(|| passthrough::explain(table, request));
+    if let Some(explanation) = special {
         return explanation;
     }
     let Decision { route, visit, reply, lookalikes, .. } = decide(table, request);
@@ -135,16 +183,15 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
         path,
     });
     Explanation {
+        listener: None,
+        filters: Vec::new(),
         route: found.as_ref().map(|found| found.describe()),
         candidates: found.as_ref().map(|found| found.candidates(table)).unwrap_or_default(),
         rule,
         shares,
         calls,
         outcome: match reply.map_or_else(|| choose(table, &scope, &mut Dealer::new(0)), Err) {
-            Ok(forward) => Outcome::Forward {
-                target: url_text(forward.target_for(request)).into(),
-                protocol: format!("{:?}", forward.protocol).to_uppercase(),
-            },
+            Ok(forward) => Outcome::forward(&forward, request, None),
             Err(reply) => Outcome::Reply {
                 status: reply.status.as_u16(),
                 reason: match route.and_then(|route| page_maker(table, route, &reply)) {
@@ -155,6 +202,42 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
             },
         },
     }
+}
+
+impl Explanation {
+    /// An explanation with nothing but its outcome.
+    fn of(outcome: Outcome) -> Self {
+        let (listener, route, rule, candidates, filters, shares, calls) = Default::default();
+        Self { listener, route, candidates, rule, filters, shares, calls, outcome }
+    }
+}
+
+impl Outcome {
+    fn forward(forward: &Forward, request: &RequestHead, host: Option<&str>) -> Self {
+        Self::Forward {
+            target: url_text(forward.target_for(request)).into(),
+            protocol: format!("{:?}", forward.protocol).to_uppercase(),
+            host: host.map(Name::from),
+        }
+    }
+}
+
+impl From<Reply> for Outcome {
+    fn from(Reply { status, location, reason, .. }: Reply) -> Self {
+        Self::Reply { status: status.as_u16(), location, reason: reason.into() }
+    }
+}
+
+/// The key `ingress` is always there. A route of any other kind leaves it null, and adds `kind` and
+/// `name`.
+fn serialize_source<S: Serializer>(source: &Option<Source>, to: S) -> Result<S::Ok, S::Error> {
+    let mut map = to.serialize_map(None)?;
+    map.serialize_entry("ingress", &source.as_ref().filter(|it| it.kind == "Ingress"))?;
+    if let Some(source) = source.as_ref().filter(|it| it.kind != "Ingress") {
+        map.serialize_entry("kind", source.kind)?;
+        map.serialize_entry("name", source)?;
+    }
+    map.end()
 }
 
 /// The Service that answers in place of `reply`, under `custom-http-errors`.
@@ -219,6 +302,8 @@ impl Share {
             endpoints: member.endpoints().iter().map(ToString::to_string).collect(),
             note,
             choice: steering.and_then(|steering| steering.describe(&scope)),
+            filters: Vec::new(),
+            outcome: None,
         }
     }
 }

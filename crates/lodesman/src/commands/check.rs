@@ -1,5 +1,5 @@
-//! `lodesman check`: compiles the Ingresses without serving them, and prints their errors and how
-//! they would differ from ingress-nginx. It also checks the annotations of Deployments' canaries.
+//! `lodesman check`: compiles the routes without serving them, and prints their errors and how the
+//! Ingresses would differ from ingress-nginx. It also checks the annotations of Deployments' canaries.
 
 mod text;
 
@@ -20,10 +20,11 @@ Examples:
   helm template ./chart | lodesman check -f - -o json
 
 Each Ingress is listed as `same` (it behaves as in ingress-nginx), `differs`, or `blocked` (it must
-be changed before you migrate). A Deployment's lodesman/canary annotations are checked too.
+be changed before you migrate). Each object of Gateway API is listed as `accepted`, `degraded` (a
+part of it is not valid) or `refused`. A Deployment's lodesman/canary annotations are checked too.
 The exit status is 1 if there is an error, and 0 if there are only warnings and notes.";
 
-/// Check Ingresses for errors, and for differences from ingress-nginx
+/// Check Ingresses and Gateway API routes for errors, and for differences from ingress-nginx
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Check {

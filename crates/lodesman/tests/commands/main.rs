@@ -4,6 +4,7 @@
 
 mod defaults;
 mod deployments;
+mod gateway;
 mod guards;
 mod placements;
 mod profiles;

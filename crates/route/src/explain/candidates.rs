@@ -9,7 +9,7 @@ use crate::{
         RouteTable,
         host::{Host, HostRules},
         nginx::NginxRules,
-        ordered::{Mismatch, OrderedRule, PathMatch},
+        ordered::{Mismatch, OrderedRule, PathMatch, ValueMatch},
         route::Route,
     },
 };
@@ -78,12 +78,7 @@ impl Located<'_> {
         let losers = rules.iter().filter(|rule| winner.is_none_or(|it| !std::ptr::eq(it, *rule)));
         let candidate = |rule: &OrderedRule| {
             let reason = match rule.mismatch(self.request, &self.path) {
-                Ok(Some(Mismatch::Path)) => "the path does not match".into(),
-                Ok(Some(Mismatch::Method(method))) => format!("the method is not {method}"),
-                Ok(Some(Mismatch::Header(name))) => format!("the header {name} does not match"),
-                Ok(Some(Mismatch::Query(name))) => {
-                    format!("the query parameter {name} does not match")
-                }
+                Ok(Some(mismatch)) => describe_mismatch(&mismatch),
                 Ok(None) | Err(_) => "an earlier rule matches".into(),
             };
             Candidate { route: describe_rule(rule), reason }
@@ -107,17 +102,42 @@ pub(super) fn describe(host: &Host, route: &Route) -> ExplainedRoute {
         _ => MatchKind::Prefix,
     };
     let Route { source, host, path, .. } = route.clone();
-    ExplainedRoute { source, host, path, path_type }
+    ExplainedRoute { source, rule: None, host, path, path_type, conditions: Vec::new() }
 }
 
-fn describe_rule(rule: &OrderedRule) -> ExplainedRoute {
+/// A TLS or TCP route.
+pub(super) fn describe_stream(route: &Route) -> ExplainedRoute {
+    let Route { source, rule, host, .. } = route.clone();
+    let (path, conditions) = Default::default();
+    ExplainedRoute { source, rule, host, path, path_type: MatchKind::Connection, conditions }
+}
+
+pub(super) fn describe_mismatch(mismatch: &Mismatch) -> String {
+    match mismatch {
+        Mismatch::Path => "the path does not match".into(),
+        Mismatch::Method(method) => format!("the method is not {method}"),
+        Mismatch::Header(name) => format!("the header {name} does not match"),
+        Mismatch::Query(name) => format!("the query parameter {name} does not match"),
+    }
+}
+
+pub(super) fn describe_rule(rule: &OrderedRule) -> ExplainedRoute {
     let (path, path_type) = match &rule.path {
         PathMatch::Exact(path) => (path.clone(), MatchKind::Exact),
         PathMatch::Prefix(path) => (path.clone(), MatchKind::Prefix),
         PathMatch::Regex(pattern) => (pattern.to_string().into(), MatchKind::Regex),
     };
+    let wanted = |value: &ValueMatch| match value {
+        ValueMatch::Exact(text) => format!("= {text}"),
+        ValueMatch::Regex(pattern) => format!("~ {pattern}"),
+    };
+    let method = rule.method.iter().map(|method| format!("method {method}"));
+    let headers = rule.headers.iter().map(|(name, it)| format!("header {name} {}", wanted(it)));
+    let query = rule.query.iter().map(|(name, it)| format!("query {name} {}", wanted(it)));
     ExplainedRoute {
         source: rule.route.source.clone(),
+        rule: rule.route.rule.clone(),
+        conditions: method.chain(headers).chain(query).collect(),
         host: rule.route.host.clone(),
         path,
         path_type,

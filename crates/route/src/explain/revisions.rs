@@ -32,14 +32,15 @@ pub(super) fn divide(whole: Share, route: &Route, member: &Member, scope: &Scope
         let percent = whole.percent * part;
         // Shares are whole millionths, so this rounding removes only the noise of floating point.
         let percent = (percent * 1e10).round() / 1e10;
-        match (canary, &canaries[..]) {
+        let share = match (canary, &canaries[..]) {
             (Some(canary), _) => Share::of(&member.for_canary(canary), scope, percent, note),
             (None, [only]) => Share {
                 revision: Some(only.stable.clone()),
                 ..Share::of(member, scope, percent, note)
             },
             (None, _) => Share::of(member, scope, percent, note),
-        }
+        };
+        Share { filters: whole.filters.clone(), outcome: whole.outcome.clone(), ..share }
     };
     [canaries.len()].into_iter().chain(0..canaries.len()).map(share).collect()
 }

@@ -1,8 +1,10 @@
-//! The text output of `check`: first the diagnostics, then each Ingress with the worst last, then
-//! the totals.
+//! The text output of `check`: first the diagnostics, then each Ingress and each object of Gateway
+//! API with the worst last, then the totals.
 
 use lodesman_compile::Compatibility;
-use lodesman_inspect::check::{AnnotationCounts, CheckResult, IngressResult, Summary};
+use lodesman_inspect::check::{
+    Acceptance, AnnotationCounts, CheckResult, GatewayResult, IngressResult, Problem, Summary,
+};
 use lodesman_objects::{Kind, Report, Severity, printable};
 
 use crate::output::{BLUE, BOLD, DIM, GREEN, RED, count};
@@ -10,13 +12,27 @@ use crate::output::{BLUE, BOLD, DIM, GREEN, RED, count};
 const INDENT: &str = "         ";
 
 pub fn render(result: &CheckResult, objects: usize) -> String {
-    let CheckResult { diagnostics, errors, warnings, ingresses, summary } = result;
+    let CheckResult { diagnostics, errors, warnings, ingresses, gateway_api, summary } = result;
     let mut text: String = diagnostics.iter().map(|report| report.render(true) + "\n\n").collect();
     if !ingresses.is_empty() {
         text.extend(ingresses.iter().map(ingress_lines));
         text.push('\n');
     }
-    text += &totals(summary);
+    // Another controller may have thousands of objects, so those are only counted.
+    if gateway_api.iter().any(|object| object.verdict != Acceptance::Ignored) {
+        text.extend(gateway_api.iter().filter_map(gateway_lines));
+        text.push('\n');
+    }
+    if !ingresses.is_empty() || gateway_api.is_empty() {
+        text += &ingress_totals(summary);
+    }
+    if summary.keys_not_honoured > 0 {
+        let keys = count(summary.keys_not_honoured, "key");
+        text += &format!("ConfigMap    {keys} not honoured as written\n");
+    }
+    if !gateway_api.is_empty() {
+        text += &gateway_totals(gateway_api);
+    }
     text + &format!(
         "{BOLD}{}, {}{BOLD:#} ({} loaded)\n",
         count(*errors, "error"),
@@ -66,17 +82,39 @@ fn place(report: &Report, ingress: &str) -> String {
         .join(", ")
 }
 
-fn totals(summary: &Summary) -> String {
-    let Summary { same, differs, blocked, annotations, keys_not_honoured } = summary;
+fn ingress_totals(summary: &Summary) -> String {
+    let Summary { same, differs, blocked, annotations, .. } = summary;
     let AnnotationCounts { supported, no_op, unsupported, unknown } = annotations;
-    let mut text = format!(
+    format!(
         "Ingresses    {same} same, {differs} different, {blocked} blocked\n\
          Annotations  {supported} supported, {}, {unsupported} unsupported, {unknown} unknown\n",
         count(*no_op, "no-op buffer setting"),
-    );
-    if *keys_not_honoured > 0 {
+    )
+}
+
+fn gateway_lines(object: &GatewayResult) -> Option<String> {
+    let (style, word) = match object.verdict {
+        Acceptance::Ignored => return None,
+        Acceptance::Accepted => (GREEN, "accepted"),
+        Acceptance::Degraded => (BLUE, "degraded"),
+        Acceptance::Refused => (RED, "refused"),
+    };
+    let namespace = object.namespace.as_ref().map(|namespace| format!("{namespace}/"));
+    let name = format!("{} {}{}", object.kind, namespace.unwrap_or_default(), object.name);
+    let mut text = format!("{style}{word:<8}{style:#} {}\n", printable(&name));
+    for Problem { of, reason, message, .. } in &object.conditions {
+        let of = of.as_ref().map(|of| format!(", at {of}")).unwrap_or_default();
         text +=
-            &format!("ConfigMap    {} not honoured as written\n", count(*keys_not_honoured, "key"));
+            &format!("{INDENT}- {} {DIM}({reason}{}){DIM:#}\n", printable(message), printable(&of));
     }
-    text
+    Some(text)
+}
+
+fn gateway_totals(objects: &[GatewayResult]) -> String {
+    let [accepted, degraded, refused, ignored] =
+        [Acceptance::Accepted, Acceptance::Degraded, Acceptance::Refused, Acceptance::Ignored]
+            .map(|verdict| objects.iter().filter(|object| object.verdict == verdict).count());
+    format!(
+        "Gateway API  {accepted} accepted, {degraded} degraded, {refused} refused, {ignored} ignored\n"
+    )
 }

@@ -72,7 +72,7 @@ impl Inspector for Routes {
         let describe = |error: anyhow::Error| format!("{error:#}");
         let request: SampleRequest = question.parse().map_err(describe)?;
         let compiled = self.latest()?;
-        let (explanation, answer) = request.explain(&compiled.table, request_text::render);
+        let (explanation, answer) = request.explain(&compiled.table, request_text::render)?;
         let answer = anstream::adapter::strip_str(&answer);
         Ok(match last_good_notice(&explanation, &compiled.reports) {
             Some(notice) => format!("Warning: {notice}.\n\n{answer}"),
