@@ -5,6 +5,7 @@ mod certificate;
 mod check;
 mod error_page;
 mod filter;
+mod grpc_status;
 mod guard;
 mod gzip;
 mod limit;
@@ -79,14 +80,17 @@ async fn run_stages(context: &mut RequestContext, mut body: RequestBody) -> Resu
         }
         #[cfg(test)]
         crate::fault_tests::trip(context, "serve");
-        let forward = choose_version(context)?;
+        let forward = choose_version(context);
+        mirror::copy_to_services(context, forward.as_ref().ok(), &mut body);
+        let forward = forward?;
         work_limit::check_headers(context)?;
-        reserve_resources(context, &body, forward.protocol.is_grpc())?;
+        reserve_resources(context, &body, forward.protocol.is_http2())?;
         metrics::begin(context);
         let outcome = upstream::forward(context, &forward, body).await;
         metrics::count_head(context, outcome.as_ref().ok().map(|answer| &answer.headers));
         let mut answer = outcome?;
-        let Some(target) = answer.internal_redirect.take() else {
+        let Some(target) = answer.internal_redirect.take().filter(|_| !context.is_standard())
+        else {
             work_limit::within_budget(|| response_rules::filter(context, &mut answer.headers))?;
             return Ok(answer);
         };
@@ -107,6 +111,9 @@ fn route(context: &mut RequestContext, body: &mut RequestBody) -> Result<Vec<Loo
         });
     certificate::apply(context, client_auth.as_deref(), reply.as_ref());
     body.limit_to(context.policy().and_then(|policy| policy.body_limit))?;
+    if reply.as_ref().is_some_and(|reply| reply.location.is_some()) {
+        mirror::copy_to_services(context, None, body);
+    }
     reply.map_or(Ok(lookalikes), Err)
 }
 
@@ -114,13 +121,13 @@ fn route(context: &mut RequestContext, body: &mut RequestBody) -> Result<Vec<Loo
 fn reserve_resources(
     context: &mut RequestContext,
     body: &RequestBody,
-    is_grpc: bool,
+    is_http2: bool,
 ) -> Result<(), StatusCode> {
     context.permit = None;
     let Some(backend) = context.charged_backend() else { return Ok(()) };
-    // gRPC calls share connections, which are counted when they are opened. But each call has a
+    // HTTP/2 requests share connections, which are counted when they are opened. But each has a
     // window that its backend can fill.
-    let (window, descriptors) = if is_grpc { (WINDOW_MEMORY, 0) } else { (0, 1) };
+    let (window, descriptors) = if is_http2 { (WINDOW_MEMORY, 0) } else { (0, 1) };
     let upload = if body.has_open_window() { WINDOW_MEMORY } else { 0 };
     // The head is held twice: as it came, and as it is sent on.
     let memory = window + upload + 2 * context.received.min(HEAD_MEMORY) as usize;
@@ -131,8 +138,13 @@ fn reserve_resources(
 
 fn choose_version(context: &mut RequestContext) -> Result<Forward, Reply> {
     let (worker, head) = (&context.client.worker, context.routed_head());
-    let mut forward = worker.with_table(|table| {
-        choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut())
+    let chosen = worker
+        .with_table(|table| choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut()));
+    let mut forward = chosen.inspect_err(|reply| {
+        context.member = reply.member.map(usize::from);
+        if reply.status.is_server_error() {
+            metrics::count_unserved(context);
+        }
     })?;
     (context.member, context.canary) = (Some(forward.member), forward.canary.take());
     if forward.is_fallback {

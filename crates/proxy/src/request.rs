@@ -183,17 +183,25 @@ impl RequestContext {
         Some(&self.route.as_ref()?.policy)
     }
 
+    /// Whether the request is served by Gateway API's rules, and so without nginx's habits.
+    #[inline]
+    pub fn is_standard(&self) -> bool {
+        self.policy().map_or_else(|| self.client.connection.is_gateway_only(), |it| it.is_standard)
+    }
+
     /// The rules for the response's headers: the ConfigMap's, the route's, and then those of the
-    /// snippet branch that matched.
+    /// snippet branch that matched. A standard route has filters in their place.
     pub fn response_rules(&self) -> impl DoubleEndedIterator<Item = &ResponseRules> {
         let own = self.policy().map(|policy| &*policy.response);
         let branch = self.visit.as_ref().and_then(|visit| visit.branch());
-        [Some(&self.settings.response), own, branch].into_iter().flatten()
+        let levels = [Some(&self.settings.response), own, branch];
+        if self.is_standard() { [None; 3] } else { levels }.into_iter().flatten()
     }
 
-    /// Whether a rule or the access log needs the backend's headers just as they arrived.
+    /// Whether the route, a rule or the access log needs the backend's headers just as they arrived.
     pub fn needs_all_backend_headers(&self) -> bool {
-        self.settings.log.reads_response
+        self.is_standard()
+            || self.settings.log.reads_response
             || self.response_rules().any(|level| !level.passed.is_empty() || level.reads_response())
     }
 

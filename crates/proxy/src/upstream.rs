@@ -1,11 +1,13 @@
 //! Sends a request to a pod of the chosen Service and returns the response, trying further
 //! endpoints while that is safe. `pipeline` calls [`forward`].
 
+mod copy;
+mod deadline;
 mod dial;
 mod failure;
 mod grpc;
 pub(crate) mod http1;
-mod named_tls;
+pub(crate) mod named_tls;
 mod owner;
 mod retries;
 pub(crate) mod subrequest;
@@ -18,6 +20,8 @@ use std::{
 };
 
 use bytes::Bytes;
+pub(crate) use copy::RequestCopy;
+use deadline::Deadline;
 pub(crate) use dial::{addresses, connect, fault};
 use failure::Retry;
 pub(crate) use failure::{Failure, may_log_failure};
@@ -69,6 +73,7 @@ struct Target<'a> {
     /// With `None`, the backend's certificate is not verified.
     tls: Option<&'a TlsClient>,
     timeouts: Timeouts,
+    deadline: Deadline,
     may_reuse: bool,
     started: Instant,
     /// When a new connection came up, if one was needed.
@@ -84,16 +89,24 @@ pub(crate) async fn forward(
     forward: &Forward,
     mut body: RequestBody,
 ) -> Result<Answer, StatusCode> {
-    let (mut tries, mut may_reuse) = (RetryState::new(context), true);
-    let mut timeouts = context.policy().map(|policy| policy.timeouts).unwrap_or_default();
-    timeouts.client_body.get_or_insert(context.settings.client_body_timeout);
+    let (mut tries, mut may_reuse) = (RetryState::new(context, &mut body), true);
+    let timeouts = timeouts(context, &body);
+    let deadline = Deadline::default().or_after(timeouts.request, || context.started);
     let outcome = loop {
+        if let Some(backoff) = tries.take_backoff() {
+            Box::pin(tokio::time::sleep(deadline.cap(backoff))).await;
+        }
+        if deadline.has_passed() {
+            context.received += body.received();
+            break Err(StatusCode::GATEWAY_TIMEOUT);
+        }
         let (endpoint, turn) =
             tries.next_endpoint(context).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
         context.begin_attempt(endpoint.clone(), turn, body.received() > 0);
         if let Endpoint::Name(host, port) = &endpoint {
             let worker = &context.client.worker;
-            match Box::pin(dial::resolve(worker, host, *port, timeouts.connect)).await {
+            match Box::pin(dial::resolve(worker, host, *port, deadline.cap(timeouts.connect))).await
+            {
                 Ok(resolved) => tries.use_addresses(context, resolved.endpoints),
                 Err(cause) => break Err(give_up(context, cause, &body)),
             }
@@ -113,11 +126,12 @@ pub(crate) async fn forward(
             protocol: forward.protocol,
             tls: named_tls.as_deref().or_else(|| context.chosen()?.tls.as_ref()?.client.as_deref()),
             timeouts,
+            deadline: deadline.or_after(timeouts.backend_request, Instant::now),
             may_reuse,
             started: context.started,
             connected: Cell::new(None),
         };
-        let tried = match forward.protocol.is_grpc() {
+        let tried = match forward.protocol.is_http2() {
             true => Box::pin(grpc::send(&target, context, forward, body)).await,
             false => {
                 http1::send(
@@ -136,7 +150,8 @@ pub(crate) async fn forward(
             Ok(answer) => {
                 context.answered(answer.status, Instant::now());
                 tries.observe(context);
-                if let Some(spare) = spare.filter(|_| tries.passes_over(context, answer.status)) {
+                let spare = spare.filter(|_| tries.passes_over(context, answer.status));
+                if let Some(spare) = spare.or_else(|| tries.retry_status(context, answer.status)) {
                     body = spare;
                     continue;
                 }
@@ -146,7 +161,7 @@ pub(crate) async fn forward(
             Err(failed) => failed,
         };
         let retry = match body.rewind() {
-            true => failure.retry(&tries.retries.on, tries.may_repeat(context)),
+            true => tries.retry_failure(context, &failure),
             false => Retry::No,
         };
         if retry == Retry::FreshConnection {
@@ -156,13 +171,28 @@ pub(crate) async fn forward(
         }
         failure.end_attempt(context);
         tries.observe(context);
-        if retry == Retry::No || !tries.has_more(context) {
+        // The pool's other connections may have been closed too.
+        may_reuse &= retry != Retry::ByRule || !failure.was_stale;
+        if retry == Retry::No || retry == Retry::NextEndpoint && !tries.has_more(context) {
             context.received += body.received();
             break Err(failure.status());
         }
     };
     tries.finish(context);
     outcome
+}
+
+#[inline]
+fn timeouts(context: &RequestContext, body: &RequestBody) -> Timeouts {
+    let mut timeouts = context.policy().map(|policy| policy.timeouts).unwrap_or_default();
+    if timeouts.has_totals() {
+        timeouts = timeouts.with_room_for_totals();
+    }
+    // A body without a length is a stream, which a standard route lets pause as a response may.
+    let is_stream = body.length().is_none() && context.is_standard();
+    let patience = if is_stream { timeouts.read } else { context.settings.client_body_timeout };
+    timeouts.client_body.get_or_insert(patience);
+    timeouts
 }
 
 /// Ends a request that cannot be sent to any of the backend's endpoints.
@@ -223,7 +253,7 @@ impl BodySource {
             Self::Whole(bytes) => Some(bytes.len() as u64),
             Self::Upgraded(..) => Some(0),
             Self::Http1(exchange) => exchange.remaining(),
-            Self::Grpc(_) => None,
+            Self::Grpc(download) => download.remaining(),
         }
     }
 

@@ -6,6 +6,7 @@
 mod client_certificates;
 mod error_pages;
 mod external_auth;
+pub(crate) mod filters;
 mod limits;
 mod remote;
 mod replacements;

@@ -17,7 +17,7 @@ pub struct QualifiedName {
 /// The object that a route was compiled from. It prints as `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Source {
-    /// The word for the object's kind in messages. Nothing in this crate depends on its value.
+    /// The word for the object's kind in messages, such as `HTTPRoute`.
     pub kind: &'static str,
     pub namespace: Name,
     pub name: Name,
@@ -28,6 +28,29 @@ pub struct Source {
 pub enum Port {
     Number(u16),
     Name(Name),
+}
+
+impl Source {
+    /// The name for logs and metrics: `NAME` for an Ingress, and otherwise as in `httproute/NAME`.
+    pub fn label(&self) -> Name {
+        match self.is_ingress() {
+            true => self.name.clone(),
+            false => format!("{}/{}", self.kind.to_ascii_lowercase(), self.name).into(),
+        }
+    }
+
+    /// Appends [`Self::label`] without allocating it.
+    pub(crate) fn write_label(&self, into: &mut Vec<u8>) {
+        if !self.is_ingress() {
+            into.extend(self.kind.bytes().map(|byte| byte.to_ascii_lowercase()));
+            into.push(b'/');
+        }
+        into.extend_from_slice(self.name.as_bytes());
+    }
+
+    fn is_ingress(&self) -> bool {
+        self.kind == "Ingress"
+    }
 }
 
 impl fmt::Display for QualifiedName {

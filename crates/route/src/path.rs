@@ -1,6 +1,7 @@
 //! Normalises a request's path, which routes are then matched against, and escapes it again.
 
 mod readings;
+pub(crate) mod spelling;
 
 use std::borrow::Cow;
 

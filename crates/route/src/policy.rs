@@ -14,6 +14,7 @@ pub mod error_pages;
 pub mod external_auth;
 pub mod headers;
 pub mod limits;
+pub(crate) mod member;
 pub(crate) mod mirror;
 pub mod record;
 mod redirects;
@@ -29,14 +30,29 @@ pub mod timeouts;
 use std::{
     hash::Hash,
     ops::{Deref, DerefMut},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
+pub use self::member::filters;
 use self::{
-    access::Access, affinity::Affinity, balancing::Balancing, basic_auth::BasicAuth, cors::Cors,
-    error_pages::ErrorPages, external_auth::ExternalAuth, headers::Headers, limits::Limits,
-    mirror::Mirror, record::RecordHead, redirects::Redirects, replacements::Replacements,
-    response::ResponseRules, retries::Retries, script::Snippets, sending::Sending,
+    access::Access,
+    affinity::Affinity,
+    balancing::Balancing,
+    basic_auth::BasicAuth,
+    cors::Cors,
+    error_pages::ErrorPages,
+    external_auth::ExternalAuth,
+    filters::Filters,
+    headers::Headers,
+    limits::Limits,
+    mirror::Mirror,
+    record::RecordHead,
+    redirects::Redirects,
+    replacements::Replacements,
+    response::ResponseRules,
+    retries::{Retries, Retry},
+    script::Snippets,
+    sending::Sending,
     timeouts::Timeouts,
 };
 use crate::{condition::StickyBy, hash::identity, name::Name};
@@ -76,6 +92,14 @@ pub struct Policy {
     pub guards: u64,
     /// The guards of `/admin` also apply to other spellings, such as `/ADMIN`.
     pub guards_other_spellings: bool,
+    /// The route follows Gateway API and the HTTP standards, and has none of nginx's habits. Of the
+    /// settings, only those about the network apply to it.
+    pub is_standard: bool,
+    pub filters: Option<Arc<Filters>>,
+    /// Why the route is invalid. While it is set, the route answers 500.
+    pub fault: Option<Name>,
+    /// The tries that the route asks for, beyond those of `retries`.
+    pub retry: Option<Arc<Retry>>,
 }
 
 /// A feature's options, copied on write. Policies that leave the feature alone share one value.
@@ -83,6 +107,18 @@ pub struct Policy {
 pub struct Shared<T>(Arc<T>);
 
 impl Policy {
+    /// The defaults of a Gateway API route. Bodies are streamed and have no limit.
+    pub fn standard() -> Self {
+        // A policy's empty parts are allocated once, and shared by all routes.
+        static STANDARD: LazyLock<Policy> = LazyLock::new(|| Policy {
+            is_standard: true,
+            timeouts: Timeouts::STANDARD,
+            retries: Retries::standard(),
+            ..Policy::default()
+        });
+        STANDARD.clone()
+    }
+
     pub fn add_guard(&mut self, guard: impl Hash) {
         self.guards = self.guards.wrapping_add(identity(guard));
     }

@@ -17,6 +17,8 @@ pub struct Reply {
     pub reason: Cow<'static, str>,
     /// Set when the request is refused because a backend could read its path in another way.
     pub ambiguity: Option<Ambiguity>,
+    /// The index of the route's member, if the reply stands in for that member's own.
+    pub member: Option<u16>,
 }
 
 /// How a path could get past a guard, if it were let through.
@@ -30,7 +32,8 @@ pub enum Ambiguity {
 
 impl Reply {
     pub fn new(status: StatusCode, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { status, location: None, text: None, reason: reason.into(), ambiguity: None }
+        let reason = reason.into();
+        Self { status, location: None, text: None, reason, ambiguity: None, member: None }
     }
 
     pub(crate) fn two_readings() -> Self {

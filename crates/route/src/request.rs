@@ -82,9 +82,13 @@ impl<'r> RequestHead<'r> {
     }
 
     pub fn public_port(&self) -> u16 {
+        self.public_port_or(if self.connection.is_secure { 443 } else { self.connection.port })
+    }
+
+    /// The port that a trusted proxy says the client used, or else `own`.
+    pub fn public_port_or(&self, own: u16) -> u16 {
         let forwarded =
             self.forwarded(&header::X_FORWARDED_PORT).and_then(|port| port.parse().ok());
-        let own = if self.connection.is_secure { 443 } else { self.connection.port };
         forwarded.or(self.proxied_port()).unwrap_or(own)
     }
 

@@ -4,21 +4,17 @@
 //! member. Requests that match no rule get the `otherwise` draw. Every form of canary compiles to
 //! this.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub use crate::policy::member::Member;
 use crate::{
-    backend::{Backend, CanaryPods, Endpoints},
+    backend::Backend,
     budget::{Budget, StepLimit},
     condition::Condition,
-    endpoint::Endpoint,
     hash::identity,
-    name::Name,
-    policy::{Shared, balancing::Balancing},
-    protocol::{BackendProtocol, BackendTls},
     request::RequestHead,
-    rotation::Turn,
 };
 
 /// A route's members, and the rules that share its requests between them.
@@ -29,29 +25,8 @@ pub struct TrafficSplit {
     pub otherwise: Draw,
     /// The first member is a primary. It gets the weight of any other member that is not ready.
     pub has_primary: bool,
-}
-
-/// One backend that a route can choose, and how the route speaks to it.
-#[derive(Clone, Debug)]
-pub struct Member {
-    pub backend: Arc<Backend>,
-    pub is_stable: bool,
-    /// The metrics' `service` label: for a `canary-*` Ingress it names the primary's Service.
-    pub service_label: Name,
-    /// Identifies this member of this route. It stays the same when the route is compiled again.
-    pub id: u64,
-    /// Like `id`, but it also stays the same when another member becomes the stable one.
-    pub version_id: u64,
-    /// Set if the member stands for a Deployment's new pods. See [`Self::for_canary`].
-    pub revision: Option<Name>,
-    /// Requests go to the Service's cluster IP, not to its pods.
-    pub uses_cluster_ip: bool,
-    /// Replaces the route's balancing for this member, as for a canary Ingress.
-    pub own_balancing: Option<Shared<Balancing>>,
-    pub can_be_pinned: bool,
-    pub protocol: BackendProtocol,
-    /// How the backend is verified, if `protocol` uses TLS. `None` verifies nothing.
-    pub tls: Option<Arc<BackendTls>>,
+    /// A member's share never goes to another. If the member cannot serve, that share fails.
+    pub keeps_shares: bool,
 }
 
 /// A condition, and the draw for the requests that meet it.
@@ -83,7 +58,7 @@ impl TrafficSplit {
         let members: Box<[_]> =
             backend.map(|backend| Member::new(route, backend, true)).into_iter().collect();
         let otherwise = Draw::only(&members, 0);
-        Self { otherwise, members, rules: Box::default(), has_primary: false }
+        Self { otherwise, members, rules: Box::default(), has_primary: false, keeps_shares: false }
     }
 
     /// The rule that decides for this request, if any, and the draw that follows.
@@ -107,13 +82,16 @@ impl TrafficSplit {
     ///
     /// Terminating pods and a canary's held pods are the last resort, for when no member with a
     /// weight has a ready one.
+    ///
+    /// A split that keeps its shares has the same weights whatever is ready.
     pub fn live_weights(&self, draw: &Draw) -> Weights {
+        if self.keeps_shares {
+            return draw.weights.iter().copied().collect();
+        }
         let live = self.weights_of(draw, Member::is_ready);
         match live.iter().any(|&weight| weight > 0) {
             true => live,
-            false => self.weights_of(draw, |member| {
-                member.backend.is_ready() || member.backend.has_canaries()
-            }),
+            false => self.weights_of(draw, Member::has_any_pod),
         }
     }
 
@@ -136,77 +114,6 @@ impl TrafficSplit {
 
     pub(crate) fn draws(&self) -> impl Iterator<Item = &Draw> {
         self.rules.iter().map(|rule| &rule.then).chain([&self.otherwise])
-    }
-}
-
-impl Member {
-    pub fn new(route: u64, backend: Arc<Backend>, is_stable: bool) -> Self {
-        let service_label = backend.service.name.clone();
-        Self::labelled(route, backend, is_stable, service_label)
-    }
-
-    pub fn labelled(
-        route: u64,
-        backend: Arc<Backend>,
-        is_stable: bool,
-        service_label: Name,
-    ) -> Self {
-        let id = identity((route, &backend.service, &backend.port, is_stable, &service_label));
-        Self {
-            version_id: identity((route, &backend.service)),
-            backend,
-            is_stable,
-            service_label,
-            id,
-            revision: None,
-            uses_cluster_ip: false,
-            own_balancing: None,
-            can_be_pinned: true,
-            protocol: BackendProtocol::Http,
-            tls: None,
-        }
-    }
-
-    /// This member, narrowed to a Deployment's new pods. It is counted as a version of its own.
-    pub fn for_canary(&self, canary: &CanaryPods) -> Self {
-        Self {
-            backend: canary.backend.clone(),
-            version_id: self.version_id_of(canary),
-            revision: Some(canary.revision.clone()),
-            // The cluster IP leads to no held pod.
-            uses_cluster_ip: false,
-            ..self.clone()
-        }
-    }
-
-    /// The `version_id` of [`Self::for_canary`].
-    pub fn version_id_of(&self, canary: &CanaryPods) -> u64 {
-        identity((self.version_id, &canary.revision))
-    }
-
-    pub fn endpoints(&self) -> Arc<Endpoints> {
-        self.cluster_ip().unwrap_or_else(|| self.backend.endpoints())
-    }
-
-    /// A mesh may answer for a cluster IP that has no pods of its own.
-    pub fn is_ready(&self) -> bool {
-        self.backend.has_lasting_endpoint() || self.cluster_ip().is_some()
-    }
-
-    /// See [`Rotation::next`](crate::Rotation::next).
-    pub fn next_endpoint(
-        &self,
-        tried: impl Fn(&Endpoint) -> bool,
-        now: impl FnOnce() -> Instant,
-    ) -> Option<(Endpoint, Turn)> {
-        match self.cluster_ip() {
-            Some(only) => Some((only.first()?.clone(), Turn::Usual)),
-            None => self.backend.next_endpoint(tried, now),
-        }
-    }
-
-    fn cluster_ip(&self) -> Option<Arc<Endpoints>> {
-        self.uses_cluster_ip.then(|| self.backend.cluster_ip())?
     }
 }
 

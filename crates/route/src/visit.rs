@@ -20,6 +20,8 @@ pub struct Visit {
     pub(crate) query: Option<Vec<u8>>,
     /// The backend no longer gets the client's own target.
     pub(crate) is_rewritten: bool,
+    /// The path for the backend with its escapes, if they are not to be made anew from `path`.
+    spelling: Option<Vec<u8>>,
     pub(crate) branch: Option<Arc<ResponseRules>>,
     /// What the last regular expression was tried on, and where its groups matched.
     captures: (Vec<u8>, Captures),
@@ -38,6 +40,12 @@ impl Visit {
 
     pub(crate) fn new(path: &[u8]) -> Box<Self> {
         Box::new(Self { path: path.into(), ..Self::default() })
+    }
+
+    /// A visit whose backend gets exactly this path.
+    pub(crate) fn spelt(spelling: Vec<u8>) -> Box<Self> {
+        let path = percent_encoding::percent_decode(&spelling).collect();
+        Box::new(Self { path, spelling: Some(spelling), ..Self::default() })
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&[u8]> {
@@ -75,6 +83,11 @@ impl Visit {
 
     /// The escaped path and query for the backend, unless they are the client's own.
     pub(crate) fn target(&self, own_query: Option<&[u8]>) -> Option<Vec<u8>> {
+        if let Some(path) = &self.spelling {
+            return Some(
+                own_query.map_or_else(|| path.clone(), |it| [path, &b"?"[..], it].concat()),
+            );
+        }
         self.is_rewritten.then(|| {
             let mut target =
                 String::with_capacity(self.path.len() + own_query.map_or(0, <[u8]>::len) + 8);

@@ -37,8 +37,9 @@ impl BodyFilter {
         headers: &mut Headers,
     ) -> Option<Box<Self>> {
         let settings = &context.settings.gzip;
-        let compresses =
-            settings.is_enabled && settings.negotiate(&context.own_head(), status, headers);
+        let compresses = settings.is_enabled
+            && !context.is_standard()
+            && settings.negotiate(&context.own_head(), status, headers);
         let pace = context.policy().and_then(|policy| policy.limits.pace());
         if !compresses && pace.is_none() || context.head.method == Method::HEAD {
             return None;

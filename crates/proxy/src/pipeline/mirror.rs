@@ -1,11 +1,12 @@
-//! Implements `mirror-target`: sends a copy of a request on a task of its own. If the mirror is
-//! slow or resources are short, the copy is dropped, so the real request never waits for it.
+//! Implements `mirror-target` and Gateway API's RequestMirror filter: sends a copy of a request on a
+//! task of its own. If the mirror is slow or resources are short, the copy is dropped, so the real
+//! request never waits for it.
 
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use lodesman_http::header;
-use lodesman_route::Route;
+use lodesman_route::{Forward, Route, Scope, policy::filters::MirrorTo};
 use tokio::{task::spawn_local, time::timeout};
 
 use crate::{
@@ -14,7 +15,11 @@ use crate::{
         RequestBody, RequestContext,
         headers::{self, ExceptHeaders, HeaderSink},
     },
-    upstream::subrequest::{Subrequest, log_failure},
+    upstream::{
+        RequestCopy,
+        subrequest::{Subrequest, log_failure},
+    },
+    worker::Worker,
 };
 
 /// The copies that a worker may have in flight for one route, and in all. A mirror that hangs fills
@@ -37,6 +42,9 @@ struct CopyPermit {
     bytes: u64,
 }
 
+/// The route of copies that wait for their body. If it never comes whole, dropping this says so.
+struct Awaited(Option<Arc<Route>>);
+
 /// An internal redirect is the same request, and gets no second copy.
 #[inline]
 pub(super) fn copy(context: &RequestContext, body: &mut RequestBody) {
@@ -48,35 +56,101 @@ pub(super) fn copy(context: &RequestContext, body: &mut RequestBody) {
     }
 }
 
-fn start(context: &RequestContext, route: &Route, body: &mut RequestBody) {
+/// Copies the request to the mirrors of its route's filters, and of the chosen member's. `forward`
+/// is `None` if the proxy answers the request itself.
+#[inline]
+pub(super) fn copy_to_services(
+    context: &RequestContext,
+    forward: Option<&Forward>,
+    body: &mut RequestBody,
+) {
+    let Some(route) = &context.route else { return };
+    if let Some(filters) = &route.policy.filters {
+        // What a member's filters add, such as a token, is only for that member.
+        let head = context.routed_head();
+        let scope = Scope { member: None, ..context.scope(&head) };
+        let head = || RequestCopy::new(context, &scope, scope.rewritten_target());
+        start_all(context, route, &filters.mirrors, head, body);
+    }
+    if let Some(forward) = forward.filter(|_| route.policy.is_standard)
+        && let Some(filters) = context.chosen().and_then(|member| member.filters.as_ref())
+    {
+        let head = context.routed_head();
+        let head = || RequestCopy::new(context, &context.scope(&head), forward.target.clone());
+        start_all(context, route, &filters.mirrors, head, body);
+    }
+}
+
+fn start_all(
+    context: &RequestContext,
+    route: &Arc<Route>,
+    mirrors: &[MirrorTo],
+    head: impl FnOnce() -> RequestCopy,
+    body: &mut RequestBody,
+) {
+    let worker = &context.client.worker;
+    let is_due = |it: &&MirrorTo| worker.dealer.borrow_mut().chance(it.numerator, it.denominator);
+    let due = mirrors.iter().filter(|it| it.member.fault.is_none()).filter(is_due);
+    let members: Vec<_> = due.map(|mirror| mirror.member.clone()).collect();
+    if members.is_empty() {
+        return;
+    }
+    let (worker, head, awaited) = (worker.clone(), Rc::new(head()), Awaited(Some(route.clone())));
+    body.when_whole(Box::new(move |body| {
+        let Some(route) = awaited.arrived() else { return };
+        let bytes = head.size() as u64 + body.received();
+        for member in members {
+            let Some(body) = body.second_reading() else { return };
+            let (own_worker, head) = (worker.clone(), head.clone());
+            spawn(&worker, &route, bytes, async move {
+                let sent = head.send(&own_worker, &member, body).await;
+                sent.map_err(|cause| format!("{} failed: {cause}", member.backend.service))
+            });
+        }
+    }));
+}
+
+fn start(context: &RequestContext, route: &Arc<Route>, body: &mut RequestBody) {
     let Some(subrequest) = subrequest_for(context, route) else { return };
-    let (worker, ingress, id) = (context.client.worker.clone(), route.source.clone(), route.id);
+    let (worker, copies_body) = (context.client.worker.clone(), route.policy.mirror.copies_body);
+    let route = route.clone();
     let send = move |body: Option<RequestBody>| {
         let bytes =
             subrequest.head.text.len() as u64 + body.as_ref().map_or(0, RequestBody::received);
-        let Some(permit) = CopyPermit::take(id, bytes) else {
-            return log_failure(
-                ingress.as_ref(),
-                "the mirror cannot keep up, so copies are dropped",
-            );
-        };
-        let mut claim = worker.shared.budgets.claim(None);
-        if claim.resize(Resource::Descriptors, 1).is_err() {
-            return;
-        }
-        spawn_local(async move {
-            match timeout(DEADLINE, subrequest.send(&worker, None, body)).await {
-                Ok(Ok(_)) => {}
-                Ok(Err(cause)) => log_failure(ingress.as_ref(), &format!("the mirror at {cause}")),
-                Err(_) => log_failure(ingress.as_ref(), "the mirror took over a minute"),
-            }
-            drop((permit, claim));
+        let own_worker = worker.clone();
+        spawn(&worker, &route, bytes, async move {
+            subrequest.send(&own_worker, None, body).await.map(drop)
         });
     };
-    match route.policy.mirror.copies_body {
+    match copies_body {
         true => body.when_whole(Box::new(move |body| send(Some(body)))),
         false => send(None),
     }
+}
+
+/// Runs `sending` within the limits. Its error names the mirror and the cause.
+fn spawn(
+    worker: &Worker,
+    route: &Route,
+    bytes: u64,
+    sending: impl Future<Output = Result<(), String>> + 'static,
+) {
+    let source = route.source.clone();
+    let Some(permit) = CopyPermit::take(route.id, bytes) else {
+        return log_failure(source.as_ref(), "the mirror cannot keep up, so copies are dropped");
+    };
+    let mut claim = worker.shared.budgets.claim(None);
+    if claim.resize(Resource::Descriptors, 1).is_err() {
+        return;
+    }
+    spawn_local(async move {
+        match timeout(DEADLINE, sending).await {
+            Ok(Ok(())) => {}
+            Ok(Err(cause)) => log_failure(source.as_ref(), &format!("the mirror at {cause}")),
+            Err(_) => log_failure(source.as_ref(), "the mirror took over a minute"),
+        }
+        drop((permit, claim));
+    });
 }
 
 fn subrequest_for(context: &RequestContext, route: &Route) -> Option<Subrequest> {
@@ -104,6 +178,22 @@ fn subrequest_for(context: &RequestContext, route: &Route) -> Option<Subrequest>
     let names = names.filter(|name| **name != header::AUTHORIZATION).collect();
     headers::pass_on(context, &request, &mut ExceptHeaders { names, sink: &mut copy.head });
     Some(copy)
+}
+
+impl Awaited {
+    fn arrived(mut self) -> Option<Arc<Route>> {
+        self.0.take()
+    }
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        if let Some(route) = &self.0 {
+            let cause =
+                "a request was not mirrored, as its body was too large or not read to its end";
+            log_failure(route.source.as_ref(), cause);
+        }
+    }
 }
 
 impl CopyPermit {

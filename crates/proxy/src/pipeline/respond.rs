@@ -7,7 +7,8 @@ use lodesman_http::{Headers, header};
 use lodesman_route::Reply;
 
 use super::{
-    filter::BodyFilter, response_body::ResponseBody, response_rules, work_limit::within_budget,
+    filter::BodyFilter, grpc_status, response_body::ResponseBody, response_rules,
+    work_limit::within_budget,
 };
 use crate::{request::RequestContext, upstream::Answer};
 
@@ -26,6 +27,12 @@ pub(super) fn reply(context: &mut RequestContext, reply: Reply) -> Option<Respon
     if reply.status == NO_RESPONSE && reply.text.is_none() {
         context.status = NO_RESPONSE;
         return None;
+    }
+    if let Some(answer) = grpc_status::answer(context, reply.status) {
+        let response = respond(context, answer);
+        // The log and the metrics show the error, and not the 200 that carries it.
+        context.status = reply.status.as_u16();
+        return Some(response);
     }
     let answer = own_answer(reply, &context.head.method);
     Some(respond(context, answer))
@@ -57,12 +64,14 @@ fn own_answer(reply: Reply, method: &Method) -> Answer {
 #[inline]
 pub(super) fn respond(context: &mut RequestContext, answer: Answer) -> Response {
     let Answer { mut status, mut reason, mut headers, mut body, .. } = answer;
-    let own = &context.settings.headers;
-    if let Some(hsts) = own.hsts.as_ref().filter(|_| context.client.connection.is_secure) {
-        headers.insert(&header::STRICT_TRANSPORT_SECURITY, hsts);
-    }
-    if own.server_tokens && !headers.contains(&header::SERVER) {
-        headers.append(&header::SERVER, "lodesman");
+    if !context.is_standard() {
+        let own = &context.settings.headers;
+        if let Some(hsts) = own.hsts.as_ref().filter(|_| context.client.connection.is_secure) {
+            headers.insert(&header::STRICT_TRANSPORT_SECURITY, hsts);
+        }
+        if own.server_tokens && !headers.contains(&header::SERVER) {
+            headers.append(&header::SERVER, "lodesman");
+        }
     }
     // HTTP/2 clients take a length without its bytes for a protocol error.
     if status == StatusCode::NO_CONTENT {

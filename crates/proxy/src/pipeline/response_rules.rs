@@ -11,6 +11,12 @@ use crate::request::{RequestContext, headers::is_kept_back};
 
 /// Removes the backend's headers that the client must not get, and rewrites cookies and redirects.
 pub(super) fn filter(context: &mut RequestContext, headers: &mut Headers) {
+    if context.is_standard() {
+        if context.settings.log.reads_response {
+            context.extras().backend_headers.clone_from(headers);
+        }
+        return;
+    }
     if context.needs_all_backend_headers() {
         context.extras().backend_headers.clone_from(headers);
         let passed = || context.response_rules().flat_map(|level| &level.passed);
@@ -29,8 +35,15 @@ pub(super) fn filter(context: &mut RequestContext, headers: &mut Headers) {
     }
 }
 
-/// Adds the headers that rules and CORS ask for, to a backend's response or to the proxy's own.
+/// Adds the headers that rules, filters and CORS ask for, to a backend's response or to the proxy's own.
 pub(super) fn apply(context: &mut RequestContext, status: StatusCode, headers: &mut Headers) {
+    if context.is_standard() {
+        let of_member = context.chosen().is_some_and(|member| member.filters.is_some());
+        if of_member || context.policy().is_some_and(|policy| policy.filters.is_some()) {
+            context.scope(&context.own_head()).filter_response(headers);
+        }
+        return;
+    }
     if context.response_rules().any(|level| !level.is_empty()) {
         if context.response_rules().any(ResponseRules::reads_response) {
             context.extras().sent_headers.clone_from(headers);

@@ -110,12 +110,17 @@ impl RequestBody {
     }
 
     /// Whether the body must be read whole before it is forwarded. gRPC bodies never are. A backend
-    /// that is spoken to in HTTP/1.0 needs a length, so a body without one always is.
+    /// that is spoken to in HTTP/1.0 needs a length, so a body without one always is. So is a small
+    /// body on a route that retries on a status, since the backend may answer before it has read it.
     pub fn awaits_buffering(&self, context: &RequestContext) -> bool {
         self.unread.is_some()
-            && context.policy().is_some_and(|Policy { sending, .. }| {
+            && context.policy().is_some_and(|Policy { sending, retry, .. }| {
+                let is_replayed = retry.as_ref().is_some_and(|retry| !retry.codes.is_empty())
+                    && self.length.is_some_and(|length| length <= REPLAY_LIMIT);
                 !sending.always_streams
-                    && (sending.buffers || sending.is_http10 && self.length.is_none())
+                    && (sending.buffers
+                        || sending.is_http10 && self.length.is_none()
+                        || is_replayed)
             })
     }
 
@@ -221,9 +226,18 @@ impl RequestBody {
         })
     }
 
-    /// Calls `reader` with a copy of the body as soon as all of it is held, which may be never.
+    /// Calls `reader` with a copy of the body as soon as all of it is held. That may be never, and
+    /// `reader` is dropped once the body is too large to be kept.
     pub fn when_whole(&mut self, reader: Box<dyn FnOnce(Self)>) {
-        self.reader = Some(reader);
+        self.reader = Some(match self.reader.take() {
+            None => reader,
+            Some(earlier) => Box::new(move |body: Self| {
+                if let Some(second) = body.second_reading() {
+                    earlier(second);
+                }
+                reader(body);
+            }),
+        });
         self.offer();
     }
 
@@ -292,13 +306,15 @@ impl RequestBody {
         let streams = self.client.as_ref().map_or(1, |client| client.in_flight().max(1));
         let limit = REPLAY_LIMIT.min(REPLAY_SPACE / streams as u64);
         match (&mut self.kept, data) {
+            // HTTP/2 clients often end a body with a frame that holds nothing.
+            (Some(_), Some(data)) if data.is_empty() => {}
             (Some(kept), Some(data))
                 if self.received <= limit && kept.len() < REPLAY_PIECE_LIMIT =>
             {
                 kept.push(data.clone());
                 self.position += 1;
             }
-            _ => self.kept = None,
+            _ => (self.kept, self.reader) = (None, None),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 
 use http::{HeaderMap, HeaderValue, Version};
 use lodesman_http::{Header, HeaderName, Headers, Known, ascii_text, header, tokens};
-use lodesman_route::{Forward, RequestHead, Scope, Template, is_certificate_header};
+use lodesman_route::{RequestHead, Scope, Template, is_certificate_header};
 use lodesman_serving::LogThrottle;
 
 use super::RequestContext;
@@ -28,6 +28,10 @@ pub(crate) struct ExceptHeaders<'a, Sink> {
 
 /// The `Host` that a backend gets.
 pub(crate) fn host<'r>(scope: &Scope<'r>) -> Cow<'r, [u8]> {
+    if scope.route.is_some_and(|route| route.policy.is_standard) {
+        let host = scope.rewritten_host().map_or(scope.request.authority(), str::as_bytes);
+        return if host.is_empty() { &b"_"[..] } else { host }.into();
+    }
     let own = own_headers(scope).iter().find(|(name, _)| *name == header::HOST);
     match own.and_then(|(_, value)| value.header(scope)) {
         Some(host) => host.as_bytes().to_vec().into(),
@@ -43,12 +47,17 @@ pub(crate) fn host<'r>(scope: &Scope<'r>) -> Cow<'r, [u8]> {
 pub(crate) fn to_backend(
     context: &RequestContext,
     scope: &Scope,
-    forward: &Forward,
+    is_rewritten: bool,
     sink: &mut impl HeaderSink,
 ) {
-    let own = own_headers(scope);
     let decided = context.extras.as_ref().map_or(&[][..], |extras| &extras.to_backend);
-    let prefix = forward.target.as_ref().and(scope.route);
+    if context.is_standard()
+        && (!decided.is_empty() || scope.filters().any(|filters| !filters.request.is_empty()))
+    {
+        return filtered(context, scope, decided).iter().for_each(|header| sink.pass(header));
+    }
+    let own = own_headers(scope);
+    let prefix = scope.route.filter(|_| is_rewritten);
     let prefix =
         prefix.and_then(|route| route.policy.headers.forwarded_prefix.as_ref()?.header(scope));
     if own.is_empty() && decided.is_empty() && prefix.is_none() {
@@ -69,10 +78,28 @@ pub(crate) fn to_backend(
     }
 }
 
+/// The headers for a standard route's backend. The filters come last, so they can also change the
+/// headers that the proxy sets.
+fn filtered(
+    context: &RequestContext,
+    scope: &Scope,
+    decided: &[(HeaderName, Option<HeaderValue>)],
+) -> Headers {
+    let mut headers = Headers::default();
+    set_forwarded(context, scope.request, &mut headers);
+    pass_on(context, scope.request, &mut headers);
+    for (name, value) in decided {
+        headers.remove(name);
+        value.iter().for_each(|value| headers.append(name, value));
+    }
+    scope.filters().for_each(|filters| filters.request.apply_to_request(&mut headers));
+    headers
+}
+
 /// Passes on the client's headers, except hop-by-hop ones and those that the proxy sets itself.
 pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut impl HeaderSink) {
     let has_options = head.headers.get_all(&header::CONNECTION).any(|it| it != b"keep-alive");
-    let (mut has_host, mut has_crumbs) = (false, false);
+    let (mut has_host, mut has_crumbs, is_standard) = (false, false, context.is_standard());
     for header in head.headers.iter() {
         match header.known() {
             _ if has_options && head.headers.lists(&header::CONNECTION, header.name()) => {}
@@ -84,6 +111,7 @@ pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut i
             // That holds on every host, since one backend may serve several.
             _ if is_for_proxies(header.name()) && !head.is_forwarded() => {}
             _ if header.has_plain_name() => sink.pass(header),
+            _ if is_standard && is_harmless_token(header.name()) => sink.pass(header),
             _ if head.provenance.allows_underscores && is_harmless(header.name()) => {
                 sink.pass(header)
             }
@@ -93,10 +121,10 @@ pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut i
     let mut join = |new_name, name: &HeaderName| {
         head.header(name).inspect(|value| sink.set(new_name, value));
     };
-    if let Some(name) = &context.settings.forwarding.header {
+    if let Some(name) = context.settings.forwarding.header.as_ref().filter(|_| !is_standard) {
         join("X-Original-Forwarded-For", name);
     }
-    if has_host {
+    if has_host && !is_standard {
         join("X-Original-Forwarded-Host", &header::X_FORWARDED_HOST);
     }
     if has_crumbs {
@@ -147,6 +175,20 @@ pub(crate) fn for_http2(mut headers: Headers) -> HeaderMap {
     map
 }
 
+impl HeaderSink for Headers {
+    fn pass(&mut self, header: Header<'_>) {
+        self.copy(header);
+    }
+
+    fn add(&mut self, name: &HeaderName, value: &HeaderValue) {
+        self.append(name, value);
+    }
+
+    fn set(&mut self, name: &'static str, value: &[u8]) {
+        self.append(&HeaderName::from_static(name), value);
+    }
+}
+
 impl<Sink: HeaderSink> HeaderSink for ExceptHeaders<'_, Sink> {
     fn pass(&mut self, header: Header<'_>) {
         if !self.has(header.name()) {
@@ -189,10 +231,17 @@ fn set_forwarded(context: &RequestContext, head: &RequestHead, sink: &mut impl H
         false => sink.set("X-Forwarded-For", client.as_bytes()),
     }
     sink.set("X-Forwarded-Host", head.public_authority());
-    sink.set("X-Forwarded-Port", itoa::Buffer::new().format(head.public_port()).as_bytes());
+    let is_standard = context.is_standard();
+    let port = match is_standard {
+        true => head.public_port_or(head.connection.public_port()),
+        false => head.public_port(),
+    };
+    sink.set("X-Forwarded-Port", itoa::Buffer::new().format(port).as_bytes());
     sink.set("X-Forwarded-Proto", scheme.as_bytes());
-    sink.set("X-Forwarded-Scheme", scheme.as_bytes());
-    sink.set("X-Scheme", scheme.as_bytes());
+    if !is_standard {
+        sink.set("X-Forwarded-Scheme", scheme.as_bytes());
+        sink.set("X-Scheme", scheme.as_bytes());
+    }
 }
 
 /// Whether a backend would believe that only a proxy sends this header.
@@ -210,6 +259,12 @@ fn is_harmless(name: &[u8]) -> bool {
     read_as.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
         && !is_for_proxies(&read_as)
         && HeaderName::try_from(&*read_as).is_ok_and(|name| !stops_here(name.known()))
+}
+
+/// Like [`is_harmless`], for a name with any punctuation that HTTP allows. PHP reads `.` as `-` too.
+fn is_harmless_token(name: &[u8]) -> bool {
+    let as_read = |&byte: &u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
+    HeaderName::try_from(name).is_ok() && is_harmless(&name.iter().map(as_read).collect::<Vec<_>>())
 }
 
 #[inline]

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use lodesman_http::Headers;
+use lodesman_route::{Member, Route};
 
 use super::{RequestContext, refusal};
 use crate::telemetry::{Tracked, histograms::Measure, series::Counts};
@@ -12,14 +13,26 @@ use crate::telemetry::{Tracked, histograms::Measure, series::Counts};
 #[inline]
 pub(crate) fn begin(context: &mut RequestContext) {
     context.tracked = None;
-    if let Some(route) = context.route.as_deref()
-        && let Some(member) = context.canary.as_deref().or_else(|| route.version(context.member?))
-        && (route.versions().len() > 1 || context.canary.is_some() || member.backend.has_canaries())
-    {
+    if let Some((route, member)) = tallied(context) {
         let slot = context.client.worker.handle().series.lock().tallies.begin(route, member);
         let first_attempt = context.attempts.len();
         context.tracked = slot.map(|slot| Tracked::Waiting { slot, first_attempt });
     }
+}
+
+/// Call this in place of [`begin`] if the chosen version cannot take its share.
+pub(crate) fn count_unserved(context: &RequestContext) {
+    if let Some((route, member)) = tallied(context) {
+        context.client.worker.handle().series.lock().tallies.count_unserved(route, member);
+    }
+}
+
+#[inline]
+fn tallied(context: &RequestContext) -> Option<(&Route, &Member)> {
+    let route = context.route.as_deref()?;
+    let member = context.canary.as_deref().or_else(|| route.version(context.member?))?;
+    (route.versions().len() > 1 || context.canary.is_some() || member.backend.has_canaries())
+        .then_some((route, member))
 }
 
 /// Call this after the last attempt, with the response's headers if there is a response. It must
@@ -59,7 +72,11 @@ pub(super) fn count_end(context: &RequestContext, now: Instant) {
     histograms.observe(Measure::RequestSize, context.received as f64);
     histograms.observe(Measure::ResponseSize, sent);
     histograms.observe(Measure::BytesSent, sent);
-    let Some(attempt) = context.attempts.last() else { return };
+    let Some(attempt) = context.attempts.last() else {
+        // On a standard route, a Service that cannot take its share fails it.
+        *errors += u64::from(route.policy.is_standard && status >= 500);
+        return;
+    };
     histograms.observe(Measure::ConnectDuration, attempt.connect_time.as_secs_f64());
     let response_time = replaced.map_or(now, |it| it.at).duration_since(attempt.started);
     histograms.observe(Measure::ResponseDuration, response_time.as_secs_f64());

@@ -30,7 +30,7 @@ pub(crate) struct SeriesSet {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct SeriesKey {
-    /// The id of the chosen Service within its route, or the route's id if none was chosen.
+    /// Stands for the route's labels, and for the Service if one was chosen.
     subject: u64,
     pub status: u16,
     method: u8,
@@ -72,8 +72,8 @@ impl SeriesSet {
         method: &Method,
         status: u16,
     ) -> &mut Counts {
-        let subject = chosen.map_or(route.id, |member| member.id);
-        let key = SeriesKey { subject, status, method: method_index(method) };
+        let key =
+            SeriesKey { subject: subject(route, chosen), status, method: method_index(method) };
         let new = || {
             let labels = Arc::new(Labels::new(route, chosen));
             Box::new(Series { labels, counts: Counts::default(), is_orphan: false })
@@ -90,13 +90,18 @@ impl SeriesSet {
         self.tallies.sweep(table);
         let live: HashSet<u64> = table
             .routes()
-            .flat_map(|route| route.members().map(|member| member.id).chain([route.id]))
+            .flat_map(|route| route.members().map(Some).chain([None]).map(|it| subject(route, it)))
             .collect();
         self.series.retain(|key, series| {
             let was_orphan = std::mem::replace(&mut series.is_orphan, !live.contains(&key.subject));
             !(was_orphan && series.is_orphan)
         });
     }
+}
+
+#[inline]
+fn subject(route: &Route, chosen: Option<&Member>) -> u64 {
+    chosen.map_or(route.id, |member| member.id).wrapping_add(route.labels_id)
 }
 
 fn method_index(method: &Method) -> u8 {
@@ -115,7 +120,7 @@ impl Labels {
         let canary = chosen.filter(|member| !member.is_stable);
         Self {
             namespace: route.source.as_ref().map(|key| key.namespace.clone()).unwrap_or_default(),
-            ingress: route.source.as_ref().map(|key| key.name.clone()).unwrap_or_default(),
+            ingress: route.source.as_ref().map(|key| key.label()).unwrap_or_default(),
             host: if route.host.is_empty() { "_".into() } else { route.host.clone() },
             path: route.path.clone(),
             service: named.map(|member| member.service_label.clone()).unwrap_or_default(),

@@ -33,11 +33,11 @@ pub(super) async fn dial(target: &Target<'_>) -> Result<Transport, Cause> {
         let socket = connect(worker, target.endpoint, target.rotation).await?;
         socket.set_nodelay(true)?;
         match target.tls_client() {
-            Some(client) => tls::connect(client, socket, protocol.is_grpc()).await,
+            Some(client) => tls::connect(client, socket, protocol.is_http2()).await,
             None => Ok(Transport::Plain(socket)),
         }
     };
-    let transport = timeout(target.timeouts.connect, dialling)
+    let transport = timeout(target.deadline.cap(target.timeouts.connect), dialling)
         .await
         .map_err(|_| Cause::Timeout("connecting"))??;
     target.connected.set(Some(Instant::now()));

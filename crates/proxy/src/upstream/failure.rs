@@ -46,6 +46,8 @@ pub(crate) enum Cause {
 pub(super) enum Retry {
     No,
     NextEndpoint,
+    /// The route's `retry` asks for another attempt, and has one left.
+    ByRule,
     /// A pooled connection had been closed. The endpoint is not to blame, so this does not count as
     /// an attempt.
     FreshConnection,
@@ -68,7 +70,7 @@ impl Failure {
         }
     }
 
-    fn is_backend_fault(&self) -> bool {
+    pub(super) fn is_backend_fault(&self) -> bool {
         !matches!(self.cause, Cause::Client(_))
     }
 
@@ -104,7 +106,7 @@ impl Failure {
             Cause::Client(_) => false,
             _ if self.was_sent && !may_repeat => false,
             Cause::Malformed(_) => on.invalid_header,
-            Cause::Timeout(_) => on.timeout,
+            Cause::Timeout(_) => on.timeout || on.connect_timeout && !self.was_sent,
             _ if self.was_stale && (on.error || !self.was_sent) => return Retry::FreshConnection,
             _ => on.error,
         };

@@ -1,30 +1,30 @@
-//! Sends a request to a gRPC backend over HTTP/2, on a connection from `pool` that many calls
-//! share.
+//! Sends a request to a backend over HTTP/2, be it a gRPC call or any other, on a connection from
+//! `pool` that many requests share.
 
 use std::{
     cell::Cell,
     future::poll_fn,
     pin::Pin,
     rc::Rc,
+    sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream, client::ResponseFuture};
-use http::{HeaderValue, Request, Response, StatusCode, Uri, uri::PathAndQuery};
-use lodesman_http::{Frame, Header, HeaderName, Headers, header, strict_url_text};
-use lodesman_route::{Forward, Timeouts};
+use http::{Method, Request, Response, StatusCode, Uri, Version, uri::PathAndQuery};
+use lodesman_http::{Frame, Headers, header, http1::decimal, strict_url_text};
+use lodesman_route::{Backend, Forward};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Answer, AttemptResult, Failure, Target, dial::dial, failure::Cause};
+use super::{
+    Answer, AttemptResult, Failure, Target, deadline::Deadline, dial::dial, failure::Cause,
+};
 use crate::{
     budgets::Resource,
     pool::grpc::{Channel, ProbeOnDrop},
-    request::{
-        RequestBody, RequestContext,
-        headers::{self, HeaderSink},
-    },
+    request::{RequestBody, RequestContext, headers},
     watchdog::Watchdog,
 };
 
@@ -33,10 +33,25 @@ pub(crate) struct GrpcBody {
     stream: RecvStream,
     watchdog: Watchdog,
     read_timeout: Duration,
+    deadline: Deadline,
+    /// What is left of the length that the backend stated, if the client is to be told of that.
+    remaining: Option<u64>,
     uploaded: Rc<Cell<u64>>,
     uploaded_at_last_look: u64,
     _upload: Option<AbortOnDropHandle<()>>,
     _channel: Rc<Channel>,
+}
+
+/// A request's head, and how its response is to be read.
+pub(super) struct Call<'a> {
+    pub request: Request<()>,
+    /// The backend whose budget pays for a new connection.
+    pub charged: Option<&'a Arc<Backend>>,
+    pub has_small_windows: bool,
+    /// Keep even the headers that are usually hidden from the client, such as `Server`.
+    pub keeps_all: bool,
+    /// The response ends with its `Content-Length`, and any trailers are not waited for.
+    pub states_length: bool,
 }
 
 struct Upload {
@@ -53,10 +68,31 @@ pub(super) async fn send(
     forward: &Forward,
     body: RequestBody,
 ) -> AttemptResult {
-    let Some(request) = request(context, forward, body.length()) else {
+    let head = context.routed_head();
+    let scope = context.scope(&head);
+    let takes_trailers = target.protocol.is_grpc() || head.headers.lists(&header::TE, b"trailers");
+    let mut headers = framing(takes_trailers, body.length());
+    headers::to_backend(context, &scope, forward.target.is_some(), &mut headers);
+    let (host, path) = (headers::host(&scope), forward.target_for(&head));
+    let Some(request) = request(target, head.method, &host, path, headers) else {
         return Err((Failure::before_send(Cause::Client(StatusCode::BAD_REQUEST)), body));
     };
-    let (channel, was_pooled) = match channel(target, context).await {
+    let outgoing = Call {
+        request,
+        charged: context.charged_backend(),
+        has_small_windows: context.client.read_limit().is_some(),
+        keeps_all: context.needs_all_backend_headers(),
+        // HTTP/1 has either a length or trailers. HTTP/2 has both, and gets the header as it is.
+        states_length: !takes_trailers
+            && head.version != Version::HTTP_2
+            && head.method != Method::HEAD,
+    };
+    call(target, outgoing, body).await
+}
+
+pub(super) async fn call(target: &Target<'_>, call: Call<'_>, body: RequestBody) -> AttemptResult {
+    let Call { request, charged, has_small_windows, keeps_all, states_length } = call;
+    let (channel, was_pooled) = match channel(target, charged, has_small_windows).await {
         Ok(found) => found,
         Err(cause) => return Err((Failure::before_send(cause), body)),
     };
@@ -74,7 +110,7 @@ pub(super) async fn send(
     let mut watchdog = Watchdog::new();
     let (timeouts, probe_on_drop) = (target.timeouts, ProbeOnDrop(&channel));
     let (head, stream) = match poll_fn(|cx| {
-        poll_head(cx, &mut response, &mut upload, &mut watchdog, timeouts)
+        poll_head(cx, &mut response, &mut upload, &mut watchdog, target)
     })
     .await
     {
@@ -93,8 +129,7 @@ pub(super) async fn send(
     channel.note_response();
     drop(probe_on_drop);
 
-    let (mut headers, keeps_all) =
-        (Headers::from(&head.headers), context.needs_all_backend_headers());
+    let mut headers = Headers::from(&head.headers);
     headers.retain(|it| !headers::is_hop_by_hop(it) && (keeps_all || !headers::is_kept_back(it)));
     // A "trailers-only" response must reach the client as one frame too.
     if stream.is_end_stream() {
@@ -108,6 +143,8 @@ pub(super) async fn send(
         stream,
         watchdog,
         read_timeout: timeouts.read,
+        deadline: target.deadline,
+        remaining: headers.get(&header::CONTENT_LENGTH).filter(|_| states_length).and_then(decimal),
         uploaded: upload.sent.clone(),
         uploaded_at_last_look: upload.sent.get(),
         _upload: (!upload.is_done).then(|| upload.continue_alone()),
@@ -119,10 +156,10 @@ pub(super) async fn send(
 /// A connection with room for one more stream, and whether it came from the pool.
 async fn channel(
     target: &Target<'_>,
-    context: &RequestContext,
+    charged: Option<&Arc<Backend>>,
+    has_small_windows: bool,
 ) -> Result<(Rc<Channel>, bool), Cause> {
-    let (worker, has_small_windows) = (target.worker, context.client.read_limit().is_some());
-    let pool_key = target.pool_key();
+    let (worker, pool_key) = (target.worker, target.pool_key());
     let request_limit = worker.with_table(|table| table.settings.upstream_keepalive_requests);
     if target.may_reuse
         && let Some(channel) = worker.grpc_pool.find(&pool_key, request_limit, has_small_windows)
@@ -130,49 +167,40 @@ async fn channel(
         return Ok((channel, true));
     }
     // A pod that hangs never says how many calls a connection may carry, so each call opens one.
-    let mut descriptor = worker.shared.budgets.claim(context.charged_backend());
+    let mut descriptor = worker.shared.budgets.claim(charged);
     descriptor.resize(Resource::Descriptors, 1).map_err(Cause::Client)?;
     let transport = dial(target).await?;
     Ok((worker.grpc_pool.open(pool_key, transport, descriptor, has_small_windows).await?, false))
 }
 
-fn request(
-    context: &RequestContext,
-    forward: &Forward,
-    length: Option<u64>,
-) -> Option<Request<()>> {
-    let head = context.routed_head();
-    let scope = context.scope(&head);
-    let target = forward.target_for(&head);
-    let target = PathAndQuery::try_from(target).or_else(|_| strict_url_text(target).try_into());
-    let uri = Uri::builder()
-        .scheme(if forward.protocol.is_secure() { "https" } else { "http" })
-        .authority(&*headers::host(&scope))
-        .path_and_query(target.ok()?);
-    let mut request =
-        Request::builder().method(head.method).uri(uri.build().ok()?).body(()).ok()?;
+/// The first of a request's headers: those that are about its body and the response's.
+pub(super) fn framing(takes_trailers: bool, length: Option<u64>) -> Headers {
     let mut headers = Headers::default();
-    headers.append(&header::TE, "trailers");
+    if takes_trailers {
+        headers.append(&header::TE, "trailers");
+    }
     if let Some(length @ 1..) = length {
         headers.append(&header::CONTENT_LENGTH, itoa::Buffer::new().format(length));
     }
-    headers::to_backend(context, &scope, forward, &mut headers);
-    *request.headers_mut() = headers::for_http2(headers);
-    Some(request)
+    headers
 }
 
-impl HeaderSink for Headers {
-    fn pass(&mut self, header: Header<'_>) {
-        self.copy(header);
-    }
-
-    fn add(&mut self, name: &HeaderName, value: &HeaderValue) {
-        self.append(name, value);
-    }
-
-    fn set(&mut self, name: &'static str, value: &[u8]) {
-        self.append(&HeaderName::from_static(name), value);
-    }
+/// `None` if HTTP/2 cannot carry the host or the path.
+pub(super) fn request(
+    target: &Target<'_>,
+    method: &Method,
+    host: &[u8],
+    path: &[u8],
+    headers: Headers,
+) -> Option<Request<()>> {
+    let path = PathAndQuery::try_from(path).or_else(|_| strict_url_text(path).try_into());
+    let uri = Uri::builder()
+        .scheme(if target.protocol.is_secure() { "https" } else { "http" })
+        .authority(host)
+        .path_and_query(path.ok()?);
+    let mut request = Request::builder().method(method).uri(uri.build().ok()?).body(()).ok()?;
+    *request.headers_mut() = headers::for_http2(headers);
+    Some(request)
 }
 
 fn poll_head(
@@ -180,7 +208,7 @@ fn poll_head(
     response: &mut ResponseFuture,
     upload: &mut Upload,
     watchdog: &mut Watchdog,
-    timeouts: Timeouts,
+    Target { timeouts, deadline, .. }: &Target<'_>,
 ) -> Poll<Result<Response<RecvStream>, Cause>> {
     let before = upload.sent.get();
     if let Poll::Ready(Err(status)) = upload.poll(cx) {
@@ -189,6 +217,7 @@ fn poll_head(
     if let Poll::Ready(response) = Pin::new(response).poll(cx) {
         return Poll::Ready(Ok(response?));
     }
+    deadline.check(!upload.is_done && upload.pending.is_empty())?;
     if upload.sent.get() != before {
         watchdog.feed();
     }
@@ -196,7 +225,7 @@ fn poll_head(
         true => (timeouts.read, "reading the response"),
         false => (timeouts.send, "sending the request"),
     };
-    watchdog.poll_expired(cx, limit).map(|()| Err(Cause::Timeout(activity)))
+    watchdog.poll_expired(cx, deadline.cap(limit)).map(|()| Err(Cause::Timeout(activity)))
 }
 
 impl Upload {
@@ -249,8 +278,10 @@ impl GrpcBody {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame, Cause>>> {
+        self.deadline.check(false)?;
         let frame = match self.stream.poll_data(cx)? {
             Poll::Ready(Some(data)) => {
+                self.remaining = self.remaining.map(|left| left.saturating_sub(data.len() as u64));
                 self.stream.flow_control().release_capacity(data.len())?;
                 Poll::Ready(Some(Frame::Data(data)))
             }
@@ -265,7 +296,8 @@ impl GrpcBody {
             return Poll::Ready(frame.map(Ok));
         }
         loop {
-            ready!(self.watchdog.poll_expired(cx, self.read_timeout));
+            ready!(self.watchdog.poll_expired(cx, self.deadline.cap(self.read_timeout)));
+            self.deadline.check(false)?;
             // A client that is still sending keeps the call alive.
             if std::mem::replace(&mut self.uploaded_at_last_look, self.uploaded.get())
                 == self.uploaded.get()
@@ -274,6 +306,10 @@ impl GrpcBody {
             }
             self.watchdog.feed();
         }
+    }
+
+    pub(super) fn remaining(&self) -> Option<u64> {
+        self.remaining
     }
 
     pub(super) fn uploaded(&self) -> u64 {

@@ -30,7 +30,8 @@ use self::{
     upload::{Upload, Waiting},
 };
 use super::{
-    Answer, AttemptResult, BodySource, Failure, Target, dial::dial, failure::Cause, owner::Owner,
+    Answer, AttemptResult, BodySource, Failure, Target, deadline::Deadline, dial::dial,
+    failure::Cause, owner::Owner,
 };
 use crate::{
     pipes::Pipe, pool::BackendConnection, request::RequestBody, transport::Transport,
@@ -61,6 +62,7 @@ struct InFlight {
     connection: Box<BackendConnection>,
     upload: Upload,
     timeouts: Timeouts,
+    deadline: Deadline,
     has_answered: bool,
     read_limit: Option<usize>,
 }
@@ -82,6 +84,7 @@ pub(super) async fn send(
         connection,
         upload: Upload::new(head.text, body),
         timeouts,
+        deadline: target.deadline,
         has_answered: false,
         read_limit: expected.read_limit,
     };
@@ -164,6 +167,7 @@ impl InFlight {
     fn poll_fill(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<usize, Cause>> {
         let BackendConnection { transport, buffer, watchdog, .. } = &mut *self.connection;
         let waiting = self.upload.advance(cx, transport, watchdog).map_err(Cause::Client)?;
+        self.deadline.check(matches!(waiting, Waiting::ForClient))?;
         let room = self.read_limit.map_or(room, |limit| limit.min(room));
         // A read fills all the space in the buffer, so a larger one from earlier must be dropped to
         // keep to the limit.
@@ -200,7 +204,10 @@ impl InFlight {
             Waiting::ForBackend => (self.timeouts.send, Cause::Timeout("sending the request")),
             Waiting::No => (self.timeouts.read, Cause::Timeout("reading the response")),
         };
-        self.connection.watchdog.poll_expired(cx, limit).map(|()| cause)
+        ready!(self.connection.watchdog.poll_expired(cx, self.deadline.cap(limit)));
+        Poll::Ready(
+            self.deadline.check(matches!(waiting, Waiting::ForClient)).err().unwrap_or(cause),
+        )
     }
 }
 
@@ -251,6 +258,7 @@ impl Exchange {
         let (Some(in_flight), Some(left)) = (&mut self.in_flight, self.decoder.remaining()) else {
             return Poll::Ready(Ok(0));
         };
+        in_flight.deadline.check(false)?;
         let moved = match pipe.poll_fill(cx, in_flight.connection.transport.socket(), left)? {
             Poll::Pending => return in_flight.poll_timeout(cx, Waiting::No).map(Err),
             Poll::Ready(0) => return Poll::Ready(Err(Cause::Closed)),

@@ -2,15 +2,18 @@
 //! allowed.
 
 use std::{
+    cell::OnceCell,
+    rc::Rc,
     sync::Arc,
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use http::StatusCode;
 use lodesman_http::header;
-use lodesman_route::{Endpoint, Endpoints, Member, Retries, Steering, Turn};
+use lodesman_route::{Endpoint, Endpoints, Member, Retries, Steering, Turn, policy::retries};
 
-use crate::request::RequestContext;
+use super::failure::{Failure, Retry};
+use crate::request::{RequestBody, RequestContext};
 
 pub(super) struct RetryState {
     pub retries: Retries,
@@ -19,15 +22,28 @@ pub(super) struct RetryState {
     steering: Option<Box<Steering>>,
     /// The addresses of an ExternalName, once it has been looked up.
     addresses: Option<Arc<Endpoints>>,
+    rule: Option<Box<RuleState>>,
+}
+
+/// The state of a Gateway API rule's `retry`. Whoever writes one has judged the route's requests safe
+/// to repeat, so it holds for every method.
+struct RuleState {
+    retry: Arc<retries::Retry>,
+    /// A copy of the body, once all of it has been read and kept.
+    spare: Rc<OnceCell<RequestBody>>,
+    /// The next attempt is one that the rule has asked for.
+    is_backing_off: bool,
 }
 
 impl RetryState {
-    pub fn new(context: &RequestContext) -> Self {
+    pub fn new(context: &RequestContext, body: &mut RequestBody) -> Self {
         let head = context.routed_head();
         let steering =
             Steering::of(&context.scope(&head), &mut context.client.worker.dealer.borrow_mut());
         let retries = context.policy().map(|policy| policy.retries).unwrap_or_default();
-        Self { retries, first: context.attempts.len(), steering, addresses: None }
+        let rule = context.policy().and_then(|policy| policy.retry.as_ref());
+        let rule = rule.map(|retry| RuleState::new(retry, body));
+        Self { retries, first: context.attempts.len(), steering, addresses: None, rule }
     }
 
     /// Chooses the next endpoint. If that is a name, the caller looks it up and passes the
@@ -112,6 +128,41 @@ impl RetryState {
         self.retries.on.has(status) && self.may_repeat(context) && self.has_more(context)
     }
 
+    /// The body for another attempt, if the route's `retry` discards a response with this status.
+    #[inline]
+    pub fn retry_status(
+        &mut self,
+        context: &RequestContext,
+        status: StatusCode,
+    ) -> Option<RequestBody> {
+        let rule = self.rule.as_mut().filter(|it| it.retry.codes.contains(&status.as_u16()))?;
+        let body = rule.spare.get()?.second_reading()?;
+        rule.begin_retry(context.attempts.len() - self.first).then_some(body)
+    }
+
+    /// Decides what follows a failed attempt, whose body can be sent again.
+    pub fn retry_failure(&mut self, context: &RequestContext, failure: &Failure) -> Retry {
+        let usual = failure.retry(&self.retries.on, self.may_repeat(context));
+        // What no backend has seen does not count as a try.
+        let is_free = usual == Retry::FreshConnection && !failure.was_sent;
+        let Some(rule) = self.rule.as_mut().filter(|_| failure.is_backend_fault() && !is_free)
+        else {
+            return usual;
+        };
+        match rule.begin_retry(context.attempts.len() - self.first) {
+            true => Retry::ByRule,
+            false if failure.was_sent => Retry::No,
+            false => usual,
+        }
+    }
+
+    /// How long to wait before the next attempt, if at all.
+    #[inline]
+    pub fn take_backoff(&mut self) -> Option<Duration> {
+        let rule = self.rule.as_mut()?;
+        std::mem::take(&mut rule.is_backing_off).then_some(rule.retry.backoff)
+    }
+
     /// Adds the affinity cookie for the pod that was chosen, if the client needs one.
     pub fn finish(self, context: &mut RequestContext) {
         let Some(steering) = self.steering else { return };
@@ -119,5 +170,22 @@ impl RetryState {
         if let Some(cookie) = steering.cookie(&context.scope(&head), SystemTime::now()) {
             context.extras().to_client.push((header::SET_COOKIE, cookie.as_bytes().into()));
         }
+    }
+}
+
+impl RuleState {
+    fn new(retry: &Arc<retries::Retry>, body: &mut RequestBody) -> Box<Self> {
+        let spare = Rc::new(OnceCell::new());
+        if !retry.codes.is_empty() {
+            let spare = spare.clone();
+            body.when_whole(Box::new(move |body| drop(spare.set(body))));
+        }
+        Box::new(Self { retry: retry.clone(), spare, is_backing_off: false })
+    }
+
+    /// Whether the rule has another attempt left after `made` of them.
+    fn begin_retry(&mut self, made: usize) -> bool {
+        self.is_backing_off = made < self.retry.tries();
+        self.is_backing_off
     }
 }

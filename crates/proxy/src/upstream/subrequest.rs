@@ -16,6 +16,7 @@ use tokio::{task::spawn_local, time::timeout};
 
 use super::{
     Answer, AttemptResult, BodySource, Failure, Target,
+    deadline::Deadline,
     dial::resolve,
     failure::Cause,
     http1::{self, Expected, HeadWriter, OutgoingRequest},
@@ -110,6 +111,7 @@ impl Subrequest {
                 protocol: if *is_secure { BackendProtocol::Https } else { BackendProtocol::Http },
                 tls: tls.as_deref(),
                 timeouts: self.timeouts,
+                deadline: Deadline::default(),
                 may_reuse: true,
                 started: Instant::now(),
                 connected: Cell::new(None),
@@ -162,7 +164,7 @@ pub(crate) fn log_failure(source: Option<&Source>, cause: &str) {
     }
 }
 
-fn discard(mut body: BodySource) {
+pub(super) fn discard(mut body: BodySource) {
     if matches!(body, BodySource::Whole(_)) {
         return;
     }

@@ -16,6 +16,7 @@ impl Route {
     pub fn intercepts(&self, settings: &Settings, status: StatusCode, culprit: Culprit) -> bool {
         let pages = self.own_error_pages().unwrap_or(&settings.error_pages);
         pages.statuses.contains(&status)
+            && !self.policy.is_standard
             && match culprit {
                 Culprit::Backend => {
                     !pages.spares_backends && !self.policy.error_pages.spares_backends

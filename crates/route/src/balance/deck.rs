@@ -51,6 +51,11 @@ impl Dealer {
         self.decks.entry(deck).or_default().deal(weights, &mut self.rng)
     }
 
+    /// True in `numerator` of every `denominator` calls, at random.
+    pub fn chance(&mut self, numerator: u32, denominator: u32) -> bool {
+        self.rng.random_range(0..denominator.max(1)) < numerator
+    }
+
     fn sweep(&mut self, table: &RouteTable) {
         let draws = table.routes().flat_map(|route| route.traffic.draws());
         let members = table.routes().flat_map(|route| route.versions());

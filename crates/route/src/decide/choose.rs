@@ -1,8 +1,10 @@
 //! Chooses which member of a route's traffic split gets a request.
 
 use http::StatusCode;
+use lodesman_http::header;
 
 use crate::{
+    apply::filters::answer_for_member,
     balance::deck::Dealer,
     protocol::BackendProtocol,
     reply::Reply,
@@ -47,6 +49,10 @@ pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<
     else {
         return Err(match route.is_default_backend {
             true => Reply::not_found(),
+            false if route.policy.is_standard && draw.weights.iter().all(|&it| it == 0) => {
+                let reason = "the rule has no backend with a weight above 0";
+                Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason)
+            }
             false => Reply::new(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "no Service that this request may reach has a ready endpoint",
@@ -54,6 +60,11 @@ pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<
         });
     };
     let protocol = route.member(member).map(|member| member.protocol).unwrap_or_default();
+    let own_target = match route.version(member).filter(|_| route.policy.is_standard) {
+        Some(chosen) => admit(chosen, scope.request)
+            .map_err(|reply| Reply { member: member.try_into().ok(), ..reply })?,
+        None => None,
+    };
     let canary = match route.version(member).filter(|it| it.backend.has_canaries()) {
         Some(member) => choose_canary(table, route, member, scope.request, dealer)?,
         None => None,
@@ -62,9 +73,30 @@ pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<
         member,
         canary,
         is_fallback: drawn.is_none(),
-        protocol: protocol.for_client(scope.request.connection.is_secure),
-        target: scope.visit.and_then(|visit| visit.target(scope.request.target.query())),
+        protocol: protocol_for(protocol, scope.request),
+        target: own_target.or_else(|| scope.rewritten_target()),
     })
+}
+
+/// Answers for a member of a standard route that cannot take its share, or whose filters answer.
+/// Otherwise gives the path and query that the member's rewrite makes.
+fn admit(member: &Member, request: &RequestHead) -> Result<Option<Vec<u8>>, Reply> {
+    let target = answer_for_member(member, request)?;
+    if member.is_ready() || member.has_any_pod() {
+        return Ok(target);
+    }
+    let reason = format!("the Service {} has no ready endpoint", member.backend.service);
+    Err(Reply::new(StatusCode::SERVICE_UNAVAILABLE, reason))
+}
+
+fn protocol_for(protocol: BackendProtocol, request: &RequestHead) -> BackendProtocol {
+    // HTTP/2 has no `Upgrade`, and most servers that speak it take WebSockets over HTTP/1.1.
+    let is_websocket = || request.headers.lists(&header::UPGRADE, b"websocket");
+    match protocol {
+        BackendProtocol::H2c if is_websocket() => BackendProtocol::Http,
+        BackendProtocol::H2 if is_websocket() => BackendProtocol::Https,
+        other => other.for_client(request.connection.is_secure),
+    }
 }
 
 #[cold]

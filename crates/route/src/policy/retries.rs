@@ -16,6 +16,8 @@ pub struct Retries {
     pub always_any_method: bool,
     /// The number of tries in all. 0 means one for each endpoint.
     pub tries: u32,
+    /// There are no more tries than endpoints.
+    pub tries_each_once: bool,
     /// No try starts later than this after the first; zero is no limit.
     pub time_limit: Duration,
 }
@@ -25,14 +27,46 @@ pub struct Retries {
 pub struct Conditions {
     pub error: bool,
     pub timeout: bool,
+    /// A timeout before anything was sent. `timeout` includes it.
+    pub connect_timeout: bool,
     pub invalid_header: bool,
     pub statuses: [bool; STATUSES.len()],
     pub any_method: bool,
 }
 
+/// A Gateway API rule's `retry`. Besides these statuses, every failure of a connection and every
+/// timeout of a try leads to another try.
+#[derive(Clone, Debug, Default)]
+pub struct Retry {
+    pub codes: Box<[u16]>,
+    /// The number of tries after the first.
+    pub attempts: u32,
+    /// The least wait before each of those.
+    pub backoff: Duration,
+}
+
+impl Retry {
+    /// The number of tries in all.
+    pub fn tries(&self) -> usize {
+        (self.attempts as usize).saturating_add(1).min(MOST_TRIES)
+    }
+}
+
 impl Retries {
+    /// Up to three tries while connections fail. A request that the backend may have seen is sent
+    /// again only if it is idempotent.
+    pub(super) fn standard() -> Self {
+        let on = Conditions { error: true, connect_timeout: true, ..Conditions::default() };
+        Self { on, tries: 3, tries_each_once: true, ..Self::default() }
+    }
+
     pub fn tries(&self, endpoints: usize) -> usize {
-        if self.tries == 0 { endpoints } else { self.tries as usize }.min(MOST_TRIES)
+        match self.tries as usize {
+            0 => endpoints,
+            tries if self.tries_each_once => tries.min(endpoints),
+            tries => tries,
+        }
+        .min(MOST_TRIES)
     }
 
     /// Whether a request that is not idempotent may be sent twice.

@@ -56,11 +56,17 @@ impl RouteVariable {
         };
         match self {
             Self::Namespace => put(into, &*route.source.as_ref()?.namespace),
-            Self::SourceName => put(into, &*route.source.as_ref()?.name),
+            Self::SourceName => route.source.as_ref().map(|source| source.write_label(into)),
             Self::Host => put(into, if route.host.is_empty() { "_" } else { &route.host }),
             Self::Path => put(into, &*route.path),
             Self::Service => put(into, &*named()?.backend.service.name),
             Self::Port => show(into, &named()?.backend.port),
+            // A Gateway API route has no default backend and no alternative one. The default format
+            // names no object, so the route takes the alternative's place there.
+            Self::Upstream if route.policy.is_standard => put(into, &*scope.member?.backend.name),
+            Self::AlternativeUpstream if route.policy.is_standard => {
+                Self::SourceName.write(scope, into)
+            }
             Self::Upstream => {
                 put(into, named().map_or("upstream-default-backend", |it| &it.backend.name))
             }

@@ -7,7 +7,10 @@
 use std::{collections::BTreeMap, fmt};
 
 use super::{RouteTable, route::Route};
-use crate::name::{Name, Source};
+use crate::{
+    name::{Name, Source},
+    split::Member,
+};
 
 /// The routes of one Ingress that fail for the same cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,8 +52,15 @@ impl RouteTable {
 impl Cause {
     fn of(route: &Route) -> Option<Self> {
         let (traffic, policy) = (&route.traffic, &route.policy);
+        let serves = |(member, weight): (&Member, u64)| {
+            weight > 0 && (!traffic.keeps_shares || member.is_ready() || member.has_any_pod())
+        };
         if traffic.members.len() < 2
-            || traffic.live_weights(&traffic.otherwise).iter().any(|&weight| weight > 0)
+            || traffic.members.iter().zip(traffic.live_weights(&traffic.otherwise)).any(serves)
+            // These answer 500, and the route's status says why.
+            || policy.fault.is_some()
+            || traffic.members.iter().any(|member| member.fault.is_some())
+            || policy.is_standard && traffic.otherwise.weights.iter().all(|&weight| weight == 0)
             || route.fallback.as_ref().is_some_and(|fallback| fallback.backend.is_ready())
             // These are answered before a version is chosen.
             || policy.closed_by.is_some()

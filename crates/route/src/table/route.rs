@@ -32,6 +32,9 @@ pub struct Route {
     /// A hash of the source, host, path and path type. It stays the same when the route is compiled
     /// again.
     pub id: u64,
+    /// A hash of the source, host and path, which label the route's metrics. A named rule keeps its
+    /// `id` when its host or path is edited, but not this.
+    pub labels_id: u64,
     /// The member that serves when no other has a ready endpoint.
     pub fallback: Option<Member>,
     pub is_exact: bool,
@@ -51,6 +54,10 @@ pub struct Route {
     pub is_snippet: bool,
     /// A snippet's locations inside this one.
     pub locations: Option<Locations>,
+    /// The name of the source's rule, if its rules are not told apart by host and path.
+    pub rule: Option<Name>,
+    /// Its clients speak gRPC, so the proxy's own answers carry a gRPC status.
+    pub is_grpc: bool,
 }
 
 impl Route {
@@ -78,6 +85,7 @@ impl Route {
             path,
             policy,
             id,
+            labels_id: id,
             fallback: None,
             is_exact,
             is_implicit: false,
@@ -87,6 +95,8 @@ impl Route {
             has_rules,
             is_snippet: false,
             locations: None,
+            rule: None,
+            is_grpc: false,
         }
     }
 

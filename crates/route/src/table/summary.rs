@@ -46,7 +46,10 @@ impl Route {
 
     /// A name that tells the route from the others of its source, such as `a.com/api (exact)`.
     pub fn name(&self) -> String {
-        route_name(&self.host, &self.path, self.is_exact)
+        match &self.rule {
+            Some(rule) => rule.to_string(),
+            None => route_name(&self.host, &self.path, self.is_exact),
+        }
     }
 }
 

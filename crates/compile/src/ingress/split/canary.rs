@@ -65,6 +65,7 @@ pub(crate) fn split_with_canaries(
         members,
         rules: rules.into(),
         has_primary: true,
+        keeps_shares: false,
     }
 }
 

@@ -87,7 +87,13 @@ impl Rules {
             .collect();
         rules.sort_by_key(|rule| rule.condition.source.rank());
         let otherwise = draw(&|member| self.mode == MatchMode::Pin || base[member], stable);
-        TrafficSplit { members, rules: rules.into(), otherwise, has_primary: false }
+        TrafficSplit {
+            members,
+            rules: rules.into(),
+            otherwise,
+            has_primary: false,
+            keeps_shares: false,
+        }
     }
 
     /// Which members a request can reach without matching a rule.

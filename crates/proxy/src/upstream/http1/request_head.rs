@@ -64,7 +64,7 @@ impl OutgoingRequest {
             Some(0) if head.method.is_safe() || !is_framed() => {}
             length => write_length(&mut writer.text, length),
         }
-        headers::to_backend(context, &scope, forward, &mut writer);
+        headers::to_backend(context, &scope, forward.target.is_some(), &mut writer);
         writer.text.extend_from_slice(b"\r\n");
         let expected = Expected {
             is_head: head.method == Method::HEAD,
@@ -75,10 +75,12 @@ impl OutgoingRequest {
             read_limit: context.client.read_limit(),
         };
         // A request that will not be retried counts as not idempotent, so that its pooled
-        // connection is checked first.
+        // connection is checked first. So does one whose retries are counted out by its route.
+        let has_free_retry =
+            retries.on.error && context.policy().is_none_or(|policy| policy.retry.is_none());
         Self {
             head: writer,
-            is_idempotent: head.method.is_idempotent() && retries.on.error,
+            is_idempotent: head.method.is_idempotent() && has_free_retry,
             expected,
         }
     }
