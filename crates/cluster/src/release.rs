@@ -1,18 +1,18 @@
 //! Implements the release crate's [`Site`] on a cluster, so that `lodesman release` can read
-//! Ingresses, write their annotations, and ask the proxy's replicas for their figures.
+//! Ingresses and routes, write their weights, and ask the proxy's replicas for their figures.
 
 pub(crate) mod deployments;
+pub(crate) mod documents;
 mod jobs;
 mod namespaces;
 mod replicas;
 mod survey;
 
-use k8s_openapi::api::networking::v1::Ingress;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::PostParams;
+use lodesman_objects::Name;
 use lodesman_release::{
     Plan, Reading, Site, Stored, Survey, WriteError, canary::CanaryState, figures_path,
 };
-use serde_json::json;
 
 pub use self::jobs::JobStore;
 pub use self::{
@@ -39,26 +39,19 @@ impl Site for ClusterSite {
     }
 
     async fn survey(&self, ingress: Option<&str>) -> Result<Survey, String> {
-        in_time(survey::take(&self.cluster, &self.namespace, ingress))
+        in_time(survey::take(&self.cluster, &self.namespace, ingress, &[]))
+            .await?
+            .map_err(|error| describe(&error))
+    }
+
+    async fn survey_with(&self, ingress: &str, services: &[Name]) -> Result<Survey, String> {
+        in_time(survey::take(&self.cluster, &self.namespace, Some(ingress), services))
             .await?
             .map_err(|error| describe(&error))
     }
 
     async fn write(&self, over: &Stored, plan: &Plan) -> Result<Option<String>, WriteError> {
-        // With a resourceVersion in it, a patch is compare-and-swap.
-        let patch = json!({ "metadata": { "resourceVersion": over.version, "annotations": plan.annotations() } });
-        let params = PatchParams {
-            field_manager: Some("lodesman-release".into()),
-            ..PatchParams::default()
-        };
-        let api = self.cluster.api::<Ingress>(Some(&self.namespace));
-        let written =
-            in_time(api.patch(&over.ingress.key.name, &params, &Patch::Merge(patch))).await;
-        written.map_err(WriteError::Failed)?.map_err(|error| match status_of(&error) {
-            Some(409) => WriteError::Conflict,
-            Some(400..429) => WriteError::Refused(describe(&error)),
-            _ => WriteError::Failed(describe(&error)),
-        })?;
+        documents::write(&self.cluster, over, plan).await?;
         Ok(self
             .announce(over, plan)
             .await
@@ -85,8 +78,11 @@ impl ClusterSite {
             .then(|| format!("; removed the rules {}", plan.removed_rules.join(", ")));
         let message = [plan.summary.clone()].into_iter().chain(cause).chain(rules).collect();
         let kind = if plan.cause.is_some() { "Warning" } else { "Normal" };
-        let (key, uid) = (&over.ingress.key, over.ingress.uid.as_deref().unwrap_or_default());
-        let event = event_on(key, uid, &plan.revision, (kind, plan.reason), message);
+        let (key, uid) = (over.document.key(), over.document.uid().unwrap_or_default());
+        let mut event = event_on(key, uid, &plan.revision, (kind, plan.reason), message);
+        let resource = documents::resource(over.document.kind());
+        event.involved_object.api_version = Some(resource.api_version);
+        event.involved_object.kind = Some(resource.kind);
         let api = self.cluster.api(Some(&self.namespace));
         in_time(api.create(&PostParams::default(), &event))
             .await?

@@ -9,7 +9,7 @@ use lodesman_files::Files;
 use lodesman_ingress::FileRoutes;
 use lodesman_objects::{Change, Key, Kind, Object, ObjectRef, ReadOptions};
 use lodesman_release::{
-    Plan, Reading, Site, Stored, Survey, WriteError, ask_replica, figures_path,
+    Document, Plan, Reading, Site, Stored, Survey, WriteError, ask_replica, figures_path,
 };
 
 pub(crate) const NAMESPACE: &str = "default";
@@ -66,7 +66,7 @@ impl FolderSite {
     /// The Ingress's record of its releases, as a line for [`Folder::save`].
     pub async fn record(&self) -> Option<String> {
         let survey = self.survey(None).await.ok()?;
-        Some(line(RECORD, survey.ingresses.first()?.ingress.annotation(RECORD)?))
+        Some(line(RECORD, survey.documents.first()?.document.annotation(RECORD)?))
     }
 }
 
@@ -88,7 +88,8 @@ impl Site for FolderSite {
             match object {
                 // Nothing else writes while the release runs, so no version is needed.
                 Object::Ingress(ingress) => {
-                    survey.ingresses.push(Stored { ingress, version: String::new(), owner: None })
+                    let document = Document::Ingress(ingress);
+                    survey.documents.push(Stored { document, version: String::new(), owner: None });
                 }
                 other => survey.backends.push(other),
             }
@@ -97,7 +98,7 @@ impl Site for FolderSite {
     }
 
     async fn write(&self, _: &Stored, plan: &Plan) -> Result<Option<String>, WriteError> {
-        let lines = plan.result.annotations.iter().map(|(name, value)| line(name, value));
+        let lines = plan.result.annotations().iter().map(|(name, value)| line(name, value));
         self.folder
             .save(lines)
             .map(|()| None)

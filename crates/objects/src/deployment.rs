@@ -16,7 +16,7 @@ pub struct Deployment {
     pub selector: Selector,
     pub replicas: u32,
     pub is_recreate: bool,
-    /// Its `maxUnavailable` is 0, so no old pod goes before a new one is ready.
+    /// Its `maxUnavailable` comes to 0, so no old pod goes before a new one is ready.
     pub keeps_capacity: bool,
     pub progress_deadline: Duration,
     /// The number in `deployment.kubernetes.io/revision`, or 0.

@@ -1,6 +1,6 @@
 //! A job is a `release run` that the command has handed to the release controller.
 //!
-//! Jobs are kept as JSON in the Ingress's annotation `lodesman/runs`, one for each Service. The
+//! Jobs are kept as JSON in the document's annotation `lodesman/runs`, one for each Service. The
 //! command writes the [`Request`]. The controller adds its [`Claim`], a [`Log`] of the progress and
 //! the ending. Anyone who may edit the Ingress can write there, so a job is checked when it is read.
 
@@ -10,7 +10,7 @@ mod log;
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use lodesman_objects::{Ingress, Name};
+use lodesman_objects::Name;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +19,9 @@ pub use self::{
     aftermath::last_ending,
     log::{Entry, Log, Patience, Reason, Watching},
 };
-use crate::{Ending, Limits, Operator, Percent, Run, Site, Survey, Terms, record::Record};
+use crate::{
+    Document, Ending, Limits, Operator, Percent, Run, Site, Survey, Terms, record::Record,
+};
 
 pub const ANNOTATION: &str = "lodesman/runs";
 const VERSION: u32 = 1;
@@ -122,11 +124,11 @@ impl Job {
         }
     }
 
-    /// Claims the job for a new holder. `ingress` is as it stands before the holder's first change.
-    pub fn take(&mut self, ingress: &Ingress) {
+    /// Claims the job for a new holder. `document` is as it stands before the holder's first change.
+    pub fn take(&mut self, document: &Document) {
         let last_mark = match &self.claim {
             Some(claim) => claim.last_mark,
-            None => Record::of(ingress).ok().and_then(|it| Some(it.marks.last()?.at)),
+            None => Record::of(document).ok().and_then(|it| Some(it.marks.last()?.at)),
         };
         self.claim = Some(Claim { holder: random_id(), renewals: 0, last_mark });
     }

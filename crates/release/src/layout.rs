@@ -1,7 +1,9 @@
-//! Works out how Ingresses split their traffic, by compiling them with the code that the proxy
-//! runs.
+//! Works out how Ingresses and routes split their traffic, by compiling them with the code that the
+//! proxy runs.
 //!
 //! Plans and the status both ask here, so neither needs its own idea of what the annotations mean.
+
+pub(crate) mod gateway;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,34 +11,37 @@ use lodesman_compile::{Options, Router};
 use lodesman_objects::{Change, Diagnostic, Ingress, Name, Object, PathType};
 use lodesman_route::{Odds, Route, route_name};
 
+use crate::Document;
+
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 
 /// The versions of one route: the Services that an Ingress lists under the same host, path and path
-/// type, in the order of its spec.
+/// type, or a route of Gateway API in one rule, in the order of the spec.
 #[derive(Clone, Debug)]
 pub(crate) struct Group {
     pub route: String,
     pub members: Vec<Name>,
 }
 
-/// Compiles the Ingresses, whatever their class, and returns their routes in a fixed order.
+/// Compiles the documents, whoever serves them, and returns their routes in a fixed order.
 pub(crate) fn routes<'i>(
-    ingresses: impl IntoIterator<Item = &'i Ingress>,
+    documents: impl IntoIterator<Item = &'i Document>,
     backends: &[Object],
     prefix: &str,
 ) -> Vec<Arc<Route>> {
-    compile(ingresses, backends, prefix).0
+    compile(documents, backends, prefix).0
 }
 
-/// Like [`routes`], and also returns the diagnostics. No Secret or ConfigMap is loaded here, so
-/// ignore any diagnostic about a missing one.
+/// Like [`routes`], and also returns the diagnostics of the Ingresses. No Secret or ConfigMap is
+/// loaded here, so ignore any diagnostic about a missing one.
 pub(crate) fn compile<'i>(
-    ingresses: impl IntoIterator<Item = &'i Ingress>,
+    documents: impl IntoIterator<Item = &'i Document>,
     backends: &[Object],
     prefix: &str,
 ) -> (Vec<Arc<Route>>, Vec<Diagnostic>) {
     let mut by_class = BTreeMap::<_, Vec<_>>::new();
-    for ingress in ingresses {
+    let documents = Vec::from_iter(documents);
+    for ingress in documents.iter().filter_map(|document| document.as_ingress()) {
         let class = ingress.class_name.as_deref().or(ingress.annotation(CLASS_ANNOTATION));
         let annotations =
             ingress.annotations.iter().filter(|(name, _)| &**name != CLASS_ANNOTATION);
@@ -50,7 +55,8 @@ pub(crate) fn compile<'i>(
             .or_default()
             .push(Object::Ingress(Arc::new(classless)));
     }
-    let (mut routes, mut diagnostics) = (Vec::new(), Vec::new());
+    let of_gateways: Vec<_> = documents.iter().filter_map(|document| document.as_route()).collect();
+    let (mut routes, mut diagnostics) = (gateway::compile(&of_gateways, backends), Vec::new());
     for ingresses in by_class.into_values() {
         let options =
             Options { from_files: true, annotations_prefix: prefix.into(), ..Options::default() };
@@ -64,8 +70,12 @@ pub(crate) fn compile<'i>(
     (routes, diagnostics)
 }
 
-/// The routes of the Ingress that have more than one Service.
-pub(crate) fn groups(ingress: &Ingress) -> Vec<Group> {
+/// The routes of the document that have more than one Service.
+pub(crate) fn groups(document: &Document) -> Vec<Group> {
+    let ingress = match document {
+        Document::Ingress(ingress) => ingress,
+        Document::Route(route) => return gateway::groups(route),
+    };
     let mut members = BTreeMap::<_, Vec<Name>>::new();
     for rule in &ingress.rules {
         for (path, backend) in

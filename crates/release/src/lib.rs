@@ -1,12 +1,14 @@
 //! Everything behind `lodesman release`: changing a release's weights, judging the new version, and
 //! the status page.
 //!
-//! A [`Planner`] turns an order such as "promote `new`" into annotations. A [`Trial`] compares the
-//! new version's responses with the stable one's and gives a [`Verdict`]. A [`RunState`] uses both
-//! to take a release through its steps. All three are pure. Reading and writing go through a
-//! [`Site`], which is a namespace of a cluster or the demo's folder.
+//! A [`Planner`] turns an order such as "promote `new`" into an edit of a [`Document`], which is
+//! an Ingress or a route. A [`Trial`] compares the new version's responses with the stable one's
+//! and gives a [`Verdict`]. A [`RunState`] uses both to take a release through its steps. All three
+//! are pure. Reading and writing go through a [`Site`], which is a namespace of a cluster or the
+//! demo's folder.
 
 pub mod canary;
+mod document;
 pub mod job;
 mod layout;
 mod meter;
@@ -24,11 +26,12 @@ mod survey;
 mod trial;
 mod verdict;
 
+pub use document::Document;
 pub use lodesman_objects::Percent;
 pub use moment::Moment;
 pub use operate::{Operator, Unconfirmed};
 pub use page::{Inspector, serve_page, serve_page_of};
-pub use plan::{Edit, Order, Plan, Planner};
+pub use plan::{Edit, Order, Plan, Planner, RuleEdit, Weight};
 pub use pods::{Build, Pod};
 pub use record::Mark;
 pub use replica::{REPLICA_TIMEOUT, Reading, ask_replica, figures_path, read_figures};

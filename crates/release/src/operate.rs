@@ -1,21 +1,23 @@
 //! Carries out one order of the user, such as `release shift` or `release rollback`.
 //!
-//! It reads the Ingress, has the [`Planner`] work out the edit, writes it, and waits until every
+//! It reads the document, has the [`Planner`] work out the edit, writes it, and waits until every
 //! proxy replica serves by it.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
+use lodesman_objects::Name;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    Order, Plan, Planner, Site, Survey, WriteError, plan::leftovers, record::Record, replica,
+    Document, Order, Plan, Planner, Site, Survey, WriteError, plan::leftovers, record::Record,
+    replica,
 };
 
 const CONFLICT_LIMIT: usize = 10;
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// Changes the release of one Ingress.
+/// Changes the release of one Ingress or route.
 pub struct Operator<'a, S> {
     pub site: &'a S,
     pub ingress: &'a str,
@@ -36,7 +38,7 @@ pub struct Unconfirmed {
 impl<S: Site> Operator<'_, S> {
     /// Plans the order and writes nothing, for `--dry-run`.
     pub async fn rehearse(&self, order: &Order) -> Result<Plan, String> {
-        let mut plan = self.plan(&self.survey().await?, order)?;
+        let mut plan = self.plan(&self.survey(&order.services()).await?, order)?;
         self.warn_of_leftovers(&mut plan).await;
         Ok(plan)
     }
@@ -45,9 +47,9 @@ impl<S: Site> Operator<'_, S> {
     /// again.
     pub async fn write(&self, order: &Order) -> Result<Plan, String> {
         for _ in 0..CONFLICT_LIMIT {
-            let survey = self.survey().await?;
+            let survey = self.survey(&order.services()).await?;
             let mut plan = self.plan(&survey, order)?;
-            match self.site.write(survey.ingress(self.ingress)?, &plan).await {
+            match self.site.write(survey.find(self.ingress)?, &plan).await {
                 Ok(warning) => {
                     plan.warnings.extend(warning);
                     self.warn_of_leftovers(&mut plan).await;
@@ -57,7 +59,7 @@ impl<S: Site> Operator<'_, S> {
                 Err(WriteError::Refused(cause) | WriteError::Failed(cause)) => return Err(cause),
             }
         }
-        Err(format!("the Ingress {} keeps changing, so nothing was written", self.ingress))
+        Err(format!("the {} keeps changing, so nothing was written", Document::title(self.ingress)))
     }
 
     /// Waits until every replica follows the plan, and returns how many there are.
@@ -78,9 +80,9 @@ impl<S: Site> Operator<'_, S> {
             sleep(pause.min(left)).await;
             pause = (pause * 2).min(Duration::from_secs(1));
             // Another release on the same Ingress may have written on top of this change.
-            if let Ok(survey) = self.survey().await
-                && let Ok(stored) = survey.ingress(self.ingress)
-                && let Some(later) = Record::revision_of(&stored.ingress)
+            if let Ok(survey) = self.survey(&[]).await
+                && let Ok(stored) = survey.find(self.ingress)
+                && let Some(later) = Record::revision_of(&stored.document)
             {
                 revisions.insert(Some(later));
             }
@@ -97,7 +99,7 @@ impl<S: Site> Operator<'_, S> {
         // The replicas may not have seen this Ingress yet, or it may belong to another controller,
         // which ignores the weights.
         if replicas.is_empty() && !readings.is_empty() {
-            return Err(unknown(replica::NONE_FOUND.into()));
+            return Err(unknown(replica::none_found(self.ingress)));
         }
         let follows = |revision: Option<&str>| revisions.contains(&revision.map(Into::into));
         let Some(cause) = replica::lagging(&replicas, self.ingress, follows) else {
@@ -108,7 +110,7 @@ impl<S: Site> Operator<'_, S> {
         Err(Unconfirmed { cause, is_known_to_lag })
     }
 
-    /// After a promotion, warns of each Ingress that still leads to a Service that was retired.
+    /// After a promotion, warns of each document that still leads to a Service that was retired.
     pub(crate) async fn warn_of_leftovers(&self, plan: &mut Plan) {
         if !plan.retired.is_empty() {
             plan.warnings.extend(match self.site.survey(None).await {
@@ -120,8 +122,8 @@ impl<S: Site> Operator<'_, S> {
         }
     }
 
-    pub(crate) async fn survey(&self) -> Result<Survey, String> {
-        self.site.survey(Some(self.ingress)).await
+    pub(crate) async fn survey(&self, services: &[Name]) -> Result<Survey, String> {
+        self.site.survey_with(self.ingress, services).await
     }
 
     pub(crate) fn plan(&self, survey: &Survey, order: &Order) -> Result<Plan, String> {

@@ -228,7 +228,7 @@ impl Page {
 }
 
 /// Attaches each report to the release that it is about. Returns the reports about files and about
-/// the other Ingresses of the namespaces that are shown.
+/// the other Ingresses and routes of the namespaces that are shown.
 fn hand_out(mut reports: Vec<Report>, status: &mut Status) -> Vec<Report> {
     for release in &mut status.releases {
         let own = reports.iter().filter(|report| release.is_subject_of(report));
@@ -236,7 +236,8 @@ fn hand_out(mut reports: Vec<Report>, status: &mut Status) -> Vec<Report> {
     }
     reports.retain(|report| {
         let is_here = (report.object.as_ref()).is_none_or(|it| {
-            it.kind == Kind::Ingress && status.namespaces.contains(&it.key.namespace)
+            matches!(it.kind, Kind::Ingress | Kind::HTTPRoute | Kind::GRPCRoute)
+                && status.namespaces.contains(&it.key.namespace)
         });
         is_here && !status.releases.iter().any(|release| release.is_subject_of(report))
     });

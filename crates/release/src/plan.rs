@@ -1,26 +1,30 @@
-//! Turns an order into the annotations that carry it out, or says why no annotations can.
+//! Turns an order into the edit that carries it out, or says why no edit can.
 //!
-//! `state` reads the Ingress as it is. `target` works out the share that each Service should get on
-//! each route. `draft` finds weights for those shares and checks them with the real router, and
-//! `capacity` checks that the Services have pods for them.
+//! `state` reads the document as it is, and `newcomers` adds the order's Services to a route that
+//! lacks them. `target` works out the share that each Service should get on each route. `draft` finds
+//! an Ingress's annotations for those shares and `backend_refs` a route's weights, and both check them
+//! with the real router. `capacity` checks that the Services have pods for them.
 
+mod backend_refs;
 mod capacity;
 mod draft;
 mod leftovers;
+mod newcomers;
 mod state;
 mod target;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lodesman_objects::{Ingress, Name};
+use lodesman_objects::Name;
 use serde::Serialize;
 
+pub use self::backend_refs::{RuleEdit, Weight};
 use self::state::unreadable;
 use self::target::Targets;
 pub(crate) use self::{leftovers::leftovers, state::State};
 use crate::{
-    Percent, Survey, layout, pods,
+    Document, Percent, Survey, layout, pods,
     record::{self, Record, Step},
 };
 
@@ -44,7 +48,22 @@ pub enum Order {
     Withdraw(Name),
 }
 
-/// Plans changes to one Ingress. It is pure: the time and the new revision are given to it.
+impl Order {
+    /// The Services that the order names.
+    pub fn services(&self) -> Vec<Name> {
+        match self {
+            Self::Shift(shares) => shares.iter().map(|(service, _)| service.clone()).collect(),
+            Self::Rollback(service) => Vec::from_iter(service.clone()),
+            Self::Step(service, _)
+            | Self::Pass(service)
+            | Self::Hold(service)
+            | Self::Promote(service)
+            | Self::Withdraw(service) => vec![service.clone()],
+        }
+    }
+}
+
+/// Plans changes to one document. It is pure: the time and the new revision are given to it.
 pub struct Planner<'a> {
     pub survey: &'a Survey,
     pub ingress: &'a str,
@@ -57,7 +76,7 @@ pub struct Planner<'a> {
     pub cause: Option<&'a str>,
 }
 
-/// An edit of an Ingress that is ready to be written, with what to tell the user about it.
+/// An edit of a document that is ready to be written, with what to tell the user about it.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
@@ -65,6 +84,9 @@ pub struct Plan {
     pub summary: String,
     /// The annotations that change, apart from the record.
     pub edits: Vec<Edit>,
+    /// The rules of an HTTPRoute or a GRPCRoute that change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rule_edits: Vec<RuleEdit>,
     pub removed_rules: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -78,9 +100,9 @@ pub struct Plan {
     /// The Services that a promotion takes the traffic from.
     #[serde(skip)]
     pub retired: Vec<Name>,
-    /// The Ingress as it will be.
+    /// The document as it will be.
     #[serde(skip)]
-    pub result: Arc<Ingress>,
+    pub result: Document,
 }
 
 /// The change to one annotation. `None` means that it is absent.
@@ -93,38 +115,48 @@ pub struct Edit {
 
 impl Planner<'_> {
     pub fn plan(&self, order: &Order) -> Result<Plan, String> {
-        let stored = self.survey.ingress(self.ingress)?;
-        let (ingress, faults) = self.without_faults(&stored.ingress, order);
-        let planned = State::read(&ingress, self.survey, self.prefix)
-            .and_then(|state| self.plan_from(&state, order, &stored.ingress));
-        let mut plan =
-            planned.map_err(|cause| format!("Ingress {}: {cause}", stored.ingress.key))?;
+        let stored = self.survey.find(self.ingress)?;
+        let (document, faults) = self.without_faults(&stored.document, order);
+        let planned = State::read(&document, self.survey, self.prefix, &order.services())
+            .and_then(|state| self.plan_from(&state, order, &stored.document));
+        let mut plan = planned.map_err(|cause| format!("{}: {cause}", stored.document))?;
         plan.warnings.extend(faults);
+        let kind = document.kind();
+        let fields = if document.as_route().is_some() { "backendRefs" } else { "annotations" };
         plan.warnings.extend(stored.owner.map(|owner| {
-            format!("{owner} owns this Ingress, and may revert the edit; have it ignore the annotations that change")
+            format!("{owner} owns this {kind}, and may revert the edit; have it ignore the {fields} that change")
         }));
         Ok(plan)
     }
 
     /// Drops release annotations that cannot be read, if the order is a rollback that replaces them
     /// altogether. A typo must not block such a rollback.
-    fn without_faults(&self, stored: &Ingress, order: &Order) -> (Ingress, Vec<String>) {
-        let (mut ingress, mut warnings) = (stored.clone(), Vec::new());
+    fn without_faults(&self, stored: &Document, order: &Order) -> (Document, Vec<String>) {
+        let (mut document, mut warnings) = (stored.clone(), Vec::new());
         if matches!(order, Order::Rollback(Some(to)) if decides_all(stored, to)) {
             for (name, fault) in unreadable(stored, self.prefix) {
-                ingress = with(&ingress, &format!("{}/{name}", self.prefix), None);
+                document = document.with(&format!("{}/{name}", self.prefix), None);
                 warnings.push(format!("`{name}` has a mistake, and is dropped: {fault}"));
             }
         }
-        (ingress, warnings)
+        (document, warnings)
     }
 
-    fn plan_from(&self, state: &State, order: &Order, stored: &Ingress) -> Result<Plan, String> {
+    fn plan_from(&self, state: &State, order: &Order, stored: &Document) -> Result<Plan, String> {
         let targets = Targets::of(order, state)?;
-        let mut draft = draft::find(state, &targets)?;
-        let mut warnings = Vec::from_iter(state.damage.clone());
+        let mut draft = match stored.as_route().zip(state.document.as_route()) {
+            Some(routes) => backend_refs::draft(routes.into(), state, &targets)?,
+            None => draft::find(state, &targets)?,
+        };
+        let (mut warnings, mut rule_edits) = (Vec::from_iter(state.damage.clone()), Vec::new());
+        if let Some((before, after)) = stored.as_route().zip(draft.document.as_route()) {
+            warnings.extend(backend_refs::left_alone(after, &targets));
+            rule_edits = backend_refs::edits(before, after);
+        }
         let retired = targets.retired(state);
-        let is_idle = retired.is_empty() && edits(stored, &draft.ingress).is_empty();
+        let is_idle = retired.is_empty()
+            && rule_edits.is_empty()
+            && edits(stored, &draft.document).is_empty();
         if let Order::Promote(service) = order {
             warnings.extend(draft::pin(&mut draft, state, &targets).err());
             let rollout = pods::rollout(self.survey.pods_of(service).unwrap_or_default());
@@ -139,15 +171,13 @@ impl Planner<'_> {
         if draft.sets_pin {
             notes.push("`lodesman/match-mode` is now `pin`, so that whoever matches a rule keeps that version".into());
         }
-        let edits = edits(stored, &draft.ingress);
+        let edits = edits(stored, &draft.document);
         if is_idle && !matches!(order, Order::Step(..) | Order::Pass(_) | Order::Hold(_)) {
             notes.push("it was so already, and no traffic moves".into());
         }
-        let text =
-            |name| draft.ingress.annotation(&format!("{}/{name}", self.prefix)).unwrap_or_default();
         let mut record = state.record.clone();
         record.revision = self.revision.clone();
-        record.seal = record::seal(text("service-weight"), text("service-match"));
+        record.seal = record::seal(&draft.document, self.prefix);
         targets.enter_in(&mut record.releases);
         record.runs.retain(|step| !targets.holds(&step.service));
         record.promoted.retain(|service, _| state.groups_of(service).is_ok());
@@ -157,6 +187,7 @@ impl Planner<'_> {
             retired,
             summary: targets.summary,
             edits,
+            rule_edits,
             removed_rules: draft.removed_rules,
             notes,
             warnings,
@@ -169,7 +200,7 @@ impl Planner<'_> {
                 Order::Rollback(_) | Order::Withdraw(_) => "ReleaseRolledBack",
             },
             cause: self.cause.map(Into::into),
-            result: Arc::new(with(&draft.ingress, record::ANNOTATION, Some(Record::text(record)))),
+            result: draft.document.with(record::ANNOTATION, Some(Record::text(record))),
         })
     }
 
@@ -206,25 +237,16 @@ impl Plan {
     }
 }
 
-/// Whether sending everything to `service` settles the share of every Service of the Ingress.
-fn decides_all(ingress: &Ingress, service: &Name) -> bool {
-    let groups = layout::groups(ingress);
-    let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
-    let mut listed = paths.filter_map(|path| Some(&path.backend.as_ref()?.service));
+/// Whether sending everything to `service` settles the share of every Service of the document.
+fn decides_all(document: &Document, service: &Name) -> bool {
+    let (groups, mut listed) = (layout::groups(document), document.services().into_iter());
     groups.iter().all(|group| group.members.contains(service))
         && listed.all(|name| groups.iter().any(|group| group.members.contains(name)))
 }
 
-fn with(ingress: &Ingress, name: &str, value: Option<String>) -> Ingress {
-    let mut annotations: BTreeMap<_, _> = ingress.annotations.iter().cloned().collect();
-    annotations.remove(name);
-    annotations.extend(value.map(|value| (name.into(), value.into())));
-    Ingress { annotations: annotations.into_iter().collect(), ..ingress.clone() }
-}
-
-fn edits(before: &Ingress, after: &Ingress) -> Vec<Edit> {
+fn edits(before: &Document, after: &Document) -> Vec<Edit> {
     let names: BTreeMap<_, _> =
-        before.annotations.iter().chain(&after.annotations).cloned().collect();
+        before.annotations().iter().chain(after.annotations()).cloned().collect();
     let edits = names.into_keys().map(|annotation| {
         let [before, after] =
             [before, after].map(|each| each.annotation(&annotation).map(Name::from));

@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lodesman_objects::{Ingress, Name};
+use lodesman_objects::Name;
 use serde::{Deserialize, Serialize};
 
-use crate::{Percent, pods::Builds};
+use crate::{Document, Percent, pods::Builds};
 
 pub const ANNOTATION: &str = "lodesman/release";
 const VERSION: u32 = 1;
@@ -89,13 +89,13 @@ pub(crate) enum Unreadable {
 }
 
 impl Record {
-    /// Reads the Ingress's record. An Ingress without the annotation has an empty one.
-    pub fn of(ingress: &Ingress) -> Result<Self, Unreadable> {
+    /// Reads the document's record. One without the annotation has an empty one.
+    pub fn of(document: &Document) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
-        let text = ingress.annotation(ANNOTATION).filter(|text| !text.trim().is_empty());
+        let text = document.annotation(ANNOTATION).filter(|text| !text.trim().is_empty());
         let Some(text) = text else { return Ok(Self::default()) };
         let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
         let mut record: Self =
@@ -107,9 +107,9 @@ impl Record {
         Ok(record)
     }
 
-    /// The revision that a replica reports once it serves this version of the Ingress.
-    pub fn revision_of(ingress: &Ingress) -> Option<String> {
-        Self::of(ingress).ok().map(|record| record.revision).filter(|it| !it.is_empty())
+    /// The revision that a replica reports once it serves this version of the document.
+    pub fn revision_of(document: &Document) -> Option<String> {
+        Self::of(document).ok().map(|record| record.revision).filter(|it| !it.is_empty())
     }
 
     pub fn mark(&mut self, at: Timestamp, what: String, cause: Option<&str>) {
@@ -134,7 +134,18 @@ impl Release {
 
 /// Hashes the weights and the rules. The result is stored in records, so the method can never
 /// change.
-pub(crate) fn seal(weights: &str, rules: &str) -> String {
-    let hash = const_fnv1a_hash::fnv1a_hash_str_32(&[weights.trim(), rules.trim()].join("\0"));
-    format!("{hash:08x}")
+pub(crate) fn seal(document: &Document, prefix: &str) -> String {
+    let text = match document {
+        Document::Ingress(_) => {
+            let text = |name| document.annotation(&format!("{prefix}/{name}")).unwrap_or_default();
+            [text("service-weight").trim(), text("service-match").trim()].join("\0")
+        }
+        Document::Route(route) => {
+            let split = route.rules.iter().filter(|rule| rule.backends.len() > 1);
+            let backends = split.flat_map(|rule| &rule.backends);
+            let weights = backends.map(|it| format!("{}: {}", it.target.name, it.weight));
+            weights.collect::<Vec<_>>().join(", ")
+        }
+    };
+    format!("{:08x}", const_fnv1a_hash::fnv1a_hash_str_32(&text))
 }

@@ -10,9 +10,12 @@ use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
+use lodesman_objects::Kind;
 use lodesman_route::figures::{Canary, Figures, PATH, Served, WATCH_PARAMETER};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::Document;
 
 pub const REPLICA_TIMEOUT: Duration = Duration::from_secs(3);
 const ANSWER_LIMIT: usize = 64 << 20;
@@ -84,7 +87,7 @@ pub(crate) fn lagging(
     let faults = replicas.iter().filter_map(|reading| {
         let fault = match (&reading.figures, reading.served(ingress)) {
             (Err(cause), _) => format!("cannot be asked: {cause}"),
-            (_, None) => "does not serve this Ingress".into(),
+            (_, None) => format!("does not serve this {}", Document::identify(ingress).0),
             (_, Some(served)) if is_current(served.revision.as_deref()) => return None,
             _ => "has not applied the change".into(),
         };
@@ -104,11 +107,16 @@ pub(crate) fn unwatched<'r>(readings: &'r [Reading], ingress: &str) -> Vec<&'r C
         .collect()
 }
 
-pub(crate) const NONE_FOUND: &str =
-    "no replica that serves this Ingress was found; check its class, or name them with --replica";
+pub(crate) fn none_found(ingress: &str) -> String {
+    let (kind, _) = Document::identify(ingress);
+    let cause = if kind == Kind::Ingress { "class" } else { "parentRefs and status" };
+    format!(
+        "no replica that serves this {kind} was found; check its {cause}, or name them with --replica"
+    )
+}
 
 impl Reading {
-    fn served(&self, ingress: &str) -> Option<&Served> {
+    pub(crate) fn served(&self, ingress: &str) -> Option<&Served> {
         self.figures.as_ref().ok()?.ingresses.iter().find(|each| *each.name == *ingress)
     }
 }

@@ -38,7 +38,7 @@ pub struct Run<'a, S> {
 impl<S: Site> Run<'_, S> {
     /// Takes the release through all its steps, and tells `show` of each thing that happens.
     pub async fn walk(&self, show: &mut dyn FnMut(Progress)) -> Ending {
-        match self.operator.survey().await {
+        match self.survey().await {
             Ok(survey) => self.walk_from(survey, show).await,
             Err(cause) => Ending::Refused(cause),
         }
@@ -72,7 +72,7 @@ impl<S: Site> Run<'_, S> {
     /// The first change that [`walk`](Self::walk) would make, if any, for `--dry-run`. Whatever
     /// would hold the run up is among the plan's warnings.
     pub async fn rehearse(&self) -> Result<Option<Plan>, String> {
-        let (settings, survey) = (self.settings(), self.operator.survey().await?);
+        let (settings, survey) = (self.settings(), self.survey().await?);
         let Some(opening) = Opening::read(&settings, &survey)? else { return Ok(None) };
         let Some(&share) = self.terms.steps.get(opening.resumed.unwrap_or(0)) else {
             return Ok(None);
@@ -98,14 +98,14 @@ impl<S: Site> Run<'_, S> {
         let observation = match action {
             Action::Survey { after } => {
                 sleep(after).await;
-                Observation::Surveyed(operator.survey().await)
+                Observation::Surveyed(self.survey().await)
             }
             Action::Measure { after } => {
                 sleep(after).await;
                 let readings = operator.site.readings(Some(self.identity())).await;
                 // The figures are as of now, however long the API server takes over the survey.
                 let now = moment(started);
-                let survey = operator.survey().await;
+                let survey = self.survey().await;
                 return Ok((Observation::Measured { readings, survey }, now));
             }
             Action::Write { over, mut plan } => {
@@ -123,6 +123,11 @@ impl<S: Site> Run<'_, S> {
             Action::End(ending) => return Err(ending),
         };
         Ok((observation, moment(started)))
+    }
+
+    /// Reads the document and its Services, with the new one even if a route does not list it yet.
+    pub async fn survey(&self) -> Result<Survey, String> {
+        self.operator.survey(std::slice::from_ref(&self.service)).await
     }
 
     /// How the replicas know this run: by its Ingress and its Service.

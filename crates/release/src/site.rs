@@ -14,10 +14,19 @@ pub trait Site {
     /// What stands before the slash in annotations' names.
     fn prefix(&self) -> &str;
 
-    /// Reads one Ingress and its Services, or with `None` all of the namespace.
+    /// Reads one document and its Services, or with `None` all of the namespace.
     fn survey(&self, ingress: Option<&str>) -> impl Future<Output = Result<Survey, String>>;
 
-    /// Writes the plan's edits unless the Ingress has changed. The result may be a warning.
+    /// Reads one document, and also these Services, which an order may add to a route.
+    fn survey_with(
+        &self,
+        ingress: &str,
+        _services: &[Name],
+    ) -> impl Future<Output = Result<Survey, String>> {
+        self.survey(Some(ingress))
+    }
+
+    /// Writes the plan's edits unless the document has changed. The result may be a warning.
     fn write(
         &self,
         over: &Stored,
@@ -43,7 +52,8 @@ pub trait Site {
 /// What a release is made on.
 #[derive(Clone)]
 pub enum Target {
-    Ingress(String),
+    /// The label of a [`Document`](crate::Document).
+    Document(String),
     Deployment(String),
 }
 
@@ -70,6 +80,10 @@ impl<S: Site> Site for &S {
 
     async fn survey(&self, ingress: Option<&str>) -> Result<Survey, String> {
         S::survey(self, ingress).await
+    }
+
+    async fn survey_with(&self, ingress: &str, services: &[Name]) -> Result<Survey, String> {
+        S::survey_with(self, ingress, services).await
     }
 
     async fn write(&self, over: &Stored, plan: &Plan) -> Result<Option<String>, WriteError> {

@@ -7,8 +7,7 @@ mod stable;
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use lodesman_compile::source_key;
-use lodesman_objects::{Diagnostic, FieldPath, Ingress, Kind, Name, Report, Severity};
+use lodesman_objects::{Diagnostic, FieldPath, Name, Report, Severity};
 use lodesman_route::{Route, Split, figures::Tally};
 use serde::Serialize;
 use tokio::time::Instant;
@@ -16,7 +15,7 @@ use tokio::time::Instant;
 use self::deployments::Counts;
 pub use self::deployments::{AttemptStatus, DeploymentStatus, RevisionStatus, is_unattended};
 use crate::{
-    Placement, Reading, Site, Survey, Target,
+    Document, Placement, Reading, Site, Survey, Target,
     canary::CanaryState,
     layout,
     meter::{Meter, Tallies, sum, totals},
@@ -64,11 +63,12 @@ pub struct Status {
     pub(crate) namespaces: Vec<Name>,
 }
 
-/// One release: the routes of an Ingress that have the same Services with the same shares.
+/// One release: the routes of a document that have the same Services with the same shares.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReleaseStatus {
     pub namespace: Name,
+    /// The label of the [`Document`].
     pub ingress: Name,
     pub routes: Vec<String>,
     /// The release is made with `canary-*` annotations, which `lodesman release` can show but not
@@ -86,7 +86,7 @@ pub struct ReleaseStatus {
     /// What `check` says of the release's annotations. The page puts all of the Ingress's here.
     pub diagnostics: Vec<Report>,
     pub warnings: Vec<String>,
-    /// The Ingress and its canaries.
+    /// The labels of the document and of its canary Ingresses.
     #[serde(skip)]
     pub(crate) parts: Vec<Name>,
     #[serde(skip)]
@@ -133,7 +133,7 @@ impl<S: Site> Monitor<S> {
     pub async fn look_at(&mut self, target: Option<&Target>) -> Result<Status, String> {
         match target {
             None => self.look(None).await,
-            Some(Target::Ingress(name)) => self.look(Some(name)).await,
+            Some(Target::Document(name)) => self.look(Some(name)).await,
             Some(Target::Deployment(name)) => self.look_at_deployment(name).await,
         }
     }
@@ -142,7 +142,11 @@ impl<S: Site> Monitor<S> {
     /// Ingress. The first call has no rates yet.
     pub async fn look(&mut self, ingress: Option<&str>) -> Result<Status, String> {
         let survey = self.site.survey(None).await?;
-        let named = ingress.map(|name| survey.ingress(name)).transpose()?;
+        if let Some(label) = ingress.filter(|label| survey.find(label).is_err()) {
+            // A survey of all passes over the routes that it cannot read, but this one says why.
+            self.site.survey(Some(label)).await?;
+        }
+        let named = ingress.map(|label| survey.find(label)).transpose()?;
         let states = match ingress {
             None => self.site.deployments(None).await,
             Some(_) => Ok(Vec::new()),
@@ -152,14 +156,22 @@ impl<S: Site> Monitor<S> {
             warnings.push(format!("the releases of Deployments are not shown: {cause}"));
             Vec::new()
         });
-        let ingresses = survey.ingresses.iter().map(|stored| &*stored.ingress);
+        // The cluster's routes may all be another controller's.
+        let is_foreign = |label: &str| {
+            named.is_none()
+                && readings.iter().any(|reading| reading.figures.is_ok())
+                && readings.iter().all(|reading| reading.served(label).is_none())
+        };
+        let documents = survey.documents.iter().map(|stored| &stored.document);
+        let documents =
+            documents.filter(|it| it.as_ingress().is_some() || !is_foreign(&it.label()));
         let mut alike: Vec<Vec<Arc<Route>>> = Vec::new();
         let (routes, diagnostics) =
-            layout::compile(ingresses, &survey.backends, self.site.prefix());
+            layout::compile(documents, &survey.backends, self.site.prefix());
         for route in routes {
-            let is_named = named.is_none_or(|named| is_part_of(&named.ingress, &route));
+            let is_named = named.is_none_or(|named| is_part_of(&named.document, &route));
             match alike.iter_mut().find(|routes| is_alike(&routes[0], &route)) {
-                _ if route.versions().len() < 2 || !is_named => {}
+                _ if !is_named || !is_split(&route, &survey) => {}
                 Some(routes) => routes.push(route),
                 None => alike.push(vec![route]),
             }
@@ -248,12 +260,12 @@ impl<S: Site> Monitor<S> {
         totals: &Tallies,
         diagnostics: &[Diagnostic],
     ) -> Option<ReleaseStatus> {
-        let (route, key) = (&routes[0], routes[0].source.as_ref()?);
-        let ingress = &survey.ingress(&key.name).ok()?.ingress;
+        let (route, label) = (&routes[0], routes[0].source.as_ref()?.label());
+        let document = &survey.find(&label).ok()?.document;
         let names: Vec<_> = routes.iter().map(|route| route.name()).collect();
         let tally_in = |tallies: &[&Tallies], service: Option<&Name>| {
             sum(tallies.iter().copied(), |it| {
-                it.ingress == key.name
+                it.ingress == label
                     && names.contains(&it.route)
                     && service.is_none_or(|service| it.service == *service)
             })
@@ -263,11 +275,11 @@ impl<S: Site> Monitor<S> {
         let (tallies, span) =
             if is_idle { (vec![totals], None) } else { (recent, Some(self.span())) };
         let (split, all) = (route.split(), tally_in(&tallies, None));
-        let record = Record::of(ingress).unwrap_or_default();
-        let group = layout::groups(ingress).into_iter().find(|group| group.route == names[0]);
+        let record = Record::of(document).unwrap_or_default();
+        let group = layout::groups(document).into_iter().find(|group| group.route == names[0]);
         let stable =
             group.as_ref().and_then(|it| stable::among(&it.members, &split, &record.releases));
-        let mut warnings = self.broken_shares(ingress, diagnostics);
+        let mut warnings = self.broken_shares(document, diagnostics);
         let (mut versions, is_broken) = (Vec::<VersionStatus>::new(), !warnings.is_empty());
         for member in route.versions() {
             let service = &member.backend.service.name;
@@ -285,30 +297,31 @@ impl<S: Site> Monitor<S> {
                 nodes: placement.nodes.iter().cloned().collect(),
                 zones: placement.zones.iter().cloned().collect(),
             };
-            warnings.extend(version.warnings(&placement));
+            warnings.extend(version.warnings(&placement, route));
             versions.push(version);
         }
-        if !readings.is_empty() && replica::serving(readings, &key.name).is_empty() {
-            warnings.push(replica::NONE_FOUND.into());
+        if !readings.is_empty() && replica::serving(readings, &label).is_empty() {
+            warnings.push(replica::none_found(&label));
         }
-        let unwatched = replica::unwatched(readings, &key.name).into_iter();
+        let unwatched = replica::unwatched(readings, &label).into_iter();
         let unwatched = unwatched.filter(|run| versions.iter().any(|it| it.service == run.service));
         warnings.extend(unwatched.map(|run| run.unwatched_warning()));
-        let parts = survey.ingresses.iter().map(|stored| &stored.ingress);
+        let parts = survey.documents.iter().map(|stored| &stored.document);
         let parts = parts.filter(|each| routes.iter().any(|route| is_part_of(each, route)));
         let mut release = ReleaseStatus {
-            namespace: key.namespace.clone(),
-            ingress: key.name.clone(),
+            namespace: document.key().namespace.clone(),
+            ingress: label,
             is_read_only: group.is_none(),
             is_idle,
             rollback: record.marks.iter().rfind(|mark| is_rollback_among(mark, &versions)).cloned(),
-            is_edited_by_hand: self.is_edited_by_hand(ingress, &record),
+            is_edited_by_hand: !record.marks.is_empty()
+                && record.seal != record::seal(document, self.site.prefix()),
             versions,
             marks: record.marks,
             diagnostics: Vec::new(),
             warnings,
             routes: names,
-            parts: parts.map(|each| each.key.name.clone()).collect(),
+            parts: parts.map(Document::label).collect(),
             split,
             is_broken,
         };
@@ -319,12 +332,12 @@ impl<S: Site> Monitor<S> {
     }
 
     /// A warning for each of the two annotations that running replicas do not follow.
-    fn broken_shares(&self, ingress: &Ingress, diagnostics: &[Diagnostic]) -> Vec<String> {
+    fn broken_shares(&self, document: &Document, diagnostics: &[Diagnostic]) -> Vec<String> {
         let warning = |name: &str| {
             let field = self.field(name);
             let is_error = |each: &Diagnostic| {
                 each.severity == Severity::Error
-                    && each.object.key == ingress.key
+                    && (each.object.kind, &each.object.key) == (document.kind(), document.key())
                     && each.field == field
             };
             diagnostics.iter().any(is_error).then(|| format!(
@@ -332,12 +345,6 @@ impl<S: Site> Monitor<S> {
             ))
         };
         SHARE_ANNOTATIONS.into_iter().filter_map(warning).collect()
-    }
-
-    fn is_edited_by_hand(&self, ingress: &Ingress, record: &Record) -> bool {
-        let text = |name| ingress.annotation(&format!("{}/{name}", self.site.prefix()));
-        let [weights, rules] = SHARE_ANNOTATIONS.map(|name| text(name).unwrap_or_default());
-        !record.marks.is_empty() && record.seal != record::seal(weights, rules)
     }
 
     fn is_about_a_release(&self, field: &FieldPath) -> bool {
@@ -355,18 +362,20 @@ impl ReleaseStatus {
     /// Whether the report is about the Ingress or one of its canaries.
     pub(crate) fn is_subject_of(&self, report: &Report) -> bool {
         report.object.as_ref().is_some_and(|object| {
-            object.kind == Kind::Ingress
-                && object.key.namespace == self.namespace
-                && self.parts.contains(&object.key.name)
+            let is_it =
+                |label: &Name| Document::identify(label) == (object.kind, &*object.key.name);
+            object.key.namespace == self.namespace && self.parts.iter().any(is_it)
         })
     }
 }
 
 impl VersionStatus {
-    fn warnings(&self, placement: &Placement) -> Vec<String> {
+    fn warnings(&self, placement: &Placement, route: &Route) -> Vec<String> {
+        let effect =
+            if route.traffic.keeps_shares { "its share fails" } else { "it gets no traffic" };
         let service = &self.service;
         let empty = (self.ready_pods == 0 && (self.configured_percent > 0.0 || self.rules > 0))
-            .then(|| format!("{service} has no ready endpoint, so it gets no traffic"));
+            .then(|| format!("{service} has no ready endpoint, so {effect}"));
         let alone = match &self.nodes[..] {
             [node] => Some(format!("{service} sits on one node, {node}")),
             _ => None,
@@ -413,13 +422,27 @@ fn is_alike(one: &Route, other: &Route) -> bool {
     one.source == other.source && services(one) == services(other) && one.split() == other.split()
 }
 
-/// Whether the route is the Ingress's own, or one that it is a canary of.
-fn is_part_of(ingress: &Ingress, route: &Route) -> bool {
+/// Whether the route has several versions that can be told apart.
+fn is_split(route: &Route, survey: &Survey) -> bool {
+    let has_group = || {
+        let stored = route.source.as_ref().and_then(|source| survey.find(&source.label()).ok());
+        let mut groups = stored.into_iter().flat_map(|stored| layout::groups(&stored.document));
+        groups.any(|group| group.route == route.name())
+    };
+    route.versions().len() > 1 && (route.rule.is_none() || has_group())
+}
+
+/// Whether the route is the document's own, or one that it is a canary Ingress of.
+fn is_part_of(document: &Document, route: &Route) -> bool {
+    let is_own = route.source.as_ref().is_some_and(|source| source.label() == document.label());
+    let Some(ingress) = document.as_ingress().filter(|_| route.rule.is_none()) else {
+        return is_own;
+    };
     let rules = ingress.rules.iter().filter(|rule| rule.host == route.host);
     let paths = rules.flat_map(|rule| &rule.paths).filter(|path| path.path == route.path);
     let mut services =
         paths.filter_map(|path| path.backend.as_ref()).map(|backend| &backend.service);
-    route.source.as_ref().is_some_and(|source| source_key(source) == ingress.key)
+    is_own
         || services.any(|service| {
             route.versions().iter().any(|it| !it.is_stable && it.backend.service.name == *service)
         })

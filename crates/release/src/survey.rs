@@ -1,38 +1,35 @@
-//! A survey is what one read of a namespace found: Ingresses, their Services, and the pods behind
-//! those.
+//! A survey is what one read of a namespace found: Ingresses and routes, their Services, and the
+//! pods behind those.
 //!
 //! Plans, runs and the status are all worked out from a survey, with no further I/O.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use lodesman_objects::{Ingress, Name, Object};
+use lodesman_objects::{Name, Object};
 
-use crate::{Pod, layout};
+use crate::{Document, Pod, layout};
 
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     pub namespace: Name,
-    pub ingresses: Vec<Stored>,
+    pub documents: Vec<Stored>,
     /// Services and their endpoints.
     pub backends: Vec<Object>,
     /// Where each Service's pods are.
     pub placements: BTreeMap<Name, Placement>,
-    /// The pods of each Service that shares a path with another. Only a survey of one Ingress reads
+    /// The pods of each Service that shares a path with another. Only a survey of one document reads
     /// them. A failure is kept here instead of failing the survey, since it must not block a
     /// rollback.
     pub pods: BTreeMap<Name, Result<Vec<Pod>, String>>,
 }
 
-/// An Ingress as the API server holds it.
+/// An Ingress or a route as the API server holds it.
 #[derive(Clone, Debug)]
 pub struct Stored {
-    pub ingress: Arc<Ingress>,
+    pub document: Document,
     /// The resource version. A write succeeds only if it is still current.
     pub version: String,
-    /// A GitOps tool that manages the Ingress, and so may undo an edit.
+    /// A GitOps tool that manages it, and so may undo an edit.
     pub owner: Option<&'static str>,
 }
 
@@ -47,9 +44,9 @@ pub struct Placement {
 }
 
 impl Survey {
-    /// The Services whose pods a survey of one Ingress reads.
+    /// The Services whose pods a survey of one document reads.
     pub fn versions(&self) -> BTreeSet<Name> {
-        let groups = self.ingresses.iter().flat_map(|stored| layout::groups(&stored.ingress));
+        let groups = self.documents.iter().flat_map(|stored| layout::groups(&stored.document));
         groups.flat_map(|group| group.members).collect()
     }
 
@@ -62,15 +59,15 @@ impl Survey {
     }
 
     pub(crate) fn has_endpoints(&self, ingress: &str, service: &str, prefix: &str) -> bool {
-        let ingress = self.ingress(ingress).ok().map(|stored| &*stored.ingress);
-        let routes = layout::routes(ingress, &self.backends, prefix);
+        let document = self.find(ingress).ok().map(|stored| &stored.document);
+        let routes = layout::routes(document, &self.backends, prefix);
         routes.iter().any(|route| layout::ready_endpoints(route, service) > 0)
     }
 
-    pub fn ingress(&self, name: &str) -> Result<&Stored, String> {
-        let found = self.ingresses.iter().find(|stored| *stored.ingress.key.name == *name);
+    pub fn find(&self, label: &str) -> Result<&Stored, String> {
+        let found = self.documents.iter().find(|stored| *stored.document.label() == *label);
         found.ok_or_else(|| {
-            format!("there is no Ingress {name} in the namespace {}", self.namespace)
+            format!("there is no {} in the namespace {}", Document::title(label), self.namespace)
         })
     }
 }

@@ -69,9 +69,10 @@ pub struct Canary {
     pub service: Name,
 }
 
-/// An Ingress that is in force.
+/// An Ingress, HTTPRoute or GRPCRoute that is in force.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Served {
+    /// Its [label](crate::Source::label).
     pub name: Name,
     /// The revision in its `lodesman/release` record.
     pub revision: Option<Name>,
@@ -92,6 +93,8 @@ pub struct Version {
 /// One Service on one route.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Subject {
+    /// The [label](crate::Source::label) of the route's source. If the source is in another
+    /// namespace than the Service, that namespace and a slash come first.
     pub ingress: Name,
     pub route: String,
     pub service: Name,

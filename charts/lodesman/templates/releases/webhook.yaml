@@ -24,8 +24,11 @@ metadata:
   {{- with $trust.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
+# Just after a replica crashes, the Service may still lead to it. The API server never repeats a call
+# that failed, so the webhook is listed three times. A pod that is held is not asked about again.
 webhooks:
-  - name: hold.pods.lodesman
+  {{- range list "hold" "hold-retry-1" "hold-retry-2" }}
+  - name: {{ . }}.pods.lodesman
     admissionReviewVersions: [v1]
     sideEffects: None
     # A controller that is away must never keep a pod from being created.
@@ -34,15 +37,16 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: pod-template-hash, operator: Exists}
+        - {key: lodesman/held-by, operator: DoesNotExist}
     namespaceSelector:
-      {{- with include "lodesman.controller.scope" . }}
+      {{- with include "lodesman.controller.scope" $ }}
       matchLabels:
         kubernetes.io/metadata.name: {{ quote . }}
       {{- end }}
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
-          values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
+          values: {{ list "kube-system" $.Release.Namespace | uniq | toJson }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -51,9 +55,10 @@ webhooks:
     clientConfig:
       service:
         name: {{ $name }}
-        namespace: {{ .Release.Namespace | quote }}
+        namespace: {{ $.Release.Namespace | quote }}
         path: /pods
       {{- with $trust.caBundle }}
       caBundle: {{ . }}
       {{- end }}
+  {{- end }}
 {{- end }}

@@ -1,23 +1,30 @@
-//! Carries out the jobs that `release run` leaves on Ingresses, while this replica leads.
+//! Carries out the jobs that `release run` leaves on Ingresses and routes, while this replica leads.
 //!
 //! This file decides which jobs run. `worker` takes one of them to its end.
 
 mod worker;
 
-use std::{collections::BTreeMap, convert::Infallible, future::pending, pin::pin};
+use std::{collections::BTreeMap, convert::Infallible, future::pending, pin::pin, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::join3, stream::FuturesUnordered};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::{ResourceExt, core::PartialObjectMeta};
-use lodesman_objects::{Key, Name, printable};
-use lodesman_release::job::{ANNOTATION, Jobs};
-use tokio::sync::mpsc;
+use lodesman_objects::{
+    Key, Kind, Name,
+    gateway::api::{GrpcRoute, HttpRoute},
+    printable,
+};
+use lodesman_release::{
+    Document,
+    job::{ANNOTATION, Jobs},
+};
+use tokio::{sync::mpsc, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::worker::Assignment;
 use crate::{
     Cluster,
-    release::Replicas,
+    release::{Replicas, documents::Holder},
     watch::{Update, Watch, key_of},
 };
 
@@ -25,13 +32,17 @@ use crate::{
 /// limits is not taken, so its command soon carries it out by itself.
 const RUN_LIMIT: usize = 64;
 const NAMESPACE_RUN_LIMIT: usize = 32;
+/// A kind that cannot be listed is tried again this often. A command waits twice as long for a
+/// controller to take its job.
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The unfinished jobs of one Ingress: each one's id by its Service, or what is wrong with it.
 type Found = Vec<Result<(Name, String), String>>;
 
 #[derive(Default)]
 struct Roster {
-    /// The ids of the unfinished jobs, by Ingress and Service.
+    /// The ids of the unfinished jobs, by document and Service. A document's key has its label as
+    /// the name.
     wanted: BTreeMap<Key, BTreeMap<Name, String>>,
     /// A run stays here until it ends, even if its job vanishes. Otherwise a tool that replaces the
     /// Ingress's annotations would leave a new version serving unwatched.
@@ -48,18 +59,24 @@ pub(super) async fn carry_out(
     replicas: &Replicas,
 ) -> Infallible {
     let (sender, mut updates) = mpsc::channel(16);
-    let watch = Watch::new(cluster.api::<PartialObjectMeta<Ingress>>(scope)).sparse();
     let mut watching = pin!(async {
-        watch.run(find_jobs, |update| update, sender).await;
+        join3(
+            watch::<Ingress>(cluster, scope, sender.clone()),
+            watch::<HttpRoute>(cluster, scope, sender.clone()),
+            watch::<GrpcRoute>(cluster, scope, sender),
+        )
+        .await;
         pending::<Infallible>().await
     });
     let (mut roster, mut workers) = (Roster::default(), FuturesUnordered::new());
     loop {
         tokio::select! {
             never = &mut watching => return never,
-            Some(update) = updates.recv() => {
+            Some((kind, update)) = updates.recv() => {
                 if let Update::Changed { objects, .. } = update {
-                    objects.into_iter().for_each(|(key, found)| roster.update(key, found));
+                    for (key, found) in objects {
+                        roster.update(key.sibling(Document::label_of(kind, &key.name)), found);
+                    }
                 }
             }
             Some(assignment) = workers.next() => roster.finish(assignment),
@@ -73,16 +90,33 @@ pub(super) async fn carry_out(
     }
 }
 
-fn find_jobs(ingress: PartialObjectMeta<Ingress>) -> Option<Found> {
-    let (key, text) = (key_of(&ingress.metadata), ingress.annotations().get(ANNOTATION)?);
+/// Many installations have no Gateway API, or no right to it, so nothing is said of that.
+async fn watch<K: Holder>(
+    cluster: &Cluster,
+    scope: Option<&str>,
+    sender: mpsc::Sender<(Kind, Update<Found>)>,
+) {
+    let watch = || Watch::new(cluster.api::<PartialObjectMeta<K>>(scope)).sparse();
+    let wrap = |update| (K::AS, update);
+    if K::AS == Kind::Ingress {
+        return watch().run(find_jobs::<K>, wrap, sender).await;
+    }
+    while watch().run_until_refused(find_jobs::<K>, wrap, sender.clone()).await.is_some() {
+        sleep(PROBE_INTERVAL).await;
+    }
+}
+
+fn find_jobs<K: Holder>(object: PartialObjectMeta<K>) -> Option<Found> {
+    let text = object.annotations().get(ANNOTATION)?;
+    let place = format!("{} {}", K::AS, key_of(&object.metadata));
     let jobs = match Jobs::parse(text) {
         Ok(jobs) => jobs,
-        Err(cause) => return Some(vec![Err(format!("`{ANNOTATION}` of Ingress {key}: {cause}"))]),
+        Err(cause) => return Some(vec![Err(format!("`{ANNOTATION}` of {place}: {cause}"))]),
     };
     let found = jobs.iter().filter_map(|(service, job)| match job {
         Ok(job) if job.is_abandoned(jiff::Timestamp::now()) => None,
         Ok(job) => job.ending.is_none().then(|| Ok((service.clone(), job.id))),
-        Err(cause) => Some(Err(format!("the job for {service} on Ingress {key}: {cause}"))),
+        Err(cause) => Some(Err(format!("the job for {service} on {place}: {cause}"))),
     });
     Some(found.take(RUN_LIMIT).collect())
 }

@@ -21,10 +21,12 @@ use crate::{
 /// The webhook puts its own namespace in this label of each pod that it holds. So a controller
 /// finds those pods without watching all others, and leaves another installation's alone.
 pub(crate) const HOLDER_LABEL: &str = "lodesman/held-by";
+/// How the names of the chart's webhooks end.
+const WEBHOOK_SUFFIX: &str = ".pods.lodesman";
 const CONCURRENT_WRITES: usize = 8;
 
 /// A pod that is gone needs no opening, so that is no error.
-pub(crate) async fn open(cluster: &Cluster, pod: &Key) -> kube::Result<()> {
+async fn open(cluster: &Cluster, pod: &Key) -> kube::Result<()> {
     let patch = json!({ "status": status("True", "Released", "") });
     unless_gone(write(cluster, pod, patch).await)
 }
@@ -80,6 +82,14 @@ pub(crate) async fn held(
 ) -> kube::Result<Vec<Pod>> {
     let params = ListParams::default().labels(&format!("{HOLDER_LABEL}={holder}"));
     Ok(cluster.api::<Pod>(scope).list(&params).await?.into_iter().filter(is_shut).collect())
+}
+
+/// The namespaces of the controllers that the API server asks about new pods.
+pub(crate) async fn holders(cluster: &Cluster) -> kube::Result<Vec<String>> {
+    let all = cluster.global::<MutatingWebhookConfiguration>().list(&ListParams::default()).await?;
+    let webhooks = all.into_iter().flat_map(|it| it.webhooks).flatten();
+    let own = webhooks.filter(|webhook| webhook.name.ends_with(WEBHOOK_SUFFIX));
+    Ok(own.filter_map(|webhook| Some(webhook.client_config.service?.namespace)).collect())
 }
 
 pub(crate) fn is_shut(pod: &Pod) -> bool {

@@ -28,15 +28,19 @@ pub(crate) struct StateSlot {
     stored: Option<BTreeMap<String, String>>,
 }
 
-/// The states in one controller's namespace or in all, of one namespace's Deployments or of all.
+/// The states in one controller's namespace or in all, of one namespace's Deployments or of all. Each
+/// comes with the namespace that it was found in.
 pub(crate) async fn list(
     cluster: &Cluster,
     controller_namespace: Option<&str>,
     of: Option<&str>,
-) -> kube::Result<Vec<CanaryState>> {
+) -> kube::Result<Vec<(String, CanaryState)>> {
     let params = ListParams::default().labels(&selector(of));
     let maps = cluster.api::<ConfigMap>(controller_namespace).list(&params).await?;
-    Ok(maps.iter().filter_map(|map| read(map).ok()).collect())
+    Ok(maps
+        .iter()
+        .filter_map(|map| Some((map.metadata.namespace.clone()?, read(map).ok()?)))
+        .collect())
 }
 
 pub(crate) fn selector(of: Option<&str>) -> String {

@@ -14,17 +14,17 @@ use crate::{
 
 const PAGE_SIZE: u32 = 250;
 
-/// Someone who may read Ingresses but not Deployments can still run `check`, and gets none.
+/// Someone who may read Ingresses but not Deployments can still run `check`. The result is then `None`.
 pub(super) async fn annotated(
     cluster: &Cluster,
     namespace: Option<&str>,
-) -> Result<Vec<Arc<Deployment>>, String> {
+) -> Result<Option<Vec<Arc<Deployment>>>, String> {
     let api = cluster.api::<Tolerant<apps::Deployment>>(namespace);
     let (mut found, mut page) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
     loop {
         let list = match api.list(&page).await {
             Ok(list) => list,
-            Err(error) if status_of(&error) == Some(403) => return Ok(found),
+            Err(error) if status_of(&error) == Some(403) => return Ok(None),
             Err(error) => return Err(format!("cannot list deployments: {}", describe(&error))),
         };
         for object in list.items.into_iter().filter_map(|item| domain_object(item.into_inner()?)) {
@@ -36,7 +36,7 @@ pub(super) async fn annotated(
         }
         page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
         if page.continue_token.is_none() {
-            return Ok(found);
+            return Ok(Some(found));
         }
     }
 }

@@ -36,11 +36,54 @@ impl ClusterSite {
     /// `None` if no controller has seen the Deployment. The state of an earlier Deployment with the
     /// same name does not count.
     pub async fn state_of(&self, deployment: &Deployment) -> Result<Option<CanaryState>, String> {
-        let states = ask(self.states(Some(&self.namespace))).await.map_err(|cause| {
+        Ok(self.find_state(deployment).await?.map(|(state, _)| state))
+    }
+
+    /// Like [`state_of`](Self::state_of), for a verdict that a pipeline acts on. Anyone may write a
+    /// ConfigMap in a namespace of their own, so one that may not be a controller's is an error.
+    pub async fn trusted_state_of(
+        &self,
+        deployment: &Deployment,
+    ) -> Result<Option<CanaryState>, String> {
+        match self.find_state(deployment).await? {
+            Some((_, false)) => Err(
+                "the release's state was found, but nothing shows that a release controller wrote it; \
+                 name the controller's namespace with --controller-namespace"
+                    .into(),
+            ),
+            found => Ok(found.map(|(state, _)| state)),
+        }
+    }
+
+    /// The newest state, and whether it is known to be in a controller's namespace.
+    async fn find_state(
+        &self,
+        deployment: &Deployment,
+    ) -> Result<Option<(CanaryState, bool)>, String> {
+        let mut states = ask(self.states(Some(&self.namespace))).await.map_err(|cause| {
             format!("the release's state cannot be read (--controller-namespace may help): {cause}")
         })?;
-        let own = states.into_iter().filter(|state| state.uid == deployment.uid);
-        Ok(own.max_by_key(|state| (state.seen, state.renewed)))
+        states.retain(|(_, state)| state.uid == deployment.uid);
+        let homes = match self.controller_namespace() {
+            Some(namespace) => vec![namespace.to_owned()],
+            None if states.is_empty() => return Ok(None),
+            None => self.controller_namespaces(deployment).await?,
+        };
+        states.retain(|(home, _)| homes.is_empty() || homes.contains(home));
+        let newest = states.into_iter().map(|(_, it)| it).max_by_key(|it| (it.seen, it.renewed));
+        Ok(newest.map(|state| (state, !homes.is_empty())))
+    }
+
+    /// Where release controllers run, according to what a stranger cannot write: the cluster's
+    /// webhooks, or else the label that a webhook has put on the Deployment's own pods.
+    async fn controller_namespaces(&self, deployment: &Deployment) -> Result<Vec<String>, String> {
+        let registered = unless_forbidden(gates::holders(&self.cluster)).await?.unwrap_or_default();
+        if !registered.is_empty() {
+            return Ok(registered);
+        }
+        let pods = unless_forbidden(workload::pods(&self.cluster, deployment)).await?;
+        let pods = pods.iter().flatten();
+        Ok(pods.filter_map(|pod| pod.labels().get(gates::HOLDER_LABEL).cloned()).collect())
     }
 
     /// The held pods of the Deployment's current revision, if it has any.
@@ -87,13 +130,8 @@ impl ClusterSite {
     }
 
     pub async fn open_gates(&self, pods: &[String]) -> Result<(), String> {
-        let writes = pods.iter().map(async |pod| {
-            gates::open(&self.cluster, &Key::new(self.namespace.as_str(), pod.as_str())).await
-        });
-        let mut errors = in_time(join_all(writes)).await?.into_iter().filter_map(Result::err);
-        errors
-            .find(|error| status_of(error) != Some(404))
-            .map_or(Ok(()), |error| Err(describe(&error)))
+        let key = |pod: &String| Key::new(self.namespace.as_str(), pod.as_str());
+        ask(gates::open_each(&self.cluster, &Vec::from_iter(pods.iter().map(key)))).await
     }
 
     pub(super) async fn named_state(&self, name: &str) -> Result<CanaryState, String> {
@@ -139,17 +177,20 @@ impl ClusterSite {
     }
 
     pub(super) async fn with_releases(&self, of: Option<&str>) -> Result<Vec<CanaryState>, String> {
-        let mut states = unless_forbidden(self.states(of)).await?.unwrap_or_default();
-        states.retain(|state| state.current.is_some() || !state.history.is_empty());
-        Ok(states)
+        let found = unless_forbidden(self.states(of)).await?.unwrap_or_default();
+        let states = found.into_iter().map(|(_, state)| state);
+        Ok(states.filter(|state| state.current.is_some() || !state.history.is_empty()).collect())
     }
 
-    async fn states(&self, of: Option<&str>) -> kube::Result<Vec<CanaryState>> {
-        let within = match &self.replicas {
+    async fn states(&self, of: Option<&str>) -> kube::Result<Vec<(String, CanaryState)>> {
+        states::list(&self.cluster, self.controller_namespace(), of).await
+    }
+
+    fn controller_namespace(&self) -> Option<&str> {
+        match &self.replicas {
             Replicas::Labelled(within) => within.as_deref(),
             Replicas::Named(_) => None,
-        };
-        states::list(&self.cluster, within, of).await
+        }
     }
 
     async fn shut(&self, deployment: &Deployment, revision: &str) -> Result<Vec<Pod>, String> {

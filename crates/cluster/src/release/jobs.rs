@@ -1,16 +1,19 @@
-//! Reads and writes the jobs on one Ingress, for `release run` and for the release controller.
+//! Reads and writes the jobs on one Ingress or route, for `release run` and for the release controller.
 
 use std::time::Duration;
 
-use k8s_openapi::api::networking::v1::Ingress;
 use kube::{
     Api, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{DynamicObject, Patch},
     core::PartialObjectMeta,
 };
-use lodesman_release::job::{ANNOTATION, Jobs};
+use lodesman_release::{
+    Document,
+    job::{ANNOTATION, Jobs},
+};
 use serde_json::json;
 
+use super::documents;
 use crate::{
     Cluster,
     client::{describe, in_time, status_of},
@@ -19,16 +22,17 @@ use crate::{
 const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct JobStore {
-    api: Api<PartialObjectMeta<Ingress>>,
-    ingress: String,
+    api: Api<PartialObjectMeta<DynamicObject>>,
+    name: String,
 }
 
 impl JobStore {
-    pub fn new(cluster: &Cluster, namespace: &str, ingress: &str) -> Self {
-        Self { api: cluster.api(Some(namespace)), ingress: ingress.into() }
+    pub fn new(cluster: &Cluster, namespace: &str, label: &str) -> Self {
+        let (kind, name) = Document::identify(label);
+        Self { api: documents::metadata_api(cluster, namespace, kind), name: name.into() }
     }
 
-    /// There are no jobs if the Ingress is missing, or if its annotation is not a JSON object.
+    /// There are no jobs if the document is missing, or if its annotation is not a JSON object.
     pub async fn read(&self) -> Result<Jobs, String> {
         self.update(|jobs| jobs.clone()).await
     }
@@ -50,8 +54,11 @@ impl JobStore {
     }
 
     async fn try_update<T>(&self, change: &impl Fn(&mut Jobs) -> T) -> kube::Result<T> {
-        let Some(stored) = self.api.get_opt(&self.ingress).await? else {
-            return Ok(change(&mut Jobs::default()));
+        let stored = match self.api.get(&self.name).await {
+            Err(error) if status_of(&error) == Some(404) => {
+                return Ok(change(&mut Jobs::default()));
+            }
+            stored => stored?,
         };
         let text = stored.annotations().get(ANNOTATION);
         let before = text.and_then(|text| Jobs::parse(text).ok()).unwrap_or_default();
@@ -62,9 +69,7 @@ impl JobStore {
                 "resourceVersion": stored.resource_version(),
                 "annotations": { ANNOTATION: jobs.text() },
             } });
-            let field_manager = Some("lodesman-release".into());
-            let params = PatchParams { field_manager, ..PatchParams::default() };
-            self.api.patch(&self.ingress, &params, &Patch::Merge(patch)).await?;
+            self.api.patch(&self.name, &documents::patch_params(), &Patch::Merge(patch)).await?;
         }
         Ok(outcome)
     }

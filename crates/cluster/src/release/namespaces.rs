@@ -7,7 +7,8 @@ use kube::api::ListParams;
 use lodesman_objects::Name;
 use lodesman_release::Sites;
 
-use super::{ClusterSite, unless_forbidden};
+use super::{ClusterSite, documents, unless_forbidden};
+use crate::client::{describe, in_time};
 
 impl ClusterSite {
     /// Whether the user may list the Ingresses of all namespaces.
@@ -26,9 +27,19 @@ impl Sites for ClusterSite {
 
     async fn others(&self) -> Result<BTreeMap<Name, Self>, String> {
         let (api, cached) = (self.cluster.api::<Ingress>(None), ListParams::default().match_any());
-        let (ingresses, states) =
-            tokio::try_join!(unless_forbidden(api.list(&cached)), self.with_releases(None))?;
+        let routes = async {
+            let routes = in_time(documents::routes(&self.cluster, None, &cached)).await?;
+            routes.map_err(|error| describe(&error))
+        };
+        let (ingresses, routes, states) = tokio::try_join!(
+            unless_forbidden(api.list(&cached)),
+            routes,
+            self.with_releases(None)
+        )?;
         let mut names = with_split_paths(ingresses.iter().flatten());
+        let routes = routes.iter().filter_map(|stored| stored.document.as_route());
+        let split = routes.filter(|route| route.rules.iter().any(|rule| rule.backends.len() > 1));
+        names.extend(split.map(|route| &*route.meta.key.namespace));
         names.extend(states.iter().map(|state| &*state.namespace));
         names.remove(self.namespace.as_str());
         let site = |name: &str| (name.into(), Self { namespace: name.into(), ..self.clone() });

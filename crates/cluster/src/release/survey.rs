@@ -1,44 +1,44 @@
-//! Reads Ingresses, their Services, and where the pods of those are.
+//! Reads Ingresses and routes, their Services, and where the pods of those are.
 
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
-use k8s_openapi::{
-    api::{
-        core::v1::{Pod, Service},
-        discovery::v1::EndpointSlice,
-        networking::v1::Ingress,
-    },
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+use k8s_openapi::api::{
+    core::v1::{Pod, Service},
+    discovery::v1::EndpointSlice,
 };
 use kube::{ResourceExt, api::ListParams};
-use lodesman_objects::{Object, SERVICE_LABEL, convert};
-use lodesman_release::{Stored, Survey};
+use lodesman_objects::{Name, Object, SERVICE_LABEL, convert};
+use lodesman_release::Survey;
 
-use crate::Cluster;
-use crate::pods::{self, why_pending};
+use super::documents;
+use crate::{
+    Cluster,
+    client::is_plain_name,
+    pods::{self, why_pending},
+};
 
+const SERVICE_NAME_LIMIT: usize = 63;
+
+/// Reads the document with the label `name`, or else all. `newcomers` are further Services to read,
+/// which an order may add to a route.
 pub(super) async fn take(
     cluster: &Cluster,
     namespace: &str,
     name: Option<&str>,
+    newcomers: &[Name],
 ) -> kube::Result<Survey> {
     let (within, all) = (Some(namespace), ListParams::default());
-    let ingresses = cluster.api::<Ingress>(within);
-    let ingresses = match name {
-        Some(name) => Vec::from_iter(ingresses.get_opt(name).await?),
-        None => ingresses.list(&all).await?.items,
+    let documents = match name {
+        Some(label) => Vec::from_iter(documents::get(cluster, namespace, label).await?),
+        None => documents::list(cluster, namespace).await?,
     };
-    let mut survey = Survey {
-        namespace: namespace.into(),
-        ingresses: ingresses.into_iter().filter_map(stored).collect(),
-        ..Survey::default()
-    };
-    let rules = survey.ingresses.iter().flat_map(|stored| &stored.ingress.rules);
-    let names: BTreeSet<_> = rules
-        .flat_map(|rule| &rule.paths)
-        .filter_map(|path| Some(&*path.backend.as_ref()?.service))
-        .collect();
+    let mut survey = Survey { namespace: namespace.into(), documents, ..Survey::default() };
+    let is_route = survey.documents.iter().any(|stored| stored.document.as_route().is_some());
+    let newcomers = if is_route { newcomers } else { &[] };
+    let listed = survey.documents.iter().flat_map(|stored| stored.document.services());
+    let names = listed.chain(newcomers).map(|name| &**name).filter(|name| is_service_name(name));
+    let names = BTreeSet::from_iter(names);
     let (services, slices) = (cluster.api::<Service>(within), cluster.api::<EndpointSlice>(within));
     let (services, slices, pending): (Vec<Service>, _, _) = match name {
         _ if names.is_empty() => return Ok(survey),
@@ -62,35 +62,17 @@ pub(super) async fn take(
         }
     };
     if name.is_some() {
-        survey.pods = pods::of_services(cluster, &services, &survey.versions()).await;
+        let versions = survey.versions().into_iter().chain(newcomers.iter().cloned()).collect();
+        survey.pods = pods::of_services(cluster, &services, &versions).await;
     }
     services.into_iter().for_each(|service| add_service(&mut survey, service, &pending));
     slices.into_iter().for_each(|slice| add_slice(&mut survey, slice));
     Ok(survey)
 }
 
-fn stored(ingress: Ingress) -> Option<Stored> {
-    let (version, owner) = (ingress.resource_version()?, owner(&ingress.metadata));
-    let Object::Ingress(ingress) = convert(ingress, "").object? else { return None };
-    Some(Stored { ingress, version, owner })
-}
-
-/// The GitOps tool that manages the object, if any. Field managers are looked at too, because Argo
-/// CD's older tracking label is one that Helm also sets.
-fn owner(metadata: &ObjectMeta) -> Option<&'static str> {
-    let keys = metadata.labels.iter().chain(&metadata.annotations).flat_map(|map| map.keys());
-    let managers =
-        metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_ref());
-    keys.chain(managers).find_map(|mark| match mark.split('/').next()? {
-        "argocd.argoproj.io" | "argocd-controller" | "argocd-application-controller" => {
-            Some("Argo CD")
-        }
-        "kustomize.toolkit.fluxcd.io"
-        | "helm.toolkit.fluxcd.io"
-        | "kustomize-controller"
-        | "helm-controller" => Some("Flux"),
-        _ => None,
-    })
+/// A route may have any text as a backend's name, and it goes into a URL and a label selector.
+fn is_service_name(name: &str) -> bool {
+    is_plain_name(name) && name.len() <= SERVICE_NAME_LIMIT && !name.ends_with(['-', '.'])
 }
 
 fn add_service(survey: &mut Survey, service: Service, pending: &[Pod]) {

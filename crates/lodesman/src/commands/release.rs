@@ -18,8 +18,8 @@ use anyhow::anyhow;
 use clap::{Args, Subcommand};
 use lodesman_cluster::release::{ClusterSite, Replicas};
 use lodesman_compile::Options;
-use lodesman_objects::parse_namespace;
-use lodesman_release::{Operator, Target};
+use lodesman_objects::{Kind, gateway::GROUP, parse_namespace};
+use lodesman_release::{Document, Operator, Target};
 
 use crate::{
     flags::{ClusterFlags, compat},
@@ -34,9 +34,10 @@ Examples:
   lodesman release shift shop v2=10
   lodesman release run shop v2 --steps 5,25,50,100 --interval 1m
   lodesman release rollback shop
+  lodesman release run httproute/shop v2
 
-A release is a new revision of a Deployment that has the annotation lodesman/canary, or an Ingress
-that lists two or more Services under one path.";
+A release is a new revision of a Deployment that has the annotation lodesman/canary, an Ingress
+that lists two or more Services under one path, or a new Service in an HTTPRoute or a GRPCRoute.";
 
 #[derive(Subcommand)]
 pub enum Release {
@@ -165,14 +166,14 @@ fn parse_address(text: &str) -> Result<String, &'static str> {
     authority.map(|_| text.into()).ok_or("expected HOST:PORT, such as 127.0.0.1:10254")
 }
 
-/// Parses `deploy/NAME`, in any of kubectl's spellings, or else an Ingress's name.
+/// Parses `deploy/NAME`, in any of kubectl's spellings, or else an Ingress or a route.
 fn parse_target(text: &str) -> Result<Target, &'static str> {
     let kinds = ["deploy/", "deployment/", "deployments/", "deployment.apps/", "deployments.apps/"];
     let target = match kinds.iter().find_map(|kind| text.strip_prefix(kind)) {
         Some(name) => is_name(name).then(|| Target::Deployment(name.into())),
-        None => parse_ingress(text).ok().map(Target::Ingress),
+        None => parse_document(text).ok().map(Target::Document),
     };
-    target.ok_or("expected an Ingress's name or deploy/NAME; its namespace goes in -n")
+    target.ok_or("expected an Ingress's name, httproute/NAME, grpcroute/NAME or deploy/NAME; its namespace goes in -n")
 }
 
 fn is_name(text: &str) -> bool {
@@ -180,9 +181,19 @@ fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
 }
 
-/// Parses an Ingress's name. Like kubectl, it also accepts `ingress/NAME`.
-fn parse_ingress(text: &str) -> Result<String, &'static str> {
-    let kinds = ["ingress/", "ingresses/", "ing/", "ingress.networking.k8s.io/"];
-    let name = kinds.iter().find_map(|kind| text.strip_prefix(kind)).unwrap_or(text);
-    is_name(name).then(|| name.into()).ok_or("expected an Ingress's name; its namespace goes in -n")
+/// Parses an Ingress's name, or `KIND/NAME` in any of kubectl's spellings, into a document's label.
+fn parse_document(text: &str) -> Result<String, &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("ingress", text));
+    let kind = kind.to_ascii_lowercase();
+    let kind = match kind.split_once('.').unwrap_or((kind.as_str(), "")) {
+        ("ingress" | "ingresses" | "ing", "" | "networking.k8s.io") => Some(Kind::Ingress),
+        ("httproute" | "httproutes", "" | GROUP) => Some(Kind::HTTPRoute),
+        ("grpcroute" | "grpcroutes", "" | GROUP) => Some(Kind::GRPCRoute),
+        _ => None,
+    };
+    let label =
+        kind.filter(|_| is_name(name)).map(|kind| Document::label_of(kind, name).to_string());
+    label.ok_or(
+        "expected an Ingress's name, httproute/NAME or grpcroute/NAME; its namespace goes in -n",
+    )
 }

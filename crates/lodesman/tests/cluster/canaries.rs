@@ -7,6 +7,7 @@ mod app;
 mod disturbances;
 mod endings;
 mod faults;
+mod gateway;
 mod gitops;
 mod outcomes;
 mod routes;

@@ -173,7 +173,9 @@ fn a_role_is_enough_for_one_namespace() {
             !check("default").await.stderr.contains("forbidden")
         })
         .await;
-        assert_mentions(&check("default").await.stdout, "same     default/shop");
+        let checked = check("default").await;
+        assert_mentions(&checked.stdout, "same     default/shop");
+        assert_mentions(&checked.stderr, "you may not list Deployments");
         assert_mentions(&check("default,shop").await.failure(), "takes one namespace's name");
     });
 }

@@ -4,6 +4,7 @@ mod flagger;
 mod handover;
 mod orders;
 mod page;
+mod routes;
 mod runs;
 mod safeguards;
 mod verdicts;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use lodesman_route::{
-    Name, RouteTable,
+    Name, Route, RouteTable,
     figures::{EDITION, Figures, Followed, Served, Subject},
 };
 
@@ -13,9 +13,9 @@ use crate::shared::Shared;
 /// Sums the workers' counts for the routes of one namespace.
 pub(super) fn figures(shared: &Shared, namespace: &str) -> Figures {
     let table = shared.table.load_full();
-    let served = table.routes().filter(|route| !route.versions().is_empty()).filter_map(|route| {
+    let served = http_routes(&table).filter_map(|route| {
         let key = route.source.as_ref().filter(|key| *key.namespace == *namespace)?;
-        Some(Served { name: key.name.clone(), revision: route.revision().cloned() })
+        Some(Served { name: key.label(), revision: route.revision().cloned() })
     });
     let ingresses: BTreeSet<_> = served.collect();
     let mut versions = HashMap::default();
@@ -39,18 +39,36 @@ pub(super) fn figures(shared: &Shared, namespace: &str) -> Figures {
     }
 }
 
-/// The Services that the namespace's routes lead to, and the new revisions behind them.
+/// The routes that lead requests to a Service. The table has a rule of Gateway API once for each of
+/// its matches, hosts and listeners, but here it comes only once.
+fn http_routes(table: &RouteTable) -> impl Iterator<Item = &Route> {
+    let mut seen = HashSet::default();
+    table.routes().map(|route| &**route).filter(move |route| {
+        !route.versions().is_empty()
+            && match route.source.as_ref().map(|source| source.kind) {
+                Some("Ingress") => true,
+                Some("HTTPRoute" | "GRPCRoute") => seen.insert(route.id),
+                _ => false,
+            }
+    })
+}
+
+/// The namespace's Services that routes lead to, and the new revisions behind them.
 fn services_and_canaries(table: &RouteTable, namespace: &str) -> (Vec<Name>, Vec<Followed>) {
     let (mut services, mut canaries) = (BTreeSet::new(), BTreeMap::new());
-    for route in table.routes().filter(|route| route.is_judged()) {
-        let Some(source) = route.source.as_ref().filter(|it| *it.namespace == *namespace) else {
-            continue;
-        };
-        // A connection that is passed through has no requests to share out or to judge by.
-        let is_relayed = table.host(&route.host).passthrough(&route.host).is_some();
-        for backend in route.versions().iter().map(|member| &member.backend) {
-            services.extend((!is_relayed).then(|| backend.service.name.clone()));
-            for canary in &backend.endpoints().canaries {
+    for route in http_routes(table).filter(|it| it.is_judged() && it.policy.fault.is_none()) {
+        for member in route.versions().iter().filter(|member| member.fault.is_none()) {
+            if *member.backend.service.namespace != *namespace {
+                continue;
+            }
+            let Some((_, subject)) = route.subject(member).filter(|it| *it.0 == *namespace) else {
+                continue;
+            };
+            // A connection that is passed through has no requests to share out or to judge by.
+            let is_relayed =
+                route.rule.is_none() && table.host(&route.host).passthrough(&route.host).is_some();
+            services.extend((!is_relayed).then(|| subject.service.clone()));
+            for canary in &member.backend.endpoints().canaries {
                 let followed =
                     canaries.entry(canary.revision.clone()).or_insert_with(|| Followed {
                         deployment: canary.deployment.clone(),
@@ -58,12 +76,8 @@ fn services_and_canaries(table: &RouteTable, namespace: &str) -> (Vec<Name>, Vec
                         stamp: canary.stamp.clone(),
                         subjects: Vec::new(),
                     });
-                followed.subjects.push(Subject {
-                    ingress: source.name.clone(),
-                    route: route.name(),
-                    service: backend.service.name.clone(),
-                    revision: Some(canary.revision.clone()),
-                });
+                let revision = Some(canary.revision.clone());
+                followed.subjects.push(Subject { revision, ..subject.clone() });
             }
         }
     }

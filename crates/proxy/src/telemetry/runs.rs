@@ -38,7 +38,7 @@ impl RunMonitor {
         }
         let watched = query.split('&').find_map(|it| it.strip_prefix(WATCH_PARAMETER));
         let watched = watched.map(|it| it.replace("%2F", "/"));
-        let Some((ingress, service)) = watched.as_deref().and_then(|it| it.split_once('/')) else {
+        let Some((ingress, service)) = watched.as_deref().and_then(|it| it.rsplit_once('/')) else {
             return;
         };
         let canary = Canary {
@@ -67,7 +67,7 @@ impl RunMonitor {
         let canaries = table.routes().flat_map(|route| {
             route.services_on_trial().filter_map(|service| {
                 let key = route.source.as_ref()?;
-                let (namespace, ingress) = (key.namespace.clone(), key.name.clone());
+                let (namespace, ingress) = (key.namespace.clone(), key.label());
                 Some(Canary { namespace, ingress, service: service.clone() })
             })
         });

@@ -6,7 +6,7 @@
 
 mod relapses;
 
-use std::time::Instant;
+use std::{collections::hash_map::Entry, time::Instant};
 
 use foldhash::{HashMap, HashSet};
 use http::StatusCode;
@@ -99,23 +99,28 @@ impl Tallies {
     /// Notes a request that is about to be sent to `member` of `route`. Returns its
     /// place among the waiting requests.
     pub fn begin(&mut self, route: &Route, member: &Member) -> Option<usize> {
-        let key = route.source.as_ref()?;
-        self.versions.entry(member.version_id).or_insert_with(|| {
-            let (service, revision) =
-                (member.backend.service.name.clone(), member.revision.clone());
-            Counted {
-                namespace: key.namespace.clone(),
-                subject: Subject {
-                    ingress: key.name.clone(),
-                    route: route.name(),
-                    service,
-                    revision,
-                },
-                tally: Tally::default(),
-                relapses: Relapses::default(),
-            }
-        });
+        self.counted(route, member)?;
         Some(self.waiting.insert((member.version_id, Instant::now())))
+    }
+
+    /// Counts an error that the proxy itself gave in place of `member`. On a route of Gateway API, a
+    /// backend that is invalid or has no ready endpoint keeps its share, and fails it.
+    pub fn count_unserved(&mut self, route: &Route, member: &Member) {
+        if let Some(Counted { tally, .. }) = self.counted(route, member) {
+            tally.requests += 1;
+            tally.errors += 1;
+        }
+    }
+
+    fn counted(&mut self, route: &Route, member: &Member) -> Option<&mut Counted> {
+        Some(match self.versions.entry(member.version_id) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let (namespace, subject) = route.subject(member)?;
+                let (tally, relapses) = Default::default();
+                entry.insert(Counted { namespace, subject, tally, relapses })
+            }
+        })
     }
 
     /// Counts the response's head, or its absence. Returns `None` if nothing remains to be counted.

@@ -168,7 +168,8 @@ impl fmt::Display for Phase {
     }
 }
 
-/// Changes whenever the Deployment needs another look. Scaling alone does not change it.
+/// Changes whenever the Deployment needs another look. Scaling changes it only when that
+/// changes the advice on `maxUnavailable`.
 pub fn fingerprint(deployment: &Deployment) -> String {
     let Deployment { revision, has_ready_pods, annotations, misplaced, .. } = deployment;
     let strategy =

@@ -3,10 +3,10 @@
 //! A leader may die after it has rolled a version back, and before it has written the ending. The
 //! next leader must not take that for a run that has yet to begin.
 
-use lodesman_objects::{Ingress, Name};
+use lodesman_objects::Name;
 
 use crate::{
-    Ending, Survey,
+    Document, Ending, Survey,
     plan::State,
     record::{self, Mark, Phase, Record},
 };
@@ -20,7 +20,7 @@ pub(super) fn ending_since(
     last_mark: Option<jiff::Timestamp>,
 ) -> Option<Ending> {
     // The state's record leaves out the runs whose weights someone has changed by hand.
-    let state = survey.ingress(ingress).and_then(|it| State::read(&it.ingress, survey, prefix));
+    let state = survey.find(ingress).and_then(|it| State::read(&it.document, survey, prefix, &[]));
     let state = match state {
         Ok(state) => state,
         Err(cause) => return Some(Ending::Stopped(cause)),
@@ -62,9 +62,9 @@ pub(super) fn ending_since(
     }
 }
 
-/// The Ingress's latest release: its new Service, and how it stands in the terms of a run's ending.
-pub fn last_ending(ingress: &Ingress) -> Result<Option<(Name, Ending)>, String> {
-    let record = Record::of(ingress).map_err(|cause| cause.to_string())?;
+/// The document's latest release: its new Service, and how it stands in the terms of a run's ending.
+pub fn last_ending(document: &Document) -> Result<Option<(Name, Ending)>, String> {
+    let record = Record::of(document).map_err(|cause| cause.to_string())?;
     Ok(record.releases.last().and_then(|release| {
         let service = release.to.first()?;
         let has_passed = record.runs.iter().any(|step| step.service == *service && step.has_passed);

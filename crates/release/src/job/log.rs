@@ -86,7 +86,7 @@ impl From<Progress<'_>> for Entry {
             Progress::Warning(warning) => Self::Warning(warning.into()),
             Progress::Resumed { step } => Self::Resumed { step: step as u32 },
             Progress::Written(plan) => Self::Written {
-                ingress: plan.result.key.to_string(),
+                ingress: plan.result.full_label(),
                 summary: plan.summary.clone(),
                 removed_rules: plan.removed_rules.clone(),
                 notes: plan.notes.clone(),

@@ -29,8 +29,16 @@ pub(super) fn check(
         for (&service, &share) in target.shares.iter().filter(|(_, share)| **share > Percent::NONE)
         {
             let takes_rest = target.takes_rest == Some(service);
+            let keeps_shares = route.traffic.keeps_shares;
+            let rises = share.fraction() > state.share(target.group, service) + 1e-9;
             match ready_endpoints(route, service) {
-                0 if takes_rest => {
+                // Taking traffic away from a stable Service that is down must stay possible.
+                0 if takes_rest && keeps_shares && !rises => {
+                    warnings.insert(format!(
+                        "{service} has no ready endpoint, so its {share} is answered with 503"
+                    ));
+                }
+                0 if takes_rest && !keeps_shares => {
                     warnings.insert(format!(
                         "{service} has no ready endpoint, so its {share} goes to the others"
                     ));

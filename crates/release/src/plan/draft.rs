@@ -1,4 +1,4 @@
-//! Finds the annotations that give each route its target shares.
+//! Finds the annotations that give each route of an Ingress its target shares.
 //!
 //! Each candidate is compiled with the real router. It is accepted only if the target routes get
 //! their shares and no other route changes.
@@ -6,16 +6,22 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use lodesman_compile::{match_entries, weight_entries};
-use lodesman_objects::{Ingress, Name};
+use lodesman_objects::Name;
 use lodesman_route::Route;
 
-use super::{State, target::Targets, with};
-use crate::layout::{self, share};
+use super::{
+    State,
+    target::{Target, Targets},
+};
+use crate::{
+    Document,
+    layout::{self, share},
+};
 
 const MATCH_MODE: &str = "lodesman/match-mode";
 
 pub(super) struct Draft {
-    pub ingress: Ingress,
+    pub document: Document,
     pub routes: Vec<Arc<Route>>,
     pub removed_rules: Vec<String>,
     pub sets_pin: bool,
@@ -28,15 +34,14 @@ type Entries = Vec<(Name, String)>;
 /// of weights, so the obvious ones may change another route too.
 pub(super) fn find(state: &State, targets: &Targets) -> Result<Draft, String> {
     if targets.routes.is_empty() {
-        let ingress = state.ingress.clone();
         return Ok(Draft {
-            ingress,
+            document: state.document.clone(),
             routes: Vec::new(),
             removed_rules: Vec::new(),
             sets_pin: false,
         });
     }
-    let plain = plain_weights(targets);
+    let plain = plain_weights(&targets.routes);
     let listed = weight_entries(state.weights)?;
     let current = |name: &Name| listed.iter().find(|(each, _)| each == name)?.1.parse::<u64>().ok();
     // First alternative: a Service that is to get 100% keeps the weight that it has, since any
@@ -62,25 +67,25 @@ pub(super) fn find(state: &State, targets: &Targets) -> Result<Draft, String> {
 /// Service. When that is applied again, the rule would otherwise gate the Service, and send
 /// everybody else back to the old one.
 pub(super) fn pin(draft: &mut Draft, state: &State, targets: &Targets) -> Result<(), String> {
-    if !is_pinned(&draft.ingress) {
-        let pinned = with(&draft.ingress, MATCH_MODE, Some("pin".into()));
+    if draft.document.as_ingress().is_some() && !is_pinned(&draft.document) {
+        let pinned = draft.document.with(MATCH_MODE, Some("pin".into()));
         let routes = layout::routes([&pinned], state.backends, state.prefix);
         routes.iter().try_for_each(|route| prove(route, state, targets)).map_err(|cause| {
             format!("`{MATCH_MODE}: pin` is not set, so a rule that is applied again would undo the promotion: {cause}")
         })?;
-        draft.ingress = pinned;
+        draft.document = pinned;
     }
     Ok(())
 }
 
-fn is_pinned(ingress: &Ingress) -> bool {
+fn is_pinned(ingress: &Document) -> bool {
     ingress.annotation(MATCH_MODE).is_some_and(|mode| mode.trim().eq_ignore_ascii_case("pin"))
 }
 
 /// The shares as weights that add up to 100, or to the smallest power of ten at which all are whole
 /// numbers.
-fn plain_weights<'s>(targets: &Targets<'s>) -> Weights<'s> {
-    let shares = targets.routes.iter().flat_map(|target| &target.shares);
+pub(super) fn plain_weights<'s>(targets: &[Target<'s>]) -> Weights<'s> {
+    let shares = targets.iter().flat_map(|target| &target.shares);
     let weights: Weights = shares.map(|(name, share)| (*name, share.millionths())).collect();
     let divides = |divisor: &u64| weights.values().all(|weight| weight % divisor == 0);
     let divisor = [10_000, 1_000, 100, 10].into_iter().find(divides).unwrap_or(1);
@@ -93,26 +98,26 @@ fn attempt(state: &State, targets: &Targets, weights: &Weights) -> Result<Draft,
     lines.push(joined(
         weights.iter().map(|(name, weight)| (Name::clone(name), weight.to_string())).collect(),
     ));
-    let mut ingress = with(state.ingress, &annotation("service-weight"), Some(lines.join("\n")));
+    let mut ingress = state.document.with(&annotation("service-weight"), Some(lines.join("\n")));
 
     let (lines, removed) = without(state.rules, match_entries, |name| targets.holds(name))?;
-    let sets_pin = !removed.is_empty() && !targets.is_final && !is_pinned(state.ingress);
+    let sets_pin = !removed.is_empty() && !targets.is_final && !is_pinned(&state.document);
     if sets_pin {
-        ingress = with(&ingress, MATCH_MODE, Some("pin".into()));
+        ingress = ingress.with(MATCH_MODE, Some("pin".into()));
     }
     let removed = if targets.is_final { removed } else { Vec::new() };
     if !removed.is_empty() {
         let text = lines.join("\n");
         let has_entries = !match_entries(&text)?.is_empty();
-        ingress = with(&ingress, &annotation("service-match"), has_entries.then_some(text));
+        ingress = ingress.with(&annotation("service-match"), has_entries.then_some(text));
     }
     let routes = layout::routes([&ingress], state.backends, state.prefix);
     routes.iter().try_for_each(|route| prove(route, state, targets))?;
     let removed_rules = removed.into_iter().map(|rule| joined(vec![rule])).collect();
-    Ok(Draft { ingress, routes, removed_rules, sets_pin })
+    Ok(Draft { document: ingress, routes, removed_rules, sets_pin })
 }
 
-fn prove(route: &Route, state: &State, targets: &Targets) -> Result<(), String> {
+pub(super) fn prove(route: &Route, state: &State, targets: &Targets) -> Result<(), String> {
     let (name, split) = (route.name(), route.split());
     let Some(target) = targets.routes.iter().find(|target| target.group.route == name) else {
         return match state.splits.get(&name) == Some(&split) {

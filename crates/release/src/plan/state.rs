@@ -1,4 +1,4 @@
-//! Reads a release from an Ingress: its routes, their shares, the record, and which Service is the
+//! Reads a release from a document: its routes, their shares, the record, and which Service is the
 //! stable one on each route.
 //!
 //! Every plan starts from this.
@@ -6,17 +6,19 @@
 use std::collections::BTreeMap;
 
 use lodesman_compile::{is_true, release_errors};
-use lodesman_objects::{Ingress, Name, Object, nearest};
+use lodesman_objects::{Name, Object, nearest};
 use lodesman_route::Split;
 
+use super::newcomers;
 use crate::{
-    Survey,
+    Document, Survey,
     layout::{self, Group, share},
     record::{self, Phase, Record, Unreadable},
 };
 
 pub(crate) struct State<'a> {
-    pub ingress: &'a Ingress,
+    /// For a route of Gateway API, it includes the Services that the order adds.
+    pub document: Document,
     pub prefix: &'a str,
     pub backends: &'a [Object],
     pub groups: Vec<Group>,
@@ -28,38 +30,67 @@ pub(crate) struct State<'a> {
     pub record: Record,
     /// If the record was damaged and had to be ignored, the reason.
     pub damage: Option<String>,
+    /// Why a Service that the order names could not be added.
+    obstacles: BTreeMap<Name, String>,
 }
 
 impl<'a> State<'a> {
-    pub fn read(ingress: &'a Ingress, survey: &'a Survey, prefix: &'a str) -> Result<Self, String> {
-        let text = |name| ingress.annotation(&format!("{prefix}/{name}")).unwrap_or_default();
+    /// `named` are the Services of the order.
+    pub fn read(
+        stored: &'a Document,
+        survey: &'a Survey,
+        prefix: &'a str,
+        named: &[Name],
+    ) -> Result<Self, String> {
+        let text = |name| {
+            let text =
+                stored.as_ingress().and_then(|it| it.annotation(&format!("{prefix}/{name}")));
+            text.unwrap_or_default()
+        };
+        let (document, obstacles) = match stored.as_route() {
+            Some(route) => {
+                let (route, obstacles) = newcomers::enlist(route, named, &survey.backends);
+                (route.into(), obstacles)
+            }
+            None => (stored.clone(), BTreeMap::new()),
+        };
         let (weights, rules, groups) =
-            (text("service-weight"), text("service-match"), layout::groups(ingress));
+            (text("service-weight"), text("service-match"), layout::groups(&document));
         if is_true(text("canary")) {
             return Err("a `canary-*` Ingress is only watched, not operated".into());
         }
-        if groups.is_empty() {
+        if groups.is_empty() && stored.as_ingress().is_some() {
             return Err(
                 "no path has several Services; list the new version under the same path as the old"
                     .into(),
             );
         }
-        if let Some((name, fault)) = unreadable(ingress, prefix).next() {
+        if let Some((name, fault)) = unreadable(stored, prefix).next() {
             return Err(format!("mend `{name}` first: {fault}"));
         }
-        let (record, damage) = match Record::of(ingress) {
+        let (record, damage) = match Record::of(stored) {
             Ok(record) => (record, None),
             Err(newer @ Unreadable::Newer(_)) => return Err(newer.to_string()),
             Err(damaged) => (Record::default(), Some(format!("{damaged}; it is written afresh"))),
         };
         let backends = &survey.backends;
-        let splits = layout::routes([ingress], backends, prefix)
+        let splits = layout::routes([&document], backends, prefix)
             .iter()
             .map(|route| (route.name(), route.split()))
             .collect();
-        let mut state =
-            Self { ingress, prefix, backends, groups, splits, weights, rules, record, damage };
-        if state.record.seal != record::seal(weights, rules) {
+        let mut state = Self {
+            document,
+            prefix,
+            backends,
+            groups,
+            splits,
+            weights,
+            rules,
+            record,
+            damage,
+            obstacles,
+        };
+        if state.record.seal != record::seal(stored, prefix) {
             state.doubt_record();
         }
         Ok(state)
@@ -83,8 +114,12 @@ impl<'a> State<'a> {
             .filter(|group| group.members.iter().any(|member| **member == *service));
         let holding: Vec<_> = holding.collect();
         if holding.is_empty() {
-            let paths = self.ingress.rules.iter().flat_map(|rule| &rule.paths);
-            let listed = paths.filter_map(|path| Some(&*path.backend.as_ref()?.service));
+            if let Some(route) = self.document.as_route() {
+                let obstacle = self.obstacles.get(service).cloned();
+                return Err(obstacle.unwrap_or_else(|| newcomers::why_alone(route, service)));
+            }
+            let services = self.document.services();
+            let listed = services.iter().map(|name| &***name);
             if listed.clone().any(|name| name == service) {
                 return Err(format!(
                     "{service} shares no path with another Service; give both the same host, path and path type"
@@ -172,10 +207,11 @@ impl<'a> State<'a> {
 
 /// The release annotations that do not parse or name an unknown Service, each with its first fault.
 pub(super) fn unreadable(
-    ingress: &Ingress,
+    document: &Document,
     prefix: &str,
 ) -> impl Iterator<Item = (&'static str, String)> + use<> {
-    let mut faults = release_errors(ingress, prefix);
+    let faults = document.as_ingress().map(|ingress| release_errors(ingress, prefix));
+    let mut faults = faults.unwrap_or_default();
     faults.dedup_by_key(|(name, _)| *name);
     faults.into_iter()
 }

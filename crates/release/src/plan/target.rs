@@ -65,6 +65,14 @@ impl<'s> Targets<'s> {
         self.routes.iter().any(|target| target.group.members.contains(service))
     }
 
+    /// Whether this is a rollback that leaves the Service without a share on all of these routes.
+    pub fn withdraws(&self, service: &Name) -> bool {
+        let mut shares = self.routes.iter().filter_map(|target| target.shares.get(service));
+        self.phase == Some(Phase::RolledBack)
+            && self.holds(service)
+            && shares.all(|share| *share == Percent::NONE)
+    }
+
     /// The Services that had traffic before a promotion, and have none after it.
     pub fn retired(&self, state: &State) -> Vec<Name> {
         let retired = self.routes.iter().filter(|_| self.phase == Some(Phase::Promoted));
@@ -209,6 +217,9 @@ impl<'s> Targets<'s> {
                 Ok((group, state.obviously_stable(group).ok_or_else(|| not_obvious(group, state))?))
             };
             found = state.groups.iter().map(guess).collect::<Result<_, String>>()?;
+        }
+        if found.is_empty() {
+            return Err("no rule has several Services; name the one to go back to with --to".into());
         }
         Ok(Self::back_to(found, is_guessed))
     }

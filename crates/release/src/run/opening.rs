@@ -20,12 +20,13 @@ impl Opening {
     /// `None` when there is nothing to release.
     pub fn read(run: &RunSettings, survey: &Survey) -> Result<Option<Self>, String> {
         let service = &run.service;
-        let ingress = &survey.ingress(&run.ingress)?.ingress;
-        let at_ingress = |cause| format!("Ingress {}: {cause}", ingress.key);
-        let state = State::read(ingress, survey, &run.prefix).map_err(at_ingress)?;
-        let scope = Scope::of(&state, service).map_err(at_ingress)?;
+        let document = &survey.find(&run.ingress)?.document;
+        let in_document = |cause| format!("{document}: {cause}");
+        let state = State::read(document, survey, &run.prefix, std::slice::from_ref(service))
+            .map_err(in_document)?;
+        let scope = Scope::of(&state, service).map_err(in_document)?;
         if scope.stable_services() == [service] {
-            return check_nothing_is_due(run, &state, survey).map(|()| None).map_err(at_ingress);
+            return check_nothing_is_due(run, &state, survey).map(|()| None).map_err(in_document);
         }
         let (mut resumed, mut outdated) = (None, None);
         if let Some(reached) = state.record.runs.iter().find(|step| step.service == *service) {
@@ -93,7 +94,7 @@ pub(super) fn check_replicas(
     let (ingress, readings) = (&run.ingress, readings?);
     let replicas = replica::serving(&readings, ingress);
     if replicas.is_empty() {
-        return Err(replica::NONE_FOUND.into());
+        return Err(replica::none_found(ingress));
     }
     if let Some(faults) = replica::lagging(&replicas, ingress, |_| true) {
         return Err(faults);

@@ -1,9 +1,9 @@
-//! The part of an Ingress that one run is about. An edit anywhere else does not concern the run.
+//! The part of a document that one run is about. An edit anywhere else does not concern the run.
 
-use lodesman_objects::{Ingress, Name};
+use lodesman_objects::Name;
 use lodesman_route::Split;
 
-use crate::{Survey, plan::State};
+use crate::{Document, Survey, plan::State};
 
 /// The routes that list the new version.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,12 +33,12 @@ impl Scope {
     }
 
     pub fn read(
-        ingress: &Ingress,
+        document: &Document,
         survey: &Survey,
         prefix: &str,
         service: &Name,
     ) -> Result<Self, String> {
-        Self::of(&State::read(ingress, survey, prefix)?, service)
+        Self::of(&State::read(document, survey, prefix, std::slice::from_ref(service))?, service)
     }
 
     /// Whether any request can reach the Service, by weight or by a rule.

@@ -245,8 +245,8 @@ impl RunState {
     fn accept(&mut self, survey: Survey) -> Result<(), String> {
         self.survey = survey;
         let RunSettings { ingress, service, prefix, .. } = &self.settings;
-        let stored = self.survey.ingress(ingress).inspect_err(|_| self.is_live = false)?;
-        let what = match Scope::read(&stored.ingress, &self.survey, prefix, service) {
+        let stored = self.survey.find(ingress).inspect_err(|_| self.is_live = false)?;
+        let what = match Scope::read(&stored.document, &self.survey, prefix, service) {
             Ok(scope) if self.expected.contains(&scope) => return Ok(()),
             Ok(scope) => {
                 self.is_live &= scope.leads_to(service);
@@ -255,8 +255,8 @@ impl RunState {
             Err(cause) => cause,
         };
         Err(format!(
-            "someone else has edited the Ingress {} ({what}), so the run stops and leaves it as it is",
-            stored.ingress.key
+            "someone else has edited the {} ({what}), so the run stops and leaves it as it is",
+            stored.document
         ))
     }
 

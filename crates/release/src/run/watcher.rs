@@ -109,7 +109,7 @@ impl Watcher {
         survey: &Survey,
         seen: &mut Measurement,
     ) -> Result<Option<Finding>, String> {
-        self.revisions.insert(Record::revision_of(&survey.ingress(&self.run.ingress)?.ingress));
+        self.revisions.insert(Record::revision_of(&survey.find(&self.run.ingress)?.document));
         seen.restarts = self.count_restarts(survey);
         let RunSettings { ingress, service, prefix, is_forced, .. } = &self.run;
         let is_up = |service: &Name| survey.has_endpoints(ingress, service, prefix);
@@ -142,7 +142,7 @@ impl Watcher {
             Err(cause) => return Some(cause.clone()),
         };
         let follows = |revision: Option<&str>| self.revisions.contains(&revision.map(Into::into));
-        let none = replicas.is_empty().then(|| replica::NONE_FOUND.into());
+        let none = replicas.is_empty().then(|| replica::none_found(ingress));
         none.or_else(|| replica::lagging(&replicas, ingress, follows))
     }
 

@@ -5,6 +5,7 @@
 
 mod canaries;
 mod plans;
+mod routes;
 mod runs;
 mod scripted;
 mod simulation;

@@ -2,7 +2,6 @@
 
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
-use lodesman_objects::Ingress;
 use lodesman_release::{
     Ending, Limits, Operator, Percent, Plan, Progress, Reading, Run, Site, Stored, Survey, Terms,
     WriteError,
@@ -139,7 +138,7 @@ impl<F: Fn(&mut Stage, u64)> Site for Scripted<F> {
     async fn write(&self, _: &Stored, plan: &Plan) -> Result<Option<String>, WriteError> {
         let stage = &mut *self.stage.borrow_mut();
         (stage.world.ingress, stage.applied) =
-            (Ingress::clone(&plan.result), Some(plan.revision.clone()));
+            (plan.result.as_ingress().unwrap().clone(), Some(plan.revision.clone()));
         stage.writes.push(stage.world.weights().into());
         let Some(left) = stage.lost_answers.checked_sub(1) else { return Ok(None) };
         stage.lost_answers = left;

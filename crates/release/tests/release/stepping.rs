@@ -42,7 +42,7 @@ fn at_first_write(world: &World) -> (RunState, Ingress) {
         panic!("expected the first step");
     };
     assert_eq!((&*plan.summary, &*plan.revision), ("new 5%, old 95%", "000000000000001f"));
-    (state, Ingress::clone(&plan.result))
+    (state, plan.result.as_ingress().unwrap().clone())
 }
 
 #[test]

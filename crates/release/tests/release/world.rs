@@ -70,6 +70,13 @@ impl World {
 
     /// `shift new=5`, `promote new`, `rollback` or `rollback old`.
     pub fn order(&mut self, text: &str) -> Result<Plan, String> {
+        let plan = self.plan(&self.survey(), "app", text)?;
+        self.ingress = plan.result.as_ingress().unwrap().clone();
+        Ok(plan)
+    }
+
+    /// Plans such an order for any document of a survey.
+    pub fn plan(&self, survey: &Survey, label: &str, text: &str) -> Result<Plan, String> {
         let words: Vec<_> = text.split(' ').collect();
         let share = |word: &&str| {
             word.split_once('=').map(|(name, share)| (name.into(), share.parse().unwrap())).unwrap()
@@ -79,17 +86,17 @@ impl World {
             "promote" => Order::Promote(words[1].into()),
             _ => Order::Rollback(words.get(1).map(|&name| name.into())),
         };
-        let (survey, now) = (&self.survey(), "2026-01-02T03:04:05Z".parse().unwrap());
+        let now = "2026-01-02T03:04:05Z".parse().unwrap();
         let planner = Planner {
             survey,
-            ingress: "app",
+            ingress: label,
             prefix: PREFIX,
             is_forced: self.is_forced,
             now,
             revision: "1f".into(),
             cause: None,
         };
-        planner.plan(&order).inspect(|plan| self.ingress = Ingress::clone(&plan.result))
+        planner.plan(&order)
     }
 
     /// The weights after all these orders.
@@ -102,8 +109,13 @@ impl World {
         let backends = self.ingress.rules[0].paths.iter().flat_map(|path| {
             let name = path.backend.clone().unwrap().service;
             let (key, protocol) = (Key::new("default", name.clone()), Protocol::Tcp);
-            let port =
-                ServicePort { name: "".into(), port: 80, target: PortRef::Number(80), protocol };
+            let port = ServicePort {
+                name: "".into(),
+                port: 80,
+                target: PortRef::Number(80),
+                protocol,
+                app_protocol: None,
+            };
             let (ports, selector) = ([port].into(), Default::default());
             let service = Service {
                 uid: None,
@@ -136,13 +148,13 @@ impl World {
             ]
         });
         let stored = [&self.ingress].into_iter().chain(&self.neighbours).map(|ingress| Stored {
-            ingress: Arc::new(ingress.clone()),
+            document: ingress.clone().into(),
             version: String::new(),
             owner: None,
         });
         let pods = self.running.iter().map(|(&name, pods)| (name.into(), Ok(pods.clone())));
         Survey {
-            ingresses: stored.collect(),
+            documents: stored.collect(),
             backends: backends.collect(),
             pods: pods.collect(),
             ..Survey::default()

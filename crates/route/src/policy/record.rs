@@ -14,6 +14,16 @@ pub struct RecordHead {
     pub run: Option<Box<RunStep>>,
 }
 
+impl RecordHead {
+    /// Replicas show the revision to anyone who asks, so only a short hex number is kept.
+    pub fn checked(mut self) -> Self {
+        self.revision.take_if(|revision| {
+            revision.len() > 32 || !revision.bytes().all(|byte| byte.is_ascii_hexdigit())
+        });
+        self
+    }
+}
+
 /// The step that one `release run` has reached.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

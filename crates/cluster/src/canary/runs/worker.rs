@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Duration};
 
 use lodesman_objects::{Key, Name, printable};
 use lodesman_release::{
-    Ending, Progress, Site, Survey,
+    Document, Ending, Progress, Site, Survey,
     job::{Job, Log},
 };
 use lodesman_serving::LogThrottle;
@@ -24,6 +24,7 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Names one job.
 pub(super) struct Assignment {
+    /// The namespace and the label of the document.
     pub ingress: Key,
     pub service: Name,
     pub id: String,
@@ -40,11 +41,11 @@ enum Saved {
 
 impl Assignment {
     pub async fn work(&self, cluster: &Cluster, replicas: &Replicas) {
-        let Self { ingress, service, .. } = self;
+        let (Self { ingress, service, .. }, place) = (self, self.place());
         let store = JobStore::new(cluster, &ingress.namespace, &ingress.name);
         let taken = self.persist(async || self.take(cluster, replicas, &store).await).await;
         let Some((job, site, survey)) = taken else { return };
-        tracing::info!("carrying out the run of {service} on Ingress {ingress}");
+        tracing::info!("carrying out the run of {service} on {place}");
         let earlier = job.ending_in_record(&survey, &ingress.name, service);
         let (run, job) = (job.run(&site, &ingress.name, service.clone()), RefCell::new(job));
         let mut step_began = Instant::now();
@@ -69,7 +70,7 @@ impl Assignment {
             },
         };
         let outcome = format!("{ending:?}");
-        tracing::info!("the run of {service} on Ingress {ingress} ended: {}", printable(&outcome));
+        tracing::info!("the run of {service} on {place} ended: {}", printable(&outcome));
         let mut job = job.into_inner();
         (job.ending, job.log.watching) = (Some(ending), None);
         self.persist(async || self.save(&store, &job).await).await;
@@ -92,11 +93,12 @@ impl Assignment {
             prefix: job.request.prefix,
             replicas: replicas.clone(),
         };
-        let survey = site.survey(Some(&self.ingress.name)).await?;
-        let ingress = &survey.ingress(&self.ingress.name)?.ingress;
+        let survey =
+            site.survey_with(&self.ingress.name, std::slice::from_ref(&self.service)).await?;
+        let document = &survey.find(&self.ingress.name)?.document;
         let taking = store.update(|jobs| {
             let mut job = jobs.get(&self.service).filter(is_open)?;
-            job.take(ingress);
+            job.take(document);
             job.log.watching = None;
             jobs.set(&self.service, &job);
             Some(job)
@@ -158,15 +160,21 @@ impl Assignment {
         saving.await
     }
 
+    /// The document, for the log.
+    fn place(&self) -> String {
+        let (kind, name) = Document::identify(&self.ingress.name);
+        format!("{kind} {}/{name}", self.ingress.namespace)
+    }
+
     /// Tries until it succeeds, so as to outlast an outage of the API server.
     async fn persist<T>(&self, attempt: impl AsyncFn() -> Result<T, String>) -> T {
-        let Self { ingress, service, .. } = self;
+        let (service, place) = (&self.service, self.place());
         let complaints = LogThrottle::new(COMPLAINT_INTERVAL);
         loop {
             match attempt().await {
                 Ok(value) => return value,
                 Err(cause) if complaints.allows() => tracing::warn!(
-                    "cannot update the job for {service} on Ingress {ingress}: {}; trying again",
+                    "cannot update the job for {service} on {place}: {}; trying again",
                     printable(&cause)
                 ),
                 Err(_) => {}

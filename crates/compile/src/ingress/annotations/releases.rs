@@ -123,12 +123,7 @@ pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
 
 /// The record changes no routing, so a damaged one is read as empty.
 fn record_head(text: &str) -> RecordHead {
-    let mut head: RecordHead = serde_json::from_str(text).unwrap_or_default();
-    // Replicas show the revision to anyone who asks, so only a short hex number is accepted.
-    head.revision.take_if(|revision| {
-        revision.len() > 32 || !revision.bytes().all(|byte| byte.is_ascii_hexdigit())
-    });
-    head
+    serde_json::from_str(text).map(RecordHead::checked).unwrap_or_default()
 }
 
 /// If a bad `canary` were read as "false", the Ingress could take over its primary's route.

@@ -1,13 +1,13 @@
-//! `lodesman release shift`, `promote`, `rollback` and `retry`. For an Ingress, each makes one
-//! change, prints it, and waits until the replicas have applied it. Orders for a Deployment are
-//! passed on to `deployment`.
+//! `lodesman release shift`, `promote`, `rollback` and `retry`. For an Ingress or a route, each
+//! makes one change, prints it, and waits until the replicas have applied it. Orders for a
+//! Deployment are passed on to `deployment`.
 
 use std::process::ExitCode;
 
 use anyhow::Error;
 use clap::{Args, error::ErrorKind};
 use lodesman_objects::{Name, printable};
-use lodesman_release::{Order, Percent, Plan, canary::RequestKind};
+use lodesman_release::{Document, Order, Percent, Plan, Weight, canary::RequestKind};
 use serde_json::json;
 
 use super::{Target, WriteFlags, deployment, parse_target};
@@ -15,9 +15,10 @@ use crate::output::{self, BOLD, DIM, Format, GREEN, RED};
 
 /// Set Services' shares of all traffic; the stable Service gets the rest
 #[derive(Args)]
-#[command(mut_arg("target", |it| it.index(1).value_name("INGRESS").help("The Ingress's name")))]
+#[command(mut_arg("target", |it| it.index(1).value_name("INGRESS").help("An Ingress's name, httproute/NAME or grpcroute/NAME")))]
 #[command(after_help = "Examples:\n  lodesman release shift shop v2=10\n  \
-                        lodesman release shift shop v2=0.5 v3=5 --dry-run")]
+                        lodesman release shift shop v2=0.5 v3=5 --dry-run\n  \
+                        lodesman release shift httproute/shop v2=10")]
 pub struct Shift {
     #[command(flatten)]
     change: Change,
@@ -28,7 +29,7 @@ pub struct Shift {
     shares: Vec<(Name, Percent)>,
 }
 
-/// Let a Deployment's new revision roll out, or send all of an Ingress's traffic to one Service
+/// Let a Deployment's new revision roll out, or send all traffic of an Ingress or route to one Service
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  lodesman release promote deploy/shop\n  lodesman release promote shop v2"
@@ -37,12 +38,12 @@ pub struct Promote {
     #[command(flatten)]
     change: Change,
 
-    /// For an Ingress, the Service that gets all traffic; rules that send traffic elsewhere are removed
+    /// For an Ingress or route, the Service that gets all traffic; an Ingress's match rules are removed
     #[arg(help_heading = None)]
     service: Option<String>,
 }
 
-/// Send all traffic back to the stable version; after an Ingress's promotion, to the previous one
+/// Send all traffic back to the stable version; after a Service's promotion, to the previous one
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  lodesman release rollback deploy/shop\n  lodesman release rollback shop\n  \
@@ -70,7 +71,7 @@ pub struct Retry {
 
 #[derive(Args)]
 struct Change {
-    /// An Ingress's name, or deploy/NAME
+    /// An Ingress's name, httproute/NAME, grpcroute/NAME or deploy/NAME
     #[arg(value_parser = parse_target)]
     target: Target,
 
@@ -85,9 +86,9 @@ struct Change {
 impl Shift {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match &self.change.target {
-            Target::Ingress(name) => self.change.make(name, Order::Shift(self.shares)).await,
+            Target::Document(name) => self.change.make(name, Order::Shift(self.shares)).await,
             Target::Deployment(_) => misuse(
-                "shift takes an Ingress; a Deployment's shares are in its annotation lodesman/canary",
+                "shift takes an Ingress or a route; a Deployment's shares are in its annotation lodesman/canary",
             ),
         }
     }
@@ -97,11 +98,13 @@ impl Promote {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { change, service } = self;
         match (&change.target, service) {
-            (Target::Ingress(name), Some(service)) => {
+            (Target::Document(name), Some(service)) => {
                 change.make(name, Order::Promote(service.into())).await
             }
-            (Target::Ingress(name), None) => misuse(&format!(
-                "name the <SERVICE> of the Ingress {name} that gets all traffic, or write deploy/{name} for a Deployment"
+            (Target::Document(name), None) => misuse(&format!(
+                "name the <SERVICE> of the {} that gets all traffic, or write deploy/{} for a Deployment",
+                Document::title(name),
+                Document::identify(name).1,
             )),
             (Target::Deployment(name), None) => change.order(name, RequestKind::Promote).await,
             (Target::Deployment(_), Some(_)) => {
@@ -115,12 +118,12 @@ impl Rollback {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { change, to } = self;
         match (&change.target, to) {
-            (Target::Ingress(name), to) => {
+            (Target::Document(name), to) => {
                 change.make(name, Order::Rollback(to.map(Name::from))).await
             }
             (Target::Deployment(name), None) => change.order(name, RequestKind::RollBack).await,
             (Target::Deployment(_), Some(_)) => misuse(
-                "--to is for an Ingress; for a Deployment, use kubectl rollout undo --to-revision",
+                "--to is for an Ingress or a route; for a Deployment, use kubectl rollout undo --to-revision",
             ),
         }
     }
@@ -130,9 +133,9 @@ impl Retry {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match &self.change.target {
             Target::Deployment(name) => self.change.order(name, RequestKind::Retry).await,
-            Target::Ingress(_) => {
-                misuse("retry takes deploy/NAME; for an Ingress, use `lodesman release run` again")
-            }
+            Target::Document(_) => misuse(
+                "retry takes deploy/NAME; for an Ingress or a route, use `lodesman release run` again",
+            ),
         }
     }
 }
@@ -180,10 +183,19 @@ impl Change {
 }
 
 pub(super) fn describe(plan: &Plan, is_dry_run: bool) -> String {
-    let mut text = format!("{BOLD}{}{BOLD:#}: {}\n", plan.result.key, printable(&plan.summary));
-    for edit in &plan.edits {
-        text += &format!("  {DIM}{}{DIM:#}\n", printable(&edit.annotation));
-        for (sign, style, value) in [('-', RED, &edit.before), ('+', GREEN, &edit.after)] {
+    let mut text =
+        format!("{BOLD}{}{BOLD:#}: {}\n", plan.result.full_label(), printable(&plan.summary));
+    let weights = |weights: &[Weight]| {
+        let entries = weights.iter().map(|it| format!("{}: {}", it.service, it.weight));
+        Some(Name::from(entries.collect::<Vec<_>>().join(", ")))
+    };
+    let annotations =
+        plan.edits.iter().map(|it| (&*it.annotation, it.before.clone(), it.after.clone()));
+    let rules =
+        plan.rule_edits.iter().map(|it| (&*it.rule, weights(&it.before), weights(&it.after)));
+    for (place, before, after) in annotations.chain(rules) {
+        text += &format!("  {DIM}{}{DIM:#}\n", printable(place));
+        for (sign, style, value) in [('-', RED, before), ('+', GREEN, after)] {
             let lines = value.iter().flat_map(|value| value.lines());
             text.extend(
                 lines.map(|line| format!("  {style}{sign} {}{style:#}\n", printable(line))),

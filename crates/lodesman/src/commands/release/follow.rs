@@ -7,7 +7,7 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::Error;
 use lodesman_cluster::release::{ClusterSite, JobStore};
 use lodesman_release::{
-    Ending, Run, Site,
+    Document, Ending, Run, Site,
     job::{self, Entry, Job},
 };
 use lodesman_serving::Signals;
@@ -106,13 +106,13 @@ async fn tell_last_ending(
     format: Format,
 ) -> anyhow::Result<ExitCode> {
     let survey = site.survey(Some(ingress)).await.map_err(Error::msg)?;
-    let stored = survey.ingress(ingress).map_err(Error::msg)?;
-    let last = job::last_ending(&stored.ingress).map_err(Error::msg)?;
+    let stored = survey.find(ingress).map_err(Error::msg)?;
+    let last = job::last_ending(&stored.document).map_err(Error::msg)?;
     let (service, ending) = last.unwrap_or_else(|| ("".into(), Ending::AlreadyPromoted));
     let text = match &ending {
         Ending::Promoted => format!("{service} was promoted"),
         Ending::Passed => format!("{service} has passed every step, and waits for its promotion"),
-        Ending::AlreadyPromoted => format!("The Ingress {ingress} has had no release"),
+        Ending::AlreadyPromoted => format!("The {} has had no release", Document::title(ingress)),
         Ending::RolledBack(cause) => format!("The last release was rolled back: {cause}"),
         Ending::Refused(cause) | Ending::Stopped(cause) => {
             format!("There is no run to follow: {cause}")

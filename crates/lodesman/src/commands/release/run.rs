@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     WriteFlags, change, follow,
     narrator::{Narrator, Outcome},
-    parse_ingress,
+    parse_document,
 };
 use crate::{
     flags::compat,
@@ -32,8 +32,8 @@ const ROLLBACK_GRACE: Duration = Duration::from_secs(3);
                         Otherwise SIGTERM and Ctrl-C roll back; after a SIGKILL the weights stay, and the same command resumes.\n\
                         Exit status: 0 promoted or passed, 1 rolled back or refused, 3 stopped with the new version still live.")]
 pub struct Run {
-    /// The Ingress's name
-    #[arg(value_parser = parse_ingress)]
+    /// An Ingress's name, httproute/NAME or grpcroute/NAME
+    #[arg(value_parser = parse_document)]
     ingress: String,
 
     /// The Service of the new version

@@ -32,11 +32,11 @@ const NO_RELEASE: &str = "No release: no Deployment has had a canary, and no pat
                         lodesman release status shop --watch\n  \
                         lodesman release status deploy/shop --wait")]
 pub struct Status {
-    /// An Ingress's name, or deploy/NAME [default: every release of the namespace]
+    /// An Ingress's name, httproute/NAME, grpcroute/NAME or deploy/NAME [default: every release of the namespace]
     #[arg(value_parser = parse_target)]
     target: Option<Target>,
 
-    /// Follow the release to its verdict; exit with 0 if it passed, 1 if not, and 3 if a person has to decide
+    /// Follow the release to its verdict; exit with 0 if it passed, 1 if not, and 3 if a person has to decide or it went unjudged
     #[arg(long, requires = "target", conflicts_with_all = ["watch", "window"])]
     wait: bool,
 
@@ -60,7 +60,7 @@ impl Status {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let site = self.site.open().await?;
         match self.target.as_ref().filter(|_| self.wait) {
-            Some(Target::Ingress(name)) => {
+            Some(Target::Document(name)) => {
                 return follow::wait_for_run(&site, name, self.output).await;
             }
             Some(Target::Deployment(name)) => {

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Error, ensure};
 use clap::Args;
-use lodesman_release::{Monitor, Target, serve_page, serve_page_of};
+use lodesman_release::{Document, Monitor, Target, serve_page, serve_page_of};
 use lodesman_serving::Signals;
 use tokio::{net::TcpListener, time::timeout};
 use tracing::Level;
@@ -32,7 +32,7 @@ const FIRST_READ: Duration = Duration::from_secs(2);
                         The routing flags are for diagnostics and for explaining requests: give those that the controller has."
 )]
 pub struct Ui {
-    /// Show only this Ingress's releases, or this Deployment's [default: all]
+    /// Show only the releases of this Ingress, httproute/NAME, grpcroute/NAME or Deployment [default: all]
     #[arg(value_name = "INGRESS|deploy/NAME", value_parser = parse_target)]
     target: Option<Target>,
 
@@ -61,7 +61,10 @@ impl Ui {
             && target.is_none()
             && site.sees_all_namespaces().await.map_err(Error::msg)?;
         let title = match &target {
-            Some(Target::Ingress(name)) => format!("Ingress {}/{name}", site.namespace),
+            Some(Target::Document(label)) => {
+                let (kind, name) = Document::identify(label);
+                format!("{kind} {}/{name}", site.namespace)
+            }
             Some(Target::Deployment(name)) => format!("Deployment {}/{name}", site.namespace),
             None if shows_all => "all namespaces".into(),
             None => format!("namespace {}", site.namespace),

@@ -133,16 +133,21 @@ async fn annotation_and_image_at_once(stage: &Stage<'_>) {
 
 async fn recreate(stage: &Stage<'_>) {
     let manifests = Manifests::new("recreated", 2).strategy(json!({"type": "Recreate"}));
-    is_skipped(manifests.deploy(stage).await, "Recreate").await;
+    is_skipped(stage, manifests.deploy(stage).await, "Recreate").await;
 }
 
 async fn no_route(stage: &Stage<'_>) {
     let manifests = Manifests { is_routed: false, ..Manifests::new("worker", 2) };
-    is_skipped(manifests.deploy(stage).await, "no route").await;
+    is_skipped(stage, manifests.deploy(stage).await, "no route").await;
 }
 
-async fn is_skipped(app: App, cause: &str) {
+async fn is_skipped(stage: &Stage<'_>, app: App, cause: &str) {
+    let wait = format!("status deploy/{} --wait", app.name);
+    assert_mentions(&stage.release(&wait).await.success(), "needs no canary");
     app.set_image("2").await;
     app.rolls_out("2").await;
     assert_mentions(&app.event("CanarySkipped").await, cause);
+    let unjudged = stage.release(&wait).await;
+    assert_eq!(unjudged.status.code(), Some(3), "{unjudged:?}");
+    assert_mentions(&unjudged.stdout, cause);
 }

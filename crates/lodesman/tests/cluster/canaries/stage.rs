@@ -32,18 +32,31 @@ struct Controller {
 impl<'c> Stage<'c> {
     /// Also checks that the API server refused Lodesman nothing.
     pub fn test(body: impl AsyncFnOnce(&mut Stage<'_>)) {
+        Self::test_with(false, body);
+    }
+
+    pub fn test_with_gateway_api(body: impl AsyncFnOnce(&mut Stage<'_>)) {
+        Self::test_with(true, body);
+    }
+
+    fn test_with(has_gateway_api: bool, body: impl AsyncFnOnce(&mut Stage<'_>)) {
         cluster::test(async |cluster| {
-            let mut stage = Stage::start(cluster).await;
+            let mut stage = Stage::start(cluster, has_gateway_api).await;
             body(&mut stage).await;
             stage.controllers.iter().for_each(|it| assert_was_allowed(&it.process));
             stage.proxies.iter().for_each(|it| assert_was_allowed(&it.process));
         });
     }
 
-    async fn start(cluster: &'c mut Cluster) -> Self {
+    async fn start(cluster: &'c mut Cluster, has_gateway_api: bool) -> Self {
+        if has_gateway_api {
+            cluster.install_gateway_api().await;
+        }
         cluster.run_workloads().await;
-        let values = "--set=controller.replicaCount=0,controller.admissionWebhooks.enabled=false,\
-                      releases.enabled=true,releases.replicaCount=0";
+        let values = &format!(
+            "--set=controller.replicaCount=0,controller.admissionWebhooks.enabled=false,\
+             releases.enabled=true,releases.replicaCount=0,gateway.enabled={has_gateway_api}"
+        );
         cluster
             .helm(&["install", "lodesman", CHART, "-n", NAMESPACE, "--create-namespace", values])
             .await;

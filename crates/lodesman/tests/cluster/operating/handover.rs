@@ -28,7 +28,7 @@ fn a_run_outlives_its_command_and_its_controller() {
         let mut waiter = following(stage, "status app --wait").await;
         assert_eq!(job(stage).await["id"], id);
         drop(first);
-        let _second = controller(stage).await;
+        let second = controller(stage).await;
         let loads = stage.load().await;
         assert!(run.exited().await.success(), "{}", run.stderr());
         assert!(waiter.exited().await.success(), "{}", waiter.stderr());
@@ -41,6 +41,8 @@ fn a_run_outlives_its_command_and_its_controller() {
         assert!(finish(loads).await.iter().all(|report| report.failures.is_empty()));
         assert_eq!(stage.answering(&Request::get("/")).await, ["new"]);
         assert_eq!(stage.annotation(JOBS).await, Value::Null);
+        // This cluster has no Gateway API, which is nothing to complain of.
+        assert!(!second.stderr().contains("routes"), "{}", second.stderr());
     });
 }
 
@@ -81,7 +83,7 @@ fn a_new_leader_does_not_restart_what_was_rolled_back() {
 }
 
 /// Starts a controller, and returns once the replicas say that there is one.
-async fn controller(stage: &Stage<'_>) -> Process {
+pub(super) async fn controller(stage: &Stage<'_>) -> Process {
     let controller = stage.spawn("controller --leader-elect=false");
     for replica in &stage.replicas {
         let address = replica.healthz_address().to_string();

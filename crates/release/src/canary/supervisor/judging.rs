@@ -136,7 +136,11 @@ impl Judging {
         let followed = answers().flat_map(|it| &it.canaries).filter(|it| it.revision == self.name);
         for subject in followed.flat_map(|followed| &followed.subjects) {
             if !self.subjects.contains(subject) {
-                self.trial.add_route(subject.route.clone());
+                // Unlike a host and a path, the name of a rule says nothing without its route's.
+                self.trial.add_route(match subject.ingress.contains('/') {
+                    true => format!("{} {}", subject.ingress, subject.route),
+                    false => subject.route.clone(),
+                });
                 self.services.insert(subject.service.clone());
                 self.subjects.push(subject.clone());
             }

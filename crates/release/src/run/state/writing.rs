@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Action, Moment, Phase, RunState, Show};
 use crate::{
-    Ending, Order, Percent, Plan, Planner, Progress, RunSettings, Survey, WriteError,
+    Document, Ending, Order, Percent, Plan, Planner, Progress, RunSettings, Survey, WriteError,
     run::scope::Scope,
 };
 
@@ -96,7 +96,8 @@ impl RunState {
             WriteError::Failed(cause) => self.try_again(write, cause, now, show),
             WriteError::Conflict => {
                 self.is_live = was_live;
-                self.try_again(write, "the Ingress keeps changing".into(), now, show)
+                let (kind, _) = Document::identify(&self.settings.ingress);
+                self.try_again(write, format!("the {kind} keeps changing"), now, show)
             }
             WriteError::Refused(cause) => {
                 self.is_live = was_live;
@@ -131,7 +132,7 @@ impl RunState {
         };
         let plan = Box::new(planner.plan(&order)?);
         let scope = Scope::read(&plan.result, survey, prefix, service)?;
-        let over = survey.ingress(ingress)?.clone();
+        let over = survey.find(ingress)?.clone();
         // From here on the write may take effect, even if its answer never comes.
         self.expected.push(scope.clone());
         let was_live = std::mem::replace(&mut self.is_live, true);

@@ -22,7 +22,7 @@ const PAUSE: Duration = Duration::from_millis(500);
 const SILENCE_LIMIT: Duration = Duration::from_secs(45);
 /// How long the controller is given to notice that a broken annotation has been mended.
 const MENDING: Duration = Duration::from_secs(5);
-/// The exit status of `release run` when it stops and leaves the decision to a person.
+/// The exit status of `release run` when it leaves a version live that has not passed.
 const UNDECIDED: u8 = 3;
 
 struct Follower<'a> {
@@ -106,7 +106,7 @@ impl Follower<'_> {
     async fn read(&self, name: &str) -> Result<(Arc<Deployment>, Option<CanaryState>), String> {
         let deployment = self.site.deployment(name).await?;
         let state = match deployment.wants_canary() {
-            true => self.site.state_of(&deployment).await?,
+            true => self.site.trusted_state_of(&deployment).await?,
             false => None,
         };
         Ok((deployment, state))
@@ -167,8 +167,7 @@ fn ending(name: &str, attempt: &Attempt) -> Option<Ending> {
         Phase::Passed | Phase::Promoting => (0, "has passed, and rolls out"),
         Phase::Awaiting => (0, "has passed every step, and waits for a promotion"),
         Phase::Skipped => {
-            output::warning(&format!("{name} was not judged"));
-            (0, "rolls out unjudged")
+            (UNDECIDED, "rolls out unjudged, although the Deployment asks for a canary")
         }
         Phase::Failed => (1, "has failed"),
         Phase::Blocked => (1, "stays held, because an annotation has an error"),

@@ -74,10 +74,22 @@ fn waiting_exits_by_the_verdict() {
         };
         annotate("deployment.kubernetes.io/revision", "3").await;
         let wait = async || stage.release("status deploy/shop -n store --wait -o json").await;
+        store(cluster, "shop", &uid, "passed").await;
+        let unvouched = wait().await;
+        assert_eq!(unvouched.status.code(), Some(1));
+        assert_mentions(&unvouched.stderr, "--controller-namespace");
+        stage
+            .release("status deploy/shop -n store --wait --controller-namespace default")
+            .await
+            .success();
+
+        // Once a webhook shows where the controller runs, a newer state elsewhere counts for nothing.
+        register_controller(cluster).await;
+        plant_a_copy(cluster).await;
         for (phase, code) in [
             ("awaiting", 0),
             ("passed", 0),
-            ("skipped", 0),
+            ("skipped", 3),
             ("failed", 1),
             ("withdrawn", 1),
             ("undecided", 3),
@@ -120,6 +132,30 @@ fn status_measures_each_revision_apart() {
         .await;
         drop(loads);
     });
+}
+
+/// Its webhook has no rules, so it is never called.
+async fn register_controller(cluster: &Cluster) {
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": "releases"},
+        "webhooks": [{
+            "name": "hold.pods.lodesman", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "clientConfig": {"service": {"namespace": "default", "name": "releases"}},
+        }],
+    });
+    cluster.api.apply(&configuration).await;
+}
+
+/// Copies the state of `shop` into another namespace, and makes the copy look newer.
+async fn plant_a_copy(cluster: &Cluster) {
+    let mut map = cluster.api.get("/api/v1/namespaces/default/configmaps/canary.store.shop").await;
+    let mut state: Value = serde_json::from_str(map["data"]["state"].as_str().unwrap()).unwrap();
+    state["seen"] = json!(4);
+    map["data"]["state"] = state.to_string().into();
+    map["metadata"] =
+        json!({"name": "planted", "namespace": "kube-public", "labels": map["metadata"]["labels"]});
+    cluster.api.create(&map).await;
 }
 
 async fn renew_share(cluster: &Cluster) {
