@@ -131,10 +131,13 @@ impl Network<'_> {
         if is_on_their_port {
             return Ok(Binding::Shared(Sharing::ByPort));
         }
+        // A port that is taken here would be free in a cluster, so `ports` only warns of that.
+        if self.options.from_files {
+            return Ok(Binding::Own(port));
+        }
         let wanted = (transport(protocol), port);
         let mut exposed = self.exposure.iter().flat_map(|exposure| &exposure.ports);
         let local = match exposed.find(|it| (it.protocol, it.port) == wanted) {
-            _ if self.options.from_files => port,
             Some(exposed) => exposed.pod_port,
             None => return Ok(Binding::Pending),
         };

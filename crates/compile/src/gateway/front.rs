@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use lodesman_objects::{
     Key, Kind, Name, ObjectRef,
-    gateway::{Gateway, GatewayObject},
+    gateway::{BackendTlsPolicy, Gateway, GatewayObject},
 };
 use lodesman_route::{AddressGuard, Listener};
 
@@ -145,7 +145,7 @@ impl Gateways {
                 credentials::needs(store, &from, &set.listeners, None)
             }
             GatewayObject::BackendTlsPolicy(policy)
-                if policies::targets(policy).any(|service| self.needs(&service)) =>
+                if targets(policy).any(|service| self.needs(&service)) =>
             {
                 backend_tls::needs(policy)
             }
@@ -186,4 +186,10 @@ impl Gateways {
             env.wanted.extend(needs.iter().filter(|object| object.kind != Kind::Service).cloned());
         }
     }
+}
+
+/// The Services that a policy targets.
+fn targets(policy: &BackendTlsPolicy) -> impl Iterator<Item = ObjectRef> {
+    let services = policy.targets.iter().filter(|(target, _)| target.is("", "Service"));
+    services.map(|(target, _)| ObjectRef::new(Kind::Service, target.key(&policy.meta.key)))
 }

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use lodesman_objects::{Diagnostic, ObjectRef, Protocol, Severity, gateway::Gateway};
-use lodesman_route::{HostMap, ListenerProtocol, Server, ServerSet, hash::identity};
+use lodesman_route::{HostMap, Listener, ListenerProtocol, Server, ServerSet, hash::identity};
 
 use super::{
     addresses::{Binding, transport},
@@ -28,7 +28,8 @@ pub(super) struct Ports {
     pub all: Vec<Port>,
     /// The positions in `all` of each listener's ports.
     positions: HashMap<ListenerRef, Vec<usize>>,
-    taken: HashSet<(Protocol, u16)>,
+    /// Who has each port of this process, in words.
+    taken: HashMap<(Protocol, u16), &'static str>,
 }
 
 /// A listener that wants a port.
@@ -39,6 +40,18 @@ pub(super) struct Candidate<'a> {
 }
 
 impl Ports {
+    /// `own_listeners` are those that are not any Gateway's.
+    pub fn new(own_listeners: &[Listener]) -> Self {
+        let taken = own_listeners.iter().map(|Listener { id, service, .. }| {
+            let holder = match service {
+                Some(_) => "a TCP or UDP service has its port",
+                None => "the Ingresses have its port for another protocol",
+            };
+            ((transport(id.protocol), id.port), holder)
+        });
+        Self { taken: taken.collect(), ..Self::default() }
+    }
+
     /// Adds a Gateway's listeners, with those of its ListenerSets. Older Gateways must come first.
     pub fn add<'a>(
         &mut self,
@@ -54,21 +67,25 @@ impl Ports {
             group.or_insert((binding, Vec::new())).1.push(candidate);
         }
         for ((protocol, port), (binding, group)) in groups {
-            let (bound, losers, what) = match binding {
+            let (bound, losers, cause) = match binding {
                 Binding::Pending => (None, Vec::new(), ""),
-                Binding::Own(own) if self.taken.insert((transport(protocol), own)) => {
-                    (Some(own), Vec::new(), "")
-                }
-                Binding::Own(_) => (None, group.iter().collect(), "its port"),
+                Binding::Own(own) => match self.taken.get(&(transport(protocol), own)) {
+                    Some(holder) => (None, group.iter().collect(), *holder),
+                    None => {
+                        self.taken
+                            .insert((transport(protocol), own), "an older Gateway has its port");
+                        (Some(own), Vec::new(), "")
+                    }
+                },
                 Binding::Shared(_) => {
                     let losers = self.share(protocol, &group, options);
                     if losers.is_empty() {
                         continue;
                     }
-                    (None, losers, "its port and hostname")
+                    (None, losers, "an older Gateway has its port and hostname")
                 }
             };
-            diagnostics.extend(losers.into_iter().map(|loser| loss(loser, what, options)));
+            diagnostics.extend(losers.into_iter().map(|loser| loss(loser, cause, options)));
             let id = identity((&gateway.meta.key, &gateway.meta.uid, protocol, port));
             let set =
                 ServerSet { id, public_port: port, is_shared: false, servers: HostMap::default() };
@@ -142,10 +159,10 @@ fn has(set: &ServerSet, server: &Arc<Server>) -> bool {
 
 fn loss(
     Candidate { reference: (parent, index), .. }: &Candidate,
-    what: &str,
+    cause: &str,
     options: &Options,
 ) -> Diagnostic {
-    let message = format!("an older Gateway has {what}, so this listener is not served");
+    let message = format!("{cause}, so this listener is not served");
     let help = match options.from_files {
         true => "this holds only for files: in a cluster each Gateway has its own address",
         false => {

@@ -160,7 +160,7 @@ impl Gateways {
     fn group_ports(&self, env: &mut Environment) -> Ports {
         let mut gateways: Vec<_> = self.planned.values().map(|it| &it.gateway).collect();
         gateways.sort_unstable_by_key(|gateway| gateway.meta.seniority());
-        let (mut ports, mut diagnostics) = (Ports::default(), Vec::new());
+        let (mut ports, mut diagnostics) = (Ports::new(env.own_listeners), Vec::new());
         for gateway in gateways {
             let listeners = self.sites_of(&gateway.meta.key).flat_map(|site| {
                 let listeners = site.parent.listeners.iter().zip(&site.rosters).enumerate();

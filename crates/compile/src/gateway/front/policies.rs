@@ -3,10 +3,10 @@
 
 use lodesman_objects::{
     FieldPath, Key, Kind, ObjectRef,
-    gateway::{BackendTlsPolicy, GROUP, ParentRef, Reference},
+    gateway::{GROUP, ParentRef, Reference},
 };
 
-use super::{Environment, Gateways, Stale};
+use super::{Environment, Gateways, Stale, targets};
 use crate::{
     gateway::{
         backend_tls,
@@ -17,12 +17,6 @@ use crate::{
 
 /// The API allows no more in a status.
 const MOST_ANCESTORS: usize = 16;
-
-/// The Services that a policy targets.
-pub(super) fn targets(policy: &BackendTlsPolicy) -> impl Iterator<Item = ObjectRef> {
-    let services = policy.targets.iter().filter(|(target, _)| target.is("", "Service"));
-    services.map(|(target, _)| ObjectRef::new(Kind::Service, target.key(&policy.meta.key)))
-}
 
 impl Gateways {
     /// Replaces one route's pairs of a policy and a Gateway.

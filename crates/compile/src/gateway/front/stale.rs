@@ -6,7 +6,7 @@ use lodesman_objects::{
     gateway::{Filter, Namespaces, Route},
 };
 
-use super::{Environment, Gateways, policies};
+use super::{Environment, Gateways, targets};
 use crate::gateway::{addresses::is_sharing, plan::parent_of};
 
 /// The first fields say what has changed, and `spread` turns them into the later ones. Each step of
@@ -156,9 +156,7 @@ impl Gateways {
         let edited = std::mem::take(&mut stale.edited_policies);
         let namespaces: HashSet<_> = edited.iter().map(|key| key.namespace.clone()).collect();
         let is_near = |key: &Key| namespaces.contains(&key.namespace);
-        for service in
-            edited.iter().filter_map(|key| stored.get(key)).flat_map(|it| policies::targets(it))
-        {
+        for service in edited.iter().filter_map(|key| stored.get(key)).flat_map(|it| targets(it)) {
             let users = self.by_need.get(&service).filter(|user| self.routes.contains_key(user));
             stale.rules.extend(users.cloned());
         }

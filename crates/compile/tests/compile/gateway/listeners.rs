@@ -324,3 +324,12 @@ fn from_files_the_older_gateway_gets_a_port_that_two_want() {
         assert_eq!(site.router.table().unbound.len(), 1);
     }
 }
+
+#[test]
+fn from_files_a_port_of_the_ingresses_is_no_fault_of_the_listener_that_wants_it() {
+    let site = Site::files([gateway("gw", &["{name: tcp, port: 443, protocol: TCP}"], "")]);
+    assert_eq!(site.status("Gateway gw"), "ok; tcp=0 ok");
+    site.assert_reports("the Ingresses have its port for another protocol");
+    let table = site.router.table();
+    assert_eq!((table.listeners().len(), table.unbound.len()), (2, 1));
+}
