@@ -24,6 +24,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// While an outage lasts it is logged this often.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
+/// An API server that is starting can answer 403 or 404 for a moment. A watch that has worked
+/// believes those only when they go on for this long.
+const LASTING_REFUSAL: Duration = Duration::from_secs(15);
 
 pub(crate) enum Update<T> {
     /// `None` is a deletion. A whole list comes as one batch, so that it is applied as one.
@@ -46,6 +49,23 @@ impl<T> Update<T> {
     }
 }
 
+/// Why a kind cannot be read, when that is no passing fault.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Refusal {
+    Forbidden,
+    NotFound,
+}
+
+impl Refusal {
+    pub fn of(status: Option<u16>) -> Option<Self> {
+        match status? {
+            403 => Some(Self::Forbidden),
+            404 => Some(Self::NotFound),
+            _ => None,
+        }
+    }
+}
+
 pub(crate) struct Watch<K> {
     pub api: Api<K>,
     pub config: watcher::Config,
@@ -54,7 +74,7 @@ pub(crate) struct Watch<K> {
 
 impl<K> Watch<K>
 where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     pub fn new(api: Api<K>) -> Self {
         let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(250);
@@ -81,6 +101,28 @@ where
         wrap: impl Fn(Update<T>) -> M,
         sender: mpsc::Sender<M>,
     ) {
+        self.follow(read, wrap, sender, false).await;
+    }
+
+    /// Like [`run`](Self::run), for a kind that may be missing or forbidden. That is not logged, but
+    /// ends the watch.
+    pub async fn run_until_refused<T, M>(
+        self,
+        read: impl Fn(K) -> Option<T>,
+        wrap: impl Fn(Update<T>) -> M,
+        sender: mpsc::Sender<M>,
+    ) -> Option<Refusal> {
+        self.follow(read, wrap, sender, true).await
+    }
+
+    async fn follow<T, M>(
+        self,
+        read: impl Fn(K) -> Option<T>,
+        wrap: impl Fn(Update<T>) -> M,
+        sender: mpsc::Sender<M>,
+        is_optional: bool,
+    ) -> Option<Refusal> {
+        let plural = self.api.resource_url().rsplit('/').next().unwrap_or_default().to_owned();
         let mut events = pin!(watcher::watcher(self.api, self.config));
         // `None` until the first list is complete.
         let mut known: Option<HashSet<Key>> = None;
@@ -128,7 +170,12 @@ where
                 }
                 Err(error) => {
                     let (cause, status) = explain(error);
-                    let cause = format!("cannot watch {}: {cause}", K::plural(&()));
+                    let refusal = Refusal::of(status).filter(|_| is_optional);
+                    let has_lasted = backoff.note_refusal(refusal.is_some());
+                    if refusal.is_some() && (is_first_list || has_lasted) {
+                        return refusal;
+                    }
+                    let cause = format!("cannot watch {plural}: {cause}");
                     if is_first_list {
                         let unlisted = Update::Unlisted {
                             cause: cause.clone(),
@@ -137,14 +184,16 @@ where
                         drop(sender.send(wrap(unlisted)).await);
                     }
                     // 410 only asks for a new list.
-                    backoff.wait((status != Some(410)).then_some(&cause)).await;
+                    let is_fault = status != Some(410) && refusal.is_none();
+                    backoff.wait(is_fault.then_some(&cause)).await;
                     continue;
                 }
             };
             if sender.send(wrap(update)).await.is_err() {
-                return;
+                break;
             }
         }
+        None
     }
 }
 
@@ -176,6 +225,7 @@ fn explain(error: watcher::Error) -> (String, Option<u16>) {
 struct Backoff {
     pause: Duration,
     last_failure: Option<Instant>,
+    refused_since: Option<Instant>,
     complaints: LogThrottle,
 }
 
@@ -184,14 +234,26 @@ impl Backoff {
         Self {
             pause: FIRST_PAUSE,
             last_failure: None,
+            refused_since: None,
             complaints: LogThrottle::new(COMPLAINT_INTERVAL),
         }
     }
 
+    /// A quiet watch yields no event, so only time can tell that the last outage is over.
+    fn is_new_outage(&self) -> bool {
+        self.last_failure.is_none_or(|last| last.elapsed() > LONGEST_PAUSE * 4)
+    }
+
+    /// Returns whether there have been only refusals for [`LASTING_REFUSAL`].
+    fn note_refusal(&mut self, is_refusal: bool) -> bool {
+        let since = self.refused_since.filter(|_| !self.is_new_outage());
+        self.refused_since = is_refusal.then(|| since.unwrap_or_else(Instant::now));
+        self.refused_since.is_some_and(|since| since.elapsed() >= LASTING_REFUSAL)
+    }
+
     async fn wait(&mut self, complaint: Option<&String>) {
-        // A quiet watch yields no event, so only time can tell that the last outage is over.
-        let is_new_outage = self.last_failure.is_none_or(|last| last.elapsed() > LONGEST_PAUSE * 4);
-        self.pause = if is_new_outage { FIRST_PAUSE } else { (self.pause * 2).min(LONGEST_PAUSE) };
+        self.pause =
+            if self.is_new_outage() { FIRST_PAUSE } else { (self.pause * 2).min(LONGEST_PAUSE) };
         self.last_failure = Some(Instant::now());
         tokio::time::sleep(self.pause.mul_f64(rand::random_range(0.5..1.0))).await;
         if let Some(complaint) = complaint.filter(|_| self.complaints.allows()) {

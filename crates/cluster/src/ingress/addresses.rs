@@ -77,7 +77,7 @@ fn sorted(addresses: impl IntoIterator<Item = String>) -> Addresses {
     if addresses.is_empty() { Arc::default() } else { addresses.into_iter().collect() }
 }
 
-fn of_service(service: Service) -> Vec<String> {
+pub(super) fn of_service(service: Service) -> Vec<String> {
     let spec = service.spec.unwrap_or_default();
     let external = spec.external_ips.unwrap_or_default();
     match spec.type_.as_deref() {

@@ -17,9 +17,10 @@ use tokio::{
 };
 
 use super::{
-    addresses::Addresses,
+    addresses::{AddressSource, Addresses},
     backlog::Backlog,
     deployments,
+    gateway::{Duties, GatewayServices, Gateways},
     on_demand::{Delivery, OnDemand},
     scope::{Message, Scope},
     shares::Shares,
@@ -46,6 +47,7 @@ pub struct Controller {
     selected_namespaces: HashSet<Name>,
     on_demand: OnDemand,
     shares: Shares,
+    gateways: Gateways,
     changes: Vec<Change>,
     backlog: Backlog,
     waiting_reviews: Vec<WaitingReview>,
@@ -81,6 +83,7 @@ impl Controller {
         let settings = options.configmap.clone().map(|key| ObjectRef::new(Kind::ConfigMap, key));
         Self {
             on_demand: OnDemand::new(cluster.clone(), scope.namespace.clone(), settings),
+            gateways: Gateways::new(cluster, scope.namespace.clone(), BATCH_LIMIT),
             router: Router::new(options),
             shares: Shares::default(),
             scope,
@@ -103,6 +106,16 @@ impl Controller {
         &self.router
     }
 
+    /// Says where the Gateways' Services are, and where to find the addresses for a Gateway that
+    /// shares the Ingresses'. A proxy calls this before [`sync`](Self::sync).
+    pub fn serve_gateways(&mut self, services: GatewayServices, shared: Option<AddressSource>) {
+        self.gateways.serve(services, shared);
+    }
+
+    pub(super) fn gateway_duties(&self) -> Duties {
+        self.gateways.duties(&self.router)
+    }
+
     /// Waits until every object has been read once. Unless `is_patient`, a failure ends the wait.
     pub async fn sync(&mut self, is_patient: bool) -> Result<Applied, String> {
         while self.unlisted > 0 {
@@ -111,10 +124,20 @@ impl Controller {
                 return Err(failure);
             }
         }
+        // An API server that is starting may refuse everyone. Now that it has answered the other
+        // watches, a refusal means that the role does not allow Gateway API.
+        self.gateways.start();
+        while !self.gateways.is_synced() {
+            let news = self.gateways.news.recv().await.ok_or("the watches have ended")?;
+            let failure = self.gateways.receive(news, &mut self.router);
+            if let Some(failure) = failure.filter(|_| !is_patient) {
+                return Err(failure);
+            }
+        }
         // Nothing is served yet, so nothing needs holding back.
         let (mut changes, mut batch) = (0, Vec::new());
         loop {
-            let pending = std::mem::take(&mut self.changes);
+            let pending = self.take_changes();
             changes += self.apply(pending).changes;
             if self.on_demand.is_settled() {
                 match self.on_demand.failure() {
@@ -131,21 +154,23 @@ impl Controller {
             }
         }
         self.shares.lapse(&mut self.router);
+        self.gateways.publish(&mut self.router, &self.backlog, &self.on_demand);
         Ok(Applied { changes, diagnostics: self.router.diagnostics() })
     }
 
     /// Gives the router the Deployments that have annotations for canaries, for `check`. Call it
-    /// after [`sync`](Self::sync). Returns how many there are.
-    pub async fn read_deployments(&mut self, cluster: &Cluster) -> Result<usize, String> {
-        let mut found = deployments::annotated(cluster, self.scope.namespace.as_deref()).await?;
+    /// after [`sync`](Self::sync). Returns how many there are, or `None` if listing is forbidden.
+    pub async fn read_deployments(&mut self, cluster: &Cluster) -> Result<Option<usize>, String> {
+        let found = deployments::annotated(cluster, self.scope.namespace.as_deref()).await?;
+        let Some(mut found) = found else { return Ok(None) };
         found.retain(|deployment| self.is_in_scope(&deployment.key.namespace));
         let changes = found.into_iter().map(|it| Change::Put(Object::Deployment(it)));
-        Ok(self.apply(changes.collect()).changes)
+        Ok(Some(self.apply(changes.collect()).changes))
     }
 
     /// Waits for changes and applies them, answering the webhook meanwhile.
     pub async fn next(&mut self) -> Applied {
-        let mut batch = Vec::new();
+        let (mut batch, mut news) = (Vec::new(), Vec::new());
         loop {
             let reviews = self.waiting_reviews.iter().map(|waiting| waiting.deadline);
             let due = reviews
@@ -158,6 +183,7 @@ impl Controller {
                     batch.drain(..).for_each(|message| drop(self.receive(message)));
                 }
                 delivery = self.on_demand.deliver() => self.accept(delivery),
+                1.. = self.gateways.news.recv_many(&mut news, BATCH_LIMIT) => {}
                 Some(review) = self.reviews.1.recv() => self.receive_review(review),
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
@@ -168,6 +194,14 @@ impl Controller {
                 batch.push(message);
             }
             batch.drain(..).for_each(|message| drop(self.receive(message)));
+            // What came earlier on the other channel, such as a new route, must not be overtaken by
+            // the deletion of the Ingress that it replaces.
+            while news.len() < BATCH_LIMIT
+                && let Ok(item) = self.gateways.news.try_recv()
+            {
+                news.push(item);
+            }
+            news.drain(..).for_each(|item| drop(self.gateways.receive(item, &mut self.router)));
             self.shares.lapse(&mut self.router);
             if self.settles_at.is_some_and(|at| at <= Instant::now()) {
                 self.settle();
@@ -273,6 +307,9 @@ impl Controller {
             Some(()) => self.selected_namespaces.insert(key.name.clone()),
             None => self.selected_namespaces.remove(&key.name),
         };
+        if differs {
+            self.gateways.reconsider(key.name.clone());
+        }
         let inside = self
             .ingresses
             .values()
@@ -284,9 +321,14 @@ impl Controller {
     }
 
     fn is_in_scope(&self, namespace: &Name) -> bool {
-        self.scope.namespace.as_ref().is_none_or(|watched| **watched == **namespace)
-            && (self.scope.namespace_selector.is_none()
-                || self.selected_namespaces.contains(namespace))
+        self.scope.covers(namespace, &self.selected_namespaces)
+    }
+
+    fn take_changes(&mut self) -> Vec<Change> {
+        let is_in_scope =
+            |namespace: &Name| self.scope.covers(namespace, &self.selected_namespaces);
+        self.changes.extend(self.gateways.take_changes(is_in_scope));
+        std::mem::take(&mut self.changes)
     }
 
     fn accept(&mut self, delivery: Delivery) {
@@ -296,8 +338,8 @@ impl Controller {
 
     /// Endpoints and Secrets go first, so that they are in force before any Ingress is compiled.
     fn apply_what_is_ready(&mut self) -> Applied {
-        let changes = std::mem::take(&mut self.changes).into_iter();
-        let immediate = changes.filter_map(|change| self.backlog.enter(change)).collect();
+        let changes = self.take_changes();
+        let immediate = self.backlog.enter(changes);
         let mut applied = self.apply(immediate);
         let released = self.backlog.release(&self.router, &mut self.on_demand);
         let later = self.apply(released);
@@ -306,11 +348,13 @@ impl Controller {
             applied.diagnostics.retain(|diagnostic| self.router.still_finds(diagnostic));
             applied.diagnostics.extend(later.diagnostics);
         }
+        self.gateways.publish(&mut self.router, &self.backlog, &self.on_demand);
         applied
     }
 
     fn apply(&mut self, changes: Vec<Change>) -> Applied {
-        let (count, diagnostics) = (changes.len(), self.router.apply(changes));
+        let count = changes.len() + self.gateways.note_batch(&changes);
+        let diagnostics = self.router.apply(changes);
         self.on_demand.want(self.router.take_wanted());
         if count > 0 {
             self.settle_soon();

@@ -1,5 +1,5 @@
-//! Writes diagnostics and live warnings as Events, so that `kubectl describe ingress` shows them.
-//! Each appears once, however often the Ingress is compiled or the leader changes.
+//! Writes diagnostics and live warnings as Events, so that `kubectl describe` shows them.
+//! Each appears once, however often the object is compiled or the leader changes.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use kube::api::{Patch, PatchParams, PostParams};
-use lodesman_objects::{Diagnostic, Key, Kind, Report, Severity};
+use lodesman_objects::{Diagnostic, Key, Kind, Name, ObjectRef, Report, Severity, gateway::GROUP};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -33,18 +33,28 @@ impl Events {
     }
 
     /// Writes the Events that are missing or due. One that is refused does not hold up the rest.
-    pub async fn post(&mut self, snapshot: &Snapshot, live: Vec<LiveWarning>) -> kube::Result<()> {
+    /// `gateway_uid` finds the uid of an object of Gateway API.
+    pub async fn post(
+        &mut self,
+        snapshot: &Snapshot,
+        live: Vec<LiveWarning>,
+        gateway_uid: impl Fn(&ObjectRef) -> Option<Name>,
+    ) -> kube::Result<()> {
         let (earlier, mut outcome) = (std::mem::take(&mut self.posted), Ok(()));
         let mut is_reachable = true;
         // A live warning is about traffic that is failing now, so it goes first.
         let live =
-            live.into_iter().map(|each| (each.ingress, ("Warning", each.reason), each.message));
-        let diagnostics =
-            snapshot.diagnostics.iter().filter(|each| each.object.kind == Kind::Ingress);
-        let wanted: Vec<_> = live.chain(diagnostics.map(contents)).collect();
-        for (key, kind, message) in wanted {
-            let Some(served) = snapshot.served.get(&key) else { continue };
-            let uid = served.ingress.uid.as_deref().unwrap_or_default();
+            live.into_iter().map(|each| (each.object, ("Warning", each.reason), each.message));
+        let wanted: Vec<_> = live.chain(snapshot.diagnostics.iter().map(contents)).collect();
+        for (object, kind, message) in wanted {
+            let uid = match object.kind {
+                Kind::Ingress => {
+                    let served = snapshot.served.get(&object.key);
+                    served.map(|served| served.ingress.uid.clone().unwrap_or_default())
+                }
+                _ => gateway_uid(&object),
+            };
+            let Some(uid) = uid.as_deref() else { continue };
             // Unlike the standard library's hashes, this one is the same in every release.
             let hash = const_fnv1a_hash::fnv1a_hash_str_64(&[uid, &message].concat());
             if let Some(&at) = earlier.get(&hash).filter(|at| at.elapsed() < RENEWAL) {
@@ -52,8 +62,11 @@ impl Events {
             } else if is_reachable {
                 // The Event's name is made from its content, so a later leader cannot post a
                 // duplicate.
-                let event = event_on(&key, uid, &format!("{hash:016x}"), kind, message);
-                let event = Event { reporting_instance: Some(self.instance.clone()), ..event };
+                let event = event_on(&object.key, uid, &format!("{hash:016x}"), kind, message);
+                let mut event = Event { reporting_instance: Some(self.instance.clone()), ..event };
+                if object.kind != Kind::Ingress {
+                    point_at_gateway_object(&mut event, object.kind);
+                }
                 match self.write(event).await {
                     Ok(()) => drop(self.posted.insert(hash, Instant::now())),
                     Err(error) => {
@@ -79,14 +92,25 @@ impl Events {
     }
 }
 
-/// The Ingress, the type and reason, and the message of a diagnostic's Event.
-fn contents(diagnostic: &Diagnostic) -> (Key, (&'static str, &'static str), String) {
+fn point_at_gateway_object(event: &mut Event, kind: Kind) {
+    event.involved_object.api_version = Some(format!("{GROUP}/v1"));
+    event.involved_object.kind = Some(kind.name().into());
+    // Kubernetes keeps the Events of objects that have no namespace in `default`.
+    if !kind.is_namespaced() {
+        event.involved_object.namespace = None;
+        event.metadata.namespace = Some("default".into());
+    }
+}
+
+/// The object, the type and reason, and the message of a diagnostic's Event.
+fn contents(diagnostic: &Diagnostic) -> (ObjectRef, (&'static str, &'static str), String) {
     let kind = match diagnostic.severity {
         Severity::Error => ("Warning", "Invalid"),
         Severity::Warning => ("Warning", "Doubtful"),
-        Severity::Note => ("Normal", "DiffersFromNginx"),
+        Severity::Note if diagnostic.object.kind == Kind::Ingress => ("Normal", "DiffersFromNginx"),
+        Severity::Note => ("Normal", "Note"),
     };
-    (diagnostic.object.key.clone(), kind, Report::from(diagnostic.clone()).to_string())
+    (diagnostic.object.clone(), kind, Report::from(diagnostic.clone()).to_string())
 }
 
 pub(crate) fn event_on(

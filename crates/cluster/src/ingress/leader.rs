@@ -1,12 +1,12 @@
-//! Writes the status and the Events of Ingresses. All replicas serve traffic, but only the one that
-//! holds the Lease writes, so that they do not overwrite each other.
+//! Writes status, Events and the Gateways' Services. All replicas serve traffic, but only the one
+//! that holds the Lease writes, so that they do not overwrite each other.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, future::join, stream};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{Patch, PatchParams, PostParams};
-use lodesman_objects::Key;
+use lodesman_objects::{Key, Kind, ObjectRef};
 use lodesman_route::figures::Canary;
 use serde_json::json;
 use tokio::{sync::watch, time::Instant};
@@ -16,7 +16,8 @@ use super::{
     AddressSource, Controller,
     addresses::{Addresses, status_showing},
     events::Events,
-    live,
+    gateway::{Duties, Faults},
+    live::{self, LiveWarning},
     snapshot::{REFRESH_INTERVAL, Snapshot, wait_for_change},
 };
 use crate::{
@@ -45,6 +46,7 @@ impl Leader {
         stop: CancellationToken,
     ) -> impl Future<Output = ()> + use<F> {
         let mut snapshots = controller.snapshots.subscribe();
+        let gateways = controller.gateway_duties();
         async move {
             let mut elector = Elector::new(&self.cluster, self.election.clone());
             let logging = live::log_warnings(snapshots.clone(), &self.unwatched);
@@ -54,11 +56,13 @@ impl Leader {
                     let valid_until = elector.acquire().await;
                     is_leading(true);
                     let events = Events::new(self.cluster.clone(), elector.identity());
+                    let (faults_sender, faults) = watch::channel(Faults::new());
                     tokio::select! {
                         biased;
                         () = elector.hold(valid_until, |_| ()) => {}
-                        () = self.write_events(events, snapshots.clone()) => {}
+                        () = self.write_events(events, snapshots.clone(), &gateways, faults) => {}
                         () = self.write_status(&mut snapshots) => {}
+                        () = gateways.perform(&self.cluster, &faults_sender) => {}
                     }
                 }
             };
@@ -72,13 +76,24 @@ impl Leader {
         &self,
         mut events: Events,
         mut snapshots: watch::Receiver<Arc<Snapshot>>,
+        gateways: &Duties,
+        mut faults: watch::Receiver<Faults>,
     ) {
         let mut complaints = Complaints::default();
         loop {
             let snapshot = snapshots.borrow_and_update().clone();
-            let live = live::warnings(&snapshot, &self.unwatched.borrow());
-            complaints.note("cannot write an Event", events.post(&snapshot, live).await.err());
-            wait_for_change(&mut snapshots).await;
+            let mut live = live::warnings(&snapshot, &self.unwatched.borrow());
+            live.extend(faults.borrow_and_update().iter().map(|(gateway, fault)| LiveWarning {
+                object: ObjectRef::new(Kind::Gateway, gateway.clone()),
+                reason: "ServiceFailed",
+                message: fault.clone(),
+            }));
+            let outcome = events.post(&snapshot, live, |object| gateways.uid(object)).await;
+            complaints.note("cannot write an Event", outcome.err());
+            tokio::select! {
+                () = wait_for_change(&mut snapshots) => {}
+                Ok(()) = faults.changed() => {}
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! Warnings about how an Ingress fares right now, which come and go while it stays unchanged.
+//! Warnings about how an Ingress or a route fares right now, which come and go while it stays unchanged.
 //!
 //! [`warnings`] is asked after each change in the cluster and every few seconds besides, so a source
 //! may depend on endpoints or on the time. Every replica logs a warning when it appears, and the
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use lodesman_compile::source_key;
-use lodesman_objects::Key;
+use lodesman_objects::{Key, Kind, ObjectRef};
 use lodesman_route::figures::Canary;
 use tokio::sync::watch;
 
@@ -16,7 +16,7 @@ use super::snapshot::{Snapshot, wait_for_change};
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct LiveWarning {
-    pub ingress: Key,
+    pub object: ObjectRef,
     /// The Event's reason.
     pub reason: &'static str,
     /// Another text is another Event, so it must not hold a count or an age that keeps changing.
@@ -25,10 +25,14 @@ pub(super) struct LiveWarning {
 
 /// All that hold now. `unwatched` are the runs that have stopped asking this replica for figures.
 pub(super) fn warnings(snapshot: &Snapshot, unwatched: &[Canary]) -> Vec<LiveWarning> {
-    let unwatched = unwatched.iter().map(|canary| LiveWarning {
-        ingress: Key::new(canary.namespace.clone(), canary.ingress.clone()),
-        reason: "ReleaseUnwatched",
-        message: canary.unwatched_warning(),
+    let unwatched = unwatched.iter().map(|canary| {
+        // A route's name starts with its kind, as in `httproute/web`.
+        let (kind, name) = canary.ingress.split_once('/').unwrap_or(("", &canary.ingress));
+        LiveWarning {
+            object: ObjectRef::new(kind_named(kind), Key::new(canary.namespace.clone(), name)),
+            reason: "ReleaseUnwatched",
+            message: canary.unwatched_warning(),
+        }
     });
     outages(snapshot).chain(unwatched).collect()
 }
@@ -43,7 +47,7 @@ pub(super) async fn log_warnings(
         let snapshot = snapshots.borrow_and_update().clone();
         let current = warnings(&snapshot, &unwatched.borrow());
         for warning in current.iter().filter(|warning| !logged.contains(*warning)) {
-            tracing::warn!("Ingress {}: {}", warning.ingress, warning.message);
+            tracing::warn!("{}: {}", warning.object, warning.message);
         }
         logged = current.into_iter().collect();
         wait_for_change(&mut snapshots).await;
@@ -52,8 +56,13 @@ pub(super) async fn log_warnings(
 
 fn outages(snapshot: &Snapshot) -> impl Iterator<Item = LiveWarning> {
     snapshot.outages.iter().map(|outage| LiveWarning {
-        ingress: source_key(&outage.source),
+        object: ObjectRef::new(kind_named(outage.source.kind), source_key(&outage.source)),
         reason: "NoReadyVersion",
         message: outage.to_string(),
     })
+}
+
+fn kind_named(name: &str) -> Kind {
+    let mut kinds = Kind::GATEWAY.iter().copied();
+    kinds.find(|kind| kind.name().eq_ignore_ascii_case(name)).unwrap_or(Kind::Ingress)
 }

@@ -5,6 +5,7 @@
 
 use std::{fmt::Debug, sync::Arc};
 
+use foldhash::HashSet;
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{
@@ -15,7 +16,7 @@ use k8s_openapi::{
 };
 use kube::{Resource, core::PartialObjectMeta};
 use lodesman_compile::{Options, Share};
-use lodesman_objects::{self as objects, Convert, Key, Kind, Object, SERVICE_LABEL};
+use lodesman_objects::{self as objects, Convert, Key, Kind, Name, Object, SERVICE_LABEL};
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
 
@@ -32,7 +33,7 @@ use crate::{
 pub struct Scope {
     /// `None` is all namespaces.
     pub namespace: Option<String>,
-    /// Only Ingresses in namespaces with these labels are served.
+    /// Only Ingresses, Gateways and routes in namespaces with these labels are served.
     pub namespace_selector: Option<String>,
     /// Where the shares of Deployments' canaries are read; `None` is all namespaces. A proxy must
     /// name its own, or anyone who can write a ConfigMap could send traffic to held pods.
@@ -55,6 +56,12 @@ struct Watches<'a> {
 }
 
 impl Scope {
+    /// `selected` are the namespaces that match the selector.
+    pub(super) fn covers(&self, namespace: &Name, selected: &HashSet<Name>) -> bool {
+        self.namespace.as_ref().is_none_or(|watched| **watched == **namespace)
+            && (self.namespace_selector.is_none() || selected.contains(namespace))
+    }
+
     /// Starts one task for each watch. Dropping the set ends them.
     pub(super) fn watch(
         &self,

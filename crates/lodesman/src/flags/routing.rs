@@ -1,4 +1,4 @@
-//! The flags that say which Ingresses to read and how to compile them. `ingress`, `check`, `explain
+//! The flags that say which objects to read and how to compile them. `ingress`, `check`, `explain
 //! request` and `release ui` share them, so that they all see the same routes.
 
 use anyhow::{anyhow, bail, ensure};
@@ -48,6 +48,11 @@ pub struct RoutingFlags {
     /// Also serve Ingresses that name no class; with -f, they are always served
     #[arg(long, switch = false)]
     watch_ingress_without_class: bool,
+
+    /// The spec.controllerName of the GatewayClasses to serve
+    #[arg(long, value_name = "NAME", default_value_t = Options::default().gateway_controller)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    gateway_controller_name: String,
 
     /// The only namespace of the cluster to serve [default: all]
     #[arg(long, optional = "NAME")]
@@ -169,8 +174,12 @@ impl RoutingFlags {
                 let failed = |cause| anyhow!("{}: {cause}", cluster.server);
                 let mut applied = controller.sync(false).await.map_err(failed)?;
                 if self.reads_deployments {
-                    applied.changes +=
-                        controller.read_deployments(&cluster).await.map_err(failed)?;
+                    match controller.read_deployments(&cluster).await.map_err(failed)? {
+                        Some(count) => applied.changes += count,
+                        None => crate::output::warning(
+                            "you may not list Deployments, so their canary annotations are not checked",
+                        ),
+                    }
                 }
                 Ok(look(
                     Refresh::of_cluster(&controller, applied),
@@ -189,6 +198,7 @@ impl RoutingFlags {
             controller_class: self.controller_class.clone(),
             ingress_class_by_name: self.ingress_class_by_name,
             watch_ingress_without_class: self.watch_ingress_without_class,
+            gateway_controller: self.gateway_controller_name.clone(),
             annotations_prefix: self.annotations_prefix.clone(),
             cluster_domain: self.cluster_domain.clone(),
             default_ssl_certificate: self.default_ssl_certificate.get(),

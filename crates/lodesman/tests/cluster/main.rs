@@ -13,6 +13,7 @@ mod commands;
 mod conformance;
 mod differential;
 mod foreign_secrets;
+mod gateway;
 mod harness;
 mod leadership;
 mod lifecycle;

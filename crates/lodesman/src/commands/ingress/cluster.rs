@@ -1,16 +1,18 @@
 //! The flags and start-up of `lodesman ingress` in a cluster: the watches, the leader election,
-//! Ingress status and the validating webhook.
+//! status, the Gateways' Services and the validating webhook.
 
-use std::{net::IpAddr, path::PathBuf, thread, time::Duration};
+use std::{
+    collections::BTreeMap, net::IpAddr, path::PathBuf, str::FromStr, thread, time::Duration,
+};
 
 use anyhow::{Context, bail};
 use clap::Args;
 use lodesman_cluster::{
     Election,
-    ingress::{AddressSource, Controller, Leader, Webhook},
+    ingress::{AddressSource, Controller, GatewayServices, Leader, Webhook},
 };
 use lodesman_ingress::{Refresh, Server};
-use lodesman_objects::Key;
+use lodesman_objects::{Key, check_label_key};
 use lodesman_proxy::Config;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -25,6 +27,7 @@ use crate::{
 };
 
 const DEFAULT_LEASE: &str = "ingress-controller-leader";
+const SERVICE_TYPES: [&str; 3] = ["LoadBalancer", "NodePort", "ClusterIP"];
 
 #[derive(Args)]
 #[command(next_help_heading = "In a cluster")]
@@ -45,6 +48,15 @@ pub struct InClusterFlags {
     #[arg(long, switch = false)]
     report_node_internal_ip_address: bool,
 
+    /// The labels of the controller's pods, for each Gateway's Service [default: the selector of
+    /// --publish-service]
+    #[arg(long, optional = "KEY=VALUE,...")]
+    gateway_service_selector: Optional<PodLabels>,
+
+    /// The type of each Gateway's Service
+    #[arg(long, value_name = "TYPE", default_value = SERVICE_TYPES[0], value_parser = SERVICE_TYPES)]
+    gateway_service_type: String,
+
     /// The Lease whose holder writes status and Events
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LEASE)]
     election_id: String,
@@ -64,6 +76,26 @@ pub struct InClusterFlags {
     /// The webhook's private key
     #[arg(long, optional = "PATH")]
     validating_webhook_key: Optional<PathBuf>,
+}
+
+#[derive(Clone)]
+struct PodLabels(BTreeMap<String, String>);
+
+impl FromStr for PodLabels {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let label = |pair: &str| {
+            let (key, value) = pair.trim().split_once('=').ok_or("expected KEY=VALUE,...")?;
+            check_label_key(key).map_err(|help| format!("{key:?} is not a label's key: {help}"))?;
+            // A value has the same form as a key without a prefix.
+            if !value.is_empty() && (value.contains('/') || check_label_key(value).is_err()) {
+                return Err(format!("{value:?} is not a label's value"));
+            }
+            Ok((key.to_owned(), value.to_owned()))
+        };
+        text.split(',').map(label).collect::<Result<_, _>>().map(Self)
+    }
 }
 
 /// This replica's candidacy in the leader election, which it resigns on shutdown.
@@ -87,6 +119,13 @@ impl InClusterFlags {
         }
 
         let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| cluster.namespace.clone());
+        let addresses = self.address_source(&namespace);
+        controller.serve_gateways(self.gateway_services(&namespace, &server), addresses.clone());
+        if self.update_status && addresses.is_none() {
+            tracing::info!(
+                "no status is written: there is no --publish-service, --publish-status-address or POD_NAME"
+            );
+        }
         let election = Election {
             lease: Key::new(namespace.as_str(), self.election_id.as_str()),
             duration: self.election_ttl,
@@ -98,7 +137,7 @@ impl InClusterFlags {
         let leader = Leader {
             cluster,
             election,
-            addresses: self.address_source(&namespace),
+            addresses: addresses.filter(|_| self.update_status),
             unwatched: proxy.unwatched_runs(),
         };
         let leading =
@@ -132,6 +171,8 @@ impl InClusterFlags {
             ("publish-status-address", self.publish_status_address.get().is_some()),
             ("publish-service", self.publish_service.get().is_some()),
             ("report-node-internal-ip-address", self.report_node_internal_ip_address),
+            ("gateway-service-selector", self.gateway_service_selector.get().is_some()),
+            ("gateway-service-type", self.gateway_service_type != SERVICE_TYPES[0]),
             ("election-id", self.election_id != DEFAULT_LEASE),
             ("validating-webhook", self.validating_webhook.get().is_some()),
         ];
@@ -160,10 +201,21 @@ impl InClusterFlags {
         Ok(Some(Webhook::new(controller, listener, [chain, key])?))
     }
 
-    fn address_source(&self, namespace: &str) -> Option<AddressSource> {
-        if !self.update_status {
-            return None;
+    fn gateway_services(&self, namespace: &str, server: &Server) -> GatewayServices {
+        let own = server.proxy.addresses();
+        let mut reserved_ports = vec![own.http.port(), own.https.port(), own.healthz.port()];
+        reserved_ports.extend(self.validating_webhook.get().map(|address| address.1));
+        GatewayServices {
+            namespace: namespace.to_owned(),
+            election_id: self.election_id.clone(),
+            kind: self.gateway_service_type.clone(),
+            selector: self.gateway_service_selector.get().map(|labels| labels.0),
+            published: self.publish_service.get(),
+            reserved_ports,
         }
+    }
+
+    fn address_source(&self, namespace: &str) -> Option<AddressSource> {
         let fixed = self.publish_status_address.get().map(|list| {
             AddressSource::Fixed(list.split(',').map(|address| address.trim().to_owned()).collect())
         });
@@ -171,13 +223,7 @@ impl InClusterFlags {
             pod: Key::new(namespace, name),
             prefers_internal: self.report_node_internal_ip_address,
         });
-        let source = fixed.or(self.publish_service.get().map(AddressSource::Service)).or(nodes);
-        if source.is_none() {
-            tracing::info!(
-                "no status is written: there is no --publish-service, --publish-status-address or POD_NAME"
-            );
-        }
-        source
+        fixed.or(self.publish_service.get().map(AddressSource::Service)).or(nodes)
     }
 }
 
