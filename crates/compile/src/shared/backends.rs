@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use lodesman_objects::{
     EndpointPort, EndpointSet, Key, Kind, PortRef, Protocol, Service, ServicePort,
 };
-use lodesman_route::{AddressGuard, Backend, Endpoint, Endpoints};
+use lodesman_route::{AddressGuard, Backend, BackendTls, CanaryPods, Endpoint, Endpoints};
 
 use super::{
     names::{new_backend, port_ref, service_key},
@@ -25,33 +25,63 @@ pub(crate) struct Backends {
     guard: AddressGuard,
     cluster_domain: String,
     /// By Service. A cell lives as long as a route holds it.
-    cells: HashMap<Key, Vec<Weak<Backend>>>,
+    cells: HashMap<Key, Vec<(Protocol, Weak<Backend>)>>,
+    /// TLS settings by their id, so that routes with equal ones hold the authorities only once.
+    tls: HashMap<u64, Weak<BackendTls>>,
 }
 
 impl Backends {
     pub fn new(guard: AddressGuard, cluster_domain: &str) -> Self {
         let cluster_domain = cluster_domain.trim_matches('.').to_ascii_lowercase();
-        Self { guard, cluster_domain, cells: HashMap::default() }
+        Self { guard, cluster_domain, cells: HashMap::default(), tls: HashMap::default() }
     }
 
     pub fn get(&mut self, store: &Store, service: &Key, port: &PortRef) -> Arc<Backend> {
+        self.get_for(Protocol::Tcp, store, service, port)
+    }
+
+    pub fn get_for(
+        &mut self,
+        protocol: Protocol,
+        store: &Store,
+        service: &Key,
+        port: &PortRef,
+    ) -> Arc<Backend> {
         let cells = self.cells.entry(service.clone()).or_insert_with(|| Vec::with_capacity(1));
-        cells.retain(|cell| cell.strong_count() > 0);
-        cells.iter().filter_map(Weak::upgrade).find(|cell| port_ref(cell) == *port).unwrap_or_else(
-            || {
-                let mut endpoints =
-                    endpoints(store, service, port, self.guard, &self.cluster_domain);
-                canaries::set_apart(&mut endpoints, &[], store, (service, port), self.guard);
-                let cell = Arc::new(new_backend(service, port, endpoints));
-                cells.push(Arc::downgrade(&cell));
-                cell
-            },
-        )
+        cells.retain(|(_, cell)| cell.strong_count() > 0);
+        let of_protocol = cells.iter().filter(|(each, _)| *each == protocol);
+        let mut known = of_protocol.filter_map(|(_, cell)| cell.upgrade());
+        known.find(|cell| port_ref(cell) == *port).unwrap_or_else(|| {
+            let endpoints =
+                endpoints(store, (service, port, protocol), &[], self.guard, &self.cluster_domain);
+            let cell = Arc::new(new_backend(service, port, endpoints));
+            cells.push((protocol, Arc::downgrade(&cell)));
+            cell
+        })
+    }
+
+    /// The TLS settings with this id that a route already holds, or else new ones.
+    pub fn share_tls(&mut self, id: u64, make: impl FnOnce() -> BackendTls) -> Arc<BackendTls> {
+        self.tls.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let made = Arc::new(make());
+            self.tls.retain(|_, each| each.strong_count() > 0);
+            self.tls.insert(id, Arc::downgrade(&made));
+            made
+        })
     }
 
     /// Why the backend cannot have any endpoint, such as a missing Service or port.
     pub fn fault(&self, store: &Store, backend: &Backend) -> Option<String> {
-        resolve(store, &service_key(backend), &port_ref(backend), self.guard).err()
+        self.fault_for(Protocol::Tcp, store, backend)
+    }
+
+    pub fn fault_for(
+        &self,
+        protocol: Protocol,
+        store: &Store,
+        backend: &Backend,
+    ) -> Option<String> {
+        resolve_for(protocol, store, &service_key(backend), &port_ref(backend), self.guard).err()
     }
 
     /// Brings the endpoints of a Service's cells up to date.
@@ -63,17 +93,12 @@ impl Backends {
     pub fn refresh(&mut self, store: &Store, service: &Key, routes_change: bool) -> bool {
         let Some(cells) = self.cells.get_mut(service) else { return false };
         let mut is_replaced = false;
-        cells.retain(|cell| {
+        cells.retain(|(protocol, cell)| {
             let Some(cell) = cell.upgrade() else { return false };
             let (port, earlier) = (port_ref(&cell), cell.endpoints());
-            let mut endpoints = endpoints(store, service, &port, self.guard, &self.cluster_domain);
-            canaries::set_apart(
-                &mut endpoints,
-                &earlier.canaries,
-                store,
-                (service, &port),
-                self.guard,
-            );
+            let target = (service, &port, *protocol);
+            let endpoints =
+                endpoints(store, target, &earlier.canaries, self.guard, &self.cluster_domain);
             let turns_empty = endpoints.is_empty() && cell.is_ready()
                 || endpoints.cluster_ip.is_none() && cell.cluster_ip().is_some();
             if routes_change && turns_empty {
@@ -97,23 +122,27 @@ pub(crate) fn first_port(store: &Store, service: &Key) -> PortRef {
     PortRef::Number(first.map_or(80, |port| port.port))
 }
 
+/// `earlier` holds the canaries that the cell had before.
 fn endpoints(
     store: &Store,
-    key: &Key,
-    port: &PortRef,
+    (key, port, protocol): (&Key, &PortRef, Protocol),
+    earlier: &[CanaryPods],
     guard: AddressGuard,
     cluster_domain: &str,
 ) -> Endpoints {
-    let mut endpoints = resolve(store, key, port, guard).unwrap_or_default();
+    let mut endpoints = resolve_for(protocol, store, key, port, guard).unwrap_or_default();
     if let Some(service) = store.services.get(key) {
         let address = service.cluster_ip.filter(|address| guard.refusal(*address).is_none());
         endpoints.cluster_ip =
-            address.zip(service_port(service, port, Protocol::Tcp)).map(|(address, port)| {
+            address.zip(service_port(service, port, protocol)).map(|(address, port)| {
                 Arc::new(vec![Endpoint::Address(SocketAddr::new(address, port.port))].into())
             });
         endpoints.salt.clone_from(&service.uid);
         endpoints.outside_name =
             service.external_name.clone().filter(|name| !is_in_cluster(name, cluster_domain));
+    }
+    if protocol == Protocol::Tcp {
+        canaries::set_apart(&mut endpoints, earlier, store, (key, port), guard);
     }
     endpoints
 }
@@ -122,15 +151,6 @@ fn is_in_cluster(name: &str, cluster_domain: &str) -> bool {
     let name = name.trim_end_matches('.').to_ascii_lowercase();
     let is_under = |domain| name.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'));
     is_under("svc") || is_under(cluster_domain)
-}
-
-fn resolve(
-    store: &Store,
-    key: &Key,
-    port: &PortRef,
-    guard: AddressGuard,
-) -> Result<Endpoints, String> {
-    resolve_for(Protocol::Tcp, store, key, port, guard)
 }
 
 pub(crate) fn resolve_for(

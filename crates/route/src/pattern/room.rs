@@ -1,4 +1,4 @@
-//! Bounds the memory that all of one Ingress's expressions take together.
+//! Bounds the memory that all of one Ingress's or route's expressions take together.
 //!
 //! Expressions are compiled by many annotations' parsers, which know nothing of each other, so the
 //! sum is kept by the thread that compiles.
@@ -28,7 +28,7 @@ impl Room {
         LEFT.set(Some(left.saturating_sub(bytes)));
         match bytes <= left {
             true => Ok(()),
-            false => Err("the Ingress's expressions pass their size limit of 16 MiB in all".into()),
+            false => Err("the object's expressions pass their size limit of 16 MiB in all".into()),
         }
     }
 }
