@@ -5,14 +5,20 @@
 package conformance
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"slices"
 	"testing"
 
 	"sigs.k8s.io/gateway-api/conformance"
+	"sigs.k8s.io/gateway-api/conformance/tests"
 	"sigs.k8s.io/gateway-api/conformance/utils/suite"
 )
+
+// Naming only the core features would not do instead: two core tests then expect Lodesman to
+// refuse the extended features that were left out.
+var coreOnly = flag.Bool("core", false, "Whether to run only the profiles' core tests")
 
 var profiles = []suite.ConformanceProfile{
 	suite.GatewayHTTPConformanceProfile,
@@ -26,6 +32,10 @@ func TestConformance(t *testing.T) {
 	options := conformance.DefaultOptions(t)
 	for _, profile := range profiles {
 		options.ConformanceProfiles = append(options.ConformanceProfiles, profile.Name)
+	}
+	if *coreOnly {
+		isExtended := func(test suite.ConformanceTest) bool { return !isCore(test) }
+		tests.ConformanceTests = slices.DeleteFunc(tests.ConformanceTests, isExtended)
 	}
 	options.Hook = afterTest
 	conformance.RunConformanceWithOptions(t, options)

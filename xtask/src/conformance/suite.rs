@@ -60,7 +60,7 @@ impl Suite {
         let log = String::from_utf8_lossy(&fs::read(log)?).into_owned();
         let [passed, failed, skipped] = ["PASS", "FAIL", "SKIP"].map(|it| tests_with(it, &log));
         println!(
-            "{} tests passed and {} failed. {} were skipped, since they are for other features.",
+            "Tests: {} passed, {} failed, {} skipped for features that Lodesman does not list",
             passed.len(),
             failed.len(),
             skipped.len(),
@@ -91,9 +91,7 @@ impl Suite {
             format!("-report-output={}", self.folder.join("report.yaml").display()),
         ]);
         if self.selection.core {
-            // Naming a feature keeps the suite from reading the class's. Each profile then adds
-            // its own core features.
-            flags.push("-supported-features=Gateway".into());
+            flags.push("-core".into());
         }
         if !self.selection.run_test.is_empty() {
             // The suite's own -run-test takes only one name, and ignores the class's features.
