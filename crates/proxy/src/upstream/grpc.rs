@@ -83,15 +83,14 @@ pub(super) async fn send(
         has_small_windows: context.client.read_limit().is_some(),
         keeps_all: context.needs_all_backend_headers(),
         // HTTP/1 has either a length or trailers. HTTP/2 has both, and gets the header as it is.
-        states_length: !takes_trailers
-            && head.version != Version::HTTP_2
-            && head.method != Method::HEAD,
+        states_length: !takes_trailers && head.version != Version::HTTP_2,
     };
     call(target, outgoing, body).await
 }
 
 pub(super) async fn call(target: &Target<'_>, call: Call<'_>, body: RequestBody) -> AttemptResult {
     let Call { request, charged, has_small_windows, keeps_all, states_length } = call;
+    let is_head = request.method() == Method::HEAD;
     let (channel, was_pooled) = match channel(target, charged, has_small_windows).await {
         Ok(found) => found,
         Err(cause) => return Err((Failure::before_send(cause), body)),
@@ -131,8 +130,9 @@ pub(super) async fn call(target: &Target<'_>, call: Call<'_>, body: RequestBody)
 
     let mut headers = Headers::from(&head.headers);
     headers.retain(|it| !headers::is_hop_by_hop(it) && (keeps_all || !headers::is_kept_back(it)));
-    // A "trailers-only" response must reach the client as one frame too.
-    if stream.is_end_stream() {
+    // A "trailers-only" response must reach the client as one frame too. A response to HEAD ends
+    // with its head, although some servers go on to send a body.
+    if stream.is_end_stream() || is_head {
         return Ok(Answer {
             uploaded: upload.sent.get(),
             ..Answer::whole(head.status, headers, Bytes::new())
