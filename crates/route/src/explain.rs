@@ -196,6 +196,9 @@ pub fn explain(table: &RouteTable, request: &RequestHead) -> Explanation {
                 status: reply.status.as_u16(),
                 reason: match route.and_then(|route| page_maker(table, route, &reply)) {
                     Some(service) => format!("{}; {service} makes the page", reply.reason),
+                    None if reply.status == 404 && gateway::is_unclaimed(table, request) => {
+                        "no listener on this port has a route for the host".into()
+                    }
                     None => reply.reason.into(),
                 },
                 location: reply.location,

@@ -169,6 +169,8 @@ fn the_url_or_the_flag_chooses_between_gateways_and_ingresses() {
     assert_eq!(gateway("app.example.com:8080", &beside), "infra/edge");
     let shared = SITE.replace("8080", "80");
     assert_eq!(gateway("app.example.com", &shared), "infra/edge");
+    let unclaimed = &explain("other.example.com", &shared)["outcome"]["reason"];
+    assert_eq!(unclaimed, "no listener on this port has a route for the host");
     let asked =
         run("explain request app.example.com --gateway infra/edge -f -", &(shared + INGRESS));
     assert!(asked.stdout.contains("from Ingress default/app"), "{}", asked.stdout);

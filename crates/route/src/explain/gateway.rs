@@ -14,6 +14,7 @@ use crate::{
     table::{
         RouteTable,
         handshake::Handshake,
+        host::Host,
         route::Route,
         servers::{Server, ServerSet, ServerTls},
         sides::Side,
@@ -45,6 +46,13 @@ pub(super) fn explain(table: &RouteTable, request: &RequestHead) -> Option<Expla
     Some(Explanation { listener: describe_listener(set, server), ..explanation })
 }
 
+/// Whether a Gateway shares the request's port, and neither it nor an Ingress has the host.
+pub(super) fn is_unclaimed(table: &RouteTable, request: &RequestHead) -> bool {
+    let has_rules = |host: &Host| host.routes().any(|route| route.source.is_some());
+    table.listener(request.connection.listener).is_some_and(|it| it.servers.is_some())
+        && request.host().is_some_and(|name| !table.hosts_for(&name).any(has_rules))
+}
+
 fn describe_listener(set: &ServerSet, server: Option<&Server>) -> Option<ExplainedListener> {
     let any = server.or_else(|| set.servers.values().next().map(|it| &**it))?;
     let clients = server.and_then(|server| server.termination()?.clients.as_ref());
@@ -64,7 +72,9 @@ fn serve(table: &RouteTable, request: &RequestHead, server: Option<&Server>) -> 
     let route = route.map(|route| &**route);
     let scope = Scope { request, route, member: None, visit: visit.as_deref() };
     let own_filters = route.and_then(|route| route.policy.filters.as_deref());
-    let calls = own_filters.filter(|_| reply.is_none()).map(filters::mirrors).unwrap_or_default();
+    // The proxy also copies a request that it redirects, or that no backend can take.
+    let is_copied = reply.as_ref().is_none_or(|reply| reply.location.is_some());
+    let calls = own_filters.filter(|_| is_copied).map(filters::mirrors).unwrap_or_default();
     let (shares, outcome) = match (route, reply) {
         (_, Some(reply)) => (Vec::new(), Outcome::from(reply)),
         (Some(route), None) => divide(route, &scope, |index| send(table, route, &scope, index)),
