@@ -12,7 +12,13 @@ use lodesman_route::{Connection, Dealer, Forward, Reply, RequestHead, Scope, cho
 
 pub fn router(objects: impl IntoIterator<Item = Object>) -> Router {
     let (key, protocol) = (Key::new("default", "app"), Protocol::Tcp);
-    let port = ServicePort { name: "".into(), port: 80, target: PortRef::Number(80), protocol };
+    let port = ServicePort {
+        name: "".into(),
+        port: 80,
+        target: PortRef::Number(80),
+        protocol,
+        app_protocol: None,
+    };
     let service = Service {
         key: key.clone(),
         uid: None,
