@@ -28,7 +28,6 @@ mod endpoint;
 mod explain;
 pub mod figures;
 pub mod hash;
-mod listener;
 mod listener_id;
 mod name;
 mod observer;
@@ -57,10 +56,13 @@ pub use decide::{
     choose::{Forward, choose},
     decide,
     lookalikes::Lookalike,
+    streams::choose_for_stream,
 };
 pub use endpoint::Endpoint;
-pub use explain::{Candidate, ExplainedRoute, Explanation, MatchKind, Outcome, Share, explain};
-pub use listener::{Listener, StreamService};
+pub use explain::{
+    Candidate, Entrance, ExplainedListener, ExplainedRoute, Explanation, MatchKind, Outcome, Share,
+    explain,
+};
 pub use listener_id::{ListenerId, ListenerProtocol};
 pub use name::{Name, Port, QualifiedName, Source};
 pub use observer::{Fact, Observer};
@@ -82,8 +84,12 @@ pub use split::{Member, TrafficSplit};
 pub use table::{
     RouteTable,
     handshake::{Handshake, Terms},
+    host_map::HostMap,
+    listener::{Listener, StreamService},
     outage::Outage,
     route::Route,
+    servers::{Server, ServerSet, ServerTls, Termination},
+    sides::Side,
     summary::{Odds, Split, route_name},
 };
 pub use template::{Template, escape::Escape};

@@ -4,7 +4,10 @@
 
 use std::{hash::Hash, sync::Arc};
 
-use crate::tls::{client::TlsClient, profile::TlsProfile};
+use crate::{
+    name::Name,
+    tls::{client::TlsClient, profile::TlsProfile},
+};
 
 /// The TLS settings of one backend of a route.
 #[derive(Debug, Default)]
@@ -15,6 +18,9 @@ pub struct BackendTls {
     pub outside: Option<TlsProfile>,
     /// Nobody has turned verification on or off, so only servers outside the cluster are verified.
     pub is_default: bool,
+    /// Every server is verified by this profile and under this name, in place of the above. It is
+    /// for settings that need the controller's authorities, which only the proxy has.
+    pub named: Option<(TlsProfile, Name)>,
 }
 
 /// The protocol that the proxy speaks to a backend.
@@ -25,13 +31,17 @@ pub enum BackendProtocol {
     Https,
     Grpc,
     Grpcs,
+    /// Any HTTP over HTTP/2, without TLS.
+    H2c,
+    /// Any HTTP over HTTP/2, with TLS.
+    H2,
     /// HTTPS for a client that came over TLS, else HTTP.
     Auto,
 }
 
 impl BackendProtocol {
     pub fn is_secure(self) -> bool {
-        matches!(self, Self::Https | Self::Grpcs | Self::Auto)
+        matches!(self, Self::Https | Self::Grpcs | Self::H2 | Self::Auto)
     }
 
     /// The protocol to use for one request. The result is never `Auto`.
@@ -41,6 +51,10 @@ impl BackendProtocol {
             Self::Auto => Self::Http,
             fixed => fixed,
         }
+    }
+
+    pub fn is_http2(self) -> bool {
+        matches!(self, Self::Grpc | Self::Grpcs | Self::H2c | Self::H2)
     }
 
     pub fn is_grpc(self) -> bool {

@@ -24,6 +24,7 @@ use super::{backend_tls::ClientCertificate, record, status::Condition};
 use crate::{
     options::Options,
     shared::{
+        SHARING_ANNOTATION,
         backends::Backends,
         report::{Reporter, did_you_mean},
         store::Store,
@@ -142,7 +143,8 @@ impl Compiler<'_> {
         if names().any(|name| honoured.contains(&&**name)) {
             record::read(self.route, Arc::make_mut(&mut policy), report);
         }
-        for name in names().filter(|name| !honoured.contains(&&***name)) {
+        let is_honoured = |name: &str| honoured.contains(&name) || name == SHARING_ANNOTATION;
+        for name in names().filter(|name| !is_honoured(name)) {
             let prefix = name.split_once('/').map(|(prefix, _)| prefix);
             if prefix.is_some_and(|it| it == "lodesman" || it == options.annotations_prefix) {
                 let message = format!("this annotation has no effect on {}s", self.route.kind);

@@ -4,6 +4,7 @@ mod attachment;
 mod incremental;
 mod listeners;
 mod precedence;
+mod rules;
 mod sharing;
 
 use std::{fmt::Write, sync::LazyLock};

@@ -131,6 +131,7 @@ pub fn service(name: &str) -> Change {
         port: 80,
         target: PortRef::Number(80),
         protocol: Protocol::Tcp,
+        app_protocol: None,
     };
     let key = Key::new("default", name);
     Change::Put(Object::Service(Arc::new(Service {

@@ -9,6 +9,7 @@ mod backends;
 mod bad_input;
 mod connections;
 mod faults;
+mod gateway;
 mod guards;
 mod obedient;
 mod releases;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodesman_objects::{FieldPath, Key, Name, ObjectRef, gateway::Route};
+use lodesman_objects::{Key, Name, ObjectRef, gateway::Route};
 
 use super::{Environment, Gateways, Stale};
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
         roster::{Attachment, Rules},
         rules, strays,
     },
-    shared::{SHARING_ANNOTATION, findings::Stage, report::Reporter},
+    shared::{findings::Stage, report::Reporter},
 };
 
 /// What is kept of a route between updates.
@@ -101,8 +101,6 @@ impl Gateways {
         needs.dedup();
         self.replace_needs(route, (&known.needs, &needs), env);
         known.needs = needs.into();
-        // The rules take no notice of this annotation, but the webhook honours it.
-        report.diagnostics.retain(|it| it.field != FieldPath::annotation(SHARING_ANNOTATION));
         env.findings.replace(Stage::Rules(route.clone()), report.diagnostics);
     }
 

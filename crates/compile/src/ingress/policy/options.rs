@@ -89,6 +89,6 @@ impl BackendTlsOptions {
             _ => Some(self.outside.clone()),
         };
         let is_default = self.verifies.is_none();
-        Arc::new(BackendTls { client: self.client.clone(), outside, is_default })
+        Arc::new(BackendTls { client: self.client.clone(), outside, is_default, named: None })
     }
 }
