@@ -24,10 +24,15 @@
 {{- if not (has (get .Values.controller.extraArgs "update-status" | toString | lower) (list "false" "f" "0")) }}true{{ end -}}
 {{- end -}}
 
-{{/* NAMESPACE/NAME of the Service whose address goes into Ingresses' status, or nothing. */}}
+{{/* Not empty if the controller reads the Ingresses' address. A Gateway that shares it shows it too. */}}
+{{- define "lodesman.controller.readsAddress" -}}
+{{- or (include "lodesman.controller.updatesStatus" .) (include "lodesman.gateway.enabled" .) -}}
+{{- end -}}
+
+{{/* NAMESPACE/NAME of the Service that has the Ingresses' address, or nothing. */}}
 {{- define "lodesman.controller.published" -}}
 {{- with .Values.controller -}}
-{{- if and .publishService.enabled (include "lodesman.controller.updatesStatus" $) (not (get .extraArgs "publish-status-address")) -}}
+{{- if and .publishService.enabled (include "lodesman.controller.readsAddress" $) (not (get .extraArgs "publish-status-address")) -}}
 {{- if not (or .service.enabled .publishService.pathOverride) -}}
 {{- fail "controller.service is disabled, so set controller.publishService.pathOverride, or disable controller.publishService" -}}
 {{- end -}}

@@ -20,6 +20,8 @@
 
 {{- if include "lodesman.controller.updatesStatus" . }}
 - {namespace: {{ quote $scope }}, apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
+{{- end }}
+{{- if include "lodesman.controller.readsAddress" . }}
 {{- with include "lodesman.controller.published" . }}
 - {namespace: {{ dir . | quote }}, apiGroups: [""], resources: [services], verbs: [get], resourceNames: [{{ base . | quote }}]}
 {{- else }}

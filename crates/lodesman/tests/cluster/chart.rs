@@ -1,6 +1,7 @@
 //! The Helm chart, installed for real and run with nothing but what it grants.
 
 mod container;
+mod gateway;
 pub mod release;
 mod scheduler;
 mod values;

@@ -28,13 +28,15 @@ impl<'c> Release<'c> {
         Self { cluster, component }
     }
 
-    pub async fn helm(&self, verb: &str, arguments: &[&str]) {
+    /// Returns what Helm prints, which ends with the chart's notes.
+    pub async fn helm(&self, verb: &str, arguments: &[&str]) -> String {
         let command = [verb, "lodesman", CHART, "-n", NAMESPACE];
         let output = self.cluster.try_helm(&[&command, arguments].concat()).await;
         assert!(!output.stderr.contains("Warning"), "{}", output.stderr);
         let notes = output.success();
         let rollout = format!("rollout status deployment/lodesman-{}", self.component);
         assert!(notes.contains(&rollout), "{notes}");
+        notes
     }
 
     /// Waits until there are `count` replicas, and returns one with the Deployment's arguments.

@@ -43,6 +43,17 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
         ("tcp.443=shop/db:5432", "own ports"),
         ("controller.trustedCAs=ca.crt", "trustedCAs"),
         ("udp.53=dns", "53"),
+        ("gateway.class=mine", "'class'"),
+        ("gateway.controllerName=lodesman", "controllerName"),
+        ("gateway.createClass=maybe", "createClass"),
+        ("gateway.service.type=ExternalName", "type"),
+        ("gateway.enabled=true,controller.enabled=false", "needs controller.enabled"),
+        ("gateway.enabled=true,gateway.service=null", "--reset-then-reuse-values"),
+        (
+            "gateway.enabled=true,controller.extraArgs.gateway-service-type=a",
+            "gateway.service.type",
+        ),
+        ("gateway.enabled=true,controller.extraArgs.gateway-service-selector=a", "pods' labels"),
         ("releases.replicas=3", "'replicas'"),
         ("releases.enabled=true,controller.enabled=false", "needs controller.enabled"),
         ("releases.enabled=true,controller.scope.enabled=true", "never held"),
@@ -221,8 +232,62 @@ async fn the_release_controller_follows_the_scope_and_the_proxies_gain_no_write(
 }
 
 #[tokio::test]
+async fn gateway_api_is_off_by_default_and_its_class_is_made_only_where_it_can_be() {
+    let has_crd = "--api-versions=gateway.networking.k8s.io/v1/GatewayClass";
+    // An upgrade with `--reuse-values` has no `gateway` at all.
+    for values in ["releases.enabled=true", "gateway=null"] {
+        let objects = template("lodesman", &["--set", values, has_crd]).await.success();
+        assert!(
+            !objects.contains("gateway.networking") && !objects.contains("--gateway"),
+            "{values}"
+        );
+    }
+    for (wish, cluster, is_made) in [
+        ("auto", has_crd, true),
+        ("auto", "--api-versions=v1", false),
+        ("true", "--api-versions=v1", true),
+        ("false", has_crd, false),
+    ] {
+        let values = format!("gateway.enabled=true,gateway.createClass={wish}");
+        let objects = template("lodesman", &["--set", &values, cluster]).await.success();
+        assert_eq!(objects.contains("kind: GatewayClass"), is_made, "{wish} with {cluster}");
+    }
+}
+
+#[tokio::test]
+async fn gateway_values_reach_the_flags_the_class_and_every_role() {
+    let values = "gateway.enabled=true,gateway.createClass=true,gateway.className=inner,\
+        gateway.controllerName=example.com/inner,gateway.service.type=NodePort,releases.enabled=true";
+    let objects = template("lodesman", &["--set", values]).await.success();
+    for (kind, name, expected) in [
+        ("GatewayClass", "inner", "controllerName: \"example.com/inner\""),
+        ("Deployment", "lodesman-controller", "--gateway-controller-name=example.com/inner"),
+        ("Deployment", "lodesman-controller", "--gateway-service-type=NodePort"),
+        ("ClusterRole", "default-lodesman-controller", "- httproutes/status\n"),
+        ("ClusterRole", "default-lodesman-releases", "- grpcroutes\n"),
+        ("ClusterRole", "default-lodesman-releaser", "grpcroutes], verbs: [get, list, patch]"),
+        ("Role", "lodesman-controller", "- delete"),
+    ] {
+        let found = object(&objects, kind, name);
+        assert!(found.contains(expected), "{expected}: {found}");
+    }
+    // The proxies may change Services only in their own namespace.
+    let everywhere = object(&objects, "ClusterRole", "default-lodesman-controller");
+    assert!(!everywhere.contains("- delete"), "{everywhere}");
+}
+
+#[tokio::test]
+async fn side_by_side_a_sharing_gateway_learns_the_address_that_no_ingress_is_given() {
+    let file = format!("--values={CHART}/values-side-by-side.yaml");
+    let objects = template("lodesman", &[&file, "--set=gateway.enabled=true"]).await.success();
+    assert!(objects.contains("--publish-service=default/lodesman-controller"), "{objects}");
+    assert!(!objects.contains("ingresses/status"), "{objects}");
+}
+
+#[tokio::test]
 async fn a_disabled_part_leaves_no_object() {
-    let off = "controller.enabled=false,releases.enabled=false,scheduler.enabled=false";
+    let off = "controller.enabled=false,gateway.enabled=false,\
+               releases.enabled=false,scheduler.enabled=false";
     let arguments = ["--set", EVERY_OPTION, "--set", off];
     assert_eq!(template("lodesman", &arguments).await.success().trim(), "");
 }
@@ -256,6 +321,7 @@ async fn the_scheduler_s_lease_and_rollout_never_let_two_place_the_same_pods() {
 const EVERY_OPTION: &str = "controller.metrics.serviceMonitor.enabled=true,\
                             controller.admissionWebhooks.certManager.enabled=true,\
                             controller.autoscaling.enabled=true,\
+                            gateway.enabled=true,\
                             releases.enabled=true,\
                             releases.metrics.serviceMonitor.enabled=true,\
                             releases.webhook.certManager.enabled=true,\
