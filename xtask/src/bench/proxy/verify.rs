@@ -3,10 +3,10 @@
 use anyhow::ensure;
 use lodesman_testkit::{Client, HOST, Request, eventually};
 
-use super::contender::Contender;
+use super::contender::{Api, Contender};
 use super::work::{
-    FORWARDED, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, MATCHING_COOKIES, NEW_PERCENT, REPLY_BYTES,
-    RULE_HEADER,
+    FORWARDED, FORWARDED_BY_NGINX_ALONE, HEADERS_PATH, LARGE_BYTES, LARGE_PATH, MATCHING_COOKIES,
+    NEW_PERCENT, REPLY_BYTES, RULE_HEADER,
 };
 use super::workload::Workload;
 
@@ -31,7 +31,10 @@ pub async fn verify(contender: &Contender, workload: Workload) -> anyhow::Result
     ensure!(percent.abs_diff(NEW_PERCENT) <= 5, "{percent}% reached new, not {NEW_PERCENT}%");
 
     let listed = client.try_send(&Request::get(HEADERS_PATH)).await?.text();
-    for name in FORWARDED {
+    let is_due = |name: &&str| {
+        contender.setup.api != Api::HttpRoute || !FORWARDED_BY_NGINX_ALONE.contains(name)
+    };
+    for name in FORWARDED.into_iter().filter(is_due) {
         let value = listed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
         ensure!(value.is_some_and(|value| !value.is_empty()), "the backend got no {name}");
     }

@@ -55,3 +55,5 @@ pub const FORWARDED: [&str; 9] = [
     "x-forwarded-scheme",
     "x-scheme",
 ];
+/// Those of them that only ingress-nginx has, and that an HTTPRoute's backend does not get.
+pub const FORWARDED_BY_NGINX_ALONE: [&str; 2] = ["x-forwarded-scheme", "x-scheme"];
