@@ -12,6 +12,7 @@ mod mirror;
 mod resource;
 mod service;
 mod status;
+mod template;
 mod watches;
 mod writer;
 

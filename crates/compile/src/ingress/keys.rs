@@ -137,7 +137,7 @@ impl IngressSettings {
     fn refuse(&mut self, name: &str, value: &str, field: FieldPath, report: &mut Reporter) {
         if unsupported_key(name, value) != Closes::Nothing {
             self.policy.close(Closes::Route, name);
-            let message = format!("`{name}` is not supported, so every route answers 503");
+            let message = format!("`{name}` is not supported, so every Ingress answers 503");
             report.error(field, message).help = (name == "bind-address")
                 .then(|| "remove it, and pass the flag --bind-address".into());
             return;

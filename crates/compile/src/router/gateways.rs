@@ -17,7 +17,8 @@ use crate::{
 };
 
 /// The ConfigMap's keys that guard every Ingress, but no route of a Gateway.
-const GLOBAL_GUARDS: [&str; 4] = [
+const GLOBAL_GUARDS: [&str; 5] = [
+    "bind-address",
     "global-auth-url",
     "allowlist-source-range",
     "whitelist-source-range",
@@ -75,14 +76,21 @@ impl Router {
         } = *self;
         let map = options.configmap.as_ref().and_then(|key| store.config_maps.get(key));
         let value = |key: &str| map?.data.get(key);
+        let snippets = &settings.snippets;
+        let snippets =
+            [("server-snippet", &snippets.server), ("location-snippet", &snippets.location)];
+        let is_set = |key: &&str| value(key).is_some_and(|it| !it.trim().is_empty());
+        // A snippet that could not be compiled may have been a guard too.
+        let guarding =
+            snippets.into_iter().filter(|(_, it)| it.as_ref().is_none_or(|it| it.is_guard()));
+        let global_guard =
+            GLOBAL_GUARDS.into_iter().chain(guarding.map(|(key, _)| key)).find(is_set);
         let ports_differ = self.gateways.update(&mut Environment {
             options,
             store,
             ingresses: &Snapshot { options, settings, store, served, by_host, table },
             own_listeners: &self.own_listeners,
-            global_guard: GLOBAL_GUARDS
-                .into_iter()
-                .find(|key| value(key).is_some_and(|it| !it.trim().is_empty())),
+            global_guard,
             backends: &mut self.backends,
             certificates: &mut self.certificates,
             findings: &mut self.findings,

@@ -23,6 +23,7 @@ use tokio::{
 use super::{
     resource::Versioned,
     service::{self, GatewayServices, Pairs},
+    template,
 };
 use crate::{
     Cluster,
@@ -51,6 +52,15 @@ pub(super) struct Plan {
 pub(super) struct Keeper<'a> {
     pub cluster: &'a Cluster,
     pub settings: &'a GatewayServices,
+}
+
+/// What all the Gateways' Services are made from.
+#[derive(Default)]
+struct Basis {
+    /// The labels of the proxies' pods.
+    selector: Pairs,
+    /// What a new Service starts with.
+    template: Service,
 }
 
 /// What a round has to do for one Gateway.
@@ -98,9 +108,8 @@ impl Keeper<'_> {
             }
             Err(_) => return None,
         };
-        let selector =
-            if plan.wanted.is_empty() { Ok(Pairs::new()) } else { self.selector().await };
-        let steps = stream::iter(self.steps(plan, stored, &selector));
+        let basis = if plan.wanted.is_empty() { Ok(Basis::default()) } else { self.basis().await };
+        let steps = stream::iter(self.steps(plan, stored, &basis));
         let outcomes = steps.map(|(gateway, step)| self.take(gateway, step, plan));
         let faults: Vec<_> = outcomes.buffer_unordered(CONCURRENT_WRITES).collect().await;
         Some(faults.into_iter().flatten().collect())
@@ -110,7 +119,7 @@ impl Keeper<'_> {
         &self,
         plan: &Plan,
         stored: Vec<Service>,
-        selector: &Result<Pairs, String>,
+        basis: &Result<Basis, String>,
     ) -> Vec<(Key, Result<Step, String>)> {
         let mut taken: HashSet<_> = stored.iter().flat_map(service::pod_ports).collect();
         taken.extend(plan.stream_ports.iter().chain(&self.settings.reserved_ports));
@@ -123,9 +132,8 @@ impl Keeper<'_> {
                     steps.push((gateway.clone(), Err("another Gateway's has its name".into())));
                     continue;
                 }
-                found => selector
-                    .clone()
-                    .and_then(|selector| self.step(found, wanted, &selector, &mut taken)),
+                found => (basis.as_ref().map_err(String::clone))
+                    .and_then(|basis| self.step(found, wanted, basis, &mut taken)),
             };
             steps.extend(step.transpose().map(|step| (gateway.clone(), step)));
         }
@@ -140,7 +148,7 @@ impl Keeper<'_> {
         &self,
         stored: Option<Service>,
         wanted: &WantedService,
-        selector: &Pairs,
+        Basis { selector, template }: &Basis,
         taken: &mut HashSet<u16>,
     ) -> Result<Option<Step>, String> {
         Ok(match stored {
@@ -151,10 +159,7 @@ impl Keeper<'_> {
                 (updated != stored).then(|| Step::Update { stored: stored.into(), updated })
             }
             None if wanted.ports.is_empty() => None,
-            None => {
-                let empty = Service::default();
-                Some(Step::Create(self.settings.update(&empty, wanted, selector, taken)?))
-            }
+            None => Some(Step::Create(self.settings.update(template, wanted, selector, taken)?)),
         })
     }
 
@@ -220,19 +225,27 @@ impl Keeper<'_> {
         }
     }
 
-    async fn selector(&self) -> Result<Pairs, String> {
+    async fn basis(&self) -> Result<Basis, String> {
         const HINT: &str = "the controller needs --gateway-service-selector";
-        let GatewayServices { selector, published, namespace, .. } = self.settings;
-        if let Some(selector) = selector {
-            return Ok(selector.clone());
-        }
-        let published = published.as_ref().filter(|key| *key.namespace == **namespace);
-        let published =
-            published.ok_or_else(|| format!("{HINT}, or a --publish-service in its namespace"))?;
-        let service = in_time(self.api().get(&published.name)).await?;
-        let service = service.map_err(|it| format!("--publish-service: {}", describe(&it)))?;
-        let selector = service.spec.and_then(|spec| spec.selector).filter(|it| !it.is_empty());
-        selector.ok_or_else(|| format!("{HINT}, since its --publish-service has no selector"))
+        let GatewayServices { selector, published, namespace, kind, .. } = self.settings;
+        let published = match published.as_ref().filter(|key| *key.namespace == **namespace) {
+            Some(key) => in_time(self.api().get_opt(&key.name))
+                .await?
+                .map_err(|error| format!("--publish-service: {}", describe(&error)))?,
+            None => None,
+        };
+        let selector = match (selector, &published) {
+            (Some(selector), _) => selector.clone(),
+            (None, Some(service)) => (service.spec.as_ref().and_then(|it| it.selector.clone()))
+                .filter(|selector| !selector.is_empty())
+                .ok_or_else(|| format!("{HINT}, since its --publish-service has no selector"))?,
+            (None, None) => return Err(format!("{HINT}, or a --publish-service in its namespace")),
+        };
+        let published = published.as_ref().filter(|_| kind == "LoadBalancer");
+        Ok(Basis {
+            selector,
+            template: published.map(template::from_published).unwrap_or_default(),
+        })
     }
 
     fn api(&self) -> Api<Service> {

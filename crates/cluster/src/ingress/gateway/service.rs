@@ -61,8 +61,8 @@ impl GatewayServices {
         name_for(gateway, &label_value(&self.election_id))
     }
 
-    /// The Service as it should be. All that is not ours is kept from `stored`, which is empty for a
-    /// new one. The pod ports that it picks are added to `taken`.
+    /// The Service as it should be. All that is not ours is kept from `stored`, or from the template
+    /// of a new one. The pod ports that it picks are added to `taken`.
     pub(super) fn update(
         &self,
         stored: &Service,

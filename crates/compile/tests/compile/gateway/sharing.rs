@@ -109,4 +109,8 @@ fn a_gateway_is_told_of_a_global_guard_that_does_not_cover_it() {
     assert_eq!(site.diagnostics(), "");
     site.apply(settings("whitelist-source-range: 192.0.2.0/24"));
     site.assert_reports("Gateway default/gw: the ConfigMap's `whitelist-source-range` guards only");
+    site.apply(settings("server-snippet: 'deny all;'"));
+    site.assert_reports("the ConfigMap's `server-snippet` guards only");
+    site.apply(settings("server-snippet: 'add_header X-A b;'"));
+    assert_eq!(site.diagnostics(), "");
 }

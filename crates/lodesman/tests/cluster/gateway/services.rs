@@ -7,7 +7,7 @@ use lodesman_testkit::{Lodesman, Wire, eventually, eventually_equals};
 use serde_json::{Value, json};
 
 use super::{answers, class, gateway, path, prepare, proxy, route, shows};
-use crate::support::{assert_mentions, events_of, visit};
+use crate::support::{assert_mentions, events_of, lodesman, visit};
 
 const SERVICES: &str = "/api/v1/namespaces/edge/services";
 
@@ -77,6 +77,33 @@ fn a_gateway_has_a_service_for_as_long_as_it_is_ours() {
             .patch(&path("gateways/main"), &json!({"spec": {"gatewayClassName": "other"}}))
             .await;
         eventually("no Service is left", async || uids().await.is_empty()).await;
+    });
+}
+
+#[test]
+fn a_new_service_is_as_private_as_that_of_the_ingresses() {
+    const INTERNAL: &str = "service.beta.kubernetes.io/azure-load-balancer-internal";
+    const NAME: &str = "external-dns.alpha.kubernetes.io/hostname";
+    cluster::test(async |cluster| {
+        let _app = prepare(cluster).await;
+        let published = json!({
+            "apiVersion": "v1", "kind": "Service",
+            "metadata": {"name": "ingress", "namespace": "edge", "annotations": {INTERNAL: "true", NAME: "a.test"}},
+            "spec": {
+                "type": "LoadBalancer", "selector": {"app": "edge"}, "ports": [{"port": 80}],
+                "externalTrafficPolicy": "Local", "loadBalancerSourceRanges": ["10.244.0.0/16"],
+            },
+        });
+        cluster.api.apply(&published).await;
+        let proxy = lodesman(cluster).env("POD_NAMESPACE", "edge");
+        let _proxy = proxy.argument("--publish-service=edge/ingress").start().await;
+        cluster.api.apply(&gateway("main")).await;
+        let service = service_of(cluster, "main", |_| true).await;
+        for field in ["selector", "externalTrafficPolicy", "loadBalancerSourceRanges"] {
+            assert_eq!(service["spec"][field], published["spec"][field], "{field}");
+        }
+        let annotations = &service["metadata"]["annotations"];
+        assert_eq!(json!([annotations[INTERNAL], annotations[NAME]]), json!(["true", null]));
     });
 }
 
