@@ -8,6 +8,9 @@ readonly binary=${1:?usage: image-root.sh BINARY FOLDER} root=${2:?usage: image-
 
 umask 022
 install -D --mode=755 "$binary" "$root/usr/local/bin/lodesman"
+# A user other than root gets a container's capability only if the binary is marked for it. Pods in
+# their node's network need this one for ports 80 and 443.
+PATH=$PATH:/usr/sbin setcap cap_net_bind_service=p "$root/usr/local/bin/lodesman"
 install -D --mode=644 {,"$root"}/etc/ssl/certs/ca-certificates.crt
 install -d --mode=1777 "$root/tmp"
 ldd "$binary" | grep -o '/[^ ]*' | while read -r library; do

@@ -1,5 +1,12 @@
-# The names follow ingress-nginx's chart where they can. values.schema.json refuses any value that
-# is not listed here.
+# The names follow ingress-nginx's chart, so that its values files can be used as they are. A few
+# names that exist only for such files are in docs/values.md. Any other name is refused.
+#
+# Values marked "templated" may hold Helm templates, such as '{{ .Release.Name }}'.
+
+global:
+  image:
+    # Put in front of any image's repository that names no registry.
+    registry: ""
 
 image:
   # No image is published: build and push one, as docs/install.md says.
@@ -11,19 +18,40 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# The objects' names start with FULLNAME, which is RELEASE-lodesman. nameOverride replaces the word
+# lodesman in it, and fullnameOverride all of it.
+nameOverride: ""
 fullnameOverride: ""
+# Installs into this namespace instead of the Helm release's.
+namespaceOverride: ""
 # Added to every object.
 commonLabels: {}
 revisionHistoryLimit: 10
 
 rbac:
   create: true
+  # With controller.scope.enabled, gives the controller no cluster-wide role.
+  scope: false
 
 controller:
   enabled: true
+  # Deployment or DaemonSet.
+  kind: Deployment
+  # Ends the names of the Deployment or DaemonSet, its Service and its ConfigMap.
+  name: controller
+  containerName: controller
 
   # The keys of the controller's ConfigMap; see docs/annotations.md. Changes need no restart.
+  # Templated.
   config: {}
+  configAnnotations: {}
+  # Sets the key allow-snippet-annotations; see docs/snippets.md.
+  allowSnippetAnnotations: false
+  # NAME: VALUE, for every response and for every request to a backend.
+  addHeaders: {}
+  proxySetHeaders: {}
+  # Prefers a Service's endpoints that have a hint for the replica's zone.
+  enableTopologyAwareRouting: false
   # Flags of `lodesman ingress`, without their dashes. The chart adjusts its RBAC rules to
   # update-status, publish-status-address, default-ssl-certificate and default-backend-service.
   extraArgs: {}
@@ -39,6 +67,10 @@ controller:
     default: false
     controllerValue: k8s.io/ingress-nginx
     annotations: {}
+    # The names of more IngressClasses for the same controller.
+    aliases: []
+    # Copied to the IngressClass. Lodesman does not read them.
+    parameters: {}
   # The value of the kubernetes.io/ingress.class annotation to serve. Empty means
   # ingressClassResource.name.
   ingressClass: ""
@@ -55,8 +87,8 @@ controller:
     namespaceSelector: ""
 
   publishService:
-    # Writes the address of the controller's Service to each Ingress's status. If false, the
-    # addresses of the replicas' nodes are written.
+    # Writes the address of the controller's Service to each Ingress's status. If this is false, or
+    # there is no Service, the addresses of the replicas' nodes are written.
     enabled: true
     # Publishes another Service's address instead. Give it as NAMESPACE/NAME.
     pathOverride: ""
@@ -68,21 +100,49 @@ controller:
 
   # Seconds that a stopping replica keeps serving while unready, so that load balancers can drop it.
   shutdownGracePeriod: 30
-  # Must exceed shutdownGracePeriod plus config.worker-shutdown-timeout (240s by default).
+  # Should exceed shutdownGracePeriod plus config.worker-shutdown-timeout (240s by default). If it is
+  # under a minute, the default shutdownGracePeriod is cut to half of it.
   terminationGracePeriodSeconds: 300
 
   # Backends see the HTTP port in X-Forwarded-Port. For a port under 1024, the pod gets the safe
-  # sysctl net.ipv4.ip_unprivileged_port_start, so it needs no capability.
+  # sysctl net.ipv4.ip_unprivileged_port_start, so it needs no capability. You may add named ports,
+  # such as one that an http-snippet opens. If https equals http, that name leads to plain HTTP.
   containerPort:
     http: 80
     https: 443
     healthz: 10254
+  # The address that the healthz port listens on. Empty means all addresses.
+  healthCheckHost: ""
+
+  # Runs the replicas in their nodes' network. They then get the capability NET_BIND_SERVICE.
+  hostNetwork: false
+  hostPort:
+    # Forwards ports of each replica's node to it, including those of tcp and udp.
+    enabled: false
+    ports:
+      http: 80
+      https: 443
+  networkPolicy:
+    # Admits connections to the replicas' own ports only, and lets them connect anywhere.
+    enabled: false
 
   service:
     enabled: true
     type: LoadBalancer
+    # Templated.
     annotations: {}
+    # For both this Service and the internal one.
     labels: {}
+    external:
+      # If this is false, only the internal Service is made.
+      enabled: true
+      labels: {}
+    # A second Service, for an internal load balancer. It takes the same values as the first, and
+    # inherits type, ports and targetPorts from it. A LoadBalancer needs annotations.
+    internal:
+      enabled: false
+      annotations: {}
+      labels: {}
     enableHttp: true
     enableHttps: true
     ports:
@@ -100,7 +160,9 @@ controller:
     appProtocol: true
     # Set this to Local to preserve clients' addresses.
     externalTrafficPolicy: ""
+    # allocateLoadBalancerNodePorts and healthCheckNodePort are also passed on, if you set them.
     clusterIP: ""
+    clusterIPs: []
     externalIPs: []
     ipFamilies: []
     ipFamilyPolicy: ""
@@ -108,13 +170,20 @@ controller:
     loadBalancerIP: ""
     loadBalancerSourceRanges: []
     sessionAffinity: ""
+    trafficDistribution: ""
 
   admissionWebhooks:
     enabled: true
+    # Ends the names of the webhook's objects.
+    name: admission
     failurePolicy: Fail
     timeoutSeconds: 10
     port: 8443
     annotations: {}
+    labels: {}
+    # Also takes servicePort, and the fields of a Service's spec that controller.service takes.
+    service:
+      annotations: {}
     namespaceSelector: {}
     objectSelector: {}
     # By default the chart makes a certificate and keeps it across upgrades. `helm template` and
@@ -123,40 +192,90 @@ controller:
       enabled: false
       # Empty means a CA that is created for this Helm release.
       issuerRef: {}
+      # The duration and revisionHistoryLimit of that CA's Certificate, and of the webhook's.
+      rootCert: {}
+      admissionCert: {}
     # A kubernetes.io/tls Secret for FULLNAME-admission.NAMESPACE.svc, and its CA in PEM.
     existingSecret: ""
     caBundle: ""
 
   metrics:
     enabled: true
+    # The name of the port in the metrics Service.
+    portName: metrics
+    # Also takes nodePort, and the fields of a Service's spec that controller.service takes.
     service:
+      enabled: true
+      servicePort: 10254
       annotations: {}
       labels: {}
+    # Also takes namespaceSelector, scrapeTimeout, jobLabel, targetLabels, sampleLimit, targetLimit,
+    # labelLimit, labelNameLengthLimit and labelValueLengthLimit.
     serviceMonitor:
       enabled: false
       namespace: ""
       additionalLabels: {}
+      annotations: {}
       scrapeInterval: 30s
       honorLabels: false
       relabelings: []
       metricRelabelings: []
+    # Alerts for the Prometheus operator; see docs/observability.md.
+    prometheusRule:
+      enabled: false
+      namespace: ""
+      additionalLabels: {}
+      annotations: {}
+      # Includes the rules in files/alerts.yaml.
+      defaultRules: true
+      # Your own rules.
+      rules: []
+    # A ConfigMap with files/dashboard.json, labelled for Grafana's sidecar.
+    dashboard:
+      enabled: false
+      namespace: ""
+      labels:
+        grafana_dashboard: "1"
+      annotations: {}
 
-  replicaCount: 2
+  # Empty means 2, or 1 with hostNetwork or hostPort. A DaemonSet has one replica on each node.
+  replicaCount: ""
   autoscaling:
     enabled: false
     minReplicas: 2
     maxReplicas: 10
+    # 0 leaves a target out.
     targetCPUUtilizationPercentage: 70
+    targetMemoryUtilizationPercentage: 0
     behavior: {}
+    annotations: {}
+  # More metrics for that autoscaler.
+  autoscalingTemplate: []
+  # Scales by a ScaledObject of KEDA instead.
+  keda:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 10
+    pollingInterval: 30
+    cooldownPeriod: 300
+    restoreToOriginalReplicaCount: false
+    triggers: []
+    fallback: {}
+    behavior: {}
+    scaledObject:
+      annotations: {}
   # The PodDisruptionBudget, which is created when there are several replicas. If minAvailable is
   # set, it is used instead of maxUnavailable.
   maxUnavailable: 1
   minAvailable: ""
+  unhealthyPodEvictionPolicy: AlwaysAllow
   updateStrategy:
     type: RollingUpdate
-    rollingUpdate:
-      maxUnavailable: 0
-      maxSurge: 1
+    # By default a new replica starts before an old one stops: maxUnavailable 0 and maxSurge 1. With
+    # hostNetwork or hostPort it is the other way round.
+    rollingUpdate: {}
+  # 0 means Kubernetes' default.
+  progressDeadlineSeconds: 0
   # Gives load balancers time to find a new replica before an old one stops.
   minReadySeconds: 10
 
@@ -166,6 +285,7 @@ controller:
     requests:
       cpu: 100m
       memory: 90Mi
+  resizePolicy: []
   # The emptyDir at /tmp, which holds large request bodies. The container can write nowhere else.
   spool: {}
 
@@ -183,6 +303,9 @@ controller:
     periodSeconds: 2
     timeoutSeconds: 2
     failureThreshold: 3
+  startupProbe: {}
+  # The image has no shell, so a hook cannot run a command. Draining needs no hook.
+  lifecycle: {}
 
   podSecurityContext:
     runAsNonRoot: true
@@ -202,8 +325,10 @@ controller:
     create: true
     name: ""
     annotations: {}
+    # If this is false, mount a token yourself.
+    automountServiceAccountToken: true
 
-  # A constraint without a labelSelector gets one that selects these replicas.
+  # A constraint without a labelSelector gets one that selects these replicas. Templated.
   topologySpreadConstraints:
     - topologyKey: kubernetes.io/hostname
       maxSkew: 1
@@ -215,9 +340,17 @@ controller:
       matchLabelKeys: [pod-template-hash]
   nodeSelector:
     kubernetes.io/os: linux
+  # Templated.
   affinity: {}
   tolerations: []
   priorityClassName: ""
+  runtimeClassName: ""
+
+  # Empty means ClusterFirst, or ClusterFirstWithHostNet with hostNetwork.
+  dnsPolicy: ""
+  dnsConfig: {}
+  # Templated. The pod's hostname is also passed on, if you set it.
+  hostAliases: []
 
   annotations: {}
   labels: {}
@@ -226,10 +359,105 @@ controller:
   extraEnvs: []
   extraVolumes: []
   extraVolumeMounts: []
+  # These run as the user that their image or securityContext names. The second is templated.
+  extraContainers: []
+  extraInitContainers: []
+  shareProcessNamespace: false
+
+  # For the ConfigMaps of the TCP and UDP services.
+  tcp:
+    annotations: {}
+  udp:
+    annotations: {}
 
 # PORT: NAMESPACE/SERVICE:PORT, as docs/connections.md says. Each port is added to the Service.
+# Templated.
 tcp: {}
 udp: {}
+# Put in front of those ports' names.
+portNamePrefix: ""
+
+# A server for the requests that no rule matches, and for custom error pages. Without it, Lodesman
+# answers them with 404 itself.
+defaultBackend:
+  enabled: false
+  name: defaultbackend
+  image:
+    # Empty means global.image.registry, or else registry.k8s.io.
+    registry: ""
+    image: defaultbackend-amd64
+    # If set, it is used instead of registry and image.
+    repository: ""
+    tag: "1.5"
+    digest: ""
+    pullPolicy: IfNotPresent
+    # These make the container's security context, unless containerSecurityContext is set.
+    runAsNonRoot: true
+    runAsUser: 65534
+    runAsGroup: 65534
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    seccompProfile:
+      type: RuntimeDefault
+  port: 8080
+  # Also takes the fields of a Service's spec that controller.service takes.
+  service:
+    servicePort: 80
+    annotations: {}
+  networkPolicy:
+    enabled: false
+  serviceAccount:
+    create: true
+    name: ""
+    automountServiceAccountToken: false
+  # ConfigMaps to create, such as for error pages. Each has a name, data, and labels if you like.
+  extraConfigMaps: []
+
+  # The rest mean what they do under controller.
+  replicaCount: 1
+  autoscaling:
+    enabled: false
+    minReplicas: 1
+    maxReplicas: 2
+    targetCPUUtilizationPercentage: 50
+    targetMemoryUtilizationPercentage: 50
+    annotations: {}
+  maxUnavailable: 1
+  minAvailable: ""
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  updateStrategy: {}
+  minReadySeconds: 0
+  resources: {}
+  livenessProbe:
+    httpGet:
+      path: /healthz
+      port: http
+    initialDelaySeconds: 30
+    timeoutSeconds: 5
+  readinessProbe:
+    httpGet:
+      path: /healthz
+      port: http
+    periodSeconds: 5
+    timeoutSeconds: 5
+    failureThreshold: 6
+  podSecurityContext: {}
+  containerSecurityContext: {}
+  topologySpreadConstraints: []
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""
+  runtimeClassName: ""
+  labels: {}
+  podAnnotations: {}
+  podLabels: {}
+  extraArgs: {}
+  extraEnvs: []
+  # Templated.
+  extraVolumes: []
+  extraVolumeMounts: []
 
 # Gateway API, which the controller's proxies serve beside the Ingresses; see docs/gateway.md.
 # The chart does not install its CRDs.

@@ -22,8 +22,11 @@ thread_local! {
 
 pub fn check(input: &[u8]) {
     let Some([cookie, user, password, file]) = fields(input) else { return };
-    let secret =
-        Secret { key: Key::new("default", "users"), data: [("auth".into(), file.into())].into() };
+    let secret = Secret {
+        key: Key::new("default", "users"),
+        uid: None,
+        data: [("auth".into(), file.into())].into(),
+    };
     ROUTER.with_borrow_mut(|router| {
         router.apply([Change::Put(Object::Secret(Arc::new(secret)))]);
         only_listed_users_get_in(router, user, password, file);

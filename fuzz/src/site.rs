@@ -27,10 +27,11 @@ pub fn router(objects: impl IntoIterator<Item = Object>) -> Router {
         cluster_ip: None,
         selector: Default::default(),
         publishes_unready: false,
+        prefers_same_zone: false,
     };
     let ready = (1..4).map(|pod| [192, 0, 2, pod].into()).collect();
     let ports =
-        [EndpointPort { name: "".into(), port: 80, protocol, ready, terminating: [].into() }]
+        [EndpointPort { name: "".into(), port: Some(80), protocol, ready, terminating: [].into() }]
             .into();
     let data = [("allow-snippet-annotations", "true"), ("annotations-risk-level", "Critical")];
     let data = data.map(|(key, value)| (key.into(), value.into())).into();
@@ -41,6 +42,7 @@ pub fn router(objects: impl IntoIterator<Item = Object>) -> Router {
             service: "app".into(),
             ports,
             pods: [].into(),
+            zone_hints: [].into(),
         })),
         Object::ConfigMap(Arc::new(ConfigMap { key: key.clone(), data })),
     ];

@@ -3,7 +3,7 @@
 
 use http::HeaderValue;
 use lodesman_compile::Router;
-use lodesman_route::{Escape, Scope, Template};
+use lodesman_route::{Escape, Scope, Template, template::Variables};
 
 use crate::{fields, site};
 
@@ -20,7 +20,7 @@ pub fn check(input: &[u8]) {
     else {
         return;
     };
-    match Template::parse(text, &["own".into()]) {
+    match Template::parse(text, &defined()) {
         Ok(template) => ROUTER.with(|router| {
             site::ask(router, &request, |scope, _| stays_in_its_place(text, &template, scope));
         }),
@@ -28,11 +28,17 @@ pub fn check(input: &[u8]) {
     }
 }
 
+fn defined() -> Variables {
+    let mut variables = Variables::default();
+    variables.extend(["own".into()]);
+    variables
+}
+
 fn stays_in_its_place(text: &str, template: &Template, scope: &Scope) {
     let plain = template.bytes(scope, Escape::None);
     assert!(text.contains('$') || plain == text.as_bytes());
     if text.matches('$').count() <= 128 {
-        let twice = Template::parse(&format!("{text} {text}"), &["own".into()]).unwrap();
+        let twice = Template::parse(&format!("{text} {text}"), &defined()).unwrap();
         assert_eq!(twice.bytes(scope, Escape::None), [&plain[..], &plain].join(&b' '));
     }
 

@@ -36,10 +36,10 @@ both, because a second call would make a different CA.
 {{- $suffix := index . 2 -}}
 {{- $webhook := index . 3 -}}
 {{- $trust := last . -}}
-{{- $namespace := $root.Release.Namespace -}}
+{{- $namespace := include "lodesman.namespace" $root -}}
 {{- $name := include "lodesman.name" (list $root $suffix) -}}
-{{- $_ := set $trust "caBundle" (b64enc $webhook.caBundle) -}}
-{{- $_ := set $trust "annotations" (deepCopy $webhook.annotations) -}}
+{{- $_ := set $trust "caBundle" (b64enc ($webhook.caBundle | default "")) -}}
+{{- $_ := set $trust "annotations" (deepCopy ($webhook.annotations | default dict)) -}}
 {{- if $webhook.certManager.enabled }}
 {{- $_ := set $trust.annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $namespace $name) }}
 {{- include "lodesman.certificate.certManager" (initial .) }}
@@ -69,7 +69,7 @@ data: {{- toYaml $data | nindent 2 }}
 {{- $root := first . -}}
 {{- $suffix := index . 2 -}}
 {{- $issuer := (last .).certManager.issuerRef -}}
-{{- $namespace := $root.Release.Namespace -}}
+{{- $namespace := include "lodesman.namespace" $root -}}
 {{- $labels := include "lodesman.labels" (slice . 0 2) -}}
 {{- $name := include "lodesman.name" (list $root $suffix) -}}
 {{- $authority := include "lodesman.name" (list $root (printf "%s-ca" $suffix)) -}}
@@ -85,6 +85,7 @@ spec:
   secretName: {{ include "lodesman.certificate.secret" (list $root $suffix (last .)) }}
   dnsNames:
     - {{ $name }}.{{ $namespace }}.svc
+  {{- include "lodesman.fields" (list (last .).certManager.admissionCert "duration" "revisionHistoryLimit") | nindent 2 }}
   issuerRef: {{- $issuer | default (dict "name" $authority) | toYaml | nindent 4 }}
 {{- if not $issuer }}
 ---
@@ -98,7 +99,8 @@ metadata:
 spec:
   isCA: true
   commonName: lodesman-{{ $suffix }}-ca
-  duration: 87600h
+  duration: {{ ((last .).certManager.rootCert).duration | default "87600h" }}
+  {{- include "lodesman.fields" (list (last .).certManager.rootCert "revisionHistoryLimit") | nindent 2 }}
   secretName: {{ $authority }}
   issuerRef:
     name: {{ $selfSigned }}

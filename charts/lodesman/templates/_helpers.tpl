@@ -1,7 +1,12 @@
 {{/* What every part shares. A part's own objects and helpers are in the folder named after it. */}}
 
+{{- define "lodesman.namespace" -}}
+{{- .Values.namespaceOverride | default .Release.Namespace -}}
+{{- end -}}
+
 {{- define "lodesman.fullname" -}}
-{{- $name := ternary .Release.Name (printf "%s-lodesman" .Release.Name) (contains "lodesman" .Release.Name) -}}
+{{- $word := .Values.nameOverride | default "lodesman" -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $word) (contains $word .Release.Name) -}}
 {{- $name = .Values.fullnameOverride | default $name | replace "." "-" -}}
 {{- /* A Service's name starts with a letter; a release's need not. */ -}}
 {{- if regexMatch "^[0-9]" $name }}lodesman-{{ end }}{{ $name -}}
@@ -25,7 +30,7 @@
 {{/* (list $ SUFFIX): the name of one outside it, where another namespace's release may have ours. */}}
 {{- define "lodesman.globalName" -}}
 {{- $root := first . -}}
-{{- $stem := list $root.Release.Namespace (include "lodesman.fullname" $root) | uniq | join "-" -}}
+{{- $stem := list (include "lodesman.namespace" $root) (include "lodesman.fullname" $root) | uniq | join "-" -}}
 {{- include "lodesman.join" (list $stem (last .)) -}}
 {{- end -}}
 
@@ -50,15 +55,53 @@ app.kubernetes.io/component: {{ last . }}
 ) | toYaml -}}
 {{- end -}}
 
+{{/*
+The image of every part. A values file from ingress-nginx names its image in controller.image, so
+that is used unless image.repository is set.
+*/}}
 {{- define "lodesman.image" -}}
-{{- with .Values.image -}}
-{{- .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end -}}
+{{- $image := pick .Values.image "repository" "tag" "digest" -}}
+{{- $other := .Values.controller.image | default dict -}}
+{{- $registry := $other.registry | default ((.Values.global).image).registry | default "" -}}
+{{- if eq $image.repository "lodesman" -}}
+{{- $repository := $other.repository | default $other.image | default "" -}}
+{{- if or (and (contains "nginx" $repository) (not (contains "lodesman" $repository))) (and (not $repository) (or $other.tag $other.digest)) -}}
+{{- fail "controller.image names an image of ingress-nginx: set image.repository to Lodesman's, or remove controller.image" -}}
 {{- end -}}
+{{- if $other.repository }}{{ $registry = "" }}{{ end -}}
+{{- $image = merge (dict "repository" $repository "tag" $other.tag "digest" $other.digest) $image -}}
+{{- end -}}
+{{- /* Kubernetes' own registries are ingress-nginx's default, and do not hold Lodesman. */ -}}
+{{- $hasRegistry := regexMatch "^(localhost|[^/]*[.:][^/]*)/" $image.repository -}}
+{{- if not (or $hasRegistry (has $registry (list "" "registry.k8s.io" "k8s.gcr.io"))) }}{{ $registry }}/{{ end -}}
+{{- $image.repository }}:{{ $image.tag | default .Chart.AppVersion | include "lodesman.text" }}{{ with $image.digest }}@{{ . }}{{ end -}}
+{{- end -}}
+
+{{/* Not empty unless the value is false. It is for switches that are on when they are not set. */}}
+{{- define "lodesman.isOn" -}}
+{{- if ne (toString .) "false" }}true{{ end -}}
 {{- end -}}
 
 {{/* A scalar as it was written: toString would turn 31536000 into 3.1536e+07. */}}
 {{- define "lodesman.text" -}}
 {{- if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end -}}
+{{- end -}}
+
+{{/* A scalar as text, or nothing if it is not set. Unlike with `default`, a zero counts as set. */}}
+{{- define "lodesman.given" -}}
+{{- if not (kindIs "invalid" .) }}{{ include "lodesman.text" . }}{{ end -}}
+{{- end -}}
+
+{{/*
+A map of scalars as YAML, with every value as a string. Null values are left out. toYaml is not used,
+because it would drop a newline at the end of the last value.
+*/}}
+{{- define "lodesman.strings" -}}
+{{- $lines := list -}}
+{{- range $key, $value := . -}}
+{{- if not (kindIs "invalid" $value) }}{{ $lines = append $lines (printf "%q: %q" $key (include "lodesman.text" $value)) }}{{ end -}}
+{{- end -}}
+{{- join "\n" $lines | default "{}" -}}
 {{- end -}}
 
 {{/* A map of flags, as items of a YAML list. */}}
@@ -75,7 +118,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "lodesman.fields" -}}
 {{- $fields := dict -}}
 {{- range $key := rest . -}}
-{{- with get (first $) $key }}{{ $_ := set $fields $key . }}{{ end -}}
+{{- with get (first $ | default dict) $key }}{{ $_ := set $fields $key . }}{{ end -}}
 {{- end -}}
 {{- with $fields }}{{ toYaml . }}{{ end -}}
 {{- end -}}
@@ -95,7 +138,7 @@ rules that each have a `namespace`. Rules with an empty one hold in the whole cl
 {{- end -}}
 {{- range $namespace, $granted := $rules }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
-{{- $name := include (ternary "lodesman.name" "lodesman.globalName" (eq $namespace $root.Release.Namespace)) (list $root $component) }}
+{{- $name := include (ternary "lodesman.name" "lodesman.globalName" (eq $namespace (include "lodesman.namespace" $root))) (list $root $component) }}
 {{- $metadata := dict "name" $name "labels" (include "lodesman.labels" (list $root $component) | fromYaml) }}
 {{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 ---
@@ -114,6 +157,6 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: {{ $account | quote }}
-    namespace: {{ $root.Release.Namespace | quote }}
+    namespace: {{ include "lodesman.namespace" $root | quote }}
 {{- end }}
 {{- end -}}

@@ -7,11 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use rustls::{
-    ServerConfig,
-    crypto::aws_lc_rs,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-};
+use lodesman_route::tls::pem;
+use rustls::{ServerConfig, crypto::aws_lc_rs, sign::SingleCertAndKey};
 use tokio_rustls::TlsAcceptor;
 
 pub(crate) struct CertificateFiles {
@@ -55,14 +52,12 @@ pub(crate) fn self_signed() -> Result<TlsAcceptor, String> {
     acceptor(&["the generated certificate", "the generated key"].map(PathBuf::from), &pair)
 }
 
-/// Reads a PEM file as UTF-8. Left in place, a byte order mark would hide the file's first block.
-pub(crate) fn read_pem(path: &Path) -> Result<Vec<u8>, String> {
-    let bytes = fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into_bytes())
+pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, String> {
+    fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()))
 }
 
 fn read(paths: &[PathBuf; 2]) -> Result<[Vec<u8>; 2], String> {
-    let [chain, key] = paths.each_ref().map(|path| read_pem(path));
+    let [chain, key] = paths.each_ref().map(|path| read_file(path));
     Ok([chain?, key?])
 }
 
@@ -70,17 +65,11 @@ fn acceptor(
     [chain_path, key_path]: &[PathBuf; 2],
     [chain, key]: &[Vec<u8>; 2],
 ) -> Result<TlsAcceptor, String> {
-    let chain = CertificateDer::pem_slice_iter(chain)
-        .collect::<Result<Vec<_>, _>>()
-        .ok()
-        .filter(|chain| !chain.is_empty());
-    let chain =
-        chain.ok_or_else(|| format!("{} holds no PEM certificate", chain_path.display()))?;
-    let key = PrivateKeyDer::from_pem_slice(key)
-        .map_err(|_| format!("{} holds no PEM private key", key_path.display()))?;
+    let (chain_name, key_name) = (chain_path.to_string_lossy(), key_path.to_string_lossy());
+    let pair = SingleCertAndKey::from(pem::certified_key((&chain_name, chain), (&key_name, key))?);
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+        .map(|builder| builder.with_no_client_auth().with_cert_resolver(Arc::new(pair)));
     let mut config = config.map_err(|cause| format!("{}: {cause}", chain_path.display()))?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())

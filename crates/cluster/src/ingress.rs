@@ -17,6 +17,7 @@ mod scope;
 mod shares;
 mod snapshot;
 mod webhook;
+mod zone;
 
 pub use addresses::AddressSource;
 pub use controller::{Applied, Controller};

@@ -12,10 +12,12 @@
 
 pub(crate) mod annotations;
 pub(crate) mod audit;
+pub(crate) mod catalog;
 pub(crate) mod class;
 pub(crate) mod compiler;
 pub(crate) mod declaration;
 mod departures;
+mod json_logs;
 pub(crate) mod keys;
 pub(crate) mod merge;
 pub(crate) mod ownership;

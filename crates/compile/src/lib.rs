@@ -24,6 +24,11 @@ pub use gateway::{
 pub use ingress::{
     annotations::{ANNOTATIONS, Standing},
     audit::{Audit, Compatibility, Difference, example::Example},
+    catalog::{
+        Entry, Support,
+        flags::{FLAGS, GivenFlag},
+        keys::OTHER_KEYS,
+    },
     declaration::{Declaration, Group},
     keys::KEYS,
     policy::{Closes, IngressPolicy},

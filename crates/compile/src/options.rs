@@ -1,5 +1,6 @@
 //! The command-line flags that affect routing.
 
+use jiff::Timestamp;
 use lodesman_objects::{Key, Protocol};
 use lodesman_route::Listener;
 
@@ -26,9 +27,13 @@ pub struct Options {
     /// An Ingress with `spec.defaultBackend` is not served.
     pub disable_catch_all: bool,
     pub disable_external_names: bool,
+    /// `--log-format json`, which also changes the default formats of the access log.
+    pub logs_json: bool,
     /// The ports of the HTTP and HTTPS listeners. The proxy must be started with the same two.
     pub http_port: u16,
     pub https_port: u16,
+    /// Tells the time, for warnings about certificates. By default none ever counts as expired.
+    pub clock: fn() -> Timestamp,
 }
 
 impl Default for Options {
@@ -50,8 +55,10 @@ impl Default for Options {
             enable_ssl_passthrough: false,
             disable_catch_all: false,
             disable_external_names: false,
+            logs_json: false,
             http_port: 80,
             https_port: 443,
+            clock: || Timestamp::MIN,
         }
     }
 }

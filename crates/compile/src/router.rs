@@ -7,8 +7,10 @@ mod aliases;
 mod canaries;
 mod gateways;
 mod globals;
+mod inventory;
 mod review;
 mod sharing;
+mod snippet_servers;
 mod streams;
 
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use crate::{
     gateway::front::Gateways,
     ingress::{
         audit::Audit,
+        catalog::flags::GivenFlag,
         class,
         compiler::{Compiled, Compiler, Unclaimed},
         merge::{Merger, aliases::AliasClaim},
@@ -95,6 +98,9 @@ impl Router {
         let mut table = RouteTable::empty(guard);
         let mut settings = IngressSettings::standard();
         settings.allows_passthrough = options.enable_ssl_passthrough;
+        if options.logs_json {
+            settings.default_to_json_logs(None);
+        }
         table.settings = settings.runtime.clone();
         table.set_listeners(options.listeners());
         Self {
@@ -192,8 +198,14 @@ impl Router {
     }
 
     /// What moving over from ingress-nginx would change, for each Ingress that is served, by name.
-    pub fn audit(&self) -> Vec<Audit> {
-        self.snapshot().audit(&self.diagnostics())
+    pub fn audit(&self, flags: &[GivenFlag]) -> Vec<Audit> {
+        self.snapshot().audit(&self.diagnostics(), flags)
+    }
+
+    /// Makes backends prefer the endpoints whose hints name this zone. Call it before the first
+    /// [`apply`](Self::apply).
+    pub fn set_zone(&mut self, zone: Option<Name>) {
+        self.store.zone = zone;
     }
 
     pub fn options(&self) -> &Options {

@@ -44,6 +44,10 @@ pub enum Malformed {
     Trailers,
     #[error("it is a 101, but no upgrade was requested")]
     UnaskedUpgrade,
+    #[error("it is not FastCGI")]
+    FastCgiRecord,
+    #[error("its Status header does not start with a final status")]
+    ScriptStatus,
     #[error("it breaks a rule or a limit of HTTP/2, so its stream is reset")]
     Http2Stream,
     #[error("it breaks a rule or a limit of HTTP/2, so its connection is closed")]
@@ -71,6 +75,7 @@ impl Malformed {
             }
             Self::StrayByte
             | Self::HeaderName
+            | Self::ScriptStatus
             | Self::ConnectionOptions
             | Self::Host
             | Self::RepeatedHeader => "header",
@@ -81,6 +86,7 @@ impl Malformed {
             | Self::ChunkSize
             | Self::ChunkEnd
             | Self::Trailers
+            | Self::FastCgiRecord
             | Self::UnaskedUpgrade => "framing",
             Self::Http2Stream => "http2_stream",
             Self::Http2Connection => "http2_connection",

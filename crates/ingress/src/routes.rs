@@ -38,6 +38,7 @@ impl FileRoutes {
         let Relist { changes, mut reports, failed } = self.files.relist();
         let count = changes.len();
         let diagnostics = self.router.apply(changes);
+        self.router.take_inventory();
         reports.extend(diagnostics.into_iter().map(|diagnostic| self.files.locate(diagnostic)));
         reports.sort_by_key(|report| (report.file.clone(), report.position));
         Refresh { table: self.router.table(), changes: count, reports, failed }

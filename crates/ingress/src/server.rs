@@ -1,6 +1,6 @@
 //! Runs a proxy from start-up to shutdown, and gives it a new route table whenever objects change.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{cell::Cell, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use lodesman_cluster::ingress::Controller;
@@ -8,8 +8,10 @@ use lodesman_files::Watcher;
 use lodesman_logging::log_report;
 use lodesman_objects::count;
 use lodesman_proxy::{Config, Proxy};
+use lodesman_route::{RouteTable, settings::log::LogLevel};
 use lodesman_serving::Signals;
 use tokio::sync::watch;
+use tracing::Level;
 
 use crate::routes::{FileRoutes, Refresh};
 
@@ -56,7 +58,8 @@ impl Server {
         let signals = Signals::listen().context("cannot listen for signals")?;
         let proxy = Arc::new(Proxy::start(config)?);
         let (sender, applied) = watch::channel(());
-        Ok((Self { proxy: proxy.clone(), applied, signals }, Updater { proxy, applied: sender }))
+        let updater = Updater { proxy: proxy.clone(), applied: sender, level: Cell::default() };
+        Ok((Self { proxy, applied, signals }, updater))
     }
 
     pub async fn next_event(&mut self) -> anyhow::Result<Event> {
@@ -99,12 +102,15 @@ impl Server {
 pub struct Updater {
     proxy: Arc<Proxy>,
     applied: watch::Sender<()>,
+    /// The last table's `error-log-level`.
+    level: Cell<LogLevel>,
 }
 
 impl Updater {
     /// Installs the first table, which makes the proxy ready.
     pub fn open(&self, first: Refresh) {
         first.reports.iter().for_each(log_report);
+        self.follow_log_level(&first.table);
         self.proxy.serve(first.table);
         tracing::info!("read {}", count(first.changes, "object"));
         let addresses = self.proxy.addresses();
@@ -135,7 +141,21 @@ impl Updater {
         }
     }
 
+    /// Only a change is passed on, so a command that starts with a quieter log keeps it.
+    fn follow_log_level(&self, table: &RouteTable) {
+        let level = table.settings.log.level;
+        if self.level.replace(level) != level {
+            lodesman_logging::set_level(match level {
+                LogLevel::Debug => Level::DEBUG,
+                LogLevel::Info => Level::INFO,
+                LogLevel::Warn => Level::WARN,
+                LogLevel::Error => Level::ERROR,
+            });
+        }
+    }
+
     fn apply(&self, refresh: Refresh) {
+        self.follow_log_level(&refresh.table);
         self.proxy.serve(refresh.table);
         refresh.reports.iter().for_each(log_report);
         if refresh.changes > 0 {

@@ -4,7 +4,7 @@
 
 mod gateway;
 
-use lodesman_compile::{Compatibility, Example, Router, Standing};
+use lodesman_compile::{Compatibility, Example, GivenFlag, Router, Standing};
 use lodesman_objects::{Diagnostic, Key, Kind, Name, Report, Severity};
 use serde::Serialize;
 
@@ -67,10 +67,11 @@ impl CheckResult {
     pub fn new(
         reports: Vec<Report>,
         router: &Router,
+        flags: &[GivenFlag],
         locate: &dyn Fn(Diagnostic) -> Report,
     ) -> Self {
         let (mut ingresses, mut summary) = (unreadable(&reports, router), Summary::default());
-        for audit in router.audit() {
+        for audit in router.audit(flags) {
             audit.annotations.iter().for_each(|standing| summary.annotations.count(*standing));
             let reasons = audit.differences.into_iter().map(|reason| Reason {
                 verdict: reason.compatibility,

@@ -12,7 +12,9 @@ mod simulate;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+
+use crate::flags::pasted;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,11 +62,15 @@ enum Command {
 /// that as `ingress`, so that such a Deployment starts when only its image is changed.
 pub fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = env::args_os().collect();
-    if let Some(first) = arguments.get_mut(1).filter(|first| *first == "/nginx-ingress-controller")
-    {
+    if let Some(first) = arguments.get_mut(1).filter(|first| *first == pasted::PROGRAM) {
         *first = "ingress".into();
     }
-    with_the_command_first(arguments)
+    let arguments = with_the_command_first(arguments);
+    if arguments.get(1).is_none_or(|command| command != "check") {
+        return arguments;
+    }
+    pasted::prepare(&arguments)
+        .unwrap_or_else(|cause| Cli::command().error(ErrorKind::InvalidValue, cause).exit())
 }
 
 /// Moves the subcommand in front of any flags that choose a cluster. As with kubectl, users may

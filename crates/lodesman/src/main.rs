@@ -20,7 +20,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     commands::Cli::parse_from(commands::arguments()).run().unwrap_or_else(|error| {
-        output::failure(&error);
+        match lodesman_logging::is_json() {
+            true => tracing::error!("{error:#}"),
+            false => output::failure(&error),
+        }
         ExitCode::FAILURE
     })
 }

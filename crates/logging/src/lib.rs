@@ -3,6 +3,8 @@
 //! A command calls [`start`] or [`start_non_blocking`] once. The proxy's access log is separate: it
 //! goes to stdout.
 
+mod format;
+mod level;
 mod queue;
 
 use std::io::{self, Write};
@@ -10,8 +12,10 @@ use std::io::{self, Write};
 use anstream::{AutoStream, ColorChoice};
 use lodesman_objects::{Report, Severity};
 use tracing::Level;
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::prelude::*;
 
+pub use self::format::{is_json, use_json};
+pub use self::level::set_level;
 use self::queue::QueuedStderr;
 
 /// Logs events of `level` and above. The thread that logs a line also writes it.
@@ -37,16 +41,11 @@ pub fn log_report(report: &Report) {
 }
 
 fn log_to<W: Write + 'static>(writer: fn() -> W, level: Level) {
-    // Libraries log each failed request, which our own messages already cover.
-    let own = Targets::new().with_target("lodesman", level);
-    tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_target(false)
+    let lines = tracing_subscriber::fmt::layer()
         .with_writer(writer)
         .with_ansi(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
         // Otherwise the subscriber would report a closed stderr on stderr, and panic.
         .log_internal_errors(false)
-        .finish()
-        .with(own)
-        .init();
+        .event_format(format::Lines);
+    tracing_subscriber::registry().with(level::filter(level)).with(lines).init();
 }

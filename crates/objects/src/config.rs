@@ -3,11 +3,12 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use crate::Key;
+use crate::{Key, Name};
 
 #[derive(Clone, PartialEq)]
 pub struct Secret {
     pub key: Key,
+    pub uid: Option<Name>,
     /// The decoded `data`, merged with `stringData`, which wins where both have a key.
     pub data: BTreeMap<String, Vec<u8>>,
 }

@@ -32,6 +32,8 @@ pub enum Reason {
     IgnoredUpstreamToo,
     /// The object is accepted, but some requests fail because of this field.
     FailsRequests,
+    /// The program that Lodesman replaces acts on the field, and here it has no effect.
+    NotHonoured,
     /// A cause that no code needs to tell apart.
     Other,
 }

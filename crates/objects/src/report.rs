@@ -35,17 +35,22 @@ struct Excerpt {
 }
 
 impl Report {
-    pub fn about_file(severity: Severity, file: Name, message: impl Into<String>) -> Self {
+    /// A finding about no file and no object, such as one about a flag.
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
         Self {
             severity,
             message: message.into(),
             help: None,
             object: None,
             field: FieldPath::default(),
-            file: Some(file),
+            file: None,
             position: None,
             excerpt: None,
         }
+    }
+
+    pub fn about_file(severity: Severity, file: Name, message: impl Into<String>) -> Self {
+        Self { file: Some(file), ..Self::new(severity, message) }
     }
 
     #[must_use]

@@ -19,6 +19,9 @@ pub struct Service {
     pub selector: Labels,
     /// `publishNotReadyAddresses`: its pods get traffic whether or not they are ready.
     pub publishes_unready: bool,
+    /// The Service asks that requests stay in their zone, by `trafficDistribution` or by the
+    /// annotation `topology-mode`.
+    pub prefers_same_zone: bool,
 }
 
 impl Service {
@@ -74,6 +77,9 @@ pub struct EndpointSet {
     /// The pods that a slice names and that are not shutting down, whether ready or not. The
     /// addresses of a canary's held pods are found here.
     pub pods: Box<[EndpointPod]>,
+    /// Each address with a zone that it should serve. It is empty unless every endpoint of the slice
+    /// has such a hint.
+    pub zone_hints: Box<[(IpAddr, Name)]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +94,8 @@ pub struct EndpointPod {
 pub struct EndpointPort {
     /// The name of the Service's port; empty when it has none.
     pub name: Name,
-    pub port: u16,
+    /// A slice that lists no ports gets one entry without a number, which holds for any protocol.
+    pub port: Option<u16>,
     pub protocol: Protocol,
     pub ready: Box<[IpAddr]>,
     /// Pods that are shutting down, and still pass their readiness probe.

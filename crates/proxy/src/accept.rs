@@ -33,7 +33,7 @@ struct Dispatcher {
     shared: Arc<Shared>,
     listener: ListenerId,
     port: u16,
-    /// Set if there is only one worker, and this runs on its thread.
+    /// Set if this runs on the first worker's thread, as it does when no other is expected.
     local: Option<Rc<Worker>>,
 }
 
@@ -102,7 +102,7 @@ impl AcceptHandler for Dispatcher {
     fn admit(&mut self, socket: TcpStream, peer: SocketAddr) {
         let (chosen, permit) = choose_worker(&self.shared);
         let accepted = Accepted { peer, listener: self.listener, port: self.port, permit };
-        if let Some(worker) = &self.local {
+        if let Some(worker) = self.local.as_ref().filter(|it| std::ptr::eq(it.handle(), chosen)) {
             serve_connection(worker, socket, accepted);
         } else if let Ok(socket) = socket.into_std() {
             chosen.send(Handover::Connection(socket, accepted));
@@ -131,13 +131,13 @@ pub(crate) fn serve_connection(worker: &Rc<Worker>, socket: TcpStream, accepted:
 /// Picks the worker with the fewest connections, preferring those that are not stuck.
 fn choose_worker(shared: &Shared) -> (&WorkerHandle, ConnectionPermit) {
     let load = |index: &usize| {
-        let handle = &shared.workers[*index];
+        let handle = shared.workers.handle(*index);
         let counts = [&*handle.connections, &handle.accepted];
         (handle.is_stuck(), counts.map(|count| count.load(Ordering::Relaxed)))
     };
-    let index = (0..shared.workers.len()).min_by_key(load).unwrap_or(0);
-    let chosen = &shared.workers[index];
+    let index = (0..shared.workers.active()).min_by_key(load).unwrap_or(0);
+    let chosen = shared.workers.handle(index);
     let earlier = chosen.accepted.fetch_add(1, Ordering::Relaxed);
-    let serial = earlier * shared.workers.len() as u64 + index as u64 + 1;
+    let serial = earlier * shared.workers.capacity() as u64 + index as u64 + 1;
     (chosen, ConnectionPermit::new(serial, chosen.connections.clone(), shared.open.token()))
 }

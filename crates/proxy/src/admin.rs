@@ -8,9 +8,9 @@ mod scrape;
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::{Either, Full};
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use lodesman_route::figures;
 use tokio::net::TcpListener;
@@ -27,7 +27,7 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         let shared = shared.clone();
         let service = service_fn(move |request| {
             let shared = shared.clone();
-            async move { Ok::<_, Infallible>(answer(request.uri(), shared).await) }
+            async move { Ok::<_, Infallible>(answer(request, shared).await) }
         });
         http1::Builder::new()
             .timer(TokioTimer::new())
@@ -36,8 +36,9 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     lodesman_serving::serve(listener, serve_connection).await;
 }
 
-async fn answer(uri: &Uri, shared: Arc<Shared>) -> AdminResponse {
-    let path = uri.path();
+async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> AdminResponse {
+    let (head, _) = request.into_parts();
+    let (uri, path) = (&head.uri, head.uri.path());
     let not_ready = || text(StatusCode::SERVICE_UNAVAILABLE, "not ready\n");
     match path {
         // Load balancers that were set up for ingress-nginx ask this path, and not `/readyz`.
@@ -47,7 +48,7 @@ async fn answer(uri: &Uri, shared: Arc<Shared>) -> AdminResponse {
         "/healthz" | "/livez" => text(StatusCode::OK, "ok\n"),
         "/readyz" if shared.is_ready() => text(StatusCode::OK, "ok\n"),
         "/readyz" => not_ready(),
-        "/metrics" => typed(TEXT, Either::Right(Scrape::start(shared).await)),
+        "/metrics" => metrics(accepts_gzip(&head.headers), shared).await,
         _ => match path.strip_prefix(figures::PATH) {
             Some(_) if !shared.opened.is_cancelled() => not_ready(),
             Some(namespace) => {
@@ -60,6 +61,25 @@ async fn answer(uri: &Uri, shared: Arc<Shared>) -> AdminResponse {
             ),
         },
     }
+}
+
+async fn metrics(is_compressed: bool, shared: Arc<Shared>) -> AdminResponse {
+    let mut answer = typed(TEXT, Either::Right(Scrape::start(shared, is_compressed).await));
+    let headers = answer.headers_mut();
+    headers.insert(header::VARY, HeaderValue::from_static("Accept-Encoding"));
+    if is_compressed {
+        headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    answer
+}
+
+fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let lines = headers.get_all(header::ACCEPT_ENCODING).iter().flat_map(HeaderValue::to_str);
+    lines.flat_map(|line| line.split(',')).any(|entry| {
+        let (name, weight) = entry.split_once(';').unwrap_or((entry, "q=1"));
+        let weight = weight.split_once('=').and_then(|(_, it)| it.trim().parse::<f32>().ok());
+        name.trim().eq_ignore_ascii_case("gzip") && weight.is_some_and(|weight| weight > 0.0)
+    })
 }
 
 async fn releases(namespace: String, shared: Arc<Shared>) -> AdminResponse {

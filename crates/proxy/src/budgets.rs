@@ -47,7 +47,7 @@ pub(crate) struct Budgets {
     warnings: [LogThrottle; 3],
     /// Listeners and client connections, which take a descriptor each.
     clients: TaskTracker,
-    uncounted_limit: usize,
+    uncounted_limit: AtomicUsize,
 }
 
 /// What one request, or one part of it, holds. It is given back when this is dropped.
@@ -66,23 +66,24 @@ pub(crate) enum RequestPermit {
 
 impl Budgets {
     /// Sizes are in bytes. `None` takes the default for this machine.
-    pub fn new(
-        memory: Option<usize>,
-        spool: Option<usize>,
-        clients: TaskTracker,
-        workers: usize,
-    ) -> Self {
+    pub fn new(memory: Option<usize>, spool: Option<usize>, clients: TaskTracker) -> Self {
         let memory = memory.unwrap_or_else(defaults::memory);
         let descriptors = defaults::descriptors();
-        let requests = descriptors.min(memory / REQUEST_MEMORY);
         Self {
             limits: [memory, spool.unwrap_or_else(defaults::spool), descriptors],
             used: Default::default(),
             others: Holdings::default(),
             warnings: [const { LogThrottle::new(Duration::from_secs(1)) }; 3],
             clients,
-            uncounted_limit: UNCOUNTED_LIMIT.min(requests / 16 / workers),
+            uncounted_limit: AtomicUsize::new(0),
         }
+    }
+
+    /// Shares the requests that need not be counted among this many workers.
+    pub fn set_workers(&self, workers: usize) {
+        let [memory, _, descriptors] = self.limits;
+        let requests = descriptors.min(memory / REQUEST_MEMORY);
+        self.uncounted_limit.store(UNCOUNTED_LIMIT.min(requests / 16 / workers), Relaxed);
     }
 
     /// Checks that another connection may be accepted. Clients get only three quarters of the
@@ -104,7 +105,7 @@ impl Budgets {
         extra_memory: usize,
         descriptors: usize,
     ) -> Result<RequestPermit, StatusCode> {
-        if UNCOUNTED.get() < self.uncounted_limit {
+        if UNCOUNTED.get() < self.uncounted_limit.load(Relaxed) {
             UNCOUNTED.set(UNCOUNTED.get() + 1);
             return Ok(RequestPermit::Uncounted);
         }

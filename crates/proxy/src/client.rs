@@ -27,8 +27,8 @@ pub(crate) use self::{
     uploads::UploadShare,
 };
 use crate::{
-    budgets::BudgetClaim, config::HEAD_TIMEOUT, handover::ConnectionPermit, idle::IdleConnection,
-    pool::SignedIn, worker::Worker,
+    budgets::BudgetClaim, handover::ConnectionPermit, idle::IdleConnection, pool::SignedIn,
+    worker::Worker,
 };
 
 /// How long an HTTP/2 client has to take its last bytes and close.
@@ -120,8 +120,16 @@ impl Client {
 
     /// Whether the next request should have begun by now.
     pub fn is_overdue(&self) -> bool {
-        let limit = if self.requests.get() == 0 { HEAD_TIMEOUT } else { self.keep_alive() };
-        self.idle_since.get().elapsed() >= limit
+        self.idle_since.get().elapsed() >= self.idle_limit()
+    }
+
+    /// How long the connection may go without a request.
+    pub fn idle_limit(&self) -> Duration {
+        if self.requests.get() == 0 { self.head_timeout() } else { self.keep_alive() }
+    }
+
+    pub fn head_timeout(&self) -> Duration {
+        self.worker.with_table(|table| table.settings.client_header_timeout)
     }
 
     pub fn requests(&self) -> u32 {
@@ -189,7 +197,7 @@ impl Client {
     /// How much of a request's head is read. It is above the configured limit, so that a head
     /// which is a little too large is still read whole, and logged with its host.
     pub fn head_room(&self) -> usize {
-        self.worker.with_table(|table| (2 * table.settings.head_limits.head).max(LEAST_HEAD_ROOM))
+        self.worker.with_table(|table| (2 * table.settings.head_limits.head()).max(LEAST_HEAD_ROOM))
     }
 
     pub fn keep_alive(&self) -> Duration {

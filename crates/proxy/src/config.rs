@@ -3,9 +3,9 @@
 
 use std::{net::IpAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use crate::dns::DnsConfig;
+use crate::{dns::DnsConfig, telemetry::MetricsConfig};
 
-/// How long a client may take over its PROXY header and TLS handshake, or over a request's head.
+/// How long the client of a TCP port may take over its PROXY header.
 pub(crate) const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// All that is fixed when the proxy starts.
@@ -20,7 +20,7 @@ pub struct Config {
     pub healthz_port: u16,
     /// The address of the healthz port, if it differs from `bind_address`.
     pub healthz_address: Option<IpAddr>,
-    /// The number of worker threads. `None` starts one for each CPU that the process may use.
+    /// The number of worker threads. `None` leaves it to the route table's settings.
     pub workers: Option<NonZeroUsize>,
     /// The memory and the disk space that all requests may hold together, in bytes. `None` derives
     /// the budget from what the machine has.
@@ -28,6 +28,7 @@ pub struct Config {
     pub spool_budget: Option<usize>,
     pub identity: Identity,
     pub disable_request_metrics: bool,
+    pub metrics: MetricsConfig,
     /// Files of CA certificates to trust, in addition to the system's and the cluster's.
     pub trusted_ca_files: Vec<PathBuf>,
     pub dns: DnsConfig,

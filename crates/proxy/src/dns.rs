@@ -35,6 +35,7 @@ const MEMORY: Duration = Duration::from_hours(1);
 const NAME_LIMIT: usize = 4096;
 const LOOKUP_LIMIT: usize = 256;
 
+#[derive(Clone)]
 pub(crate) struct Resolver(Arc<Inner>);
 
 struct Inner {

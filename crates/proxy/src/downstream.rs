@@ -15,8 +15,8 @@ use tokio::net::TcpStream;
 use self::handshake::{Established, open};
 pub(crate) use self::idle::tend_idle;
 use crate::{
-    client::Client, config::HEAD_TIMEOUT, handover::Accepted, idle::IdleConnection, l4::tcp,
-    transport::Transport, worker::Worker,
+    client::Client, handover::Accepted, idle::IdleConnection, l4::tcp, transport::Transport,
+    worker::Worker,
 };
 
 /// Serves one connection of an HTTP or HTTPS listener until it closes.
@@ -26,30 +26,29 @@ pub(crate) async fn serve(worker: Rc<Worker>, socket: TcpStream, accepted: Accep
     connection.listener = listener;
     let settings = worker.with_table(|table| {
         (table.adopt(&mut connection)).then(|| {
-            (table.settings.forwarding.uses_proxy_protocol, table.allows_http2(&connection))
+            let (settings, uses_http2) = (&table.settings, table.allows_http2(&connection));
+            (table.expects_proxy_header(&connection), uses_http2, settings.client_header_timeout)
         })
     });
-    let Some((has_proxy_header, uses_http2)) = settings else { return };
+    let Some((has_proxy_header, uses_http2, head_timeout)) = settings else { return };
     let transport = match connection.is_secure || has_proxy_header {
         false => Transport::Plain(socket),
         true => {
             let opening = Box::pin(open(&worker, socket, &mut connection, has_proxy_header));
-            match worker.timeout_or_drain(HEAD_TIMEOUT, opening).await {
+            match worker.timeout_or_drain(head_timeout, opening).await {
                 Some(Ok(Established::Http(transport))) => transport,
-                Some(Ok(Established::PassedThrough(socket, backend, hello))) => {
-                    let pass =
-                        tcp::pass(&worker, socket, &backend, hello.into(), tcp::LONG_IDLE_LIMIT);
-                    return Box::pin(pass).await;
+                Some(Ok(Established::PassedThrough(record, socket, hello))) => {
+                    return Box::pin(tcp::pass_through(record, socket, hello.into())).await;
                 }
                 Some(Ok(Established::Relayed(stream))) => {
-                    return Box::pin(stream.pass(&worker)).await;
+                    return Box::pin(stream.pass()).await;
                 }
                 _ => return,
             }
         }
     };
     let client = Client::new(worker, IdleConnection::new(transport, connection, permit));
-    if !client.wait_for_bytes(HEAD_TIMEOUT).await {
+    if !client.wait_for_bytes(head_timeout).await {
         return;
     }
     let is_http2 = client.socket.borrow().starts_http2(uses_http2);

@@ -40,13 +40,16 @@ mod shared;
 mod sockets;
 mod telemetry;
 mod tls;
+mod traces;
 mod transport;
 mod upstream;
 mod watchdog;
 mod worker;
+mod worker_count;
 mod worker_thread;
 
 pub use config::{Config, Identity, SendTimeout};
 pub use dns::DnsConfig;
 pub use server::{Addresses, Proxy, StartError};
 pub use sockets::bind;
+pub use telemetry::{MetricsConfig, histograms::Buckets};

@@ -120,7 +120,7 @@ impl Listeners {
                 }));
             }
             // One worker serves every UDP port, so that a client's datagrams meet in one session.
-            Socket::Udp(socket) => shared.workers[0].send(Handover::UdpPort(OpenPort {
+            Socket::Udp(socket) => shared.workers.handle(0).send(Handover::UdpPort(OpenPort {
                 socket,
                 listener,
                 number,

@@ -3,11 +3,11 @@
 
 mod certificate;
 mod check;
+mod compress;
 mod error_page;
 mod filter;
 mod grpc_status;
 mod guard;
-mod gzip;
 mod limit;
 mod mirror;
 mod redirect;
@@ -19,7 +19,8 @@ mod work_limit;
 use std::pin::pin;
 
 use http::StatusCode;
-use lodesman_route::{Forward, Lookalike, Reply, choose, decide};
+use lodesman_http::Headers;
+use lodesman_route::{Cause, Forward, Lookalike, Reply, choose, decide};
 
 use self::respond::{reply, respond};
 pub(crate) use self::{
@@ -28,7 +29,7 @@ pub(crate) use self::{
 };
 use crate::{
     panics,
-    request::{RequestBody, RequestContext, metrics},
+    request::{RequestBody, RequestContext, metrics, trace},
     upstream::{self, Answer},
 };
 
@@ -46,7 +47,12 @@ pub(crate) async fn serve(context: &mut RequestContext, body: RequestBody) -> Op
         let stages = pin!(run_stages(context, body));
         client.cooldown.around(pin!(panics::contain_polls(stages))).await
     };
-    let outcome = match served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into())) {
+    let served = served.unwrap_or_else(|| Err(StatusCode::INTERNAL_SERVER_ERROR.into()));
+    // The cause is noted before an error page can take the reply's place.
+    if let Err(own) = &served {
+        context.note_reply(own);
+    }
+    let outcome = match served {
         error if error_page::is_due(context, &error) => {
             Box::pin(error_page::fetch(context, error)).await
         }
@@ -64,7 +70,11 @@ async fn run_stages(context: &mut RequestContext, mut body: RequestBody) -> Resu
     check::head(context)?;
     for _ in 0..redirect::LIMIT + 1 {
         let lookalikes = route(context, &mut body)?;
-        limit::admit(context)?;
+        let unedited = context.edit_headers()?;
+        if let Some(delay) = limit::admit(context)? {
+            reserve_resources(context, &body, false)?;
+            Box::pin(tokio::time::sleep(delay)).await;
+        }
         if guard::is_needed(context) {
             reserve_resources(context, &body, false)?;
             Box::pin(guard::admit(context)).await?;
@@ -80,7 +90,7 @@ async fn run_stages(context: &mut RequestContext, mut body: RequestBody) -> Resu
         }
         #[cfg(test)]
         crate::fault_tests::trip(context, "serve");
-        let forward = choose_version(context);
+        let forward = choose_version(context, unedited.as_ref().map(|it| &it.headers));
         mirror::copy_to_services(context, forward.as_ref().ok(), &mut body);
         let forward = forward?;
         work_limit::check_headers(context)?;
@@ -89,7 +99,8 @@ async fn run_stages(context: &mut RequestContext, mut body: RequestBody) -> Resu
         let outcome = upstream::forward(context, &forward, body).await;
         metrics::count_head(context, outcome.as_ref().ok().map(|answer| &answer.headers));
         let mut answer = outcome?;
-        let Some(target) = answer.internal_redirect.take().filter(|_| !context.is_standard())
+        let Some(target) =
+            answer.internal_redirect.take().filter(|_| redirect::is_followed(context))
         else {
             work_limit::within_budget(|| response_rules::filter(context, &mut answer.headers))?;
             return Ok(answer);
@@ -98,7 +109,8 @@ async fn run_stages(context: &mut RequestContext, mut body: RequestBody) -> Resu
         context.redirect_internally(&target, answer.headers);
         body = RequestBody::empty();
     }
-    Err(StatusCode::INTERNAL_SERVER_ERROR.into())
+    let reason = "the backend's `X-Accel-Redirect` has no path, or goes round in a circle";
+    Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason).because(Cause::BackendFailed))
 }
 
 fn route(context: &mut RequestContext, body: &mut RequestBody) -> Result<Vec<Lookalike>, Reply> {
@@ -109,6 +121,10 @@ fn route(context: &mut RequestContext, body: &mut RequestBody) -> Result<Vec<Loo
             let (route, client_auth) = (decision.route.cloned(), decision.client_auth.cloned());
             (route, decision.visit, decision.reply, client_auth, decision.lookalikes)
         });
+    trace::begin(context);
+    if let Some(allows) = context.policy().and_then(|policy| policy.headers.allows_underscores) {
+        context.provenance.allows_underscores = allows;
+    }
     certificate::apply(context, client_auth.as_deref(), reply.as_ref());
     body.limit_to(context.policy().and_then(|policy| policy.body_limit))?;
     if reply.as_ref().is_some_and(|reply| reply.location.is_some()) {
@@ -136,8 +152,14 @@ fn reserve_resources(
     Ok(())
 }
 
-fn choose_version(context: &mut RequestContext) -> Result<Forward, Reply> {
-    let (worker, head) = (&context.client.worker, context.routed_head());
+/// As in ingress-nginx, a canary's rules read the headers as they were before any snippet changed
+/// them, which are `unedited`.
+fn choose_version(
+    context: &mut RequestContext,
+    unedited: Option<&Headers>,
+) -> Result<Forward, Reply> {
+    let (worker, mut head) = (&context.client.worker, context.routed_head());
+    head.headers = unedited.unwrap_or(head.headers);
     let chosen = worker
         .with_table(|table| choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut()));
     let mut forward = chosen.inspect_err(|reply| {

@@ -5,8 +5,6 @@ pub(crate) mod grpc;
 mod http1;
 mod signed_in;
 
-use std::time::Duration;
-
 use lodesman_route::Endpoint;
 
 pub(crate) use self::{
@@ -14,9 +12,6 @@ pub(crate) use self::{
     http1::{BackendConnection, Pool},
     signed_in::SignedIn,
 };
-
-/// A connection that has been open for this long is replaced.
-const LIFETIME: Duration = Duration::from_hours(1);
 
 /// Says which requests a connection can carry: its endpoint, and the id of its TLS settings.
 pub(crate) type PoolKey = (Endpoint, Option<u64>);

@@ -39,25 +39,29 @@ struct Direction {
 impl Tunnel {
     pub async fn run(mut self: Box<Self>, mut client: impl AsyncRead + AsyncWrite + Unpin) {
         let backend = (&mut self.backend, std::mem::take(&mut self.early));
-        let (up, down) = relay((&mut client, Bytes::new()), backend, self.idle_limit).await;
+        let (up, down) =
+            relay((&mut client, Bytes::new()), backend, self.idle_limit, |_, _| ()).await;
         (self.on_close)(up, down);
     }
 }
 
 /// Relays until both sides have closed, one fails, or nothing has moved for `idle_limit`. Each side
 /// comes with the bytes that were already read from it. Returns how many bytes the client and the
-/// backend sent.
+/// backend sent. `count` is told of those bytes as they pass.
 pub(crate) async fn relay(
     (client, from_client): (&mut (impl AsyncRead + AsyncWrite + Unpin), Bytes),
     (backend, from_backend): (&mut (impl AsyncRead + AsyncWrite + Unpin), Bytes),
     idle_limit: Duration,
+    mut count: impl FnMut(u64, u64),
 ) -> (u64, u64) {
     let mut up = Direction { pending: from_client, ..Direction::default() };
     let mut down = Direction { pending: from_backend, ..Direction::default() };
     let mut watchdog = Watchdog::new();
     poll_fn(|cx| {
         let before = (up.relayed, down.relayed);
-        match [up.poll(cx, client, backend), down.poll(cx, backend, client)] {
+        let polled = [up.poll(cx, client, backend), down.poll(cx, backend, client)];
+        count(up.relayed - before.0, down.relayed - before.1);
+        match polled {
             [Poll::Ready(Ok(())), Poll::Ready(Ok(()))]
             | [Poll::Ready(Err(_)), _]
             | [_, Poll::Ready(Err(_))] => return Poll::Ready(()),

@@ -6,13 +6,18 @@
 
 mod access_log;
 mod body;
+pub(crate) mod causes;
 pub(crate) mod headers;
+mod input_headers;
 pub(crate) mod metrics;
 mod refusal;
 mod spool;
+pub(crate) mod trace;
 pub(crate) mod variables;
 
 use std::{
+    cell::OnceCell,
+    cell::RefCell,
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
@@ -21,14 +26,18 @@ use std::{
 use http::{HeaderValue, Method, StatusCode};
 use lodesman_http::{HeaderName, Headers, Malformed, Request, Target, header};
 use lodesman_route::{
-    Backend, Endpoint, Member, Policy, Provenance, RequestHead, ResponseRules, Route, Scope,
+    Backend, Cause, Endpoint, Member, Policy, Provenance, RequestHead, ResponseRules, Route, Scope,
     Settings, Turn, Visit,
 };
 use smallvec::SmallVec;
 
 pub(crate) use self::body::RequestBody;
 use crate::{
-    attempt::Attempt, budgets::RequestPermit, client::Client, panics, telemetry::Tracked,
+    attempt::Attempt,
+    budgets::{BudgetClaim, RequestPermit},
+    client::Client,
+    panics,
+    telemetry::Tracked,
     worker::Worker,
 };
 
@@ -53,8 +62,12 @@ pub(crate) struct RequestContext {
     /// Takes the place of that member if the request goes to a Deployment's new pods.
     pub canary: Option<Box<Member>>,
     pub permit: Option<RequestPermit>,
+    /// The memory that was charged for responses whose head is larger than usual.
+    pub large_heads: RefCell<Vec<BudgetClaim>>,
     pub attempts: SmallVec<[Attempt; 1]>,
     pub status: u16,
+    /// Set if the proxy has answered by itself.
+    pub cause: Option<Cause>,
     /// The bytes received from the client, and the bytes of the response's head and body.
     pub received: u64,
     pub sent_head: u64,
@@ -63,8 +76,11 @@ pub(crate) struct RequestContext {
     pub was_cut_off: bool,
     /// Set on a route that is split between versions or revisions.
     pub tracked: Option<Tracked>,
-    /// The request id that we made up. `None` if the client sent `X-Request-ID`.
-    generated_id: Option<[u8; 32]>,
+    /// Whether the client sent `X-Request-ID`.
+    has_id: bool,
+    /// The request id that we make up, once it is needed.
+    generated_id: OnceCell<[u8; 32]>,
+    pub trace: Option<trace::Trace>,
     pub extras: Option<Box<Extras>>,
 }
 
@@ -75,6 +91,8 @@ pub(crate) struct Extras {
     /// Headers for the backend, which replace any others of the same name. One without a value only
     /// removes them.
     pub to_backend: Vec<(HeaderName, Option<HeaderValue>)>,
+    /// The headers of the request that a snippet has set, and that are therefore not the client's.
+    pub set_by_rules: Vec<HeaderName>,
     /// Headers to add to the response, whether it comes from the backend or from the proxy.
     pub to_client: Vec<(HeaderName, Vec<u8>)>,
     /// Headers to add only if the status is one that nginx's `add_header` applies to, such as 200
@@ -129,14 +147,18 @@ impl RequestContext {
             member: None,
             canary: None,
             permit: None,
+            large_heads: RefCell::default(),
             attempts: SmallVec::new(),
             status: CLIENT_CLOSED,
+            cause: None,
             received: 0,
             sent_head: 0,
             sent_body: 0,
             was_cut_off: false,
             tracked: None,
-            generated_id: (!has_id).then(|| client.worker.new_request_id()),
+            has_id,
+            generated_id: OnceCell::new(),
+            trace: None,
             extras: None,
         }
     }
@@ -144,9 +166,10 @@ impl RequestContext {
     /// The request as the client made it.
     pub fn own_head(&self) -> RequestHead<'_> {
         let Request { method, target, version, headers } = &self.head;
-        let request_id = match &self.generated_id {
-            Some(id) => id,
-            None => headers.get(&header::X_REQUEST_ID).unwrap_or_default(),
+        let request_id = match self.has_id {
+            true => headers.get(&header::X_REQUEST_ID).unwrap_or_default(),
+            false if self.settings.headers.omits_request_id && !self.is_standard() => b"",
+            false => self.generated_id(),
         };
         let (connection, provenance) = (&self.client.connection, self.provenance);
         RequestHead {
@@ -159,6 +182,12 @@ impl RequestContext {
             request_id,
             observer: self,
         }
+    }
+
+    /// An id that no client can choose.
+    #[inline]
+    pub fn generated_id(&self) -> &[u8] {
+        self.generated_id.get_or_init(|| self.client.worker.new_request_id())
     }
 
     /// The request as it is routed, which an internal redirect changes.
@@ -307,6 +336,7 @@ impl Drop for RequestContext {
             metrics::count_end(self, now);
             refusal::report(self);
             access_log::write(self);
+            trace::end(self, now);
         });
     }
 }

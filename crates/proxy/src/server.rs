@@ -4,7 +4,6 @@
 use std::{
     io,
     net::SocketAddr,
-    num::NonZeroUsize,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -22,17 +21,18 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    accept, admin,
+    admin,
     budgets::Budgets,
     config::Config,
     dns::Resolver,
     listeners::Listeners,
     log_writer::LogWriter,
-    shared::{Shared, WorkerHandle},
+    shared::Shared,
     sockets,
     telemetry::RunMonitor,
     tls::{Tls, authorities},
-    worker_thread,
+    traces::Traces,
+    worker_count::WorkerCount,
 };
 
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
@@ -66,6 +66,7 @@ pub struct Proxy {
     addresses: Addresses,
     admin: JoinHandle<()>,
     log_writer: LogWriter,
+    worker_count: Mutex<WorkerCount>,
 }
 
 impl Proxy {
@@ -73,12 +74,9 @@ impl Proxy {
     /// runtime.
     pub fn start(config: Config) -> Result<Self, StartError> {
         sockets::raise_descriptor_limit();
-        let count = config.workers.or_else(|| std::thread::available_parallelism().ok());
-        let (senders, inboxes): (Vec<_>, Vec<_>) =
-            (0..count.map_or(1, NonZeroUsize::get)).map(|_| mpsc::unbounded_channel()).unzip();
+        let (worker_count, workers) = WorkerCount::new(config.workers);
         let (open, (tcp_ports, arrivals)) = (TaskTracker::new(), mpsc::unbounded_channel());
-        let budgets =
-            Budgets::new(config.memory_budget, config.spool_budget, open.clone(), inboxes.len());
+        let budgets = Budgets::new(config.memory_budget, config.spool_budget, open.clone());
         let shared = Arc::new(Shared {
             budgets: Arc::new(budgets),
             table: Arc::new(ArcSwap::from_pointee(RouteTable::empty(AddressGuard::default()))),
@@ -88,15 +86,18 @@ impl Proxy {
             started: Instant::now(),
             identity: config.identity,
             disable_request_metrics: config.disable_request_metrics,
+            metrics: config.metrics,
+            room: Mutex::default(),
             leadership: Mutex::default(),
             run_monitor: RunMonitor::default(),
             limits: Default::default(),
             tls: Tls::new()?,
+            traces: Traces::new(workers.capacity()),
             authorities: authorities::load(&config.trusted_ca_files)
                 .map_err(StartError::Authorities)?,
             resolver: Resolver::new(&config.dns).map_err(StartError::Resolver)?,
             send_timeout: config.send_timeout,
-            workers: senders.into_iter().map(WorkerHandle::new).collect(),
+            workers,
             is_leaving: AtomicBool::new(false),
             opened: CancellationToken::new(),
             draining: CancellationToken::new(),
@@ -119,17 +120,11 @@ impl Proxy {
             listeners,
             addresses: Addresses { http, https, healthz },
             log_writer: LogWriter::start(shared.clone())?,
+            worker_count: Mutex::new(worker_count),
             admin: tokio::spawn(admin::serve(admin_listener.try_into()?, shared.clone())),
             shared,
         };
-        let mut arrivals = Some(arrivals);
-        if let Some(arrivals) = arrivals.take_if(|_| inboxes.len() > 1) {
-            accept::spawn(arrivals, proxy.shared.clone())?;
-        }
-        for (index, inbox) in inboxes.into_iter().enumerate() {
-            let waker = proxy.log_writer.waker();
-            worker_thread::spawn(index, proxy.shared.clone(), inbox, arrivals.take(), waker)?;
-        }
+        proxy.worker_count.lock().start(&proxy.shared, arrivals, &proxy.log_writer.waker())?;
         Ok(proxy)
     }
 
@@ -141,7 +136,10 @@ impl Proxy {
     /// With the first call, the proxy begins to accept connections and turns ready.
     pub fn serve(&self, table: Arc<RouteTable>) {
         if !Arc::ptr_eq(&self.shared.table.load(), &table) {
+            let (workers, log) = (table.settings.workers, self.log_writer.waker());
+            self.shared.tls.sessions.follow(&table.settings.tls.sessions);
             self.shared.table.store(table);
+            self.worker_count.lock().follow(workers, &self.shared, &log);
             self.shared.tables_served.fetch_add(1, Ordering::Release);
             let now = UNIX_EPOCH.elapsed().unwrap_or_default();
             self.shared.table_time.store(now.as_secs(), Ordering::Relaxed);
@@ -178,7 +176,7 @@ impl Proxy {
         let _elapsed = tokio::time::timeout(deadline, shared.open.wait()).await;
         let cut_off = shared.open.len();
         shared.stopped.cancel();
-        self.log_writer.flushed().await;
+        tokio::join!(self.log_writer.flushed(), shared.traces.flushed());
         cut_off
     }
 }

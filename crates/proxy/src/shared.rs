@@ -2,9 +2,10 @@
 //! the shutdown, and a handle on each worker.
 
 use std::{
+    ops::Deref,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -21,8 +22,9 @@ use crate::{
     dns::Resolver,
     handover::Handover,
     rate_limits::Counters,
-    telemetry::{LogBuffer, RunMonitor, SeriesSet},
+    telemetry::{LogBuffer, MetricsConfig, RunMonitor, SeriesSet, room::Room},
     tls::Tls,
+    traces::Traces,
 };
 
 /// A worker that leaves a connection waiting for this long gets no more while others can take them.
@@ -39,16 +41,20 @@ pub(crate) struct Shared {
     pub started: Instant,
     pub identity: Identity,
     pub disable_request_metrics: bool,
+    pub metrics: MetricsConfig,
+    /// Only scrapes take this lock.
+    pub room: Mutex<Room>,
     /// The name of the leader election's Lease, and whether this replica holds it.
     pub leadership: Mutex<Option<(String, bool)>>,
     pub run_monitor: RunMonitor,
     pub tls: Tls,
+    pub traces: Arc<Traces>,
     pub authorities: Authorities,
     pub resolver: Resolver,
     pub send_timeout: SendTimeout,
     pub limits: Counters,
     pub budgets: Arc<Budgets>,
-    pub workers: Box<[WorkerHandle]>,
+    pub workers: Workers,
     /// Set when the shutdown begins. The probes then fail, but requests are still served.
     pub is_leaving: AtomicBool,
     /// Fires when the first table arrives. Until then, connections wait in the kernel's backlog.
@@ -61,6 +67,14 @@ pub(crate) struct Shared {
     pub stopped: CancellationToken,
     /// Tracks every listener and client connection. The drain waits until none is left.
     pub open: TaskTracker,
+}
+
+/// A handle for each worker that the proxy may ever have. It dereferences to those that have started.
+pub(crate) struct Workers {
+    all: Box<[WorkerHandle]>,
+    started: AtomicUsize,
+    /// How many of those take new connections. The others only serve the ones that they have.
+    active: AtomicUsize,
 }
 
 /// The part of a worker that other threads can see. Its locks are seldom contended, since only the
@@ -88,6 +102,50 @@ impl Shared {
 
     pub fn is_draining(&self) -> bool {
         self.is_draining.load(Ordering::Relaxed)
+    }
+}
+
+impl Workers {
+    pub fn new(all: Box<[WorkerHandle]>) -> Self {
+        Self { all, started: AtomicUsize::new(0), active: AtomicUsize::new(0) }
+    }
+
+    #[inline]
+    pub fn handle(&self, index: usize) -> &WorkerHandle {
+        &self.all[index]
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn note_started(&self) {
+        self.started.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn active(&self) -> usize {
+        self.active.load(Ordering::Acquire)
+    }
+
+    pub fn set_active(&self, count: usize) {
+        self.active.store(count.min(self.len()), Ordering::Release);
+    }
+}
+
+impl Deref for Workers {
+    type Target = [WorkerHandle];
+
+    fn deref(&self) -> &[WorkerHandle] {
+        &self.all[..self.started.load(Ordering::Acquire)]
+    }
+}
+
+impl<'w> IntoIterator for &'w Workers {
+    type Item = &'w WorkerHandle;
+    type IntoIter = std::slice::Iter<'w, WorkerHandle>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use socket2::{Domain, Socket, Type};
 
 /// The kernel lowers this to `net.core.somaxconn`.
@@ -46,8 +47,24 @@ fn bound(address: Option<IpAddr>, port: u16, kind: Type) -> io::Result<Socket> {
     // the port.
     socket.set_reuse_address(kind == Type::STREAM)?;
     socket.set_nonblocking(true)?;
+    enable_low_ports()?;
     socket.bind(&address.into())?;
     Ok(socket)
+}
+
+/// Lets this thread bind ports under 1024, if the process is permitted to.
+///
+/// The image marks the binary's capability as permitted, but not as effective. Linux would refuse to
+/// start a binary with an effective one in a container that drops all capabilities.
+fn enable_low_ports() -> io::Result<()> {
+    let wanted = CapabilitySet::NET_BIND_SERVICE;
+    match capabilities(None) {
+        Ok(mut sets) if sets.permitted.difference(sets.effective).contains(wanted) => {
+            sets.effective.insert(wanted);
+            Ok(set_capabilities(None, sets)?)
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn raise_descriptor_limit() {

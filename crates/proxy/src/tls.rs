@@ -5,6 +5,7 @@ pub(crate) mod authorities;
 mod choice;
 mod client_auth;
 mod hello;
+mod sessions;
 
 use std::{io, sync::Arc};
 
@@ -16,20 +17,16 @@ use rustls::{
     NamedGroup, ServerConfig,
     crypto::aws_lc_rs,
     pki_types::{PrivateKeyDer, UnixTime},
-    server::{
-        Accepted, NoServerSessionStorage, ResolvesServerCertUsingSni, ServerSessionMemoryCache,
-        WebPkiClientVerifier,
-    },
+    server::{Accepted, NoServerSessionStorage, ResolvesServerCertUsingSni, WebPkiClientVerifier},
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use tokio::{net::TcpStream, sync::OnceCell};
 use tokio_rustls::{TlsConnector, server::StartHandshake};
 
-use self::client_auth::{ClientVerifier, SessionCache};
 pub(crate) use self::hello::ClientHello;
+use self::{client_auth::ClientVerifier, sessions::Sessions};
 use crate::transport::Transport;
 
-const RESUMABLE_SESSIONS: usize = 16_384;
 /// Changes to Ingresses leave unused configurations in the cache, so it is emptied at this size.
 const CONFIGURATION_LIMIT: usize = 1024;
 
@@ -41,9 +38,9 @@ const CURVES: [NamedGroup; 3] = [NamedGroup::X25519, NamedGroup::secp256r1, Name
 type ServerKey = (Offer, Option<u64>, Option<u16>);
 
 pub(crate) struct Tls {
-    /// Cached configurations. Each is complete except for the server's certificate.
+    /// Cached configurations. Each is complete except for the server's certificate and resumption.
     servers: Mutex<HashMap<ServerKey, ServerConfig>>,
-    sessions: Arc<ServerSessionMemoryCache>,
+    pub sessions: Sessions,
     generated: OnceCell<Arc<CertifiedKey>>,
     pub unverified: TlsClient,
 }
@@ -52,7 +49,7 @@ impl Tls {
     pub fn new() -> Result<Self, rustls::Error> {
         Ok(Self {
             servers: Mutex::default(),
-            sessions: ServerSessionMemoryCache::new(RESUMABLE_SESSIONS),
+            sessions: Sessions::default(),
             generated: OnceCell::new(),
             unverified: TlsClient::unverified()?,
         })
@@ -67,9 +64,12 @@ impl Tls {
     ) -> io::Result<(Transport, Box<Session>)> {
         // Like nginx, we take the client's first choice of curve. rustls would otherwise ask for
         // P-384, which costs a round trip.
+        let is_usable =
+            |group: &NamedGroup| CURVES.contains(group) && terms.offer.has_group(*group);
         let curve = (hello.client_hello().named_groups())
-            .and_then(|groups| groups.iter().copied().find(|group| CURVES.contains(group)));
+            .and_then(|groups| groups.iter().copied().find(is_usable));
         let mut config = self.server(&terms, curve).map_err(io::Error::other)?;
+        self.sessions.allow_resumption(&mut config, terms.client_auth.as_deref());
         let chosen =
             choice::choose(&terms.certificates, &hello.client_hello(), config.crypto_provider());
         let key = match chosen {
@@ -110,11 +110,7 @@ impl Tls {
             .with_protocol_versions(&offer.versions())?
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        // A resumed handshake verifies nothing, so it would let in a certificate that has expired.
-        config.session_storage = match client_auth {
-            Some(auth) if auth.required.fails_handshake => Arc::new(NoServerSessionStorage {}),
-            _ => Arc::new(SessionCache::new(self.sessions.clone(), id.1)),
-        };
+        config.session_storage = Arc::new(NoServerSessionStorage {});
         let mut servers = self.servers.lock();
         if servers.len() >= CONFIGURATION_LIMIT {
             servers.clear();

@@ -5,6 +5,7 @@ mod copy;
 mod deadline;
 mod dial;
 mod failure;
+mod fastcgi;
 mod grpc;
 pub(crate) mod http1;
 pub(crate) mod named_tls;
@@ -23,11 +24,11 @@ use bytes::Bytes;
 pub(crate) use copy::RequestCopy;
 use deadline::Deadline;
 pub(crate) use dial::{addresses, connect, fault};
+pub(crate) use failure::Failure;
 use failure::Retry;
-pub(crate) use failure::{Failure, may_log_failure};
 use http::StatusCode;
 use lodesman_http::{Frame, Headers};
-use lodesman_route::{BackendProtocol, Endpoint, Forward, Rotation, Timeouts, TlsClient};
+use lodesman_route::{BackendProtocol, Endpoint, Forward, Reply, Rotation, Timeouts, TlsClient};
 use owner::BorrowedOwner;
 use retries::RetryState;
 
@@ -57,6 +58,7 @@ pub(crate) enum BodySource {
     Whole(Bytes),
     Http1(Box<http1::Exchange>),
     Grpc(Box<grpc::GrpcBody>),
+    FastCgi(Box<fastcgi::Exchange>),
     /// The connection after a 101, and what has already come over it.
     Upgraded(Box<Transport>, Bytes),
 }
@@ -83,12 +85,12 @@ struct Target<'a> {
 /// A failed attempt hands the request's body back for the next one.
 type AttemptResult = Result<Answer, (Failure, RequestBody)>;
 
-/// Forwards the request. An error is the status to answer the client with.
+/// Forwards the request. An error is the proxy's own answer.
 pub(crate) async fn forward(
     context: &mut RequestContext,
     forward: &Forward,
     mut body: RequestBody,
-) -> Result<Answer, StatusCode> {
+) -> Result<Answer, Reply> {
     let (mut tries, mut may_reuse) = (RetryState::new(context, &mut body), true);
     let timeouts = timeouts(context, &body);
     let deadline = Deadline::default().or_after(timeouts.request, || context.started);
@@ -98,10 +100,9 @@ pub(crate) async fn forward(
         }
         if deadline.has_passed() {
             context.received += body.received();
-            break Err(StatusCode::GATEWAY_TIMEOUT);
+            break Err(StatusCode::GATEWAY_TIMEOUT.into());
         }
-        let (endpoint, turn) =
-            tries.next_endpoint(context).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        let (endpoint, turn) = tries.next_endpoint(context).ok_or_else(no_endpoint)?;
         context.begin_attempt(endpoint.clone(), turn, body.received() > 0);
         if let Endpoint::Name(host, port) = &endpoint {
             let worker = &context.client.worker;
@@ -121,7 +122,7 @@ pub(crate) async fn forward(
         let target = Target {
             worker: &context.client.worker,
             endpoint: &endpoint,
-            rotation: &context.chosen().ok_or(StatusCode::SERVICE_UNAVAILABLE)?.backend.rotation,
+            rotation: &context.chosen().ok_or_else(no_endpoint)?.backend.rotation,
             owner: Some(BorrowedOwner::of(context)),
             protocol: forward.protocol,
             tls: named_tls.as_deref().or_else(|| context.chosen()?.tls.as_ref()?.client.as_deref()),
@@ -133,6 +134,9 @@ pub(crate) async fn forward(
         };
         let tried = match forward.protocol.is_http2() {
             true => Box::pin(grpc::send(&target, context, forward, body)).await,
+            false if forward.protocol == BackendProtocol::Fcgi => {
+                Box::pin(fastcgi::send(&target, context, forward.target.is_some(), body)).await
+            }
             false => {
                 http1::send(
                     &target,
@@ -175,8 +179,9 @@ pub(crate) async fn forward(
         may_reuse &= retry != Retry::ByRule || !failure.was_stale;
         if retry == Retry::No || retry == Retry::NextEndpoint && !tries.has_more(context) {
             context.received += body.received();
-            break Err(failure.status());
+            break Err(failure.reply(context));
         }
+        failure.log(context, "the request is tried again");
     };
     tries.finish(context);
     outcome
@@ -196,11 +201,16 @@ fn timeouts(context: &RequestContext, body: &RequestBody) -> Timeouts {
 }
 
 /// Ends a request that cannot be sent to any of the backend's endpoints.
-fn give_up(context: &mut RequestContext, cause: failure::Cause, body: &RequestBody) -> StatusCode {
+fn give_up(context: &mut RequestContext, cause: failure::Cause, body: &RequestBody) -> Reply {
     let failure = Failure::before_send(cause);
     failure.end_attempt(context);
     context.received += body.received();
-    failure.status()
+    failure.reply(context)
+}
+
+/// The answer if the backend has lost its last endpoint since it was chosen.
+fn no_endpoint() -> Reply {
+    Reply::from(StatusCode::SERVICE_UNAVAILABLE).because(lodesman_route::Cause::NoEndpoints)
 }
 
 impl Answer {
@@ -219,6 +229,7 @@ impl BodySource {
             Self::Whole(_) | Self::Upgraded(..) => Poll::Ready(None),
             Self::Http1(exchange) => exchange.poll_frame(cx),
             Self::Grpc(download) => download.poll_frame(cx),
+            Self::FastCgi(exchange) => exchange.poll_frame(cx),
         };
         frame.map_err(Failure::after_send)
     }
@@ -242,8 +253,10 @@ impl BodySource {
 
     /// Sets the most that is read from the backend at a time.
     pub fn limit_reads(&mut self, limit: Option<usize>) {
-        if let Self::Http1(exchange) = self {
-            exchange.limit_reads(limit);
+        match self {
+            Self::Http1(exchange) => exchange.limit_reads(limit),
+            Self::FastCgi(exchange) => exchange.limit_reads(limit),
+            _ => {}
         }
     }
 
@@ -254,6 +267,7 @@ impl BodySource {
             Self::Upgraded(..) => Some(0),
             Self::Http1(exchange) => exchange.remaining(),
             Self::Grpc(download) => download.remaining(),
+            Self::FastCgi(exchange) => exchange.remaining(),
         }
     }
 
@@ -264,6 +278,7 @@ impl BodySource {
             Self::Whole(_) | Self::Upgraded(..) => 0,
             Self::Http1(exchange) => exchange.uploaded(),
             Self::Grpc(download) => download.uploaded(),
+            Self::FastCgi(exchange) => exchange.uploaded(),
         }
     }
 }

@@ -5,7 +5,11 @@ use std::{cell::RefCell, sync::Arc, thread::Thread, time::Duration};
 
 use arc_swap::{ArcSwap, Cache};
 use lodesman_route::{Dealer, RouteTable};
-use rand::{Rng, rngs::StdRng};
+use rand::{
+    Rng, RngExt,
+    distr::{Distribution, StandardUniform},
+    rngs::StdRng,
+};
 use tokio::time::timeout;
 
 use crate::{
@@ -62,7 +66,14 @@ impl Worker {
     }
 
     pub fn handle(&self) -> &WorkerHandle {
-        &self.shared.workers[self.index]
+        self.shared.workers.handle(self.index)
+    }
+
+    pub fn random<T>(&self) -> T
+    where
+        StandardUniform: Distribution<T>,
+    {
+        self.rng.borrow_mut().random()
     }
 
     pub fn new_request_id(&self) -> [u8; 32] {
@@ -98,8 +109,9 @@ impl Worker {
     /// Drops idle backend connections, and other state that has expired. Called once a second.
     pub fn tidy(&self) {
         self.with_table(|table| {
+            let lifetime = table.settings.upstream_keepalive_time;
             self.pool.expire(table.settings.upstream_keepalive_timeout);
-            self.grpc_pool.expire(table.settings.upstream_keepalive_timeout);
+            self.grpc_pool.expire(table.settings.upstream_keepalive_timeout, lifetime);
             self.handle().series.lock().tidy(table);
         });
         self.pipes.close_idle();

@@ -27,6 +27,9 @@ pub struct Connection {
     /// The port that the Gateway's listener names. On a shared port it is known once a request has
     /// gone to a Gateway.
     pub(crate) gateway_port: Cell<Option<u16>>,
+    /// The port is that of a `server` in the `http-snippet`. No Ingress is served on the connection,
+    /// even after that server is gone.
+    pub(crate) is_snippet_port: bool,
     peer: SocketAddr,
     /// The peer's address as text, so that it is not formatted for each request.
     peer_text: Box<str>,
@@ -51,6 +54,7 @@ impl Connection {
             tls: None,
             server_set: None,
             gateway_port: Cell::new(None),
+            is_snippet_port: false,
             peer,
             peer_text: peer.ip().to_string().into(),
         }

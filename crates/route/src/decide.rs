@@ -20,7 +20,7 @@ use crate::{
     budget::Budget,
     path,
     policy::client_certificates::ClientAuth,
-    reply::Reply,
+    reply::{Cause, Reply},
     request::RequestHead,
     scope::Scope,
     table::{
@@ -84,16 +84,19 @@ fn walk<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> {
         Side::Gateway(set, server) => {
             return servers::decide(table, (set, server), request, &name, &path);
         }
-        Side::Gone => {
-            let reason = "the connection was made to a listener that no longer exists";
-            return Decision::refusal(Reply::new(StatusCode::MISDIRECTED_REQUEST, reason));
-        }
+        Side::Gone => return Decision::refusal(Reply::listener_is_gone()),
     }
-    let (host, blocks) = (table.host(&name), &table.settings.blocks);
+    let (host, blocks) = match table.host_on(request.connection, &name) {
+        Ok(Some(host)) => (host, &table.settings.blocks),
+        Ok(None) => return Decision::refusal(Reply::listener_is_gone()),
+        Err(limit) => return Decision::refusal(limit.into()),
+    };
     if let Some(main) = &host.twin_of {
         let reply = blocks.by_header(request);
         return Decision::refusal(reply.unwrap_or_else(|| Reply::to_twin(table, request, main)));
     }
+    let by_host = as_read_by(host, request);
+    let request = by_host.as_ref().unwrap_or(request);
     let mut walk = Walk { host, request, start: &path, route: None, visit: None };
     if let Err(reply) = walk.enter(table, &name) {
         return Decision { route: walk.route, ..Decision::refusal(reply) };
@@ -115,6 +118,15 @@ fn walk<'t>(table: &'t RouteTable, request: &RequestHead) -> Decision<'t> {
         reply => (reply, Vec::new()),
     };
     Decision { route: walk.route, visit: walk.visit, reply, client_auth, lookalikes }
+}
+
+/// The request as the host's rules read it, if its `server-snippet` has `underscores_in_headers`.
+#[inline]
+fn as_read_by<'r>(host: &Host, request: &RequestHead<'r>) -> Option<RequestHead<'r>> {
+    let allows_underscores = host.nginx()?.server.as_ref()?.policy.headers.allows_underscores?;
+    let mut request = *request;
+    request.provenance.allows_underscores = allows_underscores;
+    Some(request)
 }
 
 impl Decision<'_> {
@@ -159,7 +171,8 @@ impl<'t> Walk<'t, '_> {
                 return Ok(());
             }
         }
-        Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, "the rewrite rules go round in a circle"))
+        Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, "the rewrite rules go round in a circle")
+            .because(Cause::RuleLimit))
     }
 
     fn run_host_rules(&mut self) -> Result<(), Reply> {
@@ -195,11 +208,15 @@ impl<'t> Walk<'t, '_> {
             && self.path() == b"/healthz"
             && self.host.nginx().is_some()
         {
-            return Err(Reply::new(StatusCode::OK, "load balancers probe this path"));
+            return Err(
+                Reply::new(StatusCode::OK, "load balancers probe this path").because(Cause::Probe)
+            );
         }
         if let Some(guard) = self.host.closed_by.as_ref().or(route.policy.closed_by.as_ref()) {
             let reason = format!("the route is closed, because `{guard}` cannot be honoured");
-            return Err(Reply::new(StatusCode::SERVICE_UNAVAILABLE, reason));
+            return Err(
+                Reply::new(StatusCode::SERVICE_UNAVAILABLE, reason).because(Cause::ClosedRoute)
+            );
         }
         route.policy.cors.preflight(self.request).map_or(Ok(()), Err)
     }
@@ -315,6 +332,11 @@ impl<'t> Walk<'t, '_> {
 }
 
 impl Reply {
+    fn listener_is_gone() -> Self {
+        let reason = "the connection was made to a listener that no longer exists";
+        Self::new(StatusCode::MISDIRECTED_REQUEST, reason)
+    }
+
     fn method_not_proxied() -> Self {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "TRACE and CONNECT are not proxied")
     }

@@ -75,7 +75,7 @@ pub use policy::{
     timeouts::Timeouts,
 };
 pub use protocol::{BackendProtocol, BackendTls};
-pub use reply::{Ambiguity, Reply};
+pub use reply::{Ambiguity, Cause, Reply};
 pub use request::{Provenance, RequestHead};
 pub use rotation::{Fault, Rotation, Turn};
 pub use scope::Scope;
@@ -85,6 +85,7 @@ pub use table::{
     RouteTable,
     handshake::{Handshake, Terms},
     host_map::HostMap,
+    inventory::Inventory,
     listener::{Listener, StreamService},
     outage::Outage,
     route::Route,

@@ -14,8 +14,12 @@ pub trait Observer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     Status,
+    /// Why the proxy answered by itself, if it did.
+    Cause,
     BodyBytesSent,
     BytesSent,
+    /// An id that the proxy made up, even if the client sent one.
+    RequestId,
     RequestLength,
     RequestTime,
     TimeLocal,
@@ -26,6 +30,9 @@ pub enum Fact {
     ServerAddress,
     Connection,
     ConnectionRequests,
+    TraceId,
+    SpanId,
+    Traceparent,
     UpstreamAddress,
     UpstreamStatus,
     UpstreamConnectTime,

@@ -6,12 +6,14 @@
 
 pub mod access;
 pub(crate) mod affinity;
+pub mod backend_handshake;
 pub(crate) mod balancing;
 pub mod basic_auth;
 pub mod client_certificates;
 pub mod cors;
 pub mod error_pages;
 pub mod external_auth;
+pub mod fastcgi;
 pub mod headers;
 pub mod limits;
 pub(crate) mod member;
@@ -26,6 +28,7 @@ pub mod rewrite;
 pub mod script;
 mod sending;
 pub mod timeouts;
+pub mod traces;
 
 use std::{
     hash::Hash,
@@ -37,11 +40,13 @@ pub use self::member::filters;
 use self::{
     access::Access,
     affinity::Affinity,
+    backend_handshake::BackendHandshake,
     balancing::Balancing,
     basic_auth::BasicAuth,
     cors::Cors,
     error_pages::ErrorPages,
     external_auth::ExternalAuth,
+    fastcgi::FastCgi,
     filters::Filters,
     headers::Headers,
     limits::Limits,
@@ -54,6 +59,7 @@ use self::{
     script::Snippets,
     sending::Sending,
     timeouts::Timeouts,
+    traces::TracePolicy,
 };
 use crate::{condition::StickyBy, hash::identity, name::Name};
 
@@ -66,6 +72,9 @@ pub struct Policy {
     pub timeouts: Timeouts,
     pub retries: Retries,
     pub sending: Sending,
+    pub fastcgi: Shared<FastCgi>,
+    pub traces: TracePolicy,
+    pub backend_handshake: Shared<BackendHandshake>,
     pub affinity: Shared<Affinity>,
     pub balancing: Shared<Balancing>,
     pub access: Shared<Access>,
@@ -145,6 +154,9 @@ impl Policy {
         self.access.inherit(&outer.access);
         self.guards = self.guards.wrapping_add(outer.guards);
         self.response.inherit(&outer.response);
+        if !outer.limits.zones.is_empty() {
+            self.limits.inherit(&outer.limits);
+        }
         self.timeouts.client_body = self.timeouts.client_body.or(outer.timeouts.client_body);
     }
 }

@@ -37,6 +37,8 @@ pub enum BackendProtocol {
     H2,
     /// HTTPS for a client that came over TLS, else HTTP.
     Auto,
+    /// FastCGI, as php-fpm speaks it.
+    Fcgi,
 }
 
 impl BackendProtocol {

@@ -1,9 +1,12 @@
 //! A response that the proxy gives by itself, such as a redirect or a refusal.
 
+mod cause;
+
 use std::borrow::Cow;
 
 use http::{HeaderValue, StatusCode};
 
+pub use self::cause::Cause;
 use crate::budget::StepLimit;
 
 /// A response that needs no backend.
@@ -13,6 +16,7 @@ pub struct Reply {
     pub location: Option<String>,
     /// A type and a body, in place of the status's own page.
     pub text: Option<Box<(HeaderValue, Vec<u8>)>>,
+    pub cause: Cause,
     /// For operators; it is never sent to the client.
     pub reason: Cow<'static, str>,
     /// Set when the request is refused because a backend could read its path in another way.
@@ -31,15 +35,22 @@ pub enum Ambiguity {
 }
 
 impl Reply {
+    /// A reply with the usual cause of its status. [`Self::because`] gives it another.
     pub fn new(status: StatusCode, reason: impl Into<Cow<'static, str>>) -> Self {
-        let reason = reason.into();
-        Self { status, location: None, text: None, reason, ambiguity: None, member: None }
+        let (cause, reason) = (Cause::usual_for(status), reason.into());
+        Self { status, location: None, text: None, cause, reason, ambiguity: None, member: None }
+    }
+
+    #[must_use]
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     pub(crate) fn two_readings() -> Self {
         let reason = "the raw and the normalised path have different guards";
         Self {
             ambiguity: Some(Ambiguity::TwoReadings),
+            cause: Cause::AmbiguousPath,
             ..Self::new(StatusCode::BAD_REQUEST, reason)
         }
     }
@@ -58,5 +69,6 @@ impl From<StatusCode> for Reply {
 impl From<StepLimit> for Reply {
     fn from(_: StepLimit) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the route's rules hit their step limit")
+            .because(Cause::RuleLimit)
     }
 }

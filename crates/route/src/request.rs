@@ -27,6 +27,7 @@ pub struct RequestHead<'r> {
     pub headers: &'r Headers,
     pub connection: &'r Connection,
     pub provenance: Provenance,
+    /// The client's id, or else ours. It is empty if the settings ask us to make none.
     pub request_id: &'r [u8],
     pub observer: &'r dyn Observer,
 }
@@ -40,7 +41,7 @@ pub struct Provenance {
     /// The headers that name the client are believed too: `Forwarded`, and any `X-Forwarded-*`.
     pub(crate) is_from_proxy: bool,
     /// A PROXY protocol header is believed.
-    pub(crate) trusts_connection: bool,
+    pub trusts_connection: bool,
     /// Headers with `_` in their names are read and passed on.
     pub allows_underscores: bool,
     /// A backend's `X-Accel-Redirect` asked for it, so `internal` routes take it.

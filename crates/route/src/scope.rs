@@ -3,6 +3,7 @@
 //! A [`Scope`] holds all that a variable can be read from: the request, its route, the chosen
 //! backend, and what rewrite rules have done so far.
 
+mod maps;
 mod replies;
 mod variables;
 
@@ -34,7 +35,8 @@ pub struct Scope<'a> {
 
 impl Template {
     /// `escape` applies to the values of variables, and in URLs and headers to the text too.
-    /// It stops early when the [`Budget`] is spent.
+    /// It stops early when the [`Budget`] is spent. A log line is finished all the same, so that a
+    /// client cannot cut it short; only the variables that take work are then missing from it.
     pub fn write(&self, scope: &Scope, escape: Escape, into: &mut Vec<u8>) {
         let _budget = Budget::open();
         for part in &self.0 {
@@ -50,7 +52,7 @@ impl Template {
                     false => into.extend_from_slice(escape.absent()),
                 },
             }
-            if budget::spend(PART_STEPS + (into.len() - start)).is_err() {
+            if budget::spend(PART_STEPS + (into.len() - start)).is_err() && !escape.is_for_log() {
                 return;
             }
         }

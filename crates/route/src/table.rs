@@ -7,6 +7,7 @@ mod aliases;
 pub(crate) mod handshake;
 pub(crate) mod host;
 pub(crate) mod host_map;
+pub(crate) mod inventory;
 pub(crate) mod listener;
 pub(crate) mod nginx;
 pub(crate) mod ordered;
@@ -17,14 +18,16 @@ mod record;
 pub(crate) mod route;
 pub(crate) mod servers;
 pub(crate) mod sides;
+mod snippet_servers;
 mod spellings;
 pub(crate) mod summary;
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
 
-use self::{aliases::AliasTable, listener::Listener, route::Route};
+use self::{aliases::AliasTable, inventory::Inventory, listener::Listener, route::Route};
 pub use self::{
     aliases::alias_pattern,
     host::{Host, HostHandshake, HostRules, HostTls},
@@ -35,6 +38,7 @@ pub use self::{
     paths::Paths,
     route::locations::{Locations, Matcher},
     servers::{Server, ServerSet, ServerTls, Termination},
+    snippet_servers::{ServerList, SnippetServers},
 };
 use crate::{
     backend::AddressGuard,
@@ -52,6 +56,7 @@ pub struct RouteTable {
     /// Keyed by what follows `*.`.
     pub(crate) wildcards: HashMap<Name, Arc<Host>>,
     pub aliases: AliasTable,
+    pub snippet_servers: Option<Arc<SnippetServers>>,
     pub(crate) catch_all: Arc<Host>,
     /// The route to the controller's default backend, with the default policy.
     pub unclaimed: Option<Arc<Route>>,
@@ -65,6 +70,7 @@ pub struct RouteTable {
     /// The ports of Gateways that have no port in this process, for `explain`.
     pub unbound: Vec<(ListenerProtocol, Arc<ServerSet>)>,
     pub address_guard: AddressGuard,
+    inventory: Arc<ArcSwap<Inventory>>,
 }
 
 impl RouteTable {
@@ -74,6 +80,7 @@ impl RouteTable {
             exact: HashMap::default(),
             wildcards: HashMap::default(),
             aliases: AliasTable::default(),
+            snippet_servers: None,
             catch_all: Arc::default(),
             unclaimed: None,
             https_port: 443,
@@ -83,6 +90,7 @@ impl RouteTable {
             unbound: Vec::new(),
             settings: Arc::new(Settings::minimal()),
             address_guard,
+            inventory: Arc::default(),
         }
     }
 

@@ -4,6 +4,7 @@ pub mod certificate;
 pub mod client;
 mod names;
 pub mod offer;
+pub mod pem;
 pub mod profile;
 mod revocation;
 pub(crate) mod session;

@@ -1,7 +1,7 @@
 //! The state that rewrite rules keep for one request: the new path, captures and variables. A route
 //! without such rules needs none.
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use crate::{
     budget,
@@ -30,6 +30,8 @@ pub struct Visit {
     /// A `rewrite` has run, which opens `internal` locations.
     pub is_internal: bool,
     variables: Vec<(Name, Vec<u8>)>,
+    /// The values that maps have given so far. Reading a map adds to them.
+    kept: RefCell<Vec<(Name, Vec<u8>)>>,
 }
 
 impl Visit {
@@ -59,6 +61,21 @@ impl Visit {
         if budget::spend(self.variables.len() + value.len() / 4).is_ok() {
             self.variables.retain(|(each, _)| each != name);
             self.variables.push((name.clone(), value));
+        }
+    }
+
+    /// Appends the value that a map gave earlier, and returns whether it gave one.
+    pub(crate) fn write_kept(&self, name: &str, into: &mut Vec<u8>) -> bool {
+        let kept = self.kept.borrow();
+        let found = kept.iter().find(|(each, _)| each.eq_ignore_ascii_case(name));
+        found.inspect(|(_, value)| into.extend_from_slice(value)).is_some()
+    }
+
+    pub(crate) fn keep(&self, name: &str, value: &[u8]) {
+        let mut kept = self.kept.borrow_mut();
+        if budget::spend(kept.len() + value.len() / 4).is_ok() {
+            kept.retain(|(each, _)| !each.eq_ignore_ascii_case(name));
+            kept.push((name.into(), value.into()));
         }
     }
 

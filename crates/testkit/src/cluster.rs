@@ -99,7 +99,7 @@ impl Cluster {
     /// Leaves out the controllers that expect heartbeats from nodes, or a cloud.
     pub fn start_controller_manager(&mut self) {
         let controllers = "--controllers=deployment,replicaset,endpointslice,disruption,\
-                           garbagecollector,namespace,serviceaccount,job";
+                           garbagecollector,namespace,serviceaccount,job,daemonset";
         let arguments = [controllers, "--kube-api-qps=500", "--kube-api-burst=500"];
         self.start_controller(tools::KUBE_CONTROLLER_MANAGER, &arguments);
     }

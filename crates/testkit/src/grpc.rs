@@ -41,3 +41,13 @@ pub async fn echo(request: http::Request<Incoming>) -> Response<Body> {
     });
     Response::builder().header("content-type", "application/grpc").body(reply).unwrap()
 }
+
+/// Takes the one message of a call, and gives it with a response whose message is empty.
+pub async fn accept(request: http::Request<Incoming>) -> (bytes::Bytes, Response<Body>) {
+    let (framed, _) = body::rest(request.into_body()).await.expect("a whole request");
+    let (feed, body) = body::streamed();
+    feed.send(message(b""));
+    let status = (http::HeaderName::from_static("grpc-status"), 0.into());
+    feed.finish_with(HeaderMap::from_iter([status]));
+    (framed.slice(message(b"").len()..), Response::new(body))
+}

@@ -31,7 +31,7 @@ impl Lodesman {
             folder: Some(Folder::new()),
             settings: ConfigMap::default(),
             ip: Ipv4Addr::LOCALHOST.into(),
-            workers: 1,
+            workers: Some(1),
             arguments: Vec::new(),
             environment: Vec::new(),
         }
@@ -139,7 +139,7 @@ pub struct LodesmanBuilder {
     folder: Option<Folder>,
     settings: ConfigMap,
     ip: IpAddr,
-    workers: usize,
+    workers: Option<usize>,
     arguments: Vec<OsString>,
     environment: Vec<(String, OsString)>,
 }
@@ -169,7 +169,13 @@ impl LodesmanBuilder {
 
     /// The default is one, since each worker has its own pool and deck, and tests count on those.
     pub fn workers(mut self, workers: usize) -> Self {
-        self.workers = workers;
+        self.workers = Some(workers);
+        self
+    }
+
+    /// Passes no `--workers`.
+    pub fn without_workers_flag(mut self) -> Self {
+        self.workers = None;
         self
     }
 
@@ -220,7 +226,7 @@ impl LodesmanBuilder {
                 .args(["--http-port", &http.number().to_string()])
                 .args(["--https-port", &https.number().to_string()])
                 .args(["--healthz-port", &healthz.number().to_string()])
-                .args(["--workers", &self.workers.to_string()])
+                .args(self.workers.map(|workers| format!("--workers={workers}")))
                 .args(self.arguments),
         );
         Lodesman { process, folder: self.folder, ip: self.ip, http, https, healthz }

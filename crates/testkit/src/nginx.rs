@@ -1,7 +1,7 @@
 //! A real nginx, as an oracle in tests and a peer in benchmarks.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Makes `command` run `http` with every file inside `folder`, logging errors from `level` up.
@@ -36,4 +36,11 @@ pub fn configure(
     fs::write(&file, configuration)?;
     command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(file);
     Ok(())
+}
+
+/// The stock `fastcgi_params` that was installed with nginx.
+pub fn fastcgi_params() -> anyhow::Result<PathBuf> {
+    let program = crate::tools::NGINX.path()?;
+    let mut files = program.ancestors().map(|prefix| prefix.join("etc/nginx/fastcgi_params"));
+    files.find(|file| file.is_file()).ok_or_else(|| anyhow::anyhow!("nginx has no fastcgi_params"))
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, bail};
 use Source::{CondaForge, Debian};
 
 pub const AB: Tool = Tool { program: "ab", sources: &[Debian("apache2-utils")] };
+pub const CAPSH: Tool = Tool { program: "capsh", sources: &[Debian("libcap2-bin")] };
 pub const CHROMEDRIVER: Tool =
     Tool { program: "chromedriver", sources: &[Debian("chromium-driver")] };
 pub const CHROMIUM: Tool = Tool { program: "chromium", sources: &[Debian("chromium")] };
@@ -31,7 +32,10 @@ pub const KUBECTL: Tool =
 pub const MOUNT: Tool = Tool { program: "mount", sources: &[Debian("mount")] };
 pub const NGINX: Tool = Tool { program: "nginx", sources: &[CondaForge("nginx")] };
 pub const NSENTER: Tool = Tool { program: "nsenter", sources: &[Debian("util-linux")] };
+pub const PHP_FPM: Tool = Tool { program: "php-fpm8.2", sources: &[Debian("php8.2-fpm")] };
+pub const OTEL_TUI: Tool = Tool { program: "otel-tui", sources: &[CondaForge("otel-tui")] };
 pub const PROMETHEUS: Tool = Tool { program: "prometheus", sources: &[Debian("prometheus")] };
+pub const PROMTOOL: Tool = Tool { program: "promtool", sources: PROMETHEUS.sources };
 pub const SCRIPT: Tool = Tool { program: "script", sources: &[Debian("bsdutils")] };
 pub const TASKSET: Tool = Tool { program: "taskset", sources: &[Debian("util-linux")] };
 pub const TRAEFIK: Tool = Tool { program: "traefik", sources: &[CondaForge("traefik")] };
@@ -42,6 +46,7 @@ pub const WRK: Tool = Tool { program: "wrk", sources: &[CondaForge("wrk"), Debia
 pub const CLUSTER: &[Tool] = &[
     UNSHARE,
     MOUNT,
+    CAPSH,
     IP,
     ETCD,
     KUBE_APISERVER,
@@ -55,7 +60,19 @@ pub const CLUSTER: &[Tool] = &[
 pub fn install_for_tests() -> anyhow::Result<()> {
     CLUSTER
         .iter()
-        .chain([&CHROMEDRIVER, &CHROMIUM, &CURL, &GO, &NGINX, &PROMETHEUS, &SCRIPT, &WRK])
+        .chain([
+            &CHROMEDRIVER,
+            &CHROMIUM,
+            &CURL,
+            &GO,
+            &NGINX,
+            &OTEL_TUI,
+            &PHP_FPM,
+            &PROMETHEUS,
+            &PROMTOOL,
+            &SCRIPT,
+            &WRK,
+        ])
         .try_for_each(|tool| tool.path().map(drop))
 }
 

@@ -1,7 +1,25 @@
+{{/* The controller's names, and the facts about it that several of its objects depend on. */}}
+
+{{/* The name of the Deployment or DaemonSet, and of its Service and ConfigMap. */}}
+{{- define "lodesman.controller.name" -}}
+{{- include "lodesman.name" (list . (.Values.controller.name | default "controller")) -}}
+{{- end -}}
+
+{{/* controller.serviceAccount as YAML, completed from the place where ingress-nginx's chart has it. */}}
+{{- define "lodesman.controller.accountValues" -}}
+{{- $own := .Values.controller.serviceAccount | default dict -}}
+{{- $other := .Values.serviceAccount | default dict -}}
+{{- range $switch := list "create" "automountServiceAccountToken" }}
+{{ $switch }}: {{ and (include "lodesman.isOn" (get $own $switch)) (include "lodesman.isOn" (get $other $switch)) | default false }}
+{{- end }}
+name: {{ $own.name | default $other.name | default "" | quote }}
+annotations: {{ merge dict ($own.annotations | default dict) ($other.annotations | default dict) | toJson }}
+{{- end -}}
+
 {{- define "lodesman.controller.account" -}}
-{{- with .Values.controller.serviceAccount -}}
+{{- with include "lodesman.controller.accountValues" . | fromYaml -}}
 {{- if .create -}}
-{{- .name | default (include "lodesman.name" (list $ "controller")) -}}
+{{- .name | default (include "lodesman.controller.name" $) -}}
 {{- else -}}
 {{- required "controller.serviceAccount.name is needed when the chart does not create the account" .name -}}
 {{- end -}}
@@ -12,16 +30,35 @@
 {{- .Values.controller.electionID | default (include "lodesman.name" (list . "leader")) -}}
 {{- end -}}
 
+{{/* (list $ TEXT): TEXT with the namespace that the kubelet would put in place of $(POD_NAMESPACE). */}}
+{{- define "lodesman.controller.inNamespace" -}}
+{{- include "lodesman.given" (last .) | replace "$(POD_NAMESPACE)" (include "lodesman.namespace" (first .)) -}}
+{{- end -}}
+
 {{/* The one namespace that is served, or nothing. */}}
 {{- define "lodesman.controller.scope" -}}
 {{- with .Values.controller.scope -}}
-{{- if .enabled }}{{ .namespace | default $.Release.Namespace }}{{ end -}}
+{{- if .enabled }}{{ include "lodesman.controller.inNamespace" (list $ (.namespace | default "$(POD_NAMESPACE)")) }}{{ end -}}
 {{- end -}}
+{{- end -}}
+
+{{- define "lodesman.controller.isDaemonSet" -}}
+{{- if eq (toString .Values.controller.kind) "DaemonSet" }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty if a replica takes ports of its node, so that a node has room for only one. */}}
+{{- define "lodesman.controller.usesHostPorts" -}}
+{{- if or .Values.controller.hostNetwork (.Values.controller.hostPort).enabled }}true{{ end -}}
+{{- end -}}
+
+{{/* With host ports, a second replica would stay Pending in a cluster of one node. */}}
+{{- define "lodesman.controller.replicas" -}}
+{{- include "lodesman.given" .Values.controller.replicaCount | default (ternary 2 1 (empty (include "lodesman.controller.usesHostPorts" .))) -}}
 {{- end -}}
 
 {{/* Not empty unless update-status is false, in any of Go's spellings. */}}
 {{- define "lodesman.controller.updatesStatus" -}}
-{{- if not (has (get .Values.controller.extraArgs "update-status" | toString | lower) (list "false" "f" "0")) }}true{{ end -}}
+{{- if not (has (get (.Values.controller.extraArgs | default dict) "update-status" | toString | lower) (list "false" "f" "0")) }}true{{ end -}}
 {{- end -}}
 
 {{/* Not empty if the controller reads the Ingresses' address. A Gateway that shares it shows it too. */}}
@@ -29,77 +66,37 @@
 {{- or (include "lodesman.controller.updatesStatus" .) (include "lodesman.gateway.enabled" .) -}}
 {{- end -}}
 
+{{/* The names of the Services that are made for clients, as YAML under `external` and `internal`. */}}
+{{- define "lodesman.controller.services" -}}
+{{- with .Values.controller.service -}}
+{{- if and .enabled (include "lodesman.isOn" (.external).enabled) }}
+external: {{ include "lodesman.controller.name" $ }}
+{{- end }}
+{{- if and .enabled (.internal).enabled }}
+internal: {{ include "lodesman.name" (list $ (printf "%s-internal" ($.Values.controller.name | default "controller"))) }}
+{{- end }}
+{{- end -}}
+{{- end -}}
+
 {{/* NAMESPACE/NAME of the Service that has the Ingresses' address, or nothing. */}}
 {{- define "lodesman.controller.published" -}}
+{{- $services := include "lodesman.controller.services" . | fromYaml -}}
 {{- with .Values.controller -}}
-{{- if and .publishService.enabled (include "lodesman.controller.readsAddress" $) (not (get .extraArgs "publish-status-address")) -}}
-{{- if not (or .service.enabled .publishService.pathOverride) -}}
-{{- fail "controller.service is disabled, so set controller.publishService.pathOverride, or disable controller.publishService" -}}
+{{- if and .publishService.enabled (include "lodesman.controller.readsAddress" $) (not (get (.extraArgs | default dict) "publish-status-address")) -}}
+{{- if .publishService.pathOverride -}}
+{{- include "lodesman.controller.inNamespace" (list $ .publishService.pathOverride) -}}
+{{- else if $services -}}
+{{- include "lodesman.namespace" $ }}/{{ $services.external | default $services.internal -}}
 {{- end -}}
-{{- .publishService.pathOverride | default (printf "%s/%s" $.Release.Namespace (include "lodesman.name" (list $ "controller"))) -}}
 {{- end -}}
 {{- end -}}
-{{- end -}}
-
-{{- define "lodesman.controller.arguments" -}}
-{{- $controller := .Values.controller -}}
-- ingress
-- --configmap={{ .Release.Namespace }}/{{ include "lodesman.name" (list . "controller") }}
-- --controller-class={{ $controller.ingressClassResource.controllerValue }}
-- --ingress-class={{ $controller.ingressClass | default $controller.ingressClassResource.name }}
-- --election-id={{ include "lodesman.controller.lease" . }}
-- --http-port={{ $controller.containerPort.http }}
-- --https-port={{ $controller.containerPort.https }}
-- --healthz-port={{ $controller.containerPort.healthz }}
-- --shutdown-grace-period={{ $controller.shutdownGracePeriod }}
-- --enable-metrics={{ $controller.metrics.enabled }}
-{{- range $flag, $value := dict
-  "election-ttl" $controller.electionTTL
-  "ingress-class-by-name" $controller.ingressClassByName
-  "publish-service" (include "lodesman.controller.published" .)
-  "report-node-internal-ip-address" $controller.reportNodeInternalIp
-  "watch-ingress-without-class" $controller.watchIngressWithoutClass
-  "watch-namespace" (include "lodesman.controller.scope" .)
-  "watch-namespace-selector" $controller.scope.namespaceSelector
-}}
-{{- if $value }}
-- {{ printf "--%s=%v" $flag $value | quote }}
-{{- end }}
-{{- end }}
-{{- range $protocol, $services := pick .Values "tcp" "udp" }}
-{{- if $services }}
-- --{{ $protocol }}-services-configmap={{ $.Release.Namespace }}/{{ include "lodesman.name" (list $ $protocol) }}
-{{- end }}
-{{- end }}
-{{- if $controller.admissionWebhooks.enabled }}
-- --validating-webhook=:{{ $controller.admissionWebhooks.port }}
-- --validating-webhook-certificate=/etc/lodesman/webhook/tls.crt
-- --validating-webhook-key=/etc/lodesman/webhook/tls.key
-{{- end }}
-{{- if $controller.trustedCAs }}
-- --trusted-ca-file=/etc/lodesman/authorities/ca.crt
-{{- end }}
-{{- if include "lodesman.gateway.enabled" . }}
-{{- include "lodesman.gateway.arguments" . }}
-{{- end }}
-{{- include "lodesman.flags" $controller.extraArgs }}
 {{- end -}}
 
-{{- define "lodesman.controller.podSecurityContext" -}}
-{{- $controller := .Values.controller -}}
-{{- $sysctls := deepCopy $controller.sysctls -}}
-{{- $lowest := 1024 -}}
-{{- $streams := keys (.Values.tcp | default dict) (.Values.udp | default dict) -}}
-{{- range concat (values $controller.containerPort) (list $controller.admissionWebhooks.port) (toJson $streams | fromJsonArray) -}}
-{{- $lowest = min $lowest . -}}
-{{- end -}}
-{{- if and (lt $lowest 1024) (not (hasKey $sysctls "net.ipv4.ip_unprivileged_port_start")) -}}
-{{- $_ := set $sysctls "net.ipv4.ip_unprivileged_port_start" $lowest -}}
-{{- end -}}
-{{- $context := deepCopy ($controller.podSecurityContext | default dict) -}}
-{{- range $name, $value := $sysctls -}}
-{{- $sysctl := dict "name" $name "value" (include "lodesman.text" $value) -}}
-{{- $_ := set $context "sysctls" (append ($context.sysctls | default list) $sysctl) -}}
-{{- end -}}
-{{- toYaml $context -}}
+{{/* The keys of the controller's ConfigMap that name the chart's ConfigMaps of headers, as YAML. */}}
+{{- define "lodesman.controller.headerMaps" -}}
+{{- range $key, $headers := dict "add-headers" .Values.controller.addHeaders "proxy-set-headers" .Values.controller.proxySetHeaders }}
+{{- if $headers }}
+{{ $key }}: {{ include "lodesman.namespace" $ }}/{{ include "lodesman.name" (list $ $key) }}
+{{- end }}
+{{- end }}
 {{- end -}}

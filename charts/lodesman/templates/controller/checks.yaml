@@ -1,6 +1,7 @@
 {{- /* Refuses values that contradict each other, in plainer words than a schema has. */ -}}
 {{- if .Values.controller.enabled -}}
 {{- $controller := .Values.controller -}}
+{{- $flags := include "lodesman.controller.extraFlags" . | fromJson -}}
 
 {{- /* Ports, permissions and other objects follow these values, and would not follow the flags. */ -}}
 {{- range $flag, $value := dict
@@ -24,37 +25,50 @@
   "watch-namespace" "scope.namespace"
   "watch-namespace-selector" "scope.namespaceSelector"
 -}}
-{{- if hasKey $controller.extraArgs $flag -}}
+{{- if hasKey $flags $flag -}}
 {{- fail (printf "set controller.%s instead of controller.extraArgs.%s" $value $flag) -}}
 {{- end -}}
 {{- end -}}
 
-{{- $timeout := get $controller.config "worker-shutdown-timeout" | default "240s" | include "lodesman.text" -}}
-{{- $drain := 0 -}}
-{{- range regexFindAll "[0-9]+[a-z]*" $timeout -1 -}}
-{{- $unit := get (dict "" 1 "s" 1 "m" 60 "h" 3600 "d" 86400) (regexFind "[a-z]+" .) | default 0 -}}
-{{- $drain = add $drain (mul (regexFind "[0-9]+" . | atoi) $unit) -}}
+{{- range $flag, $value := dict
+  "default-backend-service" (and (.Values.defaultBackend).enabled "defaultBackend.enabled")
+  "enable-topology-aware-routing" (and $controller.enableTopologyAwareRouting "controller.enableTopologyAwareRouting")
+  "healthz-host" (and $controller.healthCheckHost "controller.healthCheckHost")
+  "tcp-services-configmap" (and .Values.tcp "tcp")
+  "udp-services-configmap" (and .Values.udp "udp")
+-}}
+{{- if and $value (hasKey $flags $flag) -}}
+{{- fail (printf "choose one of %s and controller.extraArgs.%s" $value $flag) -}}
 {{- end -}}
-{{- $needed := add $drain $controller.shutdownGracePeriod -}}
-{{- if le (int64 $controller.terminationGracePeriodSeconds) $needed -}}
-{{- fail (printf "controller.terminationGracePeriodSeconds must exceed %d: controller.shutdownGracePeriod plus controller.config.worker-shutdown-timeout (%s)" $needed $timeout) -}}
 {{- end -}}
 
-{{- $ports := values $controller.containerPort -}}
+{{- range $key, $value := dict "add-headers" "addHeaders" "proxy-set-headers" "proxySetHeaders" -}}
+{{- if and (get $controller $value) (get ($controller.config | default dict) $key) -}}
+{{- fail (printf "choose one of controller.%s and controller.config.%s" $value $key) -}}
+{{- end -}}
+{{- end -}}
+
+{{- $ports := include "lodesman.controller.listeners" . | fromYaml | values -}}
+{{- $ports = concat $ports (omit $controller.containerPort "http" "https" "healthz" | values) -}}
 {{- if $controller.admissionWebhooks.enabled }}{{ $ports = append $ports $controller.admissionWebhooks.port }}{{ end -}}
 {{- if ne (len $ports) (toStrings $ports | uniq | len) -}}
-{{- fail "controller.containerPort and controller.admissionWebhooks.port must all differ" -}}
+{{- fail "controller.containerPort and controller.admissionWebhooks.port must all differ, except that https may equal http" -}}
 {{- end -}}
 
 {{- range $port, $_ := .Values.tcp -}}
 {{- if has $port (toStrings $ports) }}{{ fail (printf "tcp.%s is one of the controller's own ports" $port) }}{{ end -}}
 {{- end -}}
-{{- range $protocol, $services := pick .Values "tcp" "udp" -}}
-{{- if and $services (hasKey $controller.extraArgs (printf "%s-services-configmap" $protocol)) -}}
-{{- fail (printf "choose one of %s and controller.extraArgs.%s-services-configmap" $protocol $protocol) -}}
+
+{{- if and $controller.autoscaling.enabled ($controller.keda).enabled -}}
+{{- fail "choose one of controller.autoscaling.enabled and controller.keda.enabled" -}}
 {{- end -}}
+{{- if and (include "lodesman.controller.isDaemonSet" .) (or $controller.autoscaling.enabled ($controller.keda).enabled) -}}
+{{- fail "a DaemonSet cannot be scaled: turn off controller.autoscaling and controller.keda, or set controller.kind to Deployment" -}}
 {{- end -}}
 
+{{- if and .Values.rbac.scope (not $controller.scope.enabled) -}}
+{{- fail "rbac.scope needs controller.scope.enabled" -}}
+{{- end -}}
 {{- with $controller.scope -}}
 {{- if and .namespace (not .enabled) -}}
 {{- fail "controller.scope.namespace needs controller.scope.enabled" -}}
@@ -66,7 +80,18 @@
 
 {{- include "lodesman.certificate.checks" (list "controller.admissionWebhooks" $controller.admissionWebhooks) -}}
 
-{{- if and $controller.metrics.serviceMonitor.enabled (not $controller.metrics.enabled) -}}
-{{- fail "controller.metrics.serviceMonitor needs controller.metrics.enabled" -}}
+{{- with $controller.admissionWebhooks -}}
+{{- if and .enabled (not (or (include "lodesman.isOn" (.patch).enabled) .certManager.enabled .existingSecret)) -}}
+{{- fail "controller.admissionWebhooks.patch.enabled is false, so name your certificate in controller.admissionWebhooks.existingSecret, or set certManager.enabled" -}}
+{{- end -}}
+{{- end -}}
+
+{{- range $name, $part := pick $controller.metrics "serviceMonitor" "prometheusRule" "dashboard" -}}
+{{- if and ($part).enabled (not $controller.metrics.enabled) -}}
+{{- fail (printf "controller.metrics.%s needs controller.metrics.enabled" $name) -}}
+{{- end -}}
+{{- end -}}
+{{- if and ($controller.metrics.serviceMonitor).enabled (not (include "lodesman.isOn" ($controller.metrics.service).enabled)) -}}
+{{- fail "controller.metrics.serviceMonitor needs controller.metrics.service.enabled" -}}
 {{- end -}}
 {{- end -}}

@@ -3,9 +3,16 @@
 # What `lodesman release` needs. The chart binds neither role to anybody.
 # Bind this one with a RoleBinding in each namespace in which the account releases.
 apiVersion: rbac.authorization.k8s.io/v1
+{{- if .Values.rbac.scope }}
+kind: Role
+metadata:
+  name: {{ include "lodesman.globalName" (list . "scoped-releaser") }}
+  namespace: {{ include "lodesman.controller.scope" . | quote }}
+{{- else }}
 kind: ClusterRole
 metadata:
   name: {{ include "lodesman.globalName" (list . "releaser") }}
+{{- end }}
   labels: {{- $labels | nindent 4 }}
 rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, patch]}
@@ -27,7 +34,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ include "lodesman.name" (list . "releaser") }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- $labels | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}

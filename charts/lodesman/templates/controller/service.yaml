@@ -1,43 +1,50 @@
-{{- if and .Values.controller.enabled .Values.controller.service.enabled -}}
-{{- $service := .Values.controller.service -}}
+{{- /* The Services for clients. The internal one shares only its type, ports and labels with the other. */ -}}
+{{- if .Values.controller.enabled -}}
+{{- $common := .Values.controller.service -}}
+{{- range $side, $name := include "lodesman.controller.services" . | fromYaml }}
+{{- $service := $common }}
+{{- if eq $side "internal" }}
+{{- $service = merge (deepCopy $common.internal) (pick (deepCopy $common) "type" "ports" "targetPorts") }}
+{{- if and (eq $service.type "LoadBalancer") (not (or $service.annotations $service.loadBalancerClass)) }}
+{{- fail "controller.service.internal needs the annotations that make your cloud's load balancer internal: without them it would be public" }}
+{{- end }}
+{{- end }}
+{{- $nodePorts := ternary dict ($service.nodePorts | default dict) (eq $service.type "ClusterIP") }}
+---
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "lodesman.name" (list $ "controller") }}
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "lodesman.labels" (list $ "controller" $service.labels) | nindent 4 }}
+  name: {{ $name }}
+  namespace: {{ include "lodesman.namespace" $ | quote }}
+  labels: {{- include "lodesman.labels" (list $ "controller" (get $common $side | default dict).labels $common.labels) | nindent 4 }}
   {{- with $service.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
+  annotations: {{- include "lodesman.expandStrings" (list $ .) | nindent 4 }}
   {{- end }}
 spec:
-  {{- include "lodesman.fields" (list $service
-    "type" "clusterIP" "externalIPs" "externalTrafficPolicy" "ipFamilies" "ipFamilyPolicy"
-    "loadBalancerClass" "loadBalancerIP" "loadBalancerSourceRanges" "sessionAffinity"
-  ) | nindent 2 }}
-  selector: {{- include "lodesman.selector" (list . "controller") | nindent 4 }}
+  {{- include "lodesman.serviceFields" $service | nindent 2 }}
+  selector: {{- include "lodesman.selector" (list $ "controller") | nindent 4 }}
   ports:
-    {{- range $name, $enabled := dict "http" $service.enableHttp "https" $service.enableHttps }}
+    {{- range $port, $enabled := dict "http" $common.enableHttp "https" $common.enableHttps }}
     {{- if $enabled }}
-    - name: {{ $name }}
-      port: {{ get $service.ports $name }}
-      targetPort: {{ get $service.targetPorts $name }}
-      {{- if $service.appProtocol }}
-      appProtocol: {{ $name }}
+    - name: {{ $port }}
+      port: {{ get $service.ports $port }}
+      targetPort: {{ include "lodesman.controller.targetPort" (list $ (get $service.targetPorts $port)) }}
+      {{- if include "lodesman.isOn" $service.appProtocol }}
+      appProtocol: {{ $port }}
       {{- end }}
-      {{- with get $service.nodePorts $name }}
+      {{- with get $nodePorts $port }}
       nodePort: {{ . }}
       {{- end }}
     {{- end }}
     {{- end }}
-    {{- range $protocol, $services := pick .Values "tcp" "udp" }}
-    {{- range $port, $_ := $services }}
-    - name: {{ $port }}-{{ $protocol }}
-      port: {{ $port }}
-      protocol: {{ upper $protocol }}
-      targetPort: {{ $port }}-{{ $protocol }}
-      {{- with get (get $service.nodePorts $protocol | default dict) $port }}
+    {{- range include "lodesman.controller.streamPorts" $ | fromYamlArray }}
+    - name: {{ .name }}
+      port: {{ .containerPort }}
+      protocol: {{ .protocol }}
+      targetPort: {{ .name }}
+      {{- with get (get $nodePorts (lower .protocol) | default dict) (toString .containerPort) }}
       nodePort: {{ . }}
       {{- end }}
     {{- end }}
-    {{- end }}
+{{- end }}
 {{- end }}

@@ -1,11 +1,15 @@
-{{- if and .Values.controller.enabled .Values.controller.serviceAccount.create -}}
+{{- $account := include "lodesman.controller.accountValues" . | fromYaml -}}
+{{- if and .Values.controller.enabled $account.create -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ include "lodesman.controller.account" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- include "lodesman.labels" (list . "controller") | nindent 4 }}
-  {{- with .Values.controller.serviceAccount.annotations }}
+  {{- with $account.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
+{{- if not $account.automountServiceAccountToken }}
+automountServiceAccountToken: false
+{{- end }}
 {{- end }}

@@ -6,9 +6,10 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ include "lodesman.name" (list $ $protocol) }}
-  namespace: {{ $.Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" $ | quote }}
   labels: {{- include "lodesman.labels" (list $ "controller") | nindent 4 }}
-data: {{- toYaml . | nindent 2 }}
+  {{- include "lodesman.fields" (list (get $.Values.controller $protocol) "annotations") | nindent 2 }}
+data: {{- include "lodesman.expandStrings" (list $ .) | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,22 +1,28 @@
 {{- if and .Values.controller.enabled .Values.controller.admissionWebhooks.enabled -}}
 {{- $webhook := .Values.controller.admissionWebhooks -}}
-{{- $name := include "lodesman.name" (list . "admission") -}}
+{{- $suffix := $webhook.name | default "admission" -}}
+{{- $name := include "lodesman.name" (list . $suffix) -}}
+{{- $service := $webhook.service | default dict -}}
 {{- $trust := dict -}}
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "lodesman.name" (list $ "admission") }}
-  namespace: {{ $.Release.Namespace | quote }}
+  name: {{ $name }}
+  namespace: {{ include "lodesman.namespace" $ | quote }}
   labels: {{- include "lodesman.labels" (list $ "controller") | nindent 4 }}
+  {{- with $service.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
+  {{- include "lodesman.serviceFields" $service | nindent 2 }}
   selector: {{- include "lodesman.selector" (list . "controller") | nindent 4 }}
   ports:
     - name: https-webhook
-      port: 443
+      port: {{ $service.servicePort | default 443 }}
       targetPort: webhook
       appProtocol: https
-{{- include "lodesman.certificate" (list . "controller" "admission" $webhook $trust) }}
-{{- $namespaces := deepCopy $webhook.namespaceSelector }}
+{{- include "lodesman.certificate" (list . "controller" $suffix $webhook $trust) }}
+{{- $namespaces := deepCopy ($webhook.namespaceSelector | default dict) }}
 {{- with include "lodesman.controller.scope" . }}
 {{- $namespaces = merge $namespaces (dict "matchLabels" (dict "kubernetes.io/metadata.name" .)) }}
 {{- end }}
@@ -24,8 +30,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: {{ include "lodesman.globalName" (list . "admission") }}
-  labels: {{- include "lodesman.labels" (list . "controller") | nindent 4 }}
+  name: {{ include "lodesman.globalName" (list . $suffix) }}
+  labels: {{- include "lodesman.labels" (list . "controller" $webhook.labels) | nindent 4 }}
   {{- with $trust.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -45,7 +51,10 @@ webhooks:
     clientConfig:
       service:
         name: {{ $name }}
-        namespace: {{ .Release.Namespace | quote }}
+        namespace: {{ include "lodesman.namespace" . | quote }}
+        {{- with $service.servicePort }}
+        port: {{ . }}
+        {{- end }}
         path: /networking/v1/ingresses
       {{- with $trust.caBundle }}
       caBundle: {{ . }}

@@ -45,6 +45,6 @@ true
 - {namespace: {{ $scope }}, apiGroups: [gateway.networking.k8s.io], resources: {{ toJson $statuses }}, verbs: [update, patch]}
 
 # Each Gateway gets a Service. One that selects the proxies must be in their namespace.
-- {namespace: {{ quote .Release.Namespace }}, apiGroups: [""], resources: [services],
+- {namespace: {{ include "lodesman.namespace" . | quote }}, apiGroups: [""], resources: [services],
    verbs: [get, list, watch, create, update, patch, delete]}
 {{- end -}}

@@ -5,11 +5,11 @@
 {{- end -}}
 
 {{- range $flag, $value := dict "gateway-controller-name" "controllerName" "gateway-service-type" "service.type" -}}
-{{- if hasKey $.Values.controller.extraArgs $flag -}}
+{{- if hasKey ($.Values.controller.extraArgs | default dict) $flag -}}
 {{- fail (printf "set gateway.%s instead of controller.extraArgs.%s" $value $flag) -}}
 {{- end -}}
 {{- end -}}
-{{- if hasKey .Values.controller.extraArgs "gateway-service-selector" -}}
+{{- if hasKey (.Values.controller.extraArgs | default dict) "gateway-service-selector" -}}
 {{- fail "remove controller.extraArgs.gateway-service-selector: the chart sets it to its own pods' labels" -}}
 {{- end -}}
 {{- end -}}

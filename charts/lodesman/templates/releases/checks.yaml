@@ -5,7 +5,7 @@
 {{- end -}}
 
 {{- $scope := include "lodesman.controller.scope" . -}}
-{{- if has $scope (list .Release.Namespace "kube-system") -}}
+{{- if has $scope (list (include "lodesman.namespace" .) "kube-system") -}}
 {{- fail (printf "releases.enabled needs another controller.scope.namespace than %s: pods in kube-system and in Lodesman's own namespace are never held" $scope) -}}
 {{- end -}}
 

@@ -5,7 +5,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ include "lodesman.name" (list . "releases") }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- include "lodesman.labels" (list . "releases" $releases.labels) | nindent 4 }}
   {{- with $releases.annotations }}
   annotations: {{- toYaml . | nindent 4 }}

@@ -4,11 +4,11 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: {{ include "lodesman.globalName" (list $ "releases") }}
-  namespace: {{ .namespace | default $.Release.Namespace | quote }}
+  namespace: {{ .namespace | default (include "lodesman.namespace" $) | quote }}
   labels: {{- include "lodesman.labels" (list $ "releases" .additionalLabels) | nindent 4 }}
 spec:
   namespaceSelector:
-    matchNames: [{{ $.Release.Namespace | quote }}]
+    matchNames: [{{ include "lodesman.namespace" $ | quote }}]
   selector:
     matchLabels: {{- include "lodesman.selector" (list $ "releases") | nindent 6 }}
   endpoints:

@@ -16,12 +16,12 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- include "lodesman.labels" (list . $component) | nindent 4 }}
 {{- if .Values.rbac.create }}
 {{- include "lodesman.roles" (list . $component $name (include "lodesman.releases.openGatesGrants" . | fromYamlArray)) }}
 {{- end }}
-{{- else if and .Release.IsUpgrade (.Values.releases).webhook (lookup "v1" "ServiceAccount" .Release.Namespace $name) }}
+{{- else if and .Release.IsUpgrade (.Values.releases).webhook (lookup "v1" "ServiceAccount" (include "lodesman.namespace" .) $name) }}
 {{- /* This upgrade turns the controller off. The account and its roles exist until it is applied. */}}
 {{- $hook = "pre-upgrade" }}
 {{- end }}
@@ -31,7 +31,7 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- include "lodesman.labels" (list . $component) | nindent 4 }}
   annotations:
     helm.sh/hook: {{ $hook }}

@@ -1,5 +1,5 @@
 {{- define "lodesman.releases.grants" -}}
-{{- $own := .Release.Namespace | quote -}}
+{{- $own := include "lodesman.namespace" . | quote -}}
 {{- $scope := include "lodesman.controller.scope" . | quote -}}
 - {namespace: {{ $scope }}, apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
 - {namespace: {{ $scope }}, apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}

@@ -5,7 +5,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- include "lodesman.labels" (list . "releases") | nindent 4 }}
 spec:
   selector: {{- include "lodesman.selector" (list . "releases") | nindent 4 }}
@@ -46,7 +46,7 @@ webhooks:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
-          values: {{ list "kube-system" $.Release.Namespace | uniq | toJson }}
+          values: {{ list "kube-system" (include "lodesman.namespace" $) | uniq | toJson }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -55,7 +55,7 @@ webhooks:
     clientConfig:
       service:
         name: {{ $name }}
-        namespace: {{ $.Release.Namespace | quote }}
+        namespace: {{ include "lodesman.namespace" $ | quote }}
         path: /pods
       {{- with $trust.caBundle }}
       caBundle: {{ . }}

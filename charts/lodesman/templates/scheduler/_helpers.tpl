@@ -28,7 +28,7 @@ pods shares kube-scheduler's Lease, so that the two never place them at once.
 {{- $election := .Values.scheduler.config.leaderElection | default dict -}}
 {{- if ne (toString $election.leaderElect) "false" -}}
 {{- $isDefault := include "lodesman.scheduler.names" . | fromYamlArray | has "default-scheduler" -}}
-{{- $election.resourceNamespace | default (ternary "kube-system" .Release.Namespace $isDefault) -}}
+{{- $election.resourceNamespace | default (ternary "kube-system" (include "lodesman.namespace" .) $isDefault) -}}
 /{{- $election.resourceName | default (ternary "kube-scheduler" (include "lodesman.name" (list . "scheduler")) $isDefault) -}}
 {{- end -}}
 {{- end -}}

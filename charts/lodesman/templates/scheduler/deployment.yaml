@@ -5,7 +5,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ include "lodesman.name" (list . "scheduler") }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- include "lodesman.labels" (list . "scheduler" $scheduler.labels) | nindent 4 }}
   {{- with $scheduler.annotations }}
   annotations: {{- toYaml . | nindent 4 }}

@@ -3,7 +3,7 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: {{ include "lodesman.name" (list . "scheduler") }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" . | quote }}
   labels: {{- include "lodesman.labels" (list . "scheduler") | nindent 4 }}
 spec:
   maxUnavailable: 1

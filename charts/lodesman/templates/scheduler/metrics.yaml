@@ -4,7 +4,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: {{ include "lodesman.name" (list $ "scheduler-metrics") }}
-  namespace: {{ $.Release.Namespace | quote }}
+  namespace: {{ include "lodesman.namespace" $ | quote }}
   labels: {{- include "lodesman.labels" (list $ "scheduler-metrics" $metrics.service.labels) | nindent 4 }}
   {{- with $metrics.service.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
@@ -22,11 +22,11 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: {{ include "lodesman.globalName" (list $ "scheduler") }}
-  namespace: {{ .namespace | default $.Release.Namespace | quote }}
+  namespace: {{ .namespace | default (include "lodesman.namespace" $) | quote }}
   labels: {{- include "lodesman.labels" (list $ "scheduler-metrics" .additionalLabels) | nindent 4 }}
 spec:
   namespaceSelector:
-    matchNames: [{{ $.Release.Namespace | quote }}]
+    matchNames: [{{ include "lodesman.namespace" $ | quote }}]
   selector:
     matchLabels: {{- include "lodesman.selector" (list $ "scheduler-metrics") | nindent 6 }}
   endpoints:

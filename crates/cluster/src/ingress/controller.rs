@@ -25,6 +25,7 @@ use super::{
     scope::{Message, Scope},
     shares::Shares,
     snapshot::{Served, Snapshot},
+    zone,
 };
 use crate::{Cluster, watch::Update};
 
@@ -42,6 +43,8 @@ pub struct Controller {
     unlisted: usize,
     _watches: JoinSet<()>,
     is_class_assumed: bool,
+    /// The pod whose zone is still to be looked up.
+    own_pod: Option<(Cluster, Key)>,
     /// All Ingresses, whatever their class and namespace, with the addresses in their status.
     ingresses: HashMap<Key, (Arc<Ingress>, Addresses)>,
     selected_namespaces: HashSet<Name>,
@@ -91,6 +94,7 @@ impl Controller {
             unlisted: watches.len(),
             _watches: watches,
             is_class_assumed: false,
+            own_pod: None,
             ingresses: HashMap::default(),
             selected_namespaces: HashSet::default(),
             changes: Vec::new(),
@@ -112,6 +116,12 @@ impl Controller {
         self.gateways.serve(services, shared);
     }
 
+    /// Makes backends prefer the endpoints that are meant for this pod's zone. A proxy calls this
+    /// before [`sync`](Self::sync).
+    pub fn prefer_zone_of(&mut self, cluster: &Cluster, pod: Key) {
+        self.own_pod = Some((cluster.clone(), pod));
+    }
+
     pub(super) fn gateway_duties(&self) -> Duties {
         self.gateways.duties(&self.router)
     }
@@ -123,6 +133,9 @@ impl Controller {
             if let Some(failure) = self.receive(message).filter(|_| !is_patient) {
                 return Err(failure);
             }
+        }
+        if let Some((cluster, pod)) = self.own_pod.take() {
+            self.router.set_zone(zone::of_pod(&cluster, &pod).await);
         }
         // An API server that is starting may refuse everyone. Now that it has answered the other
         // watches, a refusal means that the role does not allow Gateway API.
@@ -155,6 +168,7 @@ impl Controller {
         }
         self.shares.lapse(&mut self.router);
         self.gateways.publish(&mut self.router, &self.backlog, &self.on_demand);
+        self.router.take_inventory();
         Ok(Applied { changes, diagnostics: self.router.diagnostics() })
     }
 
@@ -403,6 +417,7 @@ impl Controller {
         let is_needed = |object: &ObjectRef| self.router.needs(object) || awaited.contains(object);
         let unneeded = self.on_demand.prune(is_needed);
         self.changes.extend(unneeded);
+        self.router.take_inventory();
         let served =
             self.ingresses.values().filter(|(ingress, _)| self.router.serves(&ingress.key));
         let served = served.map(|(ingress, addresses)| {

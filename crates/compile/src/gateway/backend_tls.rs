@@ -18,7 +18,7 @@ use lodesman_route::{
         trust::Trust,
     },
 };
-use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
+use rustls::pki_types::{CertificateDer, ServerName};
 
 use super::status::Condition;
 use crate::shared::{backends::Backends, report::Reporter, store::Store};
@@ -105,9 +105,7 @@ pub(crate) fn read_authorities(
     let unusable = |cause: &str| format!("the {kind} {key} cannot be used: {cause}");
     let pem = pem.ok_or_else(|| format!("there is no {kind} {key}"))?;
     let pem = pem.ok_or_else(|| unusable("it has no ca.crt"))?;
-    let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
-    let all = all.filter(|all| !all.is_empty());
-    let all = all.ok_or_else(|| unusable("ca.crt holds no PEM certificate"))?;
+    let all = lodesman_route::tls::pem::authorities("ca.crt", pem).map_err(|it| unusable(&it))?;
     Trust::of(&all, DEFAULT_DEPTH).map_err(|cause| unusable(&cause))?;
     Ok(all)
 }

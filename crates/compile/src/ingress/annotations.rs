@@ -11,6 +11,7 @@ mod client_certificates;
 mod cors;
 pub(crate) mod error_pages;
 pub(crate) mod external_auth;
+pub(crate) mod fastcgi;
 mod handshake;
 mod headers;
 mod limits;
@@ -23,6 +24,7 @@ mod replacements;
 mod retries;
 mod sending;
 pub(crate) mod snippets;
+mod traces;
 pub(crate) mod unsupported;
 
 use super::{
@@ -35,11 +37,13 @@ pub static ANNOTATIONS: &[Group<IngressPolicy>] = &[
     group("Releases", releases::ANNOTATIONS),
     group("Rewrites and redirects", redirects::ANNOTATIONS),
     group("Backends", proxying::ANNOTATIONS).then(proxying::resolve),
+    group("FastCGI", fastcgi::ANNOTATIONS).then(fastcgi::resolve),
     group("Cookie affinity", affinity::ANNOTATIONS).then(affinity::resolve),
     group("Balancing", balancing::ANNOTATIONS),
     group("Retries", retries::ANNOTATIONS),
     group("Requests to backends", sending::ANNOTATIONS),
     group("Headers and logging", headers::ANNOTATIONS).then(headers::resolve),
+    group("Tracing", traces::ANNOTATIONS),
     group("Source ranges", access::ANNOTATIONS),
     group("Rate and connection limits", limits::ANNOTATIONS).then(limits::resolve),
     group("CORS", cors::ANNOTATIONS),

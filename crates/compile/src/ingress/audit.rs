@@ -6,8 +6,12 @@
 mod defaults;
 pub(crate) mod example;
 mod faults;
+mod http_snippet;
+mod neighbours;
 mod paths;
+mod settings;
 mod sharing;
+mod validation;
 mod values;
 mod verification;
 
@@ -18,10 +22,15 @@ use serde::Serialize;
 use self::{example::Example, sharing::Sharing};
 use super::{
     annotations::Standing,
+    catalog::flags::GivenFlag,
     compiler::{Compiled, Place},
     declaration::declared_name,
     snapshot::{IngressHost, Snapshot},
+    value::is_true,
 };
+
+const NO_ERROR_PAGES: &str =
+    "no Service makes error pages, so these statuses are kept, where ingress-nginx answers 404";
 
 /// How an Ingress fares here, compared with ingress-nginx. The worst sorts last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -44,6 +53,7 @@ pub struct Audit {
 }
 
 /// One thing that would change, with a request that shows it.
+#[derive(Clone)]
 pub struct Difference {
     pub compatibility: Compatibility,
     /// It points at the cause, which may also be in another Ingress or in the ConfigMap.
@@ -64,8 +74,10 @@ struct Auditor<'a> {
 impl Snapshot<'_> {
     /// Audits each Ingress that is served, in the order of their names. `diagnostics` must be
     /// sorted.
-    pub fn audit(&self, diagnostics: &[Diagnostic]) -> Vec<Audit> {
-        let sharing = Sharing::of(self);
+    pub fn audit(&self, diagnostics: &[Diagnostic], flags: &[GivenFlag]) -> Vec<Audit> {
+        let (sharing, keys) = (Sharing::of(self), self.key_differences(diagnostics));
+        let validates = (flags.iter())
+            .all(|flag| flag.name != "enable-annotation-validation" || is_true(&flag.value));
         let audit = |ingress: &Compiled| {
             let (example, differences) = (Example::for_ingress(self, ingress), Vec::new());
             let mut auditor =
@@ -73,8 +85,8 @@ impl Snapshot<'_> {
             auditor.faults_of_others();
             auditor.own_faults();
             auditor.verification();
-            auditor.values();
-            auditor.settings();
+            auditor.values(validates);
+            auditor.settings(&keys, flags);
             auditor.paths();
             auditor.sharing(&sharing);
             auditor.safer_defaults();
@@ -82,6 +94,7 @@ impl Snapshot<'_> {
         };
         let mut audits: Vec<_> = self.served.values().map(audit).collect();
         audits.sort_unstable_by(|left, right| left.ingress.cmp(&right.ingress));
+        self.pass_on_to_neighbours(&mut audits);
         audits
     }
 }

@@ -92,6 +92,13 @@ pub(crate) struct Compiler<'a> {
     pub needs: Vec<ObjectRef>,
 }
 
+impl Compiled {
+    /// The values of its annotations, with the last good ones in place of those that are bad.
+    pub fn values_in_force(&self) -> AcceptedValues {
+        self.memory.values.clone()
+    }
+}
+
 impl Compiler<'_> {
     pub fn compile(&mut self, ingress: &Arc<Ingress>, earlier: Option<&Compiled>) -> Compiled {
         let _room = Room::open();

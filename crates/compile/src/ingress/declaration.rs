@@ -40,6 +40,7 @@ pub struct Declaration<T> {
     pub(crate) needs: &'static str,
     pub(crate) directive: &'static str,
     pub(crate) is_snippet: bool,
+    pub(crate) is_secret: bool,
     pub(crate) is_invalid_if_empty: bool,
     pub(crate) is_vital: bool,
     pub(crate) reads_request: bool,
@@ -91,6 +92,7 @@ const fn declare<T>(
         needs: "",
         directive: "",
         is_snippet: false,
+        is_secret: false,
         is_invalid_if_empty: false,
         is_vital: false,
         reads_request: false,
@@ -170,6 +172,11 @@ impl<T> Declaration<T> {
     /// used, in place of `annotations-risk-level`.
     pub(crate) const fn snippet(self) -> Self {
         Self { is_snippet: true, ..self.untrimmed() }
+    }
+
+    /// No message may repeat the value.
+    pub(crate) const fn secret(self) -> Self {
+        Self { is_secret: true, ..self }
     }
 
     /// This nginx directive in a snippet means the same as the annotation.

@@ -7,6 +7,7 @@ mod error_pages;
 mod forwarding;
 mod gzip;
 mod headers;
+mod http_snippet;
 mod ingresses;
 mod limits;
 mod log;
@@ -14,16 +15,18 @@ mod requests;
 mod snippets;
 mod streams;
 mod tls;
+mod traces;
 
-use lodesman_objects::{ConfigMap, FieldPath};
+use lodesman_objects::{ConfigMap, FieldPath, Reason};
 
 use super::{
     annotations::{ANNOTATIONS, snippets::defined_variables, unsupported::unsupported_key},
+    catalog::keys::{OTHER_KEYS, other_key},
     declaration::{Group, all, defaults, find, group, guard_names, is_near_miss, resolve_all},
     policy::Closes,
     resolver::Resolver,
     settings::IngressSettings,
-    value::Invalid,
+    value::{Invalid, boolean},
 };
 use crate::shared::report::{Reporter, did_you_mean};
 
@@ -35,14 +38,15 @@ pub static KEYS: &[Group<IngressSettings>] = &[
     group("TCP and UDP services", streams::KEYS),
     group("Requests", requests::KEYS),
     group("Headers", headers::KEYS).then(headers::resolve),
-    group("The access log", log::KEYS),
+    group("Logs", log::KEYS),
+    group("Tracing", traces::KEYS).then(traces::resolve),
     group("Compression", gzip::KEYS),
     group("Error pages", error_pages::KEYS),
     group("Limits", limits::KEYS),
     group("Blocked clients", blocks::KEYS),
     group("Authentication", auth::KEYS).then(auth::resolve),
     group("Ingresses", ingresses::KEYS),
-    group("Snippets", snippets::KEYS),
+    group("Snippets", snippets::KEYS).then(http_snippet::resolve),
 ];
 
 impl IngressSettings {
@@ -61,10 +65,13 @@ impl IngressSettings {
     ) -> (Self, ConfigMap) {
         let mut settings = Self::standard();
         let mut accepted = ConfigMap { key: map.key.clone(), data: Default::default() };
-        for (_, text) in map.data.iter().filter(|(name, _)| name.ends_with("-snippet")) {
+        let others = || map.data.iter().filter(|(name, _)| *name != http_snippet::KEY);
+        for (_, text) in others().filter(|(name, _)| name.ends_with("-snippet")) {
             settings.policy.variables.extend(defined_variables(text));
         }
-        for (name, value) in map.data.iter().filter(|(_, value)| !value.trim().is_empty()) {
+        let in_force = http_snippet::read(&mut settings, map, earlier, resolver);
+        accepted.data.extend(in_force.map(|text| (http_snippet::KEY.into(), text.into())));
+        for (name, value) in others().filter(|(_, value)| !value.trim().is_empty()) {
             let last_good = earlier.and_then(|earlier| earlier.data.get(name));
             let in_force = settings.accept(name, value, last_good, resolver);
             accepted.data.extend(in_force.map(|value| (name.clone(), value.into())));
@@ -104,6 +111,9 @@ impl IngressSettings {
         let (in_force, help) = match invalid.is_applied {
             true => (Some(value), None),
             false => match last_good.filter(is_good) {
+                Some(good) if find(KEYS, name).is_some_and(|key| key.is_secret) => {
+                    (Some(&**good), Some("its last good value stays in force".into()))
+                }
                 Some(good) => {
                     (Some(&**good), Some(format!("its last good value, {good:?}, stays in force")))
                 }
@@ -117,6 +127,9 @@ impl IngressSettings {
         };
         let found = resolver.report.add(invalid.severity, field, invalid.message);
         (found.help, found.within) = (help, invalid.within);
+        if invalid.is_ignored_upstream || is_unreadable_upstream(name, value) {
+            found.reason = Reason::IgnoredUpstreamToo;
+        }
         in_force
     }
 
@@ -142,6 +155,13 @@ impl IngressSettings {
                 .then(|| "remove it, and pass the flag --bind-address".into());
             return;
         }
+        if let Some(entry) = other_key(name) {
+            if entry.falls_short(value) {
+                let message = format!("`{name}` is not supported, and has no effect");
+                report.warn(field, message).help = Some(entry.reason.into());
+            }
+            return;
+        }
         let shared = all(ANNOTATIONS).filter(|each| each.is_also_key).map(|each| each.name);
         let guards = guard_names(KEYS).chain(guard_names(ANNOTATIONS));
         let mut guards = guards.filter(|guard| Self::has_key(guard));
@@ -152,11 +172,25 @@ impl IngressSettings {
                 Some(format!("did you mean `{guard}`?"));
             return;
         }
-        report.warn(field, "this key is not supported, and has no effect").help =
-            did_you_mean(name, all(KEYS).map(|key| key.name).chain(shared));
+        let others = OTHER_KEYS.iter().flat_map(|entry| entry.names());
+        report.warn(field, "this key is unknown, and has no effect").help =
+            did_you_mean(name, all(KEYS).map(|key| key.name).chain(shared).chain(others));
     }
 
     fn has_key(name: &str) -> bool {
         find(KEYS, name).is_some() || find(ANNOTATIONS, name).is_some_and(|each| each.is_also_key)
     }
+}
+
+/// The declared default of a key. `None` if the key is not honoured.
+pub(crate) fn default_of(name: &str) -> Option<&'static str> {
+    let of_annotation = || find(ANNOTATIONS, name).filter(|it| it.is_also_key).map(|it| it.default);
+    find(KEYS, name).map(|key| key.default).or_else(of_annotation)
+}
+
+/// Whether the key is a switch or a number and the value is neither, so that ingress-nginx falls
+/// back to the default as we do. It takes `hsts-max-age` as text.
+fn is_unreadable_upstream(name: &str, value: &str) -> bool {
+    let is_scalar = |text: &str| boolean(text).is_ok() || text.parse::<i64>().is_ok();
+    name != "hsts-max-age" && default_of(name).is_some_and(is_scalar) && !is_scalar(value.trim())
 }

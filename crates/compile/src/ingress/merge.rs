@@ -4,7 +4,9 @@
 
 pub(crate) mod aliases;
 mod canaries;
-mod server;
+mod inherited;
+mod outranked;
+pub(crate) mod server;
 mod tls;
 
 use std::sync::Arc;
@@ -16,7 +18,7 @@ use lodesman_route::{
     table::{Host, HostRules, HostTls, NginxRules, Paths},
 };
 
-use self::{aliases::AliasClaim, server::furnish};
+use self::{aliases::AliasClaim, inherited::Inherited, server::furnish};
 use super::{
     compiler::{Compiled, HostClaim, Unclaimed},
     departures::departure,
@@ -61,19 +63,23 @@ impl Merger<'_> {
         let server = self.server(by_age.iter().copied());
         let policies: Policies = by_age.iter().map(|each| (&each.source, &*each.policy)).collect();
         self.share_backend_tls(&by_age, &policies, &mut routes);
+        let inherited = Inherited::new(&by_age, self.settings);
         for route in &mut routes {
             let own = route.source.as_ref().and_then(|source| policies.get(source).copied());
             if let Some(policy) = own.or(unclaimed.map(|it| &it.policy)) {
+                inherited.pass_to(route, policy);
                 furnish(route, policy, server.as_ref());
             }
         }
-        let handshake = self.handshake(&by_age, &mut routes, server.as_deref());
+        let mut handshake = self.handshake(&by_age, &mut routes, server.as_deref());
+        inherited.complete(&mut handshake);
         let app_root =
             routes.iter().find(|route| route.policy.redirects.app_root.is_some()).cloned();
         let paths = Paths::new(routes);
         self.note_departures(&primaries, &paths);
         let aliases = self.aliases(&by_age);
         let rules = NginxRules { paths, shadowed: shadowed.into(), server, app_root };
+        self.warn_of_outranked_locations(&primaries, &rules);
         let host = Host {
             tls: tls.cloned().unwrap_or(HostTls::None),
             handshake,

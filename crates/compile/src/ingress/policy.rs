@@ -9,7 +9,11 @@ use std::{
 };
 
 use lodesman_objects::Name;
-use lodesman_route::{BackendProtocol, Policy, Template, policy::Shared};
+use lodesman_route::{
+    BackendProtocol, Policy, Template,
+    policy::{Shared, limits::Zone},
+    template::Variables,
+};
 
 use self::{
     block::SnippetBlocks,
@@ -36,8 +40,12 @@ pub struct IngressPolicy {
     pub(crate) default_backend: Option<Name>,
     /// The ConfigMap of response headers.
     pub(crate) custom_headers: Option<Name>,
-    /// The names of the variables that the Ingress's snippets and paths set.
-    pub(crate) variables: Vec<Name>,
+    /// The ConfigMap of FastCGI parameters.
+    pub(crate) fastcgi_parameters: Option<Name>,
+    /// The variables that the Ingress's snippets and paths set, and those of the ConfigMap.
+    pub(crate) variables: Variables,
+    /// The zones that `limit_req` may name.
+    pub(crate) zones: Shared<Vec<Arc<Zone>>>,
     /// `service-match` and `service-weight`.
     pub(crate) rules: Shared<Rules>,
     pub(crate) canary: Shared<Canary>,

@@ -1,5 +1,7 @@
 //! The result of reading the controller's ConfigMap.
 
+pub(crate) mod servers;
+
 use std::{
     ops::{Deref, DerefMut},
     sync::Arc,
@@ -9,8 +11,13 @@ use lodesman_http::HeaderName;
 use lodesman_objects::{ConfigMap, Name};
 use lodesman_route::{Policy, Settings, policy::external_auth::ExternalAuth};
 
+use self::servers::SnippetServer;
 use super::{
-    policy::{IngressPolicy, block::Block, options::AuthOptions},
+    policy::{
+        IngressPolicy,
+        block::{Block, Setting},
+        options::AuthOptions,
+    },
     risk::Risk,
 };
 
@@ -51,6 +58,7 @@ pub(crate) struct HeaderOptions {
     pub max_age: u32,
     pub includes_subdomains: bool,
     pub preloads: bool,
+    pub adds_original_uri: bool,
     /// The ConfigMap with headers for every response.
     pub to_clients: Option<Name>,
     /// The ConfigMap with headers for every backend.
@@ -62,6 +70,14 @@ pub(crate) struct GlobalSnippets {
     pub are_allowed: bool,
     pub location: Option<Arc<Block>>,
     pub server: Option<Arc<Block>>,
+    /// What every host inherits from the `http-snippet`, if anything.
+    pub http: Option<Arc<Policy>>,
+    /// Its rules for all responses, until they have joined those of the other keys.
+    pub http_response: Option<Arc<Block>>,
+    /// Its settings, which the merger passes to the routes that have none of their own.
+    pub http_settings: Arc<[Setting]>,
+    /// Its `server` blocks.
+    pub servers: Arc<[SnippetServer]>,
 }
 
 impl GlobalAuth {

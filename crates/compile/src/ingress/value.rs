@@ -23,13 +23,21 @@ pub(crate) struct Invalid {
     pub within: Option<(u32, u32)>,
     /// The value was stored anyway, and the message is only a warning.
     pub is_applied: bool,
+    /// ingress-nginx does nothing with this part of the value either.
+    pub is_ignored_upstream: bool,
 }
 
 pub(crate) type Parser<T> = fn(&mut T, &str) -> Result<(), Invalid>;
 
 impl From<String> for Invalid {
     fn from(message: String) -> Self {
-        Self { severity: Severity::Error, message, within: None, is_applied: false }
+        Self {
+            severity: Severity::Error,
+            message,
+            within: None,
+            is_applied: false,
+            is_ignored_upstream: false,
+        }
     }
 }
 

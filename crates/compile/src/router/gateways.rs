@@ -85,6 +85,9 @@ impl Router {
             snippets.into_iter().filter(|(_, it)| it.as_ref().is_none_or(|it| it.is_guard()));
         let global_guard =
             GLOBAL_GUARDS.into_iter().chain(guarding.map(|(key, _)| key)).find(is_set);
+        let http_guards = settings.snippets.http.as_ref().is_some_and(|it| it.is_guarded())
+            || settings.policy.closed_by.as_deref() == Some("http-snippet");
+        let global_guard = global_guard.or(http_guards.then_some("http-snippet"));
         let ports_differ = self.gateways.update(&mut Environment {
             options,
             store,

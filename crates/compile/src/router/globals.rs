@@ -42,8 +42,13 @@ impl Router {
             }
         };
         settings.allows_passthrough = self.options.enable_ssl_passthrough;
+        if self.options.logs_json {
+            settings.default_to_json_logs(self.accepted_settings.as_ref());
+        }
         Arc::make_mut(&mut self.table).settings = settings.runtime.clone();
         self.settings = settings;
+        let servers = self.snippet_servers(&mut report);
+        Arc::make_mut(&mut self.table).snippet_servers = servers;
         self.findings.replace(Stage::Settings, report.diagnostics);
     }
 
@@ -77,7 +82,7 @@ impl Router {
         }
         if let Some(key) = &self.options.default_ssl_certificate {
             let loaded = self.certificates.get(&self.store, key);
-            if let Some(fault) = &loaded.fault {
+            if let Some(fault) = loaded.fault.clone().or(loaded.expiry((self.options.clock)())) {
                 let mut report = Reporter::new(Kind::Secret, key);
                 report.warn(FieldPath::default(), format!("--default-ssl-certificate: {fault}"));
                 diagnostics.append(&mut report.diagnostics);

@@ -39,6 +39,8 @@ impl Router {
             }
             diagnostics.append(&mut report.diagnostics);
         }
+        let of_snippets = self.add_snippet_listeners(&mut listeners);
+        diagnostics.extend(of_snippets.into_iter().flat_map(|report| report.diagnostics));
         listeners.sort_by_key(|listener| listener.id);
         listeners.dedup_by_key(|listener| listener.id);
         self.findings.replace(Stage::Streams, diagnostics);

@@ -4,6 +4,7 @@
 //! place, so that pods can come and go without any route being compiled again.
 
 mod canaries;
+mod zones;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -144,6 +145,10 @@ fn endpoints(
     if protocol == Protocol::Tcp {
         canaries::set_apart(&mut endpoints, earlier, store, (key, port), guard);
     }
+    // This comes last, so that a canary's share is measured against the pods of all zones.
+    if let Some(service) = store.services.get(key) {
+        zones::keep_near(&mut endpoints, store, service);
+    }
     endpoints
 }
 
@@ -180,12 +185,12 @@ pub(crate) fn resolve_for(
     }
 
     let declared = declared.ok_or_else(no_port)?;
-    let ports = endpoint_ports(store, service, declared).map(|(_, port)| port);
-    let is_terminating = ports.clone().all(|port| port.ready.is_empty());
+    let ports = endpoint_ports(store, service, declared);
+    let is_terminating = ports.clone().all(|(_, port, _)| port.ready.is_empty());
     let (allowed, refused): (Vec<_>, Vec<_>) = ports
-        .flat_map(|port| {
+        .flat_map(|(_, port, number)| {
             let addresses = if is_terminating { &port.terminating } else { &port.ready };
-            addresses.iter().map(|&address| SocketAddr::new(address, port.port))
+            addresses.iter().map(move |&address| SocketAddr::new(address, number))
         })
         .partition(|address| guard.refusal(address.ip()).is_none());
     if let (None, Some(address)) = (allowed.first(), refused.first()) {
@@ -200,24 +205,44 @@ pub(crate) fn resolve_for(
     Ok(endpoints)
 }
 
-/// The ports in a Service's endpoints that stand for its port `declared`.
-fn endpoint_ports<'s>(
+fn endpoint_sets<'s>(
     store: &'s Store,
-    service: &'s Service,
-    declared: &'s ServicePort,
-) -> impl Iterator<Item = (&'s EndpointSet, &'s EndpointPort)> + Clone {
+    service: &Service,
+) -> impl Iterator<Item = &'s EndpointSet> + Clone + use<'s> {
     let sets = store.endpoints.get(&service.key).map_or(&[][..], Vec::as_slice);
     // A dump of a cluster has both Endpoints and EndpointSlices. Only the slices are always
     // complete.
     let has_slices = sets.iter().any(|(kind, _)| *kind == Kind::EndpointSlice);
-    sets.iter()
-        .filter(move |(kind, _)| !has_slices || *kind == Kind::EndpointSlice)
-        .flat_map(|(_, set)| set.ports.iter().map(move |port| (&**set, port)))
-        .filter(|(_, port)| port.protocol == declared.protocol)
-        .filter(|(_, port)| {
-            port.name == declared.name
-                || service.ports.len() == 1 && (port.name.is_empty() || declared.name.is_empty())
-        })
+    let usable = sets.iter().filter(move |(kind, _)| !has_slices || *kind == Kind::EndpointSlice);
+    usable.map(|(_, set)| &**set)
+}
+
+/// The ports in a Service's endpoints that stand for its port `declared`, each with the number to
+/// connect to.
+///
+/// They are matched by name. If a slice has no port of that name, ingress-nginx uses its addresses
+/// with the Service's `targetPort`, provided that is a number. So do we.
+fn endpoint_ports<'s>(
+    store: &'s Store,
+    service: &'s Service,
+    declared: &'s ServicePort,
+) -> impl Iterator<Item = (&'s EndpointSet, &'s EndpointPort, u16)> + Clone {
+    let named = move |port: &EndpointPort| {
+        let is_only =
+            service.ports.len() == 1 && (port.name.is_empty() || declared.name.is_empty());
+        port.port.filter(|_| port.name == declared.name || is_only)
+    };
+    endpoint_sets(store, service).flat_map(move |set| {
+        let ports = set
+            .ports
+            .iter()
+            .filter(move |it| it.protocol == declared.protocol || it.port.is_none());
+        let fallback = match declared.target {
+            PortRef::Number(target) if ports.clone().all(|it| named(it).is_none()) => Some(target),
+            _ => None,
+        };
+        ports.filter_map(move |port| Some((set, port, named(port).or(fallback)?)))
+    })
 }
 
 /// Like ingress-nginx, this also finds a port by its target.

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use lodesman_objects::{Key, Secret};
 use lodesman_route::{
     Certificate,
-    tls::{certificate::dns_names, trust::Trust},
-};
-use rustls::{
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::{CertifiedKey, SigningKey},
+    tls::{certificate::dns_names, pem, trust::Trust},
 };
 
 use super::{names::qualified_name, store::Store};
@@ -84,6 +81,16 @@ impl Certificates {
 }
 
 impl Loaded {
+    /// A warning, if the certificate has expired by `now`. It is served all the same.
+    pub fn expiry(&self, now: Timestamp) -> Option<String> {
+        let certificate = self.certificate.as_ref()?;
+        let end = Timestamp::from_second(certificate.expires).ok().filter(|end| *end < now)?;
+        let (secret, day) = (&certificate.secret, end.strftime("%Y-%m-%d"));
+        Some(format!(
+            "the certificate in the Secret {secret} expired on {day}, so clients refuse it"
+        ))
+    }
+
     /// Says which certificate is served when the Secret cannot be used.
     pub fn effect(&self) -> String {
         match self.certificate {
@@ -94,30 +101,19 @@ impl Loaded {
 }
 
 pub(crate) fn read_certificate(secret: &Secret) -> Result<Certificate, String> {
-    let entry = |name| secret.data.get(name).ok_or_else(|| format!("it has no {name}"));
-    let chain = CertificateDer::pem_slice_iter(entry("tls.crt")?)
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|_| "tls.crt is not valid PEM")?;
-    let leaf = chain.first().ok_or("tls.crt holds no PEM certificate")?;
-    let (_, leaf) = x509_parser::parse_x509_certificate(leaf)
-        .map_err(|error| format!("tls.crt is not an X.509 certificate: {error}"))?;
-    let key = signing_key(entry("tls.key")?)?;
-    if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
-        return Err("tls.key is not the key of the first certificate in tls.crt".into());
-    }
+    let entry = |name: &'static str| match secret.data.get(name) {
+        Some(bytes) => Ok((name, &bytes[..])),
+        None => Err(format!("it has no {name}")),
+    };
+    let key = Arc::new(pem::certified_key(entry("tls.crt")?, entry("tls.key")?)?);
+    let leaf = key.end_entity_cert().map_err(|error| error.to_string())?;
+    let (_, leaf) = x509_parser::parse_x509_certificate(leaf).map_err(|error| error.to_string())?;
     Ok(Certificate {
         secret: qualified_name(&secret.key),
         expires: leaf.validity().not_after.timestamp(),
         names: dns_names(&leaf),
-        key: Arc::new(CertifiedKey::new(chain, key)),
+        key: key.clone(),
     })
-}
-
-fn signing_key(pem: &[u8]) -> Result<Arc<dyn SigningKey>, String> {
-    let key = PrivateKeyDer::from_pem_slice(pem)
-        .map_err(|_| "tls.key holds no unencrypted PEM private key")?;
-    rustls::crypto::aws_lc_rs::sign::any_supported_type(&key)
-        .map_err(|_| "tls.key is not an RSA (2048 bits or more), ECDSA or Ed25519 key".into())
 }
 
 /// The authorities in a Secret's `ca.crt`, with the revocation lists in its `ca.crl`.

@@ -1,10 +1,10 @@
 //! Holds the diagnostics that are in force. They are filed by the stage that raised them, so that
 //! running one stage again replaces only its own.
 
-use std::hash::Hash;
+use std::{collections::BTreeSet, hash::Hash};
 
 use foldhash::HashMap;
-use lodesman_objects::{Diagnostic, Key, Name, ObjectRef};
+use lodesman_objects::{Diagnostic, Key, Name, ObjectRef, Severity};
 
 /// A part of the compilation that can be run again by itself.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -48,6 +48,11 @@ impl Findings {
 
     pub fn has(&self, stage: &Stage, diagnostic: &Diagnostic) -> bool {
         self.by_stage.get(stage).is_some_and(|found| found.binary_search(diagnostic).is_ok())
+    }
+
+    pub fn objects_with_errors(&self) -> BTreeSet<&ObjectRef> {
+        let errors = self.by_stage.values().flatten().filter(|it| it.severity == Severity::Error);
+        errors.map(|diagnostic| &diagnostic.object).collect()
     }
 
     pub fn all(&self) -> Vec<Diagnostic> {

@@ -6,7 +6,7 @@ use std::{hash::Hash, sync::Arc};
 
 use foldhash::HashMap;
 use lodesman_objects::{
-    Change, ConfigMap, Deployment, EndpointSet, Ingress, IngressClass, Key, Kind, Object,
+    Change, ConfigMap, Deployment, EndpointSet, Ingress, IngressClass, Key, Kind, Name, Object,
     ObjectRef, Secret, Service,
 };
 use lodesman_route::condition::Condition;
@@ -37,6 +37,8 @@ pub(crate) struct Store {
     pub gateway: GatewayStore,
     /// `--disable-svc-external-name`.
     pub refuses_external_names: bool,
+    /// The zone that this replica runs in, if it follows the endpoints' hints.
+    pub zone: Option<Name>,
     owners: HashMap<ObjectRef, Key>,
 }
 

@@ -24,7 +24,7 @@ fn set_pods(world: &mut World, pods: &str) {
     };
     let port = EndpointPort {
         name: "".into(),
-        port: 80,
+        port: Some(80),
         protocol: Protocol::Tcp,
         ready: of("ro"),
         terminating: of("t"),
@@ -39,6 +39,7 @@ fn set_pods(world: &mut World, pods: &str) {
         service: "old".into(),
         ports: [port].into(),
         pods: pods.collect(),
+        zone_hints: [].into(),
     };
     world.apply(Change::Put(Object::EndpointSlice(Arc::new(set))));
 }

@@ -1,8 +1,8 @@
 //! Keeps `docs/annotations.md` equal to the tables that the parser reads.
 
-use std::{env, fmt::Write, fs};
+use std::{collections::BTreeSet, env, fmt::Write, fs};
 
-use lodesman_compile::{ANNOTATIONS, Declaration, Group, KEYS};
+use lodesman_compile::{ANNOTATIONS, Declaration, Entry, FLAGS, Group, KEYS, OTHER_KEYS, Support};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/annotations.md");
 const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo xtask test reference -->\n";
@@ -16,10 +16,74 @@ fn the_reference_page_is_current() {
     table(&mut current, ANNOTATIONS);
     current += "\n## Other ConfigMap keys\n";
     table(&mut current, KEYS);
+    coverage(&mut current);
     if env::var_os("UPDATE_DOCS").is_some() {
         fs::write(PAGE, &current).unwrap();
     }
     assert!(fs::read_to_string(PAGE).unwrap() == current, "stale; see the note in {PAGE}");
+}
+
+#[test]
+fn each_key_and_flag_of_ingress_nginx_has_exactly_one_class() {
+    // These are the counts in the source of ingress-nginx 1.15.1.
+    for (classed, total) in [(classed_keys(), 194), (classed(FLAGS).collect(), 72)] {
+        let mut names = BTreeSet::new();
+        classed.iter().for_each(|(name, _)| assert!(names.insert(name), "{name} is there twice"));
+        assert_eq!(names.len(), total, "{names:?}");
+    }
+}
+
+/// The keys that only Lodesman has.
+const OWN_KEYS: [&str; 4] =
+    ["allowlist-source-range", "global-auth-ssl-secret", "global-auth-ssl-verify", "shared-hosts"];
+
+fn classed(entries: &[Entry]) -> impl Iterator<Item = (&'static str, Support)> {
+    entries.iter().flat_map(|entry| entry.names().map(|name| (name, entry.support)))
+}
+
+fn classed_keys() -> Vec<(&'static str, Support)> {
+    let annotations = ANNOTATIONS.iter().flat_map(|group| group.declarations);
+    let shared = annotations.filter(|it| it.is_also_key).map(|it| (it.name, it.alias, it.is_inert));
+    let keys = KEYS.iter().flat_map(|group| group.declarations);
+    let declared = keys.map(|it| (it.name, it.alias, it.is_inert)).chain(shared);
+    let declared = declared.flat_map(|(name, alias, is_inert)| {
+        let support = if is_inert { Support::WithoutMeaning } else { Support::Honoured };
+        [(name, support), (alias, support)]
+    });
+    let upstream = declared.filter(|(name, _)| !name.is_empty() && !OWN_KEYS.contains(name));
+    upstream.chain(classed(OTHER_KEYS)).collect()
+}
+
+fn coverage(page: &mut String) {
+    const CLASSES: [(Support, &str); 3] = [
+        (Support::Honoured, "Honoured"),
+        (Support::WithoutMeaning, "Without meaning"),
+        (Support::Missing, "Missing"),
+    ];
+    *page += "\n## All of ingress-nginx's keys and flags\n\n";
+    *page += "| ingress-nginx 1.15 | Honoured | Without meaning | Missing |\n|---|---|---|---|\n";
+    for (what, all) in [("ConfigMap keys", classed_keys()), ("flags", classed(FLAGS).collect())] {
+        let counts = CLASSES.map(|(class, _)| all.iter().filter(|it| it.1 == class).count());
+        let [honoured, meaningless, missing] = counts;
+        writeln!(page, "| {} {what} | {honoured} | {meaningless} | {missing} |", all.len())
+            .unwrap();
+    }
+    let own = OWN_KEYS.map(|name| format!("`{name}`")).join(", ");
+    writeln!(
+        page,
+        "\nThe keys in the tables above are honoured, or without meaning if marked *No effect*. \
+         ingress-nginx lacks these:\n{own}."
+    )
+    .unwrap();
+    for (title, dashes, entries) in [("Keys", "", OTHER_KEYS), ("Flags", "--", FLAGS)] {
+        writeln!(page, "\n### {title}\n\n| Name | Class | Reason |\n|---|---|---|").unwrap();
+        for (class, word) in CLASSES {
+            for entry in entries.iter().filter(|entry| entry.support == class) {
+                let names: Vec<_> = entry.names().map(|name| format!("`{dashes}{name}`")).collect();
+                writeln!(page, "| {} | {word} | {} |", names.join(", "), entry.reason).unwrap();
+            }
+        }
+    }
 }
 
 fn table<T>(page: &mut String, groups: &[Group<T>]) {

@@ -142,6 +142,7 @@ pub fn service(name: &str) -> Change {
         cluster_ip: None,
         selector: Default::default(),
         publishes_unready: false,
+        prefers_same_zone: false,
     })))
 }
 
@@ -149,7 +150,7 @@ pub fn endpoints(name: &str, is_ready: bool) -> Change {
     let ready = is_ready.then_some([192, 0, 2, 1].into()).into_iter().collect();
     let port = EndpointPort {
         name: "".into(),
-        port: 80,
+        port: Some(80),
         protocol: Protocol::Tcp,
         ready,
         terminating: [].into(),
@@ -160,5 +161,6 @@ pub fn endpoints(name: &str, is_ready: bool) -> Change {
         service: name.into(),
         ports: [port].into(),
         pods: [].into(),
+        zone_hints: [].into(),
     })))
 }

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{headers::Headers, malformed::Malformed, request::Request};
 
+/// The most bytes in a response's head, unless its reader is [widened](HeadReader::widen).
 pub const RESPONSE_HEAD_LIMIT: usize = 64 << 10;
 /// Room for the headers of most messages.
 const USUAL_HEADER_COUNT: usize = 16;
@@ -18,6 +19,8 @@ const USUAL_HEADER_COUNT: usize = 16;
 pub struct HeadReader {
     /// How many bytes the last call got, if they were not yet a whole head.
     seen: usize,
+    /// How many bytes a response's head may have beyond [`RESPONSE_HEAD_LIMIT`].
+    extra_room: usize,
 }
 
 /// A request's head, and what it says of the bytes that follow.
@@ -72,15 +75,31 @@ impl HeadReader {
     /// `None` means that more bytes are needed.
     #[inline]
     pub fn response(&mut self, bytes: &[u8]) -> Result<Option<ResponseStart>, Malformed> {
-        if !self.is_worth_reading(bytes, RESPONSE_HEAD_LIMIT) {
+        let limit = self.response_limit();
+        if !self.is_worth_reading(bytes, limit) {
             return Ok(None);
         }
-        let start = read_response(&bytes[..bytes.len().min(RESPONSE_HEAD_LIMIT)])?;
-        if start.is_none() && bytes.len() >= RESPONSE_HEAD_LIMIT {
+        let start = read_response(&bytes[..bytes.len().min(limit)])?;
+        if start.is_none() && bytes.len() >= limit {
             return Err(Malformed::EndlessHead);
         }
         self.seen = if start.is_some() { 0 } else { bytes.len() };
         Ok(start)
+    }
+
+    #[inline]
+    pub fn response_limit(&self) -> usize {
+        RESPONSE_HEAD_LIMIT + self.extra_room
+    }
+
+    /// Lets a response's head have `limit` bytes. One that was too long may then be read again.
+    pub fn widen(&mut self, limit: usize) {
+        (self.extra_room, self.seen) = (limit.saturating_sub(RESPONSE_HEAD_LIMIT), 0);
+    }
+
+    #[inline]
+    pub fn is_widened(&self) -> bool {
+        self.extra_room > 0
     }
 
     /// A head is read from its start each time. Doing so only when a line has ended keeps a peer

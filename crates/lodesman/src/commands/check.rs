@@ -5,19 +5,20 @@ mod text;
 
 use std::process::ExitCode;
 
-use clap::Args;
+use clap::{Arg, Args};
 use lodesman_inspect::check::CheckResult;
+use lodesman_objects::{Report, Severity};
 
-use crate::{
-    flags::RoutingFlags,
-    output::{self, Format},
-};
+use super::ingress::Ingress;
+use crate::output::{self, Format};
 
 const EXAMPLES: &str = "\
 Examples:
   lodesman check --configmap ingress-nginx/ingress-nginx-controller
   lodesman check -f manifests/
   helm template ./chart | lodesman check -f - -o json
+
+It takes every flag of `lodesman ingress`, so you can paste the arguments of a controller.
 
 Each Ingress is listed as `same` (it behaves as in ingress-nginx), `differs`, or `blocked` (it must
 be changed before you migrate). Each object of Gateway API is listed as `accepted`, `degraded` (a
@@ -26,24 +27,35 @@ The exit status is 1 if there is an error, and 0 if there are only warnings and 
 
 /// Check Ingresses and Gateway API routes for errors, and for differences from ingress-nginx
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_args = hide_if_only_for_serving)]
 pub struct Check {
     /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 
     #[command(flatten)]
-    routing: RoutingFlags,
+    controller: Ingress,
+}
+
+/// Most flags of `ingress` change no verdict, and would only crowd the help.
+fn hide_if_only_for_serving(flag: Arg) -> Arg {
+    let matters = matches!(flag.get_help_heading(), Some("Routing" | "Objects"));
+    if matters || flag.get_id() == "output" { flag } else { flag.hide(true) }
 }
 
 impl Check {
-    pub fn run(mut self) -> anyhow::Result<ExitCode> {
-        self.routing.reads_deployments = true;
-        let (objects, result) = self.routing.inspect(|refresh, router, locate| {
-            let mut reports = refresh.reports;
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (mut routing, other) = self.controller.for_check();
+        routing.reads_deployments = true;
+        let (objects, result) = routing.inspect(|refresh, router, locate| {
+            let warning = |(message, help): (String, &str)| {
+                Report::new(Severity::Warning, message).with_help(help)
+            };
+            let mut reports: Vec<_> = other.warnings().map(warning).collect();
+            reports.extend(refresh.reports);
             reports.extend(router.check_deployments().into_iter().map(locate));
             reports.sort_by_key(|report| (report.file.clone(), report.position));
-            (refresh.changes, CheckResult::new(reports, router, locate))
+            (refresh.changes, CheckResult::new(reports, router, &other.given, locate))
         })?;
         match self.output {
             Format::Json => output::print_json(&result)?,

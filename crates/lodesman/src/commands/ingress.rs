@@ -14,29 +14,12 @@ use tracing::Level;
 use self::cluster::InClusterFlags;
 use crate::{
     flags::{
-        RoutingFlags,
-        compat::{CompatArg, IgnoredFlags, Optional, ignored_flags},
+        LogFlags, MetricsFlags, NginxFlags, RoutingFlags,
+        compat::{CompatArg, Optional},
         variable,
     },
     runtime,
 };
-
-/// The flags of ingress-nginx that Lodesman has no use for, or does not support.
-const OTHER_FLAGS: IgnoredFlags = IgnoredFlags {
-    switches: "deep-inspect disable-full-test disable-leader-election
-        disable-sync-events enable-annotation-validation
-        enable-ssl-chain-completion enable-topology-aware-routing
-        metrics-per-host metrics-per-undefined-host profiling report-status-classes
-        update-status-on-shutdown",
-    options: "apiserver-host bucket-factor certificate-authority default-server-port
-        dynamic-configuration-retries exclude-socket-metrics health-check-path health-check-timeout
-        internal-logger-address length-buckets max-buckets maxmind-edition-ids
-        maxmind-license-key maxmind-mirror maxmind-retries-count maxmind-retries-timeout
-        monitor-max-batch-size post-shutdown-grace-period profiler-address profiler-port size-buckets
-        ssl-passthrough-proxy-port status-port status-update-interval stream-port sync-period
-        sync-rate-limit time-buckets",
-};
-ignored_flags!(OtherFlags, OTHER_FLAGS);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,11 +28,11 @@ Examples:
   lodesman ingress -f manifests/ --configmap default/settings --bind-address 127.0.0.1
 
 The access log goes to stdout. SIGTERM or SIGINT drains; a second signal exits at once.
-Any other flag of ingress-nginx is accepted with a warning.";
+The other flags of ingress-nginx are accepted, with a warning for those that Lodesman lacks.";
 
 /// Run the ingress controller: serve traffic, and follow changes in the cluster or in files
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, version)]
 pub struct Ingress {
     /// The address of every listener [default: all addresses, IPv4 and IPv6]
     #[arg(long, value_name = "IP")]
@@ -71,7 +54,8 @@ pub struct Ingress {
     #[arg(long, optional = "IP")]
     healthz_host: Optional<IpAddr>,
 
-    /// How many threads serve requests [default: the CPUs that the process may use]
+    /// How many threads serve requests [default: the ConfigMap's worker-processes, or else the CPUs
+    /// that the process may use]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
 
@@ -105,21 +89,36 @@ pub struct Ingress {
     resolver_port: Option<u16>,
 
     #[command(flatten)]
+    log: LogFlags,
+
+    #[command(flatten)]
+    metrics: MetricsFlags,
+
+    #[command(flatten)]
     routing: RoutingFlags,
 
     #[command(flatten)]
     cluster: InClusterFlags,
 
     #[command(flatten)]
-    other: OtherFlags,
+    other: NginxFlags,
 }
 
 impl Ingress {
+    /// The flags that `check` needs, to judge the controller that these flags would start.
+    pub fn for_check(mut self) -> (RoutingFlags, NginxFlags) {
+        (self.routing.http_port, self.routing.https_port) = (self.http_port, self.https_port);
+        (self.routing, self.other)
+    }
+
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        self.log.apply();
         lodesman_logging::start_non_blocking(Level::INFO).context("cannot start a thread")?;
         self.routing.http_port = self.http_port;
         self.routing.https_port = self.https_port;
-        self.other.warn();
+        for (message, help) in self.other.warnings() {
+            tracing::warn!("{message} ({help})");
+        }
         let Self { bind_address, http_port, https_port, healthz_port, workers, .. } = self;
         let identity = Identity {
             class: self.routing.controller_class.clone(),
@@ -139,6 +138,7 @@ impl Ingress {
             spool_budget: self.spool_budget.map(bytes),
             identity,
             disable_request_metrics,
+            metrics: self.metrics.config()?,
             trusted_ca_files: self.trusted_ca_file,
             dns: DnsConfig { resolv_conf: self.resolv_conf, port: self.resolver_port },
             ..Config::default()

@@ -18,7 +18,7 @@ use tracing::Level;
 use self::{election::ElectionFlags, reload::ConfigWatcher};
 use crate::{
     flags::{
-        ClusterFlags, ConfigFlags,
+        ClusterFlags, ConfigFlags, LogFlags,
         compat::{CompatArg, IgnoredFlags, Optional, ignored_flags},
     },
     runtime,
@@ -34,7 +34,7 @@ const OTHER_FLAGS: IgnoredFlags = IgnoredFlags {
         authorization-kubeconfig authorization-webhook-cache-authorized-ttl
         authorization-webhook-cache-unauthorized-ttl cert-dir client-ca-file disabled-metrics
         emulated-version feature-gates http2-max-streams-per-connection kube-api-content-type
-        log-flush-frequency log-json-info-buffer-size log-text-info-buffer-size logging-format
+        log-flush-frequency log-json-info-buffer-size log-text-info-buffer-size
         pod-max-in-unschedulable-pods-duration requestheader-allowed-names
         requestheader-client-ca-file requestheader-extra-headers-prefix requestheader-group-headers
         requestheader-uid-headers requestheader-username-headers show-hidden-metrics-for-version
@@ -98,11 +98,15 @@ pub struct Scheduler {
     election: ElectionFlags,
 
     #[command(flatten)]
+    log: LogFlags,
+
+    #[command(flatten)]
     other: OtherFlags,
 }
 
 impl Scheduler {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.log.apply();
         lodesman_logging::start(Level::INFO);
         self.other.warn();
         // kube-scheduler writes the file and exits. Ignoring the flag would start a scheduler that

@@ -17,8 +17,10 @@ pub struct IgnoredFlags {
 
 /// The flags of klog, the logging library of every Kubernetes component.
 const LOGGING: IgnoredFlags = IgnoredFlags {
-    switches: "add_dir_header alsologtostderr logtostderr one_output skip_headers skip_log_headers",
-    options: "v log_backtrace_at log_dir log_file log_file_max_size stderrthreshold vmodule",
+    switches: "add_dir_header alsologtostderr legacy_stderr_threshold_behavior logtostderr
+        one_output skip_headers skip_log_headers",
+    options: "v alsologtostderrthreshold log_backtrace_at log_dir log_file log_file_max_size
+        stderrthreshold vmodule",
 };
 
 /// An option for which an empty value means "not set". Helm templates often produce `--flag=`.

@@ -208,8 +208,10 @@ impl RoutingFlags {
             enable_ssl_passthrough: self.enable_ssl_passthrough,
             disable_catch_all: self.disable_catch_all,
             disable_external_names: self.disable_svc_external_name,
+            logs_json: lodesman_logging::is_json(),
             http_port: self.http_port,
             https_port: self.https_port,
+            clock: jiff::Timestamp::now,
         }
     }
 }

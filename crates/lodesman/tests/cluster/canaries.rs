@@ -4,6 +4,7 @@
 //! is under steady load through both proxies from start to end.
 
 mod app;
+mod dashboard;
 mod disturbances;
 mod endings;
 mod faults;

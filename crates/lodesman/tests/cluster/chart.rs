@@ -2,6 +2,8 @@
 
 mod container;
 mod gateway;
+mod migration;
+mod nodes;
 pub mod release;
 mod scheduler;
 mod values;

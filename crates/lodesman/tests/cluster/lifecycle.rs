@@ -22,8 +22,7 @@ fn with_shop(body: impl AsyncFnOnce(&Cluster)) {
 #[test]
 fn an_existing_deployments_arguments_start() {
     with_shop(async |cluster| {
-        let unsupported =
-            ["--enable-annotation-validation=false", "--profiling=false", "--sync-period=30s"];
+        let unsupported = ["--enable-ssl-chain-completion", "--update-status-on-shutdown=true"];
         let mut proxy = lodesman(cluster)
             .command("/nginx-ingress-controller")
             .arguments(["--election-id=ingress-nginx-leader", "--configmap=default/absent"])
@@ -31,6 +30,7 @@ fn an_existing_deployments_arguments_start() {
             .arguments(["--publish-status-address=localhost", "--update-status"])
             .arguments(["--enable-metrics=false", "--v=2", "--maxmind-retries-count", "1"])
             .arguments(["--enable-ssl-passthrough", "--tcp-services-configmap=default/absent-tcp"])
+            .arguments(["--enable-annotation-validation=false", "--sync-period=30s"])
             .arguments(unsupported)
             .start()
             .await;
@@ -42,6 +42,7 @@ fn an_existing_deployments_arguments_start() {
         for flag in unsupported {
             assert_mentions(&proxy.process.stderr(), flag.split('=').next().unwrap());
         }
+        assert!(!proxy.process.stderr().contains("--sync-period"));
 
         for mistake in ["--update-stauts=false", "--update-status=perhaps"] {
             let mut proxy = lodesman(cluster).argument(mistake).spawn();

@@ -28,3 +28,4 @@ mod streams;
 mod support;
 mod tutorial;
 mod webhook;
+mod zones;

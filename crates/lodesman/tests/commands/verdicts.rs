@@ -1,5 +1,7 @@
 //! What `check` says of moving each Ingress over from ingress-nginx.
 
+mod settings;
+
 use lodesman_testkit::{Certificate, ConfigMap, Ingress, Manifest, external_name};
 use serde_json::{Value, json};
 
@@ -14,19 +16,21 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         ("proxy-body-size", "8m", "same"),
         ("proxy-body-sise", "8m", "same"),
         ("proxy-read-timeout", "60s", "same"),
-        ("proxy-buffer-size", "16k", "same"),
+        ("proxy-buffer-size", "128k", "same"),
+        ("proxy-buffers-number", "8", "same"),
+        ("enable-modsecurity", "false", "same"),
         ("rewrite-target", "/a/$1", "same"),
         ("allowlist-source-range", "10.0.0.0/8", "same"),
         ("permanent-redirect", "https://b.test/?a=1", "same"),
         (snippet, "proxy_set_header Connection upgrade;", "same"),
         ("server-snippet", "client_max_body_size 1g; server_tokens off;", "same"),
         ("auth-realm", "Staff", "same"),
-        ("proxy-buffer-size", "128k", "differs"),
+        ("proxy-buffer-size", "2m", "differs"),
         ("ssl-ciphers", "AES128-SHA:ECDHE-RSA-AES128-GCM-SHA256", "differs"),
         ("proxy-body-size", "huge", "differs"),
         ("rewrite-target", "/a?b", "differs"),
         ("permanent-redirect", "https://b.test$request_uri", "differs"),
-        ("enable-opentelemetry", "true", "differs"),
+        ("enable-modsecurity", "true", "differs"),
         ("service-weight", "app: 1", "differs"),
         (snippet, "keepalive_timeout 5;", "differs"),
         (snippet, "keepalive_time 5m;", "differs"),
@@ -38,7 +42,7 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         (snippet, "sub_filter a b;", "blocked"),
         ("modsecurity-snippet", "SecRuleEngine On", "blocked"),
         ("allowlist-source-range", "office", "blocked"),
-        ("backend-protocol", "FCGI", "blocked"),
+        ("backend-protocol", "AJP", "blocked"),
         ("canary", "maybe", "blocked"),
         ("auth-url", "http://169.254.0.9/", "blocked"),
     ];
@@ -51,10 +55,10 @@ fn an_annotation_makes_its_ingress_the_same_different_or_blocked() {
         assert_eq!(found["verdict"], case.2, "{case:?}: {found:#}");
         assert_eq!(found["reasons"] == json!([]), case.2 == "same", "{case:?}");
     }
-    let annotations = json!({"supported": 25, "noOp": 2, "unsupported": 2, "unknown": 1});
+    let annotations = json!({"supported": 27, "noOp": 1, "unsupported": 3, "unknown": 1});
     assert_eq!(outcome["summary"]["annotations"], annotations);
     let verdicts = ["same", "differs", "blocked"].map(|key| outcome["summary"][key].clone());
-    assert_eq!(verdicts, [13, 11, 6]);
+    assert_eq!(verdicts, [15, 11, 6]);
 }
 
 #[test]
@@ -143,7 +147,7 @@ fn the_configmap_can_change_or_block_every_ingress() {
     for (settings, verdict, keys) in [
         (trusting.clone(), "differs", 0),
         (trusting.clone().set("proxy-real-ip-cidr", "0.0.0.0/0,::/0"), "same", 0),
-        (map("worker-processes", "2"), "same", 1),
+        (map("worker-processes", "2"), "same", 0),
         (trusting.set("proxy-real-ip-cidr", "10.0.0.0/8"), "differs", 0),
         (map("ssl-protocols", "TLSv1.1 TLSv1.2"), "differs", 1),
         (map("whitelist-source-range", "office"), "blocked", 1),

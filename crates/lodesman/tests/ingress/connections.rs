@@ -10,3 +10,4 @@ mod spelling;
 mod splicing;
 mod streaming;
 mod websocket;
+mod workers;

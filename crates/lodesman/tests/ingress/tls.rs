@@ -4,4 +4,5 @@ mod backend_tls;
 mod certificates;
 mod client_certificates;
 mod handshakes;
+mod sessions;
 mod verification;

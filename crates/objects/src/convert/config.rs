@@ -21,7 +21,7 @@ impl Convert for api::Secret {
                 findings.error(FieldPath::root("data"), format!("a TLS Secret needs {name}"));
             }
         }
-        Object::Secret(Arc::new(Secret { key, data }))
+        Object::Secret(Arc::new(Secret { key, uid: self.metadata.uid.map(Into::into), data }))
     }
 }
 

@@ -6,7 +6,10 @@ use std::{net::IpAddr, sync::Arc};
 use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
 
 use super::{Convert, Findings, child, each, service::PortNames};
-use crate::{EndpointPod, EndpointPort, EndpointSet, FieldPath, Key, Kind, Object, SERVICE_LABEL};
+use crate::{
+    EndpointPod, EndpointPort, EndpointSet, FieldPath, Key, Kind, Name, Object, Protocol,
+    SERVICE_LABEL, intern,
+};
 
 impl Convert for discovery::EndpointSlice {
     const AS: Kind = Kind::EndpointSlice;
@@ -19,6 +22,7 @@ impl Convert for discovery::EndpointSlice {
                 .help(format!("name one in the label {SERVICE_LABEL}"));
         }
         let pods = self.endpoints.iter().filter_map(named_pod).collect();
+        let zone_hints = zone_hints(&self.endpoints).unwrap_or_default().into();
         let (ready, terminating) = match family(&self.address_type, findings) {
             Some(family) => usable_addresses(self.endpoints, family, findings),
             None => Default::default(),
@@ -29,16 +33,28 @@ impl Convert for discovery::EndpointSlice {
             Some(EndpointPort {
                 name: names.admit(found.name, &field, findings),
                 protocol: findings.protocol(&field, found.protocol.as_deref()),
-                port: findings.port(field.field("port"), found.port?),
+                port: Some(findings.port(field.field("port"), found.port?)),
                 ready: ready.as_slice().into(),
                 terminating: terminating.as_slice().into(),
             })
         });
+        let mut ports: Vec<_> = ports.into_iter().flatten().collect();
+        if ports.is_empty() {
+            let (name, ready, terminating) = ("".into(), ready.into(), terminating.into());
+            ports.push(EndpointPort {
+                name,
+                port: None,
+                protocol: Protocol::Tcp,
+                ready,
+                terminating,
+            });
+        }
         Object::EndpointSlice(Arc::new(EndpointSet {
             key,
             service: service.unwrap_or_default().into(),
-            ports: ports.into_iter().flatten().collect(),
+            ports: ports.into(),
             pods,
+            zone_hints,
         }))
     }
 }
@@ -55,7 +71,7 @@ impl Convert for core::Endpoints {
             each(subset.ports, &field.field("ports"), |found, field| EndpointPort {
                 name: names.admit(found.name, &field, findings),
                 protocol: findings.protocol(&field, found.protocol.as_deref()),
-                port: findings.port(field.field("port"), found.port),
+                port: Some(findings.port(field.field("port"), found.port)),
                 ready: ready.iter().flatten().copied().collect(),
                 terminating: Box::default(),
             })
@@ -66,6 +82,7 @@ impl Convert for core::Endpoints {
             key,
             ports,
             pods: Box::default(),
+            zone_hints: Box::default(),
         }))
     }
 }
@@ -103,6 +120,19 @@ fn named_pod(endpoint: &discovery::Endpoint) -> Option<EndpointPod> {
         address: endpoint.addresses.first()?.parse().ok()?,
         is_serving: conditions.ready != Some(false) && conditions.serving != Some(false),
     })
+}
+
+/// `None` if an endpoint has no hint. Kubernetes is then adding or withdrawing them, and following
+/// only some would overload those pods.
+fn zone_hints(endpoints: &[discovery::Endpoint]) -> Option<Vec<(IpAddr, Name)>> {
+    let mut hints = Vec::new();
+    for endpoint in endpoints {
+        let zones = endpoint.hints.as_ref()?.for_zones.as_ref().filter(|it| !it.is_empty())?;
+        for address in endpoint.addresses.iter().filter_map(|text| text.parse::<IpAddr>().ok()) {
+            hints.extend(zones.iter().map(|zone| (address, intern::name(&zone.name))));
+        }
+    }
+    Some(hints)
 }
 
 /// The addresses of the ready pods, and of those that are terminating but still serving.

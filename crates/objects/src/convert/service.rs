@@ -7,6 +7,8 @@ use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::util::intstr::IntOrSt
 use super::{Convert, Findings, child, each, names};
 use crate::{FieldPath, Key, Kind, Name, Object, PortRef, Protocol, Service, ServicePort, intern};
 
+const TOPOLOGY_MODE: &str = "service.kubernetes.io/topology-mode";
+
 impl Convert for api::Service {
     const AS: Kind = Kind::Service;
 
@@ -54,6 +56,12 @@ impl Convert for api::Service {
         });
         let selector = spec.selector.into_iter().flatten().collect();
         let publishes_unready = spec.publish_not_ready_addresses == Some(true);
+        let mode = self.metadata.annotations.as_ref().and_then(|all| all.get(TOPOLOGY_MODE));
+        let prefers_same_zone = mode.is_some_and(|mode| mode.eq_ignore_ascii_case("auto"))
+            || matches!(
+                spec.traffic_distribution.as_deref(),
+                Some("PreferClose" | "PreferSameZone")
+            );
         let uid = self.metadata.uid.map(Name::from);
         Object::Service(Arc::new(Service {
             key,
@@ -63,6 +71,7 @@ impl Convert for api::Service {
             cluster_ip,
             selector,
             publishes_unready,
+            prefers_same_zone,
         }))
     }
 }

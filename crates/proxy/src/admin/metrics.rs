@@ -4,8 +4,12 @@
 mod family;
 mod process;
 mod requests;
+mod streams;
+mod table;
 
 use std::io::Write;
+
+use lodesman_route::Source;
 
 use self::family::{LabelSet, Value};
 use crate::shared::Shared;
@@ -13,10 +17,19 @@ use crate::shared::Shared;
 pub(super) fn expose(shared: &Shared, output: &mut dyn Write) -> prometheus::Result<()> {
     let mut page = MetricsWriter { shared, output };
     page.requests()?;
+    page.local_replies()?;
     page.refusals()?;
+    page.streams()?;
     page.table()?;
     page.runs()?;
     page.process()
+}
+
+/// The labels that name an Ingress or a route. They are empty if there is none.
+fn source_labels(source: Option<&Source>) -> LabelSet {
+    let names = source.map(|source| (source.namespace.to_string(), source.label().to_string()));
+    let (namespace, ingress) = names.unwrap_or_default();
+    vec![("namespace", namespace), ("ingress", ingress)]
 }
 
 struct MetricsWriter<'a> {

@@ -10,6 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use flate2::{Compression, write::GzEncoder};
 use http_body::{Body, Frame};
 use tokio::{
     runtime::Handle,
@@ -30,16 +31,22 @@ pub(crate) struct Scrape {
     writer: JoinHandle<prometheus::Result<()>>,
 }
 
-struct Pieces(mpsc::Sender<Bytes>);
+/// Holds `None` once the scraper is given up, so that no later write waits for it again.
+struct Pieces(Option<mpsc::Sender<Bytes>>);
 
 impl Scrape {
-    pub async fn start(shared: Arc<Shared>) -> Self {
+    pub async fn start(shared: Arc<Shared>, is_compressed: bool) -> Self {
         let turn = TURNS.acquire().await;
         let (sender, pieces) = mpsc::channel(4);
         // A large scrape must not hold up probes and watches.
         let writer = spawn_blocking(move || {
-            let _turn = turn;
-            expose(&shared, &mut Pieces(sender))
+            let (_turn, mut pieces) = (turn, Pieces(Some(sender)));
+            if !is_compressed {
+                return expose(&shared, &mut pieces);
+            }
+            let mut encoder = GzEncoder::new(pieces, Compression::fast());
+            expose(&shared, &mut encoder)?;
+            Ok(encoder.try_finish()?)
         });
         Self { pieces, writer }
     }
@@ -64,8 +71,10 @@ impl Body for Scrape {
 
 impl Write for Pieces {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sending = self.0.send_timeout(Bytes::copy_from_slice(bytes), PATIENCE);
+        let sender = self.0.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let sending = sender.send_timeout(Bytes::copy_from_slice(bytes), PATIENCE);
         Handle::current().block_on(sending).map_err(io::Error::other)?;
+        self.0 = Some(sender);
         Ok(bytes.len())
     }
 

@@ -23,14 +23,15 @@ const READ_SPACE: usize = 2 << 20;
 const FEW_STREAMS: usize = 8;
 /// When a connection has more than this unsent, each of its streams may queue only one small chunk.
 const BACKLOG_LIMIT: usize = 1 << 20;
-/// A compressor's tables take about this much.
-const ENCODER_MEMORY: usize = 320 << 10;
-const ENCODER_LIMIT: usize = 4;
+/// Once a connection's compressors hold this much, its other responses may not keep theirs. It is
+/// what four of gzip's take.
+const ENCODER_SPACE: usize = 1280 << 10;
 
 /// What all the responses on one connection hold.
 #[derive(Default)]
 pub(crate) struct SendQueues {
     unsent: Cell<usize>,
+    /// The bytes that their compressors hold.
     encoders: Cell<usize>,
     /// Set whenever the client reads some of the queued bytes.
     pub has_moved: Cell<bool>,
@@ -41,7 +42,8 @@ pub(crate) struct SendQueue {
     send_queues: Rc<SendQueues>,
     claim: RefCell<BudgetClaim>,
     unsent: Cell<usize>,
-    has_encoder: Cell<bool>,
+    /// The bytes that its compressor holds.
+    encoder: Cell<usize>,
     waiter: Cell<Option<Waker>>,
     pub last_moved: Cell<Instant>,
 }
@@ -75,7 +77,7 @@ impl SendQueue {
             send_queues,
             claim: RefCell::new(claim),
             unsent: Cell::new(0),
-            has_encoder: Cell::new(false),
+            encoder: Cell::new(0),
             waiter: Cell::new(None),
             last_moved: Cell::new(Instant::now()),
         })
@@ -95,19 +97,19 @@ impl SendQueue {
         Poll::Pending
     }
 
-    /// Whether the response may keep its compressor, and so that memory, from one chunk to the
+    /// Whether the response may keep its compressor, and so its `memory`, from one chunk to the
     /// next.
-    pub fn keep_encoder(&self) -> bool {
+    pub fn keep_encoder(&self, memory: usize) -> bool {
         let encoders = &self.send_queues.encoders;
-        if !self.has_encoder.get()
-            && encoders.get() < ENCODER_LIMIT
-            && self.claim.borrow().has_room(Resource::Memory, BACKLOG_LIMIT)
+        if self.encoder.get() == 0
+            && encoders.get() < ENCODER_SPACE
+            && self.claim.borrow().has_room(Resource::Memory, memory.max(BACKLOG_LIMIT))
         {
-            encoders.set(encoders.get() + 1);
-            self.has_encoder.set(true);
+            encoders.set(encoders.get() + memory);
+            self.encoder.set(memory);
             self.update_claim();
         }
-        self.has_encoder.get()
+        self.encoder.get() > 0
     }
 
     fn set_unsent(&self, bytes: usize) {
@@ -117,15 +119,14 @@ impl SendQueue {
     }
 
     fn update_claim(&self) {
-        let encoder = if self.has_encoder.get() { ENCODER_MEMORY } else { 0 };
-        self.claim.borrow_mut().set(Resource::Memory, self.unsent.get() + encoder);
+        self.claim.borrow_mut().set(Resource::Memory, self.unsent.get() + self.encoder.get());
     }
 }
 
 impl Drop for SendQueue {
     fn drop(&mut self) {
         let encoders = &self.send_queues.encoders;
-        encoders.set(encoders.get() - usize::from(self.has_encoder.get()));
+        encoders.set(encoders.get() - self.encoder.get());
     }
 }
 

@@ -1,14 +1,18 @@
 //! Handles what precedes a connection's first request: the PROXY header, and the TLS handshake or
 //! its passthrough.
 
-use std::{io, sync::Arc};
+use std::{io, rc::Rc};
 
-use lodesman_route::{Backend, Connection, Handshake};
+use lodesman_route::{Cause, Connection, Handshake, Route};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::{
-    l4::routes::{Stream, deal},
+    l4::{
+        record::Record,
+        routes::{Stream, deal},
+    },
     proxy_protocol,
+    request::causes::note_plain_http,
     tls::ClientHello,
     transport::Transport,
     worker::Worker,
@@ -20,13 +24,13 @@ const UNRECOGNIZED_NAME: [u8; 7] = [21, 3, 3, 0, 2, 2, 112];
 pub(super) enum Established {
     Http(Transport),
     /// The backend is to do the handshake. It must first get the bytes that we have already read.
-    PassedThrough(TcpStream, Arc<Backend>, Vec<u8>),
+    PassedThrough(Box<Record>, TcpStream, Vec<u8>),
     /// A Gateway's TLS route takes the connection.
     Relayed(Box<Stream>),
 }
 
 pub(super) async fn open(
-    worker: &Worker,
+    worker: &Rc<Worker>,
     mut socket: TcpStream,
     connection: &mut Connection,
     has_proxy_header: bool,
@@ -37,7 +41,19 @@ pub(super) async fn open(
     if !connection.is_secure {
         return Ok(Established::Http(Transport::Plain(socket)));
     }
-    let ClientHello { parsed, bytes } = ClientHello::read(&mut socket).await?;
+    let ClientHello { parsed, bytes } =
+        ClientHello::read(&mut socket).await.inspect_err(|error| {
+            if error.kind() == io::ErrorKind::Unsupported {
+                note_plain_http(worker, &connection.last_hop());
+            }
+        })?;
+    let record = |route: &Route, connection: &Connection| {
+        let ends = (connection.peer(), connection.port);
+        let mut record = Record::new(worker, "TLS", ends, route.source.clone());
+        record.server_name = parsed.client_hello().server_name().map(Into::into);
+        record.note_proxied(connection);
+        record
+    };
     match worker
         .with_table(|table| table.handshake(parsed.client_hello().server_name(), connection))
     {
@@ -46,16 +62,33 @@ pub(super) async fn open(
             connection.tls = Some(session);
             Ok(Established::Http(stream))
         }
-        Handshake::PassThrough(backend) => Ok(Established::PassedThrough(socket, backend, bytes)),
+        Handshake::PassThrough(route, backend) => {
+            let mut record = record(&route, connection);
+            record.lead_to(&backend);
+            Ok(Established::PassedThrough(record, socket, bytes))
+        }
+        Handshake::Denied(route) => {
+            record(&route, connection).refuse(Cause::Denied);
+            Err(io::ErrorKind::PermissionDenied.into())
+        }
         Handshake::Relay(route, terms) => {
-            let member = deal(worker, &route).ok_or(io::ErrorKind::ConnectionRefused)?;
+            let mut record = record(&route, connection);
+            let member = deal(&mut record, &route).ok_or(io::ErrorKind::ConnectionRefused)?;
             let (client, first) = match terms {
                 Some(terms) => {
-                    (worker.shared.tls.accept(socket, parsed, terms).await?.0, Vec::new())
+                    // The cause stands if the handshake runs out of time, and this is dropped.
+                    record.cause = Some(Cause::ClientTimeout);
+                    let accepted = worker.shared.tls.accept(socket, parsed, terms).await;
+                    (accepted.inspect_err(|it| record.fail(Cause::Malformed, it))?.0, Vec::new())
                 }
                 None => (Transport::Plain(socket), bytes),
             };
-            Ok(Established::Relayed(Box::new(Stream { client, member, first: first.into() })))
+            Ok(Established::Relayed(Box::new(Stream {
+                record,
+                client,
+                member,
+                first: first.into(),
+            })))
         }
         Handshake::UnknownName => {
             socket.write_all(&UNRECOGNIZED_NAME).await?;

@@ -20,7 +20,6 @@ use tokio::{io::AsyncWriteExt, time::timeout};
 use self::writer::{ResponseWriter, Written};
 use crate::{
     client::{Client, ClientIo, ClientSocket, Incoming},
-    config::HEAD_TIMEOUT,
     pipeline,
     relay::Tunnel,
     request::{RequestBody, RequestContext},
@@ -108,7 +107,8 @@ impl Requests<'_> {
             }
         }
         if !socket.unread.is_empty() {
-            let deadline = *self.head_began.get_or_insert_with(Instant::now) + HEAD_TIMEOUT;
+            let began = *self.head_began.get_or_insert_with(Instant::now);
+            let deadline = began + self.client.head_timeout();
             return self.alarm.poll_until(cx, deadline).map(|()| Err(End::Broken));
         }
         if self.is_busy {

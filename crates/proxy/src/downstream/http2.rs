@@ -19,11 +19,8 @@ use tokio::time::{Instant, sleep};
 use self::output::{Http2Io, Output};
 use crate::{client::Client, config::SendTimeout};
 
-const CONCURRENT_STREAMS: u32 = 128;
 /// A client can make the proxy hold a window's worth for every stream, so the windows are small.
 const STREAM_WINDOW: u32 = 64 << 10;
-/// The windows of all streams fit in it, so uploads that have to wait never block one that need not.
-const CONNECTION_WINDOW: u32 = STREAM_WINDOW * CONCURRENT_STREAMS;
 const SEND_BUFFER_LIMIT: usize = 128 << 10;
 const RESET_LIMIT: usize = 256;
 /// How long an idle client may take to acknowledge a GOAWAY.
@@ -62,7 +59,7 @@ pub(super) async fn serve(client: &Rc<Client>) {
             if is_gone || client.is_stalled() {
                 return Poll::Ready(());
             }
-            should_leave |= idle.is_some_and(|idle| idle >= client.keep_alive());
+            should_leave |= idle.is_some_and(|idle| idle >= client.idle_limit());
             timer.as_mut().reset(Instant::now() + check_interval);
         }
         if should_leave && !is_leaving.replace(true) {
@@ -81,11 +78,13 @@ pub(super) async fn serve(client: &Rc<Client>) {
 /// Drives the connection, and starts a task for each request. A failure needs no handling here:
 /// h2 has told the client, and `refusals` has seen that.
 async fn accept_streams(client: &Rc<Client>, output: &RefCell<Output>, is_leaving: &Cell<bool>) {
+    let streams = client.worker.with_table(|table| table.settings.http2_streams);
     let handshake = h2::server::Builder::new()
-        .max_concurrent_streams(CONCURRENT_STREAMS)
+        .max_concurrent_streams(streams)
         .max_header_list_size(u32::try_from(client.head_room()).unwrap_or(u32::MAX))
         .initial_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
+        // The windows of all streams fit, so uploads that have to wait never block one that need not.
+        .initial_connection_window_size(STREAM_WINDOW * streams)
         .max_send_buffer_size(SEND_BUFFER_LIMIT)
         .max_pending_accept_reset_streams(RESET_LIMIT)
         .max_local_error_reset_streams(Some(RESET_LIMIT))

@@ -4,19 +4,15 @@
 use std::{io, rc::Rc, sync::Arc};
 
 use bytes::Bytes;
-use lodesman_route::{Connection, Member, Route, choose_for_stream};
+use lodesman_route::{Cause, Connection, Member, Route, choose_for_stream};
 use tokio::{net::TcpStream, time::timeout};
 
-use super::tcp::{CONNECT_TIMEOUT, LONG_IDLE_LIMIT, reach};
+use super::{
+    record::Record,
+    tcp::{CONNECT_TIMEOUT, LONG_IDLE_LIMIT, reach, read_proxy_header},
+};
 use crate::{
-    budgets::Resource,
-    config::HEAD_TIMEOUT,
-    handover::Accepted,
-    proxy_protocol,
-    relay::relay,
-    tls,
-    transport::Transport,
-    upstream::{may_log_failure, named_tls},
+    handover::Accepted, relay::relay, tls, transport::Transport, upstream::named_tls,
     worker::Worker,
 };
 
@@ -25,6 +21,7 @@ const TRIES: usize = 3;
 
 /// A client's connection, and the member of its route that it was dealt to.
 pub(crate) struct Stream {
+    pub record: Box<Record>,
     /// With TLS if the proxy has ended it.
     pub client: Transport,
     pub member: Member,
@@ -40,52 +37,59 @@ pub(crate) async fn serve(
     route: Arc<Route>,
 ) {
     let Accepted { peer, port, permit: _permit, .. } = accepted;
-    let (worker, mut connection) = (&*worker, Connection::new(peer, port, false));
+    let mut connection = Connection::new(peer, port, false);
+    let mut record = Record::new(&worker, "TCP", (peer, port), route.source.clone());
     // A load balancer sends the header on all TCP ports of the Gateway's Service, or on none.
     if worker.with_table(|table| table.settings.forwarding.uses_proxy_protocol) {
-        let header = proxy_protocol::read(&mut socket);
-        let Some(Ok(told)) = worker.timeout_or_drain(HEAD_TIMEOUT, header).await else { return };
+        let Some(told) = read_proxy_header(&mut record, &mut socket).await else { return };
         connection.proxied = told.map(Box::new);
+        record.note_proxied(&connection);
     }
-    if !worker.with_table(|table| table.blocks(&connection))
-        && let Some(member) = deal(worker, &route)
-    {
-        Stream { client: Transport::Plain(socket), member, first: Bytes::new() }.pass(worker).await;
+    if worker.with_table(|table| table.blocks(&connection)) {
+        return record.refuse(Cause::Denied);
+    }
+    if let Some(member) = deal(&mut record, &route) {
+        let client = Transport::Plain(socket);
+        Stream { record, client, member, first: Bytes::new() }.pass().await;
     }
 }
 
 /// The member whose turn it is. `None` if it cannot serve, and so refuses its share.
-pub(crate) fn deal(worker: &Worker, route: &Route) -> Option<Member> {
-    let member = worker
-        .with_table(|table| choose_for_stream(table, route, &mut worker.dealer.borrow_mut()))?;
-    if !member.takes_streams() && may_log_failure() {
-        let cause = member.fault.as_deref().unwrap_or("it has no ready endpoint");
-        tracing::warn!("a connection for Service {} is refused: {cause}", member.backend.service);
+pub(crate) fn deal(record: &mut Record, route: &Route) -> Option<Member> {
+    let worker = record.worker.clone();
+    let member =
+        worker.with_table(|table| choose_for_stream(table, route, &mut worker.dealer.borrow_mut()));
+    let Some(member) = member else {
+        record.fail(Cause::InvalidRoute, &"the route has no backend with a weight above 0");
+        return None;
+    };
+    record.lead_to(&member.backend);
+    match &member.fault {
+        Some(fault) => record.fail(Cause::InvalidRoute, fault),
+        None if !member.takes_streams() => record.refuse(Cause::NoEndpoints),
+        None => return Some(member.clone()),
     }
-    member.takes_streams().then(|| member.clone())
+    None
 }
 
 impl Stream {
-    pub async fn pass(self, worker: &Worker) {
-        let Self { mut client, member, first } = self;
-        let mut claim = worker.shared.budgets.claim(Some(&member.backend));
-        if claim.resize(Resource::Descriptors, 1).is_err() {
-            return;
-        }
-        let Some(socket) = reach(worker, &member.backend, TRIES).await else { return };
+    pub async fn pass(self) {
+        let Self { mut record, mut client, member, first } = self;
+        let Some((socket, _claim)) = reach(&mut record, TRIES).await else { return };
         // Only what the proxy has decrypted is encrypted again.
         let backend = match client {
-            Transport::Tls(_) if member.tls.is_some() => encrypt(worker, &member, socket).await,
+            Transport::Tls(_) if member.tls.is_some() => {
+                encrypt(&record.worker, &member, socket).await
+            }
             _ => Ok(Transport::Plain(socket)),
         };
         match backend {
             Ok(mut backend) => {
-                relay((&mut client, first), (&mut backend, Bytes::new()), LONG_IDLE_LIMIT).await;
+                let count = |up, down| record.add_bytes(up, down);
+                let backend = (&mut backend, Bytes::new());
+                relay((&mut client, first), backend, LONG_IDLE_LIMIT, count).await;
             }
-            Err(error) if may_log_failure() => {
-                tracing::warn!("Service {}: {error}", member.backend.service);
-            }
-            Err(_) => {}
+            Err(error) => record.fail(Cause::BackendUnreachable, &error),
         }
     }
 }

@@ -14,7 +14,7 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use lodesman_route::{Backend, Endpoint, ListenerId};
+use lodesman_route::{Backend, Cause, Endpoint, ListenerId};
 use rustix::process::{Resource, getrlimit};
 use tokio::{
     io::Interest,
@@ -28,10 +28,11 @@ use self::{
     socket::{Flow, ServiceSocket},
     target::Target,
 };
+use super::record::Record;
 use crate::{
     budgets::{self, BudgetClaim},
     handover::{Bound, OpenPort},
-    upstream::{addresses, fault, may_log_failure},
+    upstream::{addresses, fault},
     worker::{QUIET, Worker},
 };
 
@@ -50,6 +51,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 /// The session of a Gateway's route lasts until it has been silent for this long, however many
 /// replies it has had.
 const ROUTE_IDLE_LIMIT: Duration = Duration::from_secs(60);
+const NO_BACKEND: &str = "the port has no route, or no backend with a weight above 0";
 
 struct Session {
     worker: Rc<Worker>,
@@ -58,6 +60,8 @@ struct Session {
     flow: Flow,
     target: Option<Target>,
     link: Option<BackendSocket>,
+    /// Each target that the session has had gets a record of its own.
+    record: Option<Box<Record>>,
     /// The replies that are still to come.
     owed: u64,
 }
@@ -68,6 +72,21 @@ struct BackendSocket {
     endpoint: Endpoint,
     socket: UdpSocket,
     _descriptor: BudgetClaim,
+}
+
+/// Why a datagram was not relayed.
+struct Undelivered(Cause, io::Error);
+
+impl Undelivered {
+    fn because(cause: Cause) -> Self {
+        Self(cause, io::Error::other(cause.meaning()))
+    }
+}
+
+impl From<io::Error> for Undelivered {
+    fn from(error: io::Error) -> Self {
+        Self(Cause::BackendUnreachable, error)
+    }
 }
 
 /// For each session, its queue of datagrams and the time when its client last sent one.
@@ -105,8 +124,16 @@ async fn receive(
                 make_room(&mut sessions, limit);
                 let (queue, datagrams) = mpsc::channel(QUEUE_LIMIT);
                 let (worker, service_socket) = (worker.clone(), service_socket.clone());
-                let session =
-                    Session { worker, service_socket, id, flow, target: None, link: None, owed: 0 };
+                let session = Session {
+                    worker,
+                    service_socket,
+                    id,
+                    flow,
+                    target: None,
+                    link: None,
+                    record: None,
+                    owed: 0,
+                };
                 spawn_local(session.run(datagrams));
                 sessions.insert(flow, (queue, Instant::now()));
             }
@@ -165,20 +192,18 @@ impl Session {
                     self.owed = self.owed.saturating_sub(1);
                     match reply {
                         Ok(_) if !self.has_target() => {
-                            (self.target, self.link, self.owed) = (None, None, 0);
+                            (self.target, self.link, self.record, self.owed) = (None, None, None, 0);
                             Ok(())
                         }
-                        Ok(reply) => self.service_socket.send(&reply, self.flow).await,
-                        Err(error) => Err(error),
+                        Ok(reply) => self.pass_back(&reply).await,
+                        Err(error) => Err(error.into()),
                     }
                 }
                 () = sleep(idle_limit) => return,
                 () = shared.draining.cancelled(), if !is_draining => continue,
             };
-            if let Err(error) = sent {
-                if may_log_failure() {
-                    tracing::warn!("cannot relay a datagram on UDP port {}: {error}", self.id.port);
-                }
+            if let Err(Undelivered(cause, error)) = sent {
+                self.record().fail(cause, &error);
                 if let Some((link, fault)) = self.link.as_ref().zip(fault(&error)) {
                     link.backend.rotation.set_aside(&link.endpoint, fault, Instant::now());
                 }
@@ -206,29 +231,58 @@ impl Session {
                 && table.listener(self.id).is_some_and(|it| it.servers.is_some())
         });
         if is_blocked {
+            self.record().refuse(Cause::Denied);
             return None;
         }
         if !self.has_target() {
             let target =
                 self.worker.with_table(|table| Target::choose(&self.worker, table, self.id));
-            (self.target, self.link, self.owed) = (target, None, 0);
+            (self.target, self.link, self.record, self.owed) = (target, None, None, 0);
+            let id = self.id;
+            match self.worker.with_table(|table| target?.backend(table, id)) {
+                Some((backend, _)) => self.record().lead_to(&backend),
+                None => self.record().fail(Cause::InvalidRoute, &NO_BACKEND),
+            }
         }
         self.target
     }
 
+    fn record(&mut self) -> &mut Record {
+        self.record.get_or_insert_with(|| {
+            let source = self.worker.with_table(|table| {
+                table.listener(self.id)?.servers.as_ref()?.stream()?.source.clone()
+            });
+            Record::new(&self.worker, "UDP", (self.flow.client, self.id.port), source)
+        })
+    }
+
+    async fn pass_back(&mut self, reply: &[u8]) -> Result<(), Undelivered> {
+        let sent = self.service_socket.send(reply, self.flow).await;
+        sent.map_err(|error| Undelivered(Cause::Internal, error))?;
+        self.record().reached();
+        self.record().add_bytes(0, reply.len() as u64);
+        Ok(())
+    }
+
     /// A session keeps to its endpoint for as long as that is one of the Service's.
-    async fn send(&mut self, target: Target, datagram: &[u8]) -> io::Result<()> {
-        let backend = self.worker.with_table(|table| target.backend(table, self.id));
-        let backend = backend.map_err(io::Error::other)?;
+    async fn send(&mut self, target: Target, datagram: &[u8]) -> Result<(), Undelivered> {
+        self.record().add_bytes(datagram.len() as u64, 0);
+        let invalid = |reason: &str| Undelivered(Cause::InvalidRoute, io::Error::other(reason));
+        let backend = match self.worker.with_table(|table| target.backend(table, self.id)) {
+            Some((backend, None)) => backend,
+            Some((_, Some(fault))) => return Err(invalid(&fault)),
+            None => return Err(invalid(NO_BACKEND)),
+        };
         let endpoints = addresses(&self.worker, &backend, LOOKUP_TIMEOUT).await?;
         let link = match self.link.take().filter(|link| endpoints.contains(&link.endpoint)) {
             Some(link) => link,
             None => {
                 let next = backend.rotation.next(&endpoints, |_| false, Instant::now);
-                let (endpoint, _) = next.ok_or_else(|| io::Error::other("no endpoint is ready"))?;
+                let (endpoint, _) = next.ok_or_else(|| Undelivered::because(Cause::NoEndpoints))?;
+                self.record().try_endpoint(&endpoint);
                 let mut claim = self.worker.shared.budgets.claim(Some(&backend));
                 (claim.resize(budgets::Resource::Descriptors, 1))
-                    .map_err(|_| io::Error::other("the descriptor budget is running out"))?;
+                    .map_err(|_| Undelivered::because(Cause::Overloaded))?;
                 BackendSocket {
                     socket: connect(&endpoint).await?,
                     backend,
@@ -237,7 +291,8 @@ impl Session {
                 }
             }
         };
-        self.link.insert(link).socket.send(datagram).await.map(drop)
+        self.link.insert(link).socket.send(datagram).await?;
+        Ok(())
     }
 
     /// Waits for a reply from the backend. The buffer is allocated only once one has arrived.

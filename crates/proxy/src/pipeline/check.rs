@@ -27,7 +27,8 @@ pub(super) fn head(context: &mut RequestContext) -> Result<(), StatusCode> {
 fn measure(head: &Request, limits: HeadLimits) -> Result<usize, Malformed> {
     let target = head.target.path_and_query().len();
     let mut length = head.method.as_str().len() + target + "  HTTP/1.1\r\n".len();
-    if length > limits.line {
+    let (longest_line, largest_head) = (limits.line(), limits.head());
+    if length > longest_line {
         return Err(Malformed::LongFirstLine);
     }
     let (mut seen, mut options) = (0u64, 0);
@@ -35,7 +36,7 @@ fn measure(head: &Request, limits: HeadLimits) -> Result<usize, Malformed> {
     for header in head.headers.iter() {
         let line = header.line_length();
         length += line;
-        if line > limits.line || length > limits.head {
+        if line > longest_line || length > largest_head {
             return Err(Malformed::LargeHeaders);
         }
         let Some(name) = header.known() else { continue };

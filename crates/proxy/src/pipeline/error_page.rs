@@ -5,7 +5,7 @@ use std::{mem, sync::Arc, time::Instant};
 
 use http::{HeaderValue, StatusCode};
 use lodesman_http::{HeaderName, header};
-use lodesman_route::{Member, Reply, Route, Visit, choose, policy::error_pages::Culprit};
+use lodesman_route::{Cause, Member, Reply, Route, Visit, choose, policy::error_pages::Culprit};
 use smallvec::SmallVec;
 
 use super::{reserve_resources, response_rules, work_limit::within_budget};
@@ -89,7 +89,7 @@ fn discard(context: &mut RequestContext, answer: Answer) -> Reply {
             context.extras().to_client.push((header::WWW_AUTHENTICATE, challenge.into()));
         }
     }
-    answer.status.into()
+    Reply::from(answer.status).because(Cause::NoErrorPage)
 }
 
 async fn ask(context: &mut RequestContext) -> Option<Answer> {

@@ -1,24 +1,28 @@
-//! Transforms a response's body on its way to the client: first gzip, and then the pacing of
-//! `limit-rate`.
+//! Transforms a response's body on its way to the client: first compression, and then the pacing
+//! of `limit-rate`.
 
 use std::{
     pin::Pin,
     task::{Context, Poll, ready},
+    time::SystemTime,
 };
 
 use bytes::Bytes;
 use http::{Method, StatusCode};
 use lodesman_http::{Frame, Headers};
-use lodesman_route::policy::limits::Pace;
+use lodesman_route::policy::{limits::Pace, response::compression::CompressionRules};
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::gzip::{Gzip, Next};
+use super::compress::{Compressor, Next};
 use crate::{client::SendQueue, request::RequestContext, upstream::BodySource};
 
 pub(super) struct BodyFilter {
-    gzip: Option<Gzip>,
+    compressor: Option<Compressor>,
     pacer: Option<Pacer>,
 }
+
+/// The function that starts a compressor, and the level for it.
+type Coding = (fn(u32) -> Compressor, u32);
 
 struct Pacer {
     pace: Pace,
@@ -36,16 +40,19 @@ impl BodyFilter {
         status: StatusCode,
         headers: &mut Headers,
     ) -> Option<Box<Self>> {
-        let settings = &context.settings.gzip;
-        let compresses = settings.is_enabled
-            && !context.is_standard()
-            && settings.negotiate(&context.own_head(), status, headers);
+        let (settings, mut levels) = (&context.settings, context.response_rules());
+        let may_compress = settings.gzip.is_enabled
+            || settings.brotli.is_enabled
+            || levels.any(|it| it.gzip.is_enabled.is_some() || it.brotli.is_enabled.is_some());
+        let coding = (may_compress && !context.is_standard())
+            .then(|| negotiate(context, status, headers))
+            .flatten();
         let pace = context.policy().and_then(|policy| policy.limits.pace());
-        if !compresses && pace.is_none() || context.head.method == Method::HEAD {
+        if coding.is_none() && pace.is_none() || context.head.method == Method::HEAD {
             return None;
         }
         Some(Box::new(Self {
-            gzip: compresses.then(|| Gzip::new(settings.level)),
+            compressor: coding.map(|(start, level)| start(level)),
             pacer: pace.map(Pacer::new),
         }))
     }
@@ -56,8 +63,8 @@ impl BodyFilter {
         send_queue: Option<&SendQueue>,
         cx: &mut Context<'_>,
     ) -> Poll<Next> {
-        let mut next = |cx: &mut Context<'_>| match &mut self.gzip {
-            Some(gzip) => gzip.poll_frame(source, send_queue, cx),
+        let mut next = |cx: &mut Context<'_>| match &mut self.compressor {
+            Some(compressor) => compressor.poll_frame(source, send_queue, cx),
             None => source.poll_frame(cx),
         };
         match &mut self.pacer {
@@ -69,13 +76,29 @@ impl BodyFilter {
     /// The bytes that are still to be sent, if that is known.
     pub fn remaining(&self, source: &BodySource) -> Option<u64> {
         let held = self.pacer.as_ref().map_or(0, |pacer| pacer.held.len() as u64);
-        source.remaining().filter(|_| self.gzip.is_none()).map(|bytes| bytes + held)
+        source.remaining().filter(|_| self.compressor.is_none()).map(|bytes| bytes + held)
     }
 
     /// The bytes read from the source, if the body is being compressed.
     pub fn consumed(&self) -> Option<u64> {
-        self.gzip.as_ref().map(|gzip| gzip.consumed)
+        self.compressor.as_ref().map(|compressor| compressor.consumed)
     }
+}
+
+/// Chooses Brotli, gzip or neither, and makes the headers say so.
+fn negotiate(
+    context: &RequestContext,
+    status: StatusCode,
+    headers: &mut Headers,
+) -> Option<Coding> {
+    let (settings, request) = (&context.settings, context.own_head());
+    let rules = CompressionRules::of(context.response_rules().map(|level| &level.brotli));
+    if let Some(level) = settings.brotli.negotiate(&rules, &request, status, headers) {
+        return Some((Compressor::brotli, level));
+    }
+    let rules = CompressionRules::of(context.response_rules().map(|level| &level.gzip));
+    let level = settings.gzip.negotiate(&rules, &request, status, headers, SystemTime::now)?;
+    Some((Compressor::gzip, level))
 }
 
 impl Pacer {

@@ -7,7 +7,7 @@ mod password;
 
 use http::StatusCode;
 use lodesman_http::header;
-use lodesman_route::{Lookalike, Policy, Reply, Route};
+use lodesman_route::{Cause, Lookalike, Policy, Reply, Route};
 
 use crate::request::RequestContext;
 
@@ -20,12 +20,13 @@ pub(super) async fn admit(context: &mut RequestContext) -> Result<(), Reply> {
     let Some(route) = context.route.clone() else { return Ok(()) };
     withhold_headers(context, &route.policy);
     match ask_guards(context, &route).await {
-        Err(StatusCode::UNAUTHORIZED) => {
+        Err(refusal) if refusal.status == StatusCode::UNAUTHORIZED => {
             let request = context.routed_head();
             let signin = route.policy.external_auth.signin(&context.scope(&request));
-            Err(signin.unwrap_or_else(|| StatusCode::UNAUTHORIZED.into()))
+            let cause = refusal.cause;
+            Err(signin.unwrap_or(refusal).because(cause))
         }
-        outcome => Ok(outcome?),
+        outcome => outcome,
     }
 }
 
@@ -42,7 +43,12 @@ pub(super) async fn admit_to_lookalikes(
         let is_stranger = own_route.as_deref().and_then(namespace) != namespace(&route);
         let earlier = context.extras().to_backend.len();
         (context.route, context.visit) = (Some(route), visit);
+        // That route's snippet may remove a header which its auth server would believe.
+        let unedited = context.edit_headers()?;
         admit(context).await?;
+        if let Some(unedited) = unedited {
+            context.undo_edits(*unedited);
+        }
         // An auth server may answer with a token, which is not for another namespace's backend.
         if is_stranger {
             context.extras().to_backend[earlier..].iter_mut().for_each(|(_, value)| *value = None);
@@ -66,29 +72,29 @@ fn withhold_headers(context: &mut RequestContext, policy: &Policy) {
 
 /// Asks the guards in nginx's order: address, password, auth server. With `satisfy: any`, the first
 /// that accepts decides, and if all refuse, a 401 is preferred to a 403.
-async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), StatusCode> {
+async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), Reply> {
     let policy = &route.policy;
     let is_any = policy.access.satisfies_any;
     let mut refusal = None;
     match policy.access.admits(&context.routed_head()) {
         Some(true) if is_any => return Ok(()),
-        Some(false) if is_any => refusal = Some(StatusCode::FORBIDDEN),
-        Some(false) => return Err(StatusCode::FORBIDDEN),
+        Some(false) if is_any => refusal = Some((StatusCode::FORBIDDEN, Cause::Denied)),
+        Some(false) => return Err(Reply::from(StatusCode::FORBIDDEN).because(Cause::Denied)),
         _ => {}
     }
     if let Some(users) = &policy.basic_auth.users {
         match password::is_good(users, &context.routed_head(), route).await? {
             true if is_any => return Ok(()),
             true => {}
-            false => refusal = Some(StatusCode::UNAUTHORIZED),
+            false => refusal = Some((StatusCode::UNAUTHORIZED, Cause::BasicAuth)),
         }
     }
-    let lacks_password = refusal == Some(StatusCode::UNAUTHORIZED);
+    let lacks_password = refusal.is_some_and(|(_, cause)| cause == Cause::BasicAuth);
     if policy.external_auth.is_on() && (is_any || !lacks_password) {
         match Box::pin(auth_server::ask(context, route)).await? {
             status if status.is_success() => return Ok(()),
             _ if lacks_password => {}
-            status => refusal = Some(status),
+            status => refusal = Some((status, Cause::AuthDenied)),
         }
     }
     if lacks_password {
@@ -97,5 +103,5 @@ async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), S
             .to_client
             .push((header::WWW_AUTHENTICATE, policy.basic_auth.challenge().as_bytes().into()));
     }
-    refusal.map_or(Ok(()), Err)
+    refusal.map_or(Ok(()), |(status, cause)| Err(Reply::from(status).because(cause)))
 }

@@ -167,7 +167,9 @@ fn subrequest_for(context: &RequestContext, route: &Route) -> Option<Subrequest>
         host.as_ref(),
         policy.timeouts,
     );
-    copy.head.set("X-Request-ID", request.request_id);
+    if !request.request_id.is_empty() {
+        copy.head.set("X-Request-ID", request.request_id);
+    }
     for name in ["X-Real-IP", "X-Forwarded-For"] {
         copy.head.set(name, request.client_text().as_bytes());
     }

@@ -3,6 +3,8 @@
 
 use lodesman_http::{Target, strict_url_text};
 
+use crate::request::RequestContext;
+
 /// The most internal redirects for one request, as in nginx.
 pub(super) const LIMIT: usize = 10;
 
@@ -10,4 +12,9 @@ pub(super) const LIMIT: usize = 10;
 /// name there, so bytes that a URI cannot hold are escaped.
 pub(super) fn target(value: &[u8]) -> Option<Target> {
     strict_url_text(value).parse::<Target>().ok().filter(|target| !target.path().is_empty())
+}
+
+pub(super) fn is_followed(context: &RequestContext) -> bool {
+    !context.is_standard()
+        && context.policy().is_none_or(|policy| !policy.headers.ignores_internal_redirects)
 }

@@ -24,6 +24,7 @@ pub(crate) struct Response {
 }
 
 pub(super) fn reply(context: &mut RequestContext, reply: Reply) -> Option<Response> {
+    context.note_reply(&reply);
     if reply.status == NO_RESPONSE && reply.text.is_none() {
         context.status = NO_RESPONSE;
         return None;
@@ -82,6 +83,7 @@ pub(super) fn respond(context: &mut RequestContext, answer: Answer) -> Response 
     if let Err(refusal) = within_budget(|| response_rules::apply(context, status, &mut headers)) {
         // The rules were cut short, so headers that protect the client may be missing. An error is
         // sent instead.
+        context.note_reply(&refusal);
         Answer { status, reason, headers, body, .. } = own_answer(refusal, &context.head.method);
         context.status = status.as_u16();
     }

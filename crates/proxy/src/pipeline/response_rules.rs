@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use http::StatusCode;
 use lodesman_http::Headers;
-use lodesman_route::ResponseRules;
+use lodesman_route::{ResponseRules, policy::response::cookie_flags::CookieFlags};
 use smallvec::SmallVec;
 
 use crate::request::{RequestContext, headers::is_kept_back};
@@ -24,6 +24,9 @@ pub(super) fn filter(context: &mut RequestContext, headers: &mut Headers) {
     }
     if let Some(policy) = context.policy().filter(|policy| !policy.replacements.is_empty()) {
         policy.replacements.apply(&context.scope(&context.routed_head()), headers);
+    }
+    if let Some(rules) = context.response_rules().rev().find_map(|it| it.cookie_flags.as_ref()) {
+        CookieFlags::apply(rules, headers);
     }
     for name in context.response_rules().flat_map(|level| &level.hidden) {
         if !context

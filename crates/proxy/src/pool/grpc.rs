@@ -23,7 +23,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{LIFETIME, PoolKey};
+use super::PoolKey;
 use crate::{budgets::BudgetClaim, transport::Transport};
 
 const STREAM_WINDOW: u32 = 256 << 10;
@@ -114,12 +114,12 @@ impl GrpcPool {
         Ok(channel)
     }
 
-    pub fn expire(&self, idle_limit: Duration) {
+    pub fn expire(&self, idle_limit: Duration, lifetime: Duration) {
         self.channels.borrow_mut().retain(|_, channels| {
             channels.retain(|channel| {
                 let is_idle = Rc::strong_count(channel) == 1
                     && channel.last_used.get().elapsed() >= idle_limit;
-                channel.is_open() && !is_idle && channel.opened.elapsed() < LIFETIME
+                channel.is_open() && !is_idle && channel.opened.elapsed() < lifetime
             });
             !channels.is_empty()
         });

@@ -17,7 +17,7 @@ use lodesman_route::Settings;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, ReadBuf};
 
-use super::{LIFETIME, PoolKey};
+use super::PoolKey;
 use crate::{transport::Transport, watchdog::Watchdog};
 
 #[derive(Default)]
@@ -38,7 +38,8 @@ pub(crate) struct BackendConnection {
     /// How long it has been idle, in calls of `Pool::expire`. Counting these saves requests from
     /// reading the clock.
     idle_ticks: u32,
-    opened: Instant,
+    /// When it has been open for `upstream-keepalive-time`.
+    worn_out_at: Instant,
 }
 
 impl Pool {
@@ -86,7 +87,7 @@ impl Pool {
                     connection.buffer = BytesMut::new();
                 }
                 u64::from(connection.idle_ticks) <= idle_limit.as_secs()
-                    && connection.opened.elapsed() < LIFETIME
+                    && !connection.is_worn_out(Instant::now())
                     && connection.is_quiet()
             });
             !connections.is_empty()
@@ -101,7 +102,7 @@ impl Pool {
 }
 
 impl BackendConnection {
-    pub fn new(transport: Transport, pool_key: PoolKey) -> Box<Self> {
+    pub fn new(transport: Transport, pool_key: PoolKey, lifetime: Duration) -> Box<Self> {
         Box::new(Self {
             transport,
             buffer: BytesMut::new(),
@@ -110,12 +111,12 @@ impl BackendConnection {
             is_signed_in: false,
             pool_key,
             idle_ticks: 0,
-            opened: Instant::now(),
+            worn_out_at: Instant::now() + lifetime,
         })
     }
 
     pub fn is_worn_out(&self, now: Instant) -> bool {
-        now.duration_since(self.opened) >= LIFETIME
+        now >= self.worn_out_at
     }
 
     /// Whether the backend has neither closed the connection nor sent anything, as far as the

@@ -110,8 +110,9 @@ impl RequestBody {
     }
 
     /// Whether the body must be read whole before it is forwarded. gRPC bodies never are. A backend
-    /// that is spoken to in HTTP/1.0 needs a length, so a body without one always is. So is a small
-    /// body on a route that retries on a status, since the backend may answer before it has read it.
+    /// that is spoken to in HTTP/1.0 or FastCGI needs a length, so a body without one always is. So
+    /// is a small body on a route that retries on a status, since the backend may answer before it
+    /// has read it.
     pub fn awaits_buffering(&self, context: &RequestContext) -> bool {
         self.unread.is_some()
             && context.policy().is_some_and(|Policy { sending, retry, .. }| {
@@ -119,7 +120,7 @@ impl RequestBody {
                     && self.length.is_some_and(|length| length <= REPLAY_LIMIT);
                 !sending.always_streams
                     && (sending.buffers
-                        || sending.is_http10 && self.length.is_none()
+                        || (sending.is_http10 || sending.needs_length) && self.length.is_none()
                         || is_replayed)
             })
     }

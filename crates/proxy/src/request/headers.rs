@@ -20,7 +20,7 @@ pub(crate) trait HeaderSink {
     fn set(&mut self, name: &'static str, value: &[u8]);
 }
 
-/// A sink that drops the headers in `names`, ignoring case and treating `_` as `-`.
+/// A sink that drops the headers in `names`, ignoring case and treating punctuation as `-`.
 pub(crate) struct ExceptHeaders<'a, Sink> {
     pub names: Vec<&'a HeaderName>,
     pub sink: &'a mut Sink,
@@ -100,8 +100,13 @@ fn filtered(
 pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut impl HeaderSink) {
     let has_options = head.headers.get_all(&header::CONNECTION).any(|it| it != b"keep-alive");
     let (mut has_host, mut has_crumbs, is_standard) = (false, false, context.is_standard());
+    let set_by_rules = context.extras.as_ref().map_or(&[][..], |extras| &extras.set_by_rules);
     for header in head.headers.iter() {
         match header.known() {
+            // A snippet's header is passed on whatever its name, and even if `Connection` lists it.
+            known if set_by_rules.iter().any(|name| header.is(name)) && !stops_here(known) => {
+                sink.pass(header)
+            }
             _ if has_options && head.headers.lists(&header::CONNECTION, header.name()) => {}
             Some(Known::XForwardedHost) => has_host = true,
             // HTTP/2 sends each cookie by itself.
@@ -112,6 +117,8 @@ pub(crate) fn pass_on(context: &RequestContext, head: &RequestHead, sink: &mut i
             _ if is_for_proxies(header.name()) && !head.is_forwarded() => {}
             _ if header.has_plain_name() => sink.pass(header),
             _ if is_standard && is_harmless_token(header.name()) => sink.pass(header),
+            _ if is_standard => {}
+            _ if allows_odd_names(context) && is_harmless_odd(header.name()) => sink.pass(header),
             _ if head.provenance.allows_underscores && is_harmless(header.name()) => {
                 sink.pass(header)
             }
@@ -211,11 +218,17 @@ impl<Sink: HeaderSink> HeaderSink for ExceptHeaders<'_, Sink> {
 
 impl<Sink> ExceptHeaders<'_, Sink> {
     fn has(&self, name: &[u8]) -> bool {
-        let as_read = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+        let as_read =
+            |byte: u8| if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b'-' };
         self.names
             .iter()
             .any(|each| each.as_str().bytes().map(as_read).eq(name.iter().copied().map(as_read)))
     }
+}
+
+fn allows_odd_names(context: &RequestContext) -> bool {
+    let own = context.policy().and_then(|policy| policy.headers.allows_odd_names);
+    own.unwrap_or(context.settings.forwarding.allows_odd_names)
 }
 
 fn own_headers<'r>(scope: &Scope<'r>) -> &'r [(HeaderName, Template)] {
@@ -224,7 +237,9 @@ fn own_headers<'r>(scope: &Scope<'r>) -> &'r [(HeaderName, Template)] {
 
 fn set_forwarded(context: &RequestContext, head: &RequestHead, sink: &mut impl HeaderSink) {
     let (client, scheme) = (head.client_text(), head.public_scheme());
-    sink.set("X-Request-ID", head.request_id);
+    if !head.request_id.is_empty() {
+        sink.set("X-Request-ID", head.request_id);
+    }
     sink.set("X-Real-IP", client.as_bytes());
     match context.settings.forwarding.appends_to_chain() {
         true => sink.set("X-Forwarded-For", &head.full_forwarded_for()),
@@ -261,10 +276,15 @@ fn is_harmless(name: &[u8]) -> bool {
         && HeaderName::try_from(&*read_as).is_ok_and(|name| !stops_here(name.known()))
 }
 
-/// Like [`is_harmless`], for a name with any punctuation that HTTP allows. PHP reads `.` as `-` too.
+/// Like [`is_harmless`], for a name with any punctuation that HTTP allows.
 fn is_harmless_token(name: &[u8]) -> bool {
+    HeaderName::try_from(name).is_ok() && is_harmless_odd(name)
+}
+
+/// Like [`is_harmless`], for a name with any punctuation at all. PHP reads `.` and `[` as `-` too.
+fn is_harmless_odd(name: &[u8]) -> bool {
     let as_read = |&byte: &u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
-    HeaderName::try_from(name).is_ok() && is_harmless(&name.iter().map(as_read).collect::<Vec<_>>())
+    is_harmless(&name.iter().map(as_read).collect::<Vec<_>>())
 }
 
 #[inline]

@@ -6,7 +6,7 @@ use lodesman_http::Headers;
 use lodesman_route::{Member, Route};
 
 use super::{RequestContext, refusal};
-use crate::telemetry::{Tracked, histograms::Measure, series::Counts};
+use crate::telemetry::{Tracked, histograms::Measure, outcome::Outcome, series::Counts};
 
 /// Call this once the version is chosen. Only routes with several versions, and Services with a
 /// canary, are tallied.
@@ -59,31 +59,33 @@ pub(super) fn count_end(context: &RequestContext, now: Instant) {
     if worker.shared.disable_request_metrics {
         return;
     }
-    let Some(route) = context.route.as_deref().filter(|route| route.source.is_some()) else {
-        return;
-    };
+    let config = &worker.shared.metrics;
+    let is_counted = |route: &&Route| route.source.is_some() || config.counts_unclaimed;
+    let Some(route) = context.route.as_deref().filter(is_counted) else { return };
     // An error page may come with status 200, which must not make a failing version look healthy.
     let replaced = context.replaced();
     let status = replaced.map_or(context.status, |replaced| replaced.status.as_u16());
-    let Counts { histograms, errors } =
-        series.counts(route, context.chosen(), &context.head.method, status);
-    let sent = (context.sent_head + context.sent_body) as f64;
-    histograms.observe(Measure::RequestDuration, now.duration_since(context.started).as_secs_f64());
-    histograms.observe(Measure::RequestSize, context.received as f64);
-    histograms.observe(Measure::ResponseSize, sent);
-    histograms.observe(Measure::BytesSent, sent);
-    let Some(attempt) = context.attempts.last() else {
-        // On a standard route, a Service that cannot take its share fails it.
-        *errors += u64::from(route.policy.is_standard && status >= 500);
-        return;
-    };
-    histograms.observe(Measure::ConnectDuration, attempt.connect_time.as_secs_f64());
-    let response_time = replaced.map_or(now, |it| it.at).duration_since(attempt.started);
-    histograms.observe(Measure::ResponseDuration, response_time.as_secs_f64());
-    if let Some(time) = attempt.header_time.filter(|_| !attempt.has_failed) {
-        histograms.observe(Measure::HeaderDuration, time.as_secs_f64());
-    }
-    let is_error =
-        context.was_cut_off || attempt.status.is_some_and(|status| status.is_server_error());
-    *errors += u64::from(is_error);
+    let labels = (route, context.chosen(), Outcome::new(&context.head.method, status));
+    series.count(labels, &config.buckets, |Counts { histograms, errors }| {
+        let buckets = &config.buckets;
+        let (sent, duration) = (context.sent_head + context.sent_body, now - context.started);
+        histograms.observe(buckets, Measure::RequestDuration, duration.as_secs_f64());
+        histograms.observe(buckets, Measure::RequestSize, context.received as f64);
+        histograms.observe(buckets, Measure::ResponseSize, sent as f64);
+        histograms.observe(buckets, Measure::BytesSent, sent as f64);
+        let Some(attempt) = context.attempts.last() else {
+            // On a standard route, a Service that cannot take its share fails it.
+            *errors += u64::from(route.policy.is_standard && status >= 500);
+            return;
+        };
+        histograms.observe(buckets, Measure::ConnectDuration, attempt.connect_time.as_secs_f64());
+        let response_time = replaced.map_or(now, |it| it.at).duration_since(attempt.started);
+        histograms.observe(buckets, Measure::ResponseDuration, response_time.as_secs_f64());
+        if let Some(time) = attempt.header_time.filter(|_| !attempt.has_failed) {
+            histograms.observe(buckets, Measure::HeaderDuration, time.as_secs_f64());
+        }
+        let is_error =
+            context.was_cut_off || attempt.status.is_some_and(|status| status.is_server_error());
+        *errors += u64::from(is_error);
+    });
 }

@@ -1,10 +1,6 @@
-//! Reports a request that was refused before it had a route. No Ingress's metrics count it, and its
-//! line in the access log does not say why.
-
-use std::time::Duration;
+//! Reports a request that was refused before it had a route, which no Ingress's metrics count.
 
 use lodesman_http::Malformed;
-use lodesman_serving::LogThrottle;
 
 use super::{CLIENT_CLOSED, RequestContext};
 
@@ -16,11 +12,10 @@ pub(super) fn cause(context: &RequestContext) -> Option<&'static str> {
         .then(|| context.malformed.map_or("routing", Malformed::label))
 }
 
+/// Gives a cause to a request that h2 has refused, and that so never reached the pipeline.
 #[inline]
-pub(super) fn report(context: &RequestContext) {
-    // Scanners send such requests all day, and must not flood the log.
-    static LINES: LogThrottle = LogThrottle::new(Duration::from_secs(1));
-    if let Some(cause) = context.malformed.filter(|_| LINES.allows()) {
-        tracing::info!("a request from {} is malformed: {cause}", context.provenance.client);
+pub(super) fn report(context: &mut RequestContext) {
+    if let Some(malformed) = context.malformed {
+        context.note_reply(&malformed.status().into());
     }
 }

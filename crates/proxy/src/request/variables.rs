@@ -10,7 +10,7 @@ use std::{
 };
 
 use lodesman_http::{HeaderName, Headers, header};
-use lodesman_route::{Endpoint, Fact, Observer};
+use lodesman_route::{Cause, Endpoint, Fact, Observer};
 
 use super::RequestContext;
 use crate::attempt::Attempt;
@@ -27,18 +27,26 @@ impl Observer for RequestContext {
             Fact::Status => number(into, self.status.into()),
             Fact::BodyBytesSent => number(into, self.sent_body),
             Fact::BytesSent => number(into, self.sent_head + self.sent_body),
+            Fact::RequestId => into.extend_from_slice(self.generated_id()),
             Fact::RequestLength => number(into, self.received),
             Fact::RequestTime => seconds(into, now().duration_since(self.started)),
-            Fact::TimeLocal => clock(into, 0, "%d/%b/%Y:%H:%M:%S +0000"),
-            Fact::TimeIso8601 => clock(into, 1, "%Y-%m-%dT%H:%M:%S+00:00"),
-            Fact::Milliseconds => seconds(into, UNIX_EPOCH.elapsed().unwrap_or_default()),
-            Fact::Hostname => into.extend_from_slice(&HOSTNAME),
-            Fact::Process => number(into, std::process::id().into()),
+            Fact::Cause => {
+                into.extend_from_slice(self.cause.map_or("", Cause::label).as_bytes());
+                return self.cause.is_some();
+            }
+            Fact::TimeLocal
+            | Fact::TimeIso8601
+            | Fact::Milliseconds
+            | Fact::Hostname
+            | Fact::Process => return ambient(fact, into),
             Fact::ServerAddress => {
                 return self.client.local_ip().is_some_and(|ip| write!(into, "{ip}").is_ok());
             }
             Fact::Connection => number(into, self.client.permit.serial),
             Fact::ConnectionRequests => number(into, self.client.requests().into()),
+            Fact::TraceId | Fact::SpanId | Fact::Traceparent => {
+                return self.trace.as_ref().map(|it| it.context.write(fact, into)).is_some();
+            }
             Fact::UpstreamHeader(name) => {
                 return kept.is_some_and(|kept| lines(into, &kept.backend_headers, name));
             }
@@ -87,11 +95,25 @@ impl RequestContext {
     }
 }
 
+/// Writes a variable that depends on no request, and returns whether `fact` is one.
+#[inline]
+pub(crate) fn ambient(fact: &Fact, into: &mut Vec<u8>) -> bool {
+    match fact {
+        Fact::TimeLocal => clock(into, 0, "%d/%b/%Y:%H:%M:%S +0000"),
+        Fact::TimeIso8601 => clock(into, 1, "%Y-%m-%dT%H:%M:%S+00:00"),
+        Fact::Milliseconds => seconds(into, UNIX_EPOCH.elapsed().unwrap_or_default()),
+        Fact::Hostname => into.extend_from_slice(&HOSTNAME),
+        Fact::Process => number(into, std::process::id().into()),
+        _ => return false,
+    }
+    true
+}
+
 fn number(into: &mut Vec<u8>, number: u64) {
     into.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
-fn seconds(into: &mut Vec<u8>, time: Duration) {
+pub(crate) fn seconds(into: &mut Vec<u8>, time: Duration) {
     number(into, time.as_secs());
     let digit = |place: u32| b'0' + (time.subsec_millis() / place % 10) as u8;
     into.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);

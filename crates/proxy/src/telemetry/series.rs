@@ -4,14 +4,14 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use http::Method;
-use lodesman_route::{Member, Name, Route, RouteTable};
+use lodesman_route::{Cause, Member, Name, Route, RouteTable, Source};
 
-use super::{histograms::Histograms, tallies::Tallies};
-
-/// Any other method is counted under one label, so that clients cannot create series without limit.
-const METHODS: [&str; 9] =
-    ["GET", "POST", "PUT", "DELETE", "HEAD", "PATCH", "OPTIONS", "CONNECT", "TRACE"];
+use super::{
+    histograms::{Buckets, Histograms, Measure},
+    outcome::{OUTCOME_LIMIT, Outcome},
+    streams::StreamSet,
+    tallies::Tallies,
+};
 
 /// A series outlives its route by one to two times this many seconds, so that its last counts
 /// are scraped.
@@ -24,16 +24,26 @@ pub(crate) struct SeriesSet {
     pub requests: u64,
     /// The requests that were refused before they had a route, by cause and status.
     pub refusals: HashMap<(&'static str, u16), u64>,
+    /// The responses that the proxy made itself, by Ingress, cause and status.
+    pub local_replies: HashMap<(Option<Source>, Cause, u16), LocalReplies>,
+    pub streams: StreamSet,
     pub tallies: Tallies,
+    /// How many series each subject has.
+    widths: HashMap<u64, usize>,
     ticks: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct LocalReplies {
+    pub count: u64,
+    is_orphan: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct SeriesKey {
     /// Stands for the route's labels, and for the Service if one was chosen.
     subject: u64,
-    pub status: u16,
-    method: u8,
+    pub outcome: Outcome,
 }
 
 #[derive(Clone)]
@@ -55,7 +65,7 @@ pub(crate) struct Labels {
     pub answered_by: Option<Name>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Counts {
     pub histograms: Histograms,
     /// Requests that the Service answered with 5xx, or not at all, or not to the end.
@@ -63,20 +73,38 @@ pub(crate) struct Counts {
 }
 
 impl SeriesSet {
-    /// The counts for requests with these labels. The series is created on first use.
+    /// Gives `count` the counts for requests with these labels.
     #[inline]
-    pub fn counts(
+    pub fn count(
         &mut self,
-        route: &Route,
-        chosen: Option<&Member>,
-        method: &Method,
-        status: u16,
+        (route, chosen, outcome): (&Route, Option<&Member>, Outcome),
+        buckets: &Buckets,
+        count: impl FnOnce(&mut Counts),
+    ) {
+        let key = SeriesKey { subject: subject(route, chosen), outcome };
+        count(match self.series.get_mut(&key) {
+            Some(series) => &mut series.counts,
+            None => self.create(key, (route, chosen), buckets),
+        });
+    }
+
+    /// A subject that has too many series gets a wider one, so that memory stays bounded.
+    #[cold]
+    fn create(
+        &mut self,
+        mut key: SeriesKey,
+        (route, chosen): (&Route, Option<&Member>),
+        buckets: &Buckets,
     ) -> &mut Counts {
-        let key =
-            SeriesKey { subject: subject(route, chosen), status, method: method_index(method) };
+        let width = self.widths.entry(key.subject).or_default();
+        if *width >= OUTCOME_LIMIT && !key.outcome.is_usual() {
+            key.outcome = key.outcome.folded();
+        }
         let new = || {
+            *width += 1;
+            let counts = Counts { histograms: Histograms::new(buckets), errors: 0 };
             let labels = Arc::new(Labels::new(route, chosen));
-            Box::new(Series { labels, counts: Counts::default(), is_orphan: false })
+            Box::new(Series { labels, counts, is_orphan: false })
         };
         &mut self.series.entry(key).or_insert_with(new).counts
     }
@@ -84,34 +112,34 @@ impl SeriesSet {
     /// Called once a second. Now and then it drops the series of routes that are gone.
     pub fn tidy(&mut self, table: &RouteTable) {
         self.ticks = (self.ticks + 1) % SWEEP_TICKS;
-        if self.ticks != 0 || self.requests == 0 {
+        if self.ticks != 0 {
+            return;
+        }
+        self.streams.sweep(table);
+        if self.requests == 0 {
             return;
         }
         self.tallies.sweep(table);
-        let live: HashSet<u64> = table
-            .routes()
-            .flat_map(|route| route.members().map(Some).chain([None]).map(|it| subject(route, it)))
-            .collect();
-        self.series.retain(|key, series| {
-            let was_orphan = std::mem::replace(&mut series.is_orphan, !live.contains(&key.subject));
-            !(was_orphan && series.is_orphan)
+        let (mut live, mut sources) = (HashSet::<u64>::default(), HashSet::<&Source>::default());
+        for route in table.routes() {
+            live.extend(route.members().map(Some).chain([None]).map(|it| subject(route, it)));
+            sources.extend(&route.source);
+        }
+        let stays = |was_orphan: &mut bool, is_live: bool| {
+            !std::mem::replace(was_orphan, !is_live) || is_live
+        };
+        self.series.retain(|key, it| stays(&mut it.is_orphan, live.contains(&key.subject)));
+        self.local_replies.retain(|(source, ..), it| {
+            stays(&mut it.is_orphan, source.as_ref().is_none_or(|it| sources.contains(&it)))
         });
+        self.widths.clear();
+        self.series.keys().for_each(|key| *self.widths.entry(key.subject).or_default() += 1);
     }
 }
 
 #[inline]
 fn subject(route: &Route, chosen: Option<&Member>) -> u64 {
     chosen.map_or(route.id, |member| member.id).wrapping_add(route.labels_id)
-}
-
-fn method_index(method: &Method) -> u8 {
-    METHODS.iter().position(|known| *known == method.as_str()).unwrap_or(METHODS.len()) as u8
-}
-
-impl SeriesKey {
-    pub fn method(self) -> &'static str {
-        METHODS.get(usize::from(self.method)).unwrap_or(&"invalid_method")
-    }
 }
 
 impl Labels {
@@ -131,6 +159,10 @@ impl Labels {
 }
 
 impl Counts {
+    pub fn requests(&self) -> u64 {
+        self.histograms.count(Measure::RequestDuration)
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.histograms.add(&other.histograms);
         self.errors += other.errors;

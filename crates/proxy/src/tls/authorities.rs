@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lodesman_route::Authorities;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use lodesman_route::{Authorities, tls::pem};
+use rustls::pki_types::CertificateDer;
 
 /// Kubernetes mounts it in every pod that has a service account's token.
 const CLUSTER_CA: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
@@ -26,11 +26,7 @@ pub(crate) fn load(files: &[PathBuf]) -> Result<Authorities, String> {
 
 fn read(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let bytes = fs::read(file).map_err(|cause| cause.to_string())?;
-    // Left in place, a byte order mark would hide the first certificate from the PEM parser.
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let all = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
-    match all.map_err(|cause| cause.to_string())? {
-        all if all.is_empty() => Err("it holds no PEM certificate".into()),
+    match pem::authorities("it", &bytes)? {
         all if all.iter().all(Authorities::is_fit) => Ok(all),
         _ => Err("it holds something that is not an X.509 certificate".into()),
     }

@@ -10,18 +10,12 @@ use rustls::{
     client::danger::HandshakeSignatureValid,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, UnixTime},
-    server::{
-        ServerSessionMemoryCache, StoresServerSessions,
-        danger::{ClientCertVerified, ClientCertVerifier},
-    },
+    server::danger::{ClientCertVerified, ClientCertVerifier},
 };
 
 /// The most bytes of CA names that are sent to a client. The list has a 16-bit length, and some
 /// clients give up well before that.
 const HINT_LIMIT: usize = 16 << 10;
-/// The largest session that is cached. A session includes the client's chain, whose size the client
-/// chooses.
-const SESSION_LIMIT: usize = 6 << 10;
 
 /// Checks that a client holds the private key of any certificate that it shows.
 #[derive(Debug)]
@@ -30,15 +24,6 @@ pub(super) struct ClientVerifier {
     required: Option<Arc<ClientAuth>>,
     hints: Vec<DistinguishedName>,
     schemes: Vec<SignatureScheme>,
-}
-
-/// The part of the session cache for one set of client certificate settings. A resumed handshake
-/// asks for no certificate, so resuming a session from other settings would keep the client from
-/// presenting the right one.
-#[derive(Debug)]
-pub(super) struct SessionCache {
-    all: Arc<ServerSessionMemoryCache>,
-    scope: [u8; 8],
 }
 
 impl ClientVerifier {
@@ -94,33 +79,5 @@ impl ClientCertVerifier for ClientVerifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.schemes.clone()
-    }
-}
-
-impl SessionCache {
-    pub fn new(all: Arc<ServerSessionMemoryCache>, demands: Option<u64>) -> Self {
-        Self { all, scope: demands.unwrap_or(0).to_be_bytes() }
-    }
-
-    fn scoped(&self, key: &[u8]) -> Vec<u8> {
-        [&self.scope, key].concat()
-    }
-}
-
-impl StoresServerSessions for SessionCache {
-    fn put(&self, key: Vec<u8>, value: Vec<u8>) -> bool {
-        value.len() <= SESSION_LIMIT && self.all.put(self.scoped(&key), value)
-    }
-
-    fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.all.get(&self.scoped(key))
-    }
-
-    fn take(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.all.take(&self.scoped(key))
-    }
-
-    fn can_cache(&self) -> bool {
-        true
     }
 }

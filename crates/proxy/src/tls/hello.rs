@@ -24,6 +24,7 @@ pub(crate) struct ClientHello {
 }
 
 impl ClientHello {
+    /// A client that sends plain HTTP is answered with 400, and the error is then `Unsupported`.
     pub async fn read(socket: &mut TcpStream) -> io::Result<Self> {
         let (mut acceptor, mut bytes, mut fed) = (Acceptor::default(), Vec::new(), 0);
         while bytes.len() < LIMIT {
@@ -41,12 +42,15 @@ impl ClientHello {
                 Ok(Some(parsed)) => return Ok(Self { parsed, bytes }),
                 Err((error, mut alert)) => {
                     let mut answer = Vec::new();
-                    match bytes.first().is_some_and(u8::is_ascii_uppercase) {
+                    let is_http = bytes.first().is_some_and(u8::is_ascii_uppercase);
+                    match is_http {
                         true => answer.extend_from_slice(NOT_TLS),
                         false => alert.write_all(&mut answer)?,
                     }
                     socket.write_all(&answer).await?;
-                    return Err(io::Error::other(error));
+                    let kind =
+                        if is_http { io::ErrorKind::Unsupported } else { io::ErrorKind::Other };
+                    return Err(io::Error::new(kind, error));
                 }
             }
         }

@@ -1,19 +1,12 @@
 //! Describes why an attempt failed, and decides from that whether the request may be retried.
 
-use std::{
-    io,
-    time::{Duration, Instant},
-};
+use std::{io, time::Instant};
 
 use http::StatusCode;
 use lodesman_http::Malformed;
-use lodesman_route::policy::retries::Conditions;
-use lodesman_serving::LogThrottle;
+use lodesman_route::{self as route, Reply, policy::retries::Conditions};
 
 use crate::request::RequestContext;
-
-/// An outage must not flood the error log.
-const LOG_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
@@ -74,12 +67,11 @@ impl Failure {
         !matches!(self.cause, Cause::Client(_))
     }
 
-    /// Marks the request's last attempt as failed and logs why, unless the client is at fault.
+    /// Marks the request's last attempt as failed, unless the client is at fault.
     pub(super) fn end_attempt(&self, context: &mut RequestContext) {
         if self.is_backend_fault() {
             context.answered(self.status(), Instant::now());
             context.attempts.last_mut().into_iter().for_each(|attempt| attempt.has_failed = true);
-            self.log(context);
         }
     }
 
@@ -87,15 +79,41 @@ impl Failure {
     pub fn cut_off_response(&self, context: &mut RequestContext) {
         context.was_cut_off = self.is_backend_fault() && context.replaced().is_none();
         if context.was_cut_off {
-            self.log(context);
+            self.log(context, "the response is cut off");
         }
     }
 
-    fn log(&self, context: &RequestContext) {
-        if may_log_failure()
-            && let Some((member, attempt)) = context.chosen().zip(context.attempts.last())
-        {
-            tracing::warn!("Service {} at {}: {self}", member.backend.service, attempt.endpoint);
+    /// The answer to a request whose last attempt has ended in this failure.
+    #[cold]
+    pub(super) fn reply(&self, context: &RequestContext) -> Reply {
+        match self.cause {
+            // The route's timeout has passed while the client was still sending.
+            Cause::Client(StatusCode::GATEWAY_TIMEOUT) => {
+                Reply::from(self.status()).because(route::Cause::ClientTimeout)
+            }
+            Cause::Client(status) => status.into(),
+            _ => Reply::new(self.status(), self.describe(context)).because(self.label()),
+        }
+    }
+
+    /// Logs a failure that does not end in an answer of the proxy's. `sequel` says what follows.
+    #[cold]
+    pub(super) fn log(&self, context: &RequestContext, sequel: &str) {
+        context.note_failure(self.label(), &format_args!("{}; {sequel}", self.describe(context)));
+    }
+
+    fn describe(&self, context: &RequestContext) -> String {
+        match context.chosen().zip(context.attempts.last()) {
+            Some((to, it)) => format!("Service {} at {}: {self}", to.backend.service, it.endpoint),
+            None => self.to_string(),
+        }
+    }
+
+    fn label(&self) -> route::Cause {
+        match self.cause {
+            Cause::Timeout(_) => route::Cause::BackendTimeout,
+            _ if !self.was_sent => route::Cause::BackendUnreachable,
+            _ => route::Cause::BackendFailed,
         }
     }
 
@@ -112,10 +130,4 @@ impl Failure {
         };
         if is_asked_for { Retry::NextEndpoint } else { Retry::No }
     }
-}
-
-/// Whether a backend's failure may be logged now. All backends share one throttle.
-pub(crate) fn may_log_failure() -> bool {
-    static WARNINGS: LogThrottle = LogThrottle::new(LOG_INTERVAL);
-    WARNINGS.allows()
 }

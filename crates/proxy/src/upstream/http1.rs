@@ -1,9 +1,10 @@
 //! Sends a request to a backend over HTTP/1.1. The request's own task reads and writes the pooled
 //! socket, so no other task or channel is involved.
 
+pub(super) mod large_head;
 mod request_head;
 pub(crate) mod response_head;
-mod upload;
+pub(super) mod upload;
 
 use std::{
     future::poll_fn,
@@ -15,7 +16,7 @@ use std::{
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
 use lodesman_http::{
-    Frame,
+    Frame, Malformed,
     http1::{Decoder, HeadReader},
 };
 use lodesman_route::Timeouts;
@@ -34,12 +35,15 @@ use super::{
     failure::Cause, owner::Owner,
 };
 use crate::{
-    pipes::Pipe, pool::BackendConnection, request::RequestBody, transport::Transport,
+    pipes::Pipe,
+    pool::BackendConnection,
+    request::{RequestBody, RequestContext},
+    transport::Transport,
     worker::Worker,
 };
 
-const HEAD_READ: usize = 4 << 10;
-const BODY_READ: usize = 64 << 10;
+pub(super) const HEAD_READ: usize = 4 << 10;
+pub(super) const BODY_READ: usize = 64 << 10;
 /// The read size for a body that is known to be long, whose cost is mostly system calls.
 const LONG_BODY_READ: u64 = 256 << 10;
 /// Below this size, copying is cheaper than a pipe.
@@ -58,13 +62,13 @@ pub(crate) struct Exchange {
 }
 
 /// A backend connection while it carries a request.
-struct InFlight {
-    connection: Box<BackendConnection>,
-    upload: Upload,
+pub(super) struct InFlight {
+    pub connection: Box<BackendConnection>,
+    pub upload: Upload,
     timeouts: Timeouts,
     deadline: Deadline,
     has_answered: bool,
-    read_limit: Option<usize>,
+    pub read_limit: Option<usize>,
 }
 
 pub(super) async fn send(
@@ -79,18 +83,12 @@ pub(super) async fn send(
     };
     connection.is_signed_in |= head.signs_in;
     expected.is_signed_in = connection.is_signed_in;
-    let (was_pooled, timeouts) = (connection.requests > 1, target.timeouts);
-    let mut in_flight = InFlight {
-        connection,
-        upload: Upload::new(head.text, body),
-        timeouts,
-        deadline: target.deadline,
-        has_answered: false,
-        read_limit: expected.read_limit,
-    };
+    let (was_pooled, upload) = (connection.requests > 1, Upload::new(head.text, body));
+    let mut in_flight = InFlight::new(target, connection, upload, expected.read_limit);
 
     let mut reader = HeadReader::default();
-    let head = match poll_fn(|cx| in_flight.poll_head(cx, &mut reader, expected)).await {
+    let context = target.owner.map(|owner| owner.context);
+    let head = match poll_fn(|cx| in_flight.poll_head(cx, &mut reader, expected, context)).await {
         Ok(head) => head,
         Err(cause) => {
             let was_stale = was_pooled && !in_flight.has_answered;
@@ -136,7 +134,11 @@ async fn connect(
     };
     let mut connection = match target.may_reuse.then(take).flatten() {
         Some(connection) => connection,
-        None => BackendConnection::new(Box::pin(dial(target)).await?, pool_key),
+        None => {
+            let transport = Box::pin(dial(target)).await?;
+            let lifetime = target.worker.with_table(|table| table.settings.upstream_keepalive_time);
+            BackendConnection::new(transport, pool_key, lifetime)
+        }
     };
     connection.requests += 1;
     connection.watchdog.feed();
@@ -144,18 +146,42 @@ async fn connect(
 }
 
 impl InFlight {
+    #[inline]
+    pub fn new(
+        target: &Target<'_>,
+        connection: Box<BackendConnection>,
+        upload: Upload,
+        read_limit: Option<usize>,
+    ) -> Self {
+        let (timeouts, deadline) = (target.timeouts, target.deadline);
+        Self { connection, upload, timeouts, deadline, has_answered: false, read_limit }
+    }
+
     fn poll_head(
         &mut self,
         cx: &mut Context<'_>,
         reader: &mut HeadReader,
         expected: Expected,
+        context: Option<&RequestContext>,
     ) -> Poll<Result<Head, Cause>> {
         loop {
-            if !self.connection.buffer.is_empty()
-                && let Some(head) =
-                    response_head::read(reader, &mut self.connection.buffer, expected)?
-            {
-                return Poll::Ready(Ok(head));
+            let buffer = &mut self.connection.buffer;
+            if !buffer.is_empty() {
+                match response_head::read(reader, buffer, expected) {
+                    Ok(Some(head)) => {
+                        // The connection must not take so large a buffer back to the pool.
+                        if reader.is_widened() {
+                            *buffer = BytesMut::from(&buffer[..]);
+                        }
+                        return Poll::Ready(Ok(head));
+                    }
+                    Ok(None) => {}
+                    Err(Malformed::EndlessHead) => {
+                        large_head::make_room(reader, context)?;
+                        continue;
+                    }
+                    Err(cause) => return Poll::Ready(Err(cause.into())),
+                }
             }
             if ready!(self.poll_fill(cx, HEAD_READ))? == 0 {
                 return Poll::Ready(Err(Cause::Closed));
@@ -164,7 +190,7 @@ impl InFlight {
     }
 
     /// Sends what it can of the request, then reads. 0 is the end of the stream.
-    fn poll_fill(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<usize, Cause>> {
+    pub fn poll_fill(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<usize, Cause>> {
         let BackendConnection { transport, buffer, watchdog, .. } = &mut *self.connection;
         let waiting = self.upload.advance(cx, transport, watchdog).map_err(Cause::Client)?;
         self.deadline.check(matches!(waiting, Waiting::ForClient))?;

@@ -14,7 +14,7 @@ pub(super) struct BorrowedOwner<'a> {
     pub client: &'a Rc<Client>,
     /// A trusted load balancer may carry several people's requests on one connection.
     pub address: IpAddr,
-    context: &'a RequestContext,
+    pub context: &'a RequestContext,
 }
 
 /// The owner of a response that outlives the borrow of its request.

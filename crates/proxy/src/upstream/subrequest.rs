@@ -11,7 +11,6 @@ use std::{
 use http::{HeaderValue, Method, StatusCode};
 use lodesman_http::{Headers, http1::write_length};
 use lodesman_route::{BackendProtocol, Endpoint, Remote, Source, Timeouts, TlsProfile};
-use lodesman_serving::LogThrottle;
 use tokio::{task::spawn_local, time::timeout};
 
 use super::{
@@ -26,6 +25,7 @@ use super::{
 use crate::{
     dns::Resolved,
     request::{RequestBody, RequestContext, headers::HeaderSink},
+    telemetry::Pace,
     worker::Worker,
 };
 
@@ -34,7 +34,6 @@ const DISCARD_BYTES: usize = 64 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(1);
 /// How many of a name's addresses are tried.
 const TRIES: usize = 3;
-const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Subrequest {
     /// Callers may add headers, except `Content-Length` and `Transfer-Encoding`.
@@ -153,10 +152,9 @@ impl Subrequest {
     }
 }
 
-/// Logs a fault, unless one has just been logged: an outage must not flood the log.
+/// Logs a fault of a route's mirror, as often as the throttle allows.
 pub(crate) fn log_failure(source: Option<&Source>, cause: &str) {
-    static WARNINGS: LogThrottle = LogThrottle::new(LOG_INTERVAL);
-    if WARNINGS.allows() {
+    if Pace::ERRORS.allows(("mirror", source)) {
         match source {
             Some(source) => tracing::warn!("{} {source}: {cause}", source.kind),
             None => tracing::warn!("the default backend: {cause}"),

@@ -125,13 +125,14 @@ impl World {
                 cluster_ip: None,
                 selector,
                 publishes_unready: false,
+                prefers_same_zone: false,
             };
             let ready = (0..*self.pods.get(&*name).unwrap_or(&2))
                 .map(|pod| [192, 0, 2, pod].into())
                 .collect();
             let ports = [EndpointPort {
                 name: "".into(),
-                port: 80,
+                port: Some(80),
                 protocol,
                 ready,
                 terminating: Default::default(),
@@ -144,6 +145,7 @@ impl World {
                     service: name,
                     ports,
                     pods: [].into(),
+                    zone_hints: [].into(),
                 })),
             ]
         });

@@ -10,7 +10,7 @@ use percent_encoding::{percent_decode, percent_encode};
 use crate::{
     path::{self, URL_ESCAPES, spelling},
     policy::filters::{CorsRule, Filters, PathEdit, Redirect},
-    reply::Reply,
+    reply::{Cause, Reply},
     request::RequestHead,
     scope::Scope,
     split::Member,
@@ -33,12 +33,13 @@ pub(crate) fn answer(
         return Ok(None);
     }
     if let Some(fault) = &policy.fault {
-        return Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, fault.to_string()));
+        return Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, fault.to_string())
+            .because(Cause::InvalidRoute));
     }
     // We find no `..` in `/a/..;/b`, `/a/..\b` or `/a/%252e%252e/b`, but some servers do.
     if !is_plain && path::climbs(&percent_decode(path).collect::<Vec<_>>()) {
         let reason = "a backend could read a `..` in the path, and so leave the rule's prefix";
-        return Err(Reply::new(StatusCode::BAD_REQUEST, reason));
+        return Err(Reply::new(StatusCode::BAD_REQUEST, reason).because(Cause::AmbiguousPath));
     }
     if let Some(filters) = &policy.filters {
         filters.answer(request)?;
@@ -70,7 +71,8 @@ pub(crate) fn answer_for_member(
     request: &RequestHead,
 ) -> Result<Option<Vec<u8>>, Reply> {
     if let Some(fault) = &member.fault {
-        return Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, fault.to_string()));
+        return Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, fault.to_string())
+            .because(Cause::InvalidRoute));
     }
     let Some(filters) = &member.filters else { return Ok(None) };
     filters.answer(request)?;
@@ -85,7 +87,8 @@ impl Filters {
             return Err(Reply::new(
                 StatusCode::NO_CONTENT,
                 "the CORS filter answers the preflight",
-            ));
+            )
+            .because(Cause::Preflight));
         }
         let Some(redirect) = &self.redirect else { return Ok(()) };
         let reply = Reply::new(redirect.status, "a RequestRedirect filter answers");

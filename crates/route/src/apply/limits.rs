@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::{
     hash::identity,
     policy::limits::{
-        Allowance, Limits,
-        ledger::{Rate, Rates},
+        Allowance, Limits, ZoneLimit,
+        ledger::{Rate, Rates, ZoneCharge},
     },
     scope::Scope,
     settings::Settings,
@@ -31,5 +31,15 @@ impl Limits {
         });
         let connections = (self.connections != 0).then_some((key, self.connections));
         Some(Allowance { rates, connections })
+    }
+
+    /// One charge for each `limit_req` whose key has a value for this request.
+    pub fn charges(&self, scope: &Scope) -> Vec<ZoneCharge> {
+        let charge = |ZoneLimit { zone, burst, delay }: &ZoneLimit| {
+            let client = Some(zone.key.bytes(scope, Escape::None)).filter(|it| !it.is_empty())?;
+            let key = identity((&zone.name, zone.interval, client));
+            Some(ZoneCharge::new(key, zone.interval, *burst, *delay))
+        };
+        self.zones.list.iter().filter_map(charge).collect()
     }
 }

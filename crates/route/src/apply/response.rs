@@ -13,6 +13,10 @@ use crate::{
     scope::Scope,
 };
 
+/// The types that get a `charset` besides `text/html`, unless `charset_types` names others.
+const CHARSET_TYPES: [&str; 5] =
+    ["text/xml", "text/plain", "text/vnd.wap.wml", "application/javascript", "application/rss+xml"];
+
 impl ResponseRules {
     /// `levels` are ordered from the outermost to the innermost: global rules, the route's, an
     /// `if`'s.
@@ -26,13 +30,22 @@ impl ResponseRules {
         for rule in levels.iter().flat_map(|level| &level.set) {
             rule.apply(scope, status, headers);
         }
+        add_charset(levels, status, headers);
         let is_usual = Self::is_usual(status);
         if let Some(expires) =
             levels.iter().rev().find_map(|level| level.expires).filter(|_| is_usual)
         {
             expires.apply(headers, now);
         }
-        let added = levels.iter().rev().map(|level| &level.add).find(|add| !add.is_empty());
+        // ingress-nginx gives a route with an auth server an `add_header` of its own, so that route
+        // does not inherit those of the `http-snippet`.
+        let has_own = scope.route.is_some_and(|route| route.policy.external_auth.is_on());
+        let added = levels
+            .iter()
+            .skip(has_own.into())
+            .rev()
+            .map(|level| &level.add)
+            .find(|add| !add.is_empty());
         for rule in added.into_iter().flatten().filter(|rule| is_usual || rule.is_always) {
             let is_single =
                 [header::CONTENT_TYPE, header::ETAG, header::LAST_MODIFIED].contains(&rule.name);
@@ -43,6 +56,25 @@ impl ResponseRules {
                 None => {}
             }
         }
+    }
+}
+
+fn add_charset(levels: &[&ResponseRules], status: StatusCode, headers: &mut Headers) {
+    let charset = levels.iter().rev().find_map(|level| level.charset.as_deref());
+    let Some(charset) = charset.filter(|name| !name.is_empty()) else { return };
+    let Some(value) = headers.text(&header::CONTENT_TYPE) else { return };
+    let found = value.split(';').next().unwrap_or_default().trim();
+    let is_found = |each: &str| each == "*" || each.eq_ignore_ascii_case(found);
+    let is_listed = match levels.iter().rev().find_map(|level| level.charset_types.as_ref()) {
+        Some(types) => types.iter().any(|each| is_found(each)),
+        None => CHARSET_TYPES.into_iter().any(is_found),
+    };
+    if (is_listed || is_found("text/html"))
+        && !matches!(status.as_u16(), 301 | 302)
+        && !value.to_ascii_lowercase().contains("charset=")
+    {
+        let value = format!("{value}; charset={charset}");
+        headers.insert(&header::CONTENT_TYPE, value);
     }
 }
 

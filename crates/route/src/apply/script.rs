@@ -11,7 +11,7 @@ use crate::{
         rewrite::Rewrite,
         script::{Flag, IfCondition, IfTest, Statement},
     },
-    reply::Reply,
+    reply::{Cause, Reply},
     request::RequestHead,
     scope::Scope,
     table::route::Route,
@@ -120,13 +120,14 @@ impl Runner<'_> {
 
     fn reply(&self, status: StatusCode, text: Option<&Template>) -> Reply {
         let (scope, reason) = (self.scope(), "a snippet answers");
-        match text {
+        let reply = match text {
             Some(text) if matches!(status.as_u16(), 301..=303 | 307 | 308) => {
                 Reply::redirect(&scope, status, text.url(&scope), reason)
             }
             Some(text) => Reply::text(&scope, status, text.bytes(&scope, Escape::None), reason),
             None => Reply::new(status, reason),
-        }
+        };
+        reply.because(Cause::Snippet)
     }
 
     fn scope(&self) -> Scope<'_> {
@@ -163,7 +164,8 @@ impl Visit {
         let (path, query) = (bounded(target.path(&scope))?, bounded(target.query(&scope))?);
         // `/static../admin` must not become `/files/../admin`, which a backend would resolve.
         if path::climbs(&path) {
-            return Err(Reply::new(StatusCode::BAD_REQUEST, "the rewritten path climbs with `..`"));
+            return Err(Reply::new(StatusCode::BAD_REQUEST, "the rewritten path climbs with `..`")
+                .because(Cause::AmbiguousPath));
         }
         (self.path, self.query) = (path, Some(query));
         (self.is_rewritten, self.is_internal) = (true, true);
@@ -175,7 +177,8 @@ fn bounded<T: AsRef<[u8]>>(value: T) -> Result<T, Reply> {
     match value.as_ref().len() <= VALUE_LIMIT {
         true => Ok(value),
         false => {
-            Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, "a rewritten value is over 64 KiB"))
+            Err(Reply::new(StatusCode::INTERNAL_SERVER_ERROR, "a rewritten value is over 64 KiB")
+                .because(Cause::RuleLimit))
         }
     }
 }

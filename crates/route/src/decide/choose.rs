@@ -7,7 +7,7 @@ use crate::{
     apply::filters::answer_for_member,
     balance::deck::Dealer,
     protocol::BackendProtocol,
-    reply::Reply,
+    reply::{Cause, Reply},
     request::RequestHead,
     scope::Scope,
     split::Member,
@@ -51,12 +51,13 @@ pub fn choose(table: &RouteTable, scope: &Scope, dealer: &mut Dealer) -> Result<
             true => Reply::not_found(),
             false if route.policy.is_standard && draw.weights.iter().all(|&it| it == 0) => {
                 let reason = "the rule has no backend with a weight above 0";
-                Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason)
+                Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason).because(Cause::InvalidRoute)
             }
             false => Reply::new(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "no Service that this request may reach has a ready endpoint",
-            ),
+            )
+            .because(Cause::NoEndpoints),
         });
     };
     let protocol = route.member(member).map(|member| member.protocol).unwrap_or_default();
@@ -86,7 +87,7 @@ fn admit(member: &Member, request: &RequestHead) -> Result<Option<Vec<u8>>, Repl
         return Ok(target);
     }
     let reason = format!("the Service {} has no ready endpoint", member.backend.service);
-    Err(Reply::new(StatusCode::SERVICE_UNAVAILABLE, reason))
+    Err(Reply::new(StatusCode::SERVICE_UNAVAILABLE, reason).because(Cause::NoEndpoints))
 }
 
 fn protocol_for(protocol: BackendProtocol, request: &RequestHead) -> BackendProtocol {

@@ -4,7 +4,10 @@ use http::StatusCode;
 
 use super::Walk;
 use crate::{
-    policy::client_certificates::Admission, reply::Reply, table::RouteTable, visit::Visit,
+    policy::client_certificates::Admission,
+    reply::{Cause, Reply},
+    table::RouteTable,
+    visit::Visit,
 };
 
 impl Walk<'_, '_> {
@@ -48,9 +51,10 @@ impl Walk<'_, '_> {
                 && !is_probe
                 && reply.as_ref().is_none_or(|reply| reply.status.is_success());
         match is_refused {
-            true => {
-                Some(Reply::new(StatusCode::BAD_REQUEST, "the host needs a client certificate"))
-            }
+            true => Some(
+                Reply::new(StatusCode::BAD_REQUEST, "the host needs a client certificate")
+                    .because(Cause::ClientCertificate),
+            ),
             false => reply,
         }
     }

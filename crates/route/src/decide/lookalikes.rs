@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Walk;
 use crate::{
     path,
-    reply::{Ambiguity, Reply},
+    reply::{Ambiguity, Cause, Reply},
     table::route::Route,
     visit::Visit,
 };
@@ -46,7 +46,8 @@ impl Walk<'_, '_> {
             match outcome {
                 Err(reply) if !reply.status.is_success() => {
                     let ambiguity = Some(Ambiguity::Lookalike);
-                    return Err(Reply { reason: READ_AS_GUARDED.into(), ambiguity, ..reply });
+                    return Err(Reply { reason: READ_AS_GUARDED.into(), ambiguity, ..reply }
+                        .because(Cause::AmbiguousPath));
                 }
                 _ => found.push(Lookalike { route: route.clone(), visit: other.visit }),
             }

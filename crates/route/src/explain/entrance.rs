@@ -68,6 +68,9 @@ impl Entrance<'_> {
     /// `None` stands for the Ingresses' port.
     fn guess<'t>(&self, table: &RouteTable, all: &[Port<'t>]) -> Result<Option<Port<'t>>, String> {
         let ingresses = self.connection(table, None);
+        if ingresses.is_snippet_port {
+            return Ok(None);
+        }
         let is_ingress_host = table.has_host(self.host)
             && matches!(table.side_of_handshake(&ingresses, self.host), Side::Ingresses);
         let serves = |(_, set): &&Port| set.claim(self.host).is_some();
@@ -107,7 +110,12 @@ impl Entrance<'_> {
     fn connection(&self, table: &RouteTable, port: Option<Port>) -> Connection {
         let peer = (self.client, 0).into();
         let Some((protocol, set)) = port else {
-            return Connection::new(peer, self.usual_port(), self.is_secure);
+            let mut connection = Connection::new(peer, self.number(), self.is_secure);
+            connection.is_snippet_port = table.snippet_port(&connection).is_some();
+            return match connection.is_snippet_port {
+                true => connection,
+                false => Connection::new(peer, self.usual_port(), self.is_secure),
+            };
         };
         let is_bound_here =
             |servers: Option<&ServerSet>| servers.is_some_and(|it| std::ptr::eq(it, set));

@@ -17,7 +17,7 @@ pub(super) fn explain(table: &RouteTable, request: &RequestHead) -> Option<Expla
     let host = table.host(&name);
     let route = Some(describe(host, host.passthrough(&name)?));
     let (shares, outcome) = match table.handshake(Some(&name), request.connection) {
-        Handshake::PassThrough(backend) => {
+        Handshake::PassThrough(_, backend) => {
             let share = Share {
                 service: backend.service.clone(),
                 port: backend.port.to_string(),

@@ -15,7 +15,7 @@ use crate::{
     hash::identity,
     name::Name,
     pattern::Pattern,
-    reply::Reply,
+    reply::{Cause, Reply},
     request::RequestHead,
     tls::{session::Session, trust::Trust, variable::TlsVariable, x509::Distrust},
 };
@@ -133,7 +133,8 @@ impl ClientAuth {
         if let Some((_, pattern)) = subject
             && !pattern.is_match(peer.map_or("", |peer| &peer.subject).as_bytes())?
         {
-            return Err(Reply::new(StatusCode::FORBIDDEN, "`auth-tls-match-cn` does not match"));
+            return Err(Reply::new(StatusCode::FORBIDDEN, "`auth-tls-match-cn` does not match")
+                .because(Cause::ClientCertificate));
         }
         Ok(Admission::Granted)
     }
@@ -150,11 +151,12 @@ impl ClientAuth {
     ) -> Result<Admission<'_>, Reply> {
         let only_reads = matches!(*request.method, Method::GET | Method::HEAD);
         match self.required.error_page.as_deref() {
-            Some(url) if !url.starts_with('/') => {
-                Err(Reply { location: Some(url.into()), ..Reply::new(StatusCode::FOUND, reason) })
-            }
+            Some(url) if !url.starts_with('/') => Err(Reply {
+                location: Some(url.into()),
+                ..Reply::new(StatusCode::FOUND, reason).because(Cause::ClientCertificate)
+            }),
             Some(path) if only_reads => Ok(Admission::ErrorPage(path)),
-            _ => Err(Reply::new(StatusCode::BAD_REQUEST, reason)),
+            _ => Err(Reply::new(StatusCode::BAD_REQUEST, reason).because(Cause::ClientCertificate)),
         }
     }
 }

@@ -4,7 +4,7 @@ use http::{HeaderValue, Method, StatusCode};
 use lodesman_http::{Headers, header};
 
 use super::response::vary_on;
-use crate::{reply::Reply, request::RequestHead};
+use crate::{reply::Cause, reply::Reply, request::RequestHead};
 
 #[derive(Clone, Debug, Default)]
 pub struct Cors {
@@ -29,7 +29,10 @@ impl Cors {
     /// As in ingress-nginx, every `OPTIONS` request from an allowed origin counts as a preflight.
     pub(crate) fn preflight(&self, request: &RequestHead) -> Option<Reply> {
         (self.is_enabled && request.method == Method::OPTIONS && self.grant(request).is_some())
-            .then(|| Reply::new(StatusCode::NO_CONTENT, "`enable-cors` answers the preflight"))
+            .then(|| {
+                Reply::new(StatusCode::NO_CONTENT, "`enable-cors` answers the preflight")
+                    .because(Cause::Preflight)
+            })
     }
 
     pub fn is_enabled(&self) -> bool {

@@ -2,10 +2,12 @@
 
 pub(crate) mod ledger;
 mod pace;
+mod zones;
 
 pub use self::{
-    ledger::{Ledger, Rates},
+    ledger::{Ledger, Rates, ZoneCharge},
     pace::Pace,
+    zones::{Zone, ZoneLimit, ZoneLimits},
 };
 use crate::ranges::Ranges;
 
@@ -20,9 +22,11 @@ pub struct Limits {
     pub pace: Pace,
     /// `pace` applies only if this is set, because nginx paces only responses that it buffers.
     pub is_buffered: bool,
+    pub zones: ZoneLimits,
 }
 
 /// The limits on one request. Its keys stay the same when the Ingress is compiled again.
+#[derive(Default)]
 pub struct Allowance {
     pub rates: Option<(u64, Rates)>,
     /// How many requests may be under way at once.
@@ -31,7 +35,18 @@ pub struct Allowance {
 
 impl Limits {
     pub fn counts_requests(&self) -> bool {
-        self.per_second | self.per_minute | self.connections != 0
+        self.per_second | self.per_minute | self.connections != 0 || !self.zones.list.is_empty()
+    }
+
+    /// As in nginx, a level inherits `limit_req` only if it has none of its own. ingress-nginx
+    /// writes `limit-rps` and `limit-rpm` as such directives, so they count too.
+    pub(super) fn inherit(&mut self, outer: &Self) {
+        let (own, outer) = (&mut self.zones, &outer.zones);
+        if own.list.is_empty() && self.per_second | self.per_minute == 0 {
+            own.list.clone_from(&outer.list);
+        }
+        own.status = own.status.or(outer.status);
+        own.is_dry_run = own.is_dry_run.or(outer.is_dry_run);
     }
 
     pub fn pace(&self) -> Option<Pace> {

@@ -1,12 +1,19 @@
-//! Rules for a response's headers, with nginx's order and inheritance.
+//! Rules for a response's headers, with nginx's order and inheritance. The rules for the request's
+//! own headers are kept with them, since they belong to the same levels.
 
+pub mod compression;
+pub mod cookie_flags;
 pub mod expires;
+
+use std::sync::Arc;
 
 use http::{HeaderValue, StatusCode};
 use lodesman_http::{HeaderName, Headers, header};
 
 pub use self::expires::Expires;
-use crate::template::Template;
+use self::{compression::CompressionRules, cookie_flags::CookieFlags};
+use super::headers::InputHeader;
+use crate::{name::Name, template::Template};
 
 /// The rules of one level: of all routes, of one route, or of one `if`.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +28,13 @@ pub struct ResponseRules {
     /// The `Content-Type` of a body that a snippet's `return` gives.
     pub default_type: Option<HeaderValue>,
     pub logs: Option<bool>,
+    pub input: Vec<InputHeader>,
+    pub gzip: CompressionRules,
+    pub brotli: CompressionRules,
+    /// It is added to a `Content-Type` that names none. An empty name is `charset off`.
+    pub charset: Option<Name>,
+    pub charset_types: Option<Arc<Vec<String>>>,
+    pub cookie_flags: Option<Arc<Vec<CookieFlags>>>,
 }
 
 /// `more_set_headers` or `more_clear_headers`.
@@ -46,7 +60,19 @@ pub struct AddHeader {
 
 impl ResponseRules {
     pub fn is_empty(&self) -> bool {
-        self.set.is_empty() && self.add.is_empty() && self.expires.is_none()
+        self.set.is_empty()
+            && self.add.is_empty()
+            && self.expires.is_none()
+            && self.charset.is_none()
+    }
+
+    /// Whether the level has any of the rules that an `if` may hold.
+    pub fn has_any(&self) -> bool {
+        !self.is_empty()
+            || self.logs.is_some()
+            || !self.input.is_empty()
+            || !self.gzip.is_empty()
+            || !self.brotli.is_empty()
     }
 
     pub fn reads_response(&self) -> bool {
@@ -68,6 +94,12 @@ impl ResponseRules {
         self.expires = later.expires.or(self.expires);
         self.default_type = later.default_type.clone().or(self.default_type.take());
         self.logs = later.logs.or(self.logs);
+        self.input.extend_from_slice(&later.input);
+        self.gzip = later.gzip.or(&self.gzip);
+        self.brotli = later.brotli.or(&self.brotli);
+        self.charset = later.charset.clone().or(self.charset.take());
+        self.charset_types = later.charset_types.clone().or(self.charset_types.take());
+        self.cookie_flags = later.cookie_flags.clone().or(self.cookie_flags.take());
     }
 
     pub fn inherit(&mut self, outer: &Self) {

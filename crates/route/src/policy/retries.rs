@@ -23,7 +23,7 @@ pub struct Retries {
 }
 
 /// The kinds of failure that lead to another try.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Conditions {
     pub error: bool,
     pub timeout: bool,
@@ -76,6 +76,21 @@ impl Retries {
 }
 
 impl Conditions {
+    /// The conditions of both. If either is `off`, which has none, so is the result.
+    pub fn together_with(self, other: Self) -> Self {
+        if [self, other].contains(&Self::default()) {
+            return Self::default();
+        }
+        Self {
+            error: self.error || other.error,
+            timeout: self.timeout || other.timeout,
+            connect_timeout: self.connect_timeout || other.connect_timeout,
+            invalid_header: self.invalid_header || other.invalid_header,
+            statuses: std::array::from_fn(|index| self.statuses[index] || other.statuses[index]),
+            any_method: self.any_method || other.any_method,
+        }
+    }
+
     pub fn has_statuses(&self) -> bool {
         self.statuses.contains(&true)
     }

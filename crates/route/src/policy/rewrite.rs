@@ -1,6 +1,6 @@
 //! The target of `rewrite-target` or of a snippet's `rewrite`: a new path, or a redirect.
 
-use crate::{name::Name, template::Template};
+use crate::template::{Template, Variables};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rewrite {
@@ -13,7 +13,7 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    pub fn parse(text: &str, defined: &[Name]) -> Result<Self, String> {
+    pub fn parse(text: &str, defined: &Variables) -> Result<Self, String> {
         if let Some(unfit) = text.chars().find(|c| c.is_control()) {
             return Err(format!("a target cannot hold {unfit:?}"));
         }

@@ -7,7 +7,11 @@ pub struct Sending {
     pub always_streams: bool,
     /// The bytes of a buffered body that may stay in memory.
     pub memory: usize,
+    /// The bytes that the head of the response may have. Less than the usual limit counts as that.
+    pub head_limit: usize,
     pub is_http10: bool,
+    /// The backend speaks FastCGI, which must state the length of a body before it is sent.
+    pub needs_length: bool,
     /// The value of `Connection`.
     pub connection: Option<&'static str>,
 }

@@ -12,6 +12,8 @@ use crate::{
     template::variable::{RouteVariable, Variable, request::RequestVariable},
 };
 
+/// The root in ingress-nginx's image. We serve no files, but FastCGI backends are told of it.
+const DOCUMENT_ROOT: &str = "/usr/local/nginx/html";
 const COMPONENT_ESCAPES: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -29,9 +31,8 @@ impl Variable {
             Self::Parameter(name) => (scope.query())
                 .and_then(|query| parameter(query, name))
                 .and_then(|value| put(into, value)),
-            Self::Custom(name) => {
-                scope.visit.and_then(|visit| visit.variable(name)).and_then(|it| put(into, it))
-            }
+            Self::Custom(name) => scope.write_assigned(name, into),
+            Self::Mapped(map) => map.write(scope, into),
         }
         .is_some()
     }
@@ -40,6 +41,7 @@ impl Variable {
     pub fn is_decoded(&self, scope: &Scope) -> bool {
         match self {
             Self::Capture(_) => !scope.visit.is_some_and(|visit| visit.has_raw_captures),
+            Self::Route(RouteVariable::ScriptName | RouteVariable::RequestFile) => true,
             other => matches!(other, Self::Path),
         }
     }
@@ -59,6 +61,15 @@ impl RouteVariable {
             Self::SourceName => route.source.as_ref().map(|source| source.write_label(into)),
             Self::Host => put(into, if route.host.is_empty() { "_" } else { &route.host }),
             Self::Path => put(into, &*route.path),
+            Self::ScriptName => {
+                let (path, index) = (scope.path(), route.policy.fastcgi.index.as_deref());
+                put(into, &path)?;
+                put(into, index.filter(|_| path.ends_with(b"/")).unwrap_or_default())
+            }
+            // Only `fastcgi_split_path_info`, which is not supported, would give it a value.
+            Self::PathInfo => put(into, ""),
+            Self::DocumentRoot => put(into, DOCUMENT_ROOT),
+            Self::RequestFile => put(into, [DOCUMENT_ROOT.as_bytes(), &scope.path()].concat()),
             Self::Service => put(into, &*named()?.backend.service.name),
             Self::Port => show(into, &named()?.backend.port),
             // A Gateway API route has no default backend and no alternative one. The default format

@@ -13,6 +13,8 @@ pub struct Forwarding {
     pub header: Option<HeaderName>,
     /// A header with `_` in its name counts, and is passed on.
     pub allows_underscores: bool,
+    /// The same holds for any other punctuation, such as `.`.
+    pub allows_odd_names: bool,
     pub uses_headers: bool,
     pub uses_real_ip: bool,
     pub computes_full_chain: bool,
@@ -23,6 +25,7 @@ pub struct Forwarding {
 impl Forwarding {
     pub fn provenance(&self, connection: &Connection, headers: &Headers) -> Provenance {
         let peer = connection.peer().ip();
+        let allows_underscores = self.allows_underscores | self.allows_odd_names;
         let is_on = self.uses_headers || self.uses_real_ip || connection.proxied.is_some();
         if !is_on || !self.trusts(peer) {
             return Provenance {
@@ -30,7 +33,7 @@ impl Forwarding {
                 trusts_headers: false,
                 is_from_proxy: false,
                 trusts_connection: false,
-                allows_underscores: self.allows_underscores,
+                allows_underscores,
                 is_internal: false,
             };
         }
@@ -42,7 +45,7 @@ impl Forwarding {
             trusts_headers: reads_header && self.uses_headers,
             is_from_proxy: names_client && self.uses_headers,
             trusts_connection: true,
-            allows_underscores: self.allows_underscores,
+            allows_underscores,
             is_internal: false,
         }
     }

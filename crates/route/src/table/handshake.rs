@@ -24,7 +24,9 @@ use crate::{
 /// What to do with a client's TLS handshake.
 pub enum Handshake {
     Own(Terms),
-    PassThrough(Arc<Backend>),
+    PassThrough(Arc<Route>, Arc<Backend>),
+    /// The route would relay the connection, but does not let its client in.
+    Denied(Arc<Route>),
     /// The connection is relayed by a Gateway's route. With terms, the proxy ends TLS first.
     Relay(Arc<Route>, Option<Terms>),
     /// The connection is closed without an answer.
@@ -66,12 +68,15 @@ impl RouteTable {
             let request = RequestHead::imagined(&request, connection, &self.settings);
             let is_let_in = route.policy.access.admits(&request) != Some(false)
                 && self.settings.blocks.by_address(&request).is_none();
-            let member = route.members().next().filter(|_| is_let_in);
-            return member
-                .map_or(Handshake::Refused, |it| Handshake::PassThrough(it.backend.clone()));
+            return match route.members().next() {
+                _ if !is_let_in => Handshake::Denied(route.clone()),
+                Some(member) => Handshake::PassThrough(route.clone(), member.backend.clone()),
+                None => Handshake::Refused,
+            };
         }
         let (own, mut offer) = (&host.handshake, self.settings.tls.offer.clone());
         offer.ciphers = own.offer.ciphers.clone().or(offer.ciphers);
+        offer.lacks_tls12 |= own.offer.lacks_tls12;
         Handshake::Own(Terms {
             offer,
             prefers_own_ciphers: own.prefers_own_ciphers.unwrap_or(true),
@@ -111,8 +116,11 @@ impl RouteTable {
                 client_auth: termination.clients.clone(),
             })
         };
-        let route = || server.streams.best(name).filter(|_| !self.blocks(connection)).cloned();
+        let route = || server.streams.best(name).cloned();
         Some(match &server.tls {
+            ServerTls::Terminate(_) | ServerTls::Passthrough if self.blocks(connection) => {
+                Handshake::Denied(route()?)
+            }
             ServerTls::Https(own) => Handshake::Own(terms(own, self.http_protocols(connection))?),
             // We cannot know what the backend speaks, so no protocol is agreed on.
             ServerTls::Terminate(own) => Handshake::Relay(route()?, Some(terms(own, &[])?)),

@@ -23,6 +23,11 @@ pub struct NginxRules {
 }
 
 impl NginxRules {
+    /// The route or location that a normalised path leads to, before any rewrite.
+    pub fn route_for(&self, path: &[u8]) -> Option<&Route> {
+        Some(self.find(path).ok()??.route)
+    }
+
     pub(crate) fn find(&self, path: &[u8]) -> Result<Option<Found<'_>>, StepLimit> {
         let route = self.paths.find(path)?;
         let Some(locations) = self.server.as_ref().and_then(|server| server.locations.as_ref())

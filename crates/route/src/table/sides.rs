@@ -32,6 +32,7 @@ impl RouteTable {
         if let Some(set) = &listener.servers {
             set.adopt(connection);
         }
+        connection.is_snippet_port = self.snippet_port(connection).is_some();
         true
     }
 

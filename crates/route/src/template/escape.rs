@@ -64,7 +64,11 @@ impl Escape {
     /// The escaping of the template's own text. The operator wrote a log format, so it is left as
     /// it is.
     pub(crate) fn for_text(self) -> Self {
-        if matches!(self, Self::Log | Self::BareLog | Self::Json) { Self::None } else { self }
+        if self.is_for_log() { Self::None } else { self }
+    }
+
+    pub(crate) fn is_for_log(self) -> bool {
+        matches!(self, Self::Log | Self::BareLog | Self::Json)
     }
 
     pub(crate) fn for_decoded(self) -> Self {

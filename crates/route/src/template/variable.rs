@@ -2,7 +2,10 @@
 
 pub(crate) mod request;
 
+use std::sync::Arc;
+
 use self::request::RequestVariable;
+use super::{SUBDOMAIN, map::Map};
 use crate::{name::Name, observer::Fact, request::header_name};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +20,8 @@ pub(crate) enum Variable {
     Parameter(Name),
     /// One that a snippet sets.
     Custom(Name),
+    /// One that a `map` or a `geo` defines.
+    Mapped(Arc<Map>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +34,10 @@ pub(crate) enum RouteVariable {
     Port,
     Upstream,
     AlternativeUpstream,
+    ScriptName,
+    PathInfo,
+    DocumentRoot,
+    RequestFile,
 }
 
 impl Variable {
@@ -55,6 +64,7 @@ impl Variable {
     pub fn reads_response(&self) -> bool {
         use Fact::{SentHeader, UpstreamCookie, UpstreamHeader};
         matches!(self, Self::Fact(UpstreamHeader(_) | UpstreamCookie(_) | SentHeader(_)))
+            || self.map().is_some_and(|map| map.reads_response)
     }
 
     pub fn capture(&self) -> Option<usize> {
@@ -63,6 +73,19 @@ impl Variable {
 
     pub fn custom(&self) -> Option<&Name> {
         if let Self::Custom(name) = self { Some(name) } else { None }
+    }
+
+    pub fn map(&self) -> Option<&Map> {
+        if let Self::Mapped(map) = self { Some(map) } else { None }
+    }
+
+    /// The variables that a snippet has to set for this one to be read.
+    pub fn needs(&self) -> &[Name] {
+        match self {
+            Self::Custom(name) if **name != *SUBDOMAIN => std::slice::from_ref(name),
+            Self::Mapped(map) => &map.needs,
+            _ => &[],
+        }
     }
 }
 
@@ -73,6 +96,10 @@ impl RouteVariable {
             "ingress_name" => Self::SourceName,
             "server_name" => Self::Host,
             "location_path" => Self::Path,
+            "fastcgi_script_name" => Self::ScriptName,
+            "fastcgi_path_info" => Self::PathInfo,
+            "document_root" => Self::DocumentRoot,
+            "request_filename" => Self::RequestFile,
             "service_name" => Self::Service,
             "service_port" => Self::Port,
             "proxy_upstream_name" | "proxy_host" => Self::Upstream,
@@ -86,8 +113,10 @@ impl Fact {
     fn named(name: &str) -> Option<Self> {
         Some(match name {
             "status" => Self::Status,
+            "lodesman_cause" => Self::Cause,
             "body_bytes_sent" => Self::BodyBytesSent,
             "bytes_sent" => Self::BytesSent,
+            "request_id" => Self::RequestId,
             "request_length" => Self::RequestLength,
             "request_time" => Self::RequestTime,
             "time_local" => Self::TimeLocal,
@@ -98,6 +127,9 @@ impl Fact {
             "server_addr" => Self::ServerAddress,
             "connection" => Self::Connection,
             "connection_requests" => Self::ConnectionRequests,
+            "opentelemetry_trace_id" => Self::TraceId,
+            "opentelemetry_span_id" => Self::SpanId,
+            "opentelemetry_context_traceparent" => Self::Traceparent,
             "upstream_addr" => Self::UpstreamAddress,
             "upstream_status" => Self::UpstreamStatus,
             "upstream_connect_time" => Self::UpstreamConnectTime,

@@ -30,7 +30,8 @@ pub struct TlsClient {
     pub id: u64,
     http1: Arc<ClientConfig>,
     http2: Arc<ClientConfig>,
-    name: Option<ServerName<'static>>,
+    /// What the client was made from.
+    pub options: ClientOptions,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -76,12 +77,12 @@ impl TlsClient {
     }
 
     pub fn name(&self, endpoint: IpAddr) -> ServerName<'static> {
-        self.name.clone().unwrap_or_else(|| endpoint.into())
+        self.options.name.clone().unwrap_or_else(|| endpoint.into())
     }
 
     pub fn new(options: ClientOptions) -> Result<Self, Error> {
         let id = options.id();
-        let ClientOptions { certificate, verifier, name, sends_name, offer } = options;
+        let ClientOptions { certificate, verifier, sends_name, offer, .. } = options.clone();
         let builder = ClientConfig::builder_with_provider(offer.provider())
             .with_protocol_versions(&offer.versions())?
             .dangerous()
@@ -93,7 +94,7 @@ impl TlsClient {
         config.enable_sni = sends_name;
         let http1 = Arc::new(config.clone());
         config.alpn_protocols = vec![b"h2".into()];
-        Ok(Self { id, http1, http2: Arc::new(config), name })
+        Ok(Self { id, http1, http2: Arc::new(config), options })
     }
 }
 

@@ -4,7 +4,6 @@
 use std::sync::OnceLock;
 
 use foldhash::HashSet;
-use rustls::pki_types::{CertificateRevocationListDer, pem::PemObject};
 use x509_parser::{
     oid_registry::OID_X509_EXT_ISSUER_DISTRIBUTION_POINT,
     prelude::{
@@ -41,8 +40,7 @@ struct Share {
 
 impl Revocations {
     pub fn read(pem: &[u8]) -> Result<Self, String> {
-        let all = CertificateRevocationListDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
-        let all = all.ok().filter(|all| !all.is_empty()).ok_or("ca.crl holds no PEM CRL")?;
+        let all = super::pem::revocation_lists("ca.crl", pem)?;
         all.iter().map(|der| List::read(der)).collect::<Result<_, _>>().map(Self)
     }
 

@@ -52,7 +52,10 @@ impl Session {
         was_asked_for_certificate: bool,
         clock: fn() -> UnixTime,
     ) -> Box<Self> {
-        let chain = connection.peer_certificates().and_then(<[_]>::split_first);
+        // A resumed session brings its chain along. Where we ask for none, a chain can only come
+        // from a ticket that somebody has forged with the shared key.
+        let chain = connection.peer_certificates().filter(|_| was_asked_for_certificate);
+        let chain = chain.and_then(<[_]>::split_first);
         let peer = chain.and_then(|(leaf, intermediates)| {
             let parsed = parse(leaf).ok()?;
             Some(Box::new(Peer {

@@ -1,10 +1,11 @@
 //! A set of trusted certificate authorities, and the check that a chain leads to one of them.
 
-use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime, pem::PemObject};
+use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use webpki::{EndEntityCert, KeyUsage, VerifiedPath};
 use x509_parser::prelude::{X509Certificate, X509Version};
 
 use super::{
+    pem::authorities,
     revocation::Revocations,
     x509::{ALGORITHMS, Distrust, is_signed, parse},
 };
@@ -40,9 +41,7 @@ impl Trust {
     /// `pem` holds the authorities' certificates, and `lists` any revocation lists.
     pub fn from_pem(pem: &[u8], lists: Option<&[u8]>, depth: usize) -> Result<Self, String> {
         let lists = lists.filter(|pem| !pem.is_empty());
-        let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
-        let all =
-            all.ok().filter(|all| !all.is_empty()).ok_or("ca.crt holds no PEM certificate")?;
+        let all = authorities("ca.crt", pem)?;
         let revocations = lists.map(Revocations::read).transpose()?;
         Ok(Self { id: identity((pem, lists, depth)), revocations, ..Self::of(&all, depth)? })
     }

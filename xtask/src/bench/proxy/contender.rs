@@ -32,6 +32,8 @@ pub struct Setup {
     pub workers: u32,
     /// To stdout, which is a file.
     pub logs: bool,
+    /// Where Lodesman sends the spans of 1% of its requests.
+    pub collector: Option<SocketAddr>,
     /// Peers are then tuned for those.
     pub has_large_replies: bool,
 }

@@ -1,7 +1,7 @@
 //! The timed rows as tables.
 
 use super::peers::{Lodesman, Peer};
-use super::rounds::{AN_INGRESS, Measured, ONE_ROUTE};
+use super::rounds::{AN_INGRESS, Measured, ONE_ROUTE, UNTRACED};
 use super::row::Row;
 use super::workload::Sample;
 use crate::bench::table::markdown;
@@ -31,6 +31,10 @@ pub fn tables(measured: &[Measured]) -> String {
         table(
             ["Work", "CPU µs/request", "Of an Ingress's"].map(String::from),
             those(Row::compares_apis).map(|each| beside_itself(each, AN_INGRESS)),
+        ),
+        table(
+            ["Work", "CPU µs/request", "Of untraced"].map(String::from),
+            those(|row| row == Row::Tracing).map(|each| beside_itself(each, UNTRACED)),
         ),
     ]
     .concat()

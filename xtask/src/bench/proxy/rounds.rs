@@ -1,6 +1,7 @@
 //! One row's contenders, measured in turn in shuffled rounds.
 
 use anyhow::Context;
+use lodesman_testkit::{Backend, Protocol, grpc};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -13,6 +14,7 @@ use super::workload::{Sample, Workload};
 use crate::bench::statistics::Quartiles;
 
 pub const ONE_ROUTE: &str = "one route";
+pub const UNTRACED: &str = "untraced";
 pub const AN_INGRESS: &str = "an Ingress";
 
 pub struct Measured {
@@ -22,7 +24,12 @@ pub struct Measured {
 }
 
 pub async fn measure(bench: &Bench, row: Row, mut workload: Workload) -> anyhow::Result<Measured> {
-    let contenders = start(bench, row, workload).await?;
+    let collector = (row == Row::Tracing).then(|| {
+        let server = Backend::named("collector").protocol(Protocol::Http2);
+        server.serve(async |request| grpc::accept(request).await.1)
+    });
+    let setup = Setup { collector: collector.as_ref().map(Backend::address), ..row.setup() };
+    let contenders = start(bench, (row, setup), workload).await?;
     let mut rates = Vec::new();
     // This also warms them up.
     for contender in &contenders {
@@ -48,17 +55,23 @@ pub async fn measure(bench: &Bench, row: Row, mut workload: Workload) -> anyhow:
         }
         eprintln!("  Round {round}/{}: {}", options.rounds, progress.join(", "));
     }
+    anyhow::ensure!(collector.is_none_or(|it| it.requests() > 0), "no span reached the collector");
     Ok(Measured { row, samples })
 }
 
-async fn start(bench: &Bench, row: Row, workload: Workload) -> anyhow::Result<Vec<Contender>> {
+async fn start(
+    bench: &Bench,
+    (row, setup): (Row, Setup),
+    workload: Workload,
+) -> anyhow::Result<Vec<Contender>> {
     let mut contenders = Vec::new();
     for recipe in bench.recipes(row) {
-        contenders.push(bench.start(recipe, row.setup()).await?);
+        contenders.push(bench.start(recipe, setup).await?);
     }
     let baselines = [
         (row.compares_routes(), ONE_ROUTE, Setup { routes: Routes::One, ..row.setup() }),
         (row.compares_apis(), AN_INGRESS, Setup { api: Api::IngressLikeHttpRoute, ..row.setup() }),
+        (row == Row::Tracing, UNTRACED, row.setup()),
     ];
     for (_, name, setup) in baselines.into_iter().filter(|(is_wanted, ..)| *is_wanted) {
         let mut baseline = bench.start(&bench.lodesman, setup).await?;

@@ -34,6 +34,8 @@ pub enum Row {
     /// Bare requests through an HTTPRoute, beside the same through an Ingress
     #[value(name = "httproute")]
     HttpRoute,
+    /// Bare requests with 1% of them traced, beside the same without tracing
+    Tracing,
     /// Memory for 10,000 idle keep-alive connections
     Idle,
     /// How connections spread over four workers
@@ -55,6 +57,7 @@ impl Row {
             Self::AllHosts => "10,000 hosts, all asked in turn",
             Self::Paths => "500 paths, all asked in turn",
             Self::HttpRoute => "HTTPRoute, bare requests",
+            Self::Tracing => "Tracing, 1% sampled",
             Self::Idle => "10,000 idle connections",
             Self::Spread => "Connections by worker",
         }
@@ -64,7 +67,9 @@ impl Row {
     pub fn workload(self) -> Option<Workload> {
         Some(match self {
             Self::Browser => Workload::Browser,
-            Self::Http1 | Self::Log | Self::Hosts | Self::HttpRoute => Workload::Http1,
+            Self::Http1 | Self::Log | Self::Hosts | Self::HttpRoute | Self::Tracing => {
+                Workload::Http1
+            }
             Self::Tls => Workload::Tls,
             Self::Http2 => Workload::Http2,
             Self::Handshake => Workload::Handshake,
@@ -85,6 +90,7 @@ impl Row {
             routes,
             api: if self == Self::HttpRoute { Api::HttpRoute } else { Api::Ingress },
             logs: self == Self::Log,
+            collector: None,
             has_large_replies: self == Self::Large,
             workers: if self == Self::Spread { 4 } else { 1 },
         }
@@ -93,6 +99,7 @@ impl Row {
     pub fn peers(self) -> &'static [Peer] {
         match self {
             Self::Hosts | Self::AllHosts | Self::Paths | Self::HttpRoute | Self::Spread => &[],
+            Self::Tracing => &[],
             // Only nginx writes the same line.
             Self::Log => &[Peer::Nginx],
             // The rate is more than Traefik can answer.

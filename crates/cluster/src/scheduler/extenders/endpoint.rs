@@ -6,9 +6,9 @@ use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::ByteString;
 use lodesman_objects::Pod;
+use lodesman_route::tls::pem;
 use lodesman_scheduler::extender::{Extender, Pem, Tls};
 use parking_lot::Mutex;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
@@ -140,9 +140,12 @@ fn client(url: Uri, tls: &Tls) -> Result<kube::Client, String> {
             config.root_cert = Some(certificates(authority)?);
         }
         if let Some((certificate, key)) = &tls.identity {
+            let names = (name(certificate, "certData"), name(key, "keyData"));
+            let key = read(key)?;
+            let pair = pem::certified_key((&names.0, &read(certificate)?), (&names.1, &key))?;
             let identity = json!({
-                "client-certificate-data": ByteString(read(certificate)?),
-                "client-key-data": ByteString(read(key)?),
+                "client-certificate-data": ByteString(pem::write(&pair.cert).into()),
+                "client-key-data": ByteString(pem::text(&key).into()),
             });
             config.auth_info = serde_json::from_value(identity).map_err(|it| it.to_string())?;
         }
@@ -150,18 +153,22 @@ fn client(url: Uri, tls: &Tls) -> Result<kube::Client, String> {
     kube::Client::try_from(config).map_err(|error| chain(&error))
 }
 
-fn certificates(pem: &Pem) -> Result<Vec<Vec<u8>>, String> {
-    let text = read(pem)?;
-    let all = CertificateDer::pem_slice_iter(&text).map(|each| Some(each.ok()?.to_vec()));
-    all.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).ok_or_else(|| match pem {
-        Pem::File(path) => format!("{} holds no PEM certificate", path.display()),
-        Pem::Data(_) => "caData holds no PEM certificate".into(),
-    })
+fn certificates(source: &Pem) -> Result<Vec<Vec<u8>>, String> {
+    let all = pem::authorities(&name(source, "caData"), &read(source)?)?;
+    Ok(all.iter().map(|each| each.to_vec()).collect())
+}
+
+/// What an error calls the input: its path, or else the `field` that holds it.
+fn name(source: &Pem, field: &str) -> String {
+    match source {
+        Pem::File(path) => path.display().to_string(),
+        Pem::Data(_) => field.into(),
+    }
 }
 
 fn read(pem: &Pem) -> Result<Vec<u8>, String> {
     match pem {
-        Pem::File(path) => crate::certificate::read_pem(path),
+        Pem::File(path) => crate::certificate::read_file(path),
         Pem::Data(data) => Ok(data.clone()),
     }
 }

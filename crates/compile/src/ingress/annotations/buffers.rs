@@ -1,5 +1,5 @@
-//! The annotations that only size nginx's buffers. They are accepted and change nothing, because
-//! responses are streamed and a response head may always be 64 KiB.
+//! The annotations that size nginx's buffers. Responses are streamed, so only the limit on their
+//! head has any meaning here.
 
 use crate::ingress::{
     declaration::{Declaration, annotation, set},
@@ -7,10 +7,18 @@ use crate::ingress::{
     value::*,
 };
 
-const RESPONSE_HEAD_LIMIT: u64 = 64 << 10;
+/// Browsers refuse a head long before this size, and a larger one would hold up a worker.
+const LARGEST_HEAD: u64 = 1 << 20;
 
 pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
-    size("proxy-buffer-size", "A response's head may always be 64 KiB.").differs(head_too_large),
+    annotation(
+        "proxy-buffer-size",
+        "64k",
+        "The largest head of a response from an HTTP backend or an auth server, up to `1m`. Less than `64k` counts as `64k`.",
+        set_head_limit,
+    )
+    .directive("proxy_buffer_size")
+    .also_key(),
     size("proxy-busy-buffers-size", "Responses stream."),
     size("proxy-max-temp-file-size", "Responses never go to disk."),
     annotation("proxy-buffers-number", "", "Responses stream.", |_, text| count(text).map(drop))
@@ -30,8 +38,11 @@ const fn size(name: &'static str, help: &'static str) -> Declaration<IngressPoli
     annotation(name, "", help, |_, text| size_limit(text).map(drop)).also_key().inert()
 }
 
-/// For `check`: a larger buffer lets nginx take a larger response head than we do.
-fn head_too_large(size: &str) -> Option<String> {
-    let message = "a response whose head is over 64 KiB gets 502";
-    (size_limit(size).ok()?? > RESPONSE_HEAD_LIMIT).then(|| message.into())
+fn set_head_limit(policy: &mut IngressPolicy, text: &str) -> Result<(), Invalid> {
+    let size = size_limit(text)?.unwrap_or(0);
+    policy.sending.head_limit = size.min(LARGEST_HEAD) as usize;
+    match size > LARGEST_HEAD {
+        true => Err(remark("it counts as 1m: a response whose head is over 1 MiB gets 502".into())),
+        false => Ok(()),
+    }
 }

@@ -69,7 +69,8 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         },
     )
     .risk(Risk::High)
-    .guards_host(),
+    .guards_host()
+    .needs("auth-tls-secret"),
     annotation(
         "auth-tls-error-page",
         "",
@@ -99,12 +100,7 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
 pub(super) fn resolve(policy: &mut IngressPolicy, resolver: &mut Resolver) {
     let required = policy.client_certificates.required.clone();
     let depth = policy.client_certificates.depth;
-    let Some(name) = &policy.client_certificates.secret else {
-        if required.subject.is_some() {
-            resolver.close(policy, Closes::Host, "auth-tls-match-cn", "it needs `auth-tls-secret`");
-        }
-        return;
-    };
+    let Some(name) = &policy.client_certificates.secret else { return };
     let trust = resolver.secret(name).and_then(|secret| {
         read_trust(&secret, depth.max(1) as usize)
             .map_err(|cause| format!("the Secret {} cannot be used: {cause}", secret.key).into())

@@ -2,7 +2,7 @@
 
 mod resolve;
 
-use lodesman_objects::{Name, Reason};
+use lodesman_objects::Reason;
 use lodesman_route::{
     Template,
     hash::identity,
@@ -10,6 +10,7 @@ use lodesman_route::{
         external_auth::{ExternalAuth, Lifetimes},
         remote::RemoteUrl,
     },
+    template::Variables,
 };
 
 pub(super) use self::resolve::resolve;
@@ -174,7 +175,7 @@ pub(crate) fn set_response_headers(auth: &mut ExternalAuth, text: &str) -> Resul
 }
 
 impl AuthOptions {
-    pub(crate) fn set_signin(&mut self, text: &str, variables: &[Name]) -> Result<(), Invalid> {
+    pub(crate) fn set_signin(&mut self, text: &str, variables: &Variables) -> Result<(), Invalid> {
         Template::parse(one_word(text)?, variables)?;
         self.signin = Some(text.into());
         Ok(())
@@ -193,7 +194,7 @@ impl AuthOptions {
 pub(crate) fn set_cache_key(
     auth: &mut ExternalAuth,
     text: &str,
-    variables: &[Name],
+    variables: &Variables,
 ) -> Result<(), Invalid> {
     auth.cache_key = Some(Template::parse(text, variables)?);
     auth.id = identity((auth.id, text));

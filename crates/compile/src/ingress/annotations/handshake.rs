@@ -4,7 +4,7 @@ use crate::ingress::{
     declaration::{Declaration, annotation, set},
     policy::IngressPolicy,
     resolver::Resolver,
-    value::{tls::set_ciphers, *},
+    value::{tls::set_ciphers_for_clients, *},
 };
 
 pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
@@ -18,7 +18,7 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         "ssl-ciphers",
         "",
         "Replaces the key `ssl-ciphers` for the host.",
-        |policy, text| set_ciphers(&mut policy.handshake.offer, text),
+        |policy, text| set_ciphers_for_clients(&mut policy.handshake.offer, text),
     ),
     annotation(
         "ssl-prefer-server-ciphers",

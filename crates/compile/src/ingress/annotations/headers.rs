@@ -3,7 +3,6 @@
 use lodesman_http::header;
 use lodesman_route::{Template, policy::response::SetHeader};
 
-use super::redirects::path_ignored_upstream;
 use crate::ingress::{
     declaration::{Declaration, annotation, set},
     policy::{Closes, IngressPolicy},
@@ -27,7 +26,6 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
             set(&mut policy.headers.forwarded_prefix, value)
         },
     )
-    .differs(path_ignored_upstream)
     .risk(Risk::Medium)
     .needs("rewrite-target"),
     annotation(

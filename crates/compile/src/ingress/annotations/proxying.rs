@@ -20,7 +20,7 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     annotation(
         "backend-protocol",
         "HTTP",
-        "`HTTP`, `HTTPS`, `GRPC`, `GRPCS`, or `AUTO_HTTP`, which is HTTPS if the client's connection is.",
+        "`HTTP`, `HTTPS`, `GRPC`, `GRPCS`, `FCGI`, or `AUTO_HTTP`, which is HTTPS if the client's connection is.",
         |policy, text| {
             use BackendProtocol::*;
             let protocols = [
@@ -28,11 +28,13 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
                 ("HTTPS", Https),
                 ("GRPC", Grpc),
                 ("GRPCS", Grpcs),
+                ("FCGI", Fcgi),
                 ("AUTO_HTTP", Auto),
             ];
             set(&mut policy.protocol, one_of(text, &protocols))
         },
     )
+    .differs(super::fastcgi::difference)
     .vital(),
     annotation(
         "proxy-body-size",

@@ -78,6 +78,18 @@ pub(crate) fn read_annotations(
             reader.refuse(name, full_name, value);
             continue;
         };
+        let needs = declaration.needs;
+        if !needs.is_empty() && !ours.iter().any(|(each, ..)| *each == needs) {
+            let message = format!("it has no effect without `{needs}`");
+            reader
+                .report
+                .warn(FieldPath::annotation(full_name.clone()), message)
+                .ignored_upstream_too();
+            // An option of a guard that is off must not close a host, even if its value is bad.
+            if declaration.guards == Closes::Host {
+                continue;
+            }
+        }
         let newer = ours.iter().find(|(each, ..)| *each == declaration.name && *each != name);
         match newer {
             None => reader.set(declaration, full_name, value),
@@ -89,14 +101,6 @@ pub(crate) fn read_annotations(
                     .warn(FieldPath::annotation(full_name.clone()), message)
                     .ignored_upstream_too();
             }
-        }
-        let needs = declaration.needs;
-        if !needs.is_empty() && !ours.iter().any(|(each, ..)| *each == needs) {
-            let message = format!("it has no effect without `{needs}`");
-            reader
-                .report
-                .warn(FieldPath::annotation(full_name.clone()), message)
-                .ignored_upstream_too();
         }
         if declaration.guards != Closes::Nothing {
             reader.policy.add_guard((&ingress.key.namespace, declaration.name, value));
@@ -128,6 +132,12 @@ impl Reader<'_> {
             _ if declaration.guards != Closes::Nothing => {
                 severity = Severity::Error;
                 self.policy.close(declaration.guards, name).into()
+            }
+            // The map may have been what decides who gets where.
+            _ if self.policy.variables.has_unusable_map(value) => {
+                severity = Severity::Error;
+                self.policy.close(Closes::Route, name);
+                "this Ingress's routes answer 503 until the map has a value".into()
             }
             Some(good) if self.parse(declaration, &good.1).err().is_none_or(|it| it.is_applied) => {
                 self.accepted.0.push(good.clone());

@@ -28,7 +28,6 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
             set(&mut policy.redirects.rewrite, Ok(rewrite))
         },
     )
-    .differs(path_ignored_upstream)
     .risk(Risk::Medium),
     annotation("app-root", "", "The path that `/` redirects to, with 302.", |policy, text| {
         if !text.starts_with('/') {
@@ -37,7 +36,6 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         let target = policy.template(&format!("$scheme://$http_host{}", one_word(text)?));
         set(&mut policy.redirects.app_root, target)
     })
-    .differs(path_ignored_upstream)
     .risk(Risk::Medium),
     annotation(
         "permanent-redirect",
@@ -48,7 +46,6 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
             set(&mut policy.redirects.permanent.0, target)
         },
     )
-    .differs(url_refused_upstream)
     .risk(Risk::Medium),
     annotation(
         "permanent-redirect-code",
@@ -121,23 +118,7 @@ fn target(policy: &IngressPolicy, text: &str) -> Result<Template, Invalid> {
     }
 }
 
-/// For `check`: ingress-nginx accepts fewer characters in a path than we do.
-pub(super) fn path_ignored_upstream(path: &str) -> Option<String> {
-    let unfit = first_outside(path, "-._~/:$")?;
-    Some(format!("it is honoured, where ingress-nginx ignores a value with {unfit:?}"))
-}
-
-fn url_refused_upstream(url: &str) -> Option<String> {
-    let unfit = first_outside(url, "-._~/:,?&=")?;
-    Some(format!("it redirects, where ingress-nginx 1.15 refuses an Ingress with {unfit:?} here"))
-}
-
 fn temporal_difference(url: &str) -> Option<String> {
     let message = "it redirects, where ingress-nginx ignores a target that is no URL";
-    url_refused_upstream(url).or_else(|| (!url.starts_with("http")).then(|| message.into()))
-}
-
-/// The first character that is neither a letter, a digit nor one of `allowed`.
-fn first_outside(text: &str, allowed: &str) -> Option<char> {
-    text.chars().find(|c| !c.is_ascii_alphanumeric() && !allowed.contains(*c))
+    (!url.starts_with("http")).then(|| message.into())
 }

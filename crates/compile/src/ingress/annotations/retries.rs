@@ -37,7 +37,7 @@ pub(super) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
     .also_key(),
 ];
 
-fn conditions(text: &str) -> Result<Conditions, Invalid> {
+pub(super) fn conditions(text: &str) -> Result<Conditions, Invalid> {
     let (mut on, mut is_off) = (Conditions::default(), false);
     for word in text.split_whitespace() {
         let status = STATUSES.iter().position(|status| word == format!("http_{status}"));

@@ -5,7 +5,7 @@
 
 pub(crate) mod directives;
 mod matchers;
-mod syntax;
+pub(crate) mod syntax;
 
 use std::sync::Arc;
 
@@ -48,6 +48,7 @@ pub(crate) static ANNOTATIONS: &[Declaration<IngressPolicy>] = &[
         "nginx directives for this Ingress's routes.",
         |policy, text| set(&mut policy.blocks.texts[0], Ok(Name::from(text))),
     )
+    .differs(duplicate_upstream)
     .snippet()
     .risk(Risk::Critical),
     annotation(
@@ -131,6 +132,17 @@ pub(crate) fn bound_copies(policy: &mut IngressPolicy, routes: usize, resolver: 
     }
 }
 
+/// For `check`: nginx refuses a second line for a value that ingress-nginx sets in every location.
+fn duplicate_upstream(text: &str) -> Option<String> {
+    const ALWAYS_SET: &str = "client_max_body_size port_in_redirect proxy_buffer_size \
+        proxy_buffering proxy_buffers proxy_connect_timeout proxy_http_version \
+        proxy_max_temp_file_size proxy_next_upstream_timeout proxy_next_upstream_tries \
+        proxy_read_timeout proxy_request_buffering proxy_send_timeout";
+    let mut names = syntax::parse(text).ok()?.into_iter().map(|directive| directive.name);
+    let name = names.find(|name| ALWAYS_SET.split(' ').any(|each| each == name))?;
+    Some(format!("`{name}` is accepted, where ingress-nginx fails to load it as a duplicate"))
+}
+
 fn weight(directives: &[syntax::Directive]) -> usize {
     let weigh = |directive: &syntax::Directive| {
         let own = if &*directive.name == "location" { LOCATION_WEIGHT } else { 1 };
@@ -141,14 +153,18 @@ fn weight(directives: &[syntax::Directive]) -> usize {
 
 /// The variables that a snippet sets, even if the rest of the snippet is invalid.
 pub(crate) fn defined_variables(text: &str) -> Vec<Name> {
+    variables_set_by(&syntax::parse(text).unwrap_or_default())
+}
+
+pub(crate) fn variables_set_by(directives: &[syntax::Directive]) -> Vec<Name> {
     let mut names = Vec::new();
-    let mut pending = syntax::parse(text).unwrap_or_default();
+    let mut pending: Vec<_> = directives.iter().collect();
     while let Some(directive) = pending.pop() {
         if let ("set" | "auth_request_set", [name, ..]) = (&*directive.name, &directive.words[..]) {
             names.extend(name.strip_prefix('$').map(|name| Name::from(name.to_ascii_lowercase())));
         }
         names.extend(directive.words.iter().flat_map(|word| group_names(word)));
-        pending.extend(directive.block.into_iter().flatten());
+        pending.extend(directive.block.iter().flatten());
     }
     names
 }

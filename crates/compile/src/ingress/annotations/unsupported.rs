@@ -6,9 +6,9 @@ use crate::ingress::{policy::Closes, value::*};
 
 const ANNOTATIONS: &str = "
     auth-keepalive auth-keepalive-requests auth-keepalive-share-vars auth-keepalive-timeout
-    enable-modsecurity enable-opentelemetry enable-owasp-core-rules enable-rewrite-log
-    fastcgi-index fastcgi-params-configmap http2-push-preload modsecurity-snippet
-    modsecurity-transaction-id opentelemetry-operation-name opentelemetry-trust-incoming-span
+    enable-modsecurity enable-owasp-core-rules enable-rewrite-log
+    http2-push-preload modsecurity-snippet
+    modsecurity-transaction-id
     stream-snippet";
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -22,16 +22,22 @@ pub(super) fn unsupported_annotation(name: &str, value: &str) -> Closes {
     }
 }
 
+/// Whether requests fare the same with and without an annotation that is not supported.
+pub(crate) fn changes_no_request(name: &str, value: &str) -> bool {
+    match name {
+        "auth-keepalive-share-vars" | "enable-modsecurity" | "enable-owasp-core-rules" => {
+            !is_true(value)
+        }
+        // Connections to an auth server are always kept, and nginx no longer pushes.
+        "auth-keepalive" | "auth-keepalive-requests" | "auth-keepalive-timeout" => true,
+        "enable-rewrite-log" | "http2-push-preload" | "modsecurity-transaction-id" => true,
+        _ => false,
+    }
+}
+
 /// What must close for an unsupported ConfigMap key. A key applies to every route.
 pub(crate) fn unsupported_key(name: &str, value: &str) -> Closes {
     let guards = match name {
-        "http-snippet" => {
-            value.split(|c: char| c.is_whitespace() || matches!(c, ';' | '{' | '}')).any(|word| {
-                matches!(word, "deny" | "ssl_verify_client")
-                    || word.starts_with("auth_")
-                    || word.starts_with("access_by_lua")
-            })
-        }
         // Ignoring it would serve on addresses that the operator meant to keep closed.
         "bind-address" => list(value).any(|address| !matches!(address, "0.0.0.0" | "::" | "[::]")),
         "modsecurity-snippet" => unsupported_annotation(name, value) != Closes::Nothing,

@@ -7,7 +7,7 @@ use lodesman_route::{AddressGuard, Route};
 use super::{Auditor, Compatibility, example::Example};
 use crate::{
     ingress::{
-        annotations::{ANNOTATIONS, Standing},
+        annotations::{ANNOTATIONS, Standing, unsupported::changes_no_request},
         compiler::Place,
         declaration::find,
         snapshot::IngressHost,
@@ -19,10 +19,11 @@ impl Auditor<'_> {
     pub(super) fn own_faults(&mut self) {
         let diagnostics = self.diagnostics_of(Kind::Ingress, &self.ingress.object.key);
         let names: HashMap<_, _> =
-            self.annotations().map(|(name, field, _)| (field, name)).collect();
+            self.annotations().map(|(name, field, value)| (field, (name, value))).collect();
         for diagnostic in diagnostics {
             let found = match names.get(&diagnostic.field) {
-                Some(name) => self.of_annotation(name, diagnostic).map(|compatibility| {
+                Some((name, value)) if changes_no_request(name, value) => None,
+                Some((name, _)) => self.of_annotation(name, diagnostic).map(|compatibility| {
                     // The only note on an annotation is about plain HTTP to a host that asks for
                     // client certificates, so its example uses HTTP.
                     let is_note = diagnostic.severity == Severity::Note;

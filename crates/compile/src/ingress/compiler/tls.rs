@@ -22,8 +22,13 @@ impl Compiler<'_> {
                 self.report.warn(field.clone(), fault).help = Some(loaded.effect());
             }
             self.needs.push(ObjectRef::new(Kind::Secret, secret));
-            match loaded.certificate {
-                Some(certificate) if certificate.covers(host) => return HostTls::Own(certificate),
+            match loaded.certificate.clone() {
+                Some(certificate) if certificate.covers(host) => {
+                    if let Some(message) = loaded.expiry((self.options.clock)()) {
+                        self.report.warn(field, message);
+                    }
+                    return HostTls::Own(certificate);
+                }
                 Some(_) if listed.is_some() => {
                     self.report
                         .warn(field, format!("this certificate does not cover {host}"))

@@ -1,6 +1,6 @@
 //! The ConfigMap keys for compressing responses.
 
-use lodesman_route::pattern::Case;
+use lodesman_route::{pattern::Case, settings::brotli::Brotli};
 
 use crate::ingress::{
     declaration::{Declaration, key, set},
@@ -38,6 +38,44 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
             let source = if text == "msie6" { r"MSIE [4-6]\.(?!.*SV1)" } else { text };
             set(&mut settings.gzip.spared_agents, pattern_in(source, Case::Insensitive))
         },
+    ),
+    key(
+        "enable-brotli",
+        "false",
+        "Compresses responses with Brotli, for the clients that accept it. It wins over gzip.",
+        |settings, text| set(&mut settings.brotli.is_enabled, boolean(text)),
+    ),
+    key(
+        "brotli-level",
+        "4",
+        "The compression level, from 2 (fastest) to 6. The levels 0 and 1 work as 2, and 7 to 11 as 6.",
+        |settings, text| {
+            let (level, highest) = (number(text, 0..=11)?, Brotli::HIGHEST_LEVEL);
+            settings.brotli.level = level.min(highest);
+            match level > highest {
+                true => Err(remark(format!(
+                    "level {highest} is used, as a higher one would delay other requests"
+                ))),
+                false => Ok(()),
+            }
+        },
+    ),
+    key(
+        "brotli-min-length",
+        "20",
+        "A response with a smaller `Content-Length` is not compressed with Brotli.",
+        |settings, text| {
+            set(&mut settings.brotli.min_length, size_limit(text).map(Option::unwrap_or_default))
+        },
+    ),
+    key(
+        "brotli-types",
+        "application/xml+rss application/atom+xml application/javascript application/x-javascript \
+         application/json application/rss+xml application/vnd.ms-fontobject application/x-font-ttf \
+         application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype \
+         image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component",
+        "Like `gzip-types`, for Brotli.",
+        |settings, text| set(&mut settings.brotli.types, types(text)),
     ),
 ];
 

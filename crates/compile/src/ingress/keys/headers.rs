@@ -3,7 +3,7 @@
 use http::HeaderValue;
 use lodesman_http::{HeaderName, header};
 use lodesman_objects::Name;
-use lodesman_route::{Template, policy::response::SetHeader};
+use lodesman_route::{Template, policy::response::SetHeader, template::Variables};
 
 use crate::ingress::{
     declaration::{Declaration, key, set},
@@ -36,6 +36,24 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
         "false",
         "Passes on request headers with `_` in the name, except those that imitate one that the proxy sets, such as `X_Real_IP`.",
         |settings, text| set(&mut settings.forwarding.allows_underscores, boolean(text)),
+    ),
+    key(
+        "ignore-invalid-headers",
+        "true",
+        "Drops request headers whose names have anything but letters, digits and `-`. If off, only those that imitate one that the proxy sets are dropped.",
+        |settings, text| set(&mut settings.forwarding.allows_odd_names, Ok(!boolean(text)?)),
+    ),
+    key(
+        "generate-request-id",
+        "true",
+        "Makes up an `X-Request-ID` for a request that has none.",
+        |settings, text| set(&mut settings.headers.omits_request_id, Ok(!boolean(text)?)),
+    ),
+    key(
+        "proxy-add-original-uri-header",
+        "false",
+        "Sends backends `X-Original-URI`, which is the path and query before any rewrite.",
+        |settings, text| set(&mut settings.header_options.adds_original_uri, boolean(text)),
     ),
     key("server-tokens", "false", "Sends a `Server` header.", |settings, text| {
         set(&mut settings.headers.server_tokens, boolean(text))
@@ -71,6 +89,11 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
 
 pub(super) fn resolve(settings: &mut IngressSettings, resolver: &mut Resolver) {
     build_hsts(settings);
+    if settings.header_options.adds_original_uri
+        && let Ok(target) = Template::parse("$request_uri", &Variables::default())
+    {
+        settings.policy.headers.set(HeaderName::from_static("X-Original-URI"), target);
+    }
     let HeaderOptions { to_clients, to_backends, .. } = settings.header_options.clone();
     for (name, value) in read("add-headers", to_clients, &settings.policy.variables, resolver) {
         settings.response.set.push(SetHeader::new(name, value));
@@ -100,7 +123,7 @@ fn settable_names(text: &str) -> Result<Vec<HeaderName>, Invalid> {
 fn read(
     key: &str,
     reference: Option<Name>,
-    variables: &[Name],
+    variables: &Variables,
     resolver: &mut Resolver,
 ) -> Vec<(HeaderName, Template)> {
     let map = reference.map(|reference| resolver.config_map(&reference)).transpose();

@@ -27,6 +27,15 @@ pub(crate) static KEYS: &[Declaration<IngressSettings>] = &[
     })
     .snippet()
     .guards_route(),
+    // `http_snippet` reads it ahead of the other keys, which may use what it defines.
+    key(
+        "http-snippet",
+        "",
+        "[nginx directives](snippets.md#the-configmaps-http-snippet) above all hosts: maps, rate limits, headers and servers that redirect.",
+        |_, _| Ok(()),
+    )
+    .snippet()
+    .guards_route(),
 ];
 
 pub(crate) fn read_global_auth(
@@ -50,5 +59,7 @@ fn read_global(
     let (block, remarks) =
         compile_snippet(text, context, policy).map_err(|fault| at(fault, Invalid::from))?;
     *slot = Some(Arc::new(block));
-    remarks.into_iter().next().map_or(Ok(()), |first| Err(at(first.fault, remark)))
+    // Only one remark is reported, so one that `check` counts as a difference comes first.
+    let Some(first) = remarks.into_iter().min_by_key(|it| it.holds_in_nginx) else { return Ok(()) };
+    Err(Invalid { is_ignored_upstream: first.holds_in_nginx, ..at(first.fault, remark) })
 }

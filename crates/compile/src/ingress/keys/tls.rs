@@ -1,10 +1,12 @@
 //! The ConfigMap keys for TLS handshakes.
 
+use lodesman_route::settings::tls::TicketKey;
+
 use crate::ingress::{
     declaration::{Declaration, key, set},
     settings::IngressSettings,
     value::{
-        tls::{set_ciphers, set_protocols},
+        tls::{set_ciphers_for_clients, set_groups, set_protocols},
         *,
     },
 };
@@ -20,8 +22,53 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
         "ssl-ciphers",
         "ECDHE+AESGCM:ECDHE+CHACHA20",
         "The TLS 1.2 ciphers that clients may use, in OpenSSL's format.",
-        |settings, text| set_ciphers(&mut settings.tls.offer, text),
+        |settings, text| set_ciphers_for_clients(&mut settings.tls.offer, text),
     ),
+    key(
+        "ssl-ecdh-curve",
+        "auto",
+        "The key exchanges that clients may use, separated by colons: `X25519MLKEM768`, `X25519`, `prime256v1` and `secp384r1`.",
+        |settings, text| set_groups(&mut settings.tls.offer, text),
+    ),
+    key(
+        "ssl-session-cache",
+        "true",
+        "Keeps TLS sessions in memory, so that clients can resume them.",
+        |settings, text| set(&mut settings.tls.sessions.uses_cache, boolean(text)),
+    ),
+    key(
+        "ssl-session-cache-size",
+        "10m",
+        "The memory for those sessions. `1m` holds about 4,000.",
+        |settings, text| {
+            let size = size_limit(text)?.and_then(|size| usize::try_from(size).ok());
+            let size = size.ok_or_else(|| expected("a size such as 10m", text));
+            set(&mut settings.tls.sessions.cache_size, size)
+        },
+    ),
+    key(
+        "ssl-session-timeout",
+        "10m",
+        "How long after a full handshake its session can be resumed.",
+        |settings, text| set(&mut settings.tls.sessions.timeout, duration(text)),
+    ),
+    key(
+        "ssl-session-tickets",
+        "false",
+        "Hands each client its session as an encrypted ticket.",
+        |settings, text| set(&mut settings.tls.sessions.uses_tickets, boolean(text)),
+    ),
+    key(
+        "ssl-session-ticket-key",
+        "",
+        "With `ssl-session-tickets`, lets every replica read the others' tickets: 48 or 80 random bytes, in base64.",
+        |settings, text| {
+            let refusal = || Invalid::from("expected 48 or 80 bytes in base64".to_owned());
+            let key = TicketKey::from_base64(text).ok_or_else(refusal);
+            set(&mut settings.tls.sessions.ticket_key, key)
+        },
+    )
+    .secret(),
     key(
         "ssl-reject-handshake",
         "false",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lodesman_objects::{FieldPath, Name, Severity};
 use lodesman_route::{
     Route, Source,
-    table::{Locations, Matcher},
+    table::{Host, HostRules, Locations, Matcher, NginxRules},
 };
 
 use super::Merger;
@@ -13,6 +13,7 @@ use crate::{
     ingress::{
         compiler::Compiled,
         policy::{IngressPolicy, block::Block},
+        settings::IngressSettings,
     },
     shared::report::DiagnosticExt,
 };
@@ -39,15 +40,43 @@ impl Merger<'_> {
         }
         let global = self.settings.snippets.server.as_ref();
         let mut blocks = own.map(|(_, block)| block).into_iter().chain(global).peekable();
-        blocks.peek()?;
+        let http = self.settings.snippets.http.as_ref();
+        if blocks.peek().is_none() && http.is_none() {
+            return None;
+        }
         let mut policy = IngressPolicy::default();
         *policy.redirects = self.settings.policy.redirects.none();
         policy.guards_other_spellings =
             own.is_none_or(|(owner, _)| owner.policy.guards_other_spellings);
+        self.settings
+            .snippets
+            .http_settings
+            .iter()
+            .for_each(|setting| setting.apply_to(&mut policy));
         blocks.for_each(|block| block.apply_to(&mut policy));
+        http.inspect(|http| policy.inherit(http));
         let source = own.map(|(owner, _)| owner.source.clone());
         Some(Arc::new(snippet_route(source, self.name, "server".into(), &policy)))
     }
+}
+
+/// The host of a `server` in the `http-snippet`. Without a `block`, it answers 503.
+pub(crate) fn standalone_host(
+    name: &Name,
+    block: Option<&Block>,
+    settings: &IngressSettings,
+) -> Host {
+    let mut policy = IngressPolicy::default();
+    *policy.redirects = settings.policy.redirects.none();
+    block.inspect(|block| block.apply_to(&mut policy));
+    settings.snippets.http.as_ref().inspect(|http| policy.inherit(http));
+    // Unlike other requests that no Ingress claims, these are logged by default.
+    policy.response.logs.get_or_insert(settings.response.logs.unwrap_or(true));
+    // This takes the paths that no `location` does, so that the server's `deny` applies to them.
+    policy.blocks.locations.push((Matcher::Prefix("".into()), Arc::default()));
+    let server = Some(Arc::new(snippet_route(None, name, "server".into(), &policy)));
+    let host = Host::new(HostRules::Nginx(NginxRules { server, ..NginxRules::default() }));
+    Host { closed_by: block.is_none().then(|| "http-snippet".into()), ..host }
 }
 
 /// Makes the route inherit from `server`, and builds the locations inside it.

@@ -6,8 +6,8 @@ use http::Method;
 use lodesman_http::HeaderName;
 use lodesman_objects::Name;
 use lodesman_route::{
-    ResponseRules, Template, Timeouts,
-    policy::{access::AccessRule, script::Statement, timeouts::SetTimeout},
+    BackendProtocol, ResponseRules, Template, Timeouts,
+    policy::{access::AccessRule, limits::ZoneLimits, script::Statement, timeouts::SetTimeout},
     table::Matcher,
 };
 
@@ -27,11 +27,27 @@ pub(crate) struct Block {
     pub locations: Vec<(Matcher, Arc<Block>)>,
     pub is_internal: bool,
     pub timeouts: Vec<(SetTimeout, Duration)>,
-    /// Directives that equal an annotation: its parser, and a value that the parser has accepted.
-    pub settings: Vec<(Parser<IngressPolicy>, String)>,
+    pub settings: Vec<Setting>,
+    pub limits: ZoneLimits,
     /// A hash of the snippet's text and of the block's position in it.
     pub id: u64,
 }
+
+/// A directive that sets one value of a policy, as an annotation does.
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub directive: Name,
+    pub parse: Parser<IngressPolicy>,
+    /// A value that `parse` has accepted.
+    pub value: String,
+    /// Whether the directive applies to backends of a protocol.
+    pub concerns: fn(BackendProtocol) -> bool,
+    pub has_own: HasOwn,
+}
+
+/// Whether annotations give a route a value of its own, so that it inherits none. The arguments are
+/// the route's policy, and the ConfigMap's.
+pub(crate) type HasOwn = fn(&IngressPolicy, &IngressPolicy) -> bool;
 
 /// An Ingress's snippets, as far as they are not yet part of a route's policy.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +60,8 @@ pub(crate) struct SnippetBlocks {
     pub auth: Option<Arc<Block>>,
     /// The texts of `configuration-snippet`, `server-snippet` and `auth-snippet`, in that order.
     pub texts: [Option<Name>; 3],
+    /// The directives of the [`Setting`]s that have been applied, which are therefore not inherited.
+    pub applied: Vec<Name>,
 }
 
 impl Block {
@@ -52,6 +70,9 @@ impl Block {
         if !self.access.is_empty() || self.by_method.is_some() {
             policy.access.rules.extend_from_slice(&self.access);
             policy.access.by_method = self.by_method.clone().or(policy.access.by_method.take());
+        }
+        if !self.limits.is_empty() {
+            policy.limits.zones.extend(&self.limits);
         }
         policy.response.extend(&self.response);
         let headers =
@@ -66,9 +87,7 @@ impl Block {
         snippets.is_internal |= self.is_internal;
         snippets.judges_requests |= self.judges_requests();
         self.apply_timeouts(&mut policy.timeouts);
-        for (parse, value) in &self.settings {
-            drop(parse(policy, value));
-        }
+        self.settings.iter().for_each(|setting| setting.apply_to(policy));
         if self.is_guard() {
             policy.add_guard(self.id);
         }
@@ -90,6 +109,17 @@ impl Block {
     }
 }
 
+impl Setting {
+    pub fn apply_to(&self, policy: &mut IngressPolicy) {
+        if (self.concerns)(policy.protocol) {
+            drop((self.parse)(policy, &self.value));
+            if !policy.blocks.applied.contains(&self.directive) {
+                policy.blocks.applied.push(self.directive.clone());
+            }
+        }
+    }
+}
+
 impl IngressPolicy {
     /// The policy of a snippet's `location` inside this one's.
     pub(crate) fn for_location(&self, block: &Block) -> Self {
@@ -98,6 +128,9 @@ impl IngressPolicy {
         inner.response = Default::default();
         inner.snippets = Default::default();
         inner.cors = Default::default();
+        if !inner.limits.zones.is_empty() {
+            inner.limits.zones = Default::default();
+        }
         *inner.redirects = self.redirects.none();
         inner.access.satisfies_any = self.access.satisfies_any;
         block.apply_to(&mut inner);

@@ -1,8 +1,11 @@
-//! Parses lists of TLS versions and ciphers, in nginx's and OpenSSL's words.
+//! Parses lists of TLS versions, ciphers and key exchanges, in nginx's and OpenSSL's words.
 
-use lodesman_route::{Offer, tls::offer::SUITES};
+use lodesman_route::{
+    Offer,
+    tls::offer::{GROUPS, SUITES},
+};
 
-use super::{Invalid, expected, remark};
+use super::{Invalid, expected, remark, unquoted};
 
 pub(crate) fn set_protocols(offer: &mut Offer, text: &str) -> Result<(), Invalid> {
     let (known, others): (Vec<_>, Vec<_>) =
@@ -17,7 +20,7 @@ pub(crate) fn set_protocols(offer: &mut Offer, text: &str) -> Result<(), Invalid
 
 pub(crate) fn set_ciphers(offer: &mut Offer, text: &str) -> Result<(), Invalid> {
     let (mut chosen, mut banned, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    for entry in text.split([':', ',', ' ', '\n', '\'', '"']).filter(|it| !it.is_empty()) {
+    for entry in entries(text) {
         let terms = entry.trim_start_matches(['!', '-', '+']).split('+');
         let is_meant = |index: &usize| terms.clone().all(|term| means(term, SUITES[*index].0));
         let meant: Vec<_> = (0..SUITES.len()).filter(is_meant).collect();
@@ -38,6 +41,46 @@ pub(crate) fn set_ciphers(offer: &mut Offer, text: &str) -> Result<(), Invalid> 
     }
     offer.ciphers = Some(chosen.into());
     left_out(&others)
+}
+
+pub(crate) fn set_groups(offer: &mut Offer, text: &str) -> Result<(), Invalid> {
+    let (mut lacks, mut others) = ([text != "auto"; GROUPS.len()], Vec::new());
+    for entry in unquoted(text).split(':').filter(|_| text != "auto") {
+        let is_meant = |name: &&str| name.eq_ignore_ascii_case(entry);
+        match GROUPS.iter().position(|(names, _)| names.iter().any(is_meant)) {
+            Some(index) => lacks[index] = false,
+            None => others.push(entry),
+        }
+    }
+    // TLS 1.2 cannot work without a curve.
+    if !lacks[1..].contains(&false) {
+        return Err(expected("auto, or a list with X25519, prime256v1 or secp384r1", text));
+    }
+    offer.lacks_groups = lacks;
+    left_out(&others)
+}
+
+/// Like [`set_ciphers`], for the list that is offered to clients.
+pub(crate) fn set_ciphers_for_clients(offer: &mut Offer, text: &str) -> Result<(), Invalid> {
+    // ingress-nginx offers none of these either. Its DHE ciphers need `ssl-dh-param`, which gets a
+    // warning of its own, and the ciphers of TLS 1.3 cannot be chosen.
+    let is_moot = |entry: &&str| ["DHE-", "TLS_", "@"].iter().any(|start| entry.starts_with(start));
+    let entries: Vec<_> = entries(text).filter(|entry| !is_moot(entry)).collect();
+    set_ciphers(offer, &entries.join(":"))?;
+    let bans_cbc = entries.iter().any(|entry| matches!(*entry, "!CBC" | "!SHA384"));
+    let has_cbc = |entry: &&&str| {
+        !entry.starts_with(['!', '-', '+']) && !entry.contains("GCM") && !entry.contains("CHACHA20")
+    };
+    match entries.iter().find(has_cbc).filter(|_| !bans_cbc) {
+        Some(entry) => {
+            Err(remark(format!("not supported, and left out: the CBC ciphers of {entry}")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn entries(text: &str) -> impl Iterator<Item = &str> {
+    text.split([':', ',', ' ', '\n', '\'', '"']).filter(|entry| !entry.is_empty())
 }
 
 fn means(term: &str, suite: &str) -> bool {

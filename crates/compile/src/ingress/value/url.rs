@@ -4,10 +4,10 @@
 
 use std::{net::IpAddr, sync::LazyLock};
 
-use lodesman_objects::Name;
 use lodesman_route::{
     AddressGuard, Template,
     policy::remote::{RemoteUrl, split_authority},
+    template::Variables,
 };
 use regex::Regex;
 
@@ -23,7 +23,7 @@ const TARGET: [&str; 4] = ["request_uri", "uri", "document_uri", "is_args"];
 
 static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$\{?(\w+)\}?").ok());
 
-pub(crate) fn remote_url(text: &str, variables: &[Name]) -> Result<RemoteUrl, Invalid> {
+pub(crate) fn remote_url(text: &str, variables: &Variables) -> Result<RemoteUrl, Invalid> {
     let refusal = || expected("a URL that starts with http:// or https://, and a host", text);
     let (is_secure, rest) = match one_word(text)?.split_once("://") {
         Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (false, rest),
@@ -93,7 +93,7 @@ mod tests {
         let request = RequestHead::imagined(&request, &connection, &IngressSettings::default());
         let route = Route::new(None, rule.into(), "/".into(), false, Default::default());
         let scope = Scope { request: &request, route: Some(&route), member: None, visit: None };
-        Some(remote_url(url, &[]).unwrap().fill_in(&scope).ok()?.to_string())
+        Some(remote_url(url, &Variables::default()).unwrap().fill_in(&scope).ok()?.to_string())
     }
 
     #[test]
@@ -129,7 +129,7 @@ mod tests {
                     http://$request_uri http://$http_x_server/ http://a$arg_b http://a/$unknown \
                     http://169.254.0.1/ http://[fe80::1]/ http://[a/ http://a..b/";
         for url in urls.split_whitespace() {
-            assert!(remote_url(url, &[]).is_err(), "{url}");
+            assert!(remote_url(url, &Variables::default()).is_err(), "{url}");
         }
     }
 }

@@ -80,13 +80,15 @@ fn find<'s>(
         .get(key)
         .filter(|it| !store.shares.is_empty() && it.external_name.is_none())?;
     let mut found = BTreeMap::<&Name, Found>::new();
-    for (set, port) in endpoint_ports(store, service, service_port(service, port, Protocol::Tcp)?) {
+    for (set, _, number) in
+        endpoint_ports(store, service, service_port(service, port, Protocol::Tcp)?)
+    {
         for pod in set.pods.iter().filter(|pod| guard.refusal(pod.address).is_none()) {
             if let Some(parsed) = store.shares_by_pod.get(&key.sibling(pod.name.clone())) {
                 let (_, pods) =
                     found.entry(&parsed.share.deployment).or_insert((parsed, BTreeMap::new()));
                 pods.insert(
-                    Endpoint::Address(SocketAddr::new(pod.address, port.port)),
+                    Endpoint::Address(SocketAddr::new(pod.address, number)),
                     pod.is_serving,
                 );
             }

@@ -48,6 +48,10 @@ pub struct InClusterFlags {
     #[arg(long, switch = false)]
     report_node_internal_ip_address: bool,
 
+    /// Prefer the endpoints that are meant for this replica's zone, for Services that ask for it
+    #[arg(long, switch = false)]
+    enable_topology_aware_routing: bool,
+
     /// The labels of the controller's pods, for each Gateway's Service [default: the selector of
     /// --publish-service]
     #[arg(long, optional = "KEY=VALUE,...")]
@@ -119,6 +123,13 @@ impl InClusterFlags {
         }
 
         let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| cluster.namespace.clone());
+        match (self.enable_topology_aware_routing, variable("POD_NAME")) {
+            (true, Some(pod)) => controller.prefer_zone_of(&cluster, Key::new(&*namespace, pod)),
+            (true, None) => {
+                tracing::warn!("--enable-topology-aware-routing has no effect without POD_NAME");
+            }
+            (false, _) => {}
+        }
         let addresses = self.address_source(&namespace);
         controller.serve_gateways(self.gateway_services(&namespace, &server), addresses.clone());
         if self.update_status && addresses.is_none() {
@@ -171,6 +182,7 @@ impl InClusterFlags {
             ("publish-status-address", self.publish_status_address.get().is_some()),
             ("publish-service", self.publish_service.get().is_some()),
             ("report-node-internal-ip-address", self.report_node_internal_ip_address),
+            ("enable-topology-aware-routing", self.enable_topology_aware_routing),
             ("gateway-service-selector", self.gateway_service_selector.get().is_some()),
             ("gateway-service-type", self.gateway_service_type != SERVICE_TYPES[0]),
             ("election-id", self.election_id != DEFAULT_LEASE),

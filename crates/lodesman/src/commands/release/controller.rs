@@ -17,7 +17,7 @@ use tracing::Level;
 
 use super::{connect, parse_address};
 use crate::{
-    flags::{ClusterFlags, ListenAddress, compat::CompatArg, variable},
+    flags::{ClusterFlags, ListenAddress, LogFlags, compat::CompatArg, variable},
     output, runtime,
 };
 
@@ -56,6 +56,9 @@ pub struct Controller {
     replicas: Vec<String>,
 
     #[command(flatten)]
+    log: LogFlags,
+
+    #[command(flatten)]
     scope: ScopeFlags,
 }
 
@@ -88,6 +91,7 @@ struct ScopeFlags {
 
 impl Controller {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.log.apply();
         lodesman_logging::start_non_blocking(Level::INFO).context("cannot start a thread")?;
         let mut signals = Signals::listen()?;
         let (cluster, namespace) = self.scope.open().await?;

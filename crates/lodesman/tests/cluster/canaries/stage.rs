@@ -132,6 +132,10 @@ impl<'c> Stage<'c> {
         until("a call of the webhook", offer, |calls| *calls > before).await;
     }
 
+    pub fn controller_addresses(&self) -> Vec<SocketAddr> {
+        self.controllers.iter().map(|controller| controller.address).collect()
+    }
+
     pub async fn leader_metrics(&self) -> Metrics {
         self.controllers[self.leader().await].metrics().await
     }

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 pub const NODE_ADDRESS: &str = "192.0.2.7";
 
 /// The binary in a read-only copy of the image's file system, as the pod's user, and with the
-/// pod's arguments, variables, sysctls, volumes and token.
+/// pod's arguments, variables, sysctls, capabilities, volumes and token.
 pub struct Container {
     process: Process,
     specification: Value,
@@ -38,14 +38,14 @@ impl Container {
         }
 
         let account = text(&pod["spec"]["serviceAccountName"]);
-        let mut command = as_user(security);
-        command.env_clear().envs(cluster.mount_service_account(namespace, account).await);
+        let api_server = cluster.mount_service_account(namespace, account).await;
+        let mut command = confined(pod, &file_system(cluster, pod).await);
+        command.env_clear().envs(api_server);
         for variable in items(&specification["env"]) {
             let field = text(&variable["valueFrom"]["fieldRef"]["fieldPath"]);
             let value = field.split('.').fold(pod, |value, key| &value[key]);
             command.env(text(&variable["name"]), text(value));
         }
-        command.arg("--root").arg(file_system(cluster, pod).await).arg(entrypoint());
         let process = Process::spawn(command.args(items(&specification["args"]).map(text)));
 
         let mut container = Self { process, specification };
@@ -53,7 +53,8 @@ impl Container {
         container.passes("livenessProbe").await;
         let status =
             fs::read_to_string(format!("/proc/{}/status", container.process.id())).unwrap();
-        assert!(status.contains("CapEff:\t0000000000000000"), "{status}");
+        let capabilities = u64::from(may_bind_low_ports(pod)) << NET_BIND_SERVICE;
+        assert!(status.contains(&format!("CapPrm:\t{capabilities:016x}")), "{status}");
         let status = json!({"status": {
             "phase": "Running", "podIP": POD_IP, "podIPs": [{"ip": POD_IP}],
             "conditions": [{"type": "Ready", "status": "True"}],
@@ -121,15 +122,22 @@ impl Container {
     }
 }
 
+/// The number of that capability in Linux.
+const NET_BIND_SERVICE: u32 = 10;
 const POD_IP: &str = "10.244.0.3";
 const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-async fn bind_to_a_node(cluster: &Cluster, pod: &Value, path: &str) {
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}});
-    cluster.api.apply(&node).await;
+/// Creates the one node, on which every container runs.
+pub async fn register_node(cluster: &Cluster) {
+    let metadata = json!({"name": "node", "labels": {"kubernetes.io/os": "linux"}});
+    cluster.api.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})).await;
     let addresses = json!([{"type": "ExternalIP", "address": NODE_ADDRESS}]);
     let status = json!({"status": {"addresses": addresses}});
     cluster.api.patch("/api/v1/nodes/node/status", &status).await;
+}
+
+async fn bind_to_a_node(cluster: &Cluster, pod: &Value, path: &str) {
+    register_node(cluster).await;
     let binding = json!({
         "apiVersion": "v1", "kind": "Binding",
         "metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node"},
@@ -137,17 +145,42 @@ async fn bind_to_a_node(cluster: &Cluster, pod: &Value, path: &str) {
     cluster.api.post(&format!("{path}/binding"), &binding).await;
 }
 
-/// Where the sandbox maps a single user, a nested user namespace renames that one. The program
-/// then still loses every capability.
-fn as_user(security: &Value) -> Command {
-    let (user, group) = (&security["runAsUser"], &security["runAsGroup"]);
-    let with = |options: [&str; 2]| {
-        let mut command = tools::UNSHARE.command().unwrap();
-        command.args([format!("--{}={user}", options[0]), format!("--{}={group}", options[1])]);
-        command
-    };
-    let real = with(["setuid", "setgid"]).arg("true").output().unwrap().status.success();
-    with(if real { ["setuid", "setgid"] } else { ["map-user", "map-group"] })
+fn may_bind_low_ports(pod: &Value) -> bool {
+    let capabilities = &pod["spec"]["containers"][0]["securityContext"]["capabilities"];
+    assert_eq!(capabilities["drop"], json!(["ALL"]));
+    items(&capabilities["add"]).any(|name| name == "NET_BIND_SERVICE")
+}
+
+/// Starts the entry point as a container runtime does: in `root`, as the pod's user, with no way to
+/// gain privileges, and limited to the container's capabilities.
+fn confined(pod: &Value, root: &Path) -> Command {
+    let [user, group] = ["runAsUser", "runAsGroup"].map(|field| {
+        let own = pod["spec"]["containers"][0]["securityContext"].get(field);
+        own.unwrap_or(&pod["spec"]["securityContext"][field])
+    });
+    let last = fs::read_to_string("/proc/sys/kernel/cap_last_cap").unwrap();
+    let dropped = (0..=last.trim().parse().unwrap())
+        .filter(|number| *number != NET_BIND_SERVICE || !may_bind_low_ports(pod));
+    let dropped = dropped.map(|number| format!("--drop={number}"));
+    let limits: Vec<_> = dropped.chain([format!("--chroot={}", root.display())]).collect();
+
+    let identity = ["--keep=1".to_owned(), format!("--gid={group}"), format!("--uid={user}")];
+    let mut command = tools::CAPSH.command().unwrap();
+    if tools::CAPSH.command().unwrap().args(&identity).output().unwrap().status.success() {
+        command.args(limits).args(identity);
+    } else {
+        // The sandbox maps a single user, so a nested user namespace renames that one. A capability
+        // in there does not count in the sandbox's network, so a sysctl takes over its effect.
+        if may_bind_low_ports(pod) {
+            fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").unwrap();
+        }
+        command = tools::UNSHARE.command().unwrap();
+        command.args([format!("--map-user={user}"), format!("--map-group={group}")]);
+        command.arg("--keep-caps").arg(tools::CAPSH.path().unwrap());
+        command.args(limits).args(["--noamb", "--inh="]);
+    }
+    command.args(["--no-new-privs", &format!("--shell={}", entrypoint()), "--"]);
+    command
 }
 
 fn entrypoint() -> String {

@@ -1,5 +1,7 @@
 //! The release `lodesman`, and what the cluster shows of it.
 
+use std::net::SocketAddr;
+
 use lodesman_testkit::cluster::Cluster;
 use lodesman_testkit::{eventually, eventually_equals};
 use serde_json::{Value, json};
@@ -34,12 +36,12 @@ impl<'c> Release<'c> {
         let output = self.cluster.try_helm(&[&command, arguments].concat()).await;
         assert!(!output.stderr.contains("Warning"), "{}", output.stderr);
         let notes = output.success();
-        let rollout = format!("rollout status deployment/lodesman-{}", self.component);
-        assert!(notes.contains(&rollout), "{notes}");
+        let rollout = format!("/lodesman-{}\n", self.component);
+        assert!(notes.contains("rollout status") && notes.contains(&rollout), "{notes}");
         notes
     }
 
-    /// Waits until there are `count` replicas, and returns one with the Deployment's arguments.
+    /// Waits until there are `count` replicas, and returns one with the current arguments.
     pub async fn admitted_pod(&self, count: usize) -> Value {
         let path = &format!(
             "/api/v1/namespaces/lodesman/pods?labelSelector=\
@@ -48,9 +50,11 @@ impl<'c> Release<'c> {
         );
         let api = &self.cluster.api;
         eventually_equals("admitted pods", count, async || api.list(path).await.len()).await;
-        let deployments = api.list("/apis/apps/v1/namespaces/lodesman/deployments").await;
+        let owners = |kind| path.replace("/api/", "/apis/apps/").replace("/pods?", kind);
+        let mut owner = api.list(&owners("/deployments?")).await;
+        owner.extend(api.list(&owners("/daemonsets?")).await);
         let arguments = |pod: &Value| pod["spec"]["containers"][0]["args"].clone();
-        let current = arguments(&deployments[0]["spec"]["template"]);
+        let current = arguments(&owner[0]["spec"]["template"]);
         api.list(path).await.into_iter().find(|pod| arguments(pod) == current).expect("a new pod")
     }
 
@@ -58,6 +62,18 @@ impl<'c> Release<'c> {
     pub async fn publish(&self, ip: &str) {
         let path = "/api/v1/namespaces/lodesman/services/lodesman-controller/status";
         self.cluster.api.patch(path, &load_balancer(ip)).await;
+    }
+
+    /// Gives one of the release's Services an endpoint, as a ready pod would.
+    pub async fn add_endpoint(&self, service: &str, address: SocketAddr) {
+        let labels = json!({"kubernetes.io/service-name": service});
+        let slice = json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+            "metadata": {"name": service, "namespace": NAMESPACE, "labels": labels},
+            "ports": [{"name": "http", "port": address.port()}],
+            "endpoints": [{"addresses": [address.ip()]}],
+        });
+        self.cluster.api.create(&slice).await;
     }
 
     pub async fn shows_address(&self, namespace: &str, ip: &str) {

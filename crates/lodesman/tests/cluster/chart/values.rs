@@ -37,7 +37,6 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
         ("controller.scope.namespace=shop", "needs controller.scope.enabled"),
         ("controller.shutdownGracePeriod=60", "must exceed 300"),
         ("controller.config.worker-shutdown-timeout=10m", "must exceed 630"),
-        ("controller.service.enabled=false", "pathOverride"),
         ("controller.serviceAccount.create=false", "serviceAccount.name"),
         ("controller.admissionWebhooks.existingSecret=mine", "needs caBundle"),
         ("tcp.443=shop/db:5432", "own ports"),
@@ -90,9 +89,9 @@ async fn tcp_and_udp_services_get_their_flags_ports_and_rights() {
     for expected in [
         "--tcp-services-configmap=default/lodesman-tcp",
         "--udp-services-configmap=default/lodesman-udp",
-        "\"22\": shop/git:ssh::PROXY",
+        "\"22\": \"shop/git:ssh::PROXY\"",
         "targetPort: 22-tcp\n      nodePort: 30022",
-        "containerPort: 5353\n              protocol: UDP",
+        "containerPort: 5353\n              name: 5353-udp\n              protocol: UDP",
         "value: \"22\"",
         "- lodesman-udp",
     ] {
@@ -321,6 +320,11 @@ async fn the_scheduler_s_lease_and_rollout_never_let_two_place_the_same_pods() {
 const EVERY_OPTION: &str = "controller.metrics.serviceMonitor.enabled=true,\
                             controller.admissionWebhooks.certManager.enabled=true,\
                             controller.autoscaling.enabled=true,\
+                            controller.networkPolicy.enabled=true,\
+                            controller.metrics.prometheusRule.enabled=true,\
+                            controller.metrics.dashboard.enabled=true,\
+                            controller.addHeaders.A=b,\
+                            defaultBackend.enabled=true,\
                             gateway.enabled=true,\
                             releases.enabled=true,\
                             releases.metrics.serviceMonitor.enabled=true,\
@@ -329,7 +333,7 @@ const EVERY_OPTION: &str = "controller.metrics.serviceMonitor.enabled=true,\
                             scheduler.metrics.serviceMonitor.enabled=true,\
                             controller.ingressClassResource.enabled=false";
 
-async fn template(release: &str, arguments: &[&str]) -> Output {
+pub async fn template(release: &str, arguments: &[&str]) -> Output {
     helm(&[&["template", release, CHART, "--namespace=default"], arguments].concat()).await
 }
 

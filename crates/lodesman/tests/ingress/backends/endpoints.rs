@@ -139,3 +139,39 @@ async fn an_external_name_is_resolved() {
     let proxy = lodesman().with(&service).with(&Ingress::to("app")).start().await;
     assert_eq!(tally(&proxy, &Request::get("/"), 4).await, counts([("outside", 4)]));
 }
+
+#[tokio::test]
+async fn a_slice_without_the_ports_name_is_reached_on_the_numeric_target_port() {
+    let (app, unused, stream) = (Backend::echo("app"), Port::reserve(), Port::reserve());
+    let (right, wrong) = (app.address().port(), unused.number());
+    let cases = [
+        ("renamed", json!(right), json!([{"name": "web", "port": wrong}]), "app"),
+        ("portless", json!(right), json!([]), "app"),
+        (
+            "named",
+            json!(wrong),
+            json!([{"name": "http", "port": right}, {"name": "b", "port": wrong}]),
+            "app",
+        ),
+        ("by-name", json!("web"), json!([{"name": "web", "port": right}]), "503"),
+        ("udp", json!(right), json!([{"name": "web", "port": right, "protocol": "UDP"}]), "503"),
+    ];
+    let streams = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tcp", "namespace": "default"},
+        "data": {stream.number().to_string(): "default/renamed:80"},
+    });
+    let mut builder = lodesman().with(&streams).argument("--tcp-services-configmap=default/tcp");
+    for (name, target, ports, _) in &cases {
+        let mut objects = Service::new(name).endpoint(app.address()).objects();
+        objects[0]["spec"]["ports"][0]["targetPort"] = target.clone();
+        objects[1]["ports"] = ports.clone();
+        builder = builder.with(&objects[0]).with(&objects[1]).with(&Ingress::to(name).host(name));
+    }
+    let proxy = builder.start().await;
+    for (name, .., expected) in cases {
+        let request = Request::get("/").host(name);
+        assert_eq!(tally(&proxy, &request, 2).await, counts([(expected, 2)]), "{name}");
+    }
+    let mut wire = lodesman_testkit::Wire::connect(stream.address()).await;
+    assert_eq!(wire.exchange(&Request::get("/")).await.outcome(), "app");
+}

@@ -20,7 +20,7 @@ async fn neither_connection_nor_a_respelling_touches_a_header_that_the_proxy_set
         .with(&app)
         .with(&ingress)
         .with(&pem_secret("ca", &[("ca.crt", &root.pem())]))
-        .setting("enable-underscores-in-headers", "true")
+        .setting("ignore-invalid-headers", "false")
         .start()
         .await;
     let visitor = Visitor::showing(Some(&root.issue("alice")));
@@ -36,7 +36,8 @@ async fn neither_connection_nor_a_respelling_touches_a_header_that_the_proxy_set
     let names = honest.keys().map(String::as_str).chain(["x-role", "ssl-client-cert"]);
     let forging =
         names.filter(|name| !["host", "x-request-id"].contains(name)).fold(plain, |it, name| {
-            let spellings = [name.to_uppercase(), name.replace('-', "_"), name.replace('-', ".")];
+            let [a, b, c] = ["_", ".", "["].map(|mark| name.replace('-', mark));
+            let spellings = [name.to_uppercase(), a, b, c];
             spellings.iter().fold(it, |it, name| it.header(name, "forged"))
         });
     for moved in ["x-original-forwarded-for", "x-original-forwarded-host"] {

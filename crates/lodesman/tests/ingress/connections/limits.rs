@@ -92,7 +92,7 @@ async fn a_request_line_over_8_kib_gives_414() {
 }
 
 #[tokio::test]
-async fn a_header_over_8_kib_or_headers_over_32_kib_give_400() {
+async fn a_header_over_8_kib_or_headers_over_33_kib_give_400() {
     let app = Backend::echo("app");
     let proxy = in_front_of(&app).start().await;
     for (lines, length, status) in [(1, 8000, 200), (1, 8200, 400), (4, 7000, 200), (5, 7000, 400)]

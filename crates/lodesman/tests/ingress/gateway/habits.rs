@@ -12,14 +12,17 @@ use crate::{MEBIBYTE, OK, lodesman};
 async fn a_request_passes_as_it_came_but_for_the_headers_that_only_a_proxy_may_send() {
     let (app, (slow, mut accepted)) = (Backend::echo("app"), Backend::named("slow").manual());
     let rules = json!([rule("/", "app", json!({})), rule("/slow", "slow", json!({}))]);
-    let site =
-        Site::start(lodesman().with(&app).with(&slow).with(&route("HTTPRoute", rules))).await;
+    let builder = (lodesman().with(&app).with(&slow).with(&route("HTTPRoute", rules)))
+        .setting("generate-request-id", "false")
+        .setting("ignore-invalid-headers", "false")
+        .setting("proxy-add-original-uri-header", "true");
+    let site = Site::start(builder).await;
     let forged =
         ["X-Forwarded-For", "X_Forwarded_For", "X.Real.IP", "Forwarded", "ssl_client_verify"];
     let forged = forged.into_iter().chain(["ssl-client-cert", "X-Forwarded-Port", "X-Scheme"]);
     let request = forged.fold(Request::post("/healthz"), |it, name| it.header(name, "forged"));
     let request = request.header("a_b", "1").header("a.b", "2").body(body::pattern(2 * MEBIBYTE));
-    let mut echo = site.send(&request).await.echo();
+    let mut echo = site.send(&request.header("a[b]", "3")).await.echo();
     assert_eq!(echo.headers.remove("x-request-id").unwrap().len(), 32);
     let port = site.port.number().to_string();
     let expected = [

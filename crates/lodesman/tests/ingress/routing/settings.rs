@@ -1,6 +1,8 @@
 //! Tests the ConfigMap's keys for headers, logs and idle connections, and its limits on Ingresses.
 
-use lodesman_testkit::{Backend, ConfigMap, Ingress, Protocol, Request, body, eventually_equals};
+use lodesman_testkit::{
+    Backend, ConfigMap, Ingress, Protocol, Request, Wire, body, eventually, eventually_equals,
+};
 use serde_json::{Value, json};
 
 use crate::{OK, in_front_of, lodesman};
@@ -57,6 +59,28 @@ async fn underscores_can_be_let_through_but_never_pose_as_the_proxys_own_headers
     let request = Request::get("/").header("api_key", "1").header("X_Real_IP", "192.0.2.1");
     let echo = proxy.send(&request).await.echo();
     assert_eq!((echo.header("api_key"), echo.header("x_real_ip")), (Some("1"), None));
+}
+
+#[tokio::test]
+async fn the_request_id_can_be_left_out_and_the_original_uri_added() {
+    let app = Backend::echo("app");
+    let proxy =
+        (lodesman().with(&app).with(&Ingress::to("app").annotation("rewrite-target", "/new")))
+            .setting("generate-request-id", "false")
+            .setting("proxy-add-original-uri-header", "true")
+            .setting("log-format-upstream", "[$req_id] $request_id")
+            .start()
+            .await;
+    let request = Request::get("/old%20?a=1").header("X-Original-URI", "/forged");
+    let echo = proxy.send(&request).await.echo();
+    assert_eq!(echo.header("x-original-uri"), Some("/old%20?a=1"));
+    assert_eq!(echo.header("x-request-id"), None);
+    let echo = proxy.send(&request.header("X-Request-ID", "mine")).await.echo();
+    assert_eq!(echo.header("x-request-id"), Some("mine"));
+    let lines = proxy.access_log(2).await;
+    let ids = lines.iter().map(|line| line.split_once(' ').unwrap());
+    let ids: Vec<_> = ids.map(|(passed, own)| (passed, own.len())).collect();
+    assert_eq!(ids, [("[]", 32), ("[mine]", 32)]);
 }
 
 #[tokio::test]
@@ -159,6 +183,38 @@ async fn with_no_idle_connections_kept_each_request_dials() {
         assert_eq!(proxy.get("/").await.outcome(), "app");
     }
     assert_eq!(app.connections(), 3);
+}
+
+#[tokio::test]
+async fn a_busy_backend_connection_is_replaced_after_its_time() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app).setting("upstream-keepalive-time", "100ms").start().await;
+    let is_replaced = async || proxy.get("/").await.outcome() == "app" && app.connections() > 1;
+    eventually("a second connection", is_replaced).await;
+}
+
+/// The default is longer than a test waits.
+#[tokio::test]
+async fn a_client_that_is_slow_with_its_handshake_or_head_is_disconnected() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app).setting("client-header-timeout", "1").start().await;
+    let (silent, mut unfinished) = (proxy.wire().await, proxy.wire().await);
+    unfinished.send("GET / HTTP/1.1\r\nHost: a").await;
+    for mut wire in [silent, unfinished, Wire::connect(proxy.https_address()).await] {
+        assert_eq!(wire.until_closed().await, "");
+    }
+}
+
+#[tokio::test]
+async fn an_http2_client_is_told_how_many_streams_it_may_open() {
+    let app = Backend::echo("app");
+    let proxy = in_front_of(&app).setting("http2-max-concurrent-streams", "300").start().await;
+    let mut wire = proxy.wire().await;
+    wire.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").await;
+    // The first frame is SETTINGS, and the limit is its setting 3.
+    let length = wire.take(9).await.unwrap()[2];
+    let settings = wire.take(length.into()).await.unwrap();
+    assert!(settings.chunks(6).any(|setting| setting == [0, 3, 0, 0, 1, 44]), "{settings:?}");
 }
 
 fn config_map(namespace: &str, name: &str, data: Value) -> Value {

@@ -155,7 +155,7 @@ const HISTOGRAMS: [&str; 7] = [
     "bytes_sent",
 ];
 
-async fn eventually_sums(proxy: &Lodesman, name: &str, labels: &[(&str, &str)], expected: f64) {
+pub async fn eventually_sums(proxy: &Lodesman, name: &str, labels: &[(&str, &str)], expected: f64) {
     let what = format!("{name} with {labels:?}");
     eventually_equals(&what, expected, async || proxy.metrics().await.sum(name, labels)).await;
 }

@@ -305,3 +305,36 @@ async fn what_cannot_be_honoured_closes_the_whole_host() {
         proxy.eventually_reports(fault.0).await;
     }
 }
+
+#[tokio::test]
+async fn options_without_a_secret_are_reported_and_close_nothing() {
+    let app = Backend::echo("app");
+    let ingress = (Ingress::to("app").annotation("auth-tls-match-cn", "CN=alice"))
+        .annotation("auth-tls-verify-client", "perhaps")
+        .annotation("auth-tls-verify-depth", "deep");
+    let proxy = lodesman().with(&app).with(&ingress).start().await;
+    assert_eq!((status(&proxy, None, HOST).await, proxy.get("/").await.status), (200, 200));
+    proxy.eventually_reports("it has no effect without `auth-tls-secret`").await;
+}
+
+#[tokio::test]
+async fn secrets_are_read_as_windows_and_openssl_save_them() {
+    let (root, app) = (Identity::root("root"), Backend::echo("app"));
+    let (middle, alice, bob) =
+        (root.intermediate("middle"), root.issue("alice"), root.issue("bob"));
+    let server = middle.issue_for_server("a");
+    let saved = |pem: String| {
+        format!("\u{feff}{pem}").replace("CERTIFICATE", "TRUSTED CERTIFICATE").replace('\n', "\r\n")
+    };
+    let (chain, key) = (saved(middle.pem()) + &saved(server.pem()), saved(server.key_pem()));
+    let (authority, list) = (saved(root.pem()), saved(root.revoke(&[&bob], 2100)));
+    let proxy = (lodesman().with(&app).with(&guarded("a", &[]).tls("own")))
+        .with(&pem_secret("own", &[("tls.crt", &chain), ("tls.key", &key)]))
+        .with(&pem_secret("ca", &[("ca.crt", &authority), ("ca.crl", &list)]));
+    let proxy = proxy.start().await;
+    let presented = lodesman_testkit::presented(proxy.https_address(), "a").await;
+    let (_, presented) = x509_parser::parse_x509_certificate(&presented).unwrap();
+    assert_eq!(presented.issuer().to_string(), "O=Shop, CN=middle");
+    assert_eq!(status(&proxy, Some(&alice), "a").await, 200);
+    assert_eq!(status(&proxy, Some(&bob), "a").await, 400);
+}

@@ -51,6 +51,12 @@ async fn the_key_exchange_is_post_quantum_or_else_the_clients_first_choice() {
         let visit = Visitor::preferring(&offered).visit(proxy.https_address(), HOST).await;
         assert_eq!(visit.unwrap().group, Some(chosen.name()), "{offered:?}");
     }
+
+    proxy.apply(&ConfigMap::default().set("ssl-ecdh-curve", "secp521r1:secp384r1"));
+    proxy.eventually_reports("left out: secp521r1").await;
+    let all = Visitor::preferring(&[X25519MLKEM768, X25519, SECP384R1]);
+    assert_eq!(all.visit(proxy.https_address(), HOST).await.unwrap().group, Some(SECP384R1.name()));
+    assert!(Visitor::preferring(&[X25519]).visit(proxy.https_address(), HOST).await.is_err());
 }
 
 #[tokio::test]
@@ -58,7 +64,7 @@ async fn ciphers_are_chosen_from_the_hosts_list_or_else_the_keys() {
     let app = Backend::echo("app");
     let host = |name| Ingress::new(name).host(name).prefix("/", "app").tls("own");
     let proxy = lodesman()
-        .setting("ssl-ciphers", "ECDHE-ECDSA-CHACHA20-POLY1305:DHE-RSA-AES128-GCM-SHA256:AES256")
+        .setting("ssl-ciphers", "ECDHE-ECDSA-CHACHA20-POLY1305:AES128-SHA:AES256")
         .with(&app)
         .with(&Secret::tls("own", &Certificate::covering(&["key", "own", "client"])))
         .with(&host("key"))
@@ -74,7 +80,7 @@ async fn ciphers_are_chosen_from_the_hosts_list_or_else_the_keys() {
         let visit = Visitor::speaking(&[&TLS12], None).visit(proxy.https_address(), name).await;
         assert_eq!(visit.unwrap().cipher, cipher, "{name}");
     }
-    proxy.eventually_reports("left out: DHE-RSA-AES128-GCM-SHA256").await;
+    proxy.eventually_reports("left out: AES128-SHA").await;
 }
 
 /// A ClientHello of TLS 1.2 that unknown words bring to about `length` bytes.

@@ -7,7 +7,7 @@ use prometheus::{
     proto::{self, LabelPair, Metric, MetricFamily, MetricType},
 };
 
-use crate::telemetry::histograms::{Histograms, Measure};
+use crate::telemetry::histograms::{Buckets, Histograms, Measure};
 
 /// A histogram's series is about 4 KB of text.
 const BATCH: usize = 16;
@@ -18,7 +18,12 @@ pub(super) enum Value<'a> {
     Counter(u64),
     FractionalCounter(f64),
     Gauge(f64),
-    Histogram(&'a Histograms, Measure),
+    Histogram(&'a Histograms, &'a Buckets, Measure),
+}
+
+/// The only series of a family that has no labels.
+pub(super) fn bare(value: Value<'_>) -> [(LabelSet, Value<'_>); 1] {
+    [(Vec::new(), value)]
 }
 
 pub(super) fn write<'v>(
@@ -75,8 +80,8 @@ impl Value<'_> {
                 metric.set_gauge(gauge);
                 MetricType::GAUGE
             }
-            Self::Histogram(histograms, measure) => {
-                let buckets = histograms.cumulative(measure).map(|(bound, below)| {
+            Self::Histogram(histograms, bounds, measure) => {
+                let buckets = histograms.cumulative(bounds, measure).map(|(bound, below)| {
                     let mut bucket = proto::Bucket::default();
                     bucket.set_upper_bound(bound);
                     bucket.set_cumulative_count(below);

@@ -1,17 +1,13 @@
-//! Writes the metrics that describe the process, its route table and the release runs.
+//! Writes the metrics that describe the process and the release runs.
 
-use std::{
-    collections::BTreeMap,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::atomic::Ordering,
-};
+use std::{collections::BTreeMap, sync::atomic::Ordering};
 
-use lodesman_route::{RouteTable, figures::Canary};
+use lodesman_route::figures::Canary;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
     MetricsWriter,
-    family::{LabelSet, Value},
+    family::{Value, bare},
 };
 use crate::shared::WorkerHandle;
 
@@ -49,6 +45,11 @@ impl MetricsWriter<'_> {
         let leadership = leadership
             .map(|(lease, holds)| (vec![("name", lease)], Value::Gauge(u8::from(holds).into())));
         self.nginx("leader_election_status", "1 on the replica that holds the Lease.", leadership)?;
+        let spans = [("exported", &shared.traces.exported), ("dropped", &shared.traces.dropped)];
+        let spans = spans.map(|(outcome, count)| {
+            (vec![("outcome", outcome.to_owned())], Value::Counter(count.load(Ordering::Relaxed)))
+        });
+        self.own("trace_spans_total", "Sampled spans, by what became of them.", spans)?;
         let dropped = bare(Value::Counter(sum(|worker| worker.log.lock().dropped)));
         self.own("access_log_dropped_lines_total", "Log lines that stdout did not take.", dropped)
     }
@@ -78,55 +79,9 @@ impl MetricsWriter<'_> {
         });
         self.own("release_unwatched", "1 if a run is under way and nobody watches it.", runs)
     }
-
-    pub(super) fn table(&mut self) -> prometheus::Result<()> {
-        let (table, served) = (self.shared.table.load_full(), &self.shared.tables_served);
-        let (served, gauge) = (served.load(Ordering::Relaxed), |it| bare(Value::Gauge(it as f64)));
-        self.nginx("success", "Route tables put in force.", bare(Value::Counter(served)))?;
-        self.nginx(
-            "config_last_reload_successful",
-            "1 once a route table is in force.",
-            gauge(served.min(1)),
-        )?;
-        self.nginx(
-            "config_last_reload_successful_timestamp_seconds",
-            "When the route table was put in force, since the Unix epoch.",
-            gauge(self.shared.table_time.load(Ordering::Relaxed)),
-        )?;
-        self.nginx(
-            "config_hash",
-            "Stands for the routes and their Services.",
-            gauge(hash(&table)),
-        )?;
-
-        let expiries = table.certificates().map(|(host, certificate)| {
-            let secret = &certificate.secret;
-            let labels =
-                [("host", host), ("namespace", &secret.namespace), ("secret_name", &secret.name)];
-            let labels = labels.map(|(name, value)| (name, value.to_owned()));
-            (labels.into(), Value::Gauge(certificate.expires as f64))
-        });
-        let help = "When a certificate expires, since the Unix epoch.";
-        self.nginx("ssl_expire_time_seconds", help, expiries)
-    }
-}
-
-fn bare(value: Value<'_>) -> [(LabelSet, Value<'_>); 1] {
-    [(Vec::new(), value)]
 }
 
 fn resident_bytes() -> Option<usize> {
     let pages = std::fs::read_to_string("/proc/self/statm").ok()?;
     Some(pages.split(' ').nth(1)?.parse::<usize>().ok()? * rustix::param::page_size())
-}
-
-/// A hash of the routes. It is the same on every replica of one Lodesman version, and short enough
-/// for a float to hold exactly.
-fn hash(table: &RouteTable) -> u64 {
-    let hasher = BuildHasherDefault::<DefaultHasher>::new();
-    let hashes = table.routes().map(|route| {
-        let services: Vec<_> = route.members().map(|member| &member.backend.name).collect();
-        hasher.hash_one((&route.source, &route.host, &route.path, services))
-    });
-    hashes.fold(0, u64::wrapping_add) >> (u64::BITS - f64::MANTISSA_DIGITS)
 }

@@ -2,101 +2,132 @@
 
 use std::collections::BTreeMap;
 
+use lodesman_route::hash::identity;
+
 use super::{
     MetricsWriter,
     family::{LabelSet, Value},
+    source_labels,
 };
-use crate::telemetry::{histograms::Measure, series::Counts};
+use crate::{
+    shared::Shared,
+    telemetry::{
+        MetricsConfig,
+        histograms::Measure,
+        outcome::Outcome,
+        room::Detail,
+        series::{Counts, Labels},
+    },
+};
 
-const REQUEST_HISTOGRAMS: [(&str, &str, Measure); 7] = [
-    (
-        "request_duration_seconds",
-        "Time from a request's head to its response's end.",
-        Measure::RequestDuration,
-    ),
-    ("connect_duration_seconds", "Time to connect to the backend.", Measure::ConnectDuration),
-    (
-        "header_duration_seconds",
-        "Time until the backend's response began.",
-        Measure::HeaderDuration,
-    ),
-    (
-        "response_duration_seconds",
-        "Time until the backend's response ended.",
-        Measure::ResponseDuration,
-    ),
-    ("request_size", "Bytes of a request, head included.", Measure::RequestSize),
-    ("response_size", "Bytes of a response, head included.", Measure::ResponseSize),
-    ("bytes_sent", "Bytes of a response, in wider buckets.", Measure::BytesSent),
-];
+/// The workers' counts, under the labels that each family of metrics has.
+#[derive(Default)]
+struct Sums {
+    requests: BTreeMap<LabelSet, u64>,
+    histograms: BTreeMap<LabelSet, Counts>,
+    by_service: BTreeMap<LabelSet, Counts>,
+}
 
 impl MetricsWriter<'_> {
     pub(super) fn requests(&mut self) -> prometheus::Result<()> {
-        let (mut by_route, mut by_service) =
-            (BTreeMap::<_, Counts>::new(), BTreeMap::<_, Counts>::new());
-        for worker in &self.shared.workers {
-            let copy: Vec<_> = worker
-                .series
-                .lock()
-                .series
-                .iter()
-                .map(|(key, series)| (*key, series.clone()))
-                .collect();
-            for (key, series) in copy {
-                let labels = &series.labels;
-                let owner = [
-                    ("namespace", labels.namespace.to_string()),
-                    ("ingress", labels.ingress.to_string()),
-                ];
-                let request = [
-                    ("host", labels.host.to_string()),
-                    ("path", labels.path.to_string()),
-                    ("service", labels.service.to_string()),
-                    ("canary", labels.canary.to_string()),
-                    ("method", key.method().to_owned()),
-                    ("status", key.status.to_string()),
-                ];
-                by_route.entry([&owner[..], &request].concat()).or_default().add(&series.counts);
-                if let Some(service) = &labels.answered_by {
-                    let labels = [&owner[..], &[("service", service.to_string())]].concat();
-                    by_service.entry(labels).or_default().add(&series.counts);
-                }
-            }
-        }
-        fn each<'a>(
-            series: &'a BTreeMap<LabelSet, Counts>,
-            value: impl Fn(&'a Counts) -> Value<'a>,
+        fn each<'a, T>(
+            series: &'a BTreeMap<LabelSet, T>,
+            value: impl Fn(&'a T) -> Value<'a>,
         ) -> impl Iterator<Item = (LabelSet, Value<'a>)> {
             series.iter().map(move |(labels, counts)| (labels.clone(), value(counts)))
         }
-        let requests =
-            |counts: &Counts| Value::Counter(counts.histograms.count(Measure::RequestDuration));
-        self.nginx("requests", "Requests from clients.", each(&by_route, requests))?;
-        for (name, help, measure) in REQUEST_HISTOGRAMS {
-            self.nginx(
-                name,
-                help,
-                each(&by_route, |counts| Value::Histogram(&counts.histograms, measure)),
-            )?;
+        let (config, sums) = (&self.shared.metrics, Sums::of(self.shared));
+        if config.shows("requests") {
+            let requests = each(&sums.requests, |count| Value::Counter(*count));
+            self.nginx("requests", "Requests from clients.", requests)?;
         }
-        self.own(
-            "service_requests_total",
-            "Requests sent to a Service.",
-            each(&by_service, requests),
-        )?;
+        for measure in Measure::ALL.into_iter().filter(|measure| config.shows(measure.name())) {
+            let histograms = each(&sums.histograms, |counts| {
+                Value::Histogram(&counts.histograms, &config.buckets, measure)
+            });
+            self.nginx(measure.name(), measure.help(), histograms)?;
+        }
+        let requests = each(&sums.by_service, |counts| Value::Counter(counts.requests()));
+        self.own("service_requests_total", "Requests sent to a Service.", requests)?;
         let help = "Requests that a Service answered with 5xx, or not at all, or not to the end.";
-        self.own(
-            "service_errors_total",
-            help,
-            each(&by_service, |counts| Value::Counter(counts.errors)),
-        )?;
-        let durations = each(&by_service, |counts| {
-            Value::Histogram(&counts.histograms, Measure::ResponseDuration)
+        let errors = each(&sums.by_service, |counts| Value::Counter(counts.errors));
+        self.own("service_errors_total", help, errors)?;
+        let durations = each(&sums.by_service, |counts| {
+            Value::Histogram(&counts.histograms, &config.buckets, Measure::ResponseDuration)
         });
-        self.own(
-            "service_response_duration_seconds",
-            "Time until a Service's response ended.",
-            durations,
-        )
+        let help = "Time until a Service's response ended.";
+        self.own("service_response_duration_seconds", help, durations)
     }
+
+    pub(super) fn local_replies(&mut self) -> prometheus::Result<()> {
+        let mut sums = BTreeMap::<_, u64>::new();
+        for worker in &self.shared.workers {
+            for (key, replies) in &worker.series.lock().local_replies {
+                *sums.entry(key.clone()).or_default() += replies.count;
+            }
+        }
+        let series = sums.into_iter().map(|((source, cause, status), count)| {
+            let mut labels = source_labels(source.as_ref());
+            labels.extend([("cause", cause.label().to_owned()), ("status", status.to_string())]);
+            (labels, Value::Counter(count))
+        });
+        self.own("local_replies_total", "Responses that the proxy made itself.", series)
+    }
+}
+
+impl Sums {
+    fn of(shared: &Shared) -> Self {
+        let (config, mut sums) = (&shared.metrics, Self::default());
+        // The lock is taken first, or a scrape with older counts could undo a newer one's allotment.
+        let mut room = shared.room.lock();
+        let mut by_route = BTreeMap::<(LabelSet, Outcome), Counts>::new();
+        for worker in &shared.workers {
+            let copy: Vec<_> = (worker.series.lock().series.iter())
+                .map(|(key, series)| (key.outcome, series.clone()))
+                .collect();
+            for (outcome, series) in copy {
+                let outcome = if config.has_status_classes { outcome.by_class() } else { outcome };
+                let route = route_labels(&series.labels, config);
+                if let Some(service) = &series.labels.answered_by {
+                    let labels = [&route[..2], &[("service", service.to_string())]].concat();
+                    add(&mut sums.by_service, labels, &series.counts);
+                }
+                add(&mut by_route, (route, outcome), &series.counts);
+            }
+        }
+        let all =
+            by_route.iter().map(|((it, outcome), sum)| ((identity(it), *outcome), sum.requests()));
+        room.allot(all.collect(), config.histogram_limit);
+        for ((route, outcome), counts) in by_route {
+            let (of_counter, of_histograms) = match room.detail((identity(&route), outcome)) {
+                Detail::All => (outcome, outcome),
+                Detail::Counter => (outcome, outcome.folded()),
+                Detail::None => (outcome.folded(), outcome.folded()),
+            };
+            let labels = |outcome: Outcome| {
+                let method = ("method", outcome.method_label().to_owned());
+                [&route[..], &[method, ("status", outcome.status_label())]].concat()
+            };
+            *sums.requests.entry(labels(of_counter)).or_default() += counts.requests();
+            add(&mut sums.histograms, labels(of_histograms), &counts);
+        }
+        sums
+    }
+}
+
+/// The first two name the Ingress.
+fn route_labels(labels: &Labels, config: &MetricsConfig) -> LabelSet {
+    let always = [
+        ("namespace", &labels.namespace),
+        ("ingress", &labels.ingress),
+        ("path", &labels.path),
+        ("service", &labels.service),
+        ("canary", &labels.canary),
+    ];
+    let host = config.has_host_label.then_some(("host", &labels.host));
+    always.into_iter().chain(host).map(|(name, value)| (name, value.to_string())).collect()
+}
+
+fn add<K: Ord>(sums: &mut BTreeMap<K, Counts>, key: K, counts: &Counts) {
+    sums.entry(key).and_modify(|sum| sum.add(counts)).or_insert_with(|| counts.clone());
 }

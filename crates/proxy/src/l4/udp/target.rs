@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodesman_route::{Backend, ListenerId, Member, RouteTable, choose_for_stream};
+use lodesman_route::{Backend, ListenerId, Member, Name, RouteTable, choose_for_stream};
 
 use crate::worker::Worker;
 
@@ -31,14 +31,16 @@ impl Target {
         }
     }
 
-    /// An error says why the session's datagrams are dropped.
-    pub fn backend(self, table: &RouteTable, id: ListenerId) -> Result<Arc<Backend>, String> {
-        let backend = match self.member(table, id) {
-            Some(Member { fault: Some(fault), .. }) => return Err(fault.to_string()),
-            Some(member) => Some(&member.backend),
-            None => table.listener(id).and_then(|it| Some(&it.service.as_ref()?.backend)),
-        };
-        backend.cloned().ok_or_else(|| "the port has no route".into())
+    /// The backend, and why it is invalid if it is.
+    pub fn backend(
+        self,
+        table: &RouteTable,
+        id: ListenerId,
+    ) -> Option<(Arc<Backend>, Option<Name>)> {
+        match self.member(table, id) {
+            Some(member) => Some((member.backend.clone(), member.fault.clone())),
+            None => Some((table.listener(id)?.service.as_ref()?.backend.clone(), None)),
+        }
     }
 
     fn member(self, table: &RouteTable, id: ListenerId) -> Option<&Member> {

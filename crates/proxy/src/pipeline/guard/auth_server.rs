@@ -9,7 +9,7 @@ use std::{
 use http::{HeaderValue, StatusCode};
 use lodesman_http::{HeaderName, Headers, header, tokens};
 use lodesman_route::{
-    Fact, Observer, RequestHead, Route, is_certificate_header,
+    Cause, Fact, Observer, Reply, RequestHead, Route, is_certificate_header,
     policy::external_auth::{ExternalAuth, Inquiry},
 };
 
@@ -21,7 +21,7 @@ use crate::{
         headers::{self, ExceptHeaders, HeaderSink},
         variables,
     },
-    upstream::subrequest::{self, Subrequest},
+    upstream::subrequest::Subrequest,
 };
 
 const CACHE_BYTES: usize = 32 << 20;
@@ -41,10 +41,7 @@ struct AuthResponse {
 struct AuthVariables<'a>(&'a AuthResponse, &'a RequestContext);
 
 /// Returns the auth server's status, and leaves its headers for the backend and the client.
-pub(super) async fn ask(
-    context: &mut RequestContext,
-    route: &Route,
-) -> Result<StatusCode, StatusCode> {
+pub(super) async fn ask(context: &mut RequestContext, route: &Route) -> Result<StatusCode, Reply> {
     let (auth, mut visit) = (&*route.policy.external_auth, context.visit.take());
     let inquiry = within_budget(|| route.inquiry(&context.routed_head(), &mut visit)).flatten();
     context.visit = visit;
@@ -60,9 +57,8 @@ pub(super) async fn ask(
         200..=299 | 401 | 403 => Ok(response),
         other => Err(format!("the auth server answered {other}, which is not 2xx, 401 or 403")),
     });
-    let response = judged.map_err(|cause| {
-        subrequest::log_failure(route.source.as_ref(), &cause);
-        StatusCode::INTERNAL_SERVER_ERROR
+    let response = judged.map_err(|reason| {
+        Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason).because(Cause::AuthFailed)
     })?;
 
     let (answer, mut visit) = (&*response, context.visit.take());
@@ -70,7 +66,7 @@ pub(super) async fn ask(
         RequestHead { observer: &AuthVariables(answer, context), ..context.routed_head() };
     let set = within_budget(|| route.set_auth_variables(&request, &mut visit)).flatten();
     context.visit = visit;
-    set.map_err(|reply| reply.status)?;
+    set.map_err(|reply| Reply::new(reply.status, reply.reason).because(reply.cause))?;
     pass_headers_on(context, auth, answer);
     Ok(response.status)
 }

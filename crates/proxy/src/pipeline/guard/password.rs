@@ -11,7 +11,7 @@ use std::{
 use foldhash::HashMap;
 use http::StatusCode;
 use lodesman_route::{
-    RequestHead, Route,
+    Reply, RequestHead, Route,
     policy::basic_auth::{PasswordHash, Users},
 };
 use parking_lot::Mutex;
@@ -35,13 +35,12 @@ static HOST_SHARE: LazyLock<usize> = LazyLock::new(|| {
 static HASHERS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * *HOST_SHARE));
 static QUEUES: LazyLock<Mutex<HashMap<CacheKey, Weak<Semaphore>>>> = LazyLock::new(Mutex::default);
 
-/// Whether the request has a correct password. An error is the status to answer if it could not be
-/// checked.
+/// Whether the request has a correct password. An error is the answer if it could not be checked.
 pub(super) async fn is_good(
     users: &Users,
     request: &RequestHead<'_>,
     route: &Route,
-) -> Result<bool, StatusCode> {
+) -> Result<bool, Reply> {
     let Some((user, password)) = request.credentials() else { return Ok(false) };
     let Some((hash, is_own)) = users.hash_for(&user) else { return Ok(false) };
     if !hash.is_slow() {
@@ -83,7 +82,7 @@ async fn check(
     password: Vec<u8>,
     key: Option<CacheKey>,
     [client, host]: [Arc<Semaphore>; 2],
-) -> Result<bool, StatusCode> {
+) -> Result<bool, Reply> {
     let waiting = async {
         let client = client.acquire_owned().await;
         if key.and_then(|key| GOOD.get(key, Instant::now())).is_some() {
@@ -91,7 +90,8 @@ async fn check(
         }
         Some((client, host.acquire_owned().await, HASHERS.acquire().await))
     };
-    let turn = timeout(LONGEST_WAIT, waiting).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    let busy = |_| Reply::new(StatusCode::SERVICE_UNAVAILABLE, "too many passwords await a check");
+    let turn = timeout(LONGEST_WAIT, waiting).await.map_err(busy)?;
     let Some(turn) = turn else { return Ok(true) };
     // The thread holds the permits, since the hashing goes on even if the client hangs up.
     let hashing = spawn_blocking(move || {
@@ -101,5 +101,5 @@ async fn check(
         drop(turn);
         good.is_some()
     });
-    hashing.await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    hashing.await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR.into())
 }

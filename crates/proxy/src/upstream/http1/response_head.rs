@@ -55,7 +55,7 @@ pub(crate) fn read(
 }
 
 #[inline]
-fn interpret(start: ResponseStart, expected: Expected) -> Head {
+pub(crate) fn interpret(start: ResponseStart, expected: Expected) -> Head {
     let ResponseStart { status, reason, mut headers, framing, mut keeps_alive, .. } = start;
     let internal_redirect = headers.get_all(&header::X_ACCEL_REDIRECT).next_back().map(Box::from);
     keep_end_to_end(&mut headers, status, expected.keeps_all);

@@ -13,11 +13,15 @@ use tokio::io::AsyncWrite;
 
 use crate::{request::RequestBody, transport::Transport, watchdog::Watchdog};
 
-pub(super) struct Upload {
+/// Puts a piece of a body into another protocol's frames. With `None`, it frames the body's end.
+type Wrap = fn(Option<&[u8]>) -> Bytes;
+
+pub(crate) struct Upload {
     pub body: RequestBody,
     encoder: Encoder<Bytes>,
     state: State,
     has_begun: bool,
+    wrap: Option<Wrap>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +37,7 @@ enum State {
     Reset,
 }
 
-pub(super) enum Waiting {
+pub(crate) enum Waiting {
     No,
     ForClient,
     ForBackend,
@@ -42,7 +46,12 @@ pub(super) enum Waiting {
 impl Upload {
     pub fn new(head: Vec<u8>, body: RequestBody) -> Self {
         let encoder = Encoder::new(head, body.length().is_none());
-        Self { body, encoder, state: State::Reading, has_begun: false }
+        Self { body, encoder, state: State::Reading, has_begun: false, wrap: None }
+    }
+
+    /// An upload that `wrap` frames, in place of HTTP/1.1. The body's length must be known.
+    pub fn wrapped(head: Vec<u8>, body: RequestBody, wrap: Wrap) -> Self {
+        Self { wrap: Some(wrap), ..Self::new(head, body) }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -98,10 +107,16 @@ impl Upload {
             if !self.body.is_end()
                 && let Some(Frame::Data(data)) = ready!(self.body.poll_frame(cx)).transpose()?
             {
-                self.encoder.push(data);
+                self.encoder.push(match self.wrap {
+                    Some(wrap) => wrap(Some(&data)),
+                    None => data,
+                });
             }
             if self.body.is_end() {
-                self.encoder.finish(None);
+                match self.wrap {
+                    Some(wrap) => self.encoder.push(wrap(None)),
+                    None => self.encoder.finish(None),
+                }
                 self.state = State::Ending;
             }
         }

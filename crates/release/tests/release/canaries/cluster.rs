@@ -172,6 +172,7 @@ impl Cluster {
             cluster_ip: None,
             selector: labels(),
             publishes_unready: false,
+            prefers_same_zone: false,
         };
         let rollout = Rollout {
             deployment: &self.deployment,

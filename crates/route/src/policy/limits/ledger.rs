@@ -20,6 +20,16 @@ pub(crate) struct Rate {
     capacity: u64,
 }
 
+/// What one `limit_req` asks of one request.
+#[derive(Clone, Copy, Debug)]
+pub struct ZoneCharge {
+    /// A hash of the zone and the client, which clients cannot predict.
+    pub key: u64,
+    rate: Rate,
+    /// A request that finds more than this in the bucket waits until the excess has drained.
+    undelayed: u64,
+}
+
 /// Each client's recent use of its rates.
 pub struct Ledger {
     /// Empty until the first request.
@@ -42,6 +52,14 @@ impl Rate {
     }
 }
 
+impl ZoneCharge {
+    pub(crate) fn new(key: u64, interval: Duration, burst: u32, delay: u32) -> Self {
+        let cost = nanoseconds(interval);
+        let rate = Rate { cost, capacity: cost.saturating_mul(burst.into()) };
+        Self { key, rate, undelayed: cost.saturating_mul(delay.into()) }
+    }
+}
+
 impl Ledger {
     pub fn new(accounts: usize) -> Self {
         Self { rows: Vec::new(), row_count: accounts.div_ceil(ROW_LENGTH).max(1) }
@@ -59,6 +77,20 @@ impl Ledger {
             *empty_at = now.max(*empty_at).saturating_add(rate.cost);
         }
         true
+    }
+
+    /// Counts a request in a zone, and returns how long it has to wait. `None` refuses it.
+    pub fn charge(&mut self, charge: &ZoneCharge, now: Duration) -> Option<Duration> {
+        let ([empty_at, _], now) = (&mut self.account(charge.key).empty_at, nanoseconds(now));
+        let level = Some(empty_at.saturating_sub(now)).filter(|it| *it <= charge.rate.capacity)?;
+        *empty_at = now.max(*empty_at).saturating_add(charge.rate.cost);
+        Some(Duration::from_nanos(level.saturating_sub(charge.undelayed)))
+    }
+
+    /// Takes back a charge, for a request that another limit has refused.
+    pub fn refund(&mut self, charge: &ZoneCharge) {
+        let [empty_at, _] = &mut self.account(charge.key).empty_at;
+        *empty_at = empty_at.saturating_sub(charge.rate.cost);
     }
 
     /// A new client takes the place of the account that has used least, so a flood of new clients
@@ -153,6 +185,16 @@ mod tests {
         let counts = [0, 2, 4, 6].map(|second| admitted(&mut ledger, 1, rates, second * SECOND));
         assert_eq!(counts, [3, 3, 3, 3]);
         assert_eq!(admitted(&mut ledger, 1, rates, 8 * SECOND), 0);
+    }
+
+    #[test]
+    fn a_zone_serves_at_once_up_to_its_delay_and_makes_the_rest_of_its_burst_wait() {
+        let (mut ledger, charge) = (Ledger::new(8), ZoneCharge::new(1, SECOND, 4, 2));
+        let waits = [(); 6].map(|()| ledger.charge(&charge, SECOND).map(|wait| wait.as_secs()));
+        assert_eq!(waits, [Some(0), Some(0), Some(0), Some(1), Some(2), None]);
+        ledger.refund(&charge);
+        assert_eq!(ledger.charge(&charge, SECOND), Some(2 * SECOND));
+        assert_eq!(ledger.charge(&charge, 4 * SECOND), Some(Duration::ZERO));
     }
 
     #[test]

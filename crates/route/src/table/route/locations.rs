@@ -40,6 +40,21 @@ pub enum Rival {
     Regex,
 }
 
+impl Matcher {
+    /// A path that matches, or is at least like one that does.
+    pub fn sample_path(&self) -> String {
+        match self {
+            Self::Exact(path) | Self::Prefix(path) | Self::Decisive(path) => path.to_string(),
+            Self::Regex(pattern, _) => {
+                let first = pattern.to_string().replace("?:", "");
+                let first = first.split('|').next().unwrap_or_default();
+                let text = first.replace(|c| r"\^$()[]*+?".contains(c), "");
+                format!("/{}", text.trim_start_matches('/'))
+            }
+        }
+    }
+}
+
 impl fmt::Display for Matcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -65,17 +80,7 @@ impl Locations {
 
     /// For each location, a path that leads to it or is at least like one that does.
     pub fn paths(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(matcher, _)| match matcher {
-            Matcher::Exact(path) | Matcher::Prefix(path) | Matcher::Decisive(path) => {
-                path.to_string()
-            }
-            Matcher::Regex(pattern, _) => {
-                let first = pattern.to_string().replace("?:", "");
-                let first = first.split('|').next().unwrap_or_default();
-                let text = first.replace(|c| r"\^$()[]*+?".contains(c), "");
-                format!("/{}", text.trim_start_matches('/'))
-            }
-        })
+        self.0.iter().map(|(matcher, _)| matcher.sample_path())
     }
 
     /// An exact match wins, then the first expression, then the longest prefix.

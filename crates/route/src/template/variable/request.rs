@@ -52,7 +52,7 @@ impl RequestVariable {
             "server_protocol" => Self::Protocol,
             "request_uri" => Self::Target,
             "escaped_request_uri" => Self::EscapedTarget,
-            "req_id" | "request_id" => Self::Id,
+            "req_id" => Self::Id,
             "remote_user" => Self::User,
             "remote_addr" | "the_real_ip" => Self::Client,
             "binary_remote_addr" => Self::BinaryClient,

@@ -9,6 +9,8 @@ use rcgen::{
     KeyPair, KeyUsagePurpose::*, date_time_ymd,
 };
 
+use rustls::pki_types::pem::PemObject;
+
 use super::*;
 use crate::tls::names::distinguished;
 

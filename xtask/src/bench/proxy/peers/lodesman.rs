@@ -37,10 +37,17 @@ impl Recipe for Lodesman {
             Api::HttpRoute => (gateway_and_route(site), site.spare.port()),
             Api::Ingress | Api::IngressLikeHttpRoute => (ingresses(site), site.http.port()),
         };
-        let settings = ConfigMap::default()
+        let mut settings = ConfigMap::default()
             .set("disable-access-log", &(!site.setup.logs).to_string())
             .set("keep-alive-requests", &REQUESTS_PER_CONNECTION.to_string())
             .set("upstream-keepalive-requests", &REQUESTS_PER_CONNECTION.to_string());
+        if let Some(collector) = site.setup.collector {
+            settings = (settings.set("enable-opentelemetry", "true"))
+                .set("otlp-collector-host", &collector.ip().to_string())
+                .set("otlp-collector-port", &collector.port().to_string())
+                .set("otel-sampler", "TraceIdRatioBased")
+                .set("otel-sampler-ratio", "0.01");
+        }
         let old = Service::new("old").endpoint(site.old);
         let new = Service::new("new").endpoint(site.new);
         let secret = Secret::tls("tls", site.certificate);

@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use lodesman_http::HeaderName;
-use lodesman_objects::Name;
 use lodesman_route::{
     Template,
     hash::identity,
     policy::external_auth::{AuthSnippet, ExternalAuth},
     template::VARIABLE_LIMIT,
+    template::Variables,
 };
 
 use crate::ingress::{
@@ -55,7 +55,7 @@ pub(crate) fn resolve(policy: &mut IngressPolicy, resolver: &mut Resolver) {
 }
 
 /// The sign-in URL. A parameter with the request's own URL is added, unless it has one already.
-fn signin_url(options: &AuthOptions, variables: &[Name]) -> Option<Template> {
+fn signin_url(options: &AuthOptions, variables: &Variables) -> Option<Template> {
     let url = options.signin.as_ref()?;
     let name = options.signin_parameter.as_deref().unwrap_or(DEFAULT_PARAMETER);
     let query = url.split_once('?').map(|(_, query)| query);
@@ -73,11 +73,15 @@ fn signin_url(options: &AuthOptions, variables: &[Name]) -> Option<Template> {
 fn gather_headers(
     auth: &mut ExternalAuth,
     options: &AuthOptions,
-    variables: &[Name],
+    variables: &Variables,
     resolver: &mut Resolver,
 ) -> Result<(), Unusable> {
     for (name, value) in standard_headers(auth, resolver.settings) {
-        set_header(auth, HeaderName::from_static(name), Template::parse(value, &[])?);
+        set_header(
+            auth,
+            HeaderName::from_static(name),
+            Template::parse(value, &Variables::default())?,
+        );
     }
     if let Some(redirect) = options.request_redirect.clone() {
         set_header(auth, HeaderName::from_static("X-Auth-Request-Redirect"), redirect);

@@ -1,8 +1,12 @@
 //! Turns a snippet's directives into typed rules. One unknown directive makes the whole snippet
 //! invalid, because it might have been a guard.
 
+mod content;
 mod headers;
+mod limits;
 mod settings;
+mod traces;
+mod tuning;
 
 use std::sync::Arc;
 
@@ -17,6 +21,7 @@ use lodesman_route::{
         rewrite::{Rewrite, is_url},
         script::{Flag, Statement},
     },
+    template::Variables,
     template::is_free_name,
 };
 
@@ -33,6 +38,8 @@ use crate::ingress::{
 /// Where a directive stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Context {
+    /// The ConfigMap's `http-snippet`, from which every host inherits.
+    Http,
     Server,
     Location,
     Auth,
@@ -43,9 +50,10 @@ pub(crate) enum Context {
 }
 
 /// The effect of a valid directive.
-#[derive(Clone, Copy)]
 enum Effect {
     Applied,
+    /// It is applied, with this reservation.
+    Partly(String),
     /// It is accepted, and changes nothing, for this reason.
     None(&'static str),
     /// It changes nothing, for this reason, and changes nothing in ingress-nginx either.
@@ -63,9 +71,24 @@ pub(crate) fn compile_snippet(
     context: Context,
     policy: &IngressPolicy,
 ) -> Result<(Block, Vec<Remark>), SnippetError> {
+    compile_directives(&syntax::parse(text)?, context, policy, identity(text))
+}
+
+/// As [`compile_snippet`], for directives that are already parsed. `id` tells the block from others.
+pub(crate) fn compile_directives(
+    directives: &[Directive],
+    context: Context,
+    policy: &IngressPolicy,
+    id: u64,
+) -> Result<(Block, Vec<Remark>), SnippetError> {
     let mut compiler = SnippetCompiler { policy, remarks: Vec::new() };
-    let block = compiler.block(&syntax::parse(text)?, context, identity(text))?;
+    let block = compiler.block(directives, context, id)?;
     Ok((block, compiler.remarks))
+}
+
+/// Whether the directive is supported, and may stand in this context.
+pub(crate) fn is_valid_in(name: &str, context: Context) -> bool {
+    contexts(name).is_some_and(|contexts| contexts.contains(&context))
 }
 
 impl SnippetCompiler<'_> {
@@ -105,7 +128,10 @@ impl SnippetCompiler<'_> {
                     .map_err(invalid)?
                 {
                     Effect::Applied => {}
-                    effect @ (Effect::None(reason) | Effect::NoneInNginx(reason)) => {
+                    Effect::Partly(reservation) => self
+                        .remarks
+                        .push(Remark { fault: invalid(reservation), holds_in_nginx: false }),
+                    ref effect @ (Effect::None(reason) | Effect::NoneInNginx(reason)) => {
                         self.remarks.push(Remark {
                             fault: fault(format!("`{name}` has no effect: {reason}")),
                             holds_in_nginx: matches!(effect, Effect::NoneInNginx(_)),
@@ -127,8 +153,7 @@ impl SnippetCompiler<'_> {
         match name {
             "if" => {
                 let condition = if_condition(words, &self.policy.variables)?;
-                let has_rules = !inner.response.is_empty() || inner.response.logs.is_some();
-                let response = has_rules.then(|| Arc::new(inner.response));
+                let response = inner.response.has_any().then(|| Arc::new(inner.response));
                 block.script.push(Statement::If(Box::new(condition), inner.script, response));
             }
             "location" => block.locations.push((location_matcher(words)?, Arc::new(inner))),
@@ -180,7 +205,16 @@ impl SnippetCompiler<'_> {
             _ if settings::contexts(name).is_some() => {
                 return settings::read(name, words, context, self.policy, block);
             }
-            _ => return Err(WRONG_COUNT.into()),
+            _ if content::contexts(name).is_some() => {
+                return content::read(name, words, block).map_err(|invalid| invalid.message);
+            }
+            _ if limits::contexts(name).is_some() => {
+                return limits::read(name, words, self.policy, &mut block.limits);
+            }
+            _ if traces::contexts(name).is_some() => {
+                return traces::read(name, words, self.policy, block);
+            }
+            _ => return tuning::read(name, words, context, self.policy),
         }
         Ok(Effect::Applied)
     }
@@ -220,7 +254,14 @@ fn contexts(name: &str) -> Option<&'static [Context]> {
         "location" => &[Server, Location],
         "limit_except" | "internal" | "auth_request_set" => &[Location],
         "allow" | "deny" => &[Server, Location, LimitExcept],
-        _ => return headers::contexts(name).or_else(|| settings::contexts(name)),
+        _ => {
+            let anywhere: &[_] = &[Http, Server, Location, LocationIf, Auth];
+            return (headers::contexts(name).or_else(|| settings::contexts(name)))
+                .or_else(|| content::contexts(name))
+                .or_else(|| limits::contexts(name))
+                .or_else(|| traces::contexts(name))
+                .or_else(|| tuning::is_known(name).then_some(anywhere));
+        }
     })
 }
 
@@ -230,7 +271,7 @@ fn variable(word: &str) -> Result<Name, String> {
     Ok(name.to_ascii_lowercase().into())
 }
 
-fn answer(words: &[&str], defined: &[Name]) -> Result<Statement, String> {
+fn answer(words: &[&str], defined: &Variables) -> Result<Statement, String> {
     let (code, text) = match *words {
         [url] if is_url(url) => ("302", Some(url)),
         [code] => (code, None),
@@ -245,7 +286,7 @@ fn rewrite(
     source: &str,
     target: &str,
     flag: &[&str],
-    defined: &[Name],
+    defined: &Variables,
 ) -> Result<Statement, String> {
     let target = Rewrite::parse(target, defined)?;
     let flag = match flag {

@@ -1,14 +1,14 @@
 //! Parses the condition of an `if`, and the path of a `location`.
 
-use lodesman_objects::Name;
 use lodesman_route::{
     Template,
     pattern::{Case, Pattern},
     policy::script::{IfCondition, IfTest},
     table::Matcher,
+    template::Variables,
 };
 
-pub(super) fn if_condition(words: &[&str], defined: &[Name]) -> Result<IfCondition, String> {
+pub(super) fn if_condition(words: &[&str], defined: &Variables) -> Result<IfCondition, String> {
     let words = without_parentheses(words).ok_or("a condition must be in parentheses")?;
     let (subject, test, is_negated) = match words[..] {
         [subject] => (subject, IfTest::IsSet, false),

@@ -6,6 +6,8 @@ use super::SnippetError;
 
 const DEPTH_LIMIT: usize = 16;
 const DIRECTIVE_LIMIT: usize = 4096;
+/// Each entry of a `map` or a `geo` is a directive, and such lists can be long.
+const HTTP_DIRECTIVE_LIMIT: usize = 100_000;
 
 /// One directive, such as `return 403;` or `if (...) { ... }`.
 #[derive(Debug, PartialEq)]
@@ -21,13 +23,25 @@ struct Reader<'a> {
     characters: Peekable<Chars<'a>>,
     position: (u32, u32),
     directives: usize,
+    /// The text is the ConfigMap's `http-snippet`.
+    is_http: bool,
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Directive>, SnippetError> {
-    Reader { characters: text.chars().peekable(), position: (1, 1), directives: 0 }.block(None, 0)
+pub(crate) fn parse(text: &str) -> Result<Vec<Directive>, SnippetError> {
+    Reader::new(text, false).block(None, 0)
 }
 
-impl Reader<'_> {
+/// Like [`parse`], for the `http-snippet`. Its directives are judged one by one, so a block of Lua
+/// is skipped, and comes back as an empty block.
+pub(crate) fn parse_http(text: &str) -> Result<Vec<Directive>, SnippetError> {
+    Reader::new(text, true).block(None, 0)
+}
+
+impl<'a> Reader<'a> {
+    fn new(text: &'a str, is_http: bool) -> Self {
+        Self { characters: text.chars().peekable(), position: (1, 1), directives: 0, is_http }
+    }
+
     /// `opened` is the position of the directive that opened the block, or `None` at the top level.
     fn block(
         &mut self,
@@ -54,11 +68,9 @@ impl Reader<'_> {
     fn directive(&mut self, depth: usize) -> Result<Directive, SnippetError> {
         let position = self.position;
         self.directives += 1;
-        if self.directives > DIRECTIVE_LIMIT {
-            return Err(fault(
-                position,
-                format!("a snippet may hold {DIRECTIVE_LIMIT} directives"),
-            ));
+        let limit = if self.is_http { HTTP_DIRECTIVE_LIMIT } else { DIRECTIVE_LIMIT };
+        if self.directives > limit {
+            return Err(fault(position, format!("a snippet may hold {limit} directives")));
         }
         let mut directive =
             Directive { name: self.word()?, words: Vec::new(), block: None, position };
@@ -68,6 +80,10 @@ impl Reader<'_> {
                 Some(';') => {
                     self.next();
                     return Ok(directive);
+                }
+                Some('{') if self.is_http && directive.name.contains("_by_lua") => {
+                    self.skip_lua().ok_or_else(|| fault(position, "this block is never closed"))?;
+                    return Ok(Directive { block: Some(Vec::new()), ..directive });
                 }
                 // The block holds Lua code, which cannot be parsed as directives.
                 Some('{') if directive.name.contains("_by_lua") => {
@@ -87,6 +103,39 @@ impl Reader<'_> {
                 Some(_) => directive.words.push(self.word()?),
             }
         }
+    }
+
+    /// Reads up to the brace that closes the next one. Braces in strings and comments do not count.
+    fn skip_lua(&mut self) -> Option<()> {
+        let mut depth = 0;
+        loop {
+            match (self.next()?, self.characters.peek().copied()) {
+                ('{', _) => depth += 1,
+                ('}', _) if depth == 1 => return Some(()),
+                ('}', _) => depth -= 1,
+                ('[', Some('[')) => self.skip_past("]]")?,
+                ('-', Some('-')) => {
+                    let is_long = self.characters.clone().take(3).eq("-[[".chars());
+                    self.skip_past(if is_long { "]]" } else { "\n" })?;
+                }
+                (quote @ ('"' | '\''), _) => loop {
+                    match self.next()? {
+                        '\\' => self.next()?,
+                        next if next == quote => break,
+                        next => next,
+                    };
+                },
+                _ => {}
+            }
+        }
+    }
+
+    fn skip_past(&mut self, end: &str) -> Option<()> {
+        let mut skipped = String::new();
+        while !skipped.ends_with(end) {
+            skipped.push(self.next()?);
+        }
+        Some(())
     }
 
     fn word(&mut self) -> Result<String, SnippetError> {

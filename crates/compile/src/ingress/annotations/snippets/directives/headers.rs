@@ -1,14 +1,14 @@
 //! The directives that change headers.
 
 use http::StatusCode;
-use lodesman_http::HeaderName;
-use lodesman_objects::Name;
+use lodesman_http::{HeaderName, Known};
 use lodesman_route::{
     Template,
     policy::{
-        headers::is_framing,
+        headers::{InputHeader, is_framing},
         response::{AddHeader, Expires, SetHeader, expires::DAY},
     },
+    template::Variables,
 };
 
 use super::{Context, Effect, WRONG_COUNT};
@@ -24,11 +24,14 @@ pub(super) fn contexts(name: &str) -> Option<&'static [Context]> {
     use Context::*;
     Some(match name {
         "more_set_headers" | "more_clear_headers" | "add_header" | "expires" => {
-            &[Server, Location, LocationIf, Auth, AuthIf]
+            &[Http, Server, Location, LocationIf, Auth, AuthIf]
         }
-        "proxy_set_header" | "grpc_set_header" => &[Server, Location, Auth],
+        "more_set_input_headers" | "more_clear_input_headers" => {
+            &[Http, Server, Location, LocationIf]
+        }
+        "proxy_set_header" | "grpc_set_header" => &[Http, Server, Location, Auth],
         "proxy_hide_header" | "proxy_pass_header" | "grpc_hide_header" | "grpc_pass_header"
-        | "default_type" => &[Server, Location],
+        | "default_type" => &[Http, Server, Location],
         _ => return None,
     })
 }
@@ -37,7 +40,7 @@ pub(super) fn read(
     directive: &str,
     words: &[&str],
     context: Context,
-    defined: &[Name],
+    defined: &Variables,
     block: &mut Block,
 ) -> Result<Effect, String> {
     let response = &mut block.response;
@@ -48,8 +51,8 @@ pub(super) fn read(
         {
             return Ok(FRAMING);
         }
-        ("set_header", [_, _]) if context == Context::Server => {
-            return Ok(Effect::NoneInNginx("routes do not inherit it from a server-snippet"));
+        ("set_header", [_, _]) if matches!(context, Context::Http | Context::Server) => {
+            return Ok(Effect::NoneInNginx("routes do not inherit it from here"));
         }
         ("set_header", [name, value]) if directive.starts_with("grpc_") => {
             block.to_grpc_backend.push((named(name)?, Template::parse(value, defined)?))
@@ -67,6 +70,9 @@ pub(super) fn read(
         }
         ("more_clear_headers", [_, ..]) => {
             return set_headers(words, true, defined, &mut response.set);
+        }
+        ("more_set_input_headers" | "more_clear_input_headers", [_, ..]) => {
+            return input_headers(words, directive.contains("clear"), defined, &mut response.input);
         }
         ("add_header", [name, value] | [name, value, "always"]) => {
             let (name, value) = (named(name)?, Template::parse(&unfolded(value), defined)?);
@@ -86,7 +92,7 @@ pub(super) fn read(
 fn set_headers(
     words: &[&str],
     clears: bool,
-    defined: &[Name],
+    defined: &Variables,
     rules: &mut Vec<SetHeader>,
 ) -> Result<Effect, String> {
     let (mut statuses, mut types, mut appends) = (Vec::<StatusCode>::new(), Vec::new(), false);
@@ -120,6 +126,45 @@ fn set_headers(
                 types: types.clone(),
                 ..rule
             }),
+        }
+    }
+    Ok(effect)
+}
+
+fn input_headers(
+    words: &[&str],
+    clears: bool,
+    defined: &Variables,
+    rules: &mut Vec<InputHeader>,
+) -> Result<Effect, String> {
+    let (mut types, mut only_replaces) = (Vec::new(), false);
+    let (mut lines, mut words) = (Vec::new(), words.iter().copied());
+    while let Some(word) = words.next() {
+        match word {
+            "-t" => {
+                types.extend(words.next().ok_or(WRONG_COUNT)?.split_whitespace().map(String::from))
+            }
+            "-r" => only_replaces = !clears,
+            _ if word.starts_with('-') => return Err(format!("{word:?} is neither -t nor -r")),
+            _ => lines.push(word.split_once(':').unwrap_or((word, ""))),
+        }
+    }
+    let mut effect = Effect::Applied;
+    for (name, value) in lines {
+        let value = if clears { String::new() } else { unfolded(value) };
+        let start = name.strip_suffix('*').filter(|_| value.is_empty());
+        let rule = InputHeader {
+            name: named(start.unwrap_or(name.trim()))?,
+            is_prefix: start.is_some(),
+            value: Template::parse(&value, defined)?,
+            only_replaces,
+            types: types.clone(),
+        };
+        match rule.name.known().filter(|_| !rule.is_prefix) {
+            Some(Known::Host) => effect = Effect::None("`upstream-vhost` sets a backend's Host"),
+            Some(Known::Upgrade) if value.is_empty() => rules.push(rule),
+            known if is_framing(known) => effect = FRAMING,
+            _ => rules.push(rule),
         }
     }
     Ok(effect)

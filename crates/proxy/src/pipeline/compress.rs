@@ -1,32 +1,43 @@
 //! Compresses a response a slice at a time, and lets the worker's other requests run in between.
+//! The submodules are the two formats.
+
+mod brotli;
+mod gzip;
 
 use std::{
-    io::Write,
     pin::pin,
     task::{Context, Poll},
 };
 
 use bytes::Bytes;
-use flate2::{Compression, Crc, write::DeflateEncoder};
 use lodesman_http::Frame;
 
+use self::{brotli::Brotli, gzip::Gzip};
 use crate::{
     client::SendQueue,
     upstream::{BodySource, Failure},
 };
 
-/// Compressing this much takes about a millisecond at the highest level.
+/// Compressing this much takes about a millisecond at gzip's highest level.
 const SLICE: usize = 16 << 10;
 
 pub(super) type Next = Option<Result<Frame, Failure>>;
 
-pub(super) struct Gzip {
-    level: Compression,
-    /// The encoder writes to memory, so it cannot fail. If the response may not keep its memory, it
-    /// is flushed and dropped after each slice, and a new one continues. That compresses a little
+/// A compressed format. Each method appends what it produces to `output`.
+trait Format {
+    /// About how many bytes the encoder's tables take.
+    fn memory(&self) -> usize;
+    fn write(&mut self, slice: &[u8], output: &mut Vec<u8>);
+    /// Afterwards, the client can decode all that has been written.
+    fn flush(&mut self, output: &mut Vec<u8>);
+    /// Frees the tables after a flush. A new encoder continues the stream, which compresses a little
     /// worse.
-    encoder: Option<DeflateEncoder<Vec<u8>>>,
-    checksum: Crc,
+    fn drop_encoder(&mut self);
+    fn finish(&mut self, output: &mut Vec<u8>);
+}
+
+pub(super) struct Compressor {
+    format: Box<dyn Format>,
     /// Read from the source, and not compressed yet.
     input: Bytes,
     output: Vec<u8>,
@@ -37,19 +48,18 @@ pub(super) struct Gzip {
     end: Option<Next>,
 }
 
-impl Gzip {
-    pub fn new(level: u32) -> Self {
-        Self {
-            level: Compression::new(level),
-            encoder: None,
-            checksum: Crc::new(),
-            input: Bytes::new(),
-            output: header(level).into(),
-            consumed: 0,
-            since_yield: 0,
-            has_unflushed: false,
-            end: None,
-        }
+impl Compressor {
+    pub fn gzip(level: u32) -> Self {
+        Self::new(Box::new(Gzip::new(level)), gzip::header(level).into())
+    }
+
+    pub fn brotli(level: u32) -> Self {
+        Self::new(Box::new(Brotli::new(level)), Vec::new())
+    }
+
+    fn new(format: Box<dyn Format>, output: Vec<u8>) -> Self {
+        let input = Bytes::new();
+        Self { format, input, output, consumed: 0, since_yield: 0, has_unflushed: false, end: None }
     }
 
     pub fn poll_frame(
@@ -73,7 +83,8 @@ impl Gzip {
                 }
             }
             if !self.input.is_empty() {
-                self.compress_slice(send_queue.is_some_and(SendQueue::keep_encoder));
+                let memory = self.format.memory();
+                self.compress_slice(send_queue.is_some_and(|queue| queue.keep_encoder(memory)));
                 continue;
             }
             match source.poll_frame(cx) {
@@ -86,11 +97,12 @@ impl Gzip {
                 }
                 Poll::Ready(end) => {
                     match end {
-                        // A response that was cut off gets no checksum, so that the client sees it
+                        // A response that was cut off gets no proper end, so that the client sees it
                         // is incomplete.
                         Some(Err(_)) => self.flush(),
-                        _ => self.finish(),
+                        _ => self.format.finish(&mut self.output),
                     }
+                    self.format.drop_encoder();
                     self.end = Some(end);
                 }
             }
@@ -99,46 +111,21 @@ impl Gzip {
 
     fn compress_slice(&mut self, keeps_encoder: bool) {
         let slice = self.input.split_to(self.input.len().min(SLICE));
-        self.checksum.update(&slice);
-        self.encode(|encoder| encoder.write_all(&slice));
+        self.format.write(&slice, &mut self.output);
         self.since_yield += slice.len();
         self.has_unflushed = true;
         if !keeps_encoder {
             self.flush();
+            self.format.drop_encoder();
             // Making an encoder is itself work, however short the slice.
-            (self.encoder, self.since_yield) = (None, SLICE);
+            self.since_yield = SLICE;
         }
     }
 
     fn flush(&mut self) {
-        self.encode(Write::flush);
+        self.format.flush(&mut self.output);
         self.has_unflushed = false;
     }
-
-    fn finish(&mut self) {
-        self.encode(DeflateEncoder::try_finish);
-        self.encoder = None;
-        self.output.extend(self.checksum.sum().to_le_bytes());
-        self.output.extend(self.checksum.amount().to_le_bytes());
-    }
-
-    fn encode(&mut self, step: impl FnOnce(&mut DeflateEncoder<Vec<u8>>) -> std::io::Result<()>) {
-        let encoder =
-            self.encoder.get_or_insert_with(|| DeflateEncoder::new(Vec::new(), self.level));
-        drop(step(encoder));
-        self.output.append(encoder.get_mut());
-    }
-}
-
-/// The gzip header of RFC 1952, with no file name, time or operating system. One byte marks the
-/// fastest and the best level.
-fn header(level: u32) -> [u8; 10] {
-    let mark = match level {
-        ..=1 => 4,
-        9.. => 2,
-        _ => 0,
-    };
-    [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, mark, 255]
 }
 
 #[cfg(test)]
@@ -147,21 +134,32 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
-    async fn a_source_that_is_always_ready_still_yields_after_every_slice() {
-        let content = vec![b'x'; 10 * SLICE];
-        let (mut gzip, mut source) = (Gzip::new(1), BodySource::Whole(content.clone().into()));
-        let (mut packed, mut unpacked, mut yields) = (Vec::new(), Vec::new(), 0);
+    /// The compressed bytes, and how often the compressor let others run.
+    async fn compress(mut compressor: Compressor, content: &[u8]) -> (Vec<u8>, usize) {
+        let mut source = BodySource::Whole(content.to_vec().into());
+        let (mut packed, mut yields) = (Vec::new(), 0);
         let mut poll = |cx: &mut Context<'_>| {
-            let next = gzip.poll_frame(&mut source, None, cx);
+            let next = compressor.poll_frame(&mut source, None, cx);
             yields += usize::from(next.is_pending());
             next
         };
         while let Some(frame) = poll_fn(&mut poll).await {
             packed.extend(frame.unwrap().into_data().unwrap());
         }
-        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut unpacked).unwrap();
-        assert!(unpacked == content);
-        assert_eq!(yields, 10);
+        (packed, yields)
+    }
+
+    #[tokio::test]
+    async fn a_source_that_is_always_ready_still_yields_after_every_slice() {
+        let content = vec![b'x'; 10 * SLICE];
+        let (gzip, brotli) = tokio::join!(
+            compress(Compressor::gzip(1), &content),
+            compress(Compressor::brotli(4), &content)
+        );
+        let mut unpacked = Vec::new();
+        flate2::read::GzDecoder::new(&gzip.0[..]).read_to_end(&mut unpacked).unwrap();
+        ::brotli::BrotliDecompress(&mut &brotli.0[..], &mut unpacked).unwrap();
+        assert!(unpacked == content.repeat(2));
+        assert_eq!((gzip.1, brotli.1), (10, 10));
     }
 }

@@ -1,0 +1,217 @@
+//! Sends a request to a FastCGI backend, such as php-fpm, and reads the script's output as an HTTP
+//! response.
+//!
+//! The socket is driven by the same code as an HTTP/1.1 backend's, so the body streams in both
+//! directions at once and the timeouts are the same. The `fastcgi-client` crate can do neither: it
+//! writes the whole request before it reads anything, and its parameters must be UTF-8.
+//!
+//! As in ingress-nginx, each request has a connection of its own. php-fpm gives a process to each
+//! open connection, so idle ones in a pool would starve other replicas.
+
+mod parameters;
+mod records;
+
+use std::{
+    future::poll_fn,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::{Buf, BytesMut};
+use http::{Method, StatusCode};
+use lodesman_http::{
+    Frame, HeaderName, Malformed, header,
+    http1::{Decoder, Framing, HeadReader, ResponseStart},
+};
+use lodesman_route::{Endpoint, QualifiedName};
+use lodesman_serving::LogThrottle;
+
+use self::records::RecordReader;
+use super::{
+    Answer, AttemptResult, BodySource, Failure, Target,
+    dial::dial,
+    failure::Cause,
+    http1::{
+        BODY_READ, Expected, HEAD_READ, InFlight, large_head,
+        response_head::{Head, interpret},
+        upload::Upload,
+    },
+};
+use crate::{
+    pool::BackendConnection,
+    request::{RequestBody, RequestContext},
+};
+
+/// A script's output starts with headers. With this line in front, it reads as an HTTP response.
+const STATUS_LINE: &[u8] = b"HTTP/1.1 200 OK\r\n";
+const STATUS: HeaderName = HeaderName::from_static("Status");
+/// The most of a script's error output that one line of the log shows.
+const LOGGED_LENGTH: usize = 1 << 10;
+
+/// A response whose body is still coming.
+pub(crate) struct Exchange {
+    /// `None` once the response is complete, which frees the backend's process.
+    script: Option<Script>,
+    decoder: Decoder,
+    uploaded: u64,
+}
+
+/// A script while it runs.
+struct Script {
+    in_flight: InFlight,
+    records: RecordReader,
+    /// What the script has written, and we have not yet passed on.
+    output: BytesMut,
+    /// These two name the script's errors in the log.
+    service: Option<QualifiedName>,
+    endpoint: Endpoint,
+}
+
+pub(super) async fn send(
+    target: &Target<'_>,
+    context: &RequestContext,
+    is_rewritten: bool,
+    body: RequestBody,
+) -> AttemptResult {
+    let parameters = parameters::of(context, is_rewritten, body.length());
+    let start = match parameters.and_then(|it| records::request_start(&it)) {
+        Ok(start) => start,
+        Err(status) => return Err((Failure::before_send(Cause::Client(status)), body)),
+    };
+    let connection = match dial(target).await {
+        Ok(transport) => BackendConnection::new(transport, target.pool_key(), Duration::ZERO),
+        Err(cause) => return Err((Failure::before_send(cause), body)),
+    };
+    let expected = Expected {
+        is_head: context.routed_head().method == Method::HEAD,
+        keeps_all: context.needs_all_backend_headers(),
+        read_limit: context.client.read_limit(),
+        ..Expected::default()
+    };
+    let upload = Upload::wrapped(start, body, records::standard_input);
+    let mut script = Script {
+        in_flight: InFlight::new(target, connection, upload, expected.read_limit),
+        records: RecordReader::default(),
+        output: STATUS_LINE.into(),
+        service: context.chosen().map(|member| member.backend.service.clone()),
+        endpoint: target.endpoint.clone(),
+    };
+    let mut reader = HeadReader::default();
+    let Head { status, reason, headers, internal_redirect, decoder, .. } =
+        match poll_fn(|cx| script.poll_head(cx, &mut reader, context)).await {
+            Ok(start) => interpret(start, expected),
+            Err(cause) => {
+                let upload = script.in_flight.upload;
+                let failure =
+                    Failure { was_sent: upload.has_begun(), ..Failure::after_send(cause) };
+                return Err((failure, upload.body));
+            }
+        };
+    script.in_flight.upload.body.release_if_sent();
+    let exchange = Exchange { script: Some(script), decoder, uploaded: 0 };
+    let body = BodySource::FastCgi(Box::new(exchange));
+    Ok(Answer { status, reason, headers, internal_redirect, body, uploaded: 0 })
+}
+
+impl Script {
+    fn poll_head(
+        &mut self,
+        cx: &mut Context<'_>,
+        reader: &mut HeadReader,
+        context: &RequestContext,
+    ) -> Poll<Result<ResponseStart, Cause>> {
+        loop {
+            ready!(self.poll_output(cx, HEAD_READ))?;
+            let mut read = reader.response(&self.output);
+            while read == Err(Malformed::EndlessHead) {
+                large_head::make_room(reader, Some(context))?;
+                read = reader.response(&self.output);
+            }
+            if let Some(mut start) = read? {
+                self.output.advance(start.length);
+                take_status(&mut start)?;
+                // FastCGI marks the body's end itself, so it has no chunks whatever a header says.
+                if start.framing == Framing::Chunked {
+                    start.framing = Framing::UntilClose;
+                }
+                return Poll::Ready(Ok(start));
+            }
+            if self.records.has_ended() {
+                return Poll::Ready(Err(Cause::Closed));
+            }
+        }
+    }
+
+    /// Reads from the backend once, and adds what the script has written to `output`.
+    fn poll_output(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<(), Cause>> {
+        // A script that fails on every request must not flood the log.
+        static WARNINGS: LogThrottle = LogThrottle::new(Duration::from_millis(100));
+        if ready!(self.in_flight.poll_fill(cx, room))? == 0 {
+            return Poll::Ready(Err(Cause::Closed));
+        }
+        let mut errors = Vec::new();
+        self.records.read(&mut self.in_flight.connection.buffer, &mut self.output, &mut errors)?;
+        if let Some(service) = self.service.as_ref().filter(|_| !errors.is_empty())
+            && WARNINGS.allows()
+        {
+            let text = String::from_utf8_lossy(&errors[..errors.len().min(LOGGED_LENGTH)]);
+            let (endpoint, text) = (&self.endpoint, text.trim_end());
+            tracing::warn!("Service {service} at {endpoint}: the script reports {text:?}");
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// A script gives its status in a header. Without one, `Location` means 302 (RFC 3875, section 6).
+fn take_status(start: &mut ResponseStart) -> Result<(), Malformed> {
+    let Some(value) = start.headers.get(&STATUS) else {
+        if start.headers.contains(&header::LOCATION) {
+            start.status = StatusCode::FOUND;
+        }
+        return Ok(());
+    };
+    let (code, reason) = value.split_at_checked(3).ok_or(Malformed::ScriptStatus)?;
+    let status = StatusCode::from_bytes(code).ok().filter(|status| !status.is_informational());
+    start.status = status.ok_or(Malformed::ScriptStatus)?;
+    start.reason = reason.strip_prefix(b" ").map(Box::from);
+    start.headers.remove(&STATUS);
+    Ok(())
+}
+
+impl Exchange {
+    pub(super) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame, Cause>>> {
+        while let Some(script) = &mut self.script {
+            let frame = self.decoder.decode(&mut script.output)?;
+            let has_ended = script.records.has_ended();
+            if self.decoder.is_done() || has_ended && self.decoder.end_at_close() {
+                (self.uploaded, self.script) = (self.uploaded(), None);
+                return Poll::Ready(frame.map(Ok));
+            }
+            if frame.is_some() {
+                return Poll::Ready(frame.map(Ok));
+            }
+            if has_ended {
+                return Poll::Ready(Some(Err(Cause::Closed)));
+            }
+            ready!(script.poll_output(cx, BODY_READ))?;
+        }
+        Poll::Ready(None)
+    }
+
+    pub(super) fn limit_reads(&mut self, limit: Option<usize>) {
+        if let Some(script) = &mut self.script {
+            script.in_flight.read_limit = limit;
+        }
+    }
+
+    pub(super) fn remaining(&self) -> Option<u64> {
+        self.decoder.remaining()
+    }
+
+    pub(super) fn uploaded(&self) -> u64 {
+        self.script.as_ref().map_or(self.uploaded, |it| it.in_flight.upload.body.received())
+    }
+}
