@@ -140,6 +140,11 @@ impl BudgetClaim {
         Ok(())
     }
 
+    /// Like [`Self::resize`], by `more` than it holds.
+    pub fn grow(&mut self, resource: Resource, more: usize) -> Result<(), StatusCode> {
+        self.resize(resource, self.amounts[resource as usize] + more)
+    }
+
     /// Sets the amount without checking it, for what has already been allocated.
     pub fn set(&mut self, resource: Resource, amount: usize) {
         let before = std::mem::replace(&mut self.amounts[resource as usize], amount);

@@ -16,8 +16,7 @@ pub(crate) mod trace;
 pub(crate) mod variables;
 
 use std::{
-    cell::OnceCell,
-    cell::RefCell,
+    cell::{Cell, OnceCell},
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
@@ -63,7 +62,7 @@ pub(crate) struct RequestContext {
     pub canary: Option<Box<Member>>,
     pub permit: Option<RequestPermit>,
     /// The memory that was charged for responses whose head is larger than usual.
-    pub large_heads: RefCell<Vec<BudgetClaim>>,
+    pub large_heads: Cell<Option<Box<BudgetClaim>>>,
     pub attempts: SmallVec<[Attempt; 1]>,
     pub status: u16,
     /// Set if the proxy has answered by itself.
@@ -80,7 +79,7 @@ pub(crate) struct RequestContext {
     has_id: bool,
     /// The request id that we make up, once it is needed.
     generated_id: OnceCell<[u8; 32]>,
-    pub trace: Option<trace::Trace>,
+    pub trace: Option<Box<trace::Trace>>,
     pub extras: Option<Box<Extras>>,
 }
 
@@ -147,7 +146,7 @@ impl RequestContext {
             member: None,
             canary: None,
             permit: None,
-            large_heads: RefCell::default(),
+            large_heads: Cell::new(None),
             attempts: SmallVec::new(),
             status: CLIENT_CLOSED,
             cause: None,

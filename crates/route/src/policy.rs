@@ -73,7 +73,7 @@ pub struct Policy {
     pub retries: Retries,
     pub sending: Sending,
     pub fastcgi: Shared<FastCgi>,
-    pub traces: TracePolicy,
+    pub traces: Shared<TracePolicy>,
     pub backend_handshake: Shared<BackendHandshake>,
     pub affinity: Shared<Affinity>,
     pub balancing: Shared<Balancing>,

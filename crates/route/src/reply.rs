@@ -10,7 +10,7 @@ pub use self::cause::Cause;
 use crate::budget::StepLimit;
 
 /// A response that needs no backend.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reply {
     pub status: StatusCode,
     pub location: Option<String>,
@@ -44,6 +44,11 @@ impl Reply {
     #[must_use]
     pub fn because(self, cause: Cause) -> Self {
         Self { cause, ..self }
+    }
+
+    /// Its reason, or else the meaning of its cause.
+    pub fn explanation(&self) -> &str {
+        if self.reason.is_empty() { self.cause.meaning() } else { &self.reason }
     }
 
     pub(crate) fn two_readings() -> Self {

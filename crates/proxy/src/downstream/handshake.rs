@@ -12,7 +12,7 @@ use crate::{
         routes::{Stream, deal},
     },
     proxy_protocol,
-    request::causes::note_plain_http,
+    request::causes::{note_plain_http, note_refused_handshake},
     tls::ClientHello,
     transport::Transport,
     worker::Worker,
@@ -91,9 +91,15 @@ pub(super) async fn open(
             })))
         }
         Handshake::UnknownName => {
+            let reason = "no Ingress has this host, and `ssl-reject-handshake` is on";
+            note_refused_handshake(worker, connection, parsed.client_hello().server_name(), reason);
             socket.write_all(&UNRECOGNIZED_NAME).await?;
             Err(io::ErrorKind::PermissionDenied.into())
         }
-        Handshake::Refused => Err(io::ErrorKind::PermissionDenied.into()),
+        Handshake::Refused => {
+            let reason = "there is no listener with a certificate, and no route, for this host";
+            note_refused_handshake(worker, connection, parsed.client_hello().server_name(), reason);
+            Err(io::ErrorKind::PermissionDenied.into())
+        }
     }
 }

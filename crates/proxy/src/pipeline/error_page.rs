@@ -61,7 +61,17 @@ pub(super) async fn fetch(
     context.extras().to_backend.push((HeaderName::from_static("X-Original-URI"), original));
 
     let page_request = ErrorPageRequest::new(context, route);
-    ask(page_request.context).await.ok_or(reply)
+    let failure = match ask(page_request.context).await {
+        Ok(page) => return Ok(page),
+        Err(failure) => failure,
+    };
+    drop(page_request);
+    let reason = format!("the error page cannot be fetched: {}", failure.explanation());
+    // An error of the proxy's own has been logged already, under its own cause.
+    if context.cause.is_some() {
+        context.note_failure(Cause::NoErrorPage, &reason);
+    }
+    Err(Reply { reason: reason.into(), ..reply })
 }
 
 /// Adds the headers, such as `X-Code`, that tell the error Service what failed.
@@ -92,18 +102,18 @@ fn discard(context: &mut RequestContext, answer: Answer) -> Reply {
     Reply::from(answer.status).because(Cause::NoErrorPage)
 }
 
-async fn ask(context: &mut RequestContext) -> Option<Answer> {
+async fn ask(context: &mut RequestContext) -> Result<Answer, Reply> {
     let (worker, head) = (&context.client.worker, context.routed_head());
-    let mut forward = worker
-        .with_table(|table| choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut()))
-        .ok()?;
+    let mut forward = worker.with_table(|table| {
+        choose(table, &context.scope(&head), &mut worker.dealer.borrow_mut())
+    })?;
     forward.target = Some(head.target.query().map_or("/".into(), |query| [b"/?", query].concat()));
     (context.member, context.canary) = (Some(forward.member), forward.canary.take());
     let body = RequestBody::empty();
-    reserve_resources(context, &body, false).ok()?;
-    let mut answer = upstream::forward(context, &forward, body).await.ok()?;
-    within_budget(|| response_rules::filter(context, &mut answer.headers)).ok()?;
-    Some(answer)
+    reserve_resources(context, &body, false)?;
+    let mut answer = upstream::forward(context, &forward, body).await?;
+    within_budget(|| response_rules::filter(context, &mut answer.headers))?;
+    Ok(answer)
 }
 
 impl<'a> ErrorPageRequest<'a> {

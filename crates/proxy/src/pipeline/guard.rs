@@ -78,7 +78,9 @@ async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), R
     let mut refusal = None;
     match policy.access.admits(&context.routed_head()) {
         Some(true) if is_any => return Ok(()),
-        Some(false) if is_any => refusal = Some((StatusCode::FORBIDDEN, Cause::Denied)),
+        Some(false) if is_any => {
+            refusal = Some(Reply::from(StatusCode::FORBIDDEN).because(Cause::Denied))
+        }
         Some(false) => return Err(Reply::from(StatusCode::FORBIDDEN).because(Cause::Denied)),
         _ => {}
     }
@@ -86,15 +88,17 @@ async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), R
         match password::is_good(users, &context.routed_head(), route).await? {
             true if is_any => return Ok(()),
             true => {}
-            false => refusal = Some((StatusCode::UNAUTHORIZED, Cause::BasicAuth)),
+            false => {
+                refusal = Some(Reply::from(StatusCode::UNAUTHORIZED).because(Cause::BasicAuth))
+            }
         }
     }
-    let lacks_password = refusal.is_some_and(|(_, cause)| cause == Cause::BasicAuth);
+    let lacks_password = refusal.as_ref().is_some_and(|it| it.cause == Cause::BasicAuth);
     if policy.external_auth.is_on() && (is_any || !lacks_password) {
         match Box::pin(auth_server::ask(context, route)).await? {
-            status if status.is_success() => return Ok(()),
-            _ if lacks_password => {}
-            status => refusal = Some((status, Cause::AuthDenied)),
+            None => return Ok(()),
+            Some(_) if lacks_password => {}
+            its_own => refusal = its_own,
         }
     }
     if lacks_password {
@@ -103,5 +107,5 @@ async fn ask_guards(context: &mut RequestContext, route: &Route) -> Result<(), R
             .to_client
             .push((header::WWW_AUTHENTICATE, policy.basic_auth.challenge().as_bytes().into()));
     }
-    refusal.map_or(Ok(()), |(status, cause)| Err(Reply::from(status).because(cause)))
+    refusal.map_or(Ok(()), Err)
 }

@@ -4,7 +4,7 @@
 use std::fmt::Display;
 
 use http::StatusCode;
-use lodesman_route::{Cause, Reply, Source};
+use lodesman_route::{Cause, Connection, Reply, Source};
 
 use super::RequestContext;
 use crate::{
@@ -21,16 +21,15 @@ impl RequestContext {
         }
         let cause = self.malformed.map_or(reply.cause, |_| Cause::Malformed);
         self.cause = Some(cause);
-        count(&self.client.worker, self.source(), cause, reply.status);
+        let status = Some(reply.status.as_u16());
+        count(&self.client.worker, self.source(), cause, status);
         let pace = if reply.status.as_u16() < 400 { Pace::ROUTINE } else { Pace::ERRORS };
         if !pace.allows((cause, self.source())) {
             return;
         }
-        let status = Some(reply.status.as_u16());
-        match (self.malformed, &*reply.reason) {
-            (Some(how), _) => self.log(cause, status, &format!("the request is malformed: {how}")),
-            (None, "") => self.log(cause, status, &cause.meaning()),
-            (None, reason) => self.log(cause, status, &reason),
+        match self.malformed {
+            Some(how) => self.log(cause, status, &format!("the request is malformed: {how}")),
+            None => self.log(cause, status, &reply.explanation()),
         }
     }
 
@@ -52,6 +51,7 @@ impl RequestContext {
             status,
             service = member.map(|member| &*member.backend.service.name),
             request_id = printable(head.request_id),
+            trace_id = self.trace.as_ref().map(|it| format!("{:032x}", it.context.trace_id)),
             client = %self.provenance.client,
             method = printable(head.method.as_str().as_bytes()),
             host = printable(head.authority()),
@@ -67,17 +67,32 @@ impl RequestContext {
 
 /// Notes the 400 for plain HTTP on an HTTPS port, which is sent before there is any request.
 pub(crate) fn note_plain_http(worker: &Worker, client: &dyn Display) {
-    let (cause, status) = (Cause::Malformed, StatusCode::BAD_REQUEST);
+    let (cause, status) = (Cause::Malformed, Some(StatusCode::BAD_REQUEST.as_u16()));
     count(worker, None, cause, status);
     if Pace::ERRORS.allows("plain HTTP") {
         let reason = "plain HTTP was sent to a port that speaks HTTPS";
-        log_cause!(cause, None, &reason, status = status.as_u16(), client = %client,);
+        log_cause!(cause, None, &reason, status, client = %client,);
     }
 }
 
-fn count(worker: &Worker, source: Option<&Source>, cause: Cause, status: StatusCode) {
+/// Notes a TLS handshake that is turned down for its server name. It has no status.
+pub(crate) fn note_refused_handshake(
+    worker: &Worker,
+    connection: &Connection,
+    host: Option<&str>,
+    reason: &str,
+) {
+    let (cause, port) = (Cause::NoRoute, connection.port);
+    count(worker, None, cause, None);
+    if Pace::ERRORS.allows(("handshake", port)) {
+        let reason = format!("a TLS handshake on port {port} is refused: {reason}");
+        log_cause!(cause, None, &reason, client = %connection.last_hop(), host,);
+    }
+}
+
+fn count(worker: &Worker, source: Option<&Source>, cause: Cause, status: Option<u16>) {
     if !worker.shared.disable_request_metrics {
-        let key = (source.cloned(), cause, status.as_u16());
+        let key = (source.cloned(), cause, status);
         worker.handle().series.lock().local_replies.entry(key).or_default().count += 1;
     }
 }

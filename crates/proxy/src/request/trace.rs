@@ -66,7 +66,7 @@ fn start(context: &mut RequestContext) {
         context.head.headers.remove(&TRACESTATE);
     }
     context.head.headers.insert(&TRACEPARENT, own.header());
-    context.trace = Some(Trace { context: own, parent: parent.map(|it| it.span_id) });
+    context.trace = Some(Box::new(Trace { context: own, parent: parent.map(|it| it.span_id) }));
 }
 
 #[cold]
@@ -138,6 +138,7 @@ fn attributes(context: &RequestContext, scope: &Scope) -> Vec<KeyValue> {
     all.extend(
         scope.member.map(|it| text_attribute("lodesman.service", &*it.backend.service.name)),
     );
+    all.extend(context.cause.map(|cause| text_attribute("lodesman.cause", cause.label())));
     let Some(route) = scope.route else { return all };
     let server_name = if route.host.is_empty() { "_" } else { &route.host };
     all.push(text_attribute("http.server_name", server_name));

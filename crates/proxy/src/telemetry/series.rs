@@ -25,7 +25,7 @@ pub(crate) struct SeriesSet {
     /// The requests that were refused before they had a route, by cause and status.
     pub refusals: HashMap<(&'static str, u16), u64>,
     /// The responses that the proxy made itself, by Ingress, cause and status.
-    pub local_replies: HashMap<(Option<Source>, Cause, u16), LocalReplies>,
+    pub local_replies: HashMap<(Option<Source>, Cause, Option<u16>), LocalReplies>,
     pub streams: StreamSet,
     pub tallies: Tallies,
     /// How many series each subject has.

@@ -33,6 +33,9 @@ pub(crate) enum Cause {
     /// The fault is the client's.
     #[error("the request's body failed with {0}")]
     Client(StatusCode),
+    /// The request cannot be put into the backend's protocol, and gets this answer.
+    #[error("{}", .0.explanation())]
+    Unsendable(Box<Reply>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,12 +62,13 @@ impl Failure {
         match self.cause {
             Cause::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
             Cause::Client(status) => status,
+            Cause::Unsendable(ref reply) => reply.status,
             _ => StatusCode::BAD_GATEWAY,
         }
     }
 
     pub(super) fn is_backend_fault(&self) -> bool {
-        !matches!(self.cause, Cause::Client(_))
+        !matches!(self.cause, Cause::Client(_) | Cause::Unsendable(_))
     }
 
     /// Marks the request's last attempt as failed, unless the client is at fault.
@@ -92,6 +96,7 @@ impl Failure {
                 Reply::from(self.status()).because(route::Cause::ClientTimeout)
             }
             Cause::Client(status) => status.into(),
+            Cause::Unsendable(ref reply) => Reply::clone(reply),
             _ => Reply::new(self.status(), self.describe(context)).because(self.label()),
         }
     }
@@ -121,7 +126,7 @@ impl Failure {
     /// has acted on it.
     pub(super) fn retry(&self, on: &Conditions, may_repeat: bool) -> Retry {
         let is_asked_for = match self.cause {
-            Cause::Client(_) => false,
+            Cause::Client(_) | Cause::Unsendable(_) => false,
             _ if self.was_sent && !may_repeat => false,
             Cause::Malformed(_) => on.invalid_header,
             Cause::Timeout(_) => on.timeout || on.connect_timeout && !self.was_sent,

@@ -10,6 +10,7 @@
 
 mod parameters;
 mod records;
+mod script_log;
 
 use std::{
     future::poll_fn,
@@ -23,10 +24,9 @@ use lodesman_http::{
     Frame, HeaderName, Malformed, header,
     http1::{Decoder, Framing, HeadReader, ResponseStart},
 };
-use lodesman_route::{Endpoint, QualifiedName};
-use lodesman_serving::LogThrottle;
+use lodesman_route::Reply;
 
-use self::records::RecordReader;
+use self::{records::RecordReader, script_log::ScriptLog};
 use super::{
     Answer, AttemptResult, BodySource, Failure, Target,
     dial::dial,
@@ -45,8 +45,6 @@ use crate::{
 /// A script's output starts with headers. With this line in front, it reads as an HTTP response.
 const STATUS_LINE: &[u8] = b"HTTP/1.1 200 OK\r\n";
 const STATUS: HeaderName = HeaderName::from_static("Status");
-/// The most of a script's error output that one line of the log shows.
-const LOGGED_LENGTH: usize = 1 << 10;
 
 /// A response whose body is still coming.
 pub(crate) struct Exchange {
@@ -62,9 +60,7 @@ struct Script {
     records: RecordReader,
     /// What the script has written, and we have not yet passed on.
     output: BytesMut,
-    /// These two name the script's errors in the log.
-    service: Option<QualifiedName>,
-    endpoint: Endpoint,
+    log: ScriptLog,
 }
 
 pub(super) async fn send(
@@ -74,9 +70,10 @@ pub(super) async fn send(
     body: RequestBody,
 ) -> AttemptResult {
     let parameters = parameters::of(context, is_rewritten, body.length());
-    let start = match parameters.and_then(|it| records::request_start(&it)) {
+    let too_large = |status| Reply::new(status, "the FastCGI parameters take 64 KiB or more");
+    let start = match parameters.and_then(|it| records::request_start(&it).map_err(too_large)) {
         Ok(start) => start,
-        Err(status) => return Err((Failure::before_send(Cause::Client(status)), body)),
+        Err(reply) => return Err((Failure::before_send(Cause::Unsendable(reply.into())), body)),
     };
     let connection = match dial(target).await {
         Ok(transport) => BackendConnection::new(transport, target.pool_key(), Duration::ZERO),
@@ -93,8 +90,7 @@ pub(super) async fn send(
         in_flight: InFlight::new(target, connection, upload, expected.read_limit),
         records: RecordReader::default(),
         output: STATUS_LINE.into(),
-        service: context.chosen().map(|member| member.backend.service.clone()),
-        endpoint: target.endpoint.clone(),
+        log: ScriptLog::new(context, target.endpoint),
     };
     let mut reader = HeadReader::default();
     let Head { status, reason, headers, internal_redirect, decoder, .. } =
@@ -144,20 +140,12 @@ impl Script {
 
     /// Reads from the backend once, and adds what the script has written to `output`.
     fn poll_output(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<Result<(), Cause>> {
-        // A script that fails on every request must not flood the log.
-        static WARNINGS: LogThrottle = LogThrottle::new(Duration::from_millis(100));
         if ready!(self.in_flight.poll_fill(cx, room))? == 0 {
             return Poll::Ready(Err(Cause::Closed));
         }
         let mut errors = Vec::new();
         self.records.read(&mut self.in_flight.connection.buffer, &mut self.output, &mut errors)?;
-        if let Some(service) = self.service.as_ref().filter(|_| !errors.is_empty())
-            && WARNINGS.allows()
-        {
-            let text = String::from_utf8_lossy(&errors[..errors.len().min(LOGGED_LENGTH)]);
-            let (endpoint, text) = (&self.endpoint, text.trim_end());
-            tracing::warn!("Service {service} at {endpoint}: the script reports {text:?}");
-        }
+        self.log.write(&errors);
         Poll::Ready(Ok(()))
     }
 }

@@ -13,7 +13,7 @@ use crate::{
         remote::{Remote, target_climbs},
         timeouts::Timeouts,
     },
-    reply::Reply,
+    reply::{Cause, Reply},
     request::RequestHead,
     scope::Scope,
     table::route::Route,
@@ -47,7 +47,10 @@ impl Route {
                 // An exemption for `^/public` must not cover `/public/../admin`.
                 Err(reply) if reply.status.is_success() && target_climbs(request.target.path()) => {
                 }
-                Err(reply) => return Err(Reply::new(reply.status, "the `auth-snippet` answers")),
+                Err(reply) if reply.cause == Cause::RuleLimit => return Err(reply),
+                Err(Reply { status, cause, .. }) => {
+                    return Err(Reply::new(status, "the `auth-snippet` answers").because(cause));
+                }
                 Ok(_) => {}
             }
         }
@@ -61,7 +64,8 @@ impl Route {
             return Err(Reply::new(
                 StatusCode::FORBIDDEN,
                 "the path of `auth-url` climbs with `..`",
-            ));
+            )
+            .because(Cause::AmbiguousPath));
         }
         let header = |(name, value): &(HeaderName, Template)| (name.clone(), value.header(&scope));
         let headers: Vec<_> = auth.headers.iter().map(header).collect();
@@ -128,7 +132,7 @@ impl ExternalAuth {
 }
 
 fn failure(reason: String) -> Reply {
-    Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason)
+    Reply::new(StatusCode::INTERNAL_SERVER_ERROR, reason).because(Cause::AuthFailed)
 }
 
 /// Whether the request is our own request to the auth server, routed back to us. Asking again would

@@ -48,7 +48,7 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
          [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr \
          $upstream_response_length $upstream_response_time $upstream_status $req_id",
         "The [format](observability.md#access-log) of a line in the access log.",
-        |settings, text| set_format(settings, text),
+        set_format,
     ),
     key(
         "log-format-stream",

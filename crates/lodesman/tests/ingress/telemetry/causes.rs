@@ -2,9 +2,10 @@
 
 use http::Response;
 use lodesman_testkit::{
-    Backend, HOST, Ingress, Port, Process, Request, Service, Wire, body, eventually, pem_secret,
+    Backend, Client, HOST, Ingress, Port, Process, Protocol, Request, Service, Wire, body,
+    eventually, pem_secret,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::metrics::eventually_sums;
 use crate::{in_front_of, lodesman, tally};
@@ -23,6 +24,9 @@ async fn each_answer_has_its_cause_in_the_error_log_the_access_log_and_a_label()
         .serve(|_| async { Response::builder().status(418).body(body::whole("")).unwrap() });
     let (no_auth, odd_auth) = (dead.address(), teapot.address());
     let (no_auth, odd_auth) = (format!("http://{no_auth}/"), format!("http://{odd_auth}/"));
+    let strict = Backend::named("strict")
+        .serve(|_| async { Response::builder().status(401).body(body::whole("")).unwrap() });
+    let strict_auth = format!("http://{}/", strict.address());
     let one = |name, value| vec![(name, value)];
     let cases = [
         ("no_endpoints", 503, "empty", vec![]),
@@ -34,6 +38,8 @@ async fn each_answer_has_its_cause_in_the_error_log_the_access_log_and_a_label()
         ("basic_auth", 401, "app", vec![("auth-type", "basic"), ("auth-secret", "users")]),
         ("auth_failed", 500, "app", one("auth-url", &*no_auth)),
         ("auth_failed", 500, "app", one("auth-url", &*odd_auth)),
+        ("auth_denied", 401, "app", one("auth-url", &*strict_auth)),
+        ("snippet", 403, "app", vec![("auth-url", &*no_auth), ("auth-snippet", "return 403;")]),
         ("body_too_large", 413, "app", one("proxy-body-size", "1")),
         ("redirect", 301, "app", one("permanent-redirect", "https://example.com/")),
         ("snippet", 503, "app", one("configuration-snippet", "return 503;")),
@@ -83,7 +89,7 @@ async fn each_answer_has_its_cause_in_the_error_log_the_access_log_and_a_label()
     for cause in ["no_route", "malformed"] {
         eventually_sums(&proxy, REPLIES, &[("ingress", ""), ("cause", cause)], 1.0).await;
     }
-    eventually_sums(&proxy, REPLIES, &[], 16.0).await;
+    eventually_sums(&proxy, REPLIES, &[], 18.0).await;
 }
 
 #[tokio::test]
@@ -117,6 +123,59 @@ async fn a_retry_is_logged_but_is_no_answer_and_the_configmaps_format_wins() {
     proxy.eventually_reports("the request is tried again").await;
     assert_eq!(proxy.access_log(2).await[0], format!("{HOST} 200 -"));
     assert!(proxy.metrics().await.series(REPLIES).is_empty());
+}
+
+#[tokio::test]
+async fn an_error_page_that_cannot_be_fetched_is_logged_with_the_reason() {
+    let dead = Port::reserve();
+    let missing = Backend::named("missing")
+        .serve(|_| async { Response::builder().status(404).body(body::whole("")).unwrap() });
+    let ingress = |name: &str, service| {
+        (Ingress::new(name).prefix(&format!("/{name}"), service))
+            .annotation("custom-http-errors", "403,404")
+            .annotation("default-backend", "pages")
+    };
+    let own = ingress("own", "missing").annotation("allowlist-source-range", "203.0.113.7");
+    let proxy = (lodesman().with(&missing).with(&own).with(&ingress("backends", "missing")))
+        .with(&Service::new("pages").endpoint(dead.address()))
+        .start()
+        .await;
+    for (name, status, cause) in [("own", 403, "denied"), ("backends", 404, "no_error_page")] {
+        assert_eq!(proxy.get(&format!("/{name}")).await.status, status);
+        let line =
+            format!("default/{name}: the error page cannot be fetched: Service default/pages");
+        proxy.eventually_reports(&line).await;
+        eventually_sums(&proxy, REPLIES, &[("ingress", name), ("cause", cause)], 1.0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_refused_handshake_is_logged_with_its_name_and_counted_without_a_status() {
+    let proxy = lodesman().setting("ssl-reject-handshake", "true").start().await;
+    assert!(Client::tls(proxy.https_address(), "unknown.test", Protocol::Http1).await.is_err());
+    proxy.eventually_reports("`ssl-reject-handshake` is on").await;
+    proxy.eventually_reports("unknown.test").await;
+    eventually_sums(&proxy, REPLIES, &[("cause", "no_route"), ("status", "")], 1.0).await;
+}
+
+#[tokio::test]
+async fn a_request_that_fastcgi_cannot_carry_is_not_blamed_on_the_backend() {
+    let dead = Port::reserve();
+    let parameters = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "php", "namespace": "default"},
+        "data": {"SCRIPT_FILENAME": "/index.php"},
+    });
+    let ingress = (Ingress::to("php").annotation("backend-protocol", "FCGI"))
+        .annotation("fastcgi-params-configmap", "php");
+    let proxy = (lodesman().with(&ingress).with(&parameters))
+        .with(&Service::new("php").endpoint(dead.address()))
+        .setting("large-client-header-buffers", "4 128k")
+        .start()
+        .await;
+    let request = Request::get("/").header("X-Large", &"a".repeat(70_000));
+    assert_eq!(proxy.send(&request).await.status, 431);
+    proxy.eventually_reports("the FastCGI parameters take 64 KiB or more").await;
+    eventually_sums(&proxy, REPLIES, &[("cause", "malformed"), ("status", "431")], 1.0).await;
 }
 
 /// Fails the test if a whole line is not JSON.

@@ -130,6 +130,33 @@ async fn an_ingress_overrules_the_settings_and_a_failure_marks_its_span() {
     assert_eq!(restarted.header("tracestate"), None);
     assert_eq!(attributes(&spans[0])["team"], "blue");
     assert_eq!(spans[1].status.as_ref().map(|status| status.code), Some(2));
+    assert_eq!(attributes(&spans[1])["lodesman.cause"], "no_endpoints");
+    proxy.eventually_reports(&format!("trace_id=\"{}\"", hex(&spans[1].trace_id))).await;
+}
+
+#[tokio::test]
+async fn a_route_inherits_attributes_and_a_name_unless_it_has_its_own() {
+    let (app, collector) = (Backend::echo("app"), Collector::start());
+    let ingress = |name: &str| Ingress::new(name).host("a.test").prefix(&format!("/{name}"), "app");
+    let server = "set $team blue; opentelemetry_attribute team $team;
+        opentelemetry_operation_name outer; opentelemetry_trust_incoming_spans off;";
+    let named = (ingress("named").annotation("opentelemetry-operation-name", "own"))
+        .annotation("configuration-snippet", "opentelemetry_attribute zone inner;");
+    let proxy = (lodesman().with(&app).with(&named).with(&ingress("plain")))
+        .with(&ingress("owner").annotation("server-snippet", server))
+        .setting("allow-snippet-annotations", "true")
+        .setting("http-snippet", "opentelemetry_attribute zone http;");
+    let proxy = exporting(proxy, collector.server.address().port()).start().await;
+    for path in ["/plain", "/named"] {
+        proxy.send(&continuing(path, "01").host("a.test")).await;
+    }
+    let spans = collector.spans(2).await;
+    let seen = spans.iter().map(|span| {
+        let attributes = attributes(span);
+        format!("{} {} {}", span.name, attributes["team"], attributes["zone"])
+    });
+    assert_eq!(Vec::from_iter(seen), ["outer blue http", "own blue inner"]);
+    proxy.eventually_reports("`opentelemetry_trust_incoming_spans` has no effect").await;
 }
 
 #[tokio::test]

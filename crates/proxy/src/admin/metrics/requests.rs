@@ -68,7 +68,8 @@ impl MetricsWriter<'_> {
         }
         let series = sums.into_iter().map(|((source, cause, status), count)| {
             let mut labels = source_labels(source.as_ref());
-            labels.extend([("cause", cause.label().to_owned()), ("status", status.to_string())]);
+            let status = status.map(|status| status.to_string()).unwrap_or_default();
+            labels.extend([("cause", cause.label().to_owned()), ("status", status)]);
             (labels, Value::Counter(count))
         });
         self.own("local_replies_total", "Responses that the proxy made itself.", series)

@@ -40,14 +40,21 @@ struct AuthResponse {
 /// Lets `auth_request_set` read the auth server's answer as `$upstream_*`.
 struct AuthVariables<'a>(&'a AuthResponse, &'a RequestContext);
 
-/// Returns the auth server's status, and leaves its headers for the backend and the client.
-pub(super) async fn ask(context: &mut RequestContext, route: &Route) -> Result<StatusCode, Reply> {
+/// Returns the refusal, if there is one, and leaves the auth server's headers for the backend and
+/// the client. An error means that there is no verdict.
+pub(super) async fn ask(
+    context: &mut RequestContext,
+    route: &Route,
+) -> Result<Option<Reply>, Reply> {
     let (auth, mut visit) = (&*route.policy.external_auth, context.visit.take());
     let inquiry = within_budget(|| route.inquiry(&context.routed_head(), &mut visit)).flatten();
     context.visit = visit;
-    let response = match inquiry {
-        Ok(inquiry) => consult(context, auth, &inquiry).await,
-        Err(own) if own.status.is_server_error() => Err(own.reason.into()),
+    let response = match &inquiry {
+        Ok(inquiry) => consult(context, auth, inquiry).await,
+        Err(own) if own.status.is_server_error() => {
+            let status = StatusCode::INTERNAL_SERVER_ERROR;
+            return Err(Reply::new(status, own.reason.clone()).because(own.cause));
+        }
         Err(own) => {
             Ok(AuthResponse { status: own.status, headers: Headers::default(), variant: None }
                 .into())
@@ -68,7 +75,8 @@ pub(super) async fn ask(context: &mut RequestContext, route: &Route) -> Result<S
     context.visit = visit;
     set.map_err(|reply| Reply::new(reply.status, reply.reason).because(reply.cause))?;
     pass_headers_on(context, auth, answer);
-    Ok(response.status)
+    let by_server = || Reply::from(response.status).because(Cause::AuthDenied);
+    Ok((!response.status.is_success()).then(|| inquiry.err().unwrap_or_else(by_server)))
 }
 
 async fn consult(

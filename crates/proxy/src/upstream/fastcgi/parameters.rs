@@ -5,21 +5,23 @@
 
 use http::StatusCode;
 use lodesman_http::{Headers, header};
-use lodesman_route::{Budget, Escape};
+use lodesman_route::{Budget, Escape, Reply};
 
 use crate::request::{RequestContext, headers};
 
 type Parameters = Vec<(Vec<u8>, Vec<u8>)>;
 
-/// `length` is that of the request's body. An error is the status to answer the client with.
+/// `length` is that of the request's body. An error is the answer for the client.
 pub(super) fn of(
     context: &RequestContext,
     is_rewritten: bool,
     length: Option<u64>,
-) -> Result<Parameters, StatusCode> {
+) -> Result<Parameters, Reply> {
     let head = context.routed_head();
     let scope = context.scope(&head);
-    let length = length.ok_or(StatusCode::LENGTH_REQUIRED)?;
+    let length = length.ok_or_else(|| {
+        Reply::new(StatusCode::LENGTH_REQUIRED, "FastCGI needs the body's length")
+    })?;
     let is_framed = length > 0 || head.headers.contains(&header::CONTENT_LENGTH);
     let length = if is_framed { length.to_string() } else { String::new() };
 
@@ -34,9 +36,10 @@ pub(super) fn of(
         };
         // A value that was cut short could name another script. The step limit cuts it here, and
         // NUL would cut it in a backend that is written in C.
-        budget.check().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        budget.check()?;
         if value.contains(&0) {
-            return Err(StatusCode::BAD_REQUEST);
+            let reason = format!("the FastCGI parameter {} would hold a NUL", parameter.name);
+            return Err(Reply::new(StatusCode::BAD_REQUEST, reason));
         }
         if !(value.is_empty() && parameter.is_optional) {
             parameters.push((parameter.name.as_bytes().into(), value));
@@ -49,7 +52,7 @@ pub(super) fn of(
         sent.append(&header::CONTENT_LENGTH, length);
     }
     headers::to_backend(context, &scope, is_rewritten, &mut sent);
-    budget.check().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    budget.check()?;
     let is_own = |name: &[u8]| own.iter().any(|it| it.name.as_bytes().eq_ignore_ascii_case(name));
     parameters.extend(of_headers(&sent).into_iter().filter(|(name, _)| !is_own(name)));
     Ok(parameters)

@@ -20,11 +20,13 @@ pub(crate) fn make_room(
     let Some(context) = context.filter(|_| after > before) else {
         return Err(Malformed::EndlessHead.into());
     };
-    let mut claim = context.client.worker.shared.budgets.claim(context.charged_backend());
+    let new = || Box::new(context.client.worker.shared.budgets.claim(context.charged_backend()));
+    let mut claim = context.large_heads.take().unwrap_or_else(new);
     // The room up to the usual limit has not been charged yet.
     let charged = if reader.is_widened() { before } else { 0 };
-    claim.resize(Resource::Memory, COPIES * (after - charged)).map_err(Cause::Client)?;
-    context.large_heads.borrow_mut().push(claim);
+    let grown = claim.grow(Resource::Memory, COPIES * (after - charged));
+    context.large_heads.set(Some(claim));
+    grown.map_err(Cause::Client)?;
     reader.widen(after);
     Ok(())
 }
