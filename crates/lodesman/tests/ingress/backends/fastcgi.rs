@@ -136,6 +136,42 @@ async fn a_client_sets_no_parameter_but_its_own_headers() {
 }
 
 #[tokio::test]
+async fn a_rewrite_cannot_lead_out_of_the_scripts_folder() {
+    let php = PhpFpm::start(&[("public/index.php", SHOW), ("private.php", SHOW)]).await;
+    let ingress = Ingress::new("app").path("ImplementationSpecific", "/app(.*)", "app");
+    let proxy = serving(&php, ingress.annotation("rewrite-target", "/public/$1")).start().await;
+    for (target, status) in [
+        ("/appindex.php", 200),
+        ("/app../private.php", 400),
+        ("/app%2e%2e%2fprivate.php", 400),
+        ("/app%252e%252e/private.php", 404),
+    ] {
+        assert_eq!(proxy.get(target).await.status, status, "{target}");
+    }
+}
+
+#[tokio::test]
+async fn a_flood_of_errors_from_one_script_hides_no_others() {
+    let php = PhpFpm::start(&[
+        ("loud.php", "<?php for ($i = 0; $i < 500; $i++) error_log(str_repeat('e', 900));"),
+        ("once.php", "<?php error_log(\"one\\ntwo\");"),
+    ])
+    .await;
+    let quiet = fastcgi(Ingress::new("quiet").host("quiet.test").prefix("/", "app"))
+        .annotation("fastcgi-params-configmap", "php");
+    let proxy = serving(&php, Ingress::to("app")).with(&quiet).start().await;
+    for _ in 0..12 {
+        assert_eq!(proxy.get("/loud.php").await.status, 200);
+    }
+    let request = Request::get("/once.php").host("quiet.test").header("X-Request-ID", "r-1");
+    assert_eq!(proxy.send(&request).await.status, 200);
+    let (at, text) = (php.address(), r#""PHP message: one\ntwo""#);
+    let fields = r#"namespace="default" ingress="quiet" service="app" request_id="r-1""#;
+    let line = format!("Ingress default/quiet: the script at {at} reports {text} {fields}");
+    proxy.eventually_reports(&line).await;
+}
+
+#[tokio::test]
 async fn bodies_statuses_and_pauses_pass_through_and_are_counted() {
     let php = PhpFpm::start(&[
         ("echo.php", "<?php readfile('php://input');"),
@@ -162,9 +198,14 @@ async fn bodies_statuses_and_pauses_pass_through_and_are_counted() {
     let content = body::pattern(MEBIBYTE - 1);
     for host in [HOST, "streamed.test"] {
         let request = Request::new("PUT", "/echo.php").host(host);
-        for mut client in [proxy.client().await, proxy.tls_client(Protocol::Http2).await] {
+        // An HTTP/1.1 connection ends if the response begins before the body is read, so each
+        // request needs a new one.
+        let clients = async || [proxy.client().await, proxy.tls_client(Protocol::Http2).await];
+        for mut client in clients().await {
             let reply = client.send(&request.clone().body(content.clone())).await;
             assert!(reply.body == content, "{host}: {} bytes", reply.body.len());
+        }
+        for mut client in clients().await {
             let (feed, of_unknown_length) = body::streamed();
             feed.send("chunks");
             drop(feed);
