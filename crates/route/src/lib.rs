@@ -24,6 +24,7 @@ mod budget;
 pub mod condition;
 mod connection;
 mod decide;
+pub mod duration;
 mod endpoint;
 mod explain;
 pub mod figures;

@@ -116,34 +116,7 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, Invalid> {
 
 /// nginx's form: `90`, `90s`, `1m30s`, `500ms`.
 pub(crate) fn duration(text: &str) -> Result<Duration, Invalid> {
-    const DAY: u64 = 86_400_000;
-    const MILLISECONDS: [(&str, u64); 9] = [
-        ("ms", 1),
-        ("", 1_000),
-        ("s", 1_000),
-        ("m", 60_000),
-        ("h", 3_600_000),
-        ("d", DAY),
-        ("w", 7 * DAY),
-        ("M", 30 * DAY),
-        ("y", 365 * DAY),
-    ];
-    let (mut rest, mut total) = (text, Duration::ZERO);
-    loop {
-        let after_digits = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-        let after_unit = after_digits.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-        let number = rest[..rest.len() - after_digits.len()].parse::<u32>().ok();
-        let unit = &after_digits[..after_digits.len() - after_unit.len()];
-        let (number, (_, unit)) = number
-            .zip(MILLISECONDS.into_iter().find(|(name, _)| *name == unit))
-            .ok_or_else(|| expected("a time such as 30s or 5m", text))?;
-        total = total.saturating_add(Duration::from_millis(u64::from(number).saturating_mul(unit)));
-        rest = after_unit.trim_start();
-        if rest.is_empty() {
-            // A timer that far off would overflow the clock.
-            return Ok(total.min(Duration::from_secs(u32::MAX.into())));
-        }
-    }
+    lodesman_route::duration::parse(text).ok_or_else(|| expected("a time such as 30s or 5m", text))
 }
 
 /// A number of bytes, where 0 means no limit.

@@ -58,7 +58,8 @@ fn count(context: &mut RequestContext) -> Result<Option<Duration>, Reply> {
     if let Some((key, limit)) = connections
         && !counters.begin_request(key, limit)
     {
-        return Err(Reply::from(settings.limits.connection_status).because(Cause::ConnectionLimit));
+        let status = limits.zones.connection_status.unwrap_or(settings.limits.connection_status);
+        return Err(Reply::from(status).because(Cause::ConnectionLimit));
     }
     let limit_permit = LimitPermit(connections.map(|(key, _)| (worker.clone(), key)));
     context.extras().limit_permit = Some(limit_permit);

@@ -8,7 +8,7 @@ use lodesman_http::{Headers, header};
 use crate::{
     policy::{
         headers::is_framing,
-        response::{ResponseRules, SetHeader},
+        response::{Expires, ExpiresRule, ResponseRules, SetHeader},
     },
     scope::Scope,
 };
@@ -32,9 +32,8 @@ impl ResponseRules {
         }
         add_charset(levels, status, headers);
         let is_usual = Self::is_usual(status);
-        if let Some(expires) =
-            levels.iter().rev().find_map(|level| level.expires).filter(|_| is_usual)
-        {
+        let expires = levels.iter().rev().find_map(|level| level.expires.as_ref());
+        if let Some(expires) = expires.filter(|_| is_usual).and_then(|rule| rule.value(scope)) {
             expires.apply(headers, now);
         }
         // ingress-nginx gives a route with an auth server an `add_header` of its own, so that route
@@ -75,6 +74,15 @@ fn add_charset(levels: &[&ResponseRules], status: StatusCode, headers: &mut Head
     {
         let value = format!("{value}; charset={charset}");
         headers.insert(&header::CONTENT_TYPE, value);
+    }
+}
+
+impl ExpiresRule {
+    fn value(&self, scope: &Scope) -> Option<Expires> {
+        match self {
+            Self::Fixed(expires) => Some(*expires),
+            Self::Computed(text) => Expires::parse(text.header(scope)?.to_str().ok()?),
+        }
     }
 }
 

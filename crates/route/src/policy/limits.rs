@@ -46,6 +46,7 @@ impl Limits {
             own.list.clone_from(&outer.list);
         }
         own.status = own.status.or(outer.status);
+        own.connection_status = own.connection_status.or(outer.connection_status);
         own.is_dry_run = own.is_dry_run.or(outer.is_dry_run);
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use http::{HeaderValue, StatusCode};
 use lodesman_http::{HeaderName, Headers, header};
 
-pub use self::expires::Expires;
+pub use self::expires::{Expires, ExpiresRule};
 use self::{compression::CompressionRules, cookie_flags::CookieFlags};
 use super::headers::InputHeader;
 use crate::{name::Name, template::Template};
@@ -20,7 +20,7 @@ use crate::{name::Name, template::Template};
 pub struct ResponseRules {
     pub set: Vec<SetHeader>,
     pub add: Vec<AddHeader>,
-    pub expires: Option<Expires>,
+    pub expires: Option<ExpiresRule>,
     /// A backend's headers that the client does not get.
     pub hidden: Vec<HeaderName>,
     /// A backend's headers that the client gets, although the proxy would usually remove them.
@@ -78,6 +78,7 @@ impl ResponseRules {
     pub fn reads_response(&self) -> bool {
         let added = self.add.iter().map(|each| &each.value);
         self.set.iter().map(|each| &each.value).chain(added).any(Template::reads_response)
+            || matches!(&self.expires, Some(ExpiresRule::Computed(it)) if it.reads_response())
     }
 
     /// The statuses that get `add_header`'s headers without `always`.
@@ -91,7 +92,7 @@ impl ResponseRules {
         self.add.extend_from_slice(&later.add);
         self.hidden.extend_from_slice(&later.hidden);
         self.passed.extend_from_slice(&later.passed);
-        self.expires = later.expires.or(self.expires);
+        self.expires = later.expires.clone().or(self.expires.take());
         self.default_type = later.default_type.clone().or(self.default_type.take());
         self.logs = later.logs.or(self.logs);
         self.input.extend_from_slice(&later.input);

@@ -11,7 +11,8 @@ const ANNOTATIONS: &str = "
     modsecurity-transaction-id
     stream-snippet";
 
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
+/// The annotations of ingress-nginx that have no declaration.
+pub fn names() -> impl Iterator<Item = &'static str> {
     ANNOTATIONS.split_whitespace()
 }
 
@@ -46,7 +47,7 @@ pub(crate) fn unsupported_key(name: &str, value: &str) -> Closes {
     if guards { Closes::Route } else { Closes::Nothing }
 }
 
-fn turns_rule_engine_on(snippet: &str) -> bool {
+pub(crate) fn turns_rule_engine_on(snippet: &str) -> bool {
     let lines = snippet.lines().filter(|line| !line.trim_start().starts_with('#'));
     let words: Vec<_> = lines.flat_map(str::split_whitespace).collect();
     words.windows(2).any(|pair| {

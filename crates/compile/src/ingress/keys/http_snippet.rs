@@ -20,6 +20,7 @@ use crate::ingress::{
         directives::{Context, compile_directives, is_valid_in},
         syntax::{Directive, parse_http},
     },
+    annotations::unsupported::turns_rule_engine_on,
     policy::{Closes, IngressPolicy, block::Block},
     resolver::Resolver,
     settings::{IngressSettings, servers::SnippetServer},
@@ -34,9 +35,16 @@ const DECLARATIONS: &str = "
     init_by_lua_file js_import js_path js_set js_var limit_conn_zone log_format lua_package_cpath
     lua_package_path lua_shared_dict proxy_cache_path split_clients upstream";
 
-/// These only size nginx's tables.
-const TABLE_SIZES: [&str; 4] =
-    ["map_hash_", "server_names_hash_", "types_hash_", "variables_hash_"];
+/// A directive whose name starts with one of these may refuse a request, and reaches every route.
+/// ingress-nginx gives each route a `rewrite_by_lua*` of its own, so that one is not among them.
+const GUARDS: [&str; 6] = [
+    "auth_",
+    "access_by_lua",
+    "precontent_by_lua",
+    "server_rewrite_by_lua",
+    "ssl_client_hello_by_lua",
+    "modsecurity_rules_",
+];
 
 /// These change the headers of every response, even of one to a request that finds no route.
 const RESPONSE_RULES: [&str; 5] =
@@ -168,9 +176,6 @@ impl HttpSnippet {
         if name == "server" {
             return self.servers.push(servers::read(directive, &self.policy, &mut self.findings));
         }
-        if TABLE_SIZES.iter().any(|start| name.starts_with(start)) {
-            return;
-        }
         if DECLARATIONS.split_whitespace().any(|each| each == name) {
             let cause = "it is not supported, so nothing may use what it declares";
             return self.findings.push(Finding::about(&directive, Kind::Unused, cause));
@@ -287,13 +292,8 @@ fn may_guard(name: &str, words: &[String]) -> bool {
         _ if text == "off" => false,
         // The file could hold anything.
         "include" => !text.ends_with("mime.types"),
-        "modsecurity_rules" => {
-            let words: Vec<_> = text.split_whitespace().collect();
-            words.is_empty() || words.windows(2).any(|pair| pair == ["secruleengine", "on"])
-        }
+        "modsecurity_rules" => text.is_empty() || turns_rule_engine_on(&text),
         "deny" | "ssl_verify_client" | "ssl_reject_handshake" => true,
-        _ => ["auth_", "access_by_lua", "server_rewrite_by_lua", "modsecurity_rules_"]
-            .iter()
-            .any(|start| name.starts_with(start)),
+        _ => GUARDS.iter().any(|start| name.starts_with(start)),
     }
 }

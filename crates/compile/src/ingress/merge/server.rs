@@ -44,15 +44,9 @@ impl Merger<'_> {
         if blocks.peek().is_none() && http.is_none() {
             return None;
         }
-        let mut policy = IngressPolicy::default();
-        *policy.redirects = self.settings.policy.redirects.none();
+        let mut policy = server_level(self.settings);
         policy.guards_other_spellings =
             own.is_none_or(|(owner, _)| owner.policy.guards_other_spellings);
-        self.settings
-            .snippets
-            .http_settings
-            .iter()
-            .for_each(|setting| setting.apply_to(&mut policy));
         blocks.for_each(|block| block.apply_to(&mut policy));
         http.inspect(|http| policy.inherit(http));
         let source = own.map(|(owner, _)| owner.source.clone());
@@ -66,8 +60,7 @@ pub(crate) fn standalone_host(
     block: Option<&Block>,
     settings: &IngressSettings,
 ) -> Host {
-    let mut policy = IngressPolicy::default();
-    *policy.redirects = settings.policy.redirects.none();
+    let mut policy = server_level(settings);
     block.inspect(|block| block.apply_to(&mut policy));
     settings.snippets.http.as_ref().inspect(|http| policy.inherit(http));
     // Unlike other requests that no Ingress claims, these are logged by default.
@@ -77,6 +70,15 @@ pub(crate) fn standalone_host(
     let server = Some(Arc::new(snippet_route(None, name, "server".into(), &policy)));
     let host = Host::new(HostRules::Nginx(NginxRules { server, ..NginxRules::default() }));
     Host { closed_by: block.is_none().then(|| "http-snippet".into()), ..host }
+}
+
+/// The policy of a `server` before its own directives.
+fn server_level(settings: &IngressSettings) -> IngressPolicy {
+    let variables = settings.policy.variables.clone();
+    let mut policy = IngressPolicy { variables, ..IngressPolicy::default() };
+    *policy.redirects = settings.policy.redirects.none();
+    settings.snippets.http_settings.iter().for_each(|setting| setting.apply_to(&mut policy));
+    policy
 }
 
 /// Makes the route inherit from `server`, and builds the locations inside it.

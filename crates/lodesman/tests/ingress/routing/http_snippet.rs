@@ -64,7 +64,14 @@ async fn a_guard_that_cannot_be_honoured_closes_every_route_and_a_bad_edit_chang
     let proxy = with_snippet(&app, &[("a", &[])], "auth_basic off;").start().await;
     let edit = |text: &str| proxy.apply(&ConfigMap::default().set(KEY, text));
     assert_eq!(proxy.send(&to("a")).await.outcome(), "app");
-    for guard in ["auth_basic x;", "deny nobody;", "access_by_lua_block { }", "deny all"] {
+    for guard in [
+        "auth_basic x;",
+        "deny nobody;",
+        "access_by_lua_block { }",
+        "ssl_client_hello_by_lua_block { }",
+        "modsecurity_rules 'SecRuleEngine \"On\"';",
+        "deny all",
+    ] {
         edit("");
         proxy.eventually_answers(&to("a"), "app").await;
         // The key must be seen to be gone, or its last good value would stay.

@@ -37,11 +37,15 @@ pub struct ZoneLimits {
     pub status: Option<StatusCode>,
     /// `limit_req_dry_run`: requests are counted, but neither refused nor delayed.
     pub is_dry_run: Option<bool>,
+    /// `limit_conn_status`, which applies to `limit-connections`.
+    pub connection_status: Option<StatusCode>,
 }
 
 impl ZoneLimits {
     pub fn is_empty(&self) -> bool {
-        self.list.is_empty() && self.status.is_none() && self.is_dry_run.is_none()
+        self.list.is_empty()
+            && self.status.or(self.connection_status).is_none()
+            && self.is_dry_run.is_none()
     }
 
     /// Adds directives that stand at the same level. A zone counts a request only once.
@@ -49,6 +53,7 @@ impl ZoneLimits {
         self.list.retain(|own| later.list.iter().all(|it| it.zone.name != own.zone.name));
         self.list.extend_from_slice(&later.list);
         self.status = later.status.or(self.status);
+        self.connection_status = later.connection_status.or(self.connection_status);
         self.is_dry_run = later.is_dry_run.or(self.is_dry_run);
     }
 }

@@ -4,10 +4,20 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lodesman_http::{Headers, header};
 
-pub const DAY: u64 = 86_400;
+use crate::{duration, template::Template};
+
+const DAY: u64 = 86_400;
 /// The last second that `max` names, at the end of 2037.
 const LATEST: u64 = 2_145_916_555;
 const TEN_YEARS: u64 = 3650 * DAY;
+
+#[derive(Clone, Debug)]
+pub enum ExpiresRule {
+    Fixed(Expires),
+    /// The arguments have variables, so they are read for each response. As in nginx, the response
+    /// is left alone if they are then invalid.
+    Computed(Template),
+}
 
 /// Times are in seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +32,23 @@ pub enum Expires {
 }
 
 impl Expires {
+    /// Reads the directive's arguments, joined by a space.
+    pub fn parse(text: &str) -> Option<Self> {
+        let seconds = |text: &str| duration::parse(text).map(|time| time.as_secs());
+        let signed = |text: &str| match text.strip_prefix('-') {
+            Some(text) => seconds(text).map(|seconds| -(seconds as i64)),
+            None => seconds(text.trim_start_matches('+')).map(|seconds| seconds as i64),
+        };
+        match (text, text.strip_prefix("modified "), text.strip_prefix('@')) {
+            ("off", ..) => Some(Self::Off),
+            ("epoch", ..) => Some(Self::Epoch),
+            ("max", ..) => Some(Self::Max),
+            (_, Some(time), _) => signed(time).map(Self::AfterModified),
+            (_, _, Some(time)) => seconds(time).map(|seconds| Self::Daily(seconds % DAY)),
+            _ => signed(text).map(Self::After),
+        }
+    }
+
     pub fn apply(self, headers: &mut Headers, now: SystemTime) {
         let seconds =
             |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();

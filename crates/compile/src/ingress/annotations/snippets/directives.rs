@@ -187,7 +187,11 @@ impl SnippetCompiler<'_> {
                 }
             }
             ("auth_request_set", [name, value]) => {
-                block.auth_variables.push((variable(name)?, Template::parse(value, defined)?));
+                let assignment = (variable(name)?, Template::parse(value, defined)?);
+                if context.is_outer() {
+                    return Ok(NOT_INHERITED);
+                }
+                block.auth_variables.push(assignment);
             }
             ("return", [_] | [_, _]) => block.script.push(answer(words, defined)?),
             ("rewrite", [source, target, flag @ ..]) => {
@@ -212,7 +216,7 @@ impl SnippetCompiler<'_> {
                 return limits::read(name, words, self.policy, &mut block.limits);
             }
             _ if traces::contexts(name).is_some() => {
-                return traces::read(name, words, self.policy, block);
+                return traces::read(name, words, context, self.policy, block);
             }
             _ => return tuning::read(name, words, context, self.policy),
         }
@@ -231,8 +235,24 @@ const STEERING: [&str; 7] = [
     "use_port_in_redirects",
 ];
 const WRONG_COUNT: &str = "it has the wrong number of arguments";
+/// ingress-nginx writes such a directive into every location, so one at an outer level is idle.
+const NOT_INHERITED: Effect = Effect::NoneInNginx("routes do not inherit it from here");
+/// An inherited value is parsed again for each route of the host, so its length is bounded.
+const INHERITED_LENGTH: usize = 4096;
 
 impl Context {
+    /// Whether this level stands around routes, which may inherit from it.
+    fn is_outer(self) -> bool {
+        matches!(self, Self::Http | Self::Server)
+    }
+
+    fn check_length(self, value: &str) -> Result<(), String> {
+        match self.is_outer() && value.len() > INHERITED_LENGTH {
+            true => Err(format!("its value may be {INHERITED_LENGTH} bytes long")),
+            false => Ok(()),
+        }
+    }
+
     fn inside(self, directive: &str) -> Self {
         match (directive, self) {
             ("if", Self::Server) => Self::ServerIf,
@@ -252,8 +272,9 @@ fn contexts(name: &str) -> Option<&'static [Context]> {
         "rewrite" => &[Server, Location, ServerIf, LocationIf],
         "if" => &[Server, Location, Auth],
         "location" => &[Server, Location],
-        "limit_except" | "internal" | "auth_request_set" => &[Location],
-        "allow" | "deny" => &[Server, Location, LimitExcept],
+        "limit_except" | "internal" => &[Location],
+        "auth_request_set" => &[Http, Server, Location],
+        "allow" | "deny" => &[Http, Server, Location, LimitExcept],
         _ => {
             let anywhere: &[_] = &[Http, Server, Location, LocationIf, Auth];
             return (headers::contexts(name).or_else(|| settings::contexts(name)))

@@ -81,3 +81,14 @@ async fn a_burst_waits_its_turn_and_a_missing_zone_closes_the_route() {
     }
     assert_eq!(proxy.send(&to("missing")).await.status, 503);
 }
+
+#[tokio::test]
+async fn a_route_inherits_the_status_for_too_many_connections() {
+    let (app, mut accepted) = Backend::named("app").manual();
+    let hosts = [("a", &[("limit-connections", "1"), (SERVER, "limit_conn_status 429;")][..])];
+    let proxy = with_snippet(&app, &hosts, "limit_conn_status 418;").start().await;
+    let mut first = proxy.wire().await;
+    first.send(to("a").to_bytes()).await;
+    let _waiting = accepted.next_request().await;
+    assert_eq!(proxy.send(&to("a")).await.status, 429);
+}

@@ -75,6 +75,33 @@ async fn maps_reach_the_log_the_response_and_annotations_and_subdomain_is_the_la
 }
 
 #[tokio::test]
+async fn expires_follows_a_map_of_the_responses_type_as_in_nginx() {
+    let (app, port) = (obedient("app"), Port::reserve());
+    let snippet = "map $sent_http_content_type $life {
+            default off; text/html epoch; text/css max; ~^image/ 1h30m; a/past -1; a/bad soon;
+        }
+        expires $life;";
+    let (address, backend) = (port.address(), app.address());
+    let server =
+        format!("server {{ listen {address}; location / {{ proxy_pass http://{backend}; }} }}");
+    let _nginx = oracle(&format!("{snippet} {server}"), address).await;
+    let proxy = with_snippet(&app, &[("a", &[])], snippet).start().await;
+    for (kind, expected) in [
+        ("text/html", Some("no-cache")),
+        ("text/css", Some("max-age=315360000")),
+        ("image/png", Some("max-age=5400")),
+        ("a/past", Some("no-cache")),
+        ("a/bad", None),
+        ("a/other", None),
+    ] {
+        let request = to("a").header("reply-content-type", kind);
+        for reply in [ask(address, &request).await, proxy.send(&request).await] {
+            assert_eq!(reply.header("cache-control").as_deref(), expected, "{kind}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn only_the_routes_that_use_a_broken_map_close() {
     let app = Backend::echo("app");
     let snippet = "map $two $one { default 1; } map $one $two { default 1; }

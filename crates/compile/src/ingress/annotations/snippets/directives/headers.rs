@@ -6,15 +6,15 @@ use lodesman_route::{
     Template,
     policy::{
         headers::{InputHeader, is_framing},
-        response::{AddHeader, Expires, SetHeader, expires::DAY},
+        response::{AddHeader, Expires, ExpiresRule, SetHeader},
     },
     template::Variables,
 };
 
-use super::{Context, Effect, WRONG_COUNT};
+use super::{Context, Effect, NOT_INHERITED, WRONG_COUNT};
 use crate::ingress::{
     policy::block::Block,
-    value::{duration, header_value, status},
+    value::{header_value, status},
 };
 
 const FRAMING: Effect =
@@ -51,9 +51,7 @@ pub(super) fn read(
         {
             return Ok(FRAMING);
         }
-        ("set_header", [_, _]) if matches!(context, Context::Http | Context::Server) => {
-            return Ok(Effect::NoneInNginx("routes do not inherit it from here"));
-        }
+        ("set_header", [_, _]) if context.is_outer() => return Ok(NOT_INHERITED),
         ("set_header", [name, value]) if directive.starts_with("grpc_") => {
             block.to_grpc_backend.push((named(name)?, Template::parse(value, defined)?))
         }
@@ -80,7 +78,9 @@ pub(super) fn read(
         }
         ("hide_header", [name]) => response.hidden.push(named(name)?),
         ("pass_header", [name]) => response.passed.push(named(name)?),
-        ("expires", _) => response.expires = Some(expires(words)?),
+        ("expires", [_] | ["modified", _]) => {
+            response.expires = Some(expires(&words.join(" "), defined)?)
+        }
         ("default_type", [value]) => {
             response.default_type = Some(header_value(value).map_err(|invalid| invalid.message)?);
         }
@@ -189,21 +189,10 @@ fn unfolded(value: &str) -> String {
     value.trim().lines().map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
-fn expires(words: &[&str]) -> Result<Expires, String> {
-    let seconds = |text: &str| duration(text).map(|time| time.as_secs()).map_err(|it| it.message);
-    let signed = |text: &str| match text.strip_prefix('-') {
-        Some(text) => seconds(text).map(|seconds| -(seconds as i64)),
-        None => seconds(text.trim_start_matches('+')).map(|seconds| seconds as i64),
-    };
-    match *words {
-        ["off"] => Ok(Expires::Off),
-        ["epoch"] => Ok(Expires::Epoch),
-        ["max"] => Ok(Expires::Max),
-        ["modified", time] => signed(time).map(Expires::AfterModified),
-        [time] => match time.strip_prefix('@') {
-            Some(time) => seconds(time).map(|seconds| Expires::Daily(seconds % DAY)),
-            None => signed(time).map(Expires::After),
-        },
-        _ => Err("expected a time, `epoch`, `max` or `off`".into()),
+fn expires(text: &str, defined: &Variables) -> Result<ExpiresRule, String> {
+    if text.contains('$') {
+        return Template::parse(text, defined).map(ExpiresRule::Computed);
     }
+    let fixed = Expires::parse(text).map(ExpiresRule::Fixed);
+    fixed.ok_or_else(|| format!("expected a time, `epoch`, `max` or `off`, found {text:?}"))
 }

@@ -10,7 +10,7 @@ use crate::ingress::{
 
 pub(super) fn contexts(name: &str) -> Option<&'static [Context]> {
     use Context::*;
-    matches!(name, "limit_req" | "limit_req_status" | "limit_req_dry_run" | "limit_req_log_level")
+    matches!(name, "limit_req" | "limit_req_status" | "limit_req_dry_run" | "limit_conn_status")
         .then_some(&[Http, Server, Location])
 }
 
@@ -34,8 +34,9 @@ pub(super) fn read(
         ("limit_req_dry_run", [value]) => {
             limits.is_dry_run = Some(switch(value).map_err(|it| it.message)?);
         }
-        // It only says how loudly nginx logs a refusal.
-        ("limit_req_log_level", [_]) => {}
+        ("limit_conn_status", [code]) => {
+            limits.connection_status = Some(status(code, 400..=599).map_err(|it| it.message)?);
+        }
         _ => return Err(WRONG_COUNT.into()),
     }
     Ok(Effect::Applied)

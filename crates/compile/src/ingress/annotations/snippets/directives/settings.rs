@@ -23,8 +23,6 @@ use crate::ingress::{
 
 /// ingress-nginx sets these in every location, so a value from an outer level is never inherited.
 const OVERRIDDEN: Effect = Effect::NoneInNginx("each route's own setting wins over this one");
-/// An inherited value is parsed again for each route of the host, so its length is bounded.
-const INHERITED_LENGTH: usize = 4096;
 /// What `proxy_ignore_headers` may name. Only the first does anything without a cache.
 const IGNORABLE: [&str; 9] = [
     "X-Accel-Redirect",
@@ -68,7 +66,7 @@ pub(super) fn read(
 ) -> Result<Effect, String> {
     let mut value = words.join(" ");
     let time = || duration(&value).map_err(|invalid| invalid.message);
-    let is_outer = matches!(context, Context::Http | Context::Server);
+    let is_outer = context.is_outer();
     let (parse, has_own) = match meaning(name).filter(|_| !words.is_empty()).ok_or(WRONG_COUNT)? {
         Meaning::Own(_) | Meaning::Timeout(_) if is_outer => return Ok(OVERRIDDEN),
         Meaning::Timeout(set) => {
@@ -83,9 +81,7 @@ pub(super) fn read(
     } else if name.ends_with("_ssl_name") {
         Template::parse(&value, &policy.variables)?;
     }
-    if is_outer && value.len() > INHERITED_LENGTH {
-        return Err(format!("its value may be {INHERITED_LENGTH} bytes long"));
-    }
+    context.check_length(&value)?;
     if is_outer && name == "satisfy" && !value.eq_ignore_ascii_case("all") {
         return Err("only `all` is supported outside a route".into());
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Context, Effect, WRONG_COUNT};
+use lodesman_route::Template;
+
+use super::{Context, Effect, NOT_INHERITED, WRONG_COUNT};
 use crate::ingress::{
     declaration::set,
     policy::{
@@ -11,6 +13,9 @@ use crate::ingress::{
     },
     value::{Invalid, Parser, switch},
 };
+
+/// OpenTelemetry's own default limit. Each route of a host gets a copy of its server's attributes.
+const ATTRIBUTE_LIMIT: usize = 128;
 
 pub(super) fn contexts(name: &str) -> Option<&'static [Context]> {
     use Context::*;
@@ -21,6 +26,7 @@ pub(super) fn contexts(name: &str) -> Option<&'static [Context]> {
 pub(super) fn read(
     name: &str,
     words: &[&str],
+    context: Context,
     policy: &IngressPolicy,
     block: &mut Block,
 ) -> Result<Effect, String> {
@@ -44,14 +50,26 @@ pub(super) fn read(
     };
     let has_own: HasOwn = match name {
         "opentelemetry" => |own, global| own.traces.is_enabled != global.traces.is_enabled,
-        // ingress-nginx writes this one into every location.
-        "opentelemetry_trust_incoming_spans" => |_, _| true,
+        "opentelemetry_operation_name" => |own, _| own.traces.operation.is_some(),
         _ => |_, _| false,
     };
+    context.check_length(&value)?;
+    // The variables are checked only here, where the directive stands. A route that inherits it may
+    // belong to another Ingress, which does not know them.
+    Template::parse(&value, &policy.variables)?;
     parse(&mut policy.clone(), &value).map_err(|invalid| invalid.message)?;
+    if name == "opentelemetry_trust_incoming_spans" && context.is_outer() {
+        return Ok(NOT_INHERITED);
+    }
     // Attributes add up, so each counts as a directive of its own.
     let directive = match (name, words) {
-        ("opentelemetry_attribute", [key, _]) => format!("{name} {key}").into(),
+        ("opentelemetry_attribute", [key, _]) => {
+            let earlier = block.settings.iter().filter(|it| it.directive.starts_with(name));
+            if earlier.count() == ATTRIBUTE_LIMIT {
+                return Err(format!("a block may have {ATTRIBUTE_LIMIT} attributes"));
+            }
+            format!("{name} {key}").into()
+        }
         _ => name.into(),
     };
     block.settings.push(Setting { directive, parse, value, concerns: |_| true, has_own });
@@ -59,14 +77,14 @@ pub(super) fn read(
 }
 
 fn operation(policy: &mut IngressPolicy, text: &str) -> Result<(), Invalid> {
-    let name = policy.template(text).map(Arc::new);
-    set(&mut policy.traces.operation, name)
+    let name = Template::parse_leniently(text, &policy.variables)?;
+    set(&mut policy.traces.operation, Ok(Arc::new(name)))
 }
 
 /// `text` holds the name on its first line, and then the value.
 fn attribute(policy: &mut IngressPolicy, text: &str) -> Result<(), Invalid> {
     let (key, value) = text.split_once('\n').unwrap_or_default();
-    let value = policy.template(value)?;
+    let value = Template::parse_leniently(value, &policy.variables)?;
     let attributes = &mut policy.traces.attributes;
     attributes.retain(|(earlier, _)| **earlier != *key);
     attributes.push((key.into(), value));

@@ -130,7 +130,7 @@ static DIRECTIVES: &[(&str, Takes, Stance)] = &[
     ("ssl_stapling", Switch, WarnUnless("off", "no OCSP response is stapled")),
     // Logs. `server_tokens off` only takes the version out of `Server`, and we never send one.
     ("log_not_found log_subrequest rewrite_log uninitialized_variable_warn", Switch, Quiet),
-    ("limit_conn_log_level", OneOf(LEVELS), Quiet),
+    ("limit_conn_log_level limit_req_log_level", OneOf(LEVELS), Quiet),
     ("open_log_file_cache", Words(4), Quiet),
     ("error_log", Words(MANY), Warn("errors go to standard error")),
     ("server_tokens", OneOf("on off build"), WarnUnless("off", SAME_FOR_ALL)),
