@@ -45,7 +45,7 @@ fn hide_if_only_for_serving(flag: Arg) -> Arg {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (mut routing, other) = self.controller.for_check();
+        let (mut routing, other) = self.controller.for_check()?;
         routing.reads_deployments = true;
         let (objects, result) = routing.inspect(|refresh, router, locate| {
             let warning = |(message, help): (String, &str)| {

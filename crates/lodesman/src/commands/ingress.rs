@@ -106,9 +106,11 @@ pub struct Ingress {
 
 impl Ingress {
     /// The flags that `check` needs, to judge the controller that these flags would start.
-    pub fn for_check(mut self) -> (RoutingFlags, NginxFlags) {
+    pub fn for_check(mut self) -> anyhow::Result<(RoutingFlags, NginxFlags)> {
+        // No verdict depends on these, but a bad one would keep the controller from starting.
+        self.metrics.config()?;
         (self.routing.http_port, self.routing.https_port) = (self.http_port, self.https_port);
-        (self.routing, self.other)
+        Ok((self.routing, self.other))
     }
 
     pub fn run(mut self) -> anyhow::Result<ExitCode> {

@@ -44,6 +44,7 @@ fn run_to(stdout: Stdio, arguments: &str, manifest: &str) -> Run {
         .args(arguments.split_whitespace())
         .current_dir(&folder)
         .env("TMPDIR", folder.path())
+        .env("CONTROLLER_NAMESPACE", "ingress-nginx")
         .env_remove("CLICOLOR_FORCE")
         .stdin(Stdio::piped())
         .stdout(stdout)

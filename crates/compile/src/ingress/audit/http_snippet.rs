@@ -8,24 +8,38 @@ use crate::ingress::{
     catalog::Reach,
 };
 
+/// The variables from which ingress-nginx makes every backend's headers, and that a snippet can
+/// define anew.
+const SENT_TO_BACKENDS: [&str; 4] =
+    ["$connection_upgrade", "$forwarded_for_proxy_protocol", "$full_x_forwarded_for", "$req_id"];
+
 /// The reach of the directive that `diagnostic` is about. Unless the names are empty, it covers only
 /// the Ingresses that get requests for one of them.
 pub(super) fn reach(text: &str, diagnostic: &Diagnostic) -> (Reach, Vec<String>) {
-    // A declaration does nothing by itself, and an Ingress that uses it gets an error of its own.
-    if diagnostic.reason != Reason::NotHonoured {
-        return (Reach::Nothing, Vec::new());
-    }
     let directives = parse_http(text).unwrap_or_default();
     let around = diagnostic.within.and_then(|at| directives.iter().rfind(|it| it.position <= at));
+    let defined = around.and_then(defined_variable);
     let reach = match around.map(|directive| (&*directive.name, directive)) {
+        _ if defined.as_deref().is_some_and(|name| SENT_TO_BACKENDS.contains(&name)) => Reach::All,
+        // A declaration does nothing by itself, and an Ingress that uses it gets an error of its own.
+        _ if diagnostic.reason != Reason::NotHonoured => Reach::Nothing,
+        _ if defined.as_deref() == Some("$loggable") => Reach::Nothing,
         Some(("server", server)) => return reach_of_server(server),
-        // The only map that is reported in this way is the one that filters the log.
-        Some(("map" | "access_log" | "error_log" | "open_log_file_cache", _)) => Reach::Nothing,
+        Some(("access_log" | "error_log" | "open_log_file_cache", _)) => Reach::Nothing,
         Some((name, _)) if name.starts_with("ssl_") => Reach::Https,
         Some((name, _)) if name.starts_with("grpc_") => Reach::Grpc,
         _ => Reach::All,
     };
     (reach, Vec::new())
+}
+
+fn defined_variable(directive: &Directive) -> Option<String> {
+    let name = match &*directive.name {
+        "map" | "geo" | "split_clients" => directive.words.last(),
+        "js_set" | "js_var" => directive.words.first(),
+        _ => None,
+    };
+    name.map(|name| name.to_ascii_lowercase())
 }
 
 fn reach_of_server(server: &Directive) -> (Reach, Vec<String>) {

@@ -203,17 +203,21 @@ impl Auditor<'_> {
 
 /// The Ingresses that a key affects, whether it is honoured or not.
 fn reach_of(map: &ConfigMap, name: &str) -> Reach {
+    let is_on = |key: &str| map.data.get(key).is_some_and(|value| is_true(value));
     if let Some(entry) = other_key(name) {
-        let is_on = |need: &&str| map.data.get(*need).is_some_and(|value| is_true(value));
-        return if entry.needs.iter().all(is_on) { entry.reach } else { Reach::Nothing };
+        return if entry.needs.iter().copied().all(is_on) { entry.reach } else { Reach::Nothing };
     }
     let starts_with = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    // These are honoured, and a bad value in one changes only logs or spans.
     let is_about_telemetry = name.contains("access-log")
         || name.contains("opentelemetry")
         || starts_with(&["log-", "error-log-", "otel-", "otlp-"]);
     match name {
         _ if default_of(name).is_none() || is_about_telemetry => Reach::Nothing,
         _ if starts_with(&["worker-", "proxy-stream-", "strict-validate-"]) => Reach::Nothing,
+        // ingress-nginx reads the options of a compression only if that is on.
+        _ if starts_with(&["brotli-"]) && !is_on("enable-brotli") => Reach::Nothing,
+        _ if starts_with(&["gzip-"]) && !is_on("use-gzip") => Reach::Nothing,
         _ if starts_with(&["ssl-", "hsts", "http2-", "use-http2"]) => Reach::Https,
         _ if starts_with(&["global-auth-"]) => Reach::GlobalAuth,
         _ if starts_with(&["limit-req-", "limit-conn-"]) => Reach::Limited,

@@ -83,7 +83,8 @@ pub static OTHER_KEYS: &[Entry] = &[
     missing("main-snippet", "There is no nginx process to set up."),
     missing("stream-snippet", "Use `--tcp-services-configmap` or `--udp-services-configmap`."),
     missing("nginx-status-ipv4-whitelist nginx-status-ipv6-whitelist", NO_STATUS_PAGE)
-        .unless(|addresses| matches!(addresses, "127.0.0.1" | "::1")),
+        .unless(|addresses| matches!(addresses, "127.0.0.1" | "::1"))
+        .reaches(Reach::CatchAll),
     missing("access-log-path http-access-log-path stream-access-log-path", TO_STDOUT)
         .unless(|path| matches!(path, "/var/log/nginx/access.log" | "/dev/stdout")),
     missing("access-log-params", TO_STDOUT),

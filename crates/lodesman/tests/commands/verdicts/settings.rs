@@ -64,6 +64,9 @@ fn a_key_makes_only_the_ingresses_that_it_affects_differ() {
         ("ssl-ciphers", with_dhe, "", 0),
         ("proxy-buffer-size", "128k", "", 0),
         ("whitelist-source-range", "10.0.0.0/8", "", 0),
+        ("otlp-collector-host", "collector.test", "", 0),
+        ("brotli-level", "9", "", 1),
+        ("gzip-level", "0", "", 1),
         ("enable-syslog", "true", "", 1),
         ("log-format-upstream", "$geoip2_city", "", 1),
         ("enable-owasp-modsecurity-crs", "true", "", 1),
@@ -79,6 +82,7 @@ fn a_key_makes_only_the_ingresses_that_it_affects_differ() {
         ("Use-Gzip", "true", EVERY, 1),
         ("location-snippet", "set $limit_rate 1k;", EVERY, 1),
         ("enable-ocsp", "true", "secure", 1),
+        ("nginx-status-ipv4-whitelist", "10.0.0.0/8", "anywhere", 1),
         ("ssl-ciphers", "HIGH:!aNULL", "secure", 1),
         ("grpc-buffer-size-kb", "128", "grpc", 1),
         ("proxy-buffer-size", "8m", inheriting, 1),
@@ -93,6 +97,9 @@ fn a_key_makes_only_the_ingresses_that_it_affects_differ() {
     let ocsp = ConfigMap::default().set("enable-ocsp", "true");
     assert_eq!(outcome(&ocsp, "--default-ssl-certificate default/lone").0, EVERY);
 
+    let brotli = ConfigMap::default().set("enable-brotli", "true").set("brotli-level", "9");
+    assert_eq!(outcome(&brotli, "").0, EVERY);
+
     let typo = check(&ConfigMap::default().set("enable-oscp", "true"), [], &[]);
     assert_eq!(messages(&typo, "did you mean `enable-ocsp`?").len(), 1, "{typo:#}");
 }
@@ -104,6 +111,10 @@ fn a_part_of_the_http_snippet_makes_only_the_ingresses_that_it_affects_differ() 
         ("sub_filter a b;", EVERY),
         ("ssl_conf_command Options KTLS;", "secure"),
         ("lua_shared_dict mine 1m;", ""),
+        ("split_clients $req_id $side { * a; }", ""),
+        // These would change a header that every backend gets.
+        ("map $http_x_correlation_id $req_id { default $http_x_correlation_id; }", EVERY),
+        ("split_clients $remote_addr $req_id { * a; }", EVERY),
         ("server { listen 18080; location / { stub_status; } }", ""),
         ("server { listen 8000; location / { proxy_pass http://localhost; } }", EVERY),
         (&named("plain.test"), "plain"),
@@ -127,7 +138,7 @@ fn a_header_that_is_not_sent_is_a_difference() {
 
 #[test]
 fn a_deployments_arguments_can_be_pasted() {
-    let pasted = "/nginx-ingress-controller --publish-service=$(CARGO_PKG_NAME)/controller \
+    let pasted = "/nginx-ingress-controller --publish-service=$(CONTROLLER_NAMESPACE)/nginx \
         --election-id=leader --validating-webhook=:8443 --validating-webhook-key=/absent \
         --http-port=8080 --enable-metrics=false --workers 2 --profiling=false --sync-period=1m";
     for (flags, changed, problems) in [
@@ -139,6 +150,8 @@ fn a_deployments_arguments_can_be_pasted() {
     ] {
         assert_eq!(outcome(&ConfigMap::default(), flags), (changed.into(), problems), "{flags}");
     }
+    let unordered = run("check -f app.yaml --time-buckets=3,1", "");
+    assert!(unordered.status != Some(0) && unordered.stderr.contains("in increasing order"));
     let secret = run("check -f app.yaml --maxmind-license-key=sesame", "").stdout;
     assert!(secret.contains("--maxmind-license-key is not") && !secret.contains("sesame"));
     let unset = run("check -f app.yaml --configmap=$(NO_SUCH_VARIABLE)/settings", "");
