@@ -1,16 +1,26 @@
 //! Tests that a client cannot forge the headers that the proxy sets.
 
-use http::Response;
-use lodesman_testkit::{Backend, HOST, Identity, Ingress, Request, Visitor, body, pem_secret};
+use lodesman_testkit::{Backend, HOST, Identity, Ingress, Request, Visitor, pem_secret};
 
 use crate::{in_front_of, lodesman};
 
 #[tokio::test]
 async fn neither_connection_nor_a_respelling_touches_a_header_that_the_proxy_sets() {
     let (app, root) = (Backend::echo("app"), Identity::root("root"));
-    let auth = Backend::named("auth").serve(|request| async move {
-        let heard = request.headers().get("ssl-client-verify").cloned();
-        Response::builder().header("x-user", heard.unwrap()).body(body::whole("")).unwrap()
+    // It reads names as PHP does. A strict parser would refuse the `[` in the client's own headers.
+    let auth = Backend::named("auth").script(|mut wire| async move {
+        while let Some(head) = wire.until(b"\r\n\r\n").await {
+            let head = String::from_utf8_lossy(&head);
+            let heard: Vec<_> = (head.lines().filter_map(|line| line.split_once(": ")))
+                .filter(|(name, _)| {
+                    name.replace(['_', '.', '['], "-").eq_ignore_ascii_case("ssl-client-verify")
+                })
+                .map(|(_, value)| value)
+                .collect();
+            let user = heard.join(",");
+            let reply = format!("HTTP/1.1 200 OK\r\nX-User: {user}\r\nContent-Length: 0\r\n\r\n");
+            wire.send(reply).await;
+        }
     });
     let ingress = Ingress::to("app")
         .annotation("auth-tls-secret", "ca")
