@@ -3,6 +3,7 @@
 //! Only `lodesman check` runs this. Each submodule looks for one kind of difference, and gives a
 //! request that shows it.
 
+mod affinity;
 mod defaults;
 pub(crate) mod example;
 mod faults;
@@ -89,6 +90,7 @@ impl Snapshot<'_> {
             auditor.settings(&keys, flags);
             auditor.paths();
             auditor.sharing(&sharing);
+            auditor.affinity_beside_canaries();
             auditor.safer_defaults();
             auditor.finish()
         };

@@ -64,6 +64,22 @@ async fn a_canary_ingress_is_counted_under_its_primary_as_flagger_expects() {
     eventually_sums(&proxy, "lodesman_service_requests_total", &[("service", "next")], 2.0).await;
 }
 
+/// Flagger and Argo Rollouts copy every path. Another Service's successes must not hide the
+/// canary's errors.
+#[tokio::test]
+async fn a_path_that_a_canary_only_copies_is_not_counted_as_the_canarys() {
+    let (app, next, api) = (Backend::echo("app"), Backend::echo("next"), Backend::echo("api"));
+    let [primary, canary] = ["app", "next"].map(|name| Ingress::to(name).prefix("/api", "api"));
+    let canary = canary.annotation("canary", "true").annotation("canary-weight", "50");
+    let proxy = lodesman().with(&app).with(&next).with(&api).with(&primary).with(&canary);
+    let proxy = proxy.start().await;
+    for path in ["/", "/api"] {
+        tally(&proxy, &Request::get(path), 10).await;
+    }
+    eventually_counts(&proxy, &[("path", "/"), ("canary", "default-next-80")], 5.0).await;
+    eventually_counts(&proxy, &[("path", "/api"), ("canary", "")], 10.0).await;
+}
+
 #[tokio::test]
 async fn requests_errors_and_latency_are_kept_by_the_service_that_answered() {
     let answering = |name, status: u16| {
