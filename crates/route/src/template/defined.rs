@@ -44,6 +44,11 @@ impl Variables {
         Ok(())
     }
 
+    /// Whether some snippet sets the variable.
+    pub fn is_assigned(&self, name: &str) -> bool {
+        self.assigned.iter().any(|each| &**each == name)
+    }
+
     /// Whether the text names a map that has no value to give.
     pub fn has_unusable_map(&self, text: &str) -> bool {
         let mut of_maps = variable_names(text).filter(|name| self.maps.contains_key(name));

@@ -10,7 +10,10 @@ pub(crate) mod syntax;
 use std::sync::Arc;
 
 use lodesman_objects::Name;
-use lodesman_route::template::group_names;
+use lodesman_route::{
+    Template,
+    template::{group_names, variable_names},
+};
 
 use self::directives::{Context, compile_snippet};
 use crate::{
@@ -27,6 +30,9 @@ use crate::{
 const COPY_LIMIT: usize = 100_000;
 /// A `location` is a route of its own, which takes as much memory as this many other rules.
 const LOCATION_WEIGHT: usize = 10;
+/// ingress-nginx keeps the auth server's `Set-Cookie` in this variable, so snippets read it without
+/// setting it.
+const AUTH_COOKIE: &str = "auth_cookie";
 
 /// A warning about a directive that is accepted but has no effect.
 pub(crate) struct Remark {
@@ -110,6 +116,12 @@ pub(crate) fn resolve(policy: &mut IngressPolicy, resolver: &mut Resolver) {
     if let Some(block) = &resolver.settings.snippets.location {
         block.apply_to(policy);
     }
+    if policy.variables.is_assigned(AUTH_COOKIE)
+        && let Ok(cookies) = Template::parse("$upstream_http_set_cookie", &policy.variables)
+    {
+        // It comes first, so that a snippet's own `auth_request_set` can read or replace it.
+        policy.snippets.auth_variables.insert(0, (AUTH_COOKIE.into(), cookies));
+    }
 }
 
 /// Closes the routes if the snippets are too large. Each of the Ingress's `routes` gets its own
@@ -151,7 +163,8 @@ fn weight(directives: &[syntax::Directive]) -> usize {
     directives.iter().map(weigh).sum()
 }
 
-/// The variables that a snippet sets, even if the rest of the snippet is invalid.
+/// The variables that a snippet sets, even if the rest of the snippet is invalid. `$auth_cookie`
+/// counts if the snippet names it, so that no other route pays for setting it.
 pub(crate) fn defined_variables(text: &str) -> Vec<Name> {
     variables_set_by(&syntax::parse(text).unwrap_or_default())
 }
@@ -164,6 +177,8 @@ pub(crate) fn variables_set_by(directives: &[syntax::Directive]) -> Vec<Name> {
             names.extend(name.strip_prefix('$').map(|name| Name::from(name.to_ascii_lowercase())));
         }
         names.extend(directive.words.iter().flat_map(|word| group_names(word)));
+        let named = directive.words.iter().flat_map(|word| variable_names(word));
+        names.extend(named.filter(|name| &**name == AUTH_COOKIE));
         pending.extend(directive.block.iter().flatten());
     }
     names

@@ -66,6 +66,28 @@ async fn auth_request_set_reads_the_auth_servers_answer() {
 }
 
 #[tokio::test]
+async fn auth_cookie_holds_the_auth_servers_cookie_without_being_set() {
+    // As in nginx, `if` runs before the auth server is asked, and finds the variable empty.
+    let snippet = "
+        if ($auth_cookie) { return 418; }
+        auth_request_set $copy $auth_cookie;
+        proxy_set_header X-Copy $copy;
+        proxy_set_header X-Cookie $auth_cookie;";
+    let (app, auth) = (Backend::echo("app"), Witness::start());
+    let ingress = site("a", &[("auth-url", &auth.url("/")), ("configuration-snippet", snippet)]);
+    let builder = lodesman().setting("allow-snippet-annotations", "true");
+    let proxy = builder.with(&app).with(&ingress).start().await;
+    assert_eq!(proxy.send(&judged("a", 200)).await.echo().header("x-cookie"), None);
+
+    let request = judged("a", 200).header("want-header", "set-cookie=session=s; Secure");
+    let reply = proxy.send(&request).await;
+    assert_eq!(reply.header("set-cookie").as_deref(), Some("session=s; Secure"));
+    for name in ["x-cookie", "x-copy"] {
+        assert_eq!(reply.echo().header(name), Some("session=s; Secure"), "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_snippet_can_hand_the_password_on() {
     let app = Backend::echo("app");
     let snippet = "proxy_set_header Authorization $http_authorization;";
