@@ -22,7 +22,7 @@ pub use gateway::{
     status::{Condition, ListenerStatus, Status, StatusBody},
 };
 pub use ingress::{
-    annotations::{ANNOTATIONS, Standing},
+    annotations::{ANNOTATIONS, Standing, unsupported::names as unsupported_annotations},
     audit::{Audit, Compatibility, Difference, example::Example},
     catalog::{
         Entry, Support,

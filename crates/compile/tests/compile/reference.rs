@@ -2,9 +2,13 @@
 
 use std::{collections::BTreeSet, env, fmt::Write, fs};
 
-use lodesman_compile::{ANNOTATIONS, Declaration, Entry, FLAGS, Group, KEYS, OTHER_KEYS, Support};
+use lodesman_compile::{
+    ANNOTATIONS, Declaration, Entry, FLAGS, Group, KEYS, OTHER_KEYS, Support,
+    unsupported_annotations,
+};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/annotations.md");
+const README: &str = include_str!("../../../../README.md");
 const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo xtask test reference -->\n";
 
 #[test]
@@ -24,14 +28,27 @@ fn the_reference_page_is_current() {
 }
 
 #[test]
-fn each_key_and_flag_of_ingress_nginx_has_exactly_one_class() {
+fn each_annotation_key_and_flag_of_ingress_nginx_has_exactly_one_class() {
     // These are the counts in the source of ingress-nginx 1.15.1.
-    for (classed, total) in [(classed_keys(), 194), (classed(FLAGS).collect(), 72)] {
+    for ((_, classed), total) in all_classed().into_iter().zip([136, 194, 72]) {
         let mut names = BTreeSet::new();
         classed.iter().for_each(|(name, _)| assert!(names.insert(name), "{name} is there twice"));
         assert_eq!(names.len(), total, "{names:?}");
     }
 }
+
+#[test]
+fn the_readme_has_the_counts_of_the_reference() {
+    let readme = README.split_whitespace().collect::<Vec<_>>().join(" ");
+    for (what, all) in all_classed() {
+        let honoured = all.iter().filter(|it| it.1 == Support::Honoured).count();
+        let claim = format!("{honoured} of its {} {what}", all.len());
+        assert!(readme.contains(&claim), "the README must say: {claim}");
+    }
+}
+
+/// The annotations under ingress-nginx's prefix that it lacks.
+const OWN_ANNOTATIONS: [&str; 2] = ["service-match", "service-weight"];
 
 /// The keys that only Lodesman has.
 const OWN_KEYS: [&str; 4] =
@@ -41,15 +58,33 @@ fn classed(entries: &[Entry]) -> impl Iterator<Item = (&'static str, Support)> {
     entries.iter().flat_map(|entry| entry.names().map(|name| (name, entry.support)))
 }
 
+fn all_classed() -> [(&'static str, Vec<(&'static str, Support)>); 3] {
+    [
+        ("annotations", classed_annotations()),
+        ("ConfigMap keys", classed_keys()),
+        ("flags", classed(FLAGS).collect()),
+    ]
+}
+
+fn classed_annotations() -> Vec<(&'static str, Support)> {
+    let declared = ANNOTATIONS.iter().flat_map(|group| group.declarations);
+    let upstream = declared
+        .filter(|it| !it.name.starts_with("lodesman/") && !OWN_ANNOTATIONS.contains(&it.name));
+    let missing = unsupported_annotations().map(|name| (name, Support::Missing));
+    upstream.map(|it| (it.name, support(it.is_inert))).chain(missing).collect()
+}
+
+fn support(is_inert: bool) -> Support {
+    if is_inert { Support::WithoutMeaning } else { Support::Honoured }
+}
+
 fn classed_keys() -> Vec<(&'static str, Support)> {
     let annotations = ANNOTATIONS.iter().flat_map(|group| group.declarations);
     let shared = annotations.filter(|it| it.is_also_key).map(|it| (it.name, it.alias, it.is_inert));
     let keys = KEYS.iter().flat_map(|group| group.declarations);
     let declared = keys.map(|it| (it.name, it.alias, it.is_inert)).chain(shared);
-    let declared = declared.flat_map(|(name, alias, is_inert)| {
-        let support = if is_inert { Support::WithoutMeaning } else { Support::Honoured };
-        [(name, support), (alias, support)]
-    });
+    let declared = declared
+        .flat_map(|(name, alias, is_inert)| [name, alias].map(|it| (it, support(is_inert))));
     let upstream = declared.filter(|(name, _)| !name.is_empty() && !OWN_KEYS.contains(name));
     upstream.chain(classed(OTHER_KEYS)).collect()
 }
@@ -62,7 +97,7 @@ fn coverage(page: &mut String) {
     ];
     *page += "\n## All of ingress-nginx's keys and flags\n\n";
     *page += "| ingress-nginx 1.15 | Honoured | Without meaning | Missing |\n|---|---|---|---|\n";
-    for (what, all) in [("ConfigMap keys", classed_keys()), ("flags", classed(FLAGS).collect())] {
+    for (what, all) in all_classed() {
         let counts = CLASSES.map(|(class, _)| all.iter().filter(|it| it.1 == class).count());
         let [honoured, meaningless, missing] = counts;
         writeln!(page, "| {} {what} | {honoured} | {meaningless} | {missing} |", all.len())
@@ -75,6 +110,8 @@ fn coverage(page: &mut String) {
          ingress-nginx lacks these:\n{own}."
     )
     .unwrap();
+    let missing: Vec<_> = unsupported_annotations().map(|name| format!("`{name}`")).collect();
+    writeln!(page, "\nThe missing annotations are {}.", missing.join(", ")).unwrap();
     for (title, dashes, entries) in [("Keys", "", OTHER_KEYS), ("Flags", "--", FLAGS)] {
         writeln!(page, "\n### {title}\n\n| Name | Class | Reason |\n|---|---|---|").unwrap();
         for (class, word) in CLASSES {
