@@ -344,11 +344,14 @@ impl Reply {
     /// From a `www` twin to its host. It keeps the port that the client used, not the listener's.
     pub(crate) fn to_twin(table: &RouteTable, request: &RequestHead, host: &str) -> Self {
         let authority = std::str::from_utf8(request.public_authority()).unwrap_or_default();
-        let port = authority.rfind(':').map_or("", |colon| &authority[colon..]);
-        let port = if port.ends_with(|c: char| c.is_ascii_digit()) { port } else { "" };
+        let named = authority.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+        let scheme = request.public_scheme();
+        let usual = if scheme.eq_ignore_ascii_case("https") { 443 } else { 80 };
+        let port = named.or_else(|| request.forwarded_port().filter(|port| *port != usual));
+        let port = port.map(|port| format!(":{port}")).unwrap_or_default();
         let target = request.target_text();
         let target = target.strip_suffix('/').unwrap_or(&target);
-        let location = format!("{}://{host}{port}{target}", request.public_scheme());
+        let location = format!("{scheme}://{host}{port}{target}");
         let reply = Self::new(table.settings.redirect_status, "`from-to-www-redirect` is set");
         Self { location: Some(location), ..reply }
     }

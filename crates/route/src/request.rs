@@ -88,9 +88,12 @@ impl<'r> RequestHead<'r> {
 
     /// The port that a trusted proxy says the client used, or else `own`.
     pub fn public_port_or(&self, own: u16) -> u16 {
-        let forwarded =
-            self.forwarded(&header::X_FORWARDED_PORT).and_then(|port| port.parse().ok());
-        forwarded.or(self.proxied_port()).unwrap_or(own)
+        self.forwarded_port().or(self.proxied_port()).unwrap_or(own)
+    }
+
+    /// The port from a trusted proxy's `X-Forwarded-Port`.
+    pub(crate) fn forwarded_port(&self) -> Option<u16> {
+        self.forwarded(&header::X_FORWARDED_PORT)?.parse().ok()
     }
 
     /// Whether a trusted proxy has written the request's headers.

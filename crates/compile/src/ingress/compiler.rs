@@ -196,6 +196,9 @@ impl Compiler<'_> {
                 };
                 route.is_implicit = true;
                 route.is_default_backend = own.is_none();
+                // `default-backend` stands in for the Ingress's own Services, and so gets none of
+                // the paths that the Ingress does not have.
+                route.fallback = route.fallback.filter(|_| own.is_some());
                 Arc::new(route)
             });
             HostClaim { tls: self.tls(ingress, &name), name, routes: Vec::new(), implicit }

@@ -1,5 +1,6 @@
 //! What `check` says of moving each Ingress over from ingress-nginx.
 
+mod quirks;
 mod settings;
 
 use lodesman_testkit::{Certificate, ConfigMap, Ingress, Manifest, external_name};

@@ -165,7 +165,20 @@ pub(crate) fn is_hop_by_hop(header: Header<'_>) -> bool {
 #[inline]
 pub(crate) fn is_kept_back(header: Header<'_>) -> bool {
     matches!(header.known(), Some(Known::Date | Known::Server | Known::XPad))
-        || header.name_starts_with("x-accel-")
+        || (header.name_starts_with("x-accel-") && is_for_the_proxy(header))
+}
+
+/// Whether it is one of the `X-Accel-*` headers that nginx knows. It passes on any other.
+#[cold]
+fn is_for_the_proxy(header: Header<'_>) -> bool {
+    const NAMES: [&str; 5] = [
+        "x-accel-buffering",
+        "x-accel-charset",
+        "x-accel-expires",
+        "x-accel-limit-rate",
+        "x-accel-redirect",
+    ];
+    NAMES.iter().any(|name| header.name().eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// The headers in the form that h2 takes, without those that it cannot send.

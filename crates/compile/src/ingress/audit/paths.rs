@@ -26,6 +26,13 @@ impl Auditor<'_> {
             if let Some(Departure { path, message }) = path_departure(route, host.paths) {
                 self.differs(field(), message, Example::at(host.tls, &route.host, &path));
             }
+            if is_own_target(route) {
+                let message = "`rewrite-target` equals this path and does nothing, where \
+                    ingress-nginx may rewrite the paths below it, and match the host's paths as \
+                    expressions";
+                let below = format!("{}/x", route.path.trim_end_matches('/'));
+                self.differs(field(), message, Example::at(host.tls, &route.host, &below));
+            }
             if let Some(path) = past_step_limit(host, route) {
                 let message = "a path on which this expression takes over 1,000,000 steps gets 500";
                 self.differs(field(), message, Example::at(host.tls, &route.host, &path));
@@ -105,6 +112,12 @@ impl Auditor<'_> {
         let connection = Connection::new(([192, 0, 2, 1], 0).into(), 443, true);
         Some(decide(table, &RequestHead::imagined(&request, &connection, &table.settings)))
     }
+}
+
+/// ingress-nginx also skips a target that equals the path. But it adds the paths `PATH/` and `/` with
+/// the same annotations, and the target does not equal those.
+fn is_own_target(route: &Route) -> bool {
+    route.policy.redirects.rewrite.is_some() && route.pattern.is_none() && &*route.path != "/"
 }
 
 /// Tries a few long paths on the route's expression, and returns one that hits the step limit.

@@ -1,6 +1,7 @@
 //! Reports annotations that are valid here, but mean something else in ingress-nginx.
 
 use lodesman_objects::{Diagnostic, Kind, Reason, Severity};
+use lodesman_route::policy::script::Statement;
 
 use super::{
     Auditor, NO_ERROR_PAGES,
@@ -44,12 +45,24 @@ impl Auditor<'_> {
         rejection(find(ANNOTATIONS, name)?, self.ingress.object.annotation(&full_name)?)
     }
 
+    /// ingress-nginx sets the CORS headers in an `if`, and only the last true `if` sets headers.
+    fn has_cors_beside_a_condition(&self) -> bool {
+        let policy = &self.ingress.policy;
+        policy.cors.is_enabled()
+            && policy.snippets.script.iter().any(|each| matches!(each, Statement::If(..)))
+    }
+
     fn of_value(&self, name: &str, value: &str) -> Option<String> {
         let declared = find(ANNOTATIONS, name)?;
         let has_page_maker = self.ingress.policy.default_backend.is_some()
             || self.snapshot.options.default_backend_service.is_some();
         if name == "custom-http-errors" && !has_page_maker {
             return Some(NO_ERROR_PAGES.into());
+        }
+        if name == "enable-cors" && self.has_cors_beside_a_condition() {
+            let message = "its headers are also sent when a snippet's `if` is true, where \
+                ingress-nginx leaves them out";
+            return Some(message.into());
         }
         if declared.is_snippet && self.snapshot.settings.risk_level < Risk::Critical {
             let message = "it is honoured, where ingress-nginx 1.15 refuses the Ingress unless \

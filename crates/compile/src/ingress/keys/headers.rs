@@ -61,7 +61,7 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
     key(
         "allow-backend-server-header",
         "false",
-        "Passes on the backend's `Server` header.",
+        "Passes on the backend's `Server` header, if `server-tokens` is on.",
         |settings, text| {
             let passed = boolean(text)?.then_some(header::SERVER);
             set(&mut settings.response.passed, Ok(Vec::from_iter(passed)))
@@ -89,6 +89,10 @@ pub(super) static KEYS: &[Declaration<IngressSettings>] = &[
 
 pub(super) fn resolve(settings: &mut IngressSettings, resolver: &mut Resolver) {
     build_hsts(settings);
+    if !settings.headers.server_tokens && settings.response.passed.contains(&header::SERVER) {
+        settings.response.passed.retain(|name| *name != header::SERVER);
+        resolver.warn_moot("allow-backend-server-header", "it needs `server-tokens: \"true\"`");
+    }
     if settings.header_options.adds_original_uri
         && let Ok(target) = Template::parse("$request_uri", &Variables::default())
     {

@@ -1,6 +1,6 @@
 //! Tests the headers that the proxy adds to and removes from requests and responses.
 
-use lodesman_testkit::{Backend, HOST, Protocol, Request};
+use lodesman_testkit::{Backend, HOST, Protocol, Request, body};
 
 use crate::in_front_of;
 
@@ -113,6 +113,17 @@ async fn a_reply_loses_server_date_and_x_accel_and_keeps_the_rest() {
         assert_eq!(Vec::from_iter(reply.headers.get_all("set-cookie")), ["a=1", "b=2"]);
     }
     assert_eq!(proxy.send(&Request::get("/").host("example.org")).await.header("server"), None);
+}
+
+#[tokio::test]
+async fn an_x_accel_header_that_nginx_does_not_know_is_passed_on() {
+    let app = Backend::named("app").serve(async |_| {
+        let reply = http::Response::builder().header("X-Accel-Expires", "1");
+        reply.header("X-Accel-Version", "0.01").body(body::whole("")).unwrap()
+    });
+    let reply = in_front_of(&app).start().await.get("/").await;
+    assert_eq!(reply.header("x-accel-expires"), None);
+    assert_eq!(reply.header("x-accel-version").as_deref(), Some("0.01"));
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use lodesman_testkit::{Backend, Certificate, Ingress, Request, Secret, presented};
 
 use crate::{
-    Switch,
+    Switch, lodesman,
     obedient::{site, sites, to},
 };
 
@@ -115,5 +115,20 @@ async fn the_listed_rules_are_not_redirected_to_https() {
     let proxy = proxy.setting("no-tls-redirect-locations", "/x, /open").start().await;
     for (path, status) in [("/open/a", 200), ("/open/b", 308), (acme, 308)] {
         assert_eq!(proxy.send(&Request::get(path).host("a.test")).await.status, status, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_www_redirect_names_a_trusted_proxys_port_unless_it_is_the_usual_one() {
+    let app = Backend::echo("app");
+    let ingress = Ingress::new("app").host("shop.test").prefix("/", "app");
+    let proxy = (lodesman().with(&app).with(&ingress.annotation("from-to-www-redirect", "true")))
+        .setting("use-forwarded-headers", "true")
+        .start()
+        .await;
+    for (port, location) in [("8443", "https://shop.test:8443/a"), ("443", "https://shop.test/a")] {
+        let request = Request::get("/a").host("www.shop.test");
+        let request = request.header("x-forwarded-proto", "https").header("x-forwarded-port", port);
+        assert_eq!(proxy.send(&request).await.header("location").as_deref(), Some(location));
     }
 }

@@ -143,6 +143,24 @@ async fn the_default_backend_annotation_answers_only_while_the_service_is_empty(
 }
 
 #[tokio::test]
+async fn the_default_backend_annotation_gets_no_path_that_the_ingress_lacks() {
+    let (app, sorry) = (Backend::echo("app"), Backend::echo("sorry"));
+    let site = |name: &str| {
+        let ingress = Ingress::new(name).host(&format!("{name}.test")).prefix("/a", "app");
+        ingress.annotation("default-backend", "sorry")
+    };
+    let proxy = (lodesman().with(&app).with(&sorry).with(&Service::new("empty")))
+        .with(&site("plain"))
+        .with(&site("pages").annotation("custom-http-errors", "404"))
+        .with(&site("own").default_backend("empty"))
+        .start()
+        .await;
+    for (host, outcome) in [("plain.test", "404"), ("pages.test", "404"), ("own.test", "sorry")] {
+        assert_eq!(proxy.send(&Request::get("/b").host(host)).await.outcome(), outcome, "{host}");
+    }
+}
+
+#[tokio::test]
 async fn an_ingress_without_rules_catches_every_unknown_host() {
     let (app, rest) = (Backend::echo("app"), Backend::echo("rest"));
     let catch_all = Ingress::new("rest").default_backend("rest");

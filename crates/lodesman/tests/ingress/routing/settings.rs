@@ -37,6 +37,7 @@ async fn keys_hide_and_pass_a_backends_headers_and_shape_hsts() {
     let proxy = in_front_of(&app)
         .setting("hide-headers", "X-Other, X-Powered-By")
         .setting("allow-backend-server-header", "true")
+        .setting("server-tokens", "true")
         .setting("hsts-max-age", "60")
         .setting("hsts-include-subdomains", "false")
         .setting("hsts-preload", "true")
@@ -48,8 +49,10 @@ async fn keys_hide_and_pass_a_backends_headers_and_shape_hsts() {
     assert_eq!(ask("server").await.as_deref(), Some("pod"));
     assert_eq!(ask("x-powered-by").await, None);
     assert_eq!(ask("strict-transport-security").await.as_deref(), Some("max-age=60; preload"));
-    proxy.apply(&ConfigMap::default().set("hsts", "false"));
+    let edited = ConfigMap::default().set("hsts", "false");
+    proxy.apply(&edited.set("allow-backend-server-header", "true"));
     eventually_equals("HSTS", None, async || ask("strict-transport-security").await).await;
+    assert_eq!(ask("server").await, None, "it also takes `server-tokens`");
 }
 
 #[tokio::test]
