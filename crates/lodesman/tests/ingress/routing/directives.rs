@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::{
     lodesman,
-    obedient::{obedient, site, to},
+    obedient::{Annotations, obedient, site, to},
 };
 
 const SERVER: &str = "server-snippet";
@@ -205,7 +205,7 @@ async fn retries_follow_the_directives_of_the_backends_protocol_and_the_innermos
     let (app, grpc) = (obedient("app"), unavailable_over_grpc());
     let retry = "grpc_next_upstream http_503; grpc_next_upstream_tries 2;";
     let both = [("proxy-next-upstream", "http_503"), (ROUTE, "proxy_next_upstream http_500;")];
-    let cases: &[(&Backend, &[(&str, &str)], usize)] = &[
+    let cases: &[(&Backend, Annotations, usize)] = &[
         (&grpc, &[], 1),
         (&grpc, &[(ROUTE, retry)], 2),
         (&grpc, &[(SERVER, retry)], 2),
