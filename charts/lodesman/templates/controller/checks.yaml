@@ -59,6 +59,14 @@
 {{- if has $port (toStrings $ports) }}{{ fail (printf "tcp.%s is one of the controller's own ports" $port) }}{{ end -}}
 {{- end -}}
 
+{{- /* The C library removes TMPDIR from the environment of a binary that receives a capability. */ -}}
+{{- $capabilities := (include "lodesman.controller.containerSecurityContext" . | fromYaml).capabilities -}}
+{{- range $controller.extraEnvs -}}
+{{- if and (eq (toString .name) "TMPDIR") (ne (toString .value) "/tmp") (has "NET_BIND_SERVICE" (($capabilities).add | default list)) -}}
+{{- fail "TMPDIR in controller.extraEnvs has no effect with the capability NET_BIND_SERVICE, which hostNetwork adds: mount that volume at /tmp instead" -}}
+{{- end -}}
+{{- end -}}
+
 {{- if and $controller.autoscaling.enabled ($controller.keda).enabled -}}
 {{- fail "choose one of controller.autoscaling.enabled and controller.keda.enabled" -}}
 {{- end -}}

@@ -47,6 +47,7 @@ controller:
         ("service: {targetPorts: {http: redirect}}", "add it to controller.containerPort"),
         ("kind: DaemonSet, autoscaling: {enabled: true}", "cannot be scaled"),
         ("kind: DaemonSet, updateStrategy: {type: Recreate}", "OnDelete"),
+        ("hostNetwork: true, extraEnvs: [{name: TMPDIR, value: /big}]", "volume at /tmp"),
         ("keda: {enabled: true}", "needs controller.keda.triggers"),
         ("addHeaders: {A: b}, config: {add-headers: old/headers}", "choose one"),
     ] {
