@@ -137,11 +137,12 @@ impl Headers {
         self.text.reserve(name.len() + 2 + value.len());
         self.text.extend_from_slice(name);
         self.text.extend_from_slice(b": ");
-        self.text.extend(value.iter().map(|&byte| match byte {
-            b'\r' | b'\n' | 0 => b' ',
-            _ => byte,
-        }));
-        Field::new(start..start + name.len(), self.text.len() - value.len()..self.text.len(), key)
+        let value_start = self.text.len();
+        self.text.extend_from_slice(value);
+        for at in memchr::memchr3_iter(b'\r', b'\n', 0, value) {
+            self.text[value_start + at] = b' ';
+        }
+        Field::new(start..start + name.len(), value_start..self.text.len(), key)
     }
 
     #[inline]

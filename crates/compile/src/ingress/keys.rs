@@ -78,7 +78,9 @@ impl IngressSettings {
         }
         resolve_all(KEYS, &mut settings, resolver);
         settings.auth.finish(map);
-        if settings.forwarding.believes_private_peers() {
+        let names_ranges =
+            map.data.get("proxy-real-ip-cidr").is_some_and(|it| !it.trim().is_empty());
+        if settings.forwarding.believes_private_peers() && !names_ranges {
             let message = "without `proxy-real-ip-cidr`, any private peer may name the client's \
                 address, and behind source NAT every peer looks private";
             resolver.report.warn(FieldPath::root("data"), message).help = Some(

@@ -65,9 +65,16 @@ fn hex(digits: &[u8]) -> Option<u128> {
 /// Every traced request pays for this, sampled or not, and `format!` would cost ten times as much.
 #[inline]
 fn write_hex(bytes: &[u8], into: &mut [u8]) {
-    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+    static PAIRS: [[u8; 2]; 256] = {
+        let (digits, mut pairs, mut byte) = (b"0123456789abcdef", [[0; 2]; 256], 0);
+        while byte < pairs.len() {
+            pairs[byte] = [digits[byte >> 4], digits[byte & 15]];
+            byte += 1;
+        }
+        pairs
+    };
     for (byte, pair) in bytes.iter().zip(into.as_chunks_mut().0) {
-        *pair = [digit(byte >> 4), digit(byte & 15)];
+        *pair = PAIRS[usize::from(*byte)];
     }
 }
 
