@@ -39,7 +39,7 @@ pub(crate) fn with_status(
         (None, Some(most)) => expected - amount(most, expected, "maxUnavailable", findings),
         (None, None) => healthy,
     };
-    let disruptions_allowed = (healthy - needed.max(0)).max(0).try_into().unwrap_or(i32::MAX);
+    let disruptions_allowed = Some((healthy - needed.max(0)).max(0).try_into().unwrap_or(i32::MAX));
     budget.status = Some(api::PodDisruptionBudgetStatus { disruptions_allowed, ..<_>::default() });
     budget
 }

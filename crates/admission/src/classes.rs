@@ -28,7 +28,9 @@ impl Classes {
     pub fn read(entries: &[Entry], reports: &mut Vec<Report>) -> Self {
         let mut classes = Self::default();
         for (name, value) in SYSTEM_PRIORITIES {
-            classes.priorities.insert(name.into(), PriorityClass { value, ..<_>::default() });
+            classes
+                .priorities
+                .insert(name.into(), PriorityClass { value: Some(value), ..<_>::default() });
         }
         for entry in entries {
             let Key { namespace, name } = entry.reference.key.clone();
@@ -83,16 +85,16 @@ impl Classes {
             name if spec.priority.is_some() => name.and_then(|name| self.priorities.get(name)),
             None | Some("") => (self.priorities.values())
                 .filter(|class| class.global_default == Some(true))
-                .min_by_key(|class| class.value),
+                .min_by_key(|class| class.value.unwrap_or(0)),
             Some(name) => {
                 let at = at.field("priorityClassName");
                 find(&self.priorities, Kind::PriorityClass, name, at, findings)
             }
         };
         let Some(class) = class else { return };
-        if spec.priority.replace(class.value).is_some_and(|own| own != class.value) {
-            findings
-                .error(at.field("priority"), format!("its PriorityClass gives {}", class.value));
+        let value = class.value.unwrap_or(0);
+        if spec.priority.replace(value).is_some_and(|own| own != value) {
+            findings.error(at.field("priority"), format!("its PriorityClass gives {value}"));
         }
         spec.preemption_policy = class.preemption_policy.clone().or(spec.preemption_policy.take());
     }

@@ -75,8 +75,7 @@ struct PodBatch {
 impl Controllers<'_> {
     fn deployment(&mut self, found: apps::Deployment, findings: &mut Findings) -> Vec<Object> {
         let key = findings.reference.key.clone();
-        let apps::DeploymentSpec { selector, mut template, replicas, .. } =
-            found.spec.unwrap_or_default();
+        let apps::DeploymentSpec { selector, mut template, replicas, .. } = found.spec;
         let selector = own_selector(&selector, &template, findings);
         let is_own = |(kind, name): &(Kind, Name)| {
             let deployment = name.rsplit_once('-').map(|(deployment, _)| deployment);
@@ -106,7 +105,7 @@ impl Controllers<'_> {
     }
 
     fn stateful_set(&mut self, found: apps::StatefulSet, findings: &mut Findings) -> Vec<Object> {
-        let spec = found.spec.unwrap_or_default();
+        let spec = found.spec;
         let selector = own_selector(&spec.selector, &spec.template, findings);
         let owner = (Kind::StatefulSet, findings.reference.key.name.clone());
         if self.is_running(&selector, |each| *each == owner, spec.replicas, findings) {
@@ -155,7 +154,7 @@ impl Controllers<'_> {
 
     fn daemon_set(&self, found: &apps::DaemonSet, findings: &mut Findings) -> Vec<Object> {
         let key = findings.reference.key.clone();
-        let selector = found.spec.as_ref().map(|spec| &spec.selector);
+        let selector = Some(&found.spec.selector);
         let selector = findings.selector(selector, FieldRef::SPEC.field("selector"));
         let owner = (Kind::DaemonSet, key.name.clone());
         if !selector.is_some_and(|selector| self.has_pods(&key, &selector, |it| *it == owner)) {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::{
     ConfigMap, Deployment, DisruptionBudget, EndpointSet, Ingress, IngressClass, Kind, Namespace,
-    Node, ObjectRef, Pod, PodOwner, Secret, Service, StorageObject, gateway::GatewayObject,
+    Node, ObjectRef, Pod, PodOwner, Secret, Service, StorageObject, devices::DeviceObject,
+    gateway::GatewayObject,
 };
 
 /// One object was created, updated or deleted. `Put` carries the whole new version.
@@ -33,6 +34,7 @@ pub enum Object {
     PodOwner(Kind, Arc<PodOwner>),
     DisruptionBudget(Arc<DisruptionBudget>),
     Storage(StorageObject),
+    Device(DeviceObject),
     Gateway(GatewayObject),
 }
 
@@ -53,6 +55,7 @@ impl Object {
             Self::PodOwner(kind, object) => (*kind, &object.key),
             Self::DisruptionBudget(object) => (Kind::PodDisruptionBudget, &object.key),
             Self::Storage(object) => object.identity(),
+            Self::Device(object) => object.identity(),
             Self::Gateway(object) => object.identity(),
         };
         ObjectRef::new(kind, key.clone())

@@ -12,6 +12,7 @@ mod change;
 mod config;
 pub mod convert;
 mod deployment;
+pub mod devices;
 mod diagnostic;
 mod disk;
 pub mod gateway;

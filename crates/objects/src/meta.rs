@@ -83,6 +83,11 @@ pub enum Kind {
     CSINode,
     CSIStorageCapacity,
     VolumeAttachment,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    DeviceClass,
+    ResourceSlice,
+    DeviceTaintRule,
     GatewayClass,
     Gateway,
     ListenerSet,
@@ -149,6 +154,11 @@ impl Kind {
         Self::CSINode,
         Self::CSIStorageCapacity,
         Self::VolumeAttachment,
+        Self::ResourceClaim,
+        Self::ResourceClaimTemplate,
+        Self::DeviceClass,
+        Self::ResourceSlice,
+        Self::DeviceTaintRule,
         Self::Deployment,
         Self::DaemonSet,
         Self::Job,
@@ -184,6 +194,11 @@ impl Kind {
             Self::CSINode => "CSINode",
             Self::CSIStorageCapacity => "CSIStorageCapacity",
             Self::VolumeAttachment => "VolumeAttachment",
+            Self::ResourceClaim => "ResourceClaim",
+            Self::ResourceClaimTemplate => "ResourceClaimTemplate",
+            Self::DeviceClass => "DeviceClass",
+            Self::ResourceSlice => "ResourceSlice",
+            Self::DeviceTaintRule => "DeviceTaintRule",
             Self::GatewayClass => "GatewayClass",
             Self::Gateway => "Gateway",
             Self::ListenerSet => "ListenerSet",
@@ -211,6 +226,9 @@ impl Kind {
                 | Self::CSIDriver
                 | Self::CSINode
                 | Self::VolumeAttachment
+                | Self::DeviceClass
+                | Self::ResourceSlice
+                | Self::DeviceTaintRule
         )
     }
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     Disk, Key, Kind, Labels, Name, NodeAffinity, Protocol, Resources, Selector, Toleration,
+    devices::PodClaim,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +23,9 @@ pub struct Pod {
     pub life: Life,
     /// Its `PodScheduled` condition, while that is false.
     pub unscheduled: Option<Box<Unscheduled>>,
+    /// `status.resourceClaimStatuses`: for each entry with a template, the claim that was made from
+    /// it, or `None` if the pod needs none.
+    pub generated_claims: Box<[(Name, Option<Name>)]>,
     /// Pods with equal specs, such as those of one Deployment, share one copy.
     pub spec: Arc<PodSpec>,
 }
@@ -74,7 +78,7 @@ pub struct PodSpec {
     pub pod_terms: Box<[PodTerm]>,
     /// Only the volumes that affect scheduling.
     pub volumes: Box<[Volume]>,
-    pub has_resource_claims: bool,
+    pub resource_claims: Box<[PodClaim]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -202,6 +202,7 @@ mod tests {
             owner: None,
             node: None,
             nominated_node: None,
+            generated_claims: [].into(),
             life: Life::Active,
             unscheduled: None,
             spec: Default::default(),

@@ -67,7 +67,7 @@ pub(crate) fn read_deployment(deployment: apps::Deployment) -> Option<Arc<Deploy
 /// `None` if the ReplicaSet belongs to another Deployment.
 pub(crate) fn revision(set: &ReplicaSet, deployment_uid: &str) -> Option<Revision> {
     set.owner_references().iter().find(|owner| owner.uid == deployment_uid)?;
-    let spec = set.spec.as_ref()?;
+    let spec = &set.spec;
     let containers = spec.template.iter().flat_map(|it| &it.spec).flat_map(|it| &it.containers);
     let count = |count: Option<i32>| usize::try_from(count.unwrap_or(0)).unwrap_or(0);
     Some(Revision {

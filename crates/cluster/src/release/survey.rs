@@ -96,6 +96,7 @@ fn add_slice(survey: &mut Survey, slice: EndpointSlice) {
     for endpoint in slice
         .endpoints
         .iter()
+        .flatten()
         .filter(|each| each.conditions.as_ref().and_then(|it| it.ready) != Some(false))
     {
         placement.nodes.extend(endpoint.node_name.clone());

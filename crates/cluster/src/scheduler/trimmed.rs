@@ -48,6 +48,13 @@ impl From<Metadata> for ObjectMeta {
 /// Lets a kind be built from its trimmed form. If no status type is given, the status is skipped
 /// too.
 macro_rules! trimmed {
+    ($kind:ty, required $spec:ty) => {
+        impl From<Trimmed<$spec, IgnoredAny>> for $kind {
+            fn from(Trimmed { metadata, spec, .. }: Trimmed<$spec, IgnoredAny>) -> Self {
+                Self { metadata: metadata.into(), spec: spec.unwrap_or_default(), status: None }
+            }
+        }
+    };
     ($kind:ty, $spec:ty, $status:ty) => {
         impl From<Trimmed<$spec, $status>> for $kind {
             fn from(Trimmed { metadata, spec, status }: Trimmed<$spec, $status>) -> Self {
@@ -69,8 +76,8 @@ trimmed!(core::Node, core::NodeSpec, core::NodeStatus);
 trimmed!(core::Namespace, core::NamespaceSpec);
 trimmed!(core::Service, core::ServiceSpec);
 trimmed!(core::ReplicationController, core::ReplicationControllerSpec);
-trimmed!(apps::ReplicaSet, apps::ReplicaSetSpec);
-trimmed!(apps::StatefulSet, apps::StatefulSetSpec);
+trimmed!(apps::ReplicaSet, required apps::ReplicaSetSpec);
+trimmed!(apps::StatefulSet, required apps::StatefulSetSpec);
 trimmed!(
     policy::PodDisruptionBudget,
     policy::PodDisruptionBudgetSpec,

@@ -19,7 +19,7 @@ impl Convert for apps::Deployment {
     const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
-        let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
+        let (spec, status) = (self.spec, self.status.unwrap_or_default());
         let (metadata, template) = (self.metadata, spec.template.metadata.unwrap_or_default());
         let strategy = spec.strategy.unwrap_or_default();
         let revision =

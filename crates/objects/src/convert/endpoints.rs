@@ -21,10 +21,11 @@ impl Convert for discovery::EndpointSlice {
                 .warning(FieldPath::root("metadata").field("labels"), "no Service owns this slice")
                 .help(format!("name one in the label {SERVICE_LABEL}"));
         }
-        let pods = self.endpoints.iter().filter_map(named_pod).collect();
-        let zone_hints = zone_hints(&self.endpoints).unwrap_or_default().into();
+        let endpoints = self.endpoints.unwrap_or_default();
+        let pods = endpoints.iter().filter_map(named_pod).collect();
+        let zone_hints = zone_hints(&endpoints).unwrap_or_default().into();
         let (ready, terminating) = match family(&self.address_type, findings) {
-            Some(family) => usable_addresses(self.endpoints, family, findings),
+            Some(family) => usable_addresses(endpoints, family, findings),
             None => Default::default(),
         };
         // Unlike a Service, a slice may leave one of several ports unnamed.

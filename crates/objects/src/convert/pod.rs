@@ -17,6 +17,7 @@ use super::{
 use crate::{
     HostPort, Key, Kind, Labels, Life, Name, NodeAffinity, Object, Pod, PodSpec, Selector,
     Toleration, Unscheduled,
+    devices::{ClaimSource, PodClaim},
     intern::{self, Pool},
 };
 
@@ -63,6 +64,9 @@ impl Findings {
             node: name(&spec.node_name),
             nominated_node: name(&status.nominated_node_name),
             life,
+            generated_claims: (status.resource_claim_statuses.iter().flatten())
+                .map(|each| (intern::name(&each.name), name(&each.resource_claim_name)))
+                .collect(),
             unscheduled: unscheduled.map(|found| {
                 Box::new(Unscheduled {
                     reason: found.reason.clone().unwrap_or_default(),
@@ -118,7 +122,7 @@ impl Findings {
             spread: constraints.spread.into(),
             pod_terms: constraints.terms.into(),
             volumes: spec.volumes.iter().flatten().filter_map(pod_volume).collect(),
-            has_resource_claims: spec.resource_claims.as_ref().is_some_and(|all| !all.is_empty()),
+            resource_claims: spec.resource_claims.iter().flatten().map(pod_claim).collect(),
         }
     }
 
@@ -169,6 +173,16 @@ impl Findings {
         }
         ports.into()
     }
+}
+
+fn pod_claim(found: &api::PodResourceClaim) -> PodClaim {
+    let source = match name(&found.resource_claim_name) {
+        Some(claim) => ClaimSource::Named(claim),
+        None => {
+            ClaimSource::Template(name(&found.resource_claim_template_name).unwrap_or_default())
+        }
+    };
+    PodClaim { name: intern::name(&found.name), source }
 }
 
 pub(super) fn name(text: &Option<String>) -> Option<Name> {

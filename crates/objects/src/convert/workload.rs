@@ -26,7 +26,7 @@ impl Convert for apps::ReplicaSet {
     const AS: Kind = Kind::ReplicaSet;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
-        findings.pod_owner(Self::AS, key, self.spec.as_ref().map(|spec| &spec.selector))
+        findings.pod_owner(Self::AS, key, &self.spec.selector)
     }
 }
 
@@ -34,7 +34,7 @@ impl Convert for apps::StatefulSet {
     const AS: Kind = Kind::StatefulSet;
 
     fn to_object(self, key: Key, findings: &mut Findings) -> Object {
-        findings.pod_owner(Self::AS, key, self.spec.as_ref().map(|spec| &spec.selector))
+        findings.pod_owner(Self::AS, key, &self.spec.selector)
     }
 }
 
@@ -60,16 +60,16 @@ impl Convert for policy::PodDisruptionBudget {
         Object::DisruptionBudget(Arc::new(DisruptionBudget {
             key,
             selector: findings.selector(spec.selector.as_ref(), FieldRef::SPEC.field("selector")),
-            disruptions_allowed: status.disruptions_allowed,
+            disruptions_allowed: status.disruptions_allowed.unwrap_or(0),
             disrupted: disrupted.map(|(name, _)| name.into()).collect(),
         }))
     }
 }
 
 impl Findings {
-    fn pod_owner(&mut self, kind: Kind, key: Key, selector: Option<&LabelSelector>) -> Object {
+    fn pod_owner(&mut self, kind: Kind, key: Key, selector: &LabelSelector) -> Object {
         let selector =
-            self.selector(selector, FieldRef::SPEC.field("selector")).unwrap_or_default();
+            self.selector(Some(selector), FieldRef::SPEC.field("selector")).unwrap_or_default();
         Object::PodOwner(kind, Arc::new(PodOwner { key, selector }))
     }
 }

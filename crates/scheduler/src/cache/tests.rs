@@ -82,6 +82,7 @@ fn pod() -> impl Strategy<Value = Pod> {
             owner: None,
             node: Some(node.into()),
             nominated_node: None,
+            generated_claims: [].into(),
             life,
             unscheduled: None,
             spec: spec.into(),

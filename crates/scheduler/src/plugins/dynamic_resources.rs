@@ -27,7 +27,7 @@ struct DynamicResources;
 
 impl Plugin for DynamicResources {
     fn pre_filter<'a>(&'a self, pod: &'a Pod, _: &'a Cache) -> PreFilter<'a> {
-        match pod.spec.has_resource_claims {
+        match !pod.spec.resource_claims.is_empty() {
             true => PreFilter::Reject(
                 "the pod has resource claims, and Lodesman does not support DynamicResources"
                     .into(),

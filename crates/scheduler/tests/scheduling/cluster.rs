@@ -66,6 +66,7 @@ pub fn pod(name: &str, cores: i64, priority: i32) -> Pod {
         owner: None,
         node: None,
         nominated_node: None,
+        generated_claims: [].into(),
         life: Life::Active,
         unscheduled: None,
         spec: Arc::new(PodSpec {
