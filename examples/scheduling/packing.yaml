@@ -5,11 +5,16 @@ apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
 - schedulerName: default-scheduler
+  # A sample of a large cluster may miss the nodes that are in use.
+  percentageOfNodesToScore: 100
   plugins:
     score:
-      # These two would pull the pods apart again.
-      disabled: [{name: PodTopologySpread}, {name: NodeResourcesBalancedAllocation}]
+      # This would prefer empty nodes.
+      disabled: [{name: NodeResourcesBalancedAllocation}]
   pluginConfig:
   - name: NodeResourcesFit
     args:
       scoringStrategy: {type: MostAllocated}
+  # Only pods with topology spread constraints of their own are spread.
+  - name: PodTopologySpread
+    args: {defaultingType: List}

@@ -88,11 +88,15 @@ pub struct StorageClass {
 pub struct CsiDriver {
     pub key: Key,
     pub reports_capacity: bool,
+    /// `preventPodSchedulingIfMissing`: its volumes' pods go only to nodes that have the driver.
+    pub must_be_installed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CsiNode {
     pub key: Key,
+    /// The drivers that are installed on the node.
+    pub drivers: Box<[Name]>,
     /// How many volumes the node can attach, by driver.
     pub limits: Box<[(Name, usize)]>,
     /// The in-tree plugins that this node has moved to CSI.
@@ -105,6 +109,8 @@ pub struct StorageCapacity {
     pub class: Name,
     /// The size of the largest volume that can still be created.
     pub most_bytes: Option<i64>,
+    /// The space that is left for all new volumes together.
+    pub free_bytes: Option<i64>,
     pub reach: Reach,
 }
 

@@ -10,6 +10,7 @@ mod convert;
 mod emit;
 mod extenders;
 mod merge;
+mod newer;
 mod old_scorers;
 mod plugin_lists;
 mod profile;

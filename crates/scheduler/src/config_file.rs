@@ -8,7 +8,7 @@ mod version;
 
 pub(crate) use self::{
     location::{Location, Source},
-    version::{GROUP, KIND, MULTI_POINT, ONLY_V1, Version, VersionedField},
+    version::{GROUP, GROUP_POINTS, KIND, MULTI_POINT, ONLY_V1, Version, VersionedField},
 };
 
 /// The name of a profile that has no `schedulerName`.

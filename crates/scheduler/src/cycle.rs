@@ -11,11 +11,14 @@ use smallvec::SmallVec;
 
 use crate::{
     cache::{Cache, NodeId, NodeView},
-    framework::{Filter, FilterStatus, PreFilter, Reason},
+    framework::{Filter, FilterStatus, PreFilter, Reason, Remedy},
     plan::{PluginId, Point},
-    plugins::PluginSet,
+    plugins::{PluginSet, node_resources_fit::ties},
     profile::Profile,
 };
+
+const NO_DEVICE_PLUGIN: &str =
+    "the pod has resource claims, but its profile lacks DynamicResources at filter or preBind";
 
 pub(crate) struct Cycle<'a> {
     pub pod: &'a Pod,
@@ -36,6 +39,8 @@ pub(crate) struct Diagnosis {
     /// Nodes on which preemption may help.
     pub blocked: Vec<NodeId>,
     pub nodes_asked: usize,
+    /// Set if a filter could not judge a node, which ends the search. It is the pod's whole message.
+    pub error: Option<String>,
     reasons: Vec<Reason>,
 }
 
@@ -54,6 +59,16 @@ impl<'a> Cycle<'a> {
     pub fn new(profile: &'a Profile, pod: &'a Pod, cache: &'a Cache) -> Self {
         let mut cycle =
             Self { pod, cache, profile, filters: Vec::new(), rejection: None, narrowed: None };
+        if let Some(hold) = &pod.spec.hold {
+            cycle.rejection = Some((PluginId::Unsupported, hold.to_string()));
+            return cycle;
+        }
+        if !pod.spec.resource_claims.is_empty()
+            && !profile.reserves_with(PluginId::DynamicResources)
+        {
+            cycle.rejection = Some((PluginId::Unsupported, NO_DEVICE_PLUGIN.into()));
+            return cycle;
+        }
         let is_at = |point, id| profile.at(point).any(|(each, ..)| each == id);
         let unfiltered = profile.at(Point::PreFilter).filter(|(id, ..)| !is_at(Point::Filter, *id));
         for (id, plugin, _) in profile.at(Point::Filter).chain(unfiltered) {
@@ -101,6 +116,11 @@ impl<'a> Cycle<'a> {
             match self.check(id, &[], &mut diagnosis.reasons) {
                 (status, Some(plugin)) => {
                     diagnosis.plugins.insert(plugin);
+                    if let Some(Reason::Error(cause)) = diagnosis.reasons.last() {
+                        diagnosis.error =
+                            Some(format!("running \"{plugin}\" filter plugin: {cause}"));
+                        return (Vec::new(), diagnosis);
+                    }
                     diagnosis.blocked.extend((status == FilterStatus::Unschedulable).then_some(id));
                 }
                 (_, None) => feasible.push(id),
@@ -164,6 +184,23 @@ impl<'a> Cycle<'a> {
             }
         }
         totals
+    }
+
+    /// Which of the nodes with the top score take part in the draw.
+    pub fn finalists(&self, best: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
+        let mut tied: Vec<_> = best.collect();
+        if let Some(strategy) = self.profile.packing.as_ref().filter(|_| tied.len() > 1) {
+            ties::narrow(strategy, self.pod, self.cache, &mut tied);
+        }
+        tied
+    }
+
+    /// Runs the `postFilter` of a plugin that has a filter for this pod.
+    pub fn remedy(&self, plugin: PluginId) -> Option<Remedy> {
+        let (_, filter) = self.filters.iter().find(|(id, _)| *id == plugin)?;
+        let is_stopped = |id: &&NodeId| self.check(**id, &[], &mut Vec::new()).1 == Some(plugin);
+        let stopped = self.candidates().iter().filter(is_stopped);
+        filter.post_filter(&mut stopped.map(|&id| &*self.cache.nodes()[id].node))
     }
 
     /// Why no node fits, in kube-scheduler's words.

@@ -6,8 +6,11 @@ use lodesman_objects::{Name, Pod};
 use crate::{
     cache::{Cache, NodeId},
     framework::{Event, Plugin},
-    plan::{Enabled, FitArguments, Point, ProfilePlan},
-    plugins::{PluginId, PluginSet, default_preemption::CandidateLimits},
+    plan::{Enabled, FitArguments, Point, ProfilePlan, ScoringStrategy},
+    plugins::{
+        PluginId, PluginSet, default_preemption::CandidateLimits,
+        node_resources_fit::AllocatesDevices,
+    },
     reservations::ByPlugin,
 };
 
@@ -18,6 +21,8 @@ pub(crate) struct Profile {
     pub name: Name,
     /// `None` if the profile does not preempt.
     pub preemption: Option<CandidateLimits>,
+    /// NodeResourcesFit's strategy, if the profile scores with it and it packs.
+    pub packing: Option<ScoringStrategy>,
     percentage_of_nodes_to_score: usize,
     /// Each plugin is built once, however many points it is enabled at.
     plugins: Vec<(PluginId, Box<dyn Plugin>)>,
@@ -30,10 +35,14 @@ pub(crate) struct Profile {
 impl Profile {
     pub fn new(plan: &ProfilePlan) -> Self {
         let mut built: Vec<&Enabled> = Vec::new();
+        let allocates_devices = [Point::Filter, Point::PreBind]
+            .into_iter()
+            .all(|point| plan.has(point, PluginId::DynamicResources));
         let mut profile = Self {
             name: plan.name.clone(),
             preemption: (plan.has(Point::PostFilter, PluginId::DefaultPreemption))
                 .then(|| plan.arguments.get()),
+            packing: packing(plan),
             percentage_of_nodes_to_score: plan.percentage_of_nodes_to_score,
             plugins: Vec::new(),
             points: Default::default(),
@@ -42,6 +51,7 @@ impl Profile {
         for (point, enabled) in Point::ALL
             .into_iter()
             .flat_map(|point| plan.at(point).iter().map(move |each| (point, each)))
+            .chain(plan.unlisted_filters.iter().map(|each| (Point::Filter, each)))
         {
             let Enabled { plugin, weight, strategy } = enabled;
             let Some(definition) = plugin.definition() else { continue };
@@ -49,6 +59,7 @@ impl Profile {
                 built.iter().position(|each| (&each.plugin, &each.strategy) == (plugin, strategy));
             let index = same.unwrap_or_else(|| {
                 let mut arguments = plan.arguments.clone();
+                arguments.set(AllocatesDevices(allocates_devices));
                 if let Some(strategy) = strategy.clone() {
                     arguments.set(FitArguments { strategy, ..plan.arguments.get() });
                 }
@@ -75,8 +86,13 @@ impl Profile {
     }
 
     /// Why the pod must stay out of the queue, if it must.
-    pub fn pre_enqueue(&self, pod: &Pod) -> Option<String> {
-        self.at(Point::PreEnqueue).find_map(|(_, plugin, _)| plugin.pre_enqueue(pod))
+    pub fn pre_enqueue(&self, pod: &Pod, cache: &Cache) -> Option<String> {
+        self.at(Point::PreEnqueue).find_map(|(_, plugin, _)| plugin.pre_enqueue(pod, cache))
+    }
+
+    /// Whether the plugin both checks nodes and makes its reservations.
+    pub fn reserves_with(&self, plugin: PluginId) -> bool {
+        self.reserving.iter().any(|&index| self.plugins[index].0 == plugin)
     }
 
     /// How many feasible nodes a search of `nodes` nodes looks for. One is enough if no plugin
@@ -131,6 +147,12 @@ impl Profile {
             .iter()
             .any(|(id, plugin)| rejecting.contains(*id) && plugin.is_helped_by(pod, event))
     }
+}
+
+fn packing(plan: &ProfilePlan) -> Option<ScoringStrategy> {
+    let is_fit = |it: &Enabled| it.plugin == PluginId::NodeResourcesFit && it.strategy.is_none();
+    let scores = plan.at(Point::Score).iter().any(|each| is_fit(each) && each.weight > 0);
+    Some(plan.arguments.get::<FitArguments>().strategy).filter(|it| scores && it.packs())
 }
 
 #[cfg(test)]

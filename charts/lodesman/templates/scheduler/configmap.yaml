@@ -7,5 +7,5 @@ metadata:
   labels: {{- include "lodesman.labels" (list . "scheduler") | nindent 4 }}
 data:
   config.yaml: |
-    {{- include "lodesman.scheduler.config" . | nindent 4 }}
+    {{- include (.Values.scheduler.packing | default false | ternary "lodesman.scheduler.packed" "lodesman.scheduler.config") . | nindent 4 }}
 {{- end }}

@@ -1,6 +1,7 @@
 //! `lodesman profiles`, and the reading of the scheduler's configuration.
 
 mod kube_scheduler;
+mod manual;
 mod random;
 mod rules;
 

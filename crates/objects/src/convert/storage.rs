@@ -8,7 +8,7 @@ use k8s_openapi::api::{core::v1 as core, storage::v1 as api};
 use super::{Convert, FieldRef, Findings, pod::name, volumes::annotation};
 use crate::{
     CsiDriver, CsiNode, InTree, Key, Kind, Name, Object, Operator, Reach, Requirement, Selector,
-    StorageCapacity, StorageClass, StorageObject, VolumeAttachment, quantity::Quantity,
+    StorageCapacity, StorageClass, StorageObject, VolumeAttachment, intern, quantity::Quantity,
 };
 
 impl Convert for api::StorageClass {
@@ -38,7 +38,11 @@ impl Convert for api::CSIDriver {
     const IS_ALWAYS_KEPT: bool = true;
 
     fn to_object(self, key: Key, _: &mut Findings) -> Object {
-        let driver = CsiDriver { key, reports_capacity: self.spec.storage_capacity == Some(true) };
+        let driver = CsiDriver {
+            key,
+            reports_capacity: self.spec.storage_capacity == Some(true),
+            must_be_installed: self.spec.prevent_pod_scheduling_if_missing == Some(true),
+        };
         Object::Storage(StorageObject::Driver(Arc::new(driver)))
     }
 }
@@ -54,6 +58,7 @@ impl Convert for api::CSINode {
         let migrated = annotation(&self.metadata, "storage.alpha.kubernetes.io/migrated-plugins");
         Object::Storage(StorageObject::Node(Arc::new(CsiNode {
             key,
+            drivers: self.spec.drivers.iter().map(|driver| intern::name(&driver.name)).collect(),
             limits: self.spec.drivers.into_iter().filter_map(limit).collect(),
             migrated: migrated.unwrap_or_default().split(',').filter_map(InTree::named).collect(),
         })))
@@ -78,6 +83,7 @@ impl Convert for api::CSIStorageCapacity {
                 .get("maximumVolumeSize")
                 .or(sizes.get("capacity"))
                 .map(Quantity::units),
+            free_bytes: sizes.get("capacity").map(Quantity::units),
             reach: Reach(Some(nodes.into_iter().collect())),
         })))
     }

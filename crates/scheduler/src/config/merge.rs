@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{
     Plugin, Provider,
     catalog::V1_DEFAULTS,
+    newer,
     written::{self, PluginLists},
 };
 use crate::{
@@ -62,7 +63,8 @@ pub(super) fn merge(
     let at = profile.field("plugins");
     let enabled = |key: &str| -> Vec<_> {
         let entries = at.field(key).items("enabled", &written.lists(key).enabled);
-        let known = entries.filter_map(|(entry, at)| {
+        let running = entries.filter(|(it, _)| newer::why_idle(version, key, &it.name).is_none());
+        let known = running.filter_map(|(entry, at)| {
             let plugin = version.plugin(&entry.name)?;
             Some(Candidate { plugin, weight: entry.weight.into(), at: Some(at) })
         });

@@ -4,10 +4,11 @@
 use super::{
     Plugin,
     catalog::{LEAST_ALLOCATED, MOST_ALLOCATED, OPT_IN, RATIO},
+    newer,
     written::{self, Entry},
 };
 use crate::{
-    config_file::{Location, MULTI_POINT, ONLY_V1, Version},
+    config_file::{GROUP_POINTS, Location, MULTI_POINT, ONLY_V1, Version},
     plan::Point,
 };
 
@@ -22,10 +23,16 @@ pub(super) fn check(profile: &Location, version: Version, written: &written::Pro
             continue;
         }
         for (entry, at) in at.items("enabled", &lists.enabled) {
-            check_enabled(&at, version, key, entry);
+            match newer::why_idle(version, key, &entry.name) {
+                Some(why) => at.help(why).warn(format!("{} has no effect at {key}", entry.name)),
+                None => check_enabled(&at, version, key, entry),
+            }
         }
         for (entry, at) in at.items("disabled", &lists.disabled) {
-            check_disabled(&at, version, key, entry);
+            match newer::why_idle(version, key, &entry.name) {
+                Some(why) => at.help(why).warn(nothing_disabled(&entry.name, key)),
+                None => check_disabled(&at, version, key, entry),
+            }
         }
     }
 }
@@ -41,6 +48,7 @@ pub(super) fn advise<'s>(at: &Location<'s>, version: Version, name: &str) -> Loc
         Some(Some(successor)) => at.help(format!("in v1, {successor} does its work")),
         Some(None) => at.help("it was removed from Kubernetes, and has no successor"),
         None if Version::V1.plugin(name).is_some() => at.help(ONLY_V1),
+        None if let Some(why) = newer::why_idle(version, MULTI_POINT, name) => at.help(why),
         None => {
             let own = Vec::from_iter(OPT_IN.iter().map(|plugin| plugin.name)).join(", ");
             let help = format!(
@@ -54,6 +62,9 @@ pub(super) fn advise<'s>(at: &Location<'s>, version: Version, name: &str) -> Loc
 fn check_enabled(at: &Location, version: Version, key: &str, Entry { name, weight }: &Entry) {
     let Some(plugin) = version.plugin(name) else {
         let message = match &**name {
+            _ if newer::why_idle(version, MULTI_POINT, name).is_some() => {
+                format!("{name} cannot be enabled at {key}")
+            }
             "" => "an enabled plugin needs a name".into(),
             "*" => "\"*\" can only be disabled".into(),
             _ => format!("{} has no plugin {name:?}", version.name()),
@@ -68,6 +79,7 @@ fn check_enabled(at: &Location, version: Version, key: &str, Entry { name, weigh
     }
     let scores = plugin.implements(Point::Score) && ["score", MULTI_POINT].contains(&key);
     let at = at.field("weight");
+    let at = newer::why_idle(version, "score", name).map_or(at.clone(), |why| at.help(why));
     match weight {
         0 => {}
         _ if !scores => at.warn(format!("{name}'s weight has no effect: weights count at score")),
@@ -81,6 +93,9 @@ fn check_disabled(at: &Location, version: Version, key: &str, Entry { name, weig
         at.field("weight").warn("a weight under `disabled` has no effect");
     }
     if name == "*" {
+        if GROUP_POINTS.contains(&key) {
+            at.warn(format!("no plugin runs at {key}, so nothing is disabled"));
+        }
         return;
     }
     let Some(plugin) = version.plugin(name) else {
@@ -88,8 +103,12 @@ fn check_disabled(at: &Location, version: Version, key: &str, Entry { name, weig
         return advise(at, version, name).warn(message);
     };
     if let Some(help) = misplaced(version, key, plugin) {
-        at.help(help).warn(format!("{name} does not run at {key}, so nothing is disabled"));
+        at.help(help).warn(nothing_disabled(name, key));
     }
+}
+
+fn nothing_disabled(name: &str, key: &str) -> String {
+    format!("{name} does not run at {key}, so nothing is disabled")
 }
 
 /// If the plugin cannot be listed under `key`, advice that says where it can.

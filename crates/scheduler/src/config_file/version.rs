@@ -8,6 +8,9 @@ use crate::point::Point;
 pub(crate) const GROUP: &str = "kubescheduler.config.k8s.io";
 pub(crate) const KIND: &str = "KubeSchedulerConfiguration";
 pub(crate) const MULTI_POINT: &str = "multiPoint";
+/// The extension points of pod groups, which came after Kubernetes 1.34. No plugin runs at them.
+pub(crate) const GROUP_POINTS: [&str; 3] =
+    ["placementGenerate", "placementScore", "podGroupPostFilter"];
 /// The advice for a field or plugin that older versions lack.
 pub(crate) const ONLY_V1: &str = "it needs v1; `lodesman profiles -o yaml` upgrades a file";
 
@@ -94,6 +97,8 @@ impl Version {
             Self::V1Beta1 => None,
             Self::V1 => Some(MULTI_POINT),
         };
-        Point::ALL.into_iter().filter_map(|point| self.key(point)).chain(extra).collect()
+        let groups = GROUP_POINTS.into_iter().filter(|_| self == Self::V1);
+        let points = Point::ALL.into_iter().filter_map(|point| self.key(point));
+        points.chain(extra).chain(groups).collect()
     }
 }

@@ -2,8 +2,9 @@
 //! would then be.
 
 pub(crate) mod args;
+pub(crate) mod ties;
 
-use lodesman_objects::{Pod, ResourceName};
+use lodesman_objects::{Pod, ResourceName, devices::DeviceObject};
 use smallvec::SmallVec;
 
 use self::args::{Curve, FitArgs, FitArguments};
@@ -18,11 +19,17 @@ use crate::{
 pub(super) const PLUGIN: Definition = Definition {
     points: &[Point::PreFilter, Point::Filter, Point::PreScore, Point::Score],
     args: Some(ArgsType::of::<FitArgs>()),
-    build: |arguments| Box::new(NodeResourcesFit::new(arguments.get())),
+    build: |arguments| Box::new(NodeResourcesFit::new(arguments.get(), arguments.get())),
 };
+
+/// Whether the profile's DynamicResources checks and allocates devices. If it does not, no extended
+/// resource may be left to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct AllocatesDevices(pub bool);
 
 struct NodeResourcesFit {
     arguments: FitArguments,
+    allocates_devices: bool,
     fits: Memos,
     scores: Memos,
 }
@@ -30,6 +37,8 @@ struct NodeResourcesFit {
 /// The filter, with the requests that are not ignored.
 struct Requests {
     counted: SmallVec<[(ResourceName, i64); 4]>,
+    /// The extended resources that are left to DynamicResources on nodes that do not advertise them.
+    served: Vec<ResourceName>,
     /// Remembers 1 for each node that has room, and 0 for the others.
     fits: Memo,
 }
@@ -38,28 +47,39 @@ impl Plugin for NodeResourcesFit {
     fn pre_filter<'a>(&'a self, pod: &'a Pod, cache: &'a Cache) -> PreFilter<'a> {
         let counted = pod.spec.requests.iter().filter(|(resource, _)| !self.ignores(resource));
         let fits = self.fits.of(cache, &pod.spec.requests);
-        PreFilter::Filter(Box::new(Requests { counted: counted.collect(), fits }))
+        let served = (pod.spec.extended_requests.iter().filter(|_| self.allocates_devices))
+            .filter(|request| cache.devices.class_serving(&request.resource).is_some())
+            .map(|request| ResourceName::Scalar(request.resource.clone()))
+            .collect();
+        PreFilter::Filter(Box::new(Requests { counted: counted.collect(), served, fits }))
     }
 
     fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
         let strategy = &self.arguments.strategy;
         let resources: SmallVec<[_; 4]> = (strategy.resources.iter())
-            .map(|(resource, weight)| {
-                (resource, *weight, pod.spec.scored_when_pending.get(resource))
+            .filter_map(|resource| {
+                let request = pod.spec.scored_when_pending.get(&resource.name);
+                let curve = match resource.curve {
+                    _ if is_scored(&resource.name, request) => Some(strategy.curve_of(resource)),
+                    // The pod has no use for a resource that is packed by name. That counts as 0
+                    // on the nodes that have it, which keeps their room for the pods that need it.
+                    Some(Curve::MostAllocated) => None,
+                    _ => return None,
+                };
+                Some((&resource.name, resource.weight, request, curve))
             })
-            .filter(|(resource, _, request)| is_scored(resource, *request))
             .collect();
-        let is_ratio = matches!(strategy.curve, Curve::RequestedToCapacityRatio(_));
+        let is_ratio = strategy.curve.is_shape();
         let score_of = |node: &NodeState| {
             let (mut sum, mut weights) = (0, 0);
-            for &(resource, weight, request) in &resources {
+            for &(resource, weight, request, curve) in &resources {
                 let capacity = node.allocatable.get(resource);
                 if capacity == 0 {
                     continue;
                 }
                 let used = scored_use(node, resource).saturating_add(request).min(capacity);
-                let points = points(&strategy.curve, used, capacity);
-                if points > 0 || !is_ratio {
+                let points = curve.map_or(0, |curve| points(curve, used, capacity));
+                if points > 0 || !curve.is_some_and(Curve::is_shape) {
                     (sum, weights) = (sum + points * weight, weights + weight);
                 }
             }
@@ -76,8 +96,11 @@ impl Plugin for NodeResourcesFit {
         true
     }
 
-    fn is_helped_by(&self, _: &Pod, event: &Event) -> bool {
+    fn is_helped_by(&self, rejected: &Pod, event: &Event) -> bool {
         match event {
+            Event::Device(_, Some(DeviceObject::Class(_))) => {
+                !rejected.spec.extended_requests.is_empty()
+            }
             Event::Node(former, Some(node)) => former.is_none_or(|former| {
                 (&former.allocatable, former.pod_limit) != (&node.allocatable, node.pod_limit)
             }),
@@ -90,8 +113,8 @@ impl Plugin for NodeResourcesFit {
 }
 
 impl NodeResourcesFit {
-    fn new(arguments: FitArguments) -> Self {
-        Self { arguments, fits: Memos::default(), scores: Memos::default() }
+    fn new(arguments: FitArguments, AllocatesDevices(allocates_devices): AllocatesDevices) -> Self {
+        Self { arguments, allocates_devices, fits: Memos::default(), scores: Memos::default() }
     }
 
     /// Only extended resources can be ignored.
@@ -119,8 +142,9 @@ fn scored_use(node: &NodeState, resource: &ResourceName) -> i64 {
     }
 }
 
+/// The score, from 0 to 100, for using that much of a capacity that is not 0.
 #[inline]
-fn points(curve: &Curve, used: i64, capacity: i64) -> i64 {
+pub(super) fn points(curve: &Curve, used: i64, capacity: i64) -> i64 {
     let percent = |amount: i64| amount.saturating_mul(MAX_SCORE) / capacity;
     match curve {
         Curve::LeastAllocated => percent(capacity - used),
@@ -144,6 +168,11 @@ fn interpolate(shape: &[(i64, i64)], at: i64) -> i64 {
 }
 
 impl Requests {
+    fn is_left_to_devices(&self, node: &NodeView, resource: &ResourceName) -> bool {
+        self.served.contains(resource) && node.state.allocatable.get(resource) == 0
+    }
+
+    /// This is remembered, so it may not depend on which classes there are.
     fn has_room(&self, node: &NodeView) -> bool {
         node.pod_count() < node.state.pod_limit
             && self.counted.iter().all(|(resource, request)| *request <= free(node, resource))
@@ -165,7 +194,7 @@ impl Filter for Requests {
             status = FilterStatus::Unschedulable.because("Too many pods", reasons);
         }
         for (resource, request) in &self.counted {
-            if *request > free(node, resource) {
+            if *request > free(node, resource) && !self.is_left_to_devices(node, resource) {
                 reasons.push(Reason::Insufficient(resource.clone()));
                 status = status.max(if *request > node.state.allocatable.get(resource) {
                     FilterStatus::Unresolvable
@@ -193,7 +222,8 @@ impl Filter for Requests {
         let missing = |(resource, request): &(ResourceName, i64)| {
             (1.0 - free(node, resource) as f64 / *request as f64).max(0.0)
         };
-        self.counted.iter().map(missing).sum()
+        let own = self.counted.iter().filter(|(each, _)| !self.is_left_to_devices(node, each));
+        own.map(missing).sum()
     }
 }
 

@@ -4,6 +4,7 @@
 //! This file has the filter. `reservation` binds the claims once a node is chosen.
 
 mod reservation;
+mod scoring;
 mod unbound;
 
 use std::{sync::Arc, time::Duration};
@@ -14,11 +15,11 @@ use self::{
     reservation::{ClaimBinding, VolumeReservation},
     unbound::UnboundClaim,
 };
-use super::node_resources_fit::args::ShapePoint;
+use super::node_resources_fit::args::{Curve, ShapePoint, curve};
 use crate::{
     cache::{Cache, NodeId, NodeView, Storage},
     config_file::{
-        Location,
+        Location, ONLY_V1,
         Version::{V1, V1Beta1},
         VersionedField,
     },
@@ -52,6 +53,8 @@ pub(super) const PLUGIN: Definition = Definition {
 struct VolumeBinding {
     /// How long a pod may wait for its claims to be bound.
     bind_timeout: Duration,
+    /// Without a shape no node is scored, as in Kubernetes 1.34.
+    shape: Option<Curve>,
 }
 
 /// A pod's claims, with the volumes that they have or could get.
@@ -74,6 +77,16 @@ impl Plugin for VolumeBinding {
             Ok(claims) => PreFilter::Filter(Box::new(claims)),
             Err(reason) => PreFilter::Reject(reason),
         }
+    }
+
+    fn score(&self, pod: &Pod, cache: &Cache, nodes: &[NodeId], scores: &mut [i64]) -> bool {
+        let Some(shape) = &self.shape else { return false };
+        let claims = Claims::of(pod, &cache.storage);
+        let Some(claims) = claims.ok().filter(|it| !it.unbound.is_empty()) else { return false };
+        for (score, &id) in scores.iter_mut().zip(nodes) {
+            *score = scoring::score(&claims, cache.view(id).node(), shape);
+        }
+        true
     }
 
     fn reserve(
@@ -250,17 +263,28 @@ fn usable<'a>(
 args!(VolumeBindingArgs { bind_timeout_seconds: i64, shape: Vec<ShapePoint> });
 
 impl Args for VolumeBindingArgs {
-    const VERSIONED: &[VersionedField] =
-        &[("bindTimeoutSeconds", V1Beta1, V1, "it stands at the top of the file")];
+    const VERSIONED: &[VersionedField] = &[
+        ("bindTimeoutSeconds", V1Beta1, V1, "it stands at the top of the file"),
+        ("shape", V1, V1, ONLY_V1),
+    ];
 
     fn complete(&mut self, args: &Location, context: &ArgsContext, arguments: &mut Arguments) {
         let global = context.bind_timeout_seconds;
         let at = if global.is_some() { context.root } else { args }.field("bindTimeoutSeconds");
         let seconds = *self.bind_timeout_seconds.get_or_insert(global.unwrap_or(600));
         at.within(seconds, 0..=i64::MAX);
-        arguments.set(VolumeBinding { bind_timeout: Duration::from_secs(seconds.unsigned_abs()) });
-        if self.shape.is_some() {
-            args.field("shape").error("shape needs StorageCapacityScoring, which is off");
+        let shape = self.shape.as_mut().map(|points| {
+            // kube-scheduler reads an empty shape as its default, which prefers the most free space.
+            if points.is_empty() {
+                let ends = [(0, 10), (100, 0)];
+                points.extend(ends.map(|(utilization, score)| ShapePoint { utilization, score }));
+            }
+            curve(args, points)
+        });
+        if shape.is_some() && !context.scorers.contains(&"VolumeBinding") {
+            args.field("shape").warn("shape has no effect, as VolumeBinding is disabled at score");
         }
+        let bind_timeout = Duration::from_secs(seconds.unsigned_abs());
+        arguments.set(VolumeBinding { bind_timeout, shape });
     }
 }

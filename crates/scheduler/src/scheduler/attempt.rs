@@ -9,7 +9,8 @@ use super::{Nomination, Outcome, Scheduler};
 use crate::{
     cache::NodeId,
     cycle::{Cycle, Diagnosis},
-    framework::Event,
+    framework::{Event, Reservation},
+    plan::{PluginId, Point},
     plugins::PluginSet,
     preemption::{self, PostFilter},
     profile::Profile,
@@ -24,6 +25,16 @@ pub(super) struct Rejection {
     pub message: String,
     pub nomination: Nomination,
     pub plugins: PluginSet,
+    /// A filter could not judge a node, so the pod backs off as after any other error.
+    pub is_error: bool,
+    /// What a plugin's `postFilter` wants undone.
+    pub abandoned: Option<Box<(PluginId, Box<dyn Reservation>)>>,
+}
+
+impl Rejection {
+    fn new(message: String, nomination: Nomination, plugins: PluginSet) -> Self {
+        Self { message, nomination, plugins, is_error: false, abandoned: None }
+    }
 }
 
 impl Scheduler {
@@ -34,11 +45,7 @@ impl Scheduler {
         nominated: Option<&Name>,
     ) -> Result<NodeId, Rejection> {
         if self.cache.nodes().is_empty() {
-            return Err(Rejection {
-                message: NO_NODES.into(),
-                nomination: Nomination::Clear,
-                plugins: PluginSet::default(),
-            });
+            return Err(Rejection::new(NO_NODES.into(), Nomination::Clear, PluginSet::default()));
         }
         let profile = &self.profiles[profile];
         let cycle = Cycle::new(profile, pod, &self.cache);
@@ -52,7 +59,7 @@ impl Scheduler {
             [] => Err(post_filter(profile, &cycle, &diagnosis, nominated, Some(&mut self.rng))),
             [only] => Ok(only),
             _ => {
-                let best: Vec<_> = best_of(&feasible, &cycle.score(&feasible, |_, _| ())).collect();
+                let best = cycle.finalists(best_of(&feasible, &cycle.score(&feasible, |_, _| ())));
                 Ok(best[self.rng.random_range(0..best.len())])
             }
         }
@@ -72,14 +79,17 @@ impl Scheduler {
         let by_plugin = reserved.map_err(|(plugin, reason)| {
             let mut plugins = PluginSet::default();
             plugins.insert(plugin);
-            Rejection {
-                message: format!("0/1 nodes are available: 1 {reason}."),
-                nomination: Nomination::Clear,
+            Rejection::new(
+                format!("0/1 nodes are available: 1 {reason}."),
+                Nomination::Clear,
                 plugins,
-            }
+            )
         })?;
         if !by_plugin.is_empty() {
-            self.reservations.add(&pod.key, Reserved { node: node.clone(), made: now, by_plugin });
+            self.reservations.add(
+                &pod.key,
+                Reserved { node: node.clone(), made: now, by_plugin, is_writing: true },
+            );
         }
         self.cache.add_pod(Arc::new(Pod { node: Some(node.clone()), ..pod.clone() }));
         self.nominate(&pod.key, None, now);
@@ -88,13 +98,20 @@ impl Scheduler {
 
     /// Undoes [`Self::assume`].
     pub(super) fn forget(&mut self, key: &Key, now: Duration) {
-        self.release(key, now);
+        self.release(key, false, now);
         let Some(assumed) = self.cache.remove_pod(key) else { return };
         self.notify(&Event::Pod(Some(&assumed), None), now);
     }
 
     pub(super) fn reject(&mut self, pod: &Pod, rejection: Rejection, now: Duration) -> Outcome {
-        let Rejection { message, nomination, plugins } = rejection;
+        let Rejection { message, nomination, plugins, is_error, abandoned } = rejection;
+        if is_error {
+            self.queue.fail(&pod.key, now);
+            return Outcome::Failed { message };
+        }
+        if let Some((plugin, reservation)) = abandoned.map(|boxed| *boxed) {
+            self.abandon(plugin, reservation, false, None, now);
+        }
         match &nomination {
             Nomination::Keep => {}
             Nomination::Clear => self.nominate(&pod.key, None, now),
@@ -135,27 +152,43 @@ pub(super) fn best_of<'a>(nodes: &'a [NodeId], totals: &'a [i64]) -> impl Iterat
     nodes.iter().zip(totals).filter(move |(_, total)| **total == top).map(|(id, _)| *id)
 }
 
-/// Tries preemption, if the profile has it, for a pod that fits no node.
+/// Runs the profile's `postFilter` plugins, such as preemption, for a pod that fits no node.
 pub(super) fn post_filter(
     profile: &Profile,
     cycle: &Cycle,
     diagnosis: &Diagnosis,
     nominated: Option<&Name>,
-    rng: Option<&mut SmallRng>,
+    mut rng: Option<&mut SmallRng>,
 ) -> Rejection {
-    let message = cycle.message(diagnosis);
-    let (message, nomination) = match profile
-        .preemption
-        .map(|limits| preemption::post_filter(limits, cycle, diagnosis, nominated, rng))
-    {
-        None => (message, Nomination::Keep),
-        Some(PostFilter::Preempt(preemption)) => (message, Nomination::Preempt(preemption)),
-        Some(PostFilter::Ineligible(cause)) => {
-            (format!("{message} preemption: {cause}"), Nomination::Keep)
+    if let Some(error) = diagnosis.error.clone() {
+        let rejection = Rejection::new(error, Nomination::Keep, diagnosis.plugins);
+        return Rejection { is_error: true, ..rejection };
+    }
+    let mut rejection =
+        Rejection::new(cycle.message(diagnosis), Nomination::Keep, diagnosis.plugins);
+    let mut remarks = Vec::new();
+    for (plugin, ..) in profile.at(Point::PostFilter) {
+        let Some(limits) = profile.preemption.filter(|_| plugin == PluginId::DefaultPreemption)
+        else {
+            if let Some(remedy) = cycle.remedy(plugin).filter(|_| cycle.rejection.is_none()) {
+                remarks.push(remedy.message.to_owned());
+                rejection.abandoned = remedy.abandoned.map(|it| Box::new((plugin, it)));
+            }
+            continue;
+        };
+        match preemption::post_filter(limits, cycle, diagnosis, nominated, rng.as_deref_mut()) {
+            PostFilter::Preempt(preemption) => {
+                return Rejection { nomination: Nomination::Preempt(preemption), ..rejection };
+            }
+            PostFilter::Ineligible(cause) => remarks.push(format!("preemption: {cause}")),
+            PostFilter::Hopeless(cause) => {
+                remarks.push(format!("preemption: {cause}"));
+                rejection.nomination = Nomination::Clear;
+            }
         }
-        Some(PostFilter::Hopeless(cause)) => {
-            (format!("{message} preemption: {cause}"), Nomination::Clear)
-        }
-    };
-    Rejection { message, nomination, plugins: diagnosis.plugins }
+    }
+    if !remarks.is_empty() {
+        rejection.message += &format!(" {}", remarks.join(", "));
+    }
+    rejection
 }

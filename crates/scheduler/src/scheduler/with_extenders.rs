@@ -59,7 +59,7 @@ impl Scheduler {
                 for (total, extra) in totals.iter_mut().zip(extra) {
                     *total = total.saturating_add(extra);
                 }
-                let best: Vec<_> = best_of(&feasible, &totals).collect();
+                let best = cycle.finalists(best_of(&feasible, &totals));
                 Ok(best[self.rng.random_range(0..best.len())])
             }
         })

@@ -128,7 +128,10 @@ fn inline(value: &Value) -> String {
             format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", "))
         }
         Value::Object(fields) => match (fields.get("name"), fields.get("weight")) {
-            (Some(name), Some(weight)) => format!("{} x{weight}", inline(name)),
+            (Some(name), Some(weight)) => match fields.get("type") {
+                Some(own) => format!("{} x{weight} {}", inline(name), inline(own)),
+                None => format!("{} x{weight}", inline(name)),
+            },
             _ => {
                 let pairs = fields.iter().map(|(key, value)| format!("{key}: {}", inline(value)));
                 format!("{{{}}}", pairs.collect::<Vec<_>>().join(", "))

@@ -63,7 +63,12 @@ fn both_accept(config: &str) -> bool {
     let theirs = match judge(config) {
         Ok(theirs) => theirs,
         Err(log) => {
-            assert_eq!(ours.status, Some(1), "only kube-scheduler refuses: {log}\n{config}");
+            // A plugin at a point that it gained after 1.34 gets a warning from us.
+            let is_newer = log.contains("does not extend") && ours.stderr.contains("no effect at");
+            assert!(
+                is_newer || ours.status == Some(1),
+                "only kube-scheduler refuses: {log}\n{config}"
+            );
             return false;
         }
     };

@@ -71,8 +71,19 @@ fn a_refusal_names_the_line_and_the_cause() {
         ("InterPodAffinity", "{kind: NodeAffinityArgs}", "must be InterPodAffinityArgs"),
         ("NodeAffinity", "{addedAffinity: {required: 1}}", "unknown field \"required\""),
         ("NodeResourcesFit", "{ignoredResourceGroups: [a.b/c]}", "is no group"),
-        ("VolumeBinding", "{shape: []}", "StorageCapacityScoring"),
+        ("VolumeBinding", "{shape: [{utilization: 0, score: 11}]}", "must be from 0 to 10"),
+        (
+            "NodeResourcesFit",
+            "{scoringStrategy: {type: MostAllocated, resources: [{name: cpu, type: Most}]}}",
+            "must be LeastAllocated or MostAllocated",
+        ),
+        (
+            "NodeResourcesBalancedAllocation",
+            "{resources: [{name: cpu, type: MostAllocated}]}",
+            "unknown field",
+        ),
         ("DynamicResources", "{filterTimeout: -1s}", "is negative"),
+        ("DynamicResources", "{bindingTimeout: 10ms}", "at least 1s"),
     ] {
         finds(Error, "v1", &with_args(plugin, args), message);
     }
@@ -88,7 +99,6 @@ fn what_has_no_effect_is_a_warning() {
         ("v1", plugins("multiPoint: {enabled: [{name: ImageLocality, weight: -1}]}"), "negative"),
         ("v1", plugins("preScore: {disabled: [{name: TaintToleration}]}"), "not at preScore"),
         ("v1", "enableProfiling: true".into(), "has no effect"),
-        ("v1", with_args("DynamicResources", "{filterTimeout: 5s}"), "has no effect"),
         ("v1", "profiles: [{pluginConfig: [{name: NodeName, args: {a: 1}}]}]".into(), "takes no"),
         ("v1", "---\n{a: 1}".into(), "only the first document"),
         ("v1beta1", plugins("filter: {enabled: [{name: NodeLabel}]}"), "NodeLabel has no equiv"),
@@ -103,6 +113,49 @@ fn what_has_no_effect_is_a_warning() {
         assert_eq!(config.unwrap().plan, Config::default().plan);
         assert!(reports[0].message.contains("is read as v1"));
     }
+}
+
+#[test]
+fn what_only_newer_releases_run_loads_with_a_warning_and_changes_nothing() {
+    let listing = |key: &str, list: &str, name: &str| {
+        format!("profiles: [{{plugins: {{{key}: {{{list}: [{{name: {name}}}]}}}}}}]")
+    };
+    for (key, name) in [
+        ("multiPoint", "GangScheduling"),
+        ("permit", "GangScheduling"),
+        ("multiPoint", "DeferredPodScheduling"),
+        ("placementGenerate", "TopologyPlacementGenerator"),
+        ("placementScore", "PodGroupPodsCount"),
+        ("placementScore", "NodeResourcesFit"),
+        ("podGroupPostFilter", "DefaultPreemption"),
+        ("preFilter", "TaintToleration"),
+    ] {
+        for (list, message) in
+            [("enabled", "has no effect at"), ("disabled", "nothing is disabled")]
+        {
+            let body = listing(key, list, name);
+            finds(Warning, "v1", &body, message);
+            assert_eq!(accepted(&file("v1", &body)).plan, Config::default().plan, "{body}");
+        }
+    }
+    for (version, key, name, message) in [
+        ("v1", "placementScore", "ImageLocality", "cannot be enabled at placementScore"),
+        ("v1", "score", "GangScheduling", "cannot be enabled at score"),
+        ("v1beta1", "permit", "GangScheduling", "has no plugin"),
+        ("v1beta1", "placementScore", "NodeResourcesFit", "has no extension point"),
+    ] {
+        finds(Error, version, &listing(key, "enabled", name), message);
+    }
+}
+
+#[test]
+fn a_resource_keeps_its_own_type_in_an_upgrade() {
+    let args =
+        "{scoringStrategy: {type: LeastAllocated, resources: [{name: cpu, type: MostAllocated}]}}";
+    let config = accepted(&file("v1", &with_args("NodeResourcesFit", args)));
+    let strategy = config.plan.profiles[0].arguments.get::<FitArguments>().strategy;
+    assert_eq!(strategy.resources[0].curve, Some(Curve::MostAllocated));
+    assert_eq!(accepted(&config.upgrade().yaml).plan, config.plan);
 }
 
 #[test]

@@ -25,8 +25,28 @@ pub struct FitArguments {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScoringStrategy {
     pub curve: Curve,
-    /// The resources that count, each with its weight.
-    pub resources: Vec<(ResourceName, i64)>,
+    pub resources: Vec<ScoredResource>,
+}
+
+/// A resource that counts in a node's score.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScoredResource {
+    pub name: ResourceName,
+    pub weight: i64,
+    /// Replaces the strategy's curve for this resource. kube-scheduler has no such field.
+    pub curve: Option<Curve>,
+}
+
+impl ScoringStrategy {
+    pub(crate) fn curve_of<'a>(&'a self, resource: &'a ScoredResource) -> &'a Curve {
+        resource.curve.as_ref().unwrap_or(&self.curve)
+    }
+
+    /// Whether some resource is `MostAllocated`, and none follows a shape.
+    pub(crate) fn packs(&self) -> bool {
+        let mut curves = self.resources.iter().map(|resource| self.curve_of(resource));
+        curves.clone().any(|curve| *curve == Curve::MostAllocated) && !curves.any(Curve::is_shape)
+    }
 }
 
 /// How the used share of one resource is scored.
@@ -39,6 +59,20 @@ pub enum Curve {
     RequestedToCapacityRatio(Vec<(i64, i64)>),
 }
 
+impl Curve {
+    pub(crate) fn is_shape(&self) -> bool {
+        matches!(self, Self::RequestedToCapacityRatio(_))
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::LeastAllocated => TYPES[0],
+            Self::MostAllocated => TYPES[1],
+            Self::RequestedToCapacityRatio(_) => RATIO,
+        }
+    }
+}
+
 args!(FitArgs {
     ignored_resources: Vec<String>,
     ignored_resource_groups: Vec<String>,
@@ -49,7 +83,7 @@ args!(FitArgs {
 #[serde(default, rename_all = "camelCase")]
 struct Strategy {
     r#type: String,
-    resources: Vec<Resource>,
+    resources: Vec<TypedResource>,
     #[serde(skip_serializing_if = "Option::is_none")]
     requested_to_capacity_ratio: Option<Shape>,
 }
@@ -63,8 +97,8 @@ struct Shape {
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct ShapePoint {
-    utilization: i64,
-    score: i64,
+    pub utilization: i64,
+    pub score: i64,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -74,23 +108,33 @@ pub(crate) struct Resource {
     pub weight: i64,
 }
 
+/// A [`Resource`] that may have a `type` of its own.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct TypedResource {
+    name: String,
+    weight: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    r#type: Option<String>,
+}
+
 const RATIO: &str = "RequestedToCapacityRatio";
 const TYPES: [&str; 3] = ["LeastAllocated", "MostAllocated", RATIO];
 
 /// The strategy as the JSON of a `scoringStrategy` field.
 pub(crate) fn strategy_as_written(strategy: &ScoringStrategy) -> Value {
-    let resource = |(name, weight): &(ResourceName, i64)| Resource {
+    let resource = |ScoredResource { name, weight, curve }: &ScoredResource| TypedResource {
         name: name.as_str().into(),
         weight: *weight,
+        r#type: curve.as_ref().map(|curve| curve.name().into()),
     };
     let point = |&(utilization, score): &(i64, i64)| ShapePoint { utilization, score };
-    let (name, shape) = match &strategy.curve {
-        Curve::LeastAllocated => (TYPES[0], None),
-        Curve::MostAllocated => (TYPES[1], None),
-        Curve::RequestedToCapacityRatio(shape) => (RATIO, Some(shape.iter().map(point).collect())),
+    let shape = match &strategy.curve {
+        Curve::RequestedToCapacityRatio(shape) => Some(shape.iter().map(point).collect()),
+        _ => None,
     };
     json!(Strategy {
-        r#type: name.into(),
+        r#type: strategy.curve.name().into(),
         resources: strategy.resources.iter().map(resource).collect(),
         requested_to_capacity_ratio: shape.map(|shape| Shape { shape }),
     })
@@ -151,8 +195,33 @@ impl Strategy {
                 Curve::LeastAllocated
             }
         };
-        ScoringStrategy { curve, resources: weighted(at, &mut self.resources) }
+        ScoringStrategy { curve, resources: self.complete_resources(at) }
     }
+
+    fn complete_resources(&mut self, at: &Location) -> Vec<ScoredResource> {
+        let plain = |it: &TypedResource| Resource { name: it.name.clone(), weight: it.weight };
+        let mut resources = weighted(at, &mut self.resources.iter().map(plain).collect());
+        self.resources.resize_with(resources.len(), Default::default);
+        for ((written, resource), at) in
+            at.items("resources", self.resources.iter_mut().zip(&mut resources))
+        {
+            (written.name, written.weight) = (resource.name.as_str().into(), resource.weight);
+            resource.curve = written.r#type.as_deref().and_then(|name| own_curve(&at, name));
+        }
+        resources
+    }
+}
+
+/// Checks the `type` of one resource.
+fn own_curve(resource: &Location, name: &str) -> Option<Curve> {
+    let curves = [Curve::LeastAllocated, Curve::MostAllocated];
+    let names = curves.each_ref().map(Curve::name);
+    let found = curves.into_iter().find(|curve| curve.name() == name);
+    if found.is_none() {
+        let message = format!("a resource's type is {name:?}, but must be {}", names.join(" or "));
+        resource.field("type").suggest(name, names).error(message);
+    }
+    found
 }
 
 /// Fills in the defaults: CPU and memory for an empty list, and 1 for a missing weight.
@@ -165,12 +234,10 @@ pub(crate) fn with_defaults(resources: &mut Vec<Resource>) -> &[Resource] {
 }
 
 /// Completes and checks the `resources` list under `parent`.
-pub(crate) fn weighted(
-    parent: &Location,
-    resources: &mut Vec<Resource>,
-) -> Vec<(ResourceName, i64)> {
+pub(crate) fn weighted(parent: &Location, resources: &mut Vec<Resource>) -> Vec<ScoredResource> {
     let checked = parent.items("resources", with_defaults(resources)).map(|(resource, at)| {
-        (resource_name(&at, &resource.name), at.field("weight").within(resource.weight, 1..=100))
+        let weight = at.field("weight").within(resource.weight, 1..=100);
+        ScoredResource { name: resource_name(&at, &resource.name), weight, curve: None }
     });
     checked.collect()
 }

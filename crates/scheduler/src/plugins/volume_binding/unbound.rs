@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use lodesman_objects::{
-    Claim, Labels, Name, Node, Operator, PersistentVolume, Reach, Selector, StorageClass,
+    Claim, Labels, Name, Node, Operator, PersistentVolume, Reach, Selector, StorageCapacity,
+    StorageClass,
 };
 use smallvec::SmallVec;
 
@@ -23,9 +24,9 @@ pub(super) struct UnboundClaim<'a> {
     volume_reach: ReachIndex<'a>,
     /// The nodes for which the class can provision a volume. `None` if it cannot provision at all.
     class_reach: Option<&'a Reach>,
-    /// The nodes whose storage has room for a new volume. `None` if the driver does not report
-    /// capacity.
-    space: Option<ReachIndex<'a>>,
+    /// The reports of storage that has room for a new volume, and the nodes that they are for.
+    /// `None` if the driver does not report capacity.
+    space: Option<(Vec<&'a Arc<StorageCapacity>>, ReachIndex<'a>)>,
 }
 
 /// Finds which of many node selectors match a node, without trying each. With local disks there is
@@ -58,8 +59,10 @@ impl<'a> UnboundClaim<'a> {
             None => suitable(claim, storage),
         };
         let space = storage.capacities(class).map(|capacities| {
-            let large = capacities.filter(|it| it.most_bytes >= Some(claim.traits.bytes));
-            ReachIndex::new(large.map(|capacity| &capacity.reach).collect())
+            let large: Vec<_> =
+                capacities.filter(|it| it.most_bytes >= Some(claim.traits.bytes)).collect();
+            let index = ReachIndex::new(large.iter().map(|capacity| &capacity.reach).collect());
+            (large, index)
         });
         let volume_reach = ReachIndex::new(volumes.iter().map(|volume| &volume.reach).collect());
         Self { claim, ties, volumes, volume_reach, class_reach, space }
@@ -84,7 +87,13 @@ impl<'a> UnboundClaim<'a> {
     }
 
     pub fn has_space_on(&self, node: &Node) -> bool {
-        self.space.as_ref().is_none_or(|space| space.first(&node.labels, |_| true).is_some())
+        self.space.as_ref().is_none_or(|(_, index)| index.first(&node.labels, |_| true).is_some())
+    }
+
+    /// The free space of the storage in which the node would get a new volume, if it is reported.
+    pub fn free_bytes_on(&self, node: &Node) -> Option<i64> {
+        let (reports, index) = self.space.as_ref()?;
+        reports[index.first(&node.labels, |_| true)?].free_bytes
     }
 }
 
