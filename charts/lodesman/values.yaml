@@ -577,11 +577,34 @@ scheduler:
   config:
     profiles:
       - schedulerName: lodesman
+  # Makes every profile fill one node before it starts on the next.
+  packing: false
   # Flags of `lodesman scheduler`, without their dashes.
   extraArgs: {}
 
   # HTTPS, for probes and metrics.
   containerPort: 10259
+
+  # Gives the scheduler the new pods of each namespace with the label lodesman/scheduler=PROFILE.
+  webhook:
+    enabled: false
+    # The profile. Empty means the first.
+    schedulerName: ""
+    annotations: {}
+    # The certificate has the same sources as that of releases.webhook.
+    certManager:
+      enabled: false
+      issuerRef: {}
+    # A kubernetes.io/tls Secret for FULLNAME-scheduler-webhook.NAMESPACE.svc, and its CA in PEM.
+    existingSecret: ""
+    caBundle: ""
+
+  # FlowSchemas that give its requests the priority that kube-scheduler's have in the API server.
+  flowSchema:
+    create: true
+  # A PriorityClass for its pods, unless priorityClassName names another.
+  priorityClass:
+    create: true
 
   metrics:
     enabled: true

@@ -70,6 +70,8 @@ pub(crate) struct Watch<K> {
     pub api: Api<K>,
     pub config: watcher::Config,
     pub is_sparse: bool,
+    /// How long refusals must last before a watch that has worked believes them.
+    pub patience: Duration,
 }
 
 impl<K> Watch<K>
@@ -78,12 +80,17 @@ where
 {
     pub fn new(api: Api<K>) -> Self {
         let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(250);
-        Self { api, config, is_sparse: false }
+        Self { api, config, is_sparse: false, patience: LASTING_REFUSAL }
     }
 
     /// An object that `read` refuses then counts as deleted, and not even its name is remembered.
     pub fn sparse(self) -> Self {
         Self { is_sparse: true, ..self }
+    }
+
+    /// The first refusal then ends [`run_until_refused`](Self::run_until_refused).
+    pub fn impatient(self) -> Self {
+        Self { patience: Duration::ZERO, ..self }
     }
 
     pub fn fields(self, selector: &str) -> Self {
@@ -171,7 +178,7 @@ where
                 Err(error) => {
                     let (cause, status) = explain(error);
                     let refusal = Refusal::of(status).filter(|_| is_optional);
-                    let has_lasted = backoff.note_refusal(refusal.is_some());
+                    let has_lasted = backoff.note_refusal(refusal.is_some(), self.patience);
                     if refusal.is_some() && (is_first_list || has_lasted) {
                         return refusal;
                     }
@@ -244,11 +251,11 @@ impl Backoff {
         self.last_failure.is_none_or(|last| last.elapsed() > LONGEST_PAUSE * 4)
     }
 
-    /// Returns whether there have been only refusals for [`LASTING_REFUSAL`].
-    fn note_refusal(&mut self, is_refusal: bool) -> bool {
+    /// Returns whether there have been only refusals for `patience`.
+    fn note_refusal(&mut self, is_refusal: bool, patience: Duration) -> bool {
         let since = self.refused_since.filter(|_| !self.is_new_outage());
         self.refused_since = is_refusal.then(|| since.unwrap_or_else(Instant::now));
-        self.refused_since.is_some_and(|since| since.elapsed() >= LASTING_REFUSAL)
+        self.refused_since.is_some_and(|since| since.elapsed() >= patience)
     }
 
     async fn wait(&mut self, complaint: Option<&String>) {

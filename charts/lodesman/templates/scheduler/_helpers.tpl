@@ -33,6 +33,25 @@ pods shares kube-scheduler's Lease, so that the two never place them at once.
 {{- end -}}
 {{- end -}}
 
+{{/* The pods' priority class, if they have one. */}}
+{{- define "lodesman.scheduler.priorityClass" -}}
+{{- if .Values.scheduler.priorityClassName -}}
+{{- .Values.scheduler.priorityClassName -}}
+{{- else if include "lodesman.isOn" (.Values.scheduler.priorityClass).create -}}
+{{- include "lodesman.globalName" (list . "scheduler") -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The profile that the webhook gives pods to, or nothing if there is no webhook. */}}
+{{- define "lodesman.scheduler.webhookProfile" -}}
+{{- if and .Values.scheduler.enabled (.Values.scheduler.webhook).enabled -}}
+{{- if not .Values.scheduler.webhook.certManager -}}
+{{- fail "the defaults under scheduler.webhook are missing: use --reset-then-reuse-values instead of --reuse-values" -}}
+{{- end -}}
+{{- .Values.scheduler.webhook.schedulerName | default (include "lodesman.scheduler.names" . | fromYamlArray | first) -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "lodesman.scheduler.arguments" -}}
 - scheduler
 - --config=/etc/lodesman/scheduler/config.yaml
@@ -40,6 +59,12 @@ pods shares kube-scheduler's Lease, so that the two never place them at once.
 {{- with include "lodesman.scheduler.lease" . }}
 - --leader-elect-resource-namespace={{ dir . }}
 - --leader-elect-resource-name={{ base . }}
+{{- end }}
+{{- with include "lodesman.scheduler.webhookProfile" . }}
+- --webhook=:8443
+- --webhook-certificate=/etc/lodesman/webhook/tls.crt
+- --webhook-key=/etc/lodesman/webhook/tls.key
+- --webhook-scheduler-name={{ . }}
 {{- end }}
 {{- include "lodesman.flags" .Values.scheduler.extraArgs }}
 {{- end -}}

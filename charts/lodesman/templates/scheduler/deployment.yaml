@@ -1,6 +1,7 @@
 {{- if .Values.scheduler.enabled -}}
 {{- $scheduler := .Values.scheduler -}}
 {{- $selector := include "lodesman.selector" (list . "scheduler") | fromYaml -}}
+{{- $hasWebhook := include "lodesman.scheduler.webhookProfile" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -38,7 +39,10 @@ spec:
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- include "lodesman.fields" (list $scheduler "nodeSelector" "affinity" "tolerations" "priorityClassName") | nindent 6 }}
+      {{- include "lodesman.fields" (list $scheduler "nodeSelector" "affinity" "tolerations") | nindent 6 }}
+      {{- with include "lodesman.scheduler.priorityClass" . }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       {{- with $scheduler.topologySpreadConstraints }}
       topologySpreadConstraints:
         {{- range . }}
@@ -62,6 +66,10 @@ spec:
           ports:
             - name: https
               containerPort: {{ $scheduler.containerPort }}
+            {{- if $hasWebhook }}
+            - name: webhook
+              containerPort: 8443
+            {{- end }}
           {{- include "lodesman.fields" (list $scheduler "livenessProbe" "readinessProbe" "resources") | nindent 10 }}
           securityContext: {{- toYaml $scheduler.containerSecurityContext | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
@@ -69,6 +77,11 @@ spec:
             - name: config
               mountPath: /etc/lodesman/scheduler
               readOnly: true
+            {{- if $hasWebhook }}
+            - name: webhook
+              mountPath: /etc/lodesman/webhook
+              readOnly: true
+            {{- end }}
             {{- with $scheduler.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -76,6 +89,11 @@ spec:
         - name: config
           configMap:
             name: {{ include "lodesman.name" (list . "scheduler") }}
+        {{- if $hasWebhook }}
+        - name: webhook
+          secret:
+            secretName: {{ include "lodesman.certificate.secret" (list . "scheduler-webhook" $scheduler.webhook) | quote }}
+        {{- end }}
         {{- with $scheduler.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

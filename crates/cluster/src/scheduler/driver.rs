@@ -6,9 +6,9 @@ mod pre_bind;
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use lodesman_objects::{Name, Pod};
+use lodesman_objects::{Key, Name, Pod};
 use lodesman_scheduler::{
     Attempt, MisspeltScheduler, Nomination, Outcome, Preemption, Scheduler,
     plan::{Plan, Point},
@@ -53,6 +53,8 @@ pub(super) struct Driver<'r> {
     /// Each task catches its own panics, so it always ends with a result.
     tasks: JoinSet<TaskResult>,
     statuses: Statuses,
+    /// When each pod that has begun to wait for its reservations is to be nominated, in order.
+    nominations: VecDeque<(Duration, Key)>,
     recorder: Recorder,
     event_writer: JoinSet<()>,
 }
@@ -62,6 +64,8 @@ enum TaskResult {
     /// All writes of the pod's reservations were made.
     PreBindWrites(Arc<Pod>),
     Bind(Binding, BindResult),
+    /// The versions at which an undo has left its objects, or `None` if it must be tried again.
+    Undo(u64, Option<Vec<Option<Name>>>),
     /// Whether all victims of this preemptor were deleted.
     Preemption(Arc<Pod>, bool),
 }
@@ -77,7 +81,7 @@ struct Binding {
 
 impl<'r> Driver<'r> {
     pub fn new(
-        Replica { cluster, setups, rate, metrics, .. }: &'r Replica,
+        Replica { cluster, setups, rate, election, metrics }: &'r Replica,
         fence: LeaseFence,
     ) -> Self {
         let writer = Arc::new(Writer::new(cluster, *rate, fence.clone()));
@@ -94,26 +98,28 @@ impl<'r> Driver<'r> {
             extender_client: HttpExtenderClient::on(cluster, extenders),
             metrics,
             start: Instant::now(),
-            watches: Watches::start(cluster),
+            watches: Watches::start(cluster, election.is_some()),
             tasks: JoinSet::new(),
             statuses: Statuses::new(writer.clone()),
+            nominations: VecDeque::new(),
             writer,
             recorder,
             event_writer,
         }
     }
 
-    /// Schedules until `stop` is cancelled. Returns whether every bind that was sent is known to be
-    /// over.
+    /// Schedules until `stop` is cancelled, or a leader is refused a required kind. Returns whether
+    /// every bind that was sent is known to be over.
     pub async fn run(mut self, stop: &CancellationToken) -> bool {
-        stop.run_until_cancelled(async {
+        let refused = self.watches.refused();
+        let scheduling = refused.run_until_cancelled(async {
             self.sync().await;
             loop {
                 self.schedule().await;
                 self.wait().await;
             }
-        })
-        .await;
+        });
+        stop.run_until_cancelled(scheduling).await;
         self.drain().await
     }
 
@@ -139,7 +145,9 @@ impl<'r> Driver<'r> {
             self.reconfigure();
         }
         let mut now = self.start.elapsed();
+        self.start_undos(now);
         self.bind_ready_pods(now);
+        self.nominate_waiting_pods(now);
         let slice_end = now + SLICE;
         while now < slice_end
             && self.tasks.len() < CONCURRENT_TASKS
@@ -158,6 +166,7 @@ impl<'r> Driver<'r> {
     /// Waits for anything that may give the scheduler work, and handles it.
     async fn wait(&mut self) {
         let due = self.scheduler.next_due().filter(|_| self.tasks.len() < CONCURRENT_TASKS);
+        let due = due.into_iter().chain(self.nominations.front().map(|(due, _)| *due)).min();
         let due = due.and_then(|due| self.start.checked_add(due));
         tokio::select! {
             biased;
@@ -170,11 +179,15 @@ impl<'r> Driver<'r> {
         }
     }
 
-    fn apply(&mut self, message: Message) {
+    fn apply(&mut self, mut message: Message) {
         let now = self.start.elapsed();
+        let devices_unavailable = message.devices_unavailable.take();
         for change in message.changes() {
             self.statuses.observe(&change);
             self.scheduler.apply(change, now);
+        }
+        if let Some(cause) = devices_unavailable {
+            self.scheduler.set_devices_unavailable(cause.as_deref(), now);
         }
         for MisspeltScheduler { pod, scheduler_name, nearest } in self.scheduler.take_misspellings()
         {
@@ -264,8 +277,9 @@ impl<'r> Driver<'r> {
     fn finish(&mut self, done: TaskResult) {
         let now = self.start.elapsed();
         match done {
-            TaskResult::PreBindWrites(pod) => self.scheduler.writes_ended(&pod, now),
+            TaskResult::PreBindWrites(pod) => self.start_waiting(&pod, now),
             TaskResult::Bind(binding, result) => self.finish_bind(binding, result, now),
+            TaskResult::Undo(id, versions) => self.scheduler.undo_ended(id, versions, now),
             TaskResult::Preemption(pod, is_done) => {
                 self.scheduler.preemption_ended(&pod, is_done, now)
             }

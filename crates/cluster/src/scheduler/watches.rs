@@ -1,134 +1,97 @@
 //! Watches every kind of object that affects scheduling, and merges the watches into one stream of
 //! changes for the driver.
+//!
+//! No pod is placed until the required kinds are listed. The kinds that describe devices are
+//! optional: while one of them cannot be read, only the pods that need devices wait.
 
-use std::fmt::Debug;
+mod devices;
+mod message;
+mod required;
+mod snapshot;
 
-use k8s_openapi::api::{
-    apps::v1 as apps, core::v1 as core, policy::v1 as policy, storage::v1 as storage,
-};
-use kube::Resource;
-use lodesman_objects::{Change, Convert, Kind, Object, ObjectRef};
-use serde::de::DeserializeOwned;
+use std::collections::{BTreeMap, BTreeSet};
+
+use lodesman_objects::Kind;
 use tokio::{sync::mpsc, task::JoinSet};
+use tokio_util::sync::CancellationToken;
 
-use super::trimmed::Trimmed;
-use crate::{
-    Cluster,
-    watch::{Tolerant, Update, Watch, domain_object},
-};
+use self::message::News;
+pub use self::snapshot::{Listing, Refused, snapshot};
+pub(super) use self::{message::Message, required::required_resources};
+use super::rights::Unproved;
+use crate::{Cluster, watch::Update};
 
 const BACKLOG: usize = 256;
-/// Selects the pods that still use resources. When a pod ends, the watch reports it as deleted.
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-
-/// Reads every object that bears on scheduling, once. It writes nothing.
-pub async fn snapshot(cluster: &Cluster) -> Result<Vec<Change>, String> {
-    let (mut watches, mut changes) = (Watches::start(cluster), Vec::new());
-    while !watches.is_synced() {
-        let message = watches.next().await;
-        if let Update::Unlisted { cause, .. } = message.update {
-            return Err(cause);
-        }
-        changes.extend(message.changes());
-    }
-    Ok(changes)
-}
 
 /// The running watches. Each starts with a consistent list, which holds all that was written before
 /// [`Watches::start`].
 pub(super) struct Watches {
-    cluster: Cluster,
-    sender: mpsc::Sender<Message>,
     messages: mpsc::Receiver<Message>,
-    tasks: JoinSet<()>,
-    listed: usize,
-}
-
-pub(super) struct Message {
-    kind: Kind,
-    update: Update<Object>,
+    _tasks: JoinSet<()>,
+    /// The kinds that have been neither listed nor found to be unavailable.
+    awaited: BTreeSet<Kind>,
+    /// Why each of these device kinds cannot be read.
+    unavailable: BTreeMap<Kind, String>,
+    refused: CancellationToken,
 }
 
 impl Watches {
-    pub fn start(cluster: &Cluster) -> Self {
+    /// A leader stops asking for a required kind that is refused, as another replica may be allowed
+    /// to read it. Without a Lease there is nothing better to do than to go on asking.
+    pub fn start(cluster: &Cluster, holds_lease: bool) -> Self {
         let (sender, messages) = mpsc::channel(BACKLOG);
-        let mut watches =
-            Self { cluster: cluster.clone(), sender, messages, tasks: JoinSet::new(), listed: 0 };
-        watches.watch::<core::Pod, Trimmed<_, _>>(Some(UNFINISHED));
-        watches.watch::<core::Node, Trimmed<_, _>>(None);
-        watches.watch::<core::Namespace, Trimmed<_, _>>(None);
-        watches.watch::<core::Service, Trimmed<_, _>>(None);
-        watches.watch::<core::ReplicationController, Trimmed<_, _>>(None);
-        watches.watch::<apps::ReplicaSet, Trimmed<_, _>>(None);
-        watches.watch::<apps::StatefulSet, Trimmed<_, _>>(None);
-        watches.watch::<policy::PodDisruptionBudget, Trimmed<_, _>>(None);
-        watches.watch_whole::<core::PersistentVolumeClaim>();
-        watches.watch_whole::<core::PersistentVolume>();
-        watches.watch_whole::<storage::StorageClass>();
-        watches.watch_whole::<storage::CSIDriver>();
-        watches.watch_whole::<storage::CSINode>();
-        watches.watch_whole::<storage::CSIStorageCapacity>();
-        watches.watch_whole::<storage::VolumeAttachment>();
-        watches
+        let (mut tasks, refused) = (JoinSet::new(), CancellationToken::new());
+        let on_refusal = holds_lease.then_some(&refused);
+        let mut awaited = required::start(cluster, &sender, on_refusal, &mut tasks);
+        awaited.extend(devices::follow(cluster, &sender, &mut tasks));
+        Self { messages, _tasks: tasks, awaited, unavailable: BTreeMap::new(), refused }
     }
 
-    /// Whether every kind's first list has been handed out.
+    /// Whether every kind's first list has been handed out, or else the news that it is missing.
     pub fn is_synced(&self) -> bool {
-        self.listed == self.tasks.len()
+        self.awaited.is_empty()
+    }
+
+    /// Is cancelled when a leader's watch of a required kind has ended in a refusal.
+    pub fn refused(&self) -> CancellationToken {
+        self.refused.clone()
     }
 
     pub async fn next(&mut self) -> Message {
         match self.messages.recv().await {
-            Some(message) => self.count(message),
+            Some(message) => self.note(message),
             None => std::future::pending().await,
         }
     }
 
     pub fn try_next(&mut self) -> Option<Message> {
-        self.messages.try_recv().ok().map(|message| self.count(message))
+        self.messages.try_recv().ok().map(|message| self.note(message))
     }
 
-    fn count(&mut self, message: Message) -> Message {
-        let is_first = matches!(message.update, Update::Changed { is_first_list: true, .. });
-        self.listed += usize::from(is_first);
-        message
-    }
-
-    /// Watches a kind without trimming it. The storage kinds need that, because their annotations
-    /// matter.
-    fn watch_whole<K>(&mut self)
-    where
-        K: Convert + Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + 'static,
-    {
-        self.watch::<K, K>(None);
-    }
-
-    fn watch<K, Via>(&mut self, fields: Option<&str>)
-    where
-        K: Convert + Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
-        Via: DeserializeOwned + Into<K> + Clone + Debug + Send + 'static,
-    {
-        let mut watch = Watch::new(self.cluster.global::<Tolerant<K, Via>>());
-        if let Some(fields) = fields {
-            watch = watch.fields(fields);
+    fn note(&mut self, mut message: Message) -> Message {
+        match &message.news {
+            News::Update(Update::Changed { is_first_list: true, .. }) => {
+                if self.unavailable.remove(&message.kind).is_none() {
+                    self.awaited.remove(&message.kind);
+                    return message;
+                }
+                if self.unavailable.is_empty() {
+                    tracing::info!("devices can be read now, so pods with claims are scheduled");
+                }
+            }
+            News::Update(_) => return message,
+            News::Unavailable(cause) => {
+                self.awaited.remove(&message.kind);
+                let text = cause.to_string();
+                if self.unavailable.insert(message.kind, text.clone()).as_ref() != Some(&text) {
+                    match cause {
+                        Unproved::NotServed(_) => tracing::info!("pods with claims wait: {text}"),
+                        _ => tracing::warn!("pods with claims wait: {text}"),
+                    }
+                }
+            }
         }
-        self.tasks.spawn(watch.run(
-            |guarded| domain_object(guarded.into_inner()?),
-            |update| Message { kind: K::AS, update },
-            self.sender.clone(),
-        ));
-    }
-}
-
-impl Message {
-    pub fn changes(self) -> impl Iterator<Item = Change> {
-        let objects = match self.update {
-            Update::Changed { objects, .. } => objects,
-            Update::Unlisted { .. } => Vec::new(),
-        };
-        objects.into_iter().map(move |(key, object)| match object {
-            Some(object) => Change::Put(object),
-            None => Change::Delete(ObjectRef::new(self.kind, key)),
-        })
+        message.devices_unavailable = Some(self.unavailable.values().next().cloned());
+        message
     }
 }

@@ -3,8 +3,9 @@
 
 mod election;
 mod reload;
+mod webhook;
 
-use std::{net::IpAddr, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{net::IpAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
@@ -15,7 +16,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
-use self::{election::ElectionFlags, reload::ConfigWatcher};
+use self::{election::ElectionFlags, reload::ConfigWatcher, webhook::WebhookFlags};
 use crate::{
     flags::{
         ClusterFlags, ConfigFlags, LogFlags,
@@ -41,6 +42,9 @@ const OTHER_FLAGS: IgnoredFlags = IgnoredFlags {
         tls-cipher-suites tls-min-version tls-sni-cert-key",
 };
 ignored_flags!(OtherFlags, OTHER_FLAGS);
+
+/// The API server goes on calling a replica's webhook until it has seen that the replica is leaving.
+const WEBHOOK_DRAIN: Duration = Duration::from_secs(5);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -98,6 +102,9 @@ pub struct Scheduler {
     election: ElectionFlags,
 
     #[command(flatten)]
+    webhook: WebhookFlags,
+
+    #[command(flatten)]
     log: LogFlags,
 
     #[command(flatten)]
@@ -135,6 +142,7 @@ impl Scheduler {
             tracing::info!("scheduling for {profiles:?} in the cluster at {}", cluster.server);
 
             let (reloaded, setups) = watch::channel(setup);
+            let has_webhook = self.webhook.start(setups.clone()).await?;
             let replica = Replica { cluster, setups, rate, election, metrics };
             let reloading = async {
                 if let Some(watcher) = watcher {
@@ -148,8 +156,14 @@ impl Scheduler {
                 stop.cancel();
                 signals.next().await;
             };
+            let serving = async {
+                replica.run(&stop).await;
+                if has_webhook {
+                    tokio::time::sleep(WEBHOOK_DRAIN).await;
+                }
+            };
             tokio::select! {
-                () = replica.run(&stop) => tracing::info!("stopped"),
+                () = serving => tracing::info!("stopped"),
                 () = reloading => {}
                 () = interruptions => tracing::warn!("exiting without waiting for binds"),
             }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
+use lodesman_scheduler::config::Config;
 use lodesman_testkit::cluster::{Output, run};
 use lodesman_testkit::{Certificate, tools};
 
@@ -58,6 +59,10 @@ async fn typos_wrong_types_and_contradictions_are_refused_by_name() {
         ("releases.enabled=true,controller.scope.enabled=true", "never held"),
         ("releases.enabled=true,releases.webhook.existingSecret=mine", "webhook.existingSecret"),
         ("releases.enabled=true,releases.serviceAccount.create=false", "serviceAccount.name"),
+        (
+            "scheduler.enabled=true,scheduler.webhook.enabled=true,scheduler.webhook.schedulerName=typo",
+            "must be a profile",
+        ),
         ("scheduler.replicas=3", "'replicas'"),
         ("scheduler.enabled=true,scheduler.extraArgs.secure-port=0", "scheduler.containerPort"),
         ("scheduler.enabled=true,scheduler.config.leaderElection.leaderElect=false", "must be 1"),
@@ -111,6 +116,35 @@ async fn the_scheduler_s_pods_are_replaced_only_for_settings_that_it_cannot_relo
     for fixed in ["clientConnection.qps=7", "leaderElection.leaseDuration=1m"] {
         assert_ne!(deployment(fixed).await, usual, "{fixed}");
     }
+}
+
+#[tokio::test]
+async fn the_packing_preset_is_the_example_s_profile_and_keeps_a_profile_s_own_settings() {
+    let render = async |values: &str| {
+        let values = format!("scheduler.enabled=true,scheduler.packing=true,{values}");
+        let only = "--show-only=templates/scheduler/configmap.yaml";
+        template("lodesman", &["--set", &values, only]).await
+    };
+    let plan = |text: &str| {
+        let (config, reports) = Config::read(&"config.yaml".into(), text.as_bytes(), None);
+        assert_eq!(reports, [], "{text}");
+        config.unwrap().plan
+    };
+    let rendered = async |values: &str| {
+        plan(render(values).await.success().split_once("config.yaml: |\n").unwrap().1)
+    };
+    let example = include_str!("../../../../../examples/scheduling/packing.yaml");
+    assert_eq!(rendered("scheduler.config.profiles=null").await, plan(example));
+
+    let profile = "scheduler.config.profiles[0]";
+    let fit = format!("{profile}.pluginConfig[0].name=NodeResourcesFit,{profile}.pluginConfig[0]");
+    let own = format!("{profile}.percentageOfNodesToScore=50,{fit}.args.scoringStrategy");
+    let expected = example
+        .replace("Score: 100", "Score: 50")
+        .replace("MostAllocated}", "MostAllocated, resources: [{name: cpu}]}");
+    assert_eq!(rendered(&format!("{own}.resources[0].name=cpu")).await, plan(&expected));
+    let refusal = render(&format!("{own}.type=LeastAllocated")).await.failure();
+    assert!(refusal.contains("scheduler.packing needs"), "{refusal}");
 }
 
 #[tokio::test]
@@ -331,6 +365,8 @@ const EVERY_OPTION: &str = "controller.metrics.serviceMonitor.enabled=true,\
                             releases.webhook.certManager.enabled=true,\
                             scheduler.enabled=true,\
                             scheduler.metrics.serviceMonitor.enabled=true,\
+                            scheduler.webhook.enabled=true,\
+                            scheduler.webhook.certManager.enabled=true,\
                             controller.ingressClassResource.enabled=false";
 
 pub async fn template(release: &str, arguments: &[&str]) -> Output {
