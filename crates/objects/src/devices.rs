@@ -1,6 +1,9 @@
 //! The objects of dynamic resource allocation. Drivers publish devices in slices, a claim asks for
 //! devices of a class, and the scheduler writes its choice into the claim's status.
 
+mod amount;
+mod pod_claims;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,6 +11,7 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use serde_json::Value;
 
 use crate::{Key, Kind, Name, NodeTerm, Quantity};
+pub use amount::Notation;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DeviceObject {
@@ -279,6 +283,19 @@ pub enum ClaimSource {
     Template(Name),
 }
 
+/// One container's request for an extended resource, which a [`DeviceClass`] may serve.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ExtendedRequest {
+    pub container: Name,
+    /// The container's index, with init containers first, and the resource's index among that
+    /// container's requests. A claim names its request after these.
+    pub position: (usize, usize),
+    /// It is an init container that ends before the next container starts.
+    pub is_transient: bool,
+    pub resource: Name,
+    pub count: usize,
+}
+
 impl DeviceObject {
     pub fn identity(&self) -> (Kind, &Key) {
         match self {
@@ -293,4 +310,6 @@ impl DeviceObject {
 impl ResourceClaim {
     /// Keeps an allocated claim from being deleted before its devices are given back.
     pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+    /// The annotation of a claim that a scheduler made for a pod's extended resources.
+    pub const EXTENDED_RESOURCES: &str = "resource.kubernetes.io/extended-resource-claim";
 }

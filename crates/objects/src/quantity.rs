@@ -1,11 +1,15 @@
 //! Parses Kubernetes quantities, such as `250m`, `1.5Gi` and `12e6`. It uses no floating point, so
 //! sums of requests round exactly as they do in Kubernetes.
 
-use std::{ops::Add, str::FromStr};
+use std::{
+    iter::Sum,
+    ops::{Add, Sub},
+    str::FromStr,
+};
 
 /// An amount in thousandths of a unit, which is the finest that the API server stores. Sums are
 /// exact, and saturate at `i64::MAX` units.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(u128);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +34,48 @@ impl Quantity {
     /// The amount in whole units, rounded up.
     pub fn units(self) -> i64 {
         self.0.div_ceil(1000).try_into().unwrap_or(i64::MAX)
+    }
+
+    /// Unlike [`thousandths`](Self::thousandths), this does not saturate.
+    pub fn exact_thousandths(self) -> u128 {
+        self.0
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.0 == 0
+    }
+
+    /// `None` if `other` is the larger.
+    pub fn checked_sub(self, other: Self) -> Option<Self> {
+        self.0.checked_sub(other.0).map(Self)
+    }
+
+    #[must_use]
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
+    /// The least of `min`, `min + step`, `min + 2 × step` and so on that is not below this amount.
+    /// A step of 0 allows every amount from `min` up.
+    #[must_use]
+    pub fn round_up(self, min: Self, step: Self) -> Self {
+        let step = step.0.max(1);
+        min + Self((self - min).0.div_ceil(step) * step)
+    }
+}
+
+/// Stops at 0.
+impl Sub for Quantity {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.saturating_sub(other)
+    }
+}
+
+impl Sum for Quantity {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), Add::add)
     }
 }
 
@@ -145,6 +191,14 @@ mod tests {
     #[test]
     fn a_sum_is_rounded_once() {
         assert_eq!((parse("400m") + parse("400m")).units(), 1);
+    }
+
+    #[test]
+    fn steps_are_counted_from_the_minimum() {
+        for (amount, rounded) in [("0", "1Gi"), ("3Gi", "3Gi"), ("3073Mi", "5Gi"), ("8Ei", "8Ei")] {
+            assert_eq!(parse(amount).round_up(parse("1Gi"), parse("2Gi")), parse(rounded));
+        }
+        assert_eq!(parse("1.5").round_up(parse("1"), parse("0")), parse("1.5"));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use k8s_openapi::{
     api::{
         apps::v1 as apps, batch::v1 as batch, core::v1 as core, discovery::v1 as discovery,
         networking::v1 as networking, node::v1 as node, policy::v1 as policy,
-        scheduling::v1 as scheduling, storage::v1 as storage,
+        resource::v1 as resource, scheduling::v1 as scheduling, storage::v1 as storage,
     },
 };
 use serde::de::DeserializeOwned;
@@ -26,6 +26,7 @@ const V1: &str = "gateway.networking.k8s.io/v1";
 const V1BETA1: &str = "gateway.networking.k8s.io/v1beta1";
 const V1ALPHA3: &str = "gateway.networking.k8s.io/v1alpha3";
 const V1ALPHA2: &str = "gateway.networking.k8s.io/v1alpha2";
+const OLD_DEVICE_VERSIONS: [&str; 2] = ["resource.k8s.io/v1alpha", "resource.k8s.io/v1beta"];
 
 /// A kind's current version comes first.
 const KNOWN_TYPES: &[KnownType] = &[
@@ -78,6 +79,11 @@ const KNOWN_TYPES: &[KnownType] = &[
     deferred::<storage::CSINode>(Kind::CSINode),
     deferred::<storage::CSIStorageCapacity>(Kind::CSIStorageCapacity),
     deferred::<storage::VolumeAttachment>(Kind::VolumeAttachment),
+    deferred::<resource::ResourceClaim>(Kind::ResourceClaim),
+    deferred::<resource::ResourceClaimTemplate>(Kind::ResourceClaimTemplate),
+    deferred::<resource::DeviceClass>(Kind::DeviceClass),
+    deferred::<resource::ResourceSlice>(Kind::ResourceSlice),
+    deferred::<resource::DeviceTaintRule>(Kind::DeviceTaintRule),
 ];
 
 /// These kinds add defaults to pods, so they are read whenever pods are.
@@ -144,9 +150,23 @@ pub(super) fn recognise(version: &str, name: &str, wanted: &[Kind]) -> Recogniti
         }
         let message = match version {
             "" => format!("this {name} is skipped: it has no apiVersion"),
+            _ if OLD_DEVICE_VERSIONS.iter().any(|old| version.starts_with(old)) => {
+                format!(
+                    "this {name} is skipped: {version:?} is older than the version that is read"
+                )
+            }
             _ => format!("this {name} is skipped: apiVersion {version:?} is unknown"),
         };
-        let help = format!("use `apiVersion: {}`", known.api_version);
+        let mut help = format!("use `apiVersion: {}`", known.api_version);
+        match (version, known.kind) {
+            ("resource.k8s.io/v1beta1", Kind::ResourceClaim | Kind::ResourceClaimTemplate) => {
+                help += ", and put each request's fields, except its name, under `exactly`";
+            }
+            ("resource.k8s.io/v1beta1", Kind::ResourceSlice) => {
+                help += ", and move each device's fields out of `basic`";
+            }
+            _ => {}
+        }
         return Recognition::NearMiss { field: "apiVersion", message, help };
     }
     let neighbours =
