@@ -46,9 +46,9 @@ pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     print_bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes())
 }
 
-/// Shows reports on stderr, as a compiler would.
+/// Shows reports on stderr, as a compiler would. Repeats of a warning are folded into the first.
 pub fn show<'r>(reports: impl IntoIterator<Item = &'r Report>) {
-    for report in reports {
+    for report in Report::fold(reports) {
         // There is nowhere left to say that stderr is broken.
         _ = writeln!(anstream::stderr(), "{}\n", report.render(true));
     }

@@ -7,10 +7,13 @@
 mod config;
 mod constraints;
 mod deployment;
+mod devices;
 mod disks;
 mod endpoints;
+mod features;
 mod field_ref;
 pub(crate) mod gateway;
+mod holds;
 mod ingress;
 mod names;
 mod node;
@@ -20,6 +23,7 @@ mod selector;
 mod service;
 mod storage;
 pub mod volumes;
+mod watched;
 mod workload;
 
 use k8s_openapi::{Metadata, api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
@@ -30,6 +34,7 @@ use crate::{
 };
 pub use field_ref::FieldRef;
 pub use selector::labels;
+pub use watched::Watched;
 
 /// A type of the API that can be converted to an [`Object`].
 pub trait Convert: Metadata<Ty = ObjectMeta> {
@@ -110,12 +115,19 @@ const KUBECTL_COPY: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub struct Findings {
     pub reference: ObjectRef,
     pub diagnostics: Vec<Diagnostic>,
+    /// The fields that the object had, but that its type lacks. Some of them hold a pod Pending.
+    pub unknown_fields: Vec<FieldPath>,
     errors: usize,
 }
 
 impl Findings {
     pub fn new(reference: ObjectRef) -> Self {
-        Self { reference, diagnostics: Vec::new(), errors: 0 }
+        Self { reference, diagnostics: Vec::new(), unknown_fields: Vec::new(), errors: 0 }
+    }
+
+    /// Findings for converting a part of the same object again, without repeating its problems.
+    pub fn scratch(&self) -> Self {
+        Self { unknown_fields: self.unknown_fields.clone(), ..Self::new(self.reference.clone()) }
     }
 
     /// How many errors have been recorded so far.

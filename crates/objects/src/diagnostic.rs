@@ -105,6 +105,18 @@ impl FieldPath {
         self
     }
 
+    #[must_use]
+    pub fn join(mut self, rest: &[Segment]) -> Self {
+        self.0.extend_from_slice(rest);
+        self
+    }
+
+    /// What the paths of a field have in common across all items of a list.
+    #[must_use]
+    pub fn without_indexes(&self) -> Self {
+        Self(self.0.iter().filter(|it| matches!(it, Segment::Field(_))).cloned().collect())
+    }
+
     pub fn segments(&self) -> &[Segment] {
         &self.0
     }

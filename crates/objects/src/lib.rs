@@ -48,7 +48,7 @@ pub use ingress::{Backend, Ingress, IngressClass, IngressPath, IngressRule, Ingr
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use manifest::ReadOptions;
 pub use meta::{Key, Kind, Name, ObjectRef};
-pub use node::{Node, NodeAffinity, NodeTerm, Taint, TaintEffect, Toleration};
+pub use node::{Node, NodeAffinity, NodeTerm, Taint, TaintEffect, ToleratedValue, Toleration};
 pub use percent::Percent;
 pub use pod::{
     HostPort, Life, Pod, PodSpec, PodTerm, SpreadConstraint, TermRole, Unscheduled, Volume,

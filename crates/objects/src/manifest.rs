@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     Deployment, Diagnostic, FieldPath, Kind, Name, Object, ObjectRef, Report, Severity,
     convert::Findings,
-    yaml::{Decoded, Node, NodeId, Remark, SyntaxError, Tree, decode},
+    yaml::{Decoded, Node, NodeId, Remark, SyntaxError, Tree, decode_noting_unknown},
 };
 use kinds::Recognition;
 
@@ -90,7 +90,9 @@ impl Entry {
 
     /// Deserialises the object's text as a `T`, and records any problems in `findings`.
     pub fn decode<T: DeserializeOwned>(&self, findings: &mut Findings) -> Option<T> {
-        let Decoded { value, warnings } = decode(self.source.tree.node(self.node));
+        let (Decoded { value, warnings }, unknown_fields) =
+            decode_noting_unknown(self.source.tree.node(self.node));
+        findings.unknown_fields = unknown_fields;
         for Remark { field, message, help } in warnings {
             findings.warning(field, message);
             help.into_iter().for_each(|help| findings.help(help));

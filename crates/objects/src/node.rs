@@ -14,6 +14,8 @@ pub struct Node {
     /// The images on the node, with their sizes in bytes. An image with several names has an item
     /// for each.
     pub images: Box<[(Name, i64)]>,
+    /// `status.declaredFeatures`: the newer features that its kubelet supports.
+    pub declared_features: Box<[Name]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,8 +36,16 @@ pub enum TaintEffect {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Toleration {
     pub key: Option<Name>,
-    pub value: Option<Name>,
+    pub value: Option<ToleratedValue>,
     pub effect: Option<TaintEffect>,
+}
+
+/// What a toleration asks of a taint's value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ToleratedValue {
+    Equal(Name),
+    GreaterThan(i64),
+    LessThan(i64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -59,8 +69,24 @@ impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.effect.is_none_or(|effect| effect == taint.effect)
             && self.key.as_ref().is_none_or(|key| *key == taint.key)
-            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.value.as_ref().is_none_or(|value| value.accepts(&taint.value))
     }
+}
+
+impl ToleratedValue {
+    fn accepts(&self, value: &Name) -> bool {
+        match self {
+            Self::Equal(wanted) => wanted == value,
+            Self::GreaterThan(bound) => plain_integer(value).is_some_and(|it| it > *bound),
+            Self::LessThan(bound) => plain_integer(value).is_some_and(|it| it < *bound),
+        }
+    }
+}
+
+/// Parses a number for `Gt` and `Lt` tolerations, which allow neither a plus nor a leading zero.
+pub(crate) fn plain_integer(text: &str) -> Option<i64> {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    text.parse().ok().filter(|_| text == "0" || !digits.starts_with(['0', '+']))
 }
 
 impl NodeAffinity {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     Disk, Key, Kind, Labels, Name, NodeAffinity, Protocol, Resources, Selector, Toleration,
-    devices::PodClaim,
+    devices::{ExtendedRequest, PodClaim},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +79,12 @@ pub struct PodSpec {
     /// Only the volumes that affect scheduling.
     pub volumes: Box<[Volume]>,
     pub resource_claims: Box<[PodClaim]>,
+    /// The features that its node must declare.
+    pub required_features: Box<[&'static str]>,
+    /// Why no node may take the pod, under any profile: it asks for something that cannot be checked.
+    pub hold: Option<Name>,
+    /// In the order of the containers. Requests for 0 are left out.
+    pub extended_requests: Box<[ExtendedRequest]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt, ops::Range};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use foldhash::HashMap;
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
 use crate::{
@@ -12,6 +13,9 @@ use crate::{
 
 /// How many bytes of a line are quoted. A place further along, as in minified JSON, is only named.
 const EXCERPT_LENGTH: usize = 400;
+
+/// Up to this many alike warnings are each shown. More are folded into one.
+const UNFOLDED_REPEATS: usize = 3;
 
 /// A [`Diagnostic`] with its place, or a finding about a file as a whole.
 ///
@@ -77,6 +81,28 @@ impl Report {
     #[must_use]
     pub fn without_excerpt(self) -> Self {
         Self { excerpt: None, ..self }
+    }
+
+    /// Replaces each large group of alike warnings with its first, which says how many there are.
+    /// A dump of a cluster can have the same one for every pod. Errors are all kept.
+    pub fn fold<'r>(reports: impl IntoIterator<Item = &'r Self>) -> Vec<Cow<'r, Self>> {
+        let likeness = |report: &'r Self| {
+            let kind = report.object.as_ref().map(|object| object.kind);
+            (report.severity, kind, report.field.without_indexes(), &report.message)
+        };
+        let reports = Vec::from_iter(reports);
+        let mut counts = HashMap::<_, usize>::default();
+        reports.iter().for_each(|report| *counts.entry(likeness(report)).or_default() += 1);
+        let shown = |report: &'r Self| {
+            let count = counts.get_mut(&likeness(report))?;
+            if report.severity == Severity::Error || (1..=UNFOLDED_REPEATS).contains(count) {
+                return Some(Cow::Borrowed(report));
+            }
+            let others = std::mem::take(count).checked_sub(1)?;
+            let message = format!("{} (here and in {others} more places)", report.message);
+            Some(Cow::Owned(Self { message, ..report.clone() }))
+        };
+        reports.into_iter().filter_map(shown).collect()
     }
 
     /// Lays the report out as a compiler would, with ANSI colours if `styled`.

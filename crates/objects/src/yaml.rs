@@ -15,8 +15,8 @@ mod text;
 mod tree;
 
 pub use build::MAX_BYTES;
-pub(crate) use decode::decode_strictly;
 pub use decode::{Decoded, Remark, decode};
+pub(crate) use decode::{decode_noting_unknown, decode_strictly};
 pub use scalar::Scalar;
 pub use text::{Position, Text};
 pub use tree::{Node, NodeId, Tree};

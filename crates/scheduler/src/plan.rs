@@ -35,6 +35,8 @@ pub struct ProfilePlan {
     pub percentage_of_nodes_to_score: usize,
     /// The plugins at each extension point, in the order in which they run.
     pub plugins: BTreeMap<Point, Vec<Enabled>>,
+    /// The filters that are newer than 1.34, and that run although `plugins` does not list them.
+    pub unlisted_filters: Vec<Enabled>,
     pub arguments: Arguments,
 }
 

@@ -5,10 +5,11 @@
 
 mod balanced_allocation;
 pub(crate) mod default_preemption;
-mod dynamic_resources;
+pub(crate) mod dynamic_resources;
 mod image_locality;
 pub(crate) mod inter_pod_affinity;
 mod node_affinity;
+mod node_declared_features;
 mod node_ports;
 pub(crate) mod node_resources_fit;
 mod node_unschedulable;
@@ -24,7 +25,7 @@ mod volume_zone;
 
 use std::fmt;
 
-use self::Enabling::{OnByDefault, OptIn};
+use self::Enabling::{OnByDefault, OptIn, Unlisted};
 use crate::{framework::Definition, point::Point};
 
 /// Turns each row `Name => definition, enabling;` into a variant of `PluginId` and an entry of
@@ -37,6 +38,8 @@ macro_rules! registry {
             $($name,)*
             /// Not a plugin: it stands for the extenders in reasons and scores.
             Extender,
+            /// Not a plugin: it stands for a pod's `hold` in reasons. No profile can turn it off.
+            Unsupported,
         }
 
         pub(crate) const REGISTRY: &[Registration] = &[$(Registration {
@@ -71,6 +74,7 @@ registry! {
     ImageLocality => image_locality::PLUGIN, OnByDefault(1);
     // This crate does no I/O, so its caller makes the bind.
     DefaultBinder => Definition::passive(&[Point::Bind]), OnByDefault(1);
+    NodeDeclaredFeatures => node_declared_features::PLUGIN, Unlisted;
     RevisionSpread => revision_spread::PLUGIN, OptIn;
 }
 
@@ -87,6 +91,9 @@ pub(crate) struct Registration {
 pub(crate) enum Enabling {
     /// It runs at all of its extension points. The number is the weight of its score.
     OnByDefault(i64),
+    /// A filter that is newer than 1.34, and so is in none of its lists. It runs after the listed
+    /// filters, in a profile of any version that does not disable it by name.
+    Unlisted,
     /// It runs only where a profile enables it.
     OptIn,
 }
@@ -95,10 +102,10 @@ pub(crate) enum Enabling {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PluginSet(u64);
 
-const _: () = assert!((PluginId::Extender as u32) < u64::BITS, "PluginSet needs more bits");
+const _: () = assert!((PluginId::Unsupported as u32) < u64::BITS, "PluginSet needs more bits");
 
 impl PluginId {
-    /// `None` for [`PluginId::Extender`].
+    /// `None` for the variants that are not plugins.
     pub(crate) fn definition(self) -> Option<Definition> {
         REGISTRY.get(self as usize).map(|row| row.definition)
     }
@@ -106,7 +113,11 @@ impl PluginId {
 
 impl fmt::Display for PluginId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(REGISTRY.get(*self as usize).map_or("Extender", |row| row.name))
+        f.pad(match REGISTRY.get(*self as usize) {
+            Some(row) => row.name,
+            None if *self == Self::Extender => "Extender",
+            None => "Unsupported",
+        })
     }
 }
 

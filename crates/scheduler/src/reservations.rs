@@ -29,6 +29,8 @@ pub(crate) struct Reserved {
     /// The time of the scheduling cycle that chose the node.
     pub made: Duration,
     pub by_plugin: ByPlugin,
+    /// Its writes have not been reported as over, so they may still land.
+    pub is_writing: bool,
 }
 
 /// A pod's reservations, in the order in which they were made.
@@ -53,6 +55,11 @@ impl Reservations {
         self.by_pod.get(pod)
     }
 
+    /// Whether the pod's writes are made, and its reservations are not ready yet.
+    pub fn is_waiting(&self, pod: &Key) -> bool {
+        self.waits.contains_key(pod)
+    }
+
     pub fn add(&mut self, pod: &Key, reserved: Reserved) {
         self.by_pod.insert(pod.clone(), reserved);
     }
@@ -65,6 +72,7 @@ impl Reservations {
 
     /// Has the pod checked at once, with its timeouts counting from `since`.
     pub fn start_waiting(&mut self, pod: &Key, since: Duration) {
+        self.by_pod.get_mut(pod).into_iter().for_each(|reserved| reserved.is_writing = false);
         self.stop_waiting(pod);
         self.wait(pod, Wait { since, next_check: Duration::ZERO, objects: Vec::new() });
     }
@@ -200,7 +208,8 @@ mod tests {
             (PluginId::VolumeBinding, Box::new(AwaitsNamespace("slow", 9))),
             (PluginId::DynamicResources, Box::new(AwaitsNamespace("quick", 5))),
         ];
-        reservations.add(&pod, Reserved { node: "node".into(), made: now, by_plugin });
+        reservations
+            .add(&pod, Reserved { node: "node".into(), made: now, by_plugin, is_writing: true });
         reservations.start_waiting(&pod, now);
         let mut arriving = arriving.iter();
         loop {

@@ -1,5 +1,5 @@
 //! Decodes a watched object without its managed fields and annotations. They are most of its bytes,
-//! and the scheduler does not read them.
+//! and the scheduler does not read them. Pods and nodes are also checked for unknown fields.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,10 @@ use k8s_openapi::{
     api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time},
 };
+use lodesman_objects::{FieldPath, convert::Watched};
 use serde::{Deserialize, de::IgnoredAny};
+
+use super::{checked::Checked, newer_server::warn_of_unknown_fields};
 
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Trimmed<Spec, Status> {
@@ -45,6 +48,34 @@ impl From<Metadata> for ObjectMeta {
     }
 }
 
+impl<Spec, Status> Trimmed<Checked<Spec>, Checked<Status>> {
+    /// Warns of the unknown fields, and returns their paths from the object's root.
+    fn unknown_fields(&self, kind: &'static str) -> Vec<FieldPath> {
+        let spec = self.spec.iter().flat_map(|it| &it.unknown_fields).map(|it| ("spec", it));
+        let status = self.status.iter().flat_map(|it| &it.unknown_fields).map(|it| ("status", it));
+        let paths = spec.chain(status).map(|(part, it)| FieldPath::root(part).join(it.segments()));
+        let paths = Vec::from_iter(paths);
+        warn_of_unknown_fields(kind, &paths);
+        paths
+    }
+}
+
+impl From<Trimmed<Checked<core::PodSpec>, Checked<core::PodStatus>>> for Watched<core::Pod> {
+    fn from(read: Trimmed<Checked<core::PodSpec>, Checked<core::PodStatus>>) -> Self {
+        let unknown_fields = read.unknown_fields("Pod");
+        let (spec, status) = (read.spec.map(|it| it.value), read.status.map(|it| it.value));
+        Self { object: core::Pod { metadata: read.metadata.into(), spec, status }, unknown_fields }
+    }
+}
+
+impl From<Trimmed<Checked<core::NodeSpec>, Checked<core::NodeStatus>>> for core::Node {
+    fn from(read: Trimmed<Checked<core::NodeSpec>, Checked<core::NodeStatus>>) -> Self {
+        read.unknown_fields("Node");
+        let (spec, status) = (read.spec.map(|it| it.value), read.status.map(|it| it.value));
+        Self { metadata: read.metadata.into(), spec, status }
+    }
+}
+
 /// Lets a kind be built from its trimmed form. If no status type is given, the status is skipped
 /// too.
 macro_rules! trimmed {
@@ -71,8 +102,6 @@ macro_rules! trimmed {
     };
 }
 
-trimmed!(core::Pod, core::PodSpec, core::PodStatus);
-trimmed!(core::Node, core::NodeSpec, core::NodeStatus);
 trimmed!(core::Namespace, core::NamespaceSpec);
 trimmed!(core::Service, core::ServiceSpec);
 trimmed!(core::ReplicationController, core::ReplicationControllerSpec);
@@ -83,3 +112,26 @@ trimmed!(
     policy::PodDisruptionBudgetSpec,
     policy::PodDisruptionBudgetStatus
 );
+
+#[cfg(test)]
+mod tests {
+    use lodesman_objects::{Object, convert};
+
+    use super::*;
+
+    fn hold_of(spec: &str) -> Option<String> {
+        let text =
+            format!(r#"{{"metadata": {{"name": "p", "annotations": {{}}}}, "spec": {spec}}}"#);
+        let pod: Watched<core::Pod> = serde_json::from_str::<Trimmed<_, _>>(&text).unwrap().into();
+        let Some(Object::Pod(pod)) = convert(pod, "default").object else { panic!("no pod") };
+        pod.spec.hold.as_deref().map(String::from)
+    }
+
+    #[test]
+    fn a_watched_pod_is_held_by_an_unknown_constraint_but_by_no_other_unknown_field() {
+        let claims = r#"{"resourceClaims": [{"name": "gpu", "novel": 1}]}"#;
+        assert!(hold_of(claims).unwrap().contains("spec.resourceClaims[0].novel"));
+        assert!(hold_of(r#"{"workloadRef": {"name": "train"}}"#).unwrap().contains("gang"));
+        assert_eq!(hold_of(r#"{"novel": {"affinity": 1}}"#), None);
+    }
+}

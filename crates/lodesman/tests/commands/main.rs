@@ -2,10 +2,12 @@
 
 #![cfg(test)]
 
+mod capacity;
 mod defaults;
 mod deployments;
 mod gateway;
 mod guards;
+mod newer;
 mod placements;
 mod profiles;
 mod scheduling;

@@ -45,6 +45,9 @@ impl Convert for api::Node {
             allocatable: resources(amounts.names(), amount),
             pod_limit: amount("pods").units(),
             images: images.into(),
+            declared_features: (status.declared_features.iter().flatten())
+                .map(|feature| intern::name(feature))
+                .collect(),
         }))
     }
 }

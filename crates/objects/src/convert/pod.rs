@@ -11,14 +11,16 @@ use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::apis::meta::v1::Objec
 use super::{
     Convert, FieldRef, Findings,
     disks::pod_volume,
+    features::required_features,
     labels,
-    requests::{Requests, is_sidecar},
+    requests::{Requests, extended_requests, is_sidecar},
 };
 use crate::{
     HostPort, Key, Kind, Labels, Life, Name, NodeAffinity, Object, Pod, PodSpec, Selector,
-    Toleration, Unscheduled,
+    ToleratedValue, Toleration, Unscheduled,
     devices::{ClaimSource, PodClaim},
     intern::{self, Pool},
+    node::plain_integer,
 };
 
 thread_local! {
@@ -123,6 +125,9 @@ impl Findings {
             pod_terms: constraints.terms.into(),
             volumes: spec.volumes.iter().flatten().filter_map(pod_volume).collect(),
             resource_claims: spec.resource_claims.iter().flatten().map(pod_claim).collect(),
+            required_features: required_features(spec),
+            hold: self.hold(spec, pod_labels, at),
+            extended_requests: extended_requests(spec),
         }
     }
 
@@ -141,17 +146,32 @@ impl Findings {
     /// Returns `None` for an invalid toleration, which therefore tolerates nothing.
     fn toleration(&mut self, found: &api::Toleration, at: FieldRef) -> Option<Toleration> {
         let operator = found.operator.as_deref().filter(|word| !word.is_empty()).unwrap_or("Equal");
-        self.one_of(at.field("operator"), operator, &["Equal", "Exists"])?;
+        self.one_of(at.field("operator"), operator, &["Equal", "Exists", "Gt", "Lt"])?;
         let effect = match found.effect.as_deref() {
             None | Some("") => None,
             Some(word) => Some(self.taint_effect(word, at)?),
         };
-        let value = (operator == "Equal").then(|| found.value.as_deref().unwrap_or("").into());
+        let text = found.value.as_deref().unwrap_or("");
+        let value = match operator {
+            "Equal" => Some(ToleratedValue::Equal(text.into())),
+            "Gt" => Some(ToleratedValue::GreaterThan(self.toleration_bound(text, at)?)),
+            "Lt" => Some(ToleratedValue::LessThan(self.toleration_bound(text, at)?)),
+            _ => None,
+        };
         let key = name(&found.key);
         if key.is_none() && value.is_some() {
             self.error(at.field("operator"), "a toleration with no key needs the operator Exists");
         }
         Some(Toleration { key, value, effect })
+    }
+
+    fn toleration_bound(&mut self, text: &str, toleration: FieldRef) -> Option<i64> {
+        let bound = plain_integer(text);
+        if bound.is_none() {
+            self.error(toleration.field("value"), format!("{text:?} is not a whole number"))
+                .help("Gt and Lt take a number with no plus and no leading zero, such as \"950\"");
+        }
+        bound
     }
 
     fn host_ports(&mut self, spec: &api::PodSpec, at: FieldRef) -> Box<[HostPort]> {

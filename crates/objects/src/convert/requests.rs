@@ -8,6 +8,8 @@ use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::api::resource};
 use super::{FieldRef, Findings};
 use crate::{
     Resources,
+    devices::ExtendedRequest,
+    intern,
     quantity::{Quantity, QuantityError},
 };
 
@@ -25,6 +27,8 @@ pub struct Requests<'p> {
     /// Init containers come first, in order.
     containers: Vec<(Role, Amounts<'p>)>,
     pod_level: Amounts<'p>,
+    /// What the pod's devices take of the node's own resources. These amounts add up.
+    for_devices: Vec<(&'p str, Quantity)>,
     overhead: Amounts<'p>,
 }
 
@@ -54,21 +58,26 @@ impl<'p> Requests<'p> {
         let containers = (init.chain(main))
             .map(|(role, container, at)| {
                 let mut amounts = findings.requests(&container.resources, at);
-                if let Some(status) = status.filter(|_| role != Role::Init) {
-                    amounts.follow_resize(&container.name, status);
+                if let Some(status) = status {
+                    amounts.follow_container_resize(&container.name, status);
                 }
                 (role, amounts)
             })
             .collect();
         let mut pod_level = findings.requests(&spec.resources, at);
         pod_level.0.retain(|(name, _)| is_pod_level(name));
+        if let Some(status) = status.filter(|_| !pod_level.0.is_empty()) {
+            pod_level.follow_resize(&status.resources, &status.allocated_resources, status);
+            pod_level.0.retain(|(name, _)| is_pod_level(name));
+        }
+        let for_devices = status.map(for_devices).unwrap_or_default();
         let overhead = findings.amounts(&spec.overhead, Quantity::MAX, at.field("overhead"));
-        Self { containers, pod_level, overhead }
+        Self { containers, pod_level, for_devices, overhead }
     }
 
     /// What the pod needs to have free on a node.
     pub fn actual(&self) -> Resources {
-        self.sum(|name| self.pod_level.get(name).or_else(|| self.of_containers(name, None)))
+        self.sum(|name| self.of_pod(name, None))
     }
 
     /// The requests that count in a node's score once the pod is on it. Missing requests get the
@@ -78,7 +87,7 @@ impl<'p> Requests<'p> {
         self.sum(|name| {
             let is_assumed = self.pod_level.0.is_empty() || !self.names().any(|each| each == name);
             let assumed = assumed(name).filter(|_| is_assumed);
-            self.pod_level.get(name).or_else(|| self.of_containers(name, assumed))
+            self.of_pod(name, assumed)
         })
     }
 
@@ -101,9 +110,19 @@ impl<'p> Requests<'p> {
         peak
     }
 
+    /// A pod-level request covers both the containers and the devices.
+    fn of_pod(&self, name: &str, assumed: Option<Quantity>) -> Option<Quantity> {
+        self.pod_level.get(name).or_else(|| {
+            let devices = self.for_devices.iter().filter(|(each, _)| *each == name);
+            let amounts = devices.map(|(_, amount)| *amount);
+            amounts.chain(self.of_containers(name, assumed)).reduce(|sum, amount| sum + amount)
+        })
+    }
+
     fn names(&self) -> impl Iterator<Item = &'p str> {
         let lists = self.containers.iter().map(|(_, amounts)| amounts);
-        lists.chain([&self.pod_level, &self.overhead]).flat_map(Amounts::names)
+        let named = lists.chain([&self.pod_level, &self.overhead]).flat_map(Amounts::names);
+        named.chain(self.for_devices.iter().map(|(name, _)| *name))
     }
 
     fn sum(&self, amount: impl Fn(&str) -> Option<Quantity>) -> Resources {
@@ -121,18 +140,27 @@ impl<'p> Amounts<'p> {
         self.0.iter().map(|(name, _)| *name)
     }
 
-    /// Accounts for an in-place resize. A container occupies the largest of three amounts: what it
-    /// runs with, what the kubelet has allocated, and what its spec asks for. The last doesn't
-    /// count if the kubelet has called the resize infeasible.
-    fn follow_resize(&mut self, container: &str, pod: &'p api::PodStatus) {
+    fn follow_container_resize(&mut self, container: &str, pod: &'p api::PodStatus) {
         let statuses = pod.container_statuses.iter().chain(&pod.init_container_statuses);
         let Some(status) = statuses.flatten().find(|each| each.name == container) else { return };
-        let Some(in_force) = &status.resources else { return };
+        self.follow_resize(&status.resources, &status.allocated_resources, pod);
+    }
+
+    /// Accounts for an in-place resize. A container, or a pod with pod-level requests, occupies the
+    /// largest of three amounts: what it runs with, what the kubelet has allocated, and what its
+    /// spec asks for. The last doesn't count if the kubelet has called the resize infeasible.
+    fn follow_resize(
+        &mut self,
+        in_force: &'p Option<api::ResourceRequirements>,
+        allocated: &'p Option<ResourceList>,
+        pod: &'p api::PodStatus,
+    ) {
+        let Some(in_force) = in_force else { return };
         let resize = pod.conditions.iter().flatten().find(|each| each.type_ == "PodResizePending");
         if resize.is_some_and(|resize| resize.reason.as_deref() == Some("Infeasible")) {
             self.0.clear();
         }
-        let held = in_force.requests.iter().chain(&status.allocated_resources).flatten();
+        let held = in_force.requests.iter().chain(allocated).flatten();
         self.0.extend(held.filter_map(|(name, text)| Some((&**name, text.0.parse().ok()?))));
     }
 }
@@ -185,6 +213,49 @@ pub(super) fn resources<'n>(
         ephemeral_storage: amount("ephemeral-storage").units(),
         scalars: scalars.filter(|(_, amount)| *amount != 0).collect(),
     }
+}
+
+/// Each container's requests for extended resources. An amount that cannot be read has been
+/// reported already, and counts as more than any node has.
+pub(super) fn extended_requests(spec: &api::PodSpec) -> Box<[ExtendedRequest]> {
+    let init = spec.init_containers.iter().flatten().map(|each| (each, !is_sidecar(each)));
+    let containers = init.chain(spec.containers.iter().map(|each| (each, false)));
+    let mut all = Vec::new();
+    for (index, (container, is_transient)) in containers.enumerate() {
+        let list = container.resources.iter().flat_map(|each| each.requests.iter().flatten());
+        for (rank, (name, amount)) in list.enumerate().filter(|(_, (name, _))| name.contains('/')) {
+            let count = amount.0.parse().unwrap_or(Quantity::MAX).units();
+            all.extend((count > 0).then(|| ExtendedRequest {
+                container: intern::name(&container.name),
+                position: (index, rank),
+                is_transient,
+                resource: intern::name(name),
+                count: count.try_into().unwrap_or(usize::MAX),
+            }));
+        }
+    }
+    all.into()
+}
+
+/// Reads `nodeAllocatableResourceClaimStatuses`: the CPU, memory and so on that come with the pod's
+/// devices.
+fn for_devices(status: &api::PodStatus) -> Vec<(&str, Quantity)> {
+    let mut amounts = Vec::new();
+    for claim in status.node_allocatable_resource_claim_statuses.iter().flatten() {
+        let mut add = |name, quantity: Option<&resource::Quantity>| {
+            amounts.extend(quantity.and_then(|it| Some((name, it.0.parse().ok()?))));
+        };
+        for mapped in claim.mapping.iter().flatten() {
+            add(&*mapped.name, Some(&mapped.quantity));
+        }
+        for overhead in claim.overhead.iter().flatten() {
+            add(&*overhead.name, overhead.per_pod.as_ref());
+            for _ in claim.containers.iter().flatten() {
+                add(&*overhead.name, overhead.per_container.as_ref());
+            }
+        }
+    }
+    amounts
 }
 
 pub(super) fn is_sidecar(init_container: &api::Container) -> bool {

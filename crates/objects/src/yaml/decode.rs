@@ -32,6 +32,14 @@ pub fn decode<'t, T: Deserialize<'t>>(node: Node<'t>) -> Decoded<T> {
     decode_with(node, &mut Tracker::default())
 }
 
+/// Like [`decode`], but also returns the paths of the fields that `T` lacks.
+pub(crate) fn decode_noting_unknown<'t, T: Deserialize<'t>>(
+    node: Node<'t>,
+) -> (Decoded<T>, Vec<FieldPath>) {
+    let mut tracker = Tracker::default();
+    (decode_with(node, &mut tracker), tracker.unknown_fields)
+}
+
 /// Like [`decode`], for an object in which a lost field could let in more requests than were meant.
 /// It also returns errors: outside `metadata`, each unknown field, repeated key and empty item of a
 /// list is one.
@@ -52,6 +60,7 @@ fn decode_with<'t, T: Deserialize<'t>>(node: Node<'t>, tracker: &mut Tracker<'t>
 struct Tracker<'t> {
     parts: Vec<PathPart<'t>>,
     warnings: Vec<Remark>,
+    unknown_fields: Vec<FieldPath>,
     is_strict: bool,
     errors: Vec<Remark>,
 }
@@ -62,12 +71,15 @@ enum PathPart<'t> {
 }
 
 impl Tracker<'_> {
-    fn remark(&self, message: String, help: Option<String>) -> Remark {
-        let field = self.parts.iter().fold(FieldPath::default(), |path, part| match part {
+    fn path(&self) -> FieldPath {
+        self.parts.iter().fold(FieldPath::default(), |path, part| match part {
             PathPart::Field(name) => path.field(*name),
             PathPart::Index(index) => path.index(*index),
-        });
-        Remark { field, message, help }
+        })
+    }
+
+    fn remark(&self, message: String, help: Option<String>) -> Remark {
+        Remark { field: self.path(), message, help }
     }
 
     fn warn(&mut self, message: impl Into<String>, help: Option<String>) {
@@ -318,6 +330,7 @@ impl<'t, I: Iterator<Item = (Node<'t>, Node<'t>)>> de::MapAccess<'t> for Entries
             self.tracker.warn("this key is repeated, and only its last value counts", None);
         }
         if let Some(fields) = self.fields.filter(|fields| !fields.contains(&name)) {
+            self.tracker.unknown_fields.push(self.tracker.path());
             let help = match nearest(name, fields.iter().copied()) {
                 Some(field) => format!("did you mean `{field}`?"),
                 None => format!("the fields here are {}", fields.join(", ")),

@@ -49,6 +49,10 @@ impl Storage {
         self.classes.get(name).map(Arc::as_ref)
     }
 
+    pub fn driver(&self, name: &str) -> Option<&CsiDriver> {
+        self.drivers.get(name).map(Arc::as_ref)
+    }
+
     pub fn node(&self, name: &str) -> Option<&CsiNode> {
         self.nodes.get(name).map(Arc::as_ref)
     }

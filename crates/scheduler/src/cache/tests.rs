@@ -49,6 +49,7 @@ fn node() -> impl Strategy<Value = Node> {
             taints: taint.into_iter().collect(),
             allocatable: Resources { cpu, ..Resources::default() },
             pod_limit: cpu,
+            declared_features: [].into(),
             images: image.map(|name| (name.into(), 1)).into_iter().collect(),
         },
     )

@@ -47,7 +47,7 @@ macro_rules! plugin {
 pub(super) static V1_DEFAULTS: LazyLock<Vec<(Plugin, i64)>> = LazyLock::new(|| {
     let defaults = REGISTRY.iter().filter_map(|row| match row.enabling {
         Enabling::OnByDefault(weight) => Some((Plugin::registered(row), weight)),
-        Enabling::OptIn => None,
+        Enabling::Unlisted | Enabling::OptIn => None,
     });
     defaults.collect()
 });
@@ -55,6 +55,12 @@ pub(super) static V1_DEFAULTS: LazyLock<Vec<(Plugin, i64)>> = LazyLock::new(|| {
 /// Lodesman's own plugins, which run only where a profile enables them.
 pub(super) static OPT_IN: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
     let rows = REGISTRY.iter().filter(|row| row.enabling == Enabling::OptIn);
+    rows.map(Plugin::registered).collect()
+});
+
+/// The default filters that are newer than 1.34. A v1 file may name them.
+pub(super) static UNLISTED: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
+    let rows = REGISTRY.iter().filter(|row| row.enabling == Enabling::Unlisted);
     rows.map(Plugin::registered).collect()
 });
 
@@ -121,7 +127,7 @@ impl Version {
         let (today, shared, own): (&[_], &[_], &[_]) = match self {
             Self::V1Alpha1 | Self::V1Alpha2 => (&[], IN_1_18_AND_1_20, IN_1_18),
             Self::V1Beta1 => (&[], IN_1_18_AND_1_20, IN_1_20),
-            Self::V1 => (&V1_DEFAULTS[..], &[], &OPT_IN[..]),
+            Self::V1 => (&V1_DEFAULTS[..], &UNLISTED[..], &OPT_IN[..]),
         };
         today.iter().map(|(plugin, _)| plugin).chain(shared).chain(own).copied()
     }

@@ -6,11 +6,15 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Member, Provenance, arguments::Context, catalog::V1_DEFAULTS, merge::Merged,
+    Member, Provenance,
+    arguments::Context,
+    catalog::{UNLISTED, V1_DEFAULTS},
+    merge::Merged,
     old_scorers::OldScorers,
+    written,
 };
 use crate::{
-    config_file::{Location, Version},
+    config_file::{Location, MULTI_POINT, Version},
     plan::{Arguments, Enabled, FitArguments, PluginId, Point},
 };
 
@@ -56,6 +60,24 @@ pub(super) fn legacy(
     filters.push(plain(PluginId::DynamicResources));
     let lists = complete(&lists, &implied, context.version);
     (lists, implied)
+}
+
+/// The filters newer than 1.34 that the profile neither lists nor disables by name. `"*"` leaves
+/// them on: a file that was written for 1.34 cannot have meant them.
+pub(super) fn unlisted_filters(
+    version: Version,
+    written: &written::Profile,
+    merged: &Merged,
+) -> Vec<Enabled> {
+    let is_listed = |name| {
+        merged.points.get(&Point::Filter).into_iter().flatten().any(|it| it.plugin.name == name)
+    };
+    let is_disabled = |name| {
+        let lists = [MULTI_POINT, Point::Filter.name()].map(|key| written.lists(key));
+        version == Version::V1 && lists.iter().flat_map(|it| &it.disabled).any(|it| it.name == name)
+    };
+    let running = UNLISTED.iter().filter(|it| !is_listed(it.name) && !is_disabled(it.name));
+    running.filter_map(|plugin| plugin.runs_as).map(plain).collect()
 }
 
 fn enabled(member: &Member) -> Option<Enabled> {

@@ -61,6 +61,7 @@ pub(super) fn build_all(
             name: name.clone(),
             percentage_of_nodes_to_score: own.unwrap_or(global),
             plugins,
+            unlisted_filters: convert::unlisted_filters(version, written, &merged),
             arguments,
         };
         let Merged { points, disabled, .. } = merged;

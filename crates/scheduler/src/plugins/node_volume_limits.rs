@@ -1,4 +1,5 @@
 //! NodeVolumeLimits: a node can attach only as many volumes of a CSI driver as its CSINode allows.
+//! A driver may also insist on being installed on the node.
 
 use lodesman_objects::{Claim, CsiNode, InTree, Key, Name, Pod, StorageObject, VolumeHandle};
 use smallvec::SmallVec;
@@ -21,6 +22,8 @@ struct NodeVolumeLimits;
 struct Wanted<'a> {
     storage: &'a Storage,
     volumes: Vec<Attachable<'a>>,
+    /// The volumes whose driver must be installed on the node, each with the reason if it is not.
+    insisting: Vec<(Attachable<'a>, Name)>,
 }
 
 /// The filter for a pod with a missing claim. It fails each node, instead of rejecting the pod in
@@ -61,7 +64,7 @@ impl Plugin for NodeVolumeLimits {
         }
         match Vec::from_iter(attachables(pod, storage)) {
             volumes if volumes.is_empty() => PreFilter::Skip,
-            volumes => PreFilter::Filter(Box::new(Wanted { storage, volumes })),
+            volumes => PreFilter::Filter(Box::new(Wanted::new(storage, volumes))),
         }
     }
 
@@ -72,6 +75,7 @@ impl Plugin for NodeVolumeLimits {
             // A node and its CSINode come in either order.
             Event::Node(None, Some(_)) => true,
             Event::Storage(_, Some(Claim(claim))) => pod.uses(&claim.key),
+            Event::Storage(Some(Driver(former)), _) => former.must_be_installed,
             Event::Storage(Some(Attachment(_)), None) => true,
             Event::Storage(Some(Node(_)), _) | Event::Storage(_, Some(Node(_))) => true,
             _ => false,
@@ -80,6 +84,25 @@ impl Plugin for NodeVolumeLimits {
 }
 
 impl<'a> Wanted<'a> {
+    fn new(storage: &'a Storage, volumes: Vec<Attachable<'a>>) -> Self {
+        let reason = |driver| format!("{driver} CSI driver is not installed on the node").into();
+        let insisting = (volumes.iter())
+            .filter(|volume| storage.driver(volume.driver).is_some_and(|it| it.must_be_installed))
+            .map(|volume| (*volume, reason(volume.driver)))
+            .collect();
+        Self { storage, volumes, insisting }
+    }
+
+    /// The reason, if the node lacks a driver that must be installed.
+    fn missing_driver(&self, view: &NodeView) -> Option<&Name> {
+        let missing = self.insisting.iter().find(|(volume, _)| {
+            let node = self.storage.node(&view.node().key.name);
+            let mut installed = node.into_iter().flat_map(|node| &node.drivers);
+            volume.is_csi_on(node) && !installed.any(|driver| **driver == *volume.driver)
+        });
+        missing.map(|(_, reason)| reason)
+    }
+
     fn excess(&self, view: &NodeView) -> Option<Excess<'a>> {
         let name = &view.node().key.name;
         let node = self.storage.node(name)?;
@@ -110,6 +133,10 @@ impl<'a> Wanted<'a> {
 
 impl Filter for Wanted<'_> {
     fn check(&self, node: &NodeView, reasons: &mut Vec<Reason>) -> FilterStatus {
+        if let Some(reason) = self.missing_driver(node) {
+            reasons.push(Reason::Composed(reason.clone()));
+            return FilterStatus::Unresolvable;
+        }
         match self.excess(node) {
             Some(_) => {
                 FilterStatus::Unschedulable.because("node(s) exceed max volume count", reasons)
@@ -119,6 +146,9 @@ impl Filter for Wanted<'_> {
     }
 
     fn detail(&self, node: &NodeView, _: &Reason) -> Option<String> {
+        if self.missing_driver(node).is_some() {
+            return Some("its CSIDriver sets preventPodSchedulingIfMissing".into());
+        }
         let Excess { driver, attached, added, limit } = self.excess(node)?;
         Some(format!("{driver} has {attached} of {limit} attached, and the pod adds {added}"))
     }
@@ -146,12 +176,16 @@ impl<'a> Attachable<'a> {
         Some(Self { driver, id: Id::Claim(&claim.key), in_tree })
     }
 
-    /// The volume's id, if this driver would attach it on this node. In-tree volumes always go
-    /// through their CSI driver, except Portworx's on a node that has not migrated.
+    /// The volume's id, if this driver would attach it on this node.
     fn id_with(self, driver: &str, node: &CsiNode) -> Option<Id<'a>> {
-        let is_csi =
-            self.in_tree != Some(InTree::Portworx) || node.migrated.contains(&InTree::Portworx);
-        (is_csi && self.driver == driver).then_some(self.id)
+        (self.is_csi_on(Some(node)) && self.driver == driver).then_some(self.id)
+    }
+
+    /// In-tree volumes always go through their CSI driver, except Portworx's on a node that has not
+    /// migrated.
+    fn is_csi_on(self, node: Option<&CsiNode>) -> bool {
+        self.in_tree != Some(InTree::Portworx)
+            || node.is_some_and(|node| node.migrated.contains(&InTree::Portworx))
     }
 }
 

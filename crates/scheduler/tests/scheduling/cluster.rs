@@ -52,6 +52,7 @@ pub fn node(name: &str, cores: i64) -> Node {
         allocatable: Resources { cpu: cores * 1000, memory: 1 << 30, ..Resources::default() },
         pod_limit: 110,
         images: Box::default(),
+        declared_features: Box::default(),
     }
 }
 

@@ -5,16 +5,23 @@
 
 use std::time::Duration;
 
+use lodesman_objects::Pod;
 use lodesman_scheduler::PreBindResult;
 use tokio::time::sleep;
 
 use super::{Binding, Driver, TaskResult};
 use crate::scheduler::{
     bind::BindResult,
+    statuses::StatusUpdate,
     tasks::{CONCURRENT_TASKS, catch_panic},
+    undo::undo_all,
     writer::LONGEST_WRITE,
     writes::write_all,
 };
+
+/// How long a pod waits before it gets a `nominatedNodeName`. Most waits are only for the watch to
+/// show our own writes, and a status write for each of them would take from the binds' rate limit.
+const NOMINATION_DELAY: Duration = Duration::from_millis(250);
 
 impl Driver<'_> {
     /// Starts the writes of the pod's reservations, or its bind if it has none.
@@ -34,6 +41,38 @@ impl Driver<'_> {
                 }
             }
         });
+    }
+
+    /// Starts the wait of a pod whose writes are made.
+    pub(super) fn start_waiting(&mut self, pod: &Pod, now: Duration) {
+        self.scheduler.writes_ended(pod, now);
+        self.nominations.push_back((now + NOMINATION_DELAY, pod.key.clone()));
+    }
+
+    /// Writes the node of each pod that is still waiting to its `nominatedNodeName`. An autoscaler
+    /// then keeps that node, and the next leader tries it first. A failed attempt clears the field.
+    pub(super) fn nominate_waiting_pods(&mut self, now: Duration) {
+        while let Some((_, key)) = self.nominations.pop_front_if(|(due, _)| *due <= now) {
+            let Some((pod, node)) = self.scheduler.waiting_on(&key) else { continue };
+            let nominated_node = Some(Some(node.clone()));
+            self.statuses.set(pod, StatusUpdate { condition: None, nominated_node });
+        }
+    }
+
+    /// Starts taking back what was written for pods that were not bound.
+    pub(super) fn start_undos(&mut self, now: Duration) {
+        while self.tasks.len() < CONCURRENT_TASKS
+            && let Some(task) = self.scheduler.next_undo(now)
+        {
+            let writer = self.writer.clone();
+            self.tasks.spawn(async move {
+                let result = catch_panic(undo_all(&writer, &task.undos)).await.flatten();
+                let versions = result.inspect_err(|cause| {
+                    tracing::warn!("cannot undo a failed pod's writes yet: {cause:?}");
+                });
+                TaskResult::Undo(task.id, versions.ok())
+            });
+        }
     }
 
     /// Binds the pods whose reservations have become ready, and fails those whose never will.

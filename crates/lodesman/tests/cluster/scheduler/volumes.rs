@@ -73,6 +73,7 @@ fn an_ephemeral_volume_is_provisioned_where_its_class_allows() {
         eventually("the claim is created", exists).await;
         assert_eq!(selected_node(cluster, "job-scratch").await, "b");
         assert_eq!(stored(cluster, "job").await["spec"]["nodeName"], Value::Null);
+        eventually_equals("the nomination", "b", async || nomination(cluster, "job").await).await;
         provision(cluster, "job-scratch").await;
         assert_eq!(node_of(cluster, "job").await, "b");
     });
@@ -85,6 +86,8 @@ fn a_provisioner_that_gives_up_is_asked_again() {
         cluster.api.create(&claim("retried", "any")).await;
         cluster.api.create(&using("retried", "retried")).await;
         let first = selected_node(cluster, "retried").await;
+        let nominated = async || nomination(cluster, "retried").await;
+        eventually_equals("the nomination", first.as_str(), nominated).await;
         let cordon = async |is_set: bool| {
             let patch = json!({"spec": {"unschedulable": is_set}});
             cluster.api.patch(&format!("/api/v1/nodes/{first}"), &patch).await
@@ -99,6 +102,7 @@ fn a_provisioner_that_gives_up_is_asked_again() {
             held_as(cluster, "retried", "SchedulerError").await,
             format!(r#"{PRE_BIND}provisioning failed for PVC "retried""#)
         );
+        assert_ne!(nomination(cluster, "retried").await, first);
         let second = provision(cluster, "retried").await;
         assert_ne!(second, first);
         assert_eq!(node_of(cluster, "retried").await, second);
@@ -240,6 +244,10 @@ async fn stored_claim(cluster: &Cluster, name: &str) -> Value {
 }
 
 /// Waits until the claim has its `selected-node` annotation, and returns that node.
+async fn nomination(cluster: &Cluster, pod: &str) -> Value {
+    stored(cluster, pod).await["status"]["nominatedNodeName"].take()
+}
+
 async fn selected_node(cluster: &Cluster, claim: &str) -> String {
     let node = async || {
         stored_claim(cluster, claim).await["metadata"]["annotations"][SELECTED_NODE].take()
