@@ -28,9 +28,10 @@ pub(crate) struct DeviceClaims {
 }
 
 impl DeviceClaims {
-    /// Converts the entries of every device kind.
-    pub fn read(entries: &mut [Entry], reports: &mut Vec<Report>) -> Self {
-        let privileged: HashSet<_> = entries.iter().filter_map(privileged_namespace).collect();
+    /// Converts the entries of every device kind. `live` are the objects of a cluster beneath them.
+    pub fn read(entries: &mut [Entry], live: &[Object], reports: &mut Vec<Report>) -> Self {
+        let objects = live.iter().chain(entries.iter().flat_map(|entry| &entry.object));
+        let privileged: HashSet<_> = objects.filter_map(privileged_namespace).collect();
         let mut all = Self::default();
         for entry in entries {
             let key = &entry.reference.key;
@@ -138,8 +139,8 @@ impl DeviceClaims {
     }
 }
 
-fn privileged_namespace(entry: &Entry) -> Option<Name> {
-    let Some(Object::Namespace(namespace)) = &entry.object else { return None };
+fn privileged_namespace(object: &Object) -> Option<Name> {
+    let Object::Namespace(namespace) = object else { return None };
     let is_privileged = namespace.labels.get(ADMIN_ACCESS).is_some_and(|value| &**value == "true");
     is_privileged.then(|| namespace.key.name.clone())
 }
