@@ -2,7 +2,10 @@
 //!
 //! The schedulers run in turn, on the same nodes and with equal pods.
 
+mod capacity;
+mod cleanup;
 mod contender;
+mod devices;
 mod measure;
 mod report;
 mod simulate;
@@ -10,7 +13,7 @@ mod workload;
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{ValueEnum, value_parser};
 use lodesman_testkit::cluster::{self, Cluster};
 
@@ -35,6 +38,9 @@ pub struct Options {
     /// How often each contender is measured; every other round has the reverse order
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
     rounds: u32,
+    /// How many nodes the capacity questions are asked of, with 30 pods for each
+    #[arg(long, default_value_t = 5000, value_parser = value_parser!(u32).range(200..=5000))]
+    capacity_nodes: u32,
 }
 
 /// In the order in which they run, as the cluster only grows.
@@ -43,6 +49,9 @@ enum Row {
     /// 1,000 nodes, and pods with requests only
     #[value(name = "plain-1000")]
     Plain1000,
+    /// 1,000 nodes with 8 GPUs each, and pods that each claim one
+    #[value(name = "gpus-1000")]
+    Gpus1000,
     /// 1,000 nodes, and pods with zone spread and host anti-affinity
     #[value(name = "spread-1000")]
     Spread1000,
@@ -54,16 +63,19 @@ enum Row {
     Scored5000,
     /// `lodesman simulate` with 15,000 and 150,000 pods on 5,000 nodes
     Simulate,
+    /// `lodesman simulate`'s capacity questions, beside a plain simulation
+    Capacity,
 }
 
 impl Row {
     fn workload(self, pods: u32) -> Option<Workload> {
         let (nodes, rules) = match self {
             Self::Plain1000 => (1000, Rules::None),
+            Self::Gpus1000 => (1000, Rules::Gpu),
             Self::Spread1000 => (1000, Rules::Spread),
             Self::Spread5000 => (5000, Rules::Spread),
             Self::Scored5000 => (5000, Rules::None),
-            Self::Simulate => return None,
+            Self::Simulate | Self::Capacity => return None,
         };
         let (apps, scores_every_node) = (pods / workload::REPLICAS, self == Self::Scored5000);
         Some(Workload { nodes, pods, apps, rules, scores_every_node })
@@ -71,6 +83,17 @@ impl Row {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    let is_chosen = |row: &Row| options.rows.is_empty() || options.rows.contains(row);
+    let rows = Row::value_variants().iter().copied().filter(is_chosen);
+    let workloads: Vec<_> = rows.filter_map(|row| row.workload(options.pods)).collect();
+    for Workload { nodes, pods, .. } in workloads.iter().filter(|it| it.rules == Rules::Gpu) {
+        let gpus = nodes * devices::GPUS_PER_NODE;
+        ensure!(
+            *pods <= gpus,
+            "gpus-1000 has only {gpus} GPUs: lower --pods, or choose other --rows"
+        );
+    }
+
     // The sandbox has no network. It runs these lines again, and finds all built and installed.
     let binary = options.binary.map_or_else(crate::cargo::build_release, Ok)?;
     let mut contenders = vec![Contender::lodesman(binary.clone())?];
@@ -79,9 +102,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     cluster::isolate()?;
 
-    let is_chosen = |row: &Row| options.rows.is_empty() || options.rows.contains(row);
-    let rows = Row::value_variants().iter().copied().filter(is_chosen);
-    let workloads: Vec<_> = rows.filter_map(|row| row.workload(options.pods)).collect();
     println!("{}.\n", machine::description()?);
     if !workloads.is_empty() {
         let runs = on_cluster(&contenders, &workloads, options.rounds).await?;
@@ -89,6 +109,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     if is_chosen(&Row::Simulate) {
         println!("{}", report::simulated(&simulate::all(&binary)?));
+    }
+    if is_chosen(&Row::Capacity) {
+        println!("{}", capacity::table(&binary, options.capacity_nodes)?);
     }
     Ok(())
 }
@@ -105,7 +128,13 @@ async fn on_cluster<'a>(
         cluster.api.create_all((nodes..workload.nodes).map(workload::node)).await;
         nodes = workload.nodes;
         let new = |contender| report::Run { workload, contender, rounds: Vec::new() };
-        let mut row: Vec<_> = contenders.iter().map(new).collect();
+        // The cap allocates nothing, so it says nothing of pods with claims.
+        let has_gpus = workload.rules == Rules::Gpu;
+        let entrants = contenders.iter().filter(|it| it.is_scheduler() || !has_gpus);
+        let mut row: Vec<_> = entrants.map(new).collect();
+        if has_gpus {
+            devices::publish(&cluster.api, nodes).await;
+        }
         let mut order: Vec<_> = row.iter_mut().collect();
         for _ in 0..rounds {
             for report::Run { contender, rounds, .. } in &mut order {
@@ -118,6 +147,9 @@ async fn on_cluster<'a>(
             order.reverse();
         }
         runs.extend(row);
+        if has_gpus {
+            devices::withdraw(&cluster.api, nodes).await?;
+        }
     }
     Ok(runs)
 }

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use lodesman_testkit::Process;
 use lodesman_testkit::cluster::{Api, Cluster};
-use lodesman_testkit::{Process, Request};
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{contender::Contender, workload::Workload};
+use super::workload::{Rules, Workload};
+use super::{cleanup::delete_all, contender::Contender, devices};
 use crate::bench::machine::CpuClock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -34,6 +35,9 @@ pub async fn run(
 ) -> anyhow::Result<Figures> {
     let (api, path) = (&cluster.api, format!("/api/v1/namespaces/{namespace}"));
     api.create_namespace(namespace).await;
+    if workload.rules == Rules::Gpu {
+        api.create_all((0..workload.pods).map(|index| devices::claim(namespace, index))).await;
+    }
     api.create_all((0..workload.pods).map(|index| workload.pod(namespace, index))).await;
     sleep(REST).await;
 
@@ -56,7 +60,10 @@ pub async fn run(
         false => ensure!(placed.count() == workload.pods as usize, "some pods are not bound"),
     }
     check_events(&api.list(&format!("{path}/events")).await, workload.pods)?;
-    delete_pods(api, &path, workload.pods).await?;
+    delete_all(api, &format!("{path}/pods"), workload.pods).await?;
+    if workload.rules == Rules::Gpu {
+        devices::check_and_free(api, namespace, &pods).await?;
+    }
     Ok(figures)
 }
 
@@ -92,17 +99,5 @@ fn check_events(events: &[Value], pods: u32) -> anyhow::Result<()> {
         scheduled.map(|event| event["involvedObject"]["name"].as_str()).collect();
     let (all, named) = (events.len(), named.len());
     ensure!([all, named] == [pods as usize; 2], "{named} pods are Scheduled, in {all} Events");
-    Ok(())
-}
-
-/// A page at a time, as the API server gives up on a request after a minute.
-async fn delete_pods(api: &Api, path: &str, pods: u32) -> anyhow::Result<()> {
-    const PAGE: u32 = 500;
-    for _ in 0..pods.div_ceil(PAGE) {
-        let target = format!("{path}/pods?gracePeriodSeconds=0&limit={PAGE}");
-        let reply = api.send(Request::new("DELETE", &target)).await?;
-        ensure!(reply.status == 200, "cannot delete the pods: {}", reply.text());
-    }
-    ensure!(api.list(&format!("{path}/pods?limit=1")).await.is_empty(), "pods are left over");
     Ok(())
 }

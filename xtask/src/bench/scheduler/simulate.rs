@@ -34,7 +34,7 @@ pub fn all(binary: &Path) -> anyhow::Result<Vec<Scaling>> {
     let [nodes, apps] = ["nodes.json", "apps.json"].map(|name| folder.path().join(name));
     write_list(&nodes, (0..NODES).map(workload::node))?;
     // Left in, the cost of the nodes would flatter the larger run.
-    let (_, without_pods) = simulate(binary, &[&nodes])?;
+    let (_, without_pods) = simulate(binary, &[&nodes], &[])?;
     let mut rows = Vec::new();
     for (name, kind, rules, is_single) in SHAPES {
         eprintln!("Simulating: {name}");
@@ -44,7 +44,7 @@ pub fn all(binary: &Path) -> anyhow::Result<Vec<Scaling>> {
             let workload =
                 Workload { nodes: NODES, pods, apps: count, rules, scores_every_node: false };
             write_list(&apps, (0..count).map(|app| controller(&workload, kind, app)))?;
-            let (forecast, cpu) = simulate(binary, &[&nodes, &apps])?;
+            let (forecast, cpu) = simulate(binary, &[&nodes, &apps], &[])?;
             let placed = forecast["placed"].as_array().into_iter().flatten().filter_map(|each| {
                 let (app, _) = each["pod"].as_str()?.strip_prefix("default/")?.rsplit_once('-')?;
                 Some((app, each["node"].as_str()?))
@@ -57,7 +57,7 @@ pub fn all(binary: &Path) -> anyhow::Result<Vec<Scaling>> {
     Ok(rows)
 }
 
-fn controller(workload: &Workload, kind: &str, app: u32) -> Value {
+pub fn controller(workload: &Workload, kind: &str, app: u32) -> Value {
     let name = workload::app_name(app);
     let spec = json!({
         "replicas": workload.pods / workload.apps,
@@ -67,15 +67,19 @@ fn controller(workload: &Workload, kind: &str, app: u32) -> Value {
     json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn write_list(path: &Path, items: impl Iterator<Item = Value>) -> anyhow::Result<()> {
+pub fn write_list(path: &Path, items: impl Iterator<Item = Value>) -> anyhow::Result<()> {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(items)});
     Ok(fs::write(path, list.to_string())?)
 }
 
 /// The result, and the whole program's CPU time.
-fn simulate(binary: &Path, files: &[&Path]) -> anyhow::Result<(Value, Duration)> {
+pub fn simulate(
+    binary: &Path,
+    files: &[&Path],
+    flags: &[&str],
+) -> anyhow::Result<(Value, Duration)> {
     let mut command = Command::new(binary);
-    command.args(["simulate", "--output=json"]);
+    command.args(["simulate", "--output=json"]).args(flags);
     files.iter().for_each(|file| _ = command.arg("-f").arg(file));
     let before = machine::cpu_of_ended_children()?;
     let output = command.output()?;

@@ -28,6 +28,8 @@ pub enum Rules {
     None,
     /// An application's pods must be even over the zones, and no two may share a node.
     Spread,
+    /// Each pod has a claim of its own name, for one GPU.
+    Gpu,
 }
 
 impl Workload {
@@ -35,8 +37,13 @@ impl Workload {
     pub fn pod(&self, namespace: &str, index: u32) -> Value {
         let mut pod = self.template(index % self.apps);
         (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
-        pod["metadata"]["name"] = json!(format!("pod-{index:06}"));
+        pod["metadata"]["name"] = json!(pod_name(index));
         pod["metadata"]["namespace"] = json!(namespace);
+        if self.rules == Rules::Gpu {
+            let claim = json!({"name": "gpu", "resourceClaimName": pod_name(index)});
+            pod["spec"]["resourceClaims"] = json!([claim]);
+            pod["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": "gpu"}]);
+        }
         pod
     }
 
@@ -71,7 +78,7 @@ impl Workload {
             *load = [load[0] + cpu, load[1] + memory, load[2] + 1];
             let room = [cores(node) * 1000, cores(node) * 4096, POD_LIMIT];
             ensure!(load.iter().zip(&room).all(|(a, b)| a <= b), "node {node} is overfull");
-            let is_apart = pairs.insert((app, node)) || self.rules == Rules::None;
+            let is_apart = pairs.insert((app, node)) || self.rules != Rules::Spread;
             ensure!(is_apart, "two pods of application {app} are on node {node}");
             by_zone.entry(app).or_default()[(node % ZONES) as usize] += 1;
         }
@@ -89,6 +96,7 @@ impl fmt::Display for Workload {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pods = match self.rules {
             Rules::Spread => "spread + anti-affinity",
+            Rules::Gpu => "8 GPUs each, a claim per pod",
             Rules::None if self.scores_every_node => "plain, every node scored",
             Rules::None => "plain",
         };
@@ -118,6 +126,10 @@ pub fn node(index: u32) -> Value {
 
 pub fn node_name(index: u32) -> String {
     format!("node-{index}")
+}
+
+pub fn pod_name(index: u32) -> String {
+    format!("pod-{index:06}")
 }
 
 pub fn app_name(index: u32) -> String {
