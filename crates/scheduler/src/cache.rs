@@ -4,6 +4,7 @@
 //! A pod is here once it is bound, or *assumed*: we have chosen its node, but no watch shows the
 //! bind yet. The submodules are indexes that keep a cycle's cost independent of the number of pods.
 
+mod claims_in_flight;
 mod counts;
 mod layout;
 mod memos;
@@ -18,9 +19,10 @@ mod tests;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use lodesman_objects::{DisruptionBudget, Key, Labels, Name, Node, Pod, PodTerm};
+use lodesman_objects::{DisruptionBudget, Key, Kind, Labels, Name, Node, ObjectRef, Pod, PodTerm};
 
 pub(crate) use self::{
+    claims_in_flight::{ClaimChange, ClaimsInFlight},
     counts::NodeCounts,
     layout::{Layout, Topology},
     memos::{Memo, Memos},
@@ -28,6 +30,7 @@ pub(crate) use self::{
     storage::{Choice, Storage},
 };
 use self::{memos::Journal, owners::Owners, pod_index::PodIndex};
+pub(crate) use crate::devices::Devices;
 
 /// An index into [`Cache::nodes`]. Removing a node changes the ids, so none is kept beyond that.
 pub(crate) type NodeId = usize;
@@ -48,6 +51,10 @@ pub(crate) struct Cache {
     pub pod_index: PodIndex,
     pub owners: Owners,
     pub storage: Storage,
+    pub devices: Devices,
+    pub claims_in_flight: ClaimsInFlight,
+    /// Set while devices cannot be allocated at all, with the cause.
+    pub devices_unavailable: Option<Name>,
     pub namespaces: HashMap<Name, Labels>,
     pub budgets: HashMap<Name, HashMap<Name, Arc<DisruptionBudget>>>,
 }
@@ -89,6 +96,12 @@ impl Cache {
 
     pub fn pod_count(&self) -> usize {
         self.pods.len()
+    }
+
+    /// The `resourceVersion` of an object whose writes can be undone. So far only claims are.
+    pub fn version(&self, object: &ObjectRef) -> Option<&Name> {
+        let claim = self.devices.claim(&object.key).filter(|_| object.kind == Kind::ResourceClaim);
+        claim?.version.as_ref()
     }
 
     pub fn image(&self, name: &str) -> Option<&Image> {

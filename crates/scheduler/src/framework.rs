@@ -9,9 +9,15 @@ mod reservation;
 
 use std::fmt;
 
-use lodesman_objects::{Name, Node, Pod, ResourceName, StorageObject};
+use lodesman_objects::{
+    Key, Name, Node, Pod, ResourceName, StorageObject,
+    devices::{DeviceId, DeviceObject},
+};
 
-pub use self::{arguments::Arguments, reservation::Write};
+pub use self::{
+    arguments::Arguments,
+    reservation::{Undo, Verb, Write},
+};
 pub(crate) use self::{
     arguments::{Args, ArgsContext, ArgsType, args},
     reservation::{Readiness, Reservation},
@@ -46,11 +52,12 @@ impl Definition {
 /// A plugin's code. Each method is called only if the profile has the plugin at the matching
 /// extension point. A plugin reads the cache, and has no API client.
 ///
-/// `queueSort`, `postFilter` and `bind` have no method here, because each has only one plugin: see
-/// `plugins::priority_sort`, `preemption` and [`Outcome::Bind`](crate::Outcome::Bind).
+/// `queueSort` and `bind` have no method here, because each has only one plugin: see
+/// `plugins::priority_sort` and [`Outcome::Bind`](crate::Outcome::Bind). For `postFilter`, see
+/// `preemption` and [`Filter::post_filter`].
 pub(crate) trait Plugin: Send {
     /// Returns a reason if the pod must be kept out of the queue for now.
-    fn pre_enqueue(&self, _pod: &Pod) -> Option<String> {
+    fn pre_enqueue(&self, _pod: &Pod, _cache: &Cache) -> Option<String> {
         None
     }
 
@@ -113,6 +120,41 @@ pub(crate) trait Filter {
     fn shortfall(&self, _node: &NodeView) -> f64 {
         0.0
     }
+
+    /// The plugin's `postFilter`, for a pod that fits no node. `stopped` yields the nodes on which
+    /// this filter was the first to fail.
+    fn post_filter(&self, _stopped: &mut dyn Iterator<Item = &Node>) -> Option<Remedy> {
+        None
+    }
+
+    /// What the pod's claims would get on the node, for `explain pod`.
+    fn devices(&self, _node: &Node) -> Option<DeviceFindings> {
+        None
+    }
+}
+
+/// What a filter's `postFilter` has come to.
+pub(crate) struct Remedy {
+    /// It is added to the pod's message.
+    pub message: &'static str,
+    /// Something that was set aside for the pod earlier, and is to be undone.
+    pub abandoned: Option<Box<dyn Reservation>>,
+}
+
+/// How a pod's claims fare on one node.
+#[derive(Debug, PartialEq)]
+pub enum DeviceFindings {
+    Chosen(Vec<ChosenDevice>),
+    /// Why they cannot be allocated, in a line for each device or request.
+    Obstacles(Vec<String>),
+}
+
+/// A device that a claim has, or would get.
+#[derive(Debug, PartialEq)]
+pub struct ChosenDevice {
+    pub claim: Key,
+    pub request: Name,
+    pub device: DeviceId,
 }
 
 /// A filter's result for one node, from best to worst. These are kube-scheduler's status codes.
@@ -133,6 +175,8 @@ pub(crate) enum Reason {
     Insufficient(ResourceName),
     /// A text that is built at run time, such as an extender's, or one that names an object.
     Composed(Name),
+    /// The filter could not judge the node. That fails the attempt, whatever other nodes would give.
+    Error(Name),
 }
 
 /// A change in the cluster. Each pair has the object before and after it, with `None` where the
@@ -144,6 +188,7 @@ pub(crate) enum Event<'a> {
     /// A change to a namespace's labels, or to the selector of a Service or a controller.
     Grouping,
     Storage(Option<&'a StorageObject>, Option<&'a StorageObject>),
+    Device(Option<&'a DeviceObject>, Option<&'a DeviceObject>),
 }
 
 impl FilterStatus {
@@ -159,7 +204,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
-            Self::Composed(text) => f.write_str(text),
+            Self::Composed(text) | Self::Error(text) => f.write_str(text),
             Self::Insufficient(resource) => write!(f, "Insufficient {}", resource.as_str()),
         }
     }
@@ -184,6 +229,7 @@ impl Event<'_> {
 
 /// Whether [`Plugin::is_helped_by`] may answer differently for this pod than for one that differs
 /// only in its name. The claim of an ephemeral volume, for example, is named after its pod.
+/// ResourceClaims do not count, since the scheduler wakes their pods by an index.
 pub(crate) fn name_matters(pod: &Pod) -> bool {
     !pod.spec.volumes.is_empty()
 }

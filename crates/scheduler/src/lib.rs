@@ -9,6 +9,7 @@ mod cache;
 pub mod config;
 mod config_file;
 mod cycle;
+mod devices;
 pub mod extender;
 mod framework;
 pub mod plan;
@@ -19,11 +20,13 @@ mod profile;
 mod queue;
 mod reservations;
 mod scheduler;
+mod undos;
 
-pub use framework::Write;
+pub use framework::{ChosenDevice, DeviceFindings, Undo, Verb, Write};
 pub use preemption::Preemption;
 pub use reservations::pre_bind_failure;
 pub use scheduler::{
     Attempt, Explanation, FilterFailure, MisspeltScheduler, NodeResult, NodeUsage, Nomination,
     Outcome, Pending, Placed, PreBindResult, Scheduler, Simulation, Size, Unplaced,
 };
+pub use undos::UndoTask;

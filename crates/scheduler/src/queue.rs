@@ -37,7 +37,7 @@ pub(crate) struct Entry {
     pub first_attempt: Option<Duration>,
     pub state: QueueState,
     /// The plugins that rejected the pod in its last attempt.
-    rejecting: PluginSet,
+    pub rejecting: PluginSet,
     /// While the pod is `Unschedulable`: the pod and the plugins as they were when it joined its
     /// equivalence class. The pod may change meanwhile, and we need these to find that class again.
     class_key: Option<(Arc<Pod>, PluginSet)>,

@@ -5,6 +5,7 @@
 
 mod attempt;
 mod changes;
+mod devices;
 mod explain;
 mod extender_calls;
 mod pre_bind;
@@ -18,6 +19,7 @@ use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Key, Name, Node, Pod, Resources};
 use rand::{SeedableRng, rngs::SmallRng};
 
+use self::devices::Claimants;
 pub use self::{
     changes::MisspeltScheduler,
     explain::{Explanation, FilterFailure, NodeResult},
@@ -33,6 +35,7 @@ use crate::{
     profile::Profile,
     queue::{Queue, QueueState},
     reservations::Reservations,
+    undos::Undos,
 };
 
 /// The whole state of a scheduler. Every `now` that it is given is the time since one fixed start,
@@ -46,6 +49,8 @@ pub struct Scheduler {
     cache: Cache,
     queue: Queue,
     reservations: Reservations,
+    undos: Undos,
+    claimants: Claimants,
     /// Where the next search for nodes starts. A search may stop early, so this gives every node
     /// its turn.
     next_start: usize,
@@ -79,7 +84,7 @@ pub enum Outcome {
         message: String,
         nomination: Nomination,
     },
-    /// A call to an extender failed. The pod is tried again after its back-off.
+    /// A call to an extender, or a filter, failed. The pod is tried again after its back-off.
     Failed {
         message: String,
     },
@@ -129,6 +134,8 @@ impl Scheduler {
             cache: Cache::default(),
             queue: Queue::new(plan.initial_backoff, plan.max_backoff),
             reservations: Reservations::default(),
+            undos: Undos::default(),
+            claimants: Claimants::default(),
             next_start: 0,
             rng: SmallRng::seed_from_u64(seed),
             foreign: HashMap::default(),
@@ -178,20 +185,21 @@ impl Scheduler {
         Some(Attempt { pod, attempts, first_attempt, outcome })
     }
 
-    /// When [`Self::schedule_one`] or [`Self::next_pre_bind_result`] will next have work, if
-    /// nothing changes before that.
+    /// When [`Self::schedule_one`], [`Self::next_pre_bind_result`] or [`Self::next_undo`] will next
+    /// have work, if nothing changes before that.
     pub fn next_due(&self) -> Option<Duration> {
-        self.queue.next_due().into_iter().chain(self.reservations.next_due()).min()
+        let dues = [self.queue.next_due(), self.reservations.next_due(), self.undos.next_due()];
+        dues.into_iter().flatten().min()
     }
 
     /// Reports how a bind ended. After a failure the pod gives up its node and its reservations,
     /// and backs off. After a success it stays assumed until a change shows it on its node.
     pub fn bind_ended(&mut self, pod: &Pod, is_bound: bool, now: Duration) {
-        if is_bound || !self.is_in_state(pod, QueueState::InFlight) {
-            return;
+        if !is_bound && self.is_in_state(pod, QueueState::InFlight) {
+            self.queue.fail(&pod.key, now);
+            self.forget(&pod.key, now);
         }
-        self.queue.fail(&pod.key, now);
-        self.forget(&pod.key, now);
+        self.undos.writes_ended(&pod.key, &pod.uid);
     }
 
     /// Reports whether all victims were deleted. If not, the pod backs off and is tried again.

@@ -51,9 +51,14 @@ pub const POD_IP: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 244, 0, 2));
 
 /// Runs the calling test again inside a sandbox, and there gives `body` a new cluster.
 pub fn test(body: impl AsyncFnOnce(&mut Cluster)) {
+    test_with_flags(&[], body);
+}
+
+/// Like [`test`], with further flags for the API server, such as feature gates.
+pub fn test_with_flags(flags: &[&str], body: impl AsyncFnOnce(&mut Cluster)) {
     sandbox::test(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(async { body(&mut Cluster::start().await).await });
+        runtime.block_on(async { body(&mut Cluster::start_with(flags).await).await });
     });
 }
 
@@ -76,9 +81,13 @@ pub struct Cluster {
 impl Cluster {
     /// Starts etcd and the API server.
     pub async fn start() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    async fn start_with(flags: &[&str]) -> Self {
         assert!(is_inside(), "a cluster needs `cluster::test` or `cluster::isolate`");
         let folder = TempDir::new().expect("a temporary folder");
-        let control_plane = ControlPlane::start(folder.path()).await;
+        let control_plane = ControlPlane::start(folder.path(), flags).await;
         let kubeconfig = control_plane.kubeconfig("admin", api::ADMIN_TOKEN, "default");
         let api = Api::default();
         Self { api, kubeconfig, control_plane, controllers: Vec::new(), kubelet: None, folder }
@@ -102,6 +111,12 @@ impl Cluster {
                            garbagecollector,namespace,serviceaccount,job,daemonset";
         let arguments = [controllers, "--kube-api-qps=500", "--kube-api-burst=500"];
         self.start_controller(tools::KUBE_CONTROLLER_MANAGER, &arguments);
+    }
+
+    /// The one that makes ResourceClaims from templates, and frees those of pods that are gone.
+    pub fn start_claim_controller(&mut self) {
+        let controllers = "--controllers=resourceclaim-controller";
+        self.start_controller(tools::KUBE_CONTROLLER_MANAGER, &[controllers]);
     }
 
     /// Those that bind claims to volumes, and create the claims of ephemeral volumes.

@@ -83,9 +83,19 @@ impl Writer {
         path: &str,
         body: &impl Serialize,
     ) -> Result<(), Failure> {
+        self.exchange(method, path, body).await.map(drop)
+    }
+
+    /// Like [`Self::write`], but returns the answer.
+    pub async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Bytes, Failure> {
         let body = serde_json::to_vec(body).map_err(Failure::malformed)?;
         self.closed.run_until_cancelled(self.rate_limiter.wait()).await.ok_or(Failure::NotSent)?;
-        self.send(method, path, body).await.map(drop)
+        self.send(method, path, body).await
     }
 
     pub async fn read(&self, path: &str) -> Result<Bytes, Failure> {
@@ -186,7 +196,7 @@ impl Failure {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
 
-    fn malformed(cause: impl ToString) -> Self {
+    pub fn malformed(cause: impl ToString) -> Self {
         Self::Refused { code: 400, message: cause.to_string() }
     }
 }

@@ -1,6 +1,7 @@
 //! `lodesman explain`: the two subcommands that show why a request or a pod goes where it does.
 
 mod pod;
+mod pod_devices;
 mod pod_text;
 mod request;
 pub mod request_text;

@@ -3,6 +3,7 @@
 use lodesman_objects::Pod;
 
 use crate::{
+    cache::Cache,
     framework::{Definition, Plugin},
     point::Point,
 };
@@ -13,7 +14,7 @@ pub(super) const PLUGIN: Definition =
 struct SchedulingGates;
 
 impl Plugin for SchedulingGates {
-    fn pre_enqueue(&self, pod: &Pod) -> Option<String> {
+    fn pre_enqueue(&self, pod: &Pod, _: &Cache) -> Option<String> {
         let gates = &pod.spec.gates;
         (!gates.is_empty()).then(|| format!("waiting for scheduling gates: [{}]", gates.join(" ")))
     }

@@ -6,7 +6,10 @@ use std::{sync::Arc, time::Duration};
 use lodesman_objects::{Change, Key, Kind, Labels, Life, Name, Object, ObjectRef, Pod, nearest};
 
 use super::Scheduler;
-use crate::{framework::Event, queue::QueueState};
+use crate::{
+    framework::Event,
+    queue::{Entry, QueueState},
+};
 
 /// How many other schedulers' names are remembered. Users choose them, so there must be a limit.
 const FOREIGN_NAME_LIMIT: usize = 1024;
@@ -54,6 +57,7 @@ impl Scheduler {
                     self.notify(&Event::Storage(former.as_ref(), Some(&object)), now);
                 }
             }
+            Object::Device(object) => self.put_device_object(object, now),
             Object::Namespace(namespace) => {
                 let former =
                     cache.namespaces.insert(namespace.key.name.clone(), namespace.labels.clone());
@@ -88,6 +92,10 @@ impl Scheduler {
             Kind::Node if cache.remove_node(&key.name) => {
                 self.notify(&Event::Node(None, None), now)
             }
+            Kind::ResourceClaim
+            | Kind::DeviceClass
+            | Kind::ResourceSlice
+            | Kind::DeviceTaintRule => self.delete_device_object(kind, &key, now),
             Kind::Namespace => {
                 cache.budgets.remove(&key.name);
                 return cache.namespaces.remove(&key.name).is_some();
@@ -125,9 +133,9 @@ impl Scheduler {
     fn put_bound(&mut self, pod: Arc<Pod>, now: Duration) {
         self.foreign.remove(&pod.key);
         self.nominate(&pod.key, None, now);
-        self.release(&pod.key, now);
+        self.release(&pod.key, true, now);
         let was_assumed =
-            self.queue.remove(&pod.key).is_some_and(|entry| entry.state == QueueState::InFlight);
+            self.dequeue(&pod.key).is_some_and(|entry| entry.state == QueueState::InFlight);
         let mut former = self.cache.remove_pod(&pod.key);
         self.cache.add_pod(pod.clone());
         // Someone else has bound the pod to another node than we assumed, so ours has room again.
@@ -145,15 +153,18 @@ impl Scheduler {
     pub(super) fn put_pending(&mut self, pod: Arc<Pod>, now: Duration) {
         let (key, nominated) = (pod.key.clone(), pod.nominated_node.clone());
         let Some(profile) = self.profile_of(&pod) else { return self.note_foreign(&pod) };
-        let is_gated = self.profiles[profile].pre_enqueue(&pod).is_some();
+        let is_gated = self.profiles[profile].pre_enqueue(&pod, &self.cache).is_some();
         let Some(entry) = self.queue.get_mut(&key) else {
             // A cluster never unbinds a pod, but an edited file can, so we drop any bound version
             // first.
             self.delete_pod(&key, now);
+            self.claimants.add(&pod);
             self.queue.add(pod, profile, is_gated);
             return self.nominate(&key, nominated, now);
         };
         let (former, state) = (std::mem::replace(&mut entry.pod, pod.clone()), entry.state);
+        self.claimants.remove(&former);
+        self.claimants.add(&pod);
         if state == QueueState::InFlight {
             return;
         }
@@ -172,11 +183,15 @@ impl Scheduler {
     fn delete_pod(&mut self, key: &Key, now: Duration) {
         self.foreign.remove(key);
         self.nominate(key, None, now);
-        if self.queue.remove(key).is_some() {
+        if self.dequeue(key).is_some() {
             self.forget(key, now);
         } else if let Some(pod) = self.cache.remove_pod(key) {
             self.notify(&Event::Pod(Some(&pod), None), now);
         }
+    }
+
+    pub(super) fn dequeue(&mut self, key: &Key) -> Option<Entry> {
+        self.queue.remove(key).inspect(|entry| self.claimants.remove(&entry.pod))
     }
 
     fn note_foreign(&mut self, pod: &Arc<Pod>) {
@@ -203,4 +218,5 @@ impl Scheduler {
 /// Whether the pod has changed in a way that plugins can see. Most updates change only its status.
 fn differs(former: &Pod, pod: &Pod) -> bool {
     (&former.labels, former.life, &former.spec) != (&pod.labels, pod.life, &pod.spec)
+        || former.generated_claims != pod.generated_claims
 }

@@ -27,7 +27,7 @@ pub struct Explanation {
     pub held: Option<String>,
     /// The feasible nodes by falling score, and then the others with the nearest miss first.
     pub nodes: Vec<NodeResult>,
-    /// The nodes among which the scheduler picks at random.
+    /// The nodes with the top score, of which the scheduler picks one.
     pub best: Vec<Name>,
     /// The message that the pod would get. It is set only if no node is feasible.
     pub message: Option<String>,
@@ -139,7 +139,7 @@ impl Scheduler {
         let nodes = nodes.into_iter().map(|(result, _)| result).collect();
         Ok(Explanation {
             profile: profile.name.clone(),
-            held: profile.pre_enqueue(pod),
+            held: profile.pre_enqueue(pod, &self.cache),
             nodes,
             best,
             message,

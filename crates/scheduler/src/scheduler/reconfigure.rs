@@ -32,7 +32,7 @@ impl Scheduler {
     /// plan brings the profile back.
     pub(super) fn drop_from_queue(&mut self, key: &Key, now: Duration) {
         self.nominate(key, None, now);
-        if let Some(entry) = self.queue.remove(key) {
+        if let Some(entry) = self.dequeue(key) {
             // If a change to the pod has arrived since the profile was removed, that copy is the
             // newer one.
             self.foreign.entry(key.clone()).or_insert(entry.pod);
@@ -56,7 +56,7 @@ impl Scheduler {
     /// Moves a queued pod to the state that the new plan gives it.
     fn review(&mut self, key: &Key, now: Duration) {
         let Some(entry) = self.queue.get(key) else { return };
-        let is_gated = self.profiles[entry.profile].pre_enqueue(&entry.pod).is_some();
+        let is_gated = self.profiles[entry.profile].pre_enqueue(&entry.pod, &self.cache).is_some();
         match entry.state {
             QueueState::InFlight => {}
             _ if entry.profile >= self.serving => self.drop_from_queue(key, now),

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use lodesman_objects::{Change, Key, Kind, Name, Object, ObjectRef, Pod};
+use lodesman_objects::{Change, Key, Kind, Name, Object, ObjectRef, Pod, devices::ResourceClaim};
 
 use super::{Attempt, Nomination, Outcome, Scheduler};
 use crate::{
@@ -39,6 +39,16 @@ pub struct Unplaced {
 }
 
 impl Scheduler {
+    /// A ResourceClaim, with any allocation that a simulation has given it.
+    pub fn resource_claim(&self, key: &Key) -> Option<&Arc<ResourceClaim>> {
+        self.cache.devices.claim(key)
+    }
+
+    /// The claims that a scheduler or a simulation has made for the pod's extended resources.
+    pub fn extended_claims(&self, pod: &Key) -> Vec<Arc<ResourceClaim>> {
+        self.cache.devices.extended_claims(pod).cloned().collect()
+    }
+
     /// [`simulate_with`](Self::simulate_with), for a plan without extenders.
     pub fn simulate(&mut self, on_progress: impl FnMut(usize)) -> Simulation {
         run_without_waiting(self.simulate_with(&NoExtenders, on_progress))
@@ -57,6 +67,10 @@ impl Scheduler {
         {
             tried += usize::from(attempts == 1);
             on_progress(tried);
+            for (plugin, reservation) in self.undos.take_due() {
+                reservation.simulate(&mut self.cache);
+                self.queue.wake_where(NOW, |_, _, rejecting| rejecting.contains(plugin));
+            }
             match outcome {
                 Outcome::Bind { node } => {
                     messages.remove(&pod.key);
@@ -82,6 +96,7 @@ impl Scheduler {
                             messages
                                 .insert(victim.key.clone(), format!("preempted by {}", pod.key));
                         }
+                        self.simulate_leaving_claims(&victim, NOW);
                         evictions.entry(pod.key.clone()).or_default().push(victim.key.clone());
                         self.apply(
                             Change::Delete(ObjectRef::new(Kind::Pod, victim.key.clone())),
@@ -97,7 +112,10 @@ impl Scheduler {
         }
         let gated = self.queue.pods_in(QueueState::Gated).filter_map(|key| self.queue.get(key));
         messages.extend(gated.filter_map(|entry| {
-            Some((entry.pod.key.clone(), self.profiles[entry.profile].pre_enqueue(&entry.pod)?))
+            Some((
+                entry.pod.key.clone(),
+                self.profiles[entry.profile].pre_enqueue(&entry.pod, &self.cache)?,
+            ))
         }));
         Simulation {
             placed,

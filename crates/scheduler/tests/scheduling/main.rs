@@ -5,6 +5,7 @@
 
 mod cluster;
 mod config;
+mod devices;
 mod histories;
 mod preemption;
 mod queue;

@@ -57,7 +57,7 @@ fn a_late_failure_does_not_undo_a_bind_that_has_been_seen_or_a_namesakes() {
 }
 
 #[test]
-fn a_gated_pod_waits_for_its_gates_and_one_with_a_resource_claim_for_good() {
+fn a_gated_pod_waits_for_its_gates_and_one_with_a_resource_claim_for_that_claim() {
     let gated = with(pod("a", 1, 0), |spec| spec.gates = ["quota".into()].into());
     let claiming = with(pod("b", 1, 0), |spec| {
         let source = lodesman_objects::devices::ClaimSource::Named("gpu".into());
@@ -65,7 +65,7 @@ fn a_gated_pod_waits_for_its_gates_and_one_with_a_resource_claim_for_good() {
             [lodesman_objects::devices::PodClaim { name: "gpu".into(), source }].into();
     });
     let mut cluster = Cluster::new([add(node("n", 9)), put(gated), put(claiming)]);
-    assert_eq!((&*cluster.run(), cluster.scheduler.pending().gated), ("b?", 1));
+    assert_eq!((&*cluster.run(), cluster.scheduler.pending().gated), ("", 2));
     cluster.apply(put(pod("a", 1, 0)));
     assert_eq!(cluster.run(), "a>n");
 }

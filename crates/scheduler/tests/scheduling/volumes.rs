@@ -209,7 +209,7 @@ enum Asked {
 }
 
 /// Also checks that the write is conditional on the version that was seen, and can be read back.
-fn read(Write { path, patch, proof }: &Write) -> Asked {
+fn read(Write { path, patch, proof, .. }: &Write) -> Asked {
     assert_eq!(patch["metadata"]["resourceVersion"], "1");
     let proof = patch.pointer(proof).unwrap().as_str().unwrap().to_owned();
     match path.strip_prefix("/api/v1/persistentvolumes/") {

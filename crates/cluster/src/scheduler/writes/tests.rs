@@ -36,7 +36,12 @@ async fn a_write_in_doubt_is_sent_once_and_read_back_when_it_can_no_longer_land(
                 _ => read.clone(),
             })
         });
-        let write = Write { path: "/object".into(), patch: held_by("ours"), proof: "/spec/holder" };
+        let write = Write {
+            verb: Verb::Patch,
+            path: "/object".into(),
+            patch: held_by("ours"),
+            proof: "/spec/holder",
+        };
         let failed =
             BindResult::Failed(r#"running PreBind plugin "VolumeBinding": scripted"#.into());
         let result = write_all(&writer, &[(PluginId::VolumeBinding, write)]).await;

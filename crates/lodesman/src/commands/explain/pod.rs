@@ -1,27 +1,30 @@
 //! `lodesman explain pod`: runs one scheduling cycle for a pod on a snapshot, and prints the result
 //! for each node.
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
 
 use anyhow::{anyhow, bail};
 use clap::Args;
-use lodesman_objects::{Key, Kind, Pod, Report};
+use lodesman_files::workload_of;
+use lodesman_objects::{Key, Kind, Life, ObjectRef, Pod, Report};
 use lodesman_scheduler::{Explanation, NodeResult};
-use lodesman_simulation::{no_profile, rejection_to_json};
+use lodesman_simulation::{Snapshot, no_profile, rejection_to_json};
 use serde_json::{Value, json};
 
-use super::pod_text;
+use super::{pod_devices, pod_text};
 use crate::{
     extender_objects::ExtenderObjects,
     flags::{ConfigFlags, SourceFlags},
     output::{self, Format},
     runtime,
     snapshot::LoadedSnapshot,
+    workload_name::WorkloadName,
 };
 
 const EXAMPLES: &str = "\
 Examples:
   lodesman explain pod shop/checkout-7d9c5b-x2x4q
+  lodesman explain pod deploy/checkout -n shop
   lodesman explain pod checkout -f snapshot.yaml --config scheduler.yaml -o json
 
 Nothing is written: the answer comes from the code that schedules. A pod that has a node is
@@ -34,7 +37,7 @@ const NAMESPACE_HELP: &str = "The namespace of the pod, and of objects in files 
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("namespace", |flag| flag.help(NAMESPACE_HELP)))]
 pub struct ExplainPod {
-    /// The pod
+    /// The pod, or deploy/NAME or sts/NAME for one of a workload's pods
     #[arg(value_name = "[NAMESPACE/]NAME", value_parser = parse_name)]
     pod: (Option<String>, String),
 
@@ -55,34 +58,52 @@ impl ExplainPod {
         output::log_for_extenders(&[&plan]);
         let mut loaded = LoadedSnapshot::of(&self.source)?;
         let (namespace, name) = self.pod;
-        // Accept kubectl's `pod/NAME`, unless there is a namespace called `pod`.
-        let is_kind = |word: &String| {
-            ["pod", "pods", "po"].contains(&&**word)
-                && loaded.snapshot.pods.iter().all(|pod| *pod.key.namespace != **word)
+        // Accept kubectl's `pod/NAME` and `deploy/NAME`, unless a namespace has that name.
+        let pods = &loaded.snapshot.pods;
+        let kind =
+            namespace.as_deref().filter(|it| pods.iter().all(|pod| *pod.key.namespace != **it));
+        let pod = match kind.and_then(|kind| WorkloadName::new(kind, &name)) {
+            Some(workload) => pod_of(&loaded.snapshot, &workload.in_namespace(&loaded.namespace)),
+            None => {
+                let is_kind = matches!(kind, Some("pod" | "pods" | "po"));
+                let namespace = namespace.as_deref().filter(|_| !is_kind);
+                loaded.snapshot.find_pod(&Key::new(namespace.unwrap_or(&loaded.namespace), name))
+            }
         };
-        let namespace = namespace.filter(|word| !is_kind(word));
-        let key = Key::new(namespace.unwrap_or_else(|| loaded.namespace.clone()), name);
-        let pod = loaded.snapshot.find_pod(&key);
         if let Ok(pod) = &pod {
             loaded.reports.retain(|report| is_relevant(report, pod));
+            loaded.require_kinds_for(pod)?;
         }
         let files = loaded.files.take();
         let snapshot = loaded.accept()?;
         let pod = pod?;
 
+        let mut devices = pod_devices::ByNode::new();
         let answer = runtime::block_on(async {
             let objects = ExtenderObjects::of(&self.source, files, &[&plan]).await?;
             let (mut scheduler, client) = (snapshot.scheduler(&plan, 0), objects.client(&plan)?);
             let answer = scheduler.explain_with(&pod, &client).await;
-            answer.transpose().map_err(|cause| anyhow!("{key} cannot be scheduled: {cause}"))
+            devices.extend(scheduler.explain_devices(&pod));
+            answer.transpose().map_err(|cause| anyhow!("{} cannot be scheduled: {cause}", pod.key))
         })?;
         let answer = answer.as_ref().ok_or_else(|| no_profile(&pod, &plan));
         match self.output {
-            Format::Json => output::print_json(&to_json(&pod, answer))?,
-            Format::Text => output::print(&pod_text::render(&pod, answer))?,
+            Format::Json => output::print_json(&to_json(&pod, answer, &devices))?,
+            Format::Text => {
+                let devices = answer.as_ref().map(|found| pod_devices::render(&devices, found));
+                let devices = devices.unwrap_or_default();
+                output::print(&(pod_text::render(&pod, answer) + &devices))?
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// One of a workload's pods. A pending one is preferred, as that is the one that needs explaining.
+fn pod_of(snapshot: &Snapshot, workload: &ObjectRef) -> anyhow::Result<Arc<Pod>> {
+    let own = snapshot.pods.iter().filter(|pod| workload_of(pod).as_ref() == Some(workload));
+    let pod = own.min_by_key(|pod| (pod.life != Life::Active, pod.node.is_some()));
+    pod.cloned().ok_or_else(|| anyhow!("there is no pod of {workload}"))
 }
 
 fn parse_name(text: &str) -> anyhow::Result<(Option<String>, String)> {
@@ -99,14 +120,17 @@ fn parse_name(text: &str) -> anyhow::Result<(Option<String>, String)> {
 /// if the pod was created from that workload.
 fn is_relevant(report: &Report, pod: &Pod) -> bool {
     report.object.as_ref().is_none_or(|object| {
-        let stem = pod.key.name.rsplit_once('-').map(|(stem, _)| pod.key.sibling(stem));
         !matches!(object.kind, Kind::Deployment | Kind::DaemonSet | Kind::Job)
-            || stem.as_ref() == Some(&object.key)
+            || workload_of(pod).as_ref() == Some(object)
     })
 }
 
 /// The JSON output. Every key is always present, and is null or empty where it doesn't apply.
-fn to_json(pod: &Pod, answer: Result<&Explanation, String>) -> Value {
+fn to_json(
+    pod: &Pod,
+    answer: Result<&Explanation, String>,
+    devices: &pod_devices::ByNode,
+) -> Value {
     let explanation = answer.as_ref().ok();
     let nodes = explanation.map_or(&[][..], |found| &found.nodes);
     let feasible: BTreeMap<_, _> = nodes
@@ -139,5 +163,6 @@ fn to_json(pod: &Pod, answer: Result<&Explanation, String>) -> Value {
         "rejected": rejected.map(rejection_to_json).collect::<Value>(),
         "message": answer.as_ref().map_or_else(Some, |found| found.message.as_ref()),
         "preemption": preemption,
+        "devices": pod_devices::to_json(devices),
     })
 }

@@ -68,25 +68,25 @@ fn no_node_is_overcommitted_when_a_standby_takes_over() {
     });
 }
 
-const LEADS: &str = "leader_election_master_status";
+pub(super) const LEADS: &str = "leader_election_master_status";
 
 /// A rate, in requests per second, so low that a burst of pods is still being bound when a test
 /// interrupts it.
 const SLOW: u32 = 1;
 
-fn pace(qps: u32) -> Value {
+pub(super) fn pace(qps: u32) -> Value {
     json!({"qps": qps, "burst": 5})
 }
 
 /// Settings with leader election, and a Lease so long that a slow machine cannot make it run out.
-fn elected(qps: u32) -> Value {
+pub(super) fn elected(qps: u32) -> Value {
     let election =
         json!({"leaseDuration": "601s", "renewDeadline": "600s", "retryPeriod": "300ms"});
     json!({"leaderElection": election, "clientConnection": pace(qps)})
 }
 
 /// Shortens the Lease. Nobody renews it, so it is free three seconds later.
-async fn let_the_lease_run_out(cluster: &Cluster) {
+pub(super) async fn let_the_lease_run_out(cluster: &Cluster) {
     cluster.api.patch(LEASE, &json!({"spec": {"leaseDurationSeconds": 3}})).await;
 }
 

@@ -106,16 +106,6 @@ fn other_schedulers_pods_are_left_alone() {
 }
 
 #[test]
-fn a_pod_with_a_resource_claim_is_not_placed_unchecked() {
-    cluster::test(async |cluster| {
-        let _scheduler = start_with_a_node(cluster).await;
-        let claims = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
-        cluster.api.create(&with(pod("trainer", "other"), "resourceClaims", claims)).await;
-        assert_mentions(&held_as(cluster, "trainer", "Unschedulable").await, "has resource claims");
-    });
-}
-
-#[test]
 fn health_and_metrics_are_served_until_a_clean_stop() {
     cluster::test(async |cluster| {
         let mut scheduler = start_with_a_node(cluster).await;

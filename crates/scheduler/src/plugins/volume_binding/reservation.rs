@@ -11,7 +11,7 @@ use serde_json::json;
 use super::reaches;
 use crate::{
     cache::{Cache, Choice, Storage},
-    framework::{Readiness, Reservation, Write},
+    framework::{Readiness, Reservation, Verb, Write},
 };
 
 pub(super) struct VolumeReservation {
@@ -179,6 +179,7 @@ fn set_claim_ref(volume: &PersistentVolume, claim: &Claim) -> Write {
         metadata["annotations"] = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
     }
     Write {
+        verb: Verb::Patch,
         path: format!("/api/v1/persistentvolumes/{}", volume.key.name),
         patch: json!({"metadata": metadata, "spec": {"claimRef": reference}}),
         proof: "/spec/claimRef/uid",
@@ -190,6 +191,7 @@ fn select_node(claim: &Claim, node: &Name) -> Write {
     let Key { namespace, name } = &claim.key;
     let annotations = json!({Claim::SELECTED_NODE: node});
     Write {
+        verb: Verb::Patch,
         path: format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"),
         patch: json!({"metadata": {"resourceVersion": claim.version, "annotations": annotations}}),
         proof: "/metadata/annotations/volume.kubernetes.io~1selected-node",
