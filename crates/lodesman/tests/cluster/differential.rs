@@ -2,6 +2,7 @@
 //!
 //! `LODESMAN_SNAPSHOTS` sets how many, and `LODESMAN_FIRST_SNAPSHOT` the seed of the first.
 
+mod devices;
 mod dice;
 mod in_tree;
 mod node_rules;

@@ -14,12 +14,14 @@ use crate::{Certificate, Client, DEADLINE, Process, Protocol, Request, tools};
 
 pub(super) struct ControlPlane {
     folder: PathBuf,
+    /// For the API server, beyond the usual ones.
+    flags: Vec<String>,
     api_server: Option<Process>,
     _etcd: Process,
 }
 
 impl ControlPlane {
-    pub(super) async fn start(folder: &Path) -> Self {
+    pub(super) async fn start(folder: &Path, flags: &[&str]) -> Self {
         let certificate = Certificate::covering(&["127.0.0.1", "localhost"]);
         fs::write(folder.join("api.crt"), certificate.pem()).unwrap();
         fs::write(folder.join("api.key"), certificate.key_pem()).unwrap();
@@ -37,7 +39,9 @@ impl ControlPlane {
                 .arg(format!("--advertise-client-urls=http://{ETCD}")),
         );
         etcd.listening_on(ETCD).await;
-        let mut control_plane = Self { folder: folder.to_owned(), api_server: None, _etcd: etcd };
+        let flags = flags.iter().map(ToString::to_string).collect();
+        let mut control_plane =
+            Self { folder: folder.to_owned(), flags, api_server: None, _etcd: etcd };
         control_plane.start_api_server().await;
         control_plane
     }
@@ -45,7 +49,7 @@ impl ControlPlane {
     pub(super) async fn start_api_server(&mut self) {
         assert!(self.api_server.is_none(), "the API server is running");
         let mut command = tools::KUBE_APISERVER.command().unwrap();
-        command.current_dir(&self.folder).args(API_SERVER_FLAGS);
+        command.current_dir(&self.folder).args(API_SERVER_FLAGS).args(&self.flags);
         command.arg(format!("--etcd-servers=http://{ETCD}"));
         command.arg(format!("--bind-address={}", ADDRESS.ip()));
         command.arg(format!("--secure-port={}", ADDRESS.port()));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all, stream};
 use lodesman_testkit::cluster::{Api, Cluster, path_of};
 use lodesman_testkit::placement::Placement;
 use lodesman_testkit::{Process, Request, eventually, eventually_equals, tools};
@@ -18,6 +18,7 @@ const BOUND: &str = "Successfully bound pod to node";
 const RESERVED: &str = "\"AssumePodVolumes\"";
 const CACHED: &str = "Adding object to assume cache";
 const REJECTED: &str = "Unable to schedule pod; no fit; waiting";
+const FAILED: &str = "Error scheduling pod; retrying";
 
 /// Creates the snapshot's objects, lets kube-scheduler try the pending pod, and deletes them again.
 pub async fn place(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Placement {
@@ -27,6 +28,47 @@ pub async fn place(cluster: &Cluster, snapshot: &Snapshot, config: &str) -> Plac
     let log = first_attempt(&cluster.api, snapshot, config).await;
     join_all(snapshot.objects().map(|object| remove(&cluster.api, path_of(object)))).await;
     read(&log)
+}
+
+/// Creates the objects, and lets kube-scheduler with its default profile try each of the pods among
+/// them. They must not compete for anything. The objects stay.
+pub async fn place_each(
+    cluster: &Cluster,
+    objects: impl Iterator<Item = &Value>,
+    pods: &[&Value],
+    gates: &[&str],
+) -> Vec<Placement> {
+    let (api, mut objects) = (&cluster.api, Vec::from_iter(objects.cloned()));
+    for pod in objects.iter_mut().filter(|it| it["kind"] == "Pod") {
+        pod["spec"]["schedulingGates"] = json!([{"name": "example.com/test"}]);
+    }
+    let claims = objects.iter().filter(|it| it["kind"] == "ResourceClaim").count();
+    stream::iter(objects).for_each_concurrent(16, |object| store(api, object)).await;
+    let mut command = tools::KUBE_SCHEDULER.command().unwrap();
+    command.arg("--kubeconfig").arg(cluster.kubeconfig()).args(gates).env("GOGC", "off");
+    command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=-1"]);
+    let scheduler = Process::spawn(command.arg("--vmodule=schedule_one=10,assume_cache=10"));
+    let cached = async || scheduler.stderr().matches(CACHED).count();
+    eventually_equals("kube-scheduler's resource claims", claims, cached).await;
+    let mut placements = Vec::new();
+    for pod in pods {
+        api.patch(&path_of(pod), &json!({"spec": {"schedulingGates": null}})).await;
+        let about = format!(" pod=\"default/{}\"", pod["metadata"]["name"].as_str().unwrap());
+        let mut log = String::new();
+        eventually("kube-scheduler decides", async || {
+            log.clear();
+            scheduler.stderr().split_inclusive('\n').filter(|it| it.contains(&about)).any(|line| {
+                log.push_str(line);
+                line.ends_with('\n')
+                    && [BOUND, FAILED, REJECTED].iter().any(|end| line.contains(end))
+            })
+        })
+        .await;
+        let mut placement = read(&log);
+        placement.message.extend(log.lines().filter(|line| line.contains(FAILED)));
+        placements.push(placement);
+    }
+    placements
 }
 
 fn is_of_a_pod(object: &Value) -> bool {
@@ -44,7 +86,7 @@ async fn store_owned(api: &Api, mut object: Value) {
 }
 
 /// The server drops a status and a deletion time from a new object, so they are added afterwards.
-async fn store(api: &Api, mut object: Value) {
+pub async fn store(api: &Api, mut object: Value) {
     if object["metadata"]["name"] == PENDING {
         object["spec"]["schedulingGates"] = json!([{"name": "example.com/test"}]);
     }
@@ -64,8 +106,8 @@ async fn store(api: &Api, mut object: Value) {
     eventually_equals(&path, stored["metadata"]["resourceVersion"].take(), cached).await;
 }
 
-async fn remove(api: &Api, path: String) {
-    if path.contains("/persistentvolume") {
+pub async fn remove(api: &Api, path: String) {
+    if path.contains("/persistentvolume") || path.contains("/resourceclaims/") {
         api.patch(&path, &json!({"metadata": {"finalizers": null}})).await;
     }
     let target = format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background");

@@ -28,13 +28,15 @@ const ERROR: u8 = 3;
 /// Devices that no selector can tell apart have the same shape.
 pub(in crate::devices) type Shape = u32;
 
+type Compiled = Result<MemoisedSelector, String>;
+
 #[derive(Default)]
 pub(super) struct Verdicts {
     /// Each shape, with the number of devices that have it.
     shapes: HashMap<Visible, (Shape, usize)>,
     unused_shapes: Vec<Shape>,
     /// Each selector, with the value of `uses` when it was last used.
-    selectors: RefCell<HashMap<Name, (Result<MemoisedSelector, String>, u64)>>,
+    selectors: RefCell<HashMap<Name, (Compiled, u64)>>,
     uses: Cell<u64>,
 }
 
