@@ -31,7 +31,11 @@ async fn a_bind_that_panics_frees_the_node_and_is_tried_again() {
     assert_eq!(status["reason"], "SchedulerError");
     assert_eq!(status["message"], "a bug in Lodesman stopped a write: a scripted panic");
 
-    driver.wait().await;
+    // The device watches give up on the silent API server meanwhile, and that ends a wait too.
+    let due = driver.start + driver.scheduler.next_due().expect("a back-off");
+    while Instant::now() < due {
+        driver.wait().await;
+    }
     assert_eq!(run_one_task(&mut driver).await, (1, 0));
     assert_eq!(writes.lock().iter().filter(|write| write["kind"] == "Binding").count(), 2);
 }

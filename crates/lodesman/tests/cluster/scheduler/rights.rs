@@ -17,7 +17,8 @@ const RESOURCES: &str = "pods pods/binding pods/status nodes namespaces services
     priorityclasses runtimeclasses limitranges";
 const STORAGE: &str = "persistentvolumeclaims persistentvolumes storageclasses csidrivers csinodes
     csistoragecapacities volumeattachments";
-const DEVICE_RESOURCES: &str = "resourceclaims resourceclaims/status deviceclasses resourceslices";
+const DEVICE_RESOURCES: &str =
+    "resourceclaims resourceclaims/status deviceclasses resourceslices devicetaintrules";
 
 #[test]
 fn the_lease_is_held_only_with_the_rights_to_schedule() {
@@ -71,13 +72,31 @@ fn without_a_right_to_devices_only_pods_with_claims_wait_and_only_until_it_arriv
         create_a_pod_with_a_device(cluster).await;
         let _scheduler = account.scheduler(cluster);
         assert_eq!(node_of(cluster, "plain").await, "only");
-        eventually("the pod's status names the cause", async || {
-            let message = condition(&stored(cluster, "gpu").await, "PodScheduled").to_string();
-            message.contains("it is forbidden to list resourceslices")
-        })
-        .await;
+        waits_because(cluster, "it is forbidden to list resourceslices").await;
 
         account.deny(cluster, "").await;
+        assert_eq!(node_of(cluster, "gpu").await, "only");
+    });
+}
+
+#[test]
+fn taint_rules_must_be_readable_where_they_are_served_even_in_an_old_version() {
+    let flags =
+        ["--feature-gates=DRADeviceTaints=true", "--runtime-config=resource.k8s.io/v1alpha3=true"];
+    cluster::test_with_flags(&flags, async |cluster| {
+        let account = Account::create(cluster, "devicetaintrules").await;
+        let rules = "/apis/resource.k8s.io/v1alpha3/devicetaintrules";
+        let taint = json!({"key": "hot", "effect": "NoSchedule"});
+        let spec = json!({"deviceSelector": {"pool": "only"}, "taint": taint});
+        cluster.api.post(rules, &json!({"metadata": {"name": "hot"}, "spec": spec})).await;
+        cluster.api.create(&node("only", "all", 4)).await;
+        create_a_pod_with_a_device(cluster).await;
+        let _scheduler = account.scheduler(cluster);
+        waits_because(cluster, "it is forbidden to list devicetaintrules").await;
+
+        account.deny(cluster, "").await;
+        waits_because(cluster, "cannot allocate all claims").await;
+        cluster.kubectl(&["delete", "devicetaintrule", "hot"]).await;
         assert_eq!(node_of(cluster, "gpu").await, "only");
     });
 }
@@ -171,6 +190,13 @@ impl Account {
 async fn logs(scheduler: &Process, text: &str) {
     let what = format!("the log mentions {text:?}");
     eventually(&what, async || scheduler.stderr().contains(text)).await;
+}
+
+async fn waits_because(cluster: &Cluster, cause: &str) {
+    eventually(&format!("the pod's status says {cause:?}"), async || {
+        condition(&stored(cluster, "gpu").await, "PodScheduled").to_string().contains(cause)
+    })
+    .await;
 }
 
 async fn holder(cluster: &Cluster) -> Value {
