@@ -24,7 +24,11 @@ use lodesman_objects::{
     devices::{Allocation, ResourceClaim},
 };
 
-use self::{needs::Needs, picks::Picks, search::Search};
+use self::{
+    needs::Needs,
+    picks::{Obstacle, Picks},
+    search::Search,
+};
 use super::inventory::{Catalog, Devices};
 
 /// How many devices a search may examine after its first dead end, on one node and on all nodes
@@ -87,11 +91,23 @@ impl<'a> Allocator<'a> {
     /// Why the node cannot serve the claims: a line for the request that is left short, and one for
     /// each device. There are no lines if it can.
     pub fn explain(&self, node: &Node) -> Vec<String> {
-        match self.fits(node) {
-            Ok(true) => Vec::new(),
-            Ok(false) => explain::shortage(self.devices, self.no_picks(), node),
-            Err(failure) => vec![failure],
+        match self.allocate(node) {
+            Ok(Some(_)) => Vec::new(),
+            Ok(None) => explain::shortage(self.devices, self.no_picks(), node),
+            Err(failure) => vec![self.broken_selector(node).unwrap_or(failure)],
         }
+    }
+
+    fn broken_selector(&self, node: &Node) -> Option<String> {
+        let (picks, places) = (self.no_picks(), self.catalog.within_reach(node));
+        self.needs.all().find_map(|need| {
+            places.iter().find_map(|&place| match picks.check(need, place) {
+                Err(Obstacle::BrokenSelector(index)) => {
+                    Some(picks.selector_error(need, place, index))
+                }
+                _ => None,
+            })
+        })
     }
 
     fn no_picks(&self) -> Picks<'_> {

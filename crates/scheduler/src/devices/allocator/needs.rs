@@ -115,7 +115,10 @@ impl Needs {
             constraints: covering.map(|(offset, _)| self.constraints.len() + offset).collect(),
         };
         let Some(class) = devices.class(&asked.class) else {
-            return Err(format!("{}: device class {} does not exist", need.title(), asked.class));
+            return Err(format!(
+                "request {}: device class {} does not exist",
+                asked.name, asked.class
+            ));
         };
         for (position, expression) in class.selectors.iter().chain(&asked.selectors).enumerate() {
             let selector = devices.selector(expression).map_err(|cause| {
@@ -136,6 +139,14 @@ impl Need {
     /// Says where one of [`Self::selectors`] is written.
     pub fn selector_name(&self, position: usize) -> String {
         self.selector_title(position, self.selectors.len() - self.asked.selectors.len())
+    }
+
+    /// The same as kube-scheduler says it, starting with the class or the claim.
+    pub fn selector_source(&self, position: usize) -> String {
+        match position.checked_sub(self.selectors.len() - self.asked.selectors.len()) {
+            Some(own) => format!("claim {}: selector #{own}", self.claim_key),
+            None => format!("class {}: selector #{position}", self.asked.class),
+        }
     }
 
     fn selector_title(&self, position: usize, of_class: usize) -> String {

@@ -96,7 +96,14 @@ impl<'a> Picks<'a> {
         Ok(())
     }
 
-    /// The message for an [`Obstacle::BrokenSelector`].
+    /// The pod's message for an [`Obstacle::BrokenSelector`], in kube-scheduler's words.
+    pub fn selector_failure(&self, need: &Need, place: Place, index: usize) -> String {
+        let entry = &self.catalog.entries[place];
+        let cause = need.selectors[index].error(&entry.slice.driver, entry.device());
+        format!("{}: CEL runtime error: {cause}", need.selector_source(index))
+    }
+
+    /// The same for an explanation, which also names the request and the device.
     pub fn selector_error(&self, need: &Need, place: Place, index: usize) -> String {
         let entry = &self.catalog.entries[place];
         let cause = need.selectors[index].error(&entry.slice.driver, entry.device());

@@ -166,7 +166,7 @@ impl<'a> Search<'a> {
     fn passes(&self, need: &Need, place: Place, check: Result<(), Obstacle>) -> Found {
         match check {
             Err(Obstacle::BrokenSelector(index)) => {
-                Err(self.picks.selector_error(need, place, index))
+                Err(self.picks.selector_failure(need, place, index))
             }
             check => Ok(check.is_ok()),
         }

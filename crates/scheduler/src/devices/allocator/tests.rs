@@ -251,7 +251,7 @@ fn a_selectors_error_counts_only_on_a_device_that_is_tried() {
     let asked = requests([selecting("device.attributes['gpu.test'].numa == 0")]);
     hold(&mut devices, "first", asked.clone());
     let failure = outcome(&devices, asked.clone());
-    assert!(failure.contains("selector #0 fails on device gpu.test/p/bare: "), "{failure}");
+    assert!(failure.ends_with("selector #0: CEL runtime error: no such key: numa"), "{failure}");
     // The new device takes over the number of a shape that is gone, but not its verdict.
     devices.delete(Kind::ResourceSlice, &Key::new("", "s"));
     devices.put(slice("s", json!({"devices": gpus(3)})));

@@ -138,10 +138,9 @@ impl Filter for ClaimFilter<'_> {
         }
         let fresh = match self.allocate(node) {
             Ok(Some(fresh)) => fresh,
-            Ok(None) => {
+            Ok(None) | Err(_) => {
                 return Some(DeviceFindings::Obstacles(self.allocator.as_ref()?.explain(node)));
             }
-            Err(cause) => return Some(DeviceFindings::Obstacles(vec![cause])),
         };
         let held = self.allocated.iter().map(|(claim, allocation)| (claim, &**allocation));
         let chosen = self.unallocated.iter().zip(&fresh).chain(held).flat_map(|(claim, given)| {
