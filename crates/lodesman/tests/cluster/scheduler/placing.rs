@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::support::{
     PODS, PROFILE, Scheduler, condition, event, held_as, node, node_of, pod, stored, with,
 };
-use crate::support::{assert_mentions, events_of};
+use crate::support::events_of;
 
 const PENDING: &str = "scheduler_pending_pods";
 

@@ -136,11 +136,8 @@ impl Filter for ClaimFilter<'_> {
         if !obstacles.is_empty() {
             return Some(DeviceFindings::Obstacles(obstacles));
         }
-        let fresh = match self.allocate(node) {
-            Ok(Some(fresh)) => fresh,
-            Ok(None) | Err(_) => {
-                return Some(DeviceFindings::Obstacles(self.allocator.as_ref()?.explain(node)));
-            }
+        let Ok(Some(fresh)) = self.allocate(node) else {
+            return Some(DeviceFindings::Obstacles(self.allocator.as_ref()?.explain(node)));
         };
         let held = self.allocated.iter().map(|(claim, allocation)| (claim, &**allocation));
         let chosen = self.unallocated.iter().zip(&fresh).chain(held).flat_map(|(claim, given)| {
