@@ -29,7 +29,7 @@ const DEFAULT_MARKS: [&str; 2] = [
 pub(crate) struct Claims {
     classes: HashMap<Name, Arc<StorageClass>>,
     default_class: Option<Name>,
-    written: HashSet<Key>,
+    pub written: HashSet<Key>,
 }
 
 /// A claim that each pod of a workload gets. Its name is the template's, or the volume's.

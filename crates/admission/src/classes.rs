@@ -79,6 +79,15 @@ impl Classes {
         findings.pod(pod, key, at)
     }
 
+    /// If the files lack the template's PriorityClass, gives it the priority of one of its pods.
+    pub fn borrow_priority(&self, template: &mut core::PodTemplateSpec, pod: &Pod) {
+        let Some(spec) = &mut template.spec else { return };
+        let is_missing = |name: &str| !name.is_empty() && !self.priorities.contains_key(name);
+        if spec.priority_class_name.as_deref().is_some_and(is_missing) {
+            spec.priority.get_or_insert(pod.spec.priority);
+        }
+    }
+
     fn prioritise(&self, spec: &mut core::PodSpec, at: FieldRef, findings: &mut Findings) {
         let class = match spec.priority_class_name.as_deref() {
             // If the pod gives its priority as a number, its class may be missing from the files.

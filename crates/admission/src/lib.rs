@@ -5,17 +5,23 @@
 //! PriorityClasses, and creates the pods and claims of workloads.
 //!
 //! An object may depend on one in another file, so the `files` crate calls this once it has read
-//! them all. Objects from a real cluster never come through here.
+//! them all. A real cluster's pods and nodes are only a [`Backdrop`] here, and are not admitted again.
 
+mod backdrop;
+mod batch;
 mod budget;
 mod claims;
 mod classes;
 mod controllers;
+mod daemon_sets;
 mod defaults;
+mod devices;
 mod full_object;
+mod revisions;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod workloads;
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -24,29 +30,43 @@ use std::{
 
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy};
 use lodesman_objects::{
-    Key, Kind, Object, ObjectRef, Pod, Report,
+    Key, Kind, Object, ObjectRef, Report,
     convert::{FieldRef, Findings},
+    devices::DeviceObject,
     manifest::Entry,
 };
 
-pub use self::full_object::full_object;
+pub use self::{
+    backdrop::Backdrop, controllers::workload_of, full_object::full_object, workloads::Workloads,
+};
 use self::{
     claims::Claims,
     classes::Classes,
+    devices::DeviceClaims,
     validate::{plain, read},
 };
 
 /// Converts the entries of the scheduling kinds, and adds entries for the objects that a cluster
 /// would create. Unless `kinds` includes pods, it only converts Deployments as they stand.
-pub fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<Report>) {
+///
+/// It takes out the entries that a cluster would delete, and returns the live objects that it would.
+pub fn admit(
+    entries: &mut Vec<Entry>,
+    kinds: &[Kind],
+    backdrop: &Backdrop,
+    reports: &mut Vec<Report>,
+) -> (Workloads, Vec<ObjectRef>) {
     if !kinds.contains(&Kind::Pod) {
         for entry in entries.iter_mut().filter(|each| each.reference.kind == Kind::Deployment) {
             entry.object = read(entry, reports, plain::<apps::Deployment>);
         }
-        return;
+        return <_>::default();
     }
     let classes = Classes::read(entries, reports);
-    let claims = Claims::read(entries, reports);
+    let mut claims = Claims::read(entries, reports);
+    claims.written.extend(backdrop.keys(Kind::PersistentVolumeClaim));
+    let mut device_claims = DeviceClaims::read(entries, &backdrop.live, reports);
+    device_claims.written.extend(backdrop.keys(Kind::ResourceClaim));
     for entry in entries.iter_mut() {
         entry.object = match entry.reference.kind {
             Kind::Pod => read(entry, reports, |pod, findings| {
@@ -63,17 +83,44 @@ pub fn admit(entries: &mut Vec<Entry>, kinds: &[Kind], reports: &mut Vec<Report>
         };
     }
 
-    let written: Vec<_> = pods(entries).cloned().collect();
+    let (mut pods, mut nodes) = (Vec::new(), Vec::new());
+    for object in backdrop.live.iter().chain(entries.iter().flat_map(|entry| &entry.object)) {
+        match object {
+            Object::Pod(pod) => pods.push(pod.clone()),
+            Object::Node(node) => nodes.push(node.clone()),
+            _ => {}
+        }
+    }
     for entry in entries.iter_mut().filter(|each| each.reference.kind == Kind::PodDisruptionBudget)
     {
         entry.object = read(entry, reports, |found: policy::PodDisruptionBudget, findings| {
-            plain(budget::with_status(found, &written, findings), findings)
+            plain(budget::with_status(found, &pods, findings), findings)
         });
     }
+    let mut workloads = Workloads { classes, claims, device_claims, ..<_>::default() };
+    let mut deleted = Vec::new();
     if kinds.contains(&Kind::Deployment) {
-        entries.extend(controllers::expand(entries, &written, &classes, &claims, reports));
+        let (created, removed) =
+            controllers::reconcile(entries, &pods, &nodes, backdrop, &mut workloads, reports);
+        let goes = |object: &&Object| goes_with(object, &removed);
+        deleted.extend(backdrop.live.iter().filter(goes).map(Object::reference));
+        entries.retain(|entry| entry.object.as_ref().filter(goes).is_none());
+        entries.extend(created);
     }
-    entries.extend(missing_namespaces(entries));
+    let generated = workloads.device_claims.generate(entries, reports);
+    entries.extend(generated);
+    entries.extend(missing_namespaces(entries, backdrop));
+    (workloads, deleted)
+}
+
+/// Whether the object is one of the pods, or a device claim that was made for one.
+fn goes_with(object: &Object, pods: &HashSet<Key>) -> bool {
+    match object {
+        Object::Pod(pod) => pods.contains(&pod.key),
+        Object::Device(DeviceObject::Claim(claim)) => (claim.owner.as_ref())
+            .is_some_and(|(pod, _)| pods.contains(&claim.key.sibling(pod.clone()))),
+        _ => false,
+    }
 }
 
 fn node(found: core::Node, findings: &mut Findings) -> Object {
@@ -86,18 +133,13 @@ fn node(found: core::Node, findings: &mut Findings) -> Object {
     node
 }
 
-fn pods(entries: &[Entry]) -> impl Iterator<Item = &Arc<Pod>> {
-    entries.iter().filter_map(|entry| match &entry.object {
-        Some(Object::Pod(pod)) => Some(pod),
-        _ => None,
-    })
-}
-
 /// Creates the Namespaces that pods are in but the files lack. In a cluster they would exist, and a
 /// namespace selector could match them by name.
-fn missing_namespaces(entries: &[Entry]) -> Vec<Entry> {
+fn missing_namespaces(entries: &[Entry], backdrop: &Backdrop) -> Vec<Entry> {
     let of_kind = |kind| entries.iter().filter(move |entry| entry.reference.kind == kind);
-    let written: HashSet<_> = of_kind(Kind::Namespace).map(|e| &e.reference.key.name).collect();
+    let written = of_kind(Kind::Namespace).map(|entry| entry.reference.key.clone());
+    let written: HashSet<_> =
+        written.chain(backdrop.keys(Kind::Namespace)).map(|key| key.name).collect();
     let mut added = BTreeSet::new();
     let firsts = of_kind(Kind::Pod).filter(|entry| {
         let namespace = &entry.reference.key.namespace;

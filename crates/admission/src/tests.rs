@@ -1,6 +1,7 @@
 //! Tests that take scheduling objects from manifest text through admission.
 
 mod claims;
+mod devices;
 mod workloads;
 
 use std::sync::Arc;
@@ -23,7 +24,7 @@ fn read(kinds: &[Kind], documents: &[String]) -> (Vec<Object>, String) {
         entries.extend(manifest.entries);
         reports.extend(manifest.reports);
     }
-    crate::admit(&mut entries, kinds, &mut reports);
+    crate::admit(&mut entries, kinds, &<_>::default(), &mut reports);
     let objects = entries.into_iter().filter_map(|entry| entry.object);
     (objects.collect(), reports.iter().map(|report| format!("{report}\n")).collect())
 }

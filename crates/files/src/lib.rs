@@ -16,9 +16,11 @@ use std::{
     path::PathBuf,
 };
 
-use lodesman_admission::{admit, full_object};
+use lodesman_admission::{Backdrop, admit, full_object};
+pub use lodesman_admission::{Workloads, workload_of};
 use lodesman_objects::{
-    Change, Diagnostic, FieldPath, ObjectRef, ReadOptions, Report, Severity, manifest::Entry,
+    Change, Diagnostic, FieldPath, Object, ObjectRef, ReadOptions, Report, Severity,
+    manifest::Entry,
 };
 
 use self::file::File;
@@ -33,6 +35,7 @@ pub struct Files {
     objects: HashMap<ObjectRef, Entry>,
     reported: HashSet<Report>,
     is_first: bool,
+    workloads: Workloads,
 }
 
 /// The result of reading all the files once more.
@@ -55,6 +58,7 @@ impl Files {
             objects: HashMap::new(),
             reported: HashSet::new(),
             is_first: true,
+            workloads: Workloads::default(),
         }
     }
 
@@ -66,6 +70,12 @@ impl Files {
 
     /// Reads every file again, and returns what has changed.
     pub fn relist(&mut self) -> Relist {
+        self.relist_over(Vec::new(), &[])
+    }
+
+    /// Reads the files as if they were applied to a cluster, and returns the changes to that cluster.
+    /// It has the `live` objects, and the workloads and classes that are `stored`.
+    pub fn relist_over(&mut self, mut live: Vec<Object>, stored: &[Entry]) -> Relist {
         let mut relist = Relist::default();
         let order = self.refresh(&mut relist);
         let mut entries: Vec<&Entry> = Vec::new();
@@ -75,9 +85,27 @@ impl Files {
             entries.extend(file.entries());
         }
 
-        let mut entries =
-            last_of_each(&entries, &mut relist.reports).into_iter().cloned().collect();
-        admit(&mut entries, &self.options.kinds, &mut relist.reports);
+        let mut backdrop = Backdrop::default();
+        let written = last_of_each(&entries, &mut backdrop.replaced, &mut relist.reports);
+        let mut entries = Vec::new();
+        if !live.is_empty() || !stored.is_empty() {
+            let written: HashSet<_> = written.iter().map(|entry| &entry.reference).collect();
+            live.retain(|object| !written.contains(&object.reference()));
+            backdrop.live = live;
+            for entry in stored.iter().cloned() {
+                if written.contains(&entry.reference) {
+                    backdrop.replaced.insert(entry.reference.clone(), entry);
+                } else {
+                    backdrop.stored.insert(entry.reference.clone());
+                    entries.push(entry);
+                }
+            }
+        }
+        entries.extend(written.into_iter().cloned());
+        let (workloads, deleted) =
+            admit(&mut entries, &self.options.kinds, &backdrop, &mut relist.reports);
+        self.workloads = workloads;
+        relist.changes.extend(deleted.into_iter().map(Change::Delete));
 
         let mut previous = mem::take(&mut self.objects);
         for mut entry in entries {
@@ -99,6 +127,11 @@ impl Files {
         relist.reports.retain(|report| !known.contains(&identity(report)));
         self.is_first = false;
         relist
+    }
+
+    /// The Deployments and StatefulSets of the last relist, from which further pods can be made.
+    pub fn take_workloads(&mut self) -> Workloads {
+        mem::take(&mut self.workloads)
     }
 
     /// A Pod or Node as JSON with all its fields, for scheduler extenders.
@@ -157,8 +190,13 @@ impl Files {
     }
 }
 
-/// Keeps each object's last definition, and reports those that replace another.
-fn last_of_each<'e>(entries: &[&'e Entry], reports: &mut Vec<Report>) -> Vec<&'e Entry> {
+/// Keeps each object's last definition, and reports those that replace another. The first
+/// definition of such an object goes into `replaced`.
+fn last_of_each<'e>(
+    entries: &[&'e Entry],
+    replaced: &mut HashMap<ObjectRef, Entry>,
+    reports: &mut Vec<Report>,
+) -> Vec<&'e Entry> {
     let mut places = HashMap::with_capacity(entries.len());
     let mut kept: Vec<&Entry> = Vec::with_capacity(entries.len());
     for entry in entries {
@@ -173,6 +211,7 @@ fn last_of_each<'e>(entries: &[&'e Entry], reports: &mut Vec<Report>) -> Vec<&'e
             FieldPath::root("metadata").field("name"),
             format!("this replaces the object of the same name at {}", earlier.place()),
         )));
+        replaced.entry(entry.reference.clone()).or_insert_with(|| Entry::clone(earlier));
         *earlier = entry;
     }
     kept

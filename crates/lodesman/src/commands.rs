@@ -48,7 +48,7 @@ enum Command {
     /// Explain how a request is routed, or where a pod is placed
     #[command(subcommand)]
     Explain(Box<explain::Explain>),
-    Simulate(simulate::Simulate),
+    Simulate(Box<simulate::Simulate>),
     Profiles(profiles::Profiles),
     /// Watch a release, shift its traffic, promote it or roll it back
     #[command(subcommand, after_help = release::EXAMPLES)]

@@ -10,6 +10,7 @@ mod flags;
 mod output;
 mod runtime;
 mod snapshot;
+mod workload_name;
 
 use std::process::ExitCode;
 

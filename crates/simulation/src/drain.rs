@@ -4,10 +4,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::bail;
-use lodesman_objects::{Key, Kind, Life, Name, Object, Pod, Taint, TaintEffect, nearest};
+use lodesman_objects::{Key, Life, Name, Object, Pod, Taint, TaintEffect, nearest};
 use serde::Serialize;
 
-use crate::snapshot::Snapshot;
+use crate::{snapshot::Snapshot, trial::belongs_to_node};
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 
@@ -50,7 +50,7 @@ impl Drain {
             .partition(|pod| pod.node.as_ref().is_some_and(|node| drain.nodes.contains(node)));
         snapshot.pods = others;
         for pod in on_nodes.into_iter().filter(|pod| pod.life == Life::Active) {
-            if matches!(pod.owner, Some((Kind::DaemonSet | Kind::Node, _))) {
+            if belongs_to_node(&pod) {
                 drain.staying.push(pod.key.clone());
                 snapshot.pods.push(pod);
                 continue;

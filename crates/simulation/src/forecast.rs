@@ -81,6 +81,17 @@ impl Forecast {
         seed: u64,
         on_progress: impl FnMut(usize),
     ) -> Self {
+        Self::with_scheduler(snapshot, plan, client, seed, on_progress).await.0
+    }
+
+    /// Like [`Self::new`], and also returns the scheduler, from which a capacity question goes on.
+    pub async fn with_scheduler(
+        snapshot: &Snapshot,
+        plan: &Plan,
+        client: &impl ExtenderClient,
+        seed: u64,
+        on_progress: impl FnMut(usize),
+    ) -> (Self, Scheduler) {
         let mut scheduler = snapshot.scheduler(plan, seed);
         let foreign = snapshot.pending().filter(|pod| scheduler.pod(&pod.key).is_none());
         let mut skipped = BTreeMap::new();
@@ -94,7 +105,7 @@ impl Forecast {
 
         let simulation = scheduler.simulate_with(client, on_progress).await;
         let placed = simulation.placed.iter();
-        Self {
+        let forecast = Self {
             seed,
             placed: placed
                 .map(|p| Placement { pod: p.pod.clone(), node: p.node.clone() })
@@ -104,7 +115,13 @@ impl Forecast {
             unplaced: pending_groups(snapshot, &mut scheduler, client, &simulation).await,
             drain: None,
             skipped: skipped.into_values().collect(),
-        }
+        };
+        (forecast, scheduler)
+    }
+
+    /// Whether a pod of ours ends up without a node.
+    pub fn has_left_over(&self) -> bool {
+        !self.unplaced.is_empty() || self.drain.as_ref().is_some_and(|drain| !drain.fits)
     }
 
     /// Adds the outcome of the drain that was started on this forecast's snapshot, if there was one.

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
-use lodesman_objects::{Change, Key, Life, Object, Pod, nearest};
+use lodesman_objects::{Change, Key, Life, Node, Object, Pod, nearest};
 use lodesman_scheduler::{Scheduler, plan::Plan};
 
 /// The objects that a scheduler would be watching.
@@ -25,6 +25,13 @@ impl Snapshot {
             scheduler.apply(Change::Put(object), Duration::ZERO);
         }
         scheduler
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.others.iter().filter_map(|object| match object {
+            Object::Node(node) => Some(node),
+            _ => None,
+        })
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Arc<Pod>> {

@@ -30,7 +30,7 @@ fn each_kind_gets_as_many_pods_as_its_controller_would_start() {
 }
 
 #[test]
-fn only_its_own_pods_keep_a_workload_from_being_expanded() {
+fn only_its_own_pods_count_as_a_workloads_replicas() {
     let beside = |metadata: &str| names(&[pod(metadata, MAIN), workload("Deployment", "w", "")]);
     let owned_by = |set| {
         let owner =
@@ -44,11 +44,10 @@ fn only_its_own_pods_keep_a_workload_from_being_expanded() {
 }
 
 #[test]
-fn a_workload_with_too_few_pods_says_that_it_gets_no_more() {
+fn a_workload_with_too_few_pods_gets_the_rest() {
     for kind in ["Deployment", "StatefulSet"] {
         let documents = [pod("a, labels: {app: w}", MAIN), workload(kind, "w", "replicas: 3")];
-        let (_, reports) = read(Kind::SIMULATING, &documents);
-        assert!(reports.contains("the files hold 1 of its 3 pods"), "{reports}");
+        assert_eq!(names(&documents), "a w-0 w-1");
     }
 }
 
@@ -82,7 +81,6 @@ fn what_is_not_expanded_is_reported_once() {
     for (text, cause) in [
         (workload("Deployment", "w", "replicas: 2000000000"), "from 0 to 150000"),
         (workload("Job", "w", "parallelism: -1"), "spec.parallelism"),
-        (workload("DaemonSet", "w", ""), "not expanded"),
         (three.replacen("app: w", "app: v", 1), "matches the template's labels"),
         (three.replace(MAIN, ""), "spec.template.spec.containers"),
     ] {

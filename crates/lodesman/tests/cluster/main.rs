@@ -7,6 +7,7 @@
 
 mod busy_server;
 mod canaries;
+mod capacity;
 mod cases;
 mod chart;
 mod commands;

@@ -1,6 +1,8 @@
 //! The text output of `explain pod`: a summary, then the scores of the nodes that fit, then the
 //! reasons of those that don't.
 
+use std::collections::HashMap;
+
 use lodesman_objects::{Life, Pod, Resources, printable, some_of};
 use lodesman_scheduler::{Explanation, FilterFailure, NodeResult, Preemption, plan::PluginId};
 
@@ -10,6 +12,11 @@ use crate::{
 };
 
 const MAX_TIES: usize = 5;
+// These keep the page short in a large cluster. JSON has every node.
+const MAX_FITTING: usize = 10;
+const MAX_GROUPS: usize = 10;
+/// If more nodes than this fail for the same reasons, only the nearest miss is shown in full.
+const MAX_ALIKE: usize = 3;
 
 pub fn render(pod: &Pod, answer: Result<&Explanation, String>) -> String {
     let mut text = line("Pod", &format!("{}, priority {}", pod.key, pod.spec.priority));
@@ -106,7 +113,7 @@ fn scores(fitting: &[&NodeResult], explanation: &Explanation) -> String {
     let plugins = fitting.first().into_iter().flat_map(|first| &first.scores);
     let mut heading = vec![Cell::heading("NODE"), Cell::heading("TOTAL").right()];
     heading.extend(plugins.map(|(plugin, _)| Cell::heading(short_name(*plugin)).right()));
-    let rows = fitting.iter().map(|result| {
+    let rows = fitting.iter().take(MAX_FITTING).map(|result| {
         let is_best = explanation.best.binary_search(&result.node).is_ok();
         let style = if is_best { GREEN } else { <_>::default() };
         let mut row = vec![Cell::new(&result.node).styled(style)];
@@ -115,7 +122,15 @@ fn scores(fitting: &[&NodeResult], explanation: &Explanation) -> String {
         row.extend(is_best.then(|| Cell::new("best").styled(GREEN)));
         row
     });
-    align(&[heading].into_iter().chain(rows).collect::<Vec<_>>())
+    let table = align(&[heading].into_iter().chain(rows).collect::<Vec<_>>());
+    table + &omitted(fitting.len().saturating_sub(MAX_FITTING))
+}
+
+fn omitted(nodes: usize) -> String {
+    match nodes {
+        0 => String::new(),
+        _ => format!("  and {}, which -o json lists\n", count(nodes, "more node")),
+    }
 }
 
 /// A plugin's name for a column heading. With all names in full, the table is too wide for a
@@ -127,17 +142,40 @@ fn short_name(plugin: PluginId) -> String {
     }
 }
 
-fn reasons(rejected: &[&NodeResult]) -> String {
-    let mut rows = vec![["NODE", "PLUGIN", "REASON"].map(Cell::heading).into()];
-    for result in rejected {
-        let names = [&*result.node].into_iter().chain(std::iter::repeat(""));
-        rows.extend(names.zip(&result.reasons).map(|(name, finding)| {
-            vec![
-                Cell::new(name),
-                Cell::new(finding.plugin).styled(DIM),
-                Cell::new(describe(finding)),
-            ]
-        }));
+/// Groups the nodes that fail for the same reasons, in the order of each group's nearest miss.
+fn by_reasons<'a>(rejected: &[&'a NodeResult]) -> Vec<Vec<&'a NodeResult>> {
+    let (mut groups, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for &result in rejected {
+        let mut reasons: Vec<_> = result.reasons.iter().map(|each| &each.reason).collect();
+        reasons.dedup();
+        let place = *places.entry(reasons).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some(group) => group.push(result),
+            None => groups.push(vec![result]),
+        }
     }
-    align(&rows)
+    groups
+}
+
+fn reasons(rejected: &[&NodeResult]) -> String {
+    let groups = by_reasons(rejected);
+    let mut rows = vec![["NODE", "PLUGIN", "REASON"].map(Cell::heading).into()];
+    for group in groups.iter().take(MAX_GROUPS) {
+        let (shown, rest) = group.split_at(if group.len() > MAX_ALIKE { 1 } else { group.len() });
+        shown.iter().for_each(|result| rows.extend(rows_of(result)));
+        if !rest.is_empty() {
+            let names = some_of(rest.iter().map(|result| &result.node), MAX_ALIKE);
+            let likewise = format!("likewise {}: {names}", count(rest.len(), "node"));
+            rows.push(vec![Cell::default(), Cell::default(), Cell::new(likewise).styled(DIM)]);
+        }
+    }
+    align(&rows) + &omitted(groups.iter().skip(MAX_GROUPS).map(Vec::len).sum())
+}
+
+/// A row for each of one node's reasons.
+fn rows_of(result: &NodeResult) -> impl Iterator<Item = Vec<Cell>> {
+    let names = [&*result.node].into_iter().chain(std::iter::repeat(""));
+    names.zip(&result.reasons).map(|(name, finding)| {
+        vec![Cell::new(name), Cell::new(finding.plugin).styled(DIM), Cell::new(describe(finding))]
+    })
 }

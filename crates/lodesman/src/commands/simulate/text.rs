@@ -87,6 +87,10 @@ fn gauge(load: &NodeLoad, resource: &ResourceName) -> [Cell; 2] {
     if used == 0 && all == 0 {
         return [Cell::new("-").styled(DIM), Cell::default()];
     }
+    // A DeviceClass may serve such a resource, so the node need not be overfull.
+    if all == 0 && matches!(resource, ResourceName::Scalar(name) if name.contains('/')) {
+        return [Cell::new("not advertised").styled(DIM), Cell::new(used).styled(DIM)];
+    }
     let share = used as f64 / all.max(1) as f64;
     let percent = i128::from(used) * 100 / i128::from(all.max(1));
     let style = if percent >= 90 { RED } else { GREEN };
@@ -134,7 +138,7 @@ fn evictions(evicted: &[Eviction]) -> String {
     align(&evicted.iter().map(row).collect::<Vec<_>>())
 }
 
-fn pending_group(PendingGroup { pods, message, nearest_miss }: &PendingGroup) -> String {
+pub fn pending_group(PendingGroup { pods, message, nearest_miss }: &PendingGroup) -> String {
     let pods = some_of(pods.iter(), MAX_NAMES);
     let mut lines = message.replace(". preemption: ", ".\npreemption: ");
     if let Some(miss) = nearest_miss {
