@@ -30,7 +30,6 @@ use lodesman_scheduler::plan::Plan;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::{driver::Driver, writer::{LONGEST_WRITE, LeaseFence}};
 pub use self::{
     definitions::definitions,
     extenders::{ClusterObjects, Extenders, HttpExtenderClient, Whole, WholeObjects},
@@ -39,6 +38,10 @@ pub use self::{
     rate_limiter::Rate,
     watches::{Listing, Refused, snapshot},
     webhook::Webhook,
+};
+use self::{
+    driver::Driver,
+    writer::{LONGEST_WRITE, LeaseFence},
 };
 use crate::{Cluster, Election, Elector};
 

@@ -2,7 +2,6 @@
 //! devices of a class, and the scheduler writes its choice into the claim's status.
 
 mod amount;
-mod pod_claims;
 
 use std::sync::Arc;
 

@@ -24,6 +24,7 @@ mod meta;
 mod node;
 mod percent;
 mod pod;
+mod pod_claims;
 mod quantity;
 mod report;
 mod resources;

@@ -7,7 +7,7 @@ use anyhow::bail;
 use lodesman_objects::{Key, Life, Name, Object, Pod, Taint, TaintEffect, nearest};
 use serde::Serialize;
 
-use crate::{snapshot::Snapshot, trial::belongs_to_node};
+use crate::snapshot::{Snapshot, belongs_to_node};
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 

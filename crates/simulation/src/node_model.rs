@@ -10,7 +10,7 @@ use lodesman_objects::{
     nearest,
 };
 
-use crate::{snapshot::Snapshot, trial::belongs_to_node};
+use crate::snapshot::{Snapshot, belongs_to_node};
 
 pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Taints that begin so tell of one machine's state, such as a cordon, and not of its kind.

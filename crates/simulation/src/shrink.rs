@@ -20,8 +20,8 @@ use serde::Serialize;
 
 use crate::{
     budgets::Budgets,
-    snapshot::Snapshot,
-    trial::{Scenario, Trial, belongs_to_node, unbound},
+    snapshot::{Snapshot, belongs_to_node},
+    trial::{Scenario, Trial, unbound},
 };
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
-use lodesman_objects::{Change, Key, Life, Node, Object, Pod, nearest};
+use lodesman_objects::{Change, Key, Kind, Life, Node, Object, Pod, nearest};
 use lodesman_scheduler::{Scheduler, plan::Plan};
 
 /// The objects that a scheduler would be watching.
@@ -79,4 +79,9 @@ pub fn no_profile(pod: &Pod, plan: &Plan) -> String {
         None => format!("the configuration has {}", names.join(", ")),
     };
     format!("no profile has the scheduler name {name:?}; {advice}")
+}
+
+/// Whether the pod comes and goes with its node: it is a DaemonSet's, or a static pod.
+pub(crate) fn belongs_to_node(pod: &Pod) -> bool {
+    matches!(pod.owner, Some((Kind::DaemonSet | Kind::Node, _)))
 }

@@ -134,8 +134,3 @@ impl Trial {
 pub(crate) fn unbound(pod: &Pod) -> Arc<Pod> {
     Arc::new(Pod { node: None, nominated_node: None, started: None, ..pod.clone() })
 }
-
-/// Whether the pod comes and goes with its node: it is a DaemonSet's, or a static pod.
-pub(crate) fn belongs_to_node(pod: &Pod) -> bool {
-    matches!(pod.owner, Some((Kind::DaemonSet | Kind::Node, _)))
-}

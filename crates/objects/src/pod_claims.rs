@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{ClaimSource, ClaimSpec, ResourceClaim};
-use crate::{Name, Pod};
+use crate::{
+    Name, Pod,
+    devices::{ClaimSource, ClaimSpec, ResourceClaim},
+};
 
 impl ResourceClaim {
     /// An unallocated claim that belongs to `pod`, and is not stored anywhere yet.
