@@ -17,7 +17,10 @@ use lodesman_objects::{
     manifest::Entry,
 };
 
-use crate::validate::{plain, read};
+use crate::{
+    backdrop::Backdrop,
+    validate::{plain, read},
+};
 
 const DEFAULT_MARKS: [&str; 2] = [
     "storageclass.kubernetes.io/is-default-class",
@@ -40,7 +43,7 @@ pub(crate) struct Template {
 
 impl Claims {
     /// Converts the entries of every storage kind.
-    pub fn read(entries: &mut [Entry], reports: &mut Vec<Report>) -> Self {
+    pub fn read(entries: &mut [Entry], backdrop: &Backdrop, reports: &mut Vec<Report>) -> Self {
         let (mut claims, mut defaults) = (Self::default(), Vec::new());
         for entry in entries.iter_mut().filter(|it| it.reference.kind == Kind::StorageClass) {
             entry.object = read(entry, reports, |found: storage::StorageClass, findings| {
@@ -60,7 +63,15 @@ impl Claims {
             entry.object = match entry.reference.kind {
                 Kind::PersistentVolumeClaim => {
                     claims.written.insert(entry.reference.key.clone());
-                    read(entry, reports, |found, findings| claims.written_claim(found, findings))
+                    read(entry, reports, |found: core::PersistentVolumeClaim, findings| {
+                        // Applying a manifest over a cluster's claim leaves it its volume.
+                        let former: Option<core::PersistentVolumeClaim> =
+                            (backdrop.replaced.get(&findings.reference))
+                                .and_then(|former| former.decode(&mut findings.scratch()));
+                        let stored = former
+                            .filter(|it| it.metadata.uid.is_some() && found.metadata.uid.is_none());
+                        claims.written_claim(stored.unwrap_or(found), findings)
+                    })
                 }
                 Kind::PersistentVolume => read(entry, reports, plain::<core::PersistentVolume>),
                 Kind::CSIDriver => read(entry, reports, plain::<storage::CSIDriver>),

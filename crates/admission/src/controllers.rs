@@ -30,6 +30,8 @@ use crate::{
 
 /// The most pods that are created in all, which is as many as Kubernetes supports in one cluster.
 const MAX_PODS: usize = 150_000;
+/// Marks the pods of an Argo Rollout, which often has a namesake Deployment with no replicas.
+const ARGO_HASH: &str = "rollouts-pod-template-hash";
 
 /// Returns entries for the objects that the workloads among `entries` give rise to, and the pods
 /// that they remove. `pods` and `nodes` are all that exist.
@@ -52,18 +54,9 @@ pub(crate) fn reconcile(
                 read(entry, reports, |found, f| controllers.stateful_set(found, f))
             }
             Kind::Job => read(entry, reports, |found, f| controllers.job(found, f)),
-            Kind::DaemonSet => read(entry, reports, |found: apps::DaemonSet, findings| {
-                let selector = own_selector(&found.spec.selector, &found.spec.template, findings);
-                let own = controllers.pods_of(&entry.reference, &selector);
-                let is_stored = backdrop.stored.contains(&entry.reference);
-                let classes = &controllers.workloads.classes;
-                let mut pods = daemon_sets.missing_pods(found, &own, is_stored, classes, findings);
-                pods.retain(|pod| controllers.workloads.taken.insert(pod.reference().key));
-                if !controllers.make_room("selector", pods.len(), findings) {
-                    pods.clear();
-                }
-                pods
-            }),
+            Kind::DaemonSet => {
+                read(entry, reports, |found, f| controllers.daemon_set(found, &mut daemon_sets, f))
+            }
             _ => None,
         };
         created.extend(objects.into_iter().flatten().map(|object| entry.derive(object)));
@@ -121,7 +114,12 @@ impl<'a> Controllers<'a> {
         let apps::DeploymentSpec { selector, template, replicas, paused, .. } = found.spec;
         let selector = own_selector(&selector, &template, findings);
         let mut pods = self.pods_of(&reference, &selector);
-        pods.retain(|pod| pod.life == Life::Active);
+        // A ReplicaSet's name alone does not show that it is this Deployment's.
+        let is_own = |pod: &Pod| {
+            pod.labels.get(ARGO_HASH).is_none()
+                && (pod.uid.is_none() || selector.matches(&pod.labels))
+        };
+        pods.retain(|pod| pod.life == Life::Active && is_own(pod));
         let former = self.former::<apps::Deployment>(findings).map(|former| former.spec);
         let replicas = replicas.or(former.as_ref().and_then(|former| former.replicas));
         let mut batch = PodBatch::new(&key, template, (Kind::ReplicaSet, key.name.clone()));
@@ -211,6 +209,32 @@ impl<'a> Controllers<'a> {
         }
         self.workloads.batches.insert(reference, batch);
         objects
+    }
+
+    fn daemon_set(
+        &mut self,
+        mut found: apps::DaemonSet,
+        daemon_sets: &mut DaemonSets,
+        findings: &mut Findings,
+    ) -> Vec<Object> {
+        let selector = own_selector(&found.spec.selector, &found.spec.template, findings);
+        let mut own = self.pods_of(&findings.reference, &selector);
+        own.first()
+            .inspect(|pod| self.workloads.classes.borrow_priority(&mut found.spec.template, pod));
+        let is_stored = self.backdrop.stored.contains(&findings.reference);
+        if !is_stored {
+            let former = self.former::<apps::DaemonSet>(findings).map(|it| it.spec.template);
+            let classes = &self.workloads.classes;
+            let outdated =
+                daemon_sets.outdated_pods(&found, former.as_ref(), &own, classes, findings);
+            self.remove(&outdated, &[], findings);
+            outdated.iter().for_each(|pod| _ = self.workloads.taken.remove(&pod.key));
+            own.retain(|pod| !self.removed.contains(&pod.key));
+        }
+        let classes = &self.workloads.classes;
+        let mut pods = daemon_sets.missing_pods(found, &own, is_stored, classes, findings);
+        pods.retain(|pod| self.workloads.taken.insert(pod.reference().key));
+        if self.make_room("selector", pods.len(), findings) { pods } else { Vec::new() }
     }
 
     fn job(&mut self, found: batch::Job, findings: &mut Findings) -> Vec<Object> {

@@ -14,7 +14,7 @@ use lodesman_objects::{
     convert::{FieldRef, Findings},
 };
 
-use crate::{batch::PodBatch, classes::Classes};
+use crate::{batch::PodBatch, classes::Classes, revisions};
 
 /// The controller lets its pods tolerate these taints, each under `node.kubernetes.io/`.
 const TOLERATED: [(&str, &str); 6] = [
@@ -51,6 +51,46 @@ impl<'a> DaemonSets<'a> {
         Self { nodes, new_nodes, undefined }
     }
 
+    /// The pods among its own that a DaemonSet would replace, or take off a node that it no longer
+    /// selects. `former` is the template of the definition that this one replaces.
+    pub fn outdated_pods<'p>(
+        &self,
+        found: &apps::DaemonSet,
+        former: Option<&core::PodTemplateSpec>,
+        own: &[&'p Arc<Pod>],
+        classes: &Classes,
+        findings: &Findings,
+    ) -> Vec<&'p Arc<Pod>> {
+        let key = &findings.reference.key;
+        let batch =
+            PodBatch::new(key, found.spec.template.clone(), (Kind::DaemonSet, key.name.clone()));
+        let model = batch.pod(0, classes, &mut findings.scratch());
+        let unpinned = |pod: &&Arc<Pod>| {
+            let mut pod = Pod::clone(pod);
+            // The controller has replaced the template's affinity with the name of the pod's node.
+            Arc::make_mut(&mut pod.spec)
+                .node_affinity
+                .required
+                .clone_from(&model.spec.node_affinity.required);
+            Arc::new(pod)
+        };
+        let strategy = found.spec.update_strategy.as_ref().and_then(|it| it.type_.as_deref());
+        let rolling =
+            Vec::from_iter(own.iter().filter(|_| strategy != Some("OnDelete")).map(unpinned));
+        let (_, edited) =
+            revisions::partition(&Vec::from_iter(&rolling), &batch, classes, findings, |_| {
+                former.cloned()
+            });
+        let edited: HashSet<_> = edited.into_iter().map(|pod| &pod.key).collect();
+        let unselected: HashSet<_> = (self.nodes.iter().filter(|node| !selects(&model, node)))
+            .map(|node| &node.key.name)
+            .collect();
+        let is_misplaced = |pod: &Pod| {
+            pod.owner.is_some() && node_of(pod).is_some_and(|it| unselected.contains(it))
+        };
+        own.iter().copied().filter(|pod| edited.contains(&pod.key) || is_misplaced(pod)).collect()
+    }
+
     /// The pods that a DaemonSet lacks, given those that it has. The controller of one that
     /// `is_stored` in a cluster has seen to all but the new nodes.
     pub fn missing_pods(
@@ -63,7 +103,6 @@ impl<'a> DaemonSets<'a> {
     ) -> Vec<Object> {
         let (key, mut template) = (findings.reference.key.clone(), found.spec.template);
         self.undefined.remove(&key);
-        own.first().inspect(|pod| classes.borrow_priority(&mut template, pod));
         add_tolerations(template.spec.get_or_insert_default());
         let batch = PodBatch::new(&key, template, (Kind::DaemonSet, key.name.clone()));
         let model = batch.pod(0, classes, &mut findings.scratch());
@@ -141,10 +180,13 @@ fn node_of(pod: &Pod) -> Option<&Name> {
     })
 }
 
+fn selects(pod: &Pod, node: &Node) -> bool {
+    pod.spec.node_selector.matches(&node.labels) && pod.spec.node_affinity.admits(node)
+}
+
 fn belongs_on(pod: &Pod, node: &Node) -> bool {
     let mut taints = node.taints.iter().filter(|it| it.effect != TaintEffect::PreferNoSchedule);
-    pod.spec.node_selector.matches(&node.labels)
-        && pod.spec.node_affinity.admits(node)
+    selects(pod, node)
         && taints.all(|taint| pod.spec.tolerations.iter().any(|it| it.tolerates(taint)))
 }
 

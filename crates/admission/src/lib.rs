@@ -63,7 +63,7 @@ pub fn admit(
         return <_>::default();
     }
     let classes = Classes::read(entries, reports);
-    let mut claims = Claims::read(entries, reports);
+    let mut claims = Claims::read(entries, backdrop, reports);
     claims.written.extend(backdrop.keys(Kind::PersistentVolumeClaim));
     let mut device_claims = DeviceClaims::read(entries, &backdrop.live, reports);
     device_claims.written.extend(backdrop.keys(Kind::ResourceClaim));
@@ -91,12 +91,6 @@ pub fn admit(
             _ => {}
         }
     }
-    for entry in entries.iter_mut().filter(|each| each.reference.kind == Kind::PodDisruptionBudget)
-    {
-        entry.object = read(entry, reports, |found: policy::PodDisruptionBudget, findings| {
-            plain(budget::with_status(found, &pods, findings), findings)
-        });
-    }
     let mut workloads = Workloads { classes, claims, device_claims, ..<_>::default() };
     let mut deleted = Vec::new();
     if kinds.contains(&Kind::Deployment) {
@@ -106,6 +100,13 @@ pub fn admit(
         deleted.extend(backdrop.live.iter().filter(goes).map(Object::reference));
         entries.retain(|entry| entry.object.as_ref().filter(goes).is_none());
         entries.extend(created);
+        pods.retain(|pod| !removed.contains(&pod.key));
+    }
+    for entry in entries.iter_mut().filter(|each| each.reference.kind == Kind::PodDisruptionBudget)
+    {
+        entry.object = read(entry, reports, |found: policy::PodDisruptionBudget, findings| {
+            plain(budget::with_status(found, &pods, findings), findings)
+        });
     }
     let generated = workloads.device_claims.generate(entries, reports);
     entries.extend(generated);

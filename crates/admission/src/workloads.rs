@@ -28,7 +28,11 @@ impl Workloads {
     ) -> Result<impl Iterator<Item = Vec<Object>> + use<'a>, String> {
         let batch = self.batches.get(workload).ok_or_else(|| self.not_found(workload))?;
         let mut findings = Findings::new(workload.clone());
-        batch.pod(batch.first, &self.classes, &mut findings);
+        if let Some(node) = batch.pod(batch.first, &self.classes, &mut findings).node {
+            return Err(format!(
+                "{workload} has the nodeName {node}, so no scheduler places its pods"
+            ));
+        }
         let templates = self.claims.templates(&batch.claims, &batch.template, &mut findings);
         if let Some(error) = findings.diagnostics.iter().find(|it| it.severity == Severity::Error) {
             return Err(format!("{workload} can make no pod: {}", error.message));

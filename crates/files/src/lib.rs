@@ -19,7 +19,7 @@ use std::{
 use lodesman_admission::{Backdrop, admit, full_object};
 pub use lodesman_admission::{Workloads, workload_of};
 use lodesman_objects::{
-    Change, Diagnostic, FieldPath, Object, ObjectRef, ReadOptions, Report, Severity,
+    Change, Diagnostic, FieldPath, Kind, Object, ObjectRef, ReadOptions, Report, Severity,
     manifest::Entry,
 };
 
@@ -86,7 +86,12 @@ impl Files {
         }
 
         let mut backdrop = Backdrop::default();
-        let written = last_of_each(&entries, &mut backdrop.replaced, &mut relist.reports);
+        let mut written = last_of_each(&entries, &mut backdrop.replaced, &mut relist.reports);
+        // Applying a claim again leaves it its volume or its devices.
+        let claims: HashSet<_> = (live.iter().map(Object::reference))
+            .filter(|it| matches!(it.kind, Kind::PersistentVolumeClaim | Kind::ResourceClaim))
+            .collect();
+        written.retain(|entry| !claims.contains(&entry.reference));
         let mut entries = Vec::new();
         if !live.is_empty() || !stored.is_empty() {
             let written: HashSet<_> = written.iter().map(|entry| &entry.reference).collect();

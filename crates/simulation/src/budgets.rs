@@ -36,11 +36,8 @@ impl<'a> Budgets<'a> {
         let mut cost = Evictions::new();
         for pod in pods {
             let Some(all) = self.by_namespace.get(&pod.key.namespace) else { continue };
-            let covers = |budget: &&DisruptionBudget| {
-                budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
-            };
             let covering = (self.covering.entry((pod.key.namespace.clone(), pod.labels.clone())))
-                .or_insert_with(|| all.iter().copied().filter(covers).collect());
+                .or_insert_with(|| all.iter().copied().filter(|it| covers(it, pod)).collect());
             let budget = match covering[..] {
                 [] => continue,
                 [budget] => budget,
@@ -63,7 +60,21 @@ impl<'a> Budgets<'a> {
         Ok(cost)
     }
 
+    /// Counts evictions that have happened already, whether or not the budgets allowed them.
+    pub fn charge<'p>(&mut self, pods: impl Iterator<Item = &'p Pod>) {
+        for pod in pods {
+            let all = self.by_namespace.get(&pod.key.namespace).into_iter().flatten();
+            for budget in all.filter(|budget| covers(budget, pod)) {
+                *self.spent.entry(&budget.key).or_default() += 1;
+            }
+        }
+    }
+
     pub fn spend(&mut self, cost: Evictions<'a>) {
         cost.into_iter().for_each(|(budget, pods)| *self.spent.entry(budget).or_default() += pods);
     }
+}
+
+fn covers(budget: &DisruptionBudget, pod: &Pod) -> bool {
+    budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
 }

@@ -20,6 +20,7 @@ use serde::Serialize;
 
 use crate::{
     budgets::Budgets,
+    drain::Drain,
     snapshot::{Snapshot, belongs_to_node},
     trial::{Scenario, Trial, unbound},
 };
@@ -41,6 +42,8 @@ struct Origins<'a> {
     /// The node of each pod that is running. To move any other pod evicts nothing.
     nodes: HashMap<&'a Key, &'a Name>,
     claims: HashMap<&'a Key, &'a Arc<ResourceClaim>>,
+    /// The pods that a drain has evicted already.
+    drained: HashSet<&'a Key>,
 }
 
 /// One pass over the nodes.
@@ -53,9 +56,9 @@ struct Pass<'a> {
 }
 
 impl Shrinkage {
-    /// `scheduler` has simulated the scenario.
-    pub fn new(scenario: Scenario, scheduler: Scheduler) -> Self {
-        let (snapshot, origins) = (scenario.snapshot, Origins::new(scenario.snapshot));
+    /// `scheduler` has simulated the scenario, of which `drain` may be a part.
+    pub fn new(scenario: Scenario, scheduler: Scheduler, drain: Option<&Drain>) -> Self {
+        let (snapshot, origins) = (scenario.snapshot, Origins::new(scenario.snapshot, drain));
         let mut second = Pass::new(snapshot, &origins, Trial::after(scenario, scheduler));
         let mut usage = second.trial.scheduler.usage();
         usage.sort_by(|a, b| share_used(a).total_cmp(&share_used(b)).then(a.pods.cmp(&b.pods)));
@@ -127,13 +130,14 @@ fn share_used(NodeUsage { node, requested, .. }: &NodeUsage) -> f64 {
 }
 
 impl<'a> Origins<'a> {
-    fn new(snapshot: &'a Snapshot) -> Self {
+    fn new(snapshot: &'a Snapshot, drain: Option<&'a Drain>) -> Self {
         let nodes = snapshot.pods.iter().filter_map(|pod| Some((&pod.key, pod.node.as_ref()?)));
         let claims = snapshot.others.iter().filter_map(|object| match object {
             Object::Device(DeviceObject::Claim(claim)) => Some((&claim.key, claim)),
             _ => None,
         });
-        Self { nodes: nodes.collect(), claims: claims.collect() }
+        let drained = drain.into_iter().flat_map(|drain| &drain.pods).map(|moved| &moved.pod);
+        Self { nodes: nodes.collect(), claims: claims.collect(), drained: drained.collect() }
     }
 
     fn is_running(&self, pod: &Pod) -> bool {
@@ -182,7 +186,11 @@ impl<'a> Pass<'a> {
                 .iter()
                 .for_each(|node| pods.entry(node.clone()).or_default().push(pod.clone()));
         }
-        Self { trial, origins, budgets: Budgets::new(snapshot), pods, closed: HashSet::new() }
+        let mut budgets = Budgets::new(snapshot);
+        budgets.charge(
+            snapshot.pods.iter().map(|pod| &**pod).filter(|pod| origins.drained.contains(&pod.key)),
+        );
+        Self { trial, origins, budgets, pods, closed: HashSet::new() }
     }
 
     /// Keeps pods off the node. A cordon would outdate the scheduler's indexes, and pods can tolerate it.

@@ -16,7 +16,7 @@ use lodesman_scheduler::{
 use tokio::{
     sync::watch,
     task::{JoinSet, yield_now},
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -36,6 +36,10 @@ use crate::Cluster;
 /// How long we run cycles in a row before we yield, so that the watches and the Lease's renewal can
 /// run.
 const SLICE: Duration = Duration::from_millis(5);
+/// A renewal of the Lease takes several turns. If each had to wait for a cycle this slow, as for a
+/// pod with costly device selectors, the Lease would be lost. So such a cycle is followed by a pause.
+const SLOW_CYCLE: Duration = Duration::from_millis(200);
+const PAUSE: Duration = Duration::from_millis(50);
 /// When stopping, how long we wait for binds to end, and then again for Events to be written.
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
@@ -158,7 +162,9 @@ impl<'r> Driver<'r> {
             missed.into_iter().for_each(|message| self.apply(message));
         }
         self.metrics.set_state(self.scheduler.pending(), self.scheduler.size());
-        if now >= slice_end {
+        if now >= slice_end + SLOW_CYCLE {
+            sleep(PAUSE).await;
+        } else if now >= slice_end {
             yield_now().await;
         }
     }

@@ -94,6 +94,14 @@ pub(super) async fn may_follow(cluster: &Cluster, resource: &ApiResource) -> Res
     may(cluster, "watch", &resource.group, &resource.plural).await
 }
 
+/// Without these rights, devices would be held for a claim that can be neither written nor read back.
+pub(super) async fn may_allocate(cluster: &Cluster, claims: &ApiResource) -> Result<(), Unproved> {
+    let ApiResource { group, plural, .. } = claims;
+    may(cluster, "get", group, plural).await?;
+    may(cluster, "patch", group, plural).await?;
+    may(cluster, "patch", group, &format!("{plural}/status")).await
+}
+
 pub(super) async fn may_list(cluster: &Cluster, resource: &ApiResource) -> Result<(), Unproved> {
     let api = Api::<DynamicObject>::all_with(cluster.client.clone(), resource);
     let listed = in_time(api.list_metadata(&ListParams::default().limit(1))).await;

@@ -129,8 +129,13 @@ impl Simulate {
             let has_left_over = forecast.has_left_over();
             let Some(other) = &other else {
                 let scenario = Scenario { snapshot: &snapshot, plan: &plan, seed: self.seed };
-                let answer =
-                    self.question.answer(scenario, scheduler, workloads.as_ref(), &namespace)?;
+                let answer = self.question.answer(
+                    scenario,
+                    scheduler,
+                    drain.as_ref(),
+                    workloads.as_ref(),
+                    &namespace,
+                )?;
                 self.print(Outcome { forecast, answer })?;
                 return Ok(has_left_over);
             };

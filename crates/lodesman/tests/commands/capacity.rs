@@ -188,6 +188,25 @@ fn shrink_honours_budgets_constraints_and_pods_that_cannot_move() {
 }
 
 #[test]
+fn shrink_counts_what_a_drain_or_scaling_down_has_taken_from_a_budget() {
+    let names = ["a", "b", "c"];
+    let web = [names.map(|it| node(it, it, 4)), names.map(|it| replica("web", it, 1, it))].concat();
+    let drained = ask("--shrink --drain a", &[&web[..], &[budget("web", 1)]].concat());
+    assert_eq!(drained["removableNodes"], json!(["a"]));
+    let spec = json!({"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}});
+    let least = object("policy/v1", "PodDisruptionBudget", "web", json!({"spec": spec}));
+    let scaled = ask("--shrink", &[web, vec![least, deployment("web", 2, 1, json!({}))]].concat());
+    assert_eq!(scaled["removableNodes"], json!(["c"]));
+}
+
+#[test]
+fn headroom_is_refused_for_pods_that_name_their_node() {
+    let objects = [node("a", "east", 4), deployment("web", 1, 1, json!({"nodeName": "a"}))];
+    let run = run_on("simulate --headroom deploy/web", &objects);
+    assert!(run.status == Some(1) && run.stderr.contains("has the nodeName a"), "{}", run.stderr);
+}
+
+#[test]
 fn shrink_gives_a_moved_pod_new_devices() {
     for (replicas, removable) in [(2, 1), (3, 0)] {
         let objects = [with_gpus(replicas), vec![node("b", "east", 64), gpus("b")]].concat();

@@ -34,9 +34,20 @@ use super::inventory::{Catalog, Devices};
 /// How many devices a search may examine after its first dead end, on one node and on all nodes
 /// together. Steps are counted instead of time, so that a busy machine gives the same answers.
 const STEPS_PER_NODE: usize = 500_000;
-const STEPS_PER_POD: usize = 20_000_000;
+const STEPS_PER_POD: usize = 2_000_000;
+/// What each node gets even when the pod's steps are spent, so that hard nodes hide no easy one.
+const LEAST_STEPS: usize = 200;
 /// What `filterTimeout` is worth. Its default of 10 s gives [`STEPS_PER_NODE`].
 const STEPS_PER_MILLISECOND: u128 = 50;
+
+/// Whether a node can serve the claims.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Fit {
+    Yes,
+    No,
+    /// The search ran out of steps.
+    Undecided,
+}
 
 pub(crate) struct Allocator<'a> {
     devices: &'a Devices,
@@ -69,16 +80,21 @@ impl<'a> Allocator<'a> {
     }
 
     /// Whether [`Self::allocate`] would find devices. An error fails the pod, not only the node.
-    pub fn fits(&self, node: &Node) -> Result<bool, String> {
+    pub fn fits(&self, node: &Node) -> Result<Fit, String> {
         if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
         }
         let places = self.catalog.within_reach(node);
-        let allowed = self.steps_left.get().min(self.steps_per_node);
+        let allowed = self.steps_left.get().max(LEAST_STEPS).min(self.steps_per_node);
         let mut search = Search::new(self.no_picks(), node, &places, allowed);
         let fits = search.run();
-        self.steps_left.set(self.steps_left.get() - (allowed - search.steps_left));
-        fits.map_err(|failure| self.failure.get_or_init(|| failure).clone())
+        self.steps_left.set(self.steps_left.get().saturating_sub(allowed - search.steps_left));
+        match fits {
+            Ok(true) => Ok(Fit::Yes),
+            Ok(false) => Ok(Fit::No),
+            Err(_) if search.has_given_up => Ok(Fit::Undecided),
+            Err(failure) => Err(self.failure.get_or_init(|| failure).clone()),
+        }
     }
 
     /// An allocation for each claim, in their order, or `None` if the node cannot serve them all.

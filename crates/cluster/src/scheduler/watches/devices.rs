@@ -23,7 +23,7 @@ use crate::{
     client::{describe, in_time, status_of},
     scheduler::{
         checked::Checked,
-        rights::{Unproved, may_follow, may_list},
+        rights::{Unproved, may_allocate, may_follow, may_list},
     },
     watch::{Refusal, Tolerant, Update, Watch, domain_object, key_of},
 };
@@ -133,7 +133,7 @@ impl Follower {
         }
     }
 
-    /// Sets the version in which the kind is served, and proves the right to read it.
+    /// Sets the version in which the kind is served, and proves the rights to it.
     async fn find(&mut self) -> Result<(), Unproved> {
         let versions = if self.kind == Kind::DeviceTaintRule { RULE_VERSIONS } else { &["v1"] };
         for version in versions {
@@ -144,6 +144,9 @@ impl Follower {
                 true if self.must_watch => may_follow(&self.cluster, &self.resource).await,
                 true => may_list(&self.cluster, &self.resource).await,
             };
+            if proof.is_ok() && self.must_watch && self.kind == Kind::ResourceClaim {
+                return may_allocate(&self.cluster, &self.resource).await;
+            }
             if !matches!(proof, Err(Unproved::NotServed(_))) {
                 return proof;
             }

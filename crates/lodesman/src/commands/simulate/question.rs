@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow};
 use clap::Args;
 use lodesman_files::Workloads;
 use lodesman_scheduler::Scheduler;
-use lodesman_simulation::{Growth, Headroom, Scenario, Shrinkage};
+use lodesman_simulation::{Drain, Growth, Headroom, Scenario, Shrinkage};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::workload_name::WorkloadName;
@@ -52,6 +52,7 @@ impl Question {
         &self,
         scenario: Scenario,
         scheduler: Scheduler,
+        drain: Option<&Drain>,
         workloads: Option<&Workloads>,
         namespace: &str,
     ) -> anyhow::Result<Option<Answer>> {
@@ -65,7 +66,7 @@ impl Question {
         if let Some(node) = &self.grow {
             return Ok(Some(Answer::Growth(Growth::new(scenario, scheduler, node)?)));
         }
-        Ok(self.shrink.then(|| Answer::Shrinkage(Shrinkage::new(scenario, scheduler))))
+        Ok(self.shrink.then(|| Answer::Shrinkage(Shrinkage::new(scenario, scheduler, drain))))
     }
 }
 

@@ -80,6 +80,17 @@ fn without_a_right_to_devices_only_pods_with_claims_wait_and_only_until_it_arriv
 }
 
 #[test]
+fn no_device_is_chosen_for_a_claim_that_cannot_be_written() {
+    cluster::test(async |cluster| {
+        let account = Account::create(cluster, "resourceclaims/status").await;
+        cluster.api.create(&node("only", "all", 4)).await;
+        create_a_pod_with_a_device(cluster).await;
+        let _scheduler = account.scheduler(cluster);
+        waits_because(cluster, "it is forbidden to patch resourceclaims/status").await;
+    });
+}
+
+#[test]
 fn taint_rules_must_be_readable_where_they_are_served_even_in_an_old_version() {
     let flags =
         ["--feature-gates=DRADeviceTaints=true", "--runtime-config=resource.k8s.io/v1alpha3=true"];

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ZONE, ask, deployment, node, replica, run_on, running, workload};
+use super::{ZONE, ask, deployment, node, object, replica, run_on, running, workload};
 
 /// The pods that are placed, and the cores that are requested of each node.
 fn outcome(objects: &[Value]) -> Value {
@@ -34,6 +34,19 @@ fn a_new_daemon_sets_pod_is_left_over_on_a_full_node() {
 }
 
 #[test]
+fn an_edited_daemon_set_replaces_its_pods_and_leaves_nodes_that_it_does_not_select() {
+    let after = |cpu, spec| {
+        let [a, b] = ["a", "b"].map(|it| running("DaemonSet", "agent", it, 1, it, json!({})));
+        let agent = workload("DaemonSet", "agent", 0, cpu, spec);
+        outcome(&[node("a", "east", 4), node("b", "west", 4), a, b, agent])
+    };
+    assert_eq!(after(1, json!({})), json!([[], [1000, 1000]]));
+    assert_eq!(after(3, json!({})), json!([["default/agent-a", "default/agent-b"], [3000, 3000]]));
+    let east = json!({"nodeSelector": {ZONE: "east"}});
+    assert_eq!(after(1, east), json!([["default/agent-a"], [1000, 0]]));
+}
+
+#[test]
 fn a_deployment_is_scaled_and_rolled_out() {
     let after = |replicas, cpu| {
         let web = deployment("web", replicas, cpu, json!({}));
@@ -48,6 +61,18 @@ fn a_deployment_is_scaled_and_rolled_out() {
     assert_eq!(after(3, 1), json!([["default/web-0"], [3000]]));
     assert_eq!(after(1, 1), json!([[], [1000]]));
     assert_eq!(after(2, 4), json!([["default/web-0", "default/web-1"], [8000]]));
+}
+
+#[test]
+fn a_deployment_leaves_alone_the_pods_of_a_namesake() {
+    for labels in
+        [json!({"app": "other"}), json!({"app": "web", "rollouts-pod-template-hash": "1"})]
+    {
+        let mut pod = replica("web", "x", 3, "a");
+        (pod["metadata"]["uid"], pod["metadata"]["labels"]) = (json!("1"), labels);
+        let objects = [node("a", "east", 4), pod, deployment("web", 0, 1, json!({}))];
+        assert_eq!(outcome(&objects), json!([[], [3000]]));
+    }
 }
 
 #[test]
@@ -75,4 +100,19 @@ fn an_injected_sidecar_is_no_edit_and_new_replicas_have_it_too() {
     let objects = [node("a", "east", 8), pod, deployment("web", 2, 1, json!({}))];
     assert_eq!(outcome(&objects), json!([["default/web-0"], [4000]]));
     assert_eq!(ask("--headroom deploy/web", &objects)["headroom"], 2);
+}
+
+#[test]
+fn a_claim_that_is_applied_again_keeps_its_volume() {
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    let spec = json!({"accessModes": modes, "resources": {"requests": size}});
+    let manifest = object("v1", "PersistentVolumeClaim", "data", json!({"spec": spec}));
+    let mut bound = manifest.clone();
+    (bound["metadata"]["uid"], bound["spec"]["volumeName"]) = (json!("1"), json!("disk"));
+    bound["metadata"]["annotations"] = json!({"pv.kubernetes.io/bind-completed": "yes"});
+    let spec = json!({"accessModes": modes, "capacity": size, "hostPath": {"path": "/data"}});
+    let volume = object("v1", "PersistentVolume", "disk", json!({"spec": spec}));
+    let uses = json!({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let objects = [node("a", "east", 4), volume, bound, manifest, deployment("web", 1, 1, uses)];
+    assert_eq!(outcome(&objects), json!([["default/web-0"], [1000]]));
 }

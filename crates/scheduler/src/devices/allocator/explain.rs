@@ -21,7 +21,15 @@ const MOST_HOLDERS: usize = 4;
 
 pub(super) fn shortage(devices: &Devices, mut picks: Picks, node: &Node) -> Vec<String> {
     let places = picks.catalog.within_reach(node);
-    for alternatives in &picks.needs.requests {
+    // A request that fails even by itself is the cause, whatever the earlier ones would take.
+    let requests = &picks.needs.requests;
+    let hopeless = requests.iter().position(|alternatives| {
+        alternatives.iter().all(|need| {
+            let usable = places.iter().filter(|place| picks.check(need, **place).is_ok());
+            usable.count() < need.asked.count.unwrap_or(1)
+        })
+    });
+    for alternatives in &requests[hopeless.unwrap_or(0)..] {
         let mut lines = Vec::new();
         let is_served = alternatives.iter().any(|need| {
             let before = picks.list.len();

@@ -51,6 +51,15 @@ impl<'a> Picks<'a> {
         self.list.iter().any(|(_, picked)| *picked == place)
     }
 
+    /// How many steps it is worth to [`check`](Self::check) a device, since each of its counters is
+    /// summed over all picks.
+    #[inline]
+    pub fn effort(&self, place: Place) -> usize {
+        const SUMS_PER_STEP: usize = 512;
+        let counters = self.catalog.entries[place].draws.len().max(2);
+        1 + self.list.len() * counters * counters / SUMS_PER_STEP
+    }
+
     /// Devices in use are passed over before any selector sees them, as in kube-scheduler. That
     /// decides whether a selector's error on such a device fails the pod.
     #[inline]

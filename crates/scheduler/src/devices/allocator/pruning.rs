@@ -1,7 +1,9 @@
 //! A survey of a node's devices that lets the search skip choices that cannot work. It is made at
 //! the first dead end, so a search that goes straight through never pays for it.
 
-use foldhash::HashMap;
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use foldhash::{HashMap, HashSet};
 use lodesman_objects::{Quantity, devices::Attribute};
 
 use super::{
@@ -87,7 +89,38 @@ fn is_hopeless(nothing: &Picks, places: &[Place]) -> bool {
     }
     offered.sort_unstable();
     offered.dedup();
-    wanted > offered.len()
+    wanted + ruled_out_by_counters(nothing, &offered) > offered.len()
+}
+
+/// How many of the devices, at least, cannot be had because they overdraw a counter together. This
+/// is what shows at once that two GPUs of seven partitions each do not give fifteen.
+fn ruled_out_by_counters(nothing: &Picks, devices: &[Place]) -> usize {
+    let mut draws = BTreeMap::<usize, Vec<(Quantity, Place)>>::new();
+    for &place in devices {
+        for &(counter, amount) in &*nothing.catalog.entries[place].draws {
+            draws.entry(counter).or_default().push((amount, place));
+        }
+    }
+    let excess = |(counter, mut draws): (usize, Vec<(Quantity, Place)>)| {
+        draws.sort_unstable();
+        let counter = &nothing.catalog.counters[counter];
+        let sums = draws.iter().scan(counter.used, |sum, (amount, _)| {
+            *sum = *sum + *amount;
+            Some(*sum)
+        });
+        (sums.filter(|sum| *sum > counter.total).count(), draws)
+    };
+    let mut excesses: Vec<_> = draws.into_iter().map(excess).collect();
+    excesses.sort_by_key(|(excess, _)| Reverse(*excess));
+    // The excesses of two counters add up only if no device draws on both.
+    let (mut counted, mut ruled_out) = (HashSet::default(), 0);
+    for (excess, draws) in excesses {
+        if draws.iter().all(|(_, place)| !counted.contains(place)) {
+            counted.extend(draws.iter().map(|(_, place)| *place));
+            ruled_out += excess;
+        }
+    }
+    ruled_out
 }
 
 /// `All` needs at least one device.

@@ -16,6 +16,7 @@ type Found = Result<bool, String>;
 pub(super) struct Search<'a> {
     pub picks: Picks<'a>,
     pub steps_left: usize,
+    pub has_given_up: bool,
     node: &'a Node,
     /// The devices within the node's reach.
     places: &'a [Place],
@@ -26,7 +27,15 @@ pub(super) struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(picks: Picks<'a>, node: &'a Node, places: &'a [Place], steps: usize) -> Self {
-        Self { picks, steps_left: steps, node, places, wholes: Vec::new(), survey: None }
+        Self {
+            picks,
+            steps_left: steps,
+            has_given_up: false,
+            node,
+            places,
+            wholes: Vec::new(),
+            survey: None,
+        }
     }
 
     pub fn run(&mut self) -> Found {
@@ -73,7 +82,7 @@ impl<'a> Search<'a> {
             if self.picks.list.len() + size > MOST_PER_POD {
                 return Err(too_many_for_a_pod());
             }
-            self.step()?;
+            self.step(1)?;
             let is_served = match need.asked.count {
                 Some(count) => {
                     self.has_enough(need, 0, count)? && self.take(request, need, 0, count)?
@@ -117,7 +126,7 @@ impl<'a> Search<'a> {
     fn take_all(&mut self, request: usize, need: &'a Need) -> Found {
         let (before, whole) = (self.picks.list.len(), self.whole(need).to_vec());
         for &place in &whole {
-            self.step()?;
+            self.step(self.picks.effort(place))?;
             match self.picks.check(need, place) {
                 Ok(()) => self.picks.list.push((need, place)),
                 Err(Obstacle::Constraint(_)) => {
@@ -158,7 +167,7 @@ impl<'a> Search<'a> {
 
     #[inline]
     fn can_pick(&mut self, need: &'a Need, place: Place) -> Found {
-        self.step()?;
+        self.step(self.picks.effort(place))?;
         self.passes(need, place, self.picks.check(need, place))
     }
 
@@ -174,9 +183,10 @@ impl<'a> Search<'a> {
 
     /// The way to the first dead end is free, since it is one pass over the devices for each need.
     #[inline]
-    fn step(&mut self) -> Result<(), String> {
+    fn step(&mut self, steps: usize) -> Result<(), String> {
         if self.survey.is_some() {
-            self.steps_left = self.steps_left.checked_sub(1).ok_or_else(|| {
+            self.steps_left = self.steps_left.checked_sub(steps).ok_or_else(|| {
+                self.has_given_up = true;
                 format!(
                     "the search for devices gave up on node {}: the pod's claims allow too many \
                      combinations, so narrow their selectors or ask for fewer devices",

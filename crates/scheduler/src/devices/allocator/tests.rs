@@ -2,7 +2,7 @@
 
 mod histories;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::{core::v1 as core, resource::v1 as resource};
 use lodesman_objects::{
@@ -12,7 +12,7 @@ use lodesman_objects::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Allocator;
+use super::{Allocator, Fit};
 use crate::devices::Devices;
 
 fn read(object: &Value) -> Object {
@@ -179,6 +179,14 @@ fn each_device_is_explained() {
 }
 
 #[test]
+fn the_request_that_nothing_can_serve_is_the_one_explained() {
+    let devices = inventory([slice("s", json!({"devices": gpus(2)}))]);
+    let index = |number| selecting(&format!("device.attributes['gpu.test'].index == {number}"));
+    let explained = outcome(&devices, requests([json!({}), index(0), index(9)]));
+    assert!(explained.starts_with("claim ml/new, request r2: needs 1 device"), "{explained}");
+}
+
+#[test]
 fn a_request_policy_rounds_up_or_refuses() {
     let range =
         json!({"default": "1Gi", "validRange": {"min": "1Gi", "step": "2Gi", "max": "5Gi"}});
@@ -277,8 +285,41 @@ fn hopeless_searches_end_within_the_budget() {
 fn a_search_that_cannot_be_pruned_gives_up() {
     let gpu =
         |index| json!({"name": format!("g{index}"), "attributes": {"pair": {"int": index / 2}}});
-    let devices = inventory([slice("s", json!({"devices": Vec::from_iter((0..30).map(gpu))}))]);
+    let on = |name, count| {
+        let devices = Vec::from_iter((0..count).map(gpu));
+        slice(name, json!({"nodeName": name, "pool": pool(name, 1, 1), "devices": devices}))
+    };
+    let devices = inventory([on("a", 30), on("b", 32)]);
     let distinct = json!({"constraints": [{"distinctAttribute": "gpu.test/pair"}]});
-    let failure = outcome(&devices, with(requests(vec![json!({}); 16]), distinct));
+    let asked = with(requests(vec![json!({}); 16]), distinct);
+    let failure = outcome(&devices, asked.clone());
     assert!(failure.starts_with("error: the search for devices gave up on node a"), "{failure}");
+    let allocator = Allocator::new(&devices, &[claim("new", asked)]).unwrap();
+    let fits = ["a", "b"].map(|name| allocator.fits(&node(name)));
+    assert_eq!(fits, [Ok(Fit::Undecided), Ok(Fit::Yes)]);
+}
+
+#[test]
+fn too_many_partitions_are_refused_without_a_search() {
+    let sets =
+        (0..4).map(|gpu| json!({"name": format!("s{gpu}"), "counters": {"sm": {"value": "7"}}}));
+    let part = |index: u32| {
+        let amount = (index / 4 / 7 + 1).to_string();
+        let draw =
+            json!({"counterSet": format!("s{}", index % 4), "counters": {"sm": {"value": amount}}});
+        json!({"name": format!("p{index}"), "consumesCounters": [draw]})
+    };
+    let devices = inventory([
+        slice("sets", json!({"pool": pool("p", 1, 2), "sharedCounters": Vec::from_iter(sets)})),
+        slice(
+            "parts",
+            json!({"pool": pool("p", 1, 2), "devices": Vec::from_iter((0..56).map(part))}),
+        ),
+    ]);
+    let fit = |count: u32| {
+        let allocator =
+            Allocator::new(&devices, &[claim("new", requests([json!({"count": count})]))]);
+        allocator.unwrap().within(Duration::from_millis(1)).fits(&node("a"))
+    };
+    assert_eq!([fit(28), fit(29)], [Ok(Fit::Yes), Ok(Fit::No)]);
 }

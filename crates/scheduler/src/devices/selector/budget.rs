@@ -56,8 +56,12 @@ impl Allowance {
         self.0.get() > Self::LIMIT
     }
 
+    /// A plain selector may run on all devices of a large cluster. A heavy one gets a tenth of that
+    /// work, which is about half a second.
     pub(super) fn pay_for_last_evaluation(&self) {
-        self.0.set(self.0.get() + SPENT.get().min(LIMIT));
+        const PLAIN: u64 = 200;
+        let spent = SPENT.get().min(LIMIT);
+        self.0.set(self.0.get() + spent.min(PLAIN) + 10 * spent.saturating_sub(PLAIN));
     }
 }
 

@@ -186,7 +186,7 @@ fn the_selectors_of_a_pod_share_one_allowance() {
     let selector = compile(&grown("'aaaaaaaaaa'", "x + x", 14, "x.matches('^a')")).unwrap();
     let (allowance, driver, device) = (Allowance::default(), DRIVER.into(), gpu());
     let answers = std::iter::from_fn(|| selector.matches_within(&allowance, &driver, &device));
-    assert_eq!(answers.take(100).collect::<Vec<_>>(), vec![Ok(true); 28]);
+    assert_eq!(answers.take(100).collect::<Vec<_>>(), vec![Ok(true); 3]);
 }
 
 #[test]

@@ -14,12 +14,13 @@ use super::{
 };
 use crate::{
     cache::{Cache, NodeView},
-    devices::allocator::Allocator,
+    devices::allocator::{Allocator, Fit},
     framework::{ChosenDevice, DeviceFindings, Filter, FilterStatus, Reason, Remedy},
 };
 
 const OUT_OF_REACH: &str = "resourceclaim not available on the node";
 const NO_DEVICES: &str = "cannot allocate all claims";
+const GAVE_UP: &str = "timed out trying to allocate devices";
 
 pub(super) struct ClaimFilter<'a> {
     pod: &'a Pod,
@@ -100,9 +101,10 @@ impl Filter for ClaimFilter<'_> {
         if self.out_of_reach(node).next().is_some() {
             return FilterStatus::Unresolvable.because(OUT_OF_REACH, reasons);
         }
-        match self.allocator.as_ref().map_or(Ok(true), |allocator| allocator.fits(node)) {
-            Ok(true) => FilterStatus::Success,
-            Ok(false) => FilterStatus::Unresolvable.because(NO_DEVICES, reasons),
+        match self.allocator.as_ref().map_or(Ok(Fit::Yes), |allocator| allocator.fits(node)) {
+            Ok(Fit::Yes) => FilterStatus::Success,
+            Ok(Fit::No) => FilterStatus::Unresolvable.because(NO_DEVICES, reasons),
+            Ok(Fit::Undecided) => FilterStatus::Unresolvable.because(GAVE_UP, reasons),
             Err(cause) => {
                 reasons.push(Reason::Error(cause.into()));
                 FilterStatus::Unresolvable

@@ -187,7 +187,7 @@ fn allocations_are_those_of_brute_force_and_overdraw_nothing() {
                 "seed {seed}, round {round}: {:?}",
                 model.requests
             );
-            assert_eq!(allocator.fits(&node), Ok(found.is_some()));
+            assert_eq!(allocator.fits(&node), Ok(if found.is_some() { Fit::Yes } else { Fit::No }));
             assert_eq!(allocator.explain(&node).is_empty(), found.is_some());
             *(if found.is_some() { &mut served } else { &mut refused }) += 1;
             for (claim, allocation) in claims.iter().zip(found.into_iter().flatten()) {
