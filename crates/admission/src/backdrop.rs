@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lodesman_objects::{Key, Kind, Object, ObjectRef, manifest::Entry};
+use lodesman_objects::{Key, Kind, Name, Object, ObjectRef, manifest::Entry};
 
 /// The default is an empty cluster.
 #[derive(Default)]
@@ -13,6 +13,9 @@ pub struct Backdrop {
     pub stored: HashSet<ObjectRef>,
     /// For an object that is defined more than once, the first definition.
     pub replaced: HashMap<ObjectRef, Entry>,
+    /// The name of a pod that is to be explained, or of its workload. If that pod exists, no
+    /// workload's pods are changed, as the question is about the cluster as it is.
+    pub subject: Option<Name>,
 }
 
 impl Backdrop {

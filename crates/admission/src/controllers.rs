@@ -84,6 +84,8 @@ struct Controllers<'a> {
     ownerless: HashMap<&'a str, Vec<&'a Arc<Pod>>>,
     replica_sets: HashMap<&'a Key, &'a Entry>,
     removed: HashSet<Key>,
+    /// The [`Backdrop::subject`] is among the pods.
+    has_subject: bool,
     /// How many more pods may be created.
     room: usize,
 }
@@ -106,7 +108,18 @@ impl<'a> Controllers<'a> {
             .map(|entry| (&entry.reference.key, entry))
             .collect();
         let (removed, room) = (HashSet::new(), MAX_PODS);
-        Self { backdrop, workloads, owned, ownerless, replica_sets, removed, room }
+        let has_subject = backdrop.subject.as_ref().is_some_and(|name| {
+            let waits_for = |pod: &Pod| workload_of(pod).filter(|_| pod.node.is_none());
+            pods.iter().any(|pod| {
+                pod.key.name == *name || waits_for(pod).is_some_and(|it| it.key.name == *name)
+            })
+        });
+        Self { backdrop, workloads, owned, ownerless, replica_sets, removed, has_subject, room }
+    }
+
+    /// Whether the workload keeps exactly the `pods` that it has.
+    fn is_settled(&self, workload: &ObjectRef, pods: &[&Arc<Pod>]) -> bool {
+        self.backdrop.stored.contains(workload) || self.has_subject && !pods.is_empty()
     }
 
     fn deployment(&mut self, found: apps::Deployment, findings: &mut Findings) -> Vec<Object> {
@@ -150,7 +163,7 @@ impl<'a> Controllers<'a> {
             objects.push(Object::PodOwner(Kind::ReplicaSet, Arc::new(set)));
         }
 
-        if !self.backdrop.stored.contains(&reference) {
+        if !self.is_settled(&reference, &pods) {
             let wanted = wanted(replicas, pods.len());
             // Scaling down takes pending pods first, and then the youngest.
             kept.sort_by_key(|pod| (pod.owner.is_some(), pod.node.is_none(), pod.created));
@@ -181,7 +194,7 @@ impl<'a> Controllers<'a> {
             self.sort_out(&pods, &mut batch, former.map(|it| it.template), findings);
 
         let mut objects = Vec::new();
-        if !self.backdrop.stored.contains(&reference) {
+        if !self.is_settled(&reference, &pods) {
             let wanted = wanted(replicas, pods.len());
             let position = |pod: &Pod| {
                 pod.key.name.rsplit_once('-')?.1.parse::<usize>().ok()?.checked_sub(batch.first)
@@ -221,8 +234,8 @@ impl<'a> Controllers<'a> {
         let mut own = self.pods_of(&findings.reference, &selector);
         own.first()
             .inspect(|pod| self.workloads.classes.borrow_priority(&mut found.spec.template, pod));
-        let is_stored = self.backdrop.stored.contains(&findings.reference);
-        if !is_stored {
+        let is_settled = self.is_settled(&findings.reference, &own);
+        if !is_settled {
             let former = self.former::<apps::DaemonSet>(findings).map(|it| it.spec.template);
             let classes = &self.workloads.classes;
             let outdated =
@@ -232,7 +245,7 @@ impl<'a> Controllers<'a> {
             own.retain(|pod| !self.removed.contains(&pod.key));
         }
         let classes = &self.workloads.classes;
-        let mut pods = daemon_sets.missing_pods(found, &own, is_stored, classes, findings);
+        let mut pods = daemon_sets.missing_pods(found, &own, is_settled, classes, findings);
         pods.retain(|pod| self.workloads.taken.insert(pod.reference().key));
         if self.make_room("selector", pods.len(), findings) { pods } else { Vec::new() }
     }
@@ -285,7 +298,7 @@ impl<'a> Controllers<'a> {
             let set = self.replica_sets.get(&pod.key.sibling(name.clone()))?;
             set.decode::<apps::ReplicaSet>(&mut findings.scratch())?.spec.template
         };
-        let (current, outdated) = match self.backdrop.stored.contains(&findings.reference) {
+        let (current, outdated) = match self.is_settled(&findings.reference, pods) {
             true => (pods.to_vec(), Vec::new()),
             false => revisions::partition(pods, batch, classes, findings, |pod| {
                 origin(pod).or_else(|| former.clone())

@@ -91,13 +91,13 @@ impl<'a> DaemonSets<'a> {
         own.iter().copied().filter(|pod| edited.contains(&pod.key) || is_misplaced(pod)).collect()
     }
 
-    /// The pods that a DaemonSet lacks, given those that it has. The controller of one that
-    /// `is_stored` in a cluster has seen to all but the new nodes.
+    /// The pods that a DaemonSet lacks, given those that it has. One that `is_settled` gets pods
+    /// only on new nodes.
     pub fn missing_pods(
         &mut self,
         found: apps::DaemonSet,
         own: &[&Arc<Pod>],
-        is_stored: bool,
+        is_settled: bool,
         classes: &Classes,
         findings: &mut Findings,
     ) -> Vec<Object> {
@@ -108,7 +108,7 @@ impl<'a> DaemonSets<'a> {
         let model = batch.pod(0, classes, &mut findings.scratch());
         let served: HashSet<_> = own.iter().filter_map(|pod| node_of(pod)).collect();
         let lacking: Vec<_> = (self.nodes.iter())
-            .filter(|node| !is_stored || self.new_nodes.contains_key(&node.key.name))
+            .filter(|node| !is_settled || self.new_nodes.contains_key(&node.key.name))
             .filter(|node| !served.contains(&node.key.name) && belongs_on(&model, node))
             .collect();
         if !lacking.is_empty() {

@@ -19,7 +19,7 @@ use std::{
 use lodesman_admission::{Backdrop, admit, full_object};
 pub use lodesman_admission::{Workloads, workload_of};
 use lodesman_objects::{
-    Change, Diagnostic, FieldPath, Kind, Object, ObjectRef, ReadOptions, Report, Severity,
+    Change, Diagnostic, FieldPath, Kind, Name, Object, ObjectRef, ReadOptions, Report, Severity,
     manifest::Entry,
 };
 
@@ -36,6 +36,7 @@ pub struct Files {
     reported: HashSet<Report>,
     is_first: bool,
     workloads: Workloads,
+    subject: Option<Name>,
 }
 
 /// The result of reading all the files once more.
@@ -59,7 +60,14 @@ impl Files {
             reported: HashSet::new(),
             is_first: true,
             workloads: Workloads::default(),
+            subject: None,
         }
+    }
+
+    /// Names the pod that is to be explained, if any. See [`Backdrop::subject`].
+    #[must_use]
+    pub fn about(self, subject: Option<Name>) -> Self {
+        Self { subject, ..self }
     }
 
     /// Starts watching these paths. Call it before the first relist, so that no edit is missed in
@@ -85,7 +93,7 @@ impl Files {
             entries.extend(file.entries());
         }
 
-        let mut backdrop = Backdrop::default();
+        let mut backdrop = Backdrop { subject: self.subject.clone(), ..Backdrop::default() };
         let mut written = last_of_each(&entries, &mut backdrop.replaced, &mut relist.reports);
         // Applying a claim again leaves it its volume or its devices.
         let claims: HashSet<_> = (live.iter().map(Object::reference))

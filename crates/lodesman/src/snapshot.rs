@@ -24,9 +24,10 @@ pub struct LoadedSnapshot {
 }
 
 impl LoadedSnapshot {
-    pub fn of(source: &SourceFlags) -> anyhow::Result<Self> {
+    /// `subject` is the name of the pod that is to be explained, or of its workload.
+    pub fn of(source: &SourceFlags, subject: Option<Name>) -> anyhow::Result<Self> {
         let mut loaded = match source.files(Kind::SIMULATING) {
-            Some(files) => Self::of_files(files),
+            Some(files) => Self::of_files(files.about(subject)),
             None => runtime::block_on(async {
                 let cluster = source.cluster.connection().open().await?;
                 let listing = lodesman_cluster::scheduler::snapshot(&cluster).await;

@@ -173,7 +173,7 @@ impl Simulate {
                 "-f cannot be used with --kubeconfig or --context, unless you add --with-cluster\n";
             clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
         }
-        LoadedSnapshot::of(&self.source)
+        LoadedSnapshot::of(&self.source, None)
     }
 
     fn print(&self, outcome: Outcome) -> anyhow::Result<()> {

@@ -56,8 +56,8 @@ impl ExplainPod {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let plan = self.config.load()?.plan;
         output::log_for_extenders(&[&plan]);
-        let mut loaded = LoadedSnapshot::of(&self.source)?;
         let (namespace, name) = self.pod;
+        let mut loaded = LoadedSnapshot::of(&self.source, Some(name.as_str().into()))?;
         // Accept kubectl's `pod/NAME` and `deploy/NAME`, unless a namespace has that name.
         let pods = &loaded.snapshot.pods;
         let kind =

@@ -47,6 +47,24 @@ fn an_edited_daemon_set_replaces_its_pods_and_leaves_nodes_that_it_does_not_sele
 }
 
 #[test]
+fn a_pod_in_the_files_is_explained_as_things_stand() {
+    let mut surge = replica("web", "new", 3, "");
+    surge["metadata"]["ownerReferences"][0]["name"] = json!("web-2");
+    let objects = [
+        node("a", "east", 4),
+        replica("web", "old", 2, "a"),
+        surge,
+        deployment("web", 1, 3, json!({})),
+    ];
+    for (name, feasible) in
+        [("web-new", json!([])), ("deploy/web", json!([])), ("web-old", json!(["a"]))]
+    {
+        let answer = run_on(&format!("explain pod {name} -o json"), &objects).json();
+        assert_eq!(answer["feasible"], feasible, "{name}");
+    }
+}
+
+#[test]
 fn a_deployment_is_scaled_and_rolled_out() {
     let after = |replicas, cpu| {
         let web = deployment("web", replicas, cpu, json!({}));
