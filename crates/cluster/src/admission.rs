@@ -1,5 +1,5 @@
-//! Speaks HTTPS and AdmissionReview for both webhooks: the one that checks Ingresses, and the one
-//! that holds a canary's pods. What to answer is left to a [`Reviewer`].
+//! Speaks HTTPS and AdmissionReview for the webhooks that check Ingresses, hold a canary's pods and
+//! hand pods to our scheduler. What to answer is left to a [`Reviewer`].
 
 use std::{convert::Infallible, error::Error, io, path::PathBuf, sync::Arc, time::Duration};
 
@@ -8,6 +8,7 @@ use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Body, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use k8s_openapi::ByteString;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
@@ -158,6 +159,12 @@ impl<R: Reviewer> Handler<R> {
             json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
         )
     }
+}
+
+/// Makes a review's response change the object, by a JSON patch.
+pub(crate) fn add_patch(response: &mut Value, patch: &Value) {
+    response["patchType"] = "JSONPatch".into();
+    response["patch"] = json!(ByteString(patch.to_string().into_bytes()));
 }
 
 #[cfg(test)]

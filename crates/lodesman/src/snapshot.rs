@@ -132,7 +132,7 @@ impl LoadedSnapshot {
         }
         let errors = self.reports.iter().filter(|each| each.severity == Severity::Error).count();
         ensure!(errors == 0, "the files have {}", output::count(errors, "error"));
-        if !self.snapshot.others.iter().any(|object| matches!(object, Object::Node(_))) {
+        if self.snapshot.nodes().next().is_none() {
             output::warning(
                 "there is no Node; files can get them from `kubectl get nodes -o yaml`",
             );

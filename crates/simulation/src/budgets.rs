@@ -1,4 +1,5 @@
-//! Keeps count of the evictions that PodDisruptionBudgets still allow, for `simulate --shrink`.
+//! Keeps count of the evictions that PodDisruptionBudgets still allow, for `simulate --shrink`, and
+//! tells which pods a budget covers.
 
 use std::collections::HashMap;
 
@@ -75,6 +76,7 @@ impl<'a> Budgets<'a> {
     }
 }
 
-fn covers(budget: &DisruptionBudget, pod: &Pod) -> bool {
-    budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+pub(crate) fn covers(budget: &DisruptionBudget, pod: &Pod) -> bool {
+    budget.key.namespace == pod.key.namespace
+        && budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
 }

@@ -7,7 +7,10 @@ use anyhow::bail;
 use lodesman_objects::{Key, Life, Name, Object, Pod, Taint, TaintEffect, nearest};
 use serde::Serialize;
 
-use crate::snapshot::{Snapshot, belongs_to_node};
+use crate::{
+    budgets::covers,
+    snapshot::{Snapshot, belongs_to_node},
+};
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 
@@ -116,8 +119,6 @@ fn cordon(snapshot: &mut Snapshot, name: &str) -> anyhow::Result<Name> {
 fn spent_budgets(snapshot: &Snapshot, pod: &Pod) -> impl Iterator<Item = Key> {
     snapshot.others.iter().filter_map(|object| {
         let Object::DisruptionBudget(budget) = object else { return None };
-        let covers = budget.key.namespace == pod.key.namespace
-            && budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
-        (covers && budget.disruptions_allowed <= 0).then(|| budget.key.clone())
+        (covers(budget, pod) && budget.disruptions_allowed <= 0).then(|| budget.key.clone())
     })
 }

@@ -8,9 +8,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::{join, try_join};
 use http::StatusCode;
-use k8s_openapi::{
-    ByteString, api::core::v1::PodReadinessGate, apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
+use k8s_openapi::{api::core::v1::PodReadinessGate, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use lodesman_objects::{Deployment, Key};
 use lodesman_release::canary::{CanaryState, Exemption, GATE, is_routed};
 use serde::Deserialize;
@@ -23,7 +21,7 @@ use super::{
 };
 use crate::{
     Cluster,
-    admission::{AdmissionRequest, AdmissionServer, PlainReply, Reviewer, WebhookError},
+    admission::{AdmissionRequest, AdmissionServer, PlainReply, Reviewer, WebhookError, add_patch},
     client::is_plain_name,
     deployment::{gates::HOLDER_LABEL, states::StateSlot, workload},
 };
@@ -84,8 +82,7 @@ impl Reviewer for PodReviewer {
             && self.holds(&namespace, &pod.metadata).await
         {
             let patch = holding_patch(pod.spec, &self.controller.settings.namespace);
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = json!(ByteString(patch.to_string().into_bytes()));
+            add_patch(&mut response, &patch);
         }
         Ok(response)
     }

@@ -4,11 +4,12 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::admission::{AdmissionRequest, AdmissionServer, PlainReply, Reviewer, WebhookError};
+use crate::admission::{
+    AdmissionRequest, AdmissionServer, PlainReply, Reviewer, WebhookError, add_patch,
+};
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -70,8 +71,7 @@ impl Reviewer for PodReviewer {
         }
         if (self.has_profile)(name) {
             let patch = json!([{ "op": "add", "path": "/spec/schedulerName", "value": name }]);
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = json!(ByteString(patch.to_string().into_bytes()));
+            add_patch(&mut response, &patch);
         } else {
             let warning = format!("Lodesman has no profile {name:?}, so the pod is left as it is");
             response["warnings"] = json!([warning]);
